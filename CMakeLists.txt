@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.20)
+project(Weft VERSION 0.1.0 LANGUAGES C)
+
+set(WEFT_ABIS "standard;mpich" CACHE STRING "The ABIs to build the library for")
+set(WEFT_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+option(WEFT_TESTS "Build the tests" OFF)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g1")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wno-unused-parameter)
+if(WEFT_SANITIZE)
+  set(CMAKE_C_FLAGS_RELEASE "-O1 -g1 -fno-omit-frame-pointer")
+  add_compile_options(-fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${WEFT_SANITIZE})
+endif()
+
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+
+# The build folder is laid out as an installation is, so its mpicc and mpiexec work where they are.
+include(cmake/library.cmake)
+file(GLOB parts CONFIGURE_DEPENDS cmake/parts/*.cmake)
+foreach(part IN LISTS parts)
+  include(${part})
+endforeach()
+
+if(WEFT_TESTS)
+  enable_testing()
+  include(cmake/tests.cmake)
+endif()

@@ -1,0 +1,1 @@
+"""Turns the specification into C. spec/README.md describes the language."""

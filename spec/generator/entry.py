@@ -1,0 +1,177 @@
+"""Writes the entry points: decode, check, one call into the core, encode.
+
+A parameter that the core sees in another form arrives as NAME_given, and NAME is the core's form.
+"""
+import re
+from dataclasses import dataclass, field
+
+from .model import Chapter, Function, Parameter, Shape
+
+ERROR_OWNERS = ("comm", "win", "file", "session")
+
+
+@dataclass
+class Crossing:
+    """The statements that carry one parameter into the core and back."""
+    converted: bool = False
+    declare: list[str] = field(default_factory=list)
+    check: list[str] = field(default_factory=list)
+    finish: list[str] = field(default_factory=list)
+
+
+def check_calls(parameter: Parameter, label: str, value: str) -> list[str]:
+    return [f"{c.function}({', '.join((label, value, *c.arguments))})" for c in parameter.checks]
+
+
+def value_checks(parameter: Parameter, value: str) -> list[str]:
+    return [f"TRY({call});" for call in check_calls(parameter, f'"{parameter.name}"', value)]
+
+
+def pointer_check(parameter: Parameter, given: str) -> list[str]:
+    return [] if parameter.nullable else [f'TRY(check_pointer("{parameter.name}", {given}));']
+
+
+def null_handle(parameter: Parameter) -> str:
+    return f"{parameter.basic.c_type.upper()}_NULL"
+
+
+def decode_handle(parameter: Parameter, given: str, target: str, label: str) -> str:
+    kind = f"HANDLE_{parameter.basic.name.upper()}"
+    allowed = f" && {given} != {null_handle(parameter)}" if parameter.nullable else ""
+    return (f"if (unlikely(!({target} = handle_find({kind}, HANDLE_BITS({given}))){allowed})) "
+            f"return fail_handle({label}, {kind}, HANDLE_BITS({given}));")
+
+
+def cross_handle(p: Parameter, owns_errors: bool) -> Crossing:
+    name, given, struct = p.name, f"{p.name}_given", f"struct {p.basic.name}"
+    if p.direction == "in":
+        crossing, value = Crossing(True, [f"{struct} *{name} = NULL;"]), name
+    else:
+        value = f"{name}_value"
+        crossing = Crossing(True, [f"{struct} *{value} = NULL, **{name} = &{value};"])
+        crossing.check.append(f'TRY(check_pointer("{name}", {given}));')
+    if p.direction == "out":
+        crossing.finish.append(f"*{given} = {value} ? HANDLE_AS({p.basic.c_type}, object_export((struct object *)"
+                               f"{value})) : {null_handle(p)};")
+        return crossing
+    crossing.check.append(decode_handle(p, given if p.direction == "in" else f"*{given}", value, f'"{name}"'))
+    if owns_errors:
+        crossing.check.append(f"{f'if ({value}) ' * p.nullable}*owner = (struct object *){value};")
+    crossing.check += value_checks(p, value)
+    if p.direction == "inout":
+        crossing.finish.append(f"if (!{value}) *{given} = {null_handle(p)};")
+    return crossing
+
+
+def cross_status(p: Parameter) -> Crossing:
+    if p.direction != "out":
+        return Crossing(check=[f'TRY(check_status("{p.name}", {p.name}));'])
+    given, ignore = f"{p.name}_given", "MPI_STATUSES_IGNORE" if p.is_array else "MPI_STATUS_IGNORE"
+    needed = f" && ({p.length}) > 0" if p.length else ""
+    return Crossing(True, [f"MPI_Status *{p.name} = {given} == {ignore} ? NULL : {given};"],
+                    [f'if ({given} != {ignore}{needed}) TRY(check_pointer("{p.name}", {given}));'])
+
+
+def cross_array(p: Parameter) -> Crossing:
+    crossing = Crossing(converted=p.basic.shape is Shape.WIDE and p.direction == "in")
+    given = f"{p.name}_given" if crossing.converted else p.name
+    if crossing.converted:
+        crossing.declare.append(f"struct integers {p.name} = {{{given}, sizeof *{given}}};")
+    if not p.length:
+        return crossing
+    crossing.check += [f"if (({p.length}) > 0) {check}" for check in pointer_check(p, given)]
+    label, element, steps = f'element_name("{p.name}", i)', f"{given}[i]", []
+    if p.basic.shape is Shape.HANDLE and p.direction != "out":
+        # or_null speaks of the elements here, so the array itself must still be there.
+        crossing.check = [f'if (({p.length}) > 0) TRY(check_pointer("{p.name}", {given}));']
+        steps = [f"struct {p.basic.name} *element;", decode_handle(p, element, "element", label)]
+        element = "element"
+    # The element's name is worth formatting only once its check has failed.
+    steps += [f"if (unlikely({quick})) return {named};"
+              for quick, named in zip(check_calls(p, '""', element), check_calls(p, label, element))]
+    if steps:
+        crossing.check.append(f"for (int64_t i = 0, end = {p.length}; i < end; i++) {{ {' '.join(steps)} }}")
+    return crossing
+
+
+def cross_wide_result(p: Parameter, large: bool) -> Crossing:
+    given, value = f"{p.name}_given", f"{p.name}_value"
+    crossing = Crossing(True, [f"int64_t {value} = 0, *{p.name} = &{value};"], pointer_check(p, given))
+    if p.direction == "inout":
+        crossing.check += [f"{value} = *{given};", *value_checks(p, value)]
+    result = f"narrow_count({value})" if p.c_type(large) == "int" else value
+    crossing.finish.append(f"if (!error && {given}) *{given} = {result};")
+    return crossing
+
+
+def cross(p: Parameter, large: bool, owns_errors: bool) -> Crossing:
+    shape = p.basic.shape
+    if shape is Shape.STATUS:
+        return cross_status(p)
+    if p.is_array:
+        return cross_array(p)
+    if shape is Shape.HANDLE:
+        return cross_handle(p, owns_errors)
+    if shape is Shape.WIDE and p.direction != "in":
+        return cross_wide_result(p, large)
+    if shape is Shape.POINTER and p.direction != "in":
+        return Crossing(True, [f"void **{p.name} = {p.name}_given;"], pointer_check(p, p.name))
+    if shape is Shape.INT and p.direction != "in":
+        return Crossing(check=pointer_check(p, p.name) + value_checks(p, f"*{p.name}"))
+    return Crossing(check=pointer_check(p, p.name) * (shape is Shape.STRING) + value_checks(p, p.name))
+
+
+def check_order(p: Parameter, owner: Parameter | None) -> tuple[bool, int, bool]:
+    """A check may rely on the parameters that sort before its own."""
+    stage = 2 if p.is_array or p.basic.shape is Shape.BUFFER else 0 if p.basic.shape is Shape.HANDLE else 1
+    return p is not owner, max(stage, bool(p.condition)), bool(p.condition)
+
+
+def core_call(function: Function) -> str:
+    if query := re.fullmatch(r"(\w+) = (.+)", function.expression):
+        return f"*{query[1]} = {query[2]};\n    int error = MPI_SUCCESS;"
+    return f"int error = {function.expression};"
+
+
+def checked_call(function: Function, attributes: str) -> str:
+    owner = next((p for p in function.parameters
+                  if p.basic.name in ERROR_OWNERS and p.direction != "out" and not p.is_array), None)
+    crossings = {p: cross(p, function.large, p is owner) for p in function.parameters}
+    declarations = [p.declaration(function.large, p.name + "_given" * c.converted) for p, c in crossings.items()]
+    lines = [f"enum {{ large = {int(function.large)} }};", *(line for c in crossings.values() for line in c.declare)]
+    if function.flags.get("errors", "return") != "return":
+        lines.append(f"*owner = {function.flags['errors']};")
+    for p in sorted(function.parameters, key=lambda p: check_order(p, owner)):
+        checks = crossings[p].check
+        lines += [f"if ({p.condition}) {{ {' '.join(checks)} }}"] if p.condition and checks else checks
+    if function.form:
+        lines.append(f"struct coll_form form = {function.form};")
+    lines += [core_call(function), *(line for c in crossings.values() for line in c.finish), "return error;"]
+    body = "".join(f"    {line}\n" for line in lines)
+    return (f"static inline {attributes} int checked_{function.name}"
+            f"({', '.join(['struct object **owner', *declarations])}) {{\n{body}}}\n")
+
+
+def entry_point(function: Function) -> str:
+    name, flags = function.name, function.flags
+    attributes = "ENTRY_HOT" if "hot" in flags or "returns" in flags else "ENTRY_COMPACT"
+    alias = f'EXPORT {attributes} {function.prototype("MPI_")} __attribute__((weak, alias("PMPI_{name}")));\n'
+    if "returns" in flags:
+        return f"EXPORT {attributes} {function.prototype('PMPI_')} {{ return {function.expression}; }}\n{alias}"
+    arguments = ", ".join(["&owner", *(p.name for p in function.parameters if p.declaration(False, "") != "...")])
+    enter = "entry_enter_anytime" if "anytime" in flags else "entry_enter"
+    leave = "entry_leave_returning(error)" if flags.get("errors") == "return" else "entry_leave(error, owner)"
+    return f"""{checked_call(function, attributes).replace(", ...)", ")")}
+EXPORT {attributes} {function.prototype("PMPI_")} {{
+    struct object *owner = NULL;
+    {enter}("MPI_{name}", __builtin_return_address(0));
+    int error = checked_{name}({arguments});
+    return {leave};
+}}
+{alias}"""
+
+
+def entry_source(chapter: Chapter, abi: str) -> str:
+    includes = "".join(f'#include "{path}"\n' for path in ["entry/entry.h", *chapter.includes])
+    entries = (entry_point(function) for function in chapter.functions if function.exists_in(abi))
+    return "\n".join([f"/* Generated from spec/functions/{chapter.name}.spec. */\n{includes}", *entries])

@@ -1,0 +1,87 @@
+"""Writes mpi.h."""
+import re
+from collections.abc import Iterator
+
+from .model import HANDLES, Constant, Function
+
+TOOL_HANDLES = ("enum", "cvar_handle", "pvar_handle", "pvar_session", "event_registration", "event_instance")
+
+STATUS_FIELDS = {"standard": "int MPI_SOURCE, MPI_TAG, MPI_ERROR, MPI_internal[5];",
+                 "mpich": "int count_lo, count_hi_and_cancelled, MPI_SOURCE, MPI_TAG, MPI_ERROR;"}
+
+PARTICULARS = {
+    "standard": """\
+#define MPI_ABI_VERSION 1
+#define MPI_ABI_SUBVERSION 0
+
+typedef intptr_t MPI_Aint;
+typedef int64_t MPI_Offset;
+typedef int64_t MPI_Count;""",
+    "mpich": """\
+#define WEFT_MPICH_ABI 1
+
+typedef long MPI_Aint;
+typedef long long MPI_Offset;
+typedef long long MPI_Count;""",
+}
+
+
+def types(abi: str) -> Iterator[str]:
+    yield PARTICULARS[abi]
+    yield "typedef int MPI_Fint;"
+    yield f"typedef struct {'MPI_Status ' * (abi == 'mpich')}{{ {STATUS_FIELDS[abi]} }} MPI_Status;"
+    yield f"typedef struct {{ {STATUS_FIELDS[abi]} }} MPI_F08_status;"
+    # C++ mangles the names of these structs into its symbols, so they are part of each ABI.
+    for handle in HANDLES.values():
+        if abi == "standard":
+            yield f"typedef struct MPI_ABI_{handle[4:]} *{handle};"
+        else:
+            yield f"typedef {'struct ADIOI_FileD *' if handle == 'MPI_File' else 'int '}{handle};"
+    for name in TOOL_HANDLES:
+        yield f"typedef struct {f'MPI_T_{name}_t' if abi == 'standard' else f'MPIR_T_{name}_s'} *MPI_T_{name};"
+
+
+def enumerations(abi: str, constants: list[Constant]) -> Iterator[str]:
+    for c_type in dict.fromkeys(c.c_type for c in constants if c.c_type.startswith("enum ")):
+        members = ",\n".join(f"    {c.name} = {c.values[abi]}" for c in constants if c.c_type == c_type)
+        yield f"typedef {c_type} {{\n{members}\n}} {c_type.split()[1]};"
+
+
+def definition(constant: Constant, value: str) -> str:
+    if value == "symbol":
+        return f"extern {constant.c_type} const {constant.name};"
+    if constant.c_type != "int":
+        value = f"(({constant.c_type}){value})"
+    return f"#define {constant.name} {f'({value})' if value.startswith('-') else value}"
+
+
+def fortran_conversions(abi: str, functions: list[Function]) -> Iterator[str]:
+    """The standard ABI has no symbols for c2f and f2c, which much source code calls."""
+    declared = {function.name for function in functions}
+    for kind, handle in HANDLES.items():
+        name = kind.capitalize()
+        for prefix in ("MPI_", "PMPI_") if abi == "standard" and f"{name}_toint" in declared else ():
+            yield f"WEFT_INLINE MPI_Fint {prefix}{name}_c2f({handle} handle) {{ return {prefix}{name}_toint(handle); }}"
+            yield f"WEFT_INLINE {handle} {prefix}{name}_f2c(MPI_Fint value) {{ return {prefix}{name}_fromint(value); }}"
+
+
+def mpi_h(abi: str, constants: list[Constant], callbacks: list[str], functions: list[Function]) -> str:
+    constants = [c for c in constants if abi in c.values]
+    sections = [
+        [f"/* MPI 5.0 on the {abi.replace('mpich', 'MPICH')} ABI, as Weft provides it. Generated from its spec. */",
+         "#ifndef WEFT_MPI_H", "#define WEFT_MPI_H"],
+        ["#include <stdint.h>"],
+        ["#ifdef __cplusplus", 'extern "C" {', "#endif"],
+        ["#define WEFT_MPI 1", "#define MPI_VERSION 5", "#define MPI_SUBVERSION 0"],
+        types(abi),
+        enumerations(abi, constants),
+        (re.sub(r"(\w+) (\w+)(.*)", r"typedef \1 \2\3;", callback) for callback in callbacks),
+        ["MPI_Copy_function MPIR_Dup_fn;"] if abi == "mpich" else [],
+        (definition(c, c.values[abi]) for c in constants if not c.c_type.startswith("enum ")),
+        (f"{function.prototype('MPI_')};" for function in functions),
+        (f"{function.prototype('PMPI_')};" for function in functions),
+        ["#define WEFT_INLINE static __inline__", *fortran_conversions(abi, functions), "#undef WEFT_INLINE"],
+        ["#ifdef __cplusplus", "}", "#endif"],
+        ["#endif"],
+    ]
+    return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"

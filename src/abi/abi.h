@@ -1,0 +1,117 @@
+/* Handles and statuses: the only code that knows which ABI is being built.
+ *
+ * Every object, predefined or not, has a slot in one table. A handle that Weft made is the 32 bits
+ * "11, generation, slot" in both ABIs, and the slot's key holds the kind and the whole handle, so one
+ * comparison refuses a null, stale or foreign handle. The predefined handles hash to the first slots.
+ *
+ * Other folders use MPI's constants by name only: none goes into shared memory or indexes an array. */
+#pragma once
+
+#include "base/base.h"
+#include "mpi_types.h"
+
+enum handle_kind {
+    HANDLE_COMM = 1,
+    HANDLE_TYPE,
+    HANDLE_GROUP,
+    HANDLE_OP,
+    HANDLE_INFO,
+    HANDLE_ERRHANDLER,
+    HANDLE_REQUEST,
+    HANDLE_MESSAGE,
+    HANDLE_WIN,
+    HANDLE_FILE,
+    HANDLE_SESSION,
+    HANDLE_KEYVAL,
+};
+
+/* A handle is an int or a pointer; these convert it to and from its 32 bits. */
+#define HANDLE_BITS(handle) ((uint32_t)(uintptr_t)(handle))
+#define HANDLE_AS(c_type, bits) ((c_type)(uintptr_t)(uint32_t)(bits))
+
+enum {
+    HANDLE_SLOT_BITS = 25,
+    HANDLE_SLOT_MASK = (1 << HANDLE_SLOT_BITS) - 1,
+    HANDLE_PREDEFINED_SLOTS = 1024,
+};
+#define HANDLE_DYNAMIC 0xc0000000u
+
+struct handle_slot {
+    uint64_t key; /* kind and handle while the program may use the handle; otherwise the kind is 0 */
+    union {
+        void *object;
+        uint32_t next_free;
+    };
+};
+
+struct handle_table {
+    struct handle_slot *slots;
+    uint32_t used, capacity, first_free;
+};
+
+extern struct handle_table handle_table;
+
+static inline uint32_t handle_slot_number(uint32_t handle) {
+#ifdef WEFT_MPICH_ABI
+    /* These handles differ in their top six and their low eight bits. */
+    if (handle < HANDLE_DYNAMIC) return ((handle >> 26) * 97 + (handle & 0xff)) % HANDLE_PREDEFINED_SLOTS;
+#endif
+    return handle & HANDLE_SLOT_MASK;
+}
+
+static inline uint64_t handle_key(enum handle_kind kind, uint32_t handle) {
+    return (uint64_t)kind << 32 | handle;
+}
+
+/* The object, or NULL if the program has no such handle. */
+static inline void *handle_find(enum handle_kind kind, uint32_t handle) {
+    uint32_t number = handle_slot_number(handle);
+    if (unlikely(number >= handle_table.used)) return NULL;
+    const struct handle_slot *slot = &handle_table.slots[number];
+    return likely(slot->key == handle_key(kind, handle)) ? slot->object : NULL;
+}
+
+/* A handle is found only between these two calls. */
+static inline void handle_publish(enum handle_kind kind, uint32_t handle) {
+    handle_table.slots[handle_slot_number(handle)].key = handle_key(kind, handle);
+}
+static inline void handle_withdraw(uint32_t handle) {
+    handle_table.slots[handle & HANDLE_SLOT_MASK].key = handle;
+}
+
+/* The next handle of the same slot. */
+static inline uint32_t handle_successor(uint32_t handle) {
+    return (handle + (1u << HANDLE_SLOT_BITS)) | HANDLE_DYNAMIC;
+}
+
+/* Returns an unpublished handle, or 0 if memory or slots have run out. */
+uint32_t handle_create(void *object);
+void handle_destroy(uint32_t handle);
+void handle_predefine(enum handle_kind kind, uint32_t handle, void *object);
+
+/* The null handle of a kind. */
+uint32_t handle_null(enum handle_kind kind);
+
+/* "standard" or "mpich", and the standard ABI's version, which is -1, -1 for the other. */
+extern const char abi_name[];
+int abi_get_version(int *major, int *minor);
+
+/* A status keeps the number of bytes received, and whether the operation was cancelled. */
+#ifdef WEFT_MPICH_ABI
+#define STATUS_LOW count_lo
+#define STATUS_HIGH count_hi_and_cancelled
+#else
+#define STATUS_LOW MPI_internal[0]
+#define STATUS_HIGH MPI_internal[1]
+#endif
+
+static inline int64_t status_bytes(const MPI_Status *status) {
+    return (int64_t)((uint32_t)status->STATUS_HIGH >> 1) << 32 | (uint32_t)status->STATUS_LOW;
+}
+
+static inline bool status_is_cancelled(const MPI_Status *status) { return status->STATUS_HIGH & 1; }
+
+static inline void status_set_outcome(MPI_Status *status, int64_t bytes, bool cancelled) {
+    status->STATUS_LOW = (int)(uint32_t)bytes;
+    status->STATUS_HIGH = (int)((uint32_t)(bytes >> 32) << 1 | cancelled);
+}

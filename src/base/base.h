@@ -1,0 +1,58 @@
+/* The vocabulary of every file: compiler hints, arithmetic, the clock and messages to the user.
+ *
+ * src/base knows nothing of MPI or of either ABI, so the launcher and the tools link it too. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define COLD __attribute__((cold, noinline))
+#define NOINLINE __attribute__((noinline))
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define EXPORT __attribute__((visibility("default")))
+#define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, outer, member) ((outer *)(void *)((char *)(pointer)-offsetof(outer, member)))
+
+/* Returns from the calling function if `call` gives an error. Success is 0 everywhere. */
+#define TRY(call)                                                                                            \
+    do {                                                                                                     \
+        int try_error = (call);                                                                              \
+        if (unlikely(try_error)) return try_error;                                                           \
+    } while (0)
+
+enum {
+    CACHE_LINE = 64,
+    /* Processors fetch lines in pairs, so data with different writers is kept this far apart. */
+    CACHE_PAIR = 128,
+    KIB = 1024,
+    MIB = 1024 * KIB,
+};
+
+static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t max64(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t round_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
+
+/* An array of 32-bit or 64-bit integers, as the program gave it. */
+struct integers {
+    const void *values;
+    int width;
+};
+
+static inline int64_t integer_at(struct integers array, int64_t i) {
+    if (array.width == sizeof(int64_t)) return ((const int64_t *)array.values)[i];
+    return ((const int *)array.values)[i];
+}
+
+/* Nanoseconds on a clock that all processes of the machine share. */
+int64_t clock_now(void);
+
+/* Prints "weft: ", the text and a newline on stderr, in one write. */
+PRINTF_LIKE(1) void say(const char *format, ...);

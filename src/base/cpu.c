@@ -1,0 +1,21 @@
+#include "base/cpu.h"
+
+#include "base/settings.h"
+
+static enum kernel_set widest_supported(void) {
+#if defined(__x86_64__)
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2")) return KERNELS_BASELINE;
+    bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                  __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+                  __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2");
+    return avx512 ? KERNELS_AVX512 : KERNELS_AVX2;
+#else
+    return KERNELS_BASELINE;
+#endif
+}
+
+enum kernel_set cpu_kernel_set(void) {
+    /* The setting's words are "auto" and then the sets in order. */
+    int64_t asked = setting_number(SETTING_KERNELS);
+    return asked == 0 ? widest_supported() : (enum kernel_set)min64(asked - 1, widest_supported());
+}

@@ -1,0 +1,21 @@
+/* What this processor can do, as far as WEFT_KERNELS allows. */
+#pragma once
+
+/* KERNELS_AVX512 stands for AVX-512 F, BW, DQ, VL, VBMI and VBMI2 together. */
+enum kernel_set { KERNELS_BASELINE, KERNELS_AVX2, KERNELS_AVX512 };
+
+#define TARGET_AVX2 __attribute__((target("avx2,bmi2")))
+#define TARGET_AVX512                                                                                        \
+    __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2,bmi2")))
+
+/* The widest set that may be used. The settings must be loaded. */
+enum kernel_set cpu_kernel_set(void);
+
+/* Tells the processor that this is a spin loop. */
+static inline void cpu_relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}

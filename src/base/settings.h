@@ -1,0 +1,46 @@
+/* Settings are WEFT_* environment variables. This one table feeds the library, weft-info and the docs. */
+#pragma once
+
+#include "base/base.h"
+
+/* X(name, default, allowed values, meaning). The allowed values are words between bars, or "SIZE" (bytes,
+ * with an optional K, M or G), or "TEXT" (checked by the code that uses it). */
+#define SETTINGS(X)                                                                                          \
+    X(ALGORITHMS, "", "TEXT", "Forces collective algorithms, as in allreduce=butterfly,bcast=binomial")      \
+    X(KERNELS, "auto", "auto|baseline|avx2|avx512",                                                          \
+      "The widest instructions that packing, copying and reductions may use")                                \
+    X(LARGE_MESSAGES, "auto", "auto|cached|streamed|direct",                                                 \
+      "How large messages travel; auto keeps to the way that measures fastest")                              \
+    X(UNEXPECTED_LIMIT, "64M", "SIZE",                                                                       \
+      "How much unreceived data a rank holds before its senders have to wait")
+
+enum setting {
+#define SETTING_ENUMERATOR(name, ...) SETTING_##name,
+    SETTINGS(SETTING_ENUMERATOR)
+#undef SETTING_ENUMERATOR
+        SETTING_COUNT
+};
+
+struct setting_description {
+    const char *name, *fallback, *allowed, *meaning;
+};
+
+extern const struct setting_description setting_descriptions[SETTING_COUNT];
+
+/* Reads the environment. Returns NULL, or what is wrong with the first bad value; that setting keeps its
+ * default. */
+const char *settings_load(void);
+
+/* Warns of each WEFT_* variable that is no setting. Names that start with WEFT_JOB are the launcher's. */
+void settings_warn_of_unknown(void);
+
+/* Changes a setting, or returns what is wrong with `text`. The text must outlive the setting. */
+const char *setting_change(enum setting setting, const char *text);
+
+const char *setting_text(enum setting setting);
+
+/* A size in bytes, or the position of the chosen word among the allowed ones. */
+static inline int64_t setting_number(enum setting setting) {
+    extern int64_t setting_numbers[SETTING_COUNT];
+    return setting_numbers[setting];
+}

@@ -1,0 +1,40 @@
+/* Who this process is, and who its peers are.
+ *
+ * The processes of a job share one anonymous file. It starts with the control block of job.h, which the
+ * launcher reads too; everything from `memory_start` on belongs to src/shm, and is zero at first. */
+#pragma once
+
+#include <stdnoreturn.h>
+
+#include "abi/abi.h"
+#include "base/wait.h"
+
+/* Names a process on this machine, whatever its job. A job's peers are consecutive, from a random start. */
+typedef uint32_t peer_id;
+enum { PEER_BITS = 28 };
+
+struct boot {
+    peer_id first_peer, self; /* self is first_peer + rank */
+    int rank, size;
+    int app_number; /* which of the launcher's programs this is */
+    int cores;      /* that the whole job may use */
+    int memory_fd;
+    int64_t memory_start; /* a multiple of the page size */
+    struct bell *bells;   /* use boot_bell */
+};
+
+extern struct boot boot;
+
+/* Joins the job that started this process, or else makes a job of one. Returns NULL, or why it could not. */
+const char *boot_join(void);
+
+enum { BOOT_BELL_SPACING = CACHE_PAIR / sizeof(struct bell) };
+static inline struct bell *boot_bell(int rank) { return boot.bells + (size_t)rank * BOOT_BELL_SPACING; }
+
+/* MPI_Finalize: announce, wait until all have announced (the last one rings every bell), and leave. */
+void boot_announce_finalize(void);
+bool boot_all_finalizing(void);
+void boot_leave(void);
+
+/* Ends the whole job with this exit status, after showing `report`. Works before boot_join too. */
+noreturn void boot_abort(int status, const char *report);

@@ -1,0 +1,21 @@
+/* The attributes and names that communicators, datatypes and windows carry. */
+#pragma once
+
+#include "object/object.h"
+
+/* A key serves objects of one kind. The callbacks have that kind's MPI types, or are the predefined ones. */
+typedef void any_function(void);
+int keyval_create(enum handle_kind kind, any_function *copy, any_function *delete, void *state, int *key);
+int keyval_free(enum handle_kind kind, int *key);
+
+/* All of these may call the program's callbacks, and release the lock to do so. */
+int attribute_set(struct object *object, int key, void *value);
+int attribute_get(struct object *object, int key, void **value, int *found);
+int attribute_delete(struct object *object, int key);
+int attribute_copy_all(struct object *from, struct object *to);
+int attribute_delete_all(struct object *object);
+
+int object_set_name(struct object *object, const char *name);
+
+/* Gives `fallback` if no name has been set. */
+int object_get_name(const struct object *object, const char *fallback, char *name, int *length);

@@ -1,0 +1,82 @@
+/* What all of MPI's objects share: a handle, a lifetime, and perhaps a handler, attributes and a name.
+ *
+ * An object lives while anything refers to it, but its handle works only while the program holds one of
+ * those references. So freeing a datatype in use is safe, and using the freed handle is an error. */
+#pragma once
+
+#include "abi/abi.h"
+#include "base/call.h"
+
+struct object;
+
+struct object_class {
+    enum handle_kind kind;
+    void (*destroy)(struct object *object); /* frees the rest, and the memory */
+};
+
+/* The first member of every object. */
+struct object {
+    const struct object_class *class;
+    uint32_t handle;
+    int32_t references;
+    int32_t exports; /* how many of the references are the program's */
+    bool predefined;
+    struct errhandler *errhandler; /* a reference, or NULL */
+    struct attribute *attributes;
+    char *name; /* on the heap, or NULL */
+};
+
+/* A zeroed object of `size` bytes with one reference, or NULL when memory has run out. */
+void *object_create(const struct object_class *class, size_t size);
+
+/* Gives a static object its fixed handle. It is never destroyed. */
+void object_predefine(struct object *object, const struct object_class *class, uint32_t handle);
+
+void object_destroy(struct object *object);
+
+/* These two take any object, or NULL. */
+static inline void *object_retain(void *object) {
+    if (object) ((struct object *)object)->references++;
+    return object;
+}
+
+static inline void object_release(void *object) {
+    if (object && --((struct object *)object)->references == 0) object_destroy(object);
+}
+
+/* Makes one of the caller's references the program's. Returns the handle. */
+static inline uint32_t object_export(struct object *object) {
+    if (object->exports++ == 0) handle_publish(object->class->kind, object->handle);
+    return object->handle;
+}
+
+/* Takes a reference back from the program; it is the caller's again. */
+static inline void object_withdraw(struct object *object) {
+    if (--object->exports == 0) handle_withdraw(object->handle);
+}
+
+/* The program gives up a reference. */
+static inline void object_free(struct object *object) {
+    if (object->predefined) return;
+    object_withdraw(object);
+    object_release(object);
+}
+
+/* ---- Errors ----
+ * An error travels up as its class. Its explanation waits here for the entry point that raises it. */
+
+/* Notes the explanation, which says what was given and what was expected, and returns `error_class`. */
+COLD PRINTF_LIKE(2) int fail(int error_class, const char *format, ...);
+COLD int fail_no_memory(const char *what);
+
+/* The latest explanation given for this class, or "". */
+const char *error_detail(int error_class);
+
+/* Sends the present call's error to this object's handler, and not to that of the call's arguments. */
+void error_blame(struct object *object);
+
+/* Hands the present call's error to the handler of `owner`, or else of MPI_COMM_SELF. Returns the code. */
+COLD int error_raise(int code, struct object *owner);
+
+/* Predefines the objects of this folder. */
+void object_prepare(void);

@@ -1,0 +1,35 @@
+/* Sending and receiving within a team.
+ *
+ * Ranks may be MPI_PROC_NULL, a status may be NULL, and a struct buffer need not outlive the call. */
+#pragma once
+
+#include "p2p/request.h"
+
+int p2p_start(void);
+
+/* Delivers what is still on its way out, waits for the other ranks to do the same, and frees everything. */
+int p2p_finish(void);
+
+int send_blocking(const struct buffer *data, int dest, int tag, struct team *team, enum send_mode mode);
+int recv_blocking(const struct buffer *data, int source, int tag, struct team *team, MPI_Status *status);
+int sendrecv_blocking(const struct buffer *out, int dest, int send_tag, const struct buffer *in, int source,
+                      int receive_tag, struct team *team, MPI_Status *status);
+
+int send_start(const struct buffer *data, int dest, int tag, struct team *team, enum send_mode mode,
+               struct request **request);
+int recv_start(const struct buffer *data, int source, int tag, struct team *team, struct request **request);
+
+/* A receive whose bytes go to `sink`, straight from the transport's memory. `data` gives only their number.
+ */
+int recv_start_into(receive_sink *sink, void *state, const struct buffer *data, int source, int tag,
+                    struct team *team, struct request **request);
+
+/* These do the whole operation and return true if it needs no waiting and no request; otherwise they do
+ * nothing. They take neither wildcards nor MPI_PROC_NULL, and recv_at_once only a message that fills `data`.
+ */
+bool send_at_once(const struct buffer *data, int dest, int tag, struct team *team);
+bool recv_at_once(const struct buffer *data, int source, int tag, struct team *team);
+
+/* With `found` NULL, waits for a message. With `message`, takes it out of the queue for message_receive. */
+struct message;
+int probe(int source, int tag, struct team *team, int *found, struct message **message, MPI_Status *status);

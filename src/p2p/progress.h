@@ -1,0 +1,31 @@
+/* Progress: taking in what has arrived, sending what had to wait, and running tasks.
+ *
+ *     struct wait wait = WAIT(describe, subject);
+ *     while (!done()) TRY(progress_wait(&wait));
+ *
+ * Both calls may release the lock, so hold a reference to any object that is needed afterwards. */
+#pragma once
+
+#include "base/list.h"
+#include "base/wait.h"
+
+/* Returns whether anything happened. */
+bool progress_poll(void);
+
+static inline int progress_wait(struct wait *wait) {
+    if (!progress_poll()) return wait_step(wait);
+    wait_restart(wait);
+    return 0;
+}
+
+/* Work that goes on in the background, such as a nonblocking collective. A task runs once each time that it
+ * is scheduled; one that watches shared memory schedules itself again. It may release the lock, but never
+ * waits. */
+struct task {
+    bool (*run)(struct task *task); /* returns whether it got any further; may free the task */
+    int awaited;                    /* requests that have yet to complete; see task_await */
+    struct list link;
+};
+
+/* The task must not be scheduled already. */
+void task_schedule(struct task *task);

@@ -1,0 +1,46 @@
+/* A team is all that messaging knows of a communicator: numbered peers, and a context that keeps their
+ * messages apart from all others. */
+#pragma once
+
+#include "boot/boot.h"
+#include "object/object.h"
+
+/* Maps ranks to peers by a table or, without one, by a stride. */
+struct peer_map {
+    const peer_id *table;
+    peer_id first;
+    int32_t stride;
+};
+
+struct team {
+    uint64_t context;
+    int rank; /* the source that this process's messages carry */
+    int size; /* of `peers`, which for an intercommunicator is the remote group */
+    struct peer_map peers;
+    struct object *owner; /* holds this team; a request keeps it alive, and errors go to its handler */
+
+    struct team *local;      /* of an intercommunicator, its own group in another context; else NULL */
+    struct coll_state *coll; /* src/coll's, or NULL */
+    struct send_buffer *send_buffer;          /* attached for buffered sends, or NULL */
+    struct send_buffer **session_send_buffer; /* where its session keeps one; NULL outside a session */
+};
+
+static inline peer_id peer_at(const struct peer_map *map, int rank) {
+    return map->table ? map->table[rank] : map->first + (peer_id)(rank * map->stride);
+}
+
+/* `count` consecutive contexts that no other call in any process returns: this peer, and a counter. Those
+ * below CONTEXT_FIRST_CREATED are left for the predefined communicators. */
+enum { CONTEXT_FIRST_CREATED = 16 };
+int context_create(int count, uint64_t *first);
+
+/* The library's own messages use tags from TAG_INTERNAL downwards. MPI_ANY_TAG matches none of them. */
+enum { TAG_INTERNAL = -16 };
+
+/* Call when the team's owner is destroyed. Drops the messages that can no longer be received. */
+void team_retire(struct team *team);
+
+/* For messages. */
+static inline const char *team_label(const struct team *team) {
+    return team->owner->name && *team->owner->name ? team->owner->name : "the communicator";
+}
