@@ -1,0 +1,125 @@
+/* Collective operations over a team.
+ *
+ * An algorithm only writes down this rank's steps, as a schedule (schedule.h); one engine runs schedules for
+ * the blocking, nonblocking and persistent forms. The steps pass messages or, once a team has been used enough
+ * to earn it, go through a board in shared memory (board.h).
+ *
+ * All ranks of a team start its collectives in the same order. A buffer's base may be MPI_IN_PLACE where MPI
+ * allows that, and a buffer that is not significant on this rank is never looked at. On an intercommunicator's
+ * team a root is MPI_ROOT, MPI_PROC_NULL or a remote rank. No argument structure need outlive the call. */
+#pragma once
+
+#include "object/info.h"
+#include "p2p/request.h"
+#include "type/op.h"
+
+/* Collectives use the tags from TAG_COLLECTIVE downwards, in the team's context and that of `team->local`. Those
+ * between TAG_INTERNAL and TAG_COLLECTIVE are free for the rest of the library. */
+enum { TAG_COLLECTIVE = -(1 << 30) };
+
+enum coll_mode { COLL_BLOCKING, COLL_NONBLOCKING, COLL_PERSISTENT };
+
+struct coll_form {
+    enum coll_mode mode;
+    struct request **request; /* gets a reference; the request's owner is the team's */
+    struct info *info;        /* of a persistent collective, or NULL */
+};
+
+#define COLL_NOW (&(const struct coll_form){.mode = COLL_BLOCKING})
+#define COLL_LATER(started) (&(const struct coll_form){.mode = COLL_NONBLOCKING, .request = (started)})
+
+/* A buffer with a block for each rank or neighbour. */
+struct blocks {
+    char *base;
+    int64_t count;                 /* of every block, one after the other; unless there are `counts` */
+    struct type *type;             /* of every block; unless there are `types` */
+    struct integers counts;        /* with `displacements` */
+    struct integers displacements; /* in extents of `type`, or with `types` in bytes */
+    const MPI_Datatype *types;
+};
+
+#define BLOCKS(start, each, of) (&(struct blocks){.base = (char *)(start), .count = (each), .type = (of)})
+#define BLOCKS_V(start, each, at, of)                                                                        \
+    (&(struct blocks){.base = (char *)(start), .counts = (each), .displacements = (at), .type = (of)})
+#define BLOCKS_W(start, each, at, of)                                                                        \
+    (&(struct blocks){.base = (char *)(start), .counts = (each), .displacements = (at), .types = (of)})
+
+/* ---- Life cycle ---- */
+
+/* Reads WEFT_ALGORITHMS. Call once, after the settings are loaded; fails if its value is bad. */
+int coll_start(void);
+
+/* Frees what a team's collectives have acquired, and that of `team->local`. It communicates with nobody. Call it
+ * when the team's owner is destroyed, and for the predefined teams before p2p_finish. A new team needs only
+ * `coll` set to NULL. */
+void coll_retire(struct team *team);
+
+/* Takes the keys that force algorithms, such as weft_allreduce=butterfly, from a communicator's info, which may
+ * be NULL. Other keys are ignored, and an unknown algorithm is an error. All ranks must give the same ones. */
+int coll_set_hints(struct team *team, const struct info *info);
+
+/* Adds the keys that are in force to `info`. */
+int coll_get_hints(const struct team *team, struct info *info);
+
+/* ---- Moving data ---- */
+
+int coll_barrier(struct team *team, const struct coll_form *form);
+int coll_bcast(const struct buffer *data, int root, struct team *team, const struct coll_form *form);
+int coll_gather(const struct buffer *send, const struct blocks *receive, int root, struct team *team,
+                const struct coll_form *form);
+int coll_gatherv(const struct buffer *send, const struct blocks *receive, int root, struct team *team,
+                 const struct coll_form *form);
+int coll_scatter(const struct blocks *send, const struct buffer *receive, int root, struct team *team,
+                 const struct coll_form *form);
+int coll_scatterv(const struct blocks *send, const struct buffer *receive, int root, struct team *team,
+                  const struct coll_form *form);
+
+/* These two serve the v and w forms as well. */
+int coll_allgather(const struct buffer *send, const struct blocks *receive, struct team *team,
+                   const struct coll_form *form);
+int coll_alltoall(const struct blocks *send, const struct blocks *receive, struct team *team,
+                  const struct coll_form *form);
+
+/* ---- Reductions ----
+ * `send` has the count and type of `receive`. */
+
+int coll_reduce(const void *send, const struct buffer *receive, struct op *op, int root, struct team *team,
+                const struct coll_form *form);
+int coll_allreduce(const void *send, const struct buffer *receive, struct op *op, struct team *team,
+                   const struct coll_form *form);
+int coll_scan(const void *send, const struct buffer *receive, struct op *op, struct team *team,
+              const struct coll_form *form);
+int coll_exscan(const void *send, const struct buffer *receive, struct op *op, struct team *team,
+                const struct coll_form *form);
+
+/* `send` has `count` or `counts`, and no displacements. */
+int coll_reduce_scatter(const struct blocks *send, void *receive, struct op *op, struct team *team,
+                        const struct coll_form *form);
+
+/* ---- Neighbourhoods ---- */
+
+/* This rank's neighbours in the order of their blocks; any may be MPI_PROC_NULL. Several edges between two ranks
+ * pair up in order, except in a Cartesian topology. There both lists are (lower, upper) for each dimension, and
+ * block 2d arrives as block 2d + 1 and the reverse, even if a periodic dimension has only one or two ranks. */
+struct neighbours {
+    int source_count, destination_count;
+    const int *sources, *destinations;
+    bool cartesian;
+};
+
+int coll_neighbour_allgather(const struct buffer *send, const struct blocks *receive,
+                             const struct neighbours *neighbours, struct team *team,
+                             const struct coll_form *form);
+int coll_neighbour_alltoall(const struct blocks *send, const struct blocks *receive,
+                            const struct neighbours *neighbours, struct team *team,
+                            const struct coll_form *form);
+
+/* ---- Blocking forms for the library's own use ---- */
+
+int coll_bcast_bytes(void *data, int64_t bytes, int root, struct team *team);
+
+/* `mine` may be MPI_IN_PLACE. */
+int coll_allgather_bytes(const void *mine, int64_t bytes, void *all, struct team *team);
+
+/* In place. `op` is a predefined handle, such as MPI_MAX. */
+int coll_allreduce_int64(int64_t *values, int64_t count, MPI_Op op, struct team *team);
