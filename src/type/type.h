@@ -5,6 +5,7 @@
 #pragma once
 
 #include "object/object.h"
+#include "type/basic.h"
 
 struct type {
     struct object object;
@@ -12,6 +13,8 @@ struct type {
     int64_t lb, extent, true_lb, true_extent;
     bool committed;
     bool dense; /* any number of items is one run of bytes from true_lb, already in packed order */
+    const struct basic *basic;   /* what a predefined type is; NULL for a derived one */
+    const struct basic *element; /* what all of its elements are, a pair being one; NULL if they differ */
 };
 
 /* `count` items of a committed type. Their packed size fits in 63 bits. */
@@ -23,7 +26,10 @@ struct buffer {
 
 #define BUFFER(base, count, type) (&(struct buffer){(char *)(base), (count), (type)})
 
-extern struct type *const type_byte;
+extern struct type predefined_types[BASIC_TYPES];
+extern struct type *const type_byte, *const type_int, *const type_int64, *const type_uint64;
+
+static inline struct type *type_predefined(enum basic_number number) { return &predefined_types[number]; }
 
 /* Predefines the datatypes and chooses the kernels. */
 void type_prepare(void);
