@@ -1,18 +1,29 @@
-/* Reduction operations. "left" is always the operand from the lower ranks. */
+/* Reduction operations. "left" is always the operand from the lower ranks.
+ *
+ * A predefined operation is a table with a kernel for each predefined type that it applies to. Kernels work
+ * on packed data, so they also serve any derived type whose elements are all of one predefined type. */
 #pragma once
 
+#include "type/kernels/reduce.h"
 #include "type/type.h"
 
 struct op {
     struct object object;
     bool commutative;
+    const char *name;              /* "MPI_SUM"; NULL for the program's own operations */
+    reduce_kernel *const *kernels; /* by basic_number; NULL where there is none */
+    MPI_User_function *function;   /* the program's own operations have one of these two */
+    MPI_User_function_c *large_function;
 };
+
+extern struct op *const op_sum, *const op_min, *const op_max, *const op_replace, *const op_no_op;
 
 /* Predefines the operations and chooses their kernels. */
 void op_prepare(void);
 
-/* out[i] = left[i] op right[i] for `count` packed elements. `out` may be either operand; none need be aligned. */
-typedef void reduce_kernel(void *out, const void *left, const void *right, int64_t count);
+int op_create(MPI_User_function *function, MPI_User_function_c *large_function, bool commutative,
+              struct op **op);
+int op_free(struct op **op);
 
 /* How to reduce a type's data in packed form. */
 struct reducer {
@@ -21,10 +32,26 @@ struct reducer {
 };
 
 /* For a pair that check_op has passed. */
-struct reducer op_reducer(const struct op *op, const struct type *type);
+static inline struct reducer op_reducer(const struct op *op, const struct type *type) {
+    const struct basic *element = type->element;
+    reduce_kernel *kernel = likely(element) ? op->kernels[element->number] : NULL;
+    return (struct reducer){kernel, likely(kernel) ? element->width : type->size};
+}
 
-/* inout = in op inout, for `count` items laid out as `type`. Releases the lock to run the program's function. */
+/* inout = in op inout, for `count` items laid out as `type`. Releases the lock to run the program's function.
+ * MPI_REPLACE gives `in`, and MPI_NO_OP `inout`. */
 void op_apply(struct op *op, struct type *type, const void *in, void *inout, int64_t count);
 
+int op_reduce_local(const void *in, void *inout, int64_t count, struct type *type, struct op *op);
+
+COLD int check_op_without_kernel(const char *name, const struct op *op, const struct type *type);
+
 /* Whether a reduction may apply `op` to `type`. */
-int check_op(const char *name, const struct op *op, const struct type *type);
+static inline int check_op(const char *name, const struct op *op, const struct type *type) {
+    return likely(op_reducer(op, type).kernel || !op->name) ? MPI_SUCCESS
+                                                            : check_op_without_kernel(name, op, type);
+}
+
+/* The same for a one-sided accumulation, which takes MPI_REPLACE, and MPI_NO_OP if it `fetches`, but none of
+ * the program's own operations. */
+int check_accumulate_op(const char *name, const struct op *op, const struct type *type, bool fetches);

@@ -1,0 +1,91 @@
+/* The program's own operations, and applying any operation to data in the program's layout. */
+#include "type/op.h"
+
+#include <limits.h>
+
+static void op_destroy(struct object *object) { free(object); }
+
+int op_create(MPI_User_function *function, MPI_User_function_c *large_function, bool commutative,
+              struct op **op) {
+    static const struct object_class op_class = {HANDLE_OP, op_destroy};
+    static reduce_kernel *const no_kernels[BASIC_TYPES];
+    if (!function && !large_function)
+        return fail(MPI_ERR_ARG, "user_fn is a null pointer, but must be a function");
+    struct op *created = object_create(&op_class, sizeof *created);
+    if (!created) return fail_no_memory("an operation");
+    created->commutative = commutative;
+    created->kernels = no_kernels;
+    created->function = function;
+    created->large_function = large_function;
+    *op = created;
+    return MPI_SUCCESS;
+}
+
+int op_free(struct op **op) {
+    if ((*op)->name)
+        return fail(MPI_ERR_OP, "op is %s, but a predefined operation cannot be freed", (*op)->name);
+    object_free(&(*op)->object);
+    *op = NULL;
+    return MPI_SUCCESS;
+}
+
+/* The function gets copies of the length and the handle, since it is free to change them. */
+static void call_function(const struct op *op, MPI_Datatype type, void *in, void *inout, int64_t count) {
+    if (op->large_function)
+        op->large_function(in, inout, &(MPI_Count){count}, &type);
+    else
+        op->function(in, inout, &(int){(int)count}, &type);
+}
+
+static void apply_function(struct op *op, struct type *type, const void *in, void *inout, int64_t count) {
+    /* The program may have freed the datatype since the reduction began, yet its function can ask about it.
+     */
+    MPI_Datatype handle = HANDLE_AS(MPI_Datatype, object_export(object_retain(type)));
+    int64_t most = op->large_function ? count : INT_MAX;
+    object_retain(op);
+    struct call paused = call_pause();
+    for (int64_t done = 0; done < count; done += most) {
+        int64_t offset = done * type->extent;
+        call_function(op, handle, address_add(in, offset), address_add(inout, offset),
+                      min64(most, count - done));
+    }
+    call_resume(paused);
+    object_release(op);
+    object_withdraw(&type->object);
+    object_release(type);
+}
+
+static NOINLINE void apply_in_pieces(struct reducer reducer, const struct buffer *in,
+                                     const struct buffer *inout) {
+    _Alignas(CACHE_LINE) char left[8 * KIB], right[sizeof left];
+    int64_t total = buffer_bytes(in), most = sizeof left - sizeof left % reducer.element_bytes;
+    for (int64_t offset = 0; offset < total; offset += most) {
+        int64_t bytes = min64(most, total - offset);
+        buffer_pack(in, offset, bytes, left);
+        buffer_pack(inout, offset, bytes, right);
+        reducer.kernel(right, left, right, bytes / reducer.element_bytes);
+        buffer_unpack(inout, offset, bytes, right);
+    }
+}
+
+void op_apply(struct op *op, struct type *type, const void *in, void *inout, int64_t count) {
+    const struct buffer *from = BUFFER(in, count, type), *to = BUFFER(inout, count, type);
+    int64_t bytes = buffer_bytes(from);
+    if (bytes == 0 || op == op_no_op) return;
+    struct reducer reducer = op_reducer(op, type);
+    if (op == op_replace)
+        buffer_copy(to, from, bytes);
+    else if (!reducer.kernel)
+        apply_function(op, type, in, inout, count);
+    else if (type->dense)
+        reducer.kernel(buffer_start(to), buffer_start(from), buffer_start(to), bytes / reducer.element_bytes);
+    else
+        apply_in_pieces(reducer, from, to);
+}
+
+int op_reduce_local(const void *in, void *inout, int64_t count, struct type *type, struct op *op) {
+    if (in == inout && count > 0 && type->size > 0)
+        return fail(MPI_ERR_BUFFER, "inbuf and inoutbuf are the same buffer, but must not overlap");
+    op_apply(op, type, in, inout, count);
+    return MPI_SUCCESS;
+}
