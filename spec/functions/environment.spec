@@ -1,3 +1,74 @@
-include entry/environment.h
+include entry/environment.h entry/lifecycle.h
+
+kind argc_pointer = c "int *"
+kind argv_pointer = c "char ***"
+kind varargs = c "...%.0s"
+kind logical_bytes = pointer where check_pointer
+
+Init(argc: argc_pointer, argv: argv_pointer) anytime -> world_init(MPI_THREAD_SINGLE, NULL)
+Init_thread(argc: argc_pointer, argv: argv_pointer, required: int, provided: out int) anytime
+    -> world_init(required, provided)
+Finalize() -> world_finalize
+Abort(comm: comm_bits, errorcode: int) anytime -> world_abort(errorcode)
+
+Initialized(flag: out logical) anytime -> flag = world.phase != WORLD_UNBORN
+Finalized(flag: out logical) anytime -> flag = world.phase == WORLD_FINALIZED
+Query_thread(provided: out int) -> provided = world.thread_level
+Is_thread_main(flag: out logical) -> flag = world_is_main_thread()
 
 Get_version(version: out int, subversion: out int) anytime -> environment_version
+Get_library_version(version: out string, resultlen: out int) anytime -> environment_library_version
+Get_processor_name(name: out string, resultlen: out int) anytime -> environment_processor_name
+Wtime() returns=double -> environment_time
+Wtick() returns=double -> environment_tick
+
+Alloc_mem(size: aint where check_not_negative(MPI_ERR_ARG), info: hints, baseptr: out pointer)
+    -> environment_allocate
+Free_mem(base: pointer) -> environment_free
+
+# It exists for profiling libraries to replace.
+Pcontrol(level: int, rest: varargs) returns=int -> (MPI_SUCCESS)
+
+Abi_get_version(abi_major: out int, abi_minor: out int) anytime -> abi_get_version
+Abi_get_info(info: out info) anytime -> abi_get_info
+Abi_get_fortran_info(info: out info) anytime -> abi_get_fortran_info
+Abi_set_fortran_info(info: info) anytime -> abi_set_fortran_info
+Abi_get_fortran_booleans(logical_size: int, logical_true: logical_bytes, logical_false: logical_bytes,
+    is_set: out logical) anytime -> abi_get_fortran_booleans
+Abi_set_fortran_booleans(logical_size: int, logical_true: logical_bytes, logical_false: logical_bytes) anytime
+    -> abi_set_fortran_booleans
+
+# A handle's 32 bits are its integer, so these need no table. A NAME_bits is a handle that is not looked up.
+kind comm_bits = c "MPI_Comm"
+Comm_toint(comm: comm_bits) returns=int -> (int)HANDLE_BITS(comm)
+Comm_fromint(comm: int) returns=MPI_Comm -> HANDLE_AS(MPI_Comm, comm)
+kind errhandler_bits = c "MPI_Errhandler"
+Errhandler_toint(errhandler: errhandler_bits) returns=int -> (int)HANDLE_BITS(errhandler)
+Errhandler_fromint(errhandler: int) returns=MPI_Errhandler -> HANDLE_AS(MPI_Errhandler, errhandler)
+kind file_bits = c "MPI_File"
+File_toint(file: file_bits) returns=int -> (int)HANDLE_BITS(file)
+File_fromint(file: int) returns=MPI_File -> HANDLE_AS(MPI_File, file)
+kind group_bits = c "MPI_Group"
+Group_toint(group: group_bits) returns=int -> (int)HANDLE_BITS(group)
+Group_fromint(group: int) returns=MPI_Group -> HANDLE_AS(MPI_Group, group)
+kind info_bits = c "MPI_Info"
+Info_toint(info: info_bits) returns=int -> (int)HANDLE_BITS(info)
+Info_fromint(info: int) returns=MPI_Info -> HANDLE_AS(MPI_Info, info)
+kind message_bits = c "MPI_Message"
+Message_toint(message: message_bits) returns=int -> (int)HANDLE_BITS(message)
+Message_fromint(message: int) returns=MPI_Message -> HANDLE_AS(MPI_Message, message)
+kind op_bits = c "MPI_Op"
+Op_toint(op: op_bits) returns=int -> (int)HANDLE_BITS(op)
+Op_fromint(op: int) returns=MPI_Op -> HANDLE_AS(MPI_Op, op)
+kind request_bits = c "MPI_Request"
+Request_toint(request: request_bits) returns=int -> (int)HANDLE_BITS(request)
+Request_fromint(request: int) returns=MPI_Request -> HANDLE_AS(MPI_Request, request)
+kind session_bits = c "MPI_Session"
+Session_toint(session: session_bits) returns=int -> (int)HANDLE_BITS(session)
+Session_fromint(session: int) returns=MPI_Session -> HANDLE_AS(MPI_Session, session)
+kind type_bits = c "MPI_Datatype"
+Type_toint(datatype: type_bits) returns=int -> (int)HANDLE_BITS(datatype)
+Type_fromint(datatype: int) returns=MPI_Datatype -> HANDLE_AS(MPI_Datatype, datatype)
+kind win_bits = c "MPI_Win"
+Win_toint(win: win_bits) returns=int -> (int)HANDLE_BITS(win)
+Win_fromint(win: int) returns=MPI_Win -> HANDLE_AS(MPI_Win, win)

@@ -1,10 +1,27 @@
 /* What a program may ask about the library and the machine. */
 #pragma once
 
-#include "abi/abi.h"
+#include "object/info.h"
 
-static inline int environment_version(int *version, int *subversion) {
-    *version = MPI_VERSION;
-    *subversion = MPI_SUBVERSION;
-    return MPI_SUCCESS;
-}
+int environment_version(int *version, int *subversion);
+int environment_library_version(char *text, int *length);
+int environment_processor_name(char *name, int *length);
+double environment_time(void);
+double environment_tick(void);
+
+int environment_allocate(int64_t size, const struct info *info, void **memory);
+int environment_free(void *memory);
+
+/* How this process was started. With no `argv`, it reads its own. */
+int environment_describe(int argc, char **argv, struct info **info);
+
+/* A check that never refuses an info object, but fills MPI_INFO_ENV when the program first looks at it. */
+int environment_fill(const char *name, struct info *info);
+
+/* ---- The ABI ---- */
+
+int abi_get_info(struct info **info);
+int abi_get_fortran_info(struct info **info);
+int abi_set_fortran_info(const struct info *info);
+int abi_get_fortran_booleans(int size, void *true_value, void *false_value, int *is_set);
+int abi_set_fortran_booleans(int size, const void *true_value, const void *false_value);

@@ -32,6 +32,9 @@ void *object_create(const struct object_class *class, size_t size);
 /* Gives a static object its fixed handle. It is never destroyed. */
 void object_predefine(struct object *object, const struct object_class *class, uint32_t handle);
 
+/* Takes that handle away again, and frees the name, the handler and the attributes. */
+void object_retire_predefined(struct object *object);
+
 void object_destroy(struct object *object);
 
 /* These two take any object, or NULL. */
@@ -43,6 +46,9 @@ static inline void *object_retain(void *object) {
 static inline void object_release(void *object) {
     if (object && --((struct object *)object)->references == 0) object_destroy(object);
 }
+
+/* Ends a constructor: if there is an error, releases the object that `result` points to and nulls it. */
+int object_release_on(int error, void *result);
 
 /* Makes one of the caller's references the program's. Returns the handle. */
 static inline uint32_t object_export(struct object *object) {
@@ -61,6 +67,9 @@ static inline void object_free(struct object *object) {
     object_withdraw(object);
     object_release(object);
 }
+
+/* Gives the program as much of `text` as fits in `room` bytes with the terminator. Returns that length. */
+int text_copy(char *to, size_t room, const char *text);
 
 /* ---- Errors ----
  * An error travels up as its class. Its explanation waits here for the entry point that raises it. */

@@ -1,0 +1,138 @@
+#include "comm/comm.h"
+
+#include <limits.h>
+
+#include "comm/topology.h"
+#include "object/attribute.h"
+#include "object/error.h"
+
+struct comm comm_world, comm_self;
+
+/* Only intercommunicators pay for a second team. */
+struct intercomm {
+    struct comm comm;
+    struct team local;
+};
+
+static struct team team_over(const struct group *group, struct comm *comm, uint64_t context) {
+    return (struct team){.context = context,
+                         .rank = comm->group->rank,
+                         .size = group->size,
+                         .peers = group->peers,
+                         .owner = &comm->object};
+}
+
+static void comm_retire(struct comm *comm) {
+    coll_retire(&comm->team);
+    team_retire(&comm->team);
+    if (comm->remote) team_retire(comm->team.local);
+    topology_release(comm->topology);
+    object_release(comm->group);
+    object_release(comm->remote);
+}
+
+static void comm_destroy(struct object *object) {
+    comm_retire((struct comm *)object);
+    free(object);
+}
+
+static const struct object_class comm_class = {HANDLE_COMM, comm_destroy};
+
+static int comm_predefine(struct comm *comm, MPI_Comm handle, const char *name, uint64_t context,
+                          peer_id first, int size) {
+    TRY(group_of_stride(first, 1, size, &comm->group));
+    object_predefine(&comm->object, &comm_class, HANDLE_BITS(handle));
+    comm->team = team_over(comm->group, comm, context);
+    return object_set_name(&comm->object, name);
+}
+
+int comm_start_world(void) {
+    TRY(comm_predefine(&comm_world, MPI_COMM_WORLD, "MPI_COMM_WORLD", CONTEXT_WORLD, boot.first_peer,
+                       boot.size));
+    return comm_predefine(&comm_self, MPI_COMM_SELF, "MPI_COMM_SELF", CONTEXT_SELF, boot.self, 1);
+}
+
+void comm_stop_world(void) {
+    comm_retire(&comm_self);
+    comm_retire(&comm_world);
+    object_retire_predefined(&comm_self.object);
+    object_retire_predefined(&comm_world.object);
+}
+
+int comm_assemble(struct group *group, struct group *remote, uint64_t context, struct comm **comm) {
+    struct comm *made = object_create(&comm_class, remote ? sizeof(struct intercomm) : sizeof *made);
+    if (!made) return fail_no_memory("a communicator");
+    made->group = object_retain(group);
+    made->remote = object_retain(remote);
+    made->team = team_over(remote ? remote : group, made, context);
+    if (remote) {
+        made->team.local = &((struct intercomm *)made)->local;
+        *made->team.local = team_over(group, made, context + 1);
+    }
+    *comm = made;
+    return MPI_SUCCESS;
+}
+
+int comm_derive(const struct comm *parent, struct group *group, struct group *remote, uint64_t context,
+                struct comm **comm) {
+    TRY(comm_assemble(group, remote, context, comm));
+    (*comm)->object.errhandler = object_retain(errhandler_of(&parent->object));
+    (*comm)->team.session_send_buffer = parent->team.session_send_buffer;
+    return MPI_SUCCESS;
+}
+
+int comm_free(struct comm **comm) {
+    struct object *object = &(*comm)->object;
+    if (object->predefined)
+        return fail(MPI_ERR_COMM, "%s is predefined, and cannot be freed",
+                    *comm == &comm_world ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
+    TRY(attribute_delete_all(object));
+    object_free(object);
+    *comm = NULL;
+    return MPI_SUCCESS;
+}
+
+const struct neighbours *comm_neighbours(const struct comm *comm) {
+    return comm->topology ? &comm->topology->neighbours : NULL;
+}
+
+int comm_compare(const struct comm *a, const struct comm *b) {
+    if (a == b) return MPI_IDENT;
+    if (!a->remote != !b->remote) return MPI_UNEQUAL;
+    int local = group_compare(a->group, b->group);
+    int remote = a->remote ? group_compare(a->remote, b->remote) : MPI_IDENT;
+    if (local == MPI_UNEQUAL || remote == MPI_UNEQUAL) return MPI_UNEQUAL;
+    return local == MPI_IDENT && remote == MPI_IDENT ? MPI_CONGRUENT : MPI_SIMILAR;
+}
+
+static int *predefined_attribute(int key) {
+    static int largest_tag = INT_MAX, host = MPI_PROC_NULL, io = MPI_ANY_SOURCE, one_clock = true;
+    switch (key) {
+    case MPI_TAG_UB: return &largest_tag;
+    case MPI_HOST: return &host;
+    case MPI_IO: return &io;
+    case MPI_WTIME_IS_GLOBAL: return &one_clock;
+    case MPI_APPNUM: return &boot.app_number;
+    case MPI_UNIVERSE_SIZE: return &boot.size;
+    case MPI_LASTUSEDCODE: return &error_last_class;
+    default: return NULL;
+    }
+}
+
+int comm_get_attribute(struct comm *comm, int key, void **value, int *found) {
+    int *predefined = predefined_attribute(key);
+    if (!predefined) return attribute_get(&comm->object, key, value, found);
+    *value = predefined;
+    *found = true;
+    return MPI_SUCCESS;
+}
+
+int check_intracomm(const char *name, const struct comm *comm) {
+    if (!comm->remote) return MPI_SUCCESS;
+    return fail(MPI_ERR_COMM, "%s is an intercommunicator, which is not allowed here", name);
+}
+
+int check_intercomm(const char *name, const struct comm *comm) {
+    if (comm->remote) return MPI_SUCCESS;
+    return fail(MPI_ERR_COMM, "%s is an intracommunicator, but must be an intercommunicator", name);
+}

@@ -1,0 +1,79 @@
+/* Communicators: a group, a team that carries its messages, and what the program has attached to them.
+ *
+ * No two communicators share a context, because one member draws it from its own counter and tells the others.
+ * So there is no agreement round and no limit. A communicator takes two consecutive contexts: one for its team,
+ * and a side one for `team.local` and for creating communicators among some of its members. */
+#pragma once
+
+#include "coll/coll.h"
+#include "comm/group.h"
+
+enum { COMM_CONTEXTS = 2 };
+
+/* The contexts that nobody has to draw. */
+enum { CONTEXT_WORLD = 2, CONTEXT_SELF = 4, CONTEXT_FROM_GROUPS = 6 };
+
+struct comm {
+    struct object object;
+    struct team team;
+    struct group *group;       /* the one that this process belongs to */
+    struct group *remote;      /* of an intercommunicator; else NULL */
+    struct topology *topology; /* a reference, or NULL */
+    unsigned assertions;       /* see hints.c */
+
+    /* Contexts that all members know to be free, so that most new communicators need no message. */
+    struct {
+        uint64_t next;
+        int left;  /* in communicators */
+        int batch; /* how many the last broadcast brought */
+    } spare;
+};
+
+extern struct comm comm_world, comm_self;
+
+/* ---- Life cycle ---- */
+
+/* MPI_COMM_WORLD and MPI_COMM_SELF exist between these two calls. */
+int comm_start_world(void);
+void comm_stop_world(void);
+
+/* A communicator with one reference and no handler. It takes its own references to the groups; `remote` is NULL
+ * unless it is an intercommunicator. Local: the members must have agreed on `context`. */
+int comm_assemble(struct group *group, struct group *remote, uint64_t context, struct comm **comm);
+
+/* The same, with the handler and the session of `parent`. */
+int comm_derive(const struct comm *parent, struct group *group, struct group *remote, uint64_t context,
+                struct comm **comm);
+
+/* Collective: all members get the same unused context. */
+int comm_next_context(struct comm *comm, uint64_t *context);
+
+/* Collective: a communicator for the library's own use, as windows and files need. It has the groups of `comm`
+ * and nothing else of it. object_release frees it, without communicating. */
+int comm_dup_bare(struct comm *comm, struct comm **copy);
+
+int comm_free(struct comm **comm);
+
+/* ---- Queries ---- */
+
+/* The team of this process's own group. */
+static inline struct team *comm_local_team(struct comm *comm) {
+    return comm->remote ? comm->team.local : &comm->team;
+}
+
+/* NULL if it has no topology. */
+const struct neighbours *comm_neighbours(const struct comm *comm);
+
+int comm_compare(const struct comm *a, const struct comm *b);
+
+/* Knows the predefined attributes too. */
+int comm_get_attribute(struct comm *comm, int key, void **value, int *found);
+
+int check_intracomm(const char *name, const struct comm *comm);
+int check_intercomm(const char *name, const struct comm *comm);
+
+/* ---- Hints ---- */
+
+/* `info` may be NULL. Keys that it lacks keep their values. */
+int comm_set_hints(struct comm *comm, const struct info *info);
+int comm_get_hints(const struct comm *comm, struct info **info);

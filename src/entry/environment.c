@@ -1,0 +1,117 @@
+#include "entry/environment.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "boot/boot.h"
+#include "entry/lifecycle.h"
+
+int environment_version(int *version, int *subversion) {
+    *version = MPI_VERSION;
+    *subversion = MPI_SUBVERSION;
+    return MPI_SUCCESS;
+}
+
+int environment_library_version(char *text, int *length) {
+    *length = snprintf(text, MPI_MAX_LIBRARY_VERSION_STRING, "Weft %s (MPI %d.%d, %s ABI)", WEFT_VERSION,
+                       MPI_VERSION, MPI_SUBVERSION, abi_name);
+    return MPI_SUCCESS;
+}
+
+int environment_processor_name(char *name, int *length) {
+    struct utsname system;
+    *length = text_copy(name, MPI_MAX_PROCESSOR_NAME, uname(&system) == 0 ? system.nodename : "localhost");
+    return MPI_SUCCESS;
+}
+
+double environment_time(void) { return (double)clock_now() * 1e-9; }
+
+double environment_tick(void) {
+    struct timespec resolution = {.tv_nsec = 1};
+    clock_getres(CLOCK_MONOTONIC, &resolution);
+    return (double)resolution.tv_sec + (double)resolution.tv_nsec * 1e-9;
+}
+
+/* ---- Memory ---- */
+
+int environment_allocate(int64_t size, const struct info *info, void **memory) {
+    const char *hint = info_find(info, "mpi_minimum_memory_alignment");
+    int64_t alignment = hint ? strtoll(hint, NULL, 10) : CACHE_LINE;
+    if (alignment <= 0 || (alignment & (alignment - 1)))
+        return fail(MPI_ERR_INFO_VALUE, "mpi_minimum_memory_alignment is \"%s\", but must be a power of two",
+                    hint);
+    if (posix_memalign(memory, (size_t)max64(alignment, CACHE_LINE), (size_t)max64(size, 1)) == 0)
+        return MPI_SUCCESS;
+    return fail(MPI_ERR_NO_MEM, "%" PRId64 " bytes could not be allocated", size);
+}
+
+int environment_free(void *memory) {
+    free(memory);
+    return MPI_SUCCESS;
+}
+
+/* ---- How the process was started ---- */
+
+/* Room for the longest info value. Longer ones are left out, since a part would mislead. */
+struct value {
+    char text[MPI_MAX_INFO_VAL + 2];
+    size_t length;
+};
+
+static void value_append(struct value *value, const char *text) {
+    value->length += (size_t)text_copy(value->text + value->length, sizeof value->text - value->length, text);
+}
+
+static int value_set(struct info *info, const char *key, const struct value *value) {
+    return value->length > 0 && value->length <= MPI_MAX_INFO_VAL ? info_set(info, key, value->text)
+                                                                  : MPI_SUCCESS;
+}
+
+struct command {
+    struct value program, arguments;
+    int words;
+};
+
+static void command_add(struct command *command, const char *word) {
+    if (command->words > 1) value_append(&command->arguments, " ");
+    value_append(command->words++ ? &command->arguments : &command->program, word);
+}
+
+static void command_read_own(struct command *command) {
+    FILE *file = fopen("/proc/self/cmdline", "re");
+    if (!file) return;
+    char *word = NULL;
+    for (size_t room = 0; getdelim(&word, &room, 0, file) > 0;) command_add(command, word);
+    free(word);
+    fclose(file);
+}
+
+static int describe_process(int argc, char **argv, struct info *info) {
+    struct command command = {0};
+    for (int i = 0; argv && i < argc && argv[i]; i++) command_add(&command, argv[i]);
+    if (command.words == 0) command_read_own(&command);
+    TRY(value_set(info, "command", &command.program));
+    TRY(value_set(info, "argv", &command.arguments));
+    if (boot.size > 0) TRY(info_set_number(info, "maxprocs", boot.size));
+    struct utsname system;
+    if (uname(&system) == 0) {
+        TRY(info_set(info, "host", system.nodename));
+        TRY(info_set(info, "arch", system.machine));
+    }
+    char folder[MPI_MAX_INFO_VAL + 1];
+    if (getcwd(folder, sizeof folder)) TRY(info_set(info, "wdir", folder));
+    if (world.phase != WORLD_UNBORN) TRY(info_set(info, "thread_level", thread_level_name(world.thread_level)));
+    return info_set(info, "mpi_initial_errhandler", "mpi_errors_are_fatal");
+}
+
+int environment_describe(int argc, char **argv, struct info **info) {
+    TRY(info_create(info));
+    return object_release_on(describe_process(argc, argv, *info), info);
+}
+
+int environment_fill(const char *name, struct info *info) {
+    return info == info_environment && info_count(info) == 0 ? describe_process(0, NULL, info) : MPI_SUCCESS;
+}

@@ -1,0 +1,216 @@
+/* A callback may do anything, even set or delete other attributes of its own object. So no pointer into a list
+ * is kept across one, except to the attribute being deleted, which is marked so that nobody else frees it. */
+#include "object/attribute.h"
+
+#include "object/error.h"
+
+struct keyval {
+    struct object object;
+    enum handle_kind serves;
+    bool freed; /* by the program */
+    const struct keyval_caller *caller;
+    any_function *copy, *delete;
+    void *state;
+};
+
+struct attribute {
+    struct attribute *older;
+    struct keyval *keyval; /* a reference */
+    void *value;
+    bool dying;
+};
+
+/* ---- Keys ---- */
+
+#define CALLER_IN_C(name, Name, c_type)                                                                      \
+    static int name##_copy(any_function *copy, uint32_t handle, int key, void *state, void *value,           \
+                           void **result, int *keep) {                                                       \
+        return ((MPI_##Name##_copy_attr_function *)copy)(HANDLE_AS(c_type, handle), key, state, value,       \
+                                                         result, keep);                                      \
+    }                                                                                                        \
+    static int name##_delete(any_function *delete, uint32_t handle, int key, void *value, void *state) {     \
+        return ((MPI_##Name##_delete_attr_function *)delete)(HANDLE_AS(c_type, handle), key, value, state);  \
+    }                                                                                                        \
+    static const struct keyval_caller name = {name##_copy, name##_delete}
+
+CALLER_IN_C(comm_caller, Comm, MPI_Comm);
+CALLER_IN_C(type_caller, Type, MPI_Datatype);
+CALLER_IN_C(win_caller, Win, MPI_Win);
+
+static void keyval_destroy(struct object *object) { free(object); }
+
+static const struct object_class keyval_class = {HANDLE_KEYVAL, keyval_destroy};
+
+int keyval_create_with(const struct keyval_caller *caller, enum handle_kind kind, any_function *copy,
+                       any_function *delete, void *state, int *key) {
+    struct keyval *keyval = object_create(&keyval_class, sizeof *keyval);
+    if (!keyval) return fail_no_memory("an attribute key");
+    *keyval = (struct keyval){keyval->object, kind, false, caller, copy, delete, state};
+    *key = (int)object_export(&keyval->object);
+    return MPI_SUCCESS;
+}
+
+int keyval_create(enum handle_kind kind, any_function *copy, any_function *delete, void *state, int *key) {
+    const struct keyval_caller *caller = kind == HANDLE_COMM   ? &comm_caller
+                                         : kind == HANDLE_TYPE ? &type_caller
+                                                               : &win_caller;
+    return keyval_create_with(caller, kind, copy, delete, state, key);
+}
+
+static int keyval_find(enum handle_kind kind, int key, struct keyval **keyval) {
+    *keyval = handle_find(HANDLE_KEYVAL, (uint32_t)key);
+    if (*keyval && (*keyval)->serves == kind) return MPI_SUCCESS;
+    if (*keyval)
+        fail(MPI_ERR_KEYVAL, "the key was made for %s, not for %s", kind_plural((*keyval)->serves),
+             kind_plural(kind));
+    else if (key == MPI_KEYVAL_INVALID)
+        fail(MPI_ERR_KEYVAL, "the key is MPI_KEYVAL_INVALID");
+    else
+        fail(MPI_ERR_KEYVAL, "the key (%#x) is predefined, has been freed, or was never created", key);
+    return MPI_ERR_KEYVAL;
+}
+
+int keyval_free(enum handle_kind kind, int *key) {
+    struct keyval *keyval;
+    TRY(keyval_find(kind, *key, &keyval));
+    *key = MPI_KEYVAL_INVALID;
+    if (keyval->freed) return MPI_SUCCESS;
+    keyval->freed = true;
+    object_release(keyval);
+    return MPI_SUCCESS;
+}
+
+/* ---- Callbacks ---- */
+
+/* The callback can use the object's handle even if the program has none yet, or none any more. */
+static struct call callback_begin(struct object *object) {
+    object_export(object_retain(object));
+    return call_pause();
+}
+
+static int callback_end(struct object *object, struct call paused, const char *which, int code) {
+    call_resume(paused);
+    object_withdraw(object);
+    object_release(object);
+    if (code == MPI_SUCCESS) return MPI_SUCCESS;
+    return fail(error_is_code(code) ? code : MPI_ERR_OTHER, "an attribute's %s callback returned %d", which,
+                code);
+}
+
+static int call_delete(struct object *object, const struct keyval *keyval, void *value) {
+    if (!keyval->delete) return MPI_SUCCESS;
+    struct call paused = callback_begin(object);
+    int code =
+        keyval->caller->delete(keyval->delete, object->handle, (int)keyval->object.handle, value, keyval->state);
+    return callback_end(object, paused, "delete", code);
+}
+
+static int call_copy(struct object *object, const struct keyval *keyval, void *value, void **copy, int *keep) {
+    *copy = value;
+    *keep = keyval->copy == (any_function *)MPI_COMM_DUP_FN; /* the same value for every kind */
+    if (*keep || !keyval->copy) return MPI_SUCCESS;
+    struct call paused = callback_begin(object);
+    int code = keyval->caller->copy(keyval->copy, object->handle, (int)keyval->object.handle, keyval->state,
+                                    value, copy, keep);
+    return callback_end(object, paused, "copy", code);
+}
+
+/* ---- Attributes ---- */
+
+static struct attribute *attribute_find(const struct object *object, const struct keyval *keyval) {
+    struct attribute *attribute = object->attributes;
+    while (attribute && attribute->keyval != keyval) attribute = attribute->older;
+    return attribute;
+}
+
+static struct attribute *attribute_push(struct attribute **list, struct keyval *keyval, void *value) {
+    struct attribute *attribute = malloc(sizeof *attribute);
+    if (!attribute) return NULL;
+    *attribute = (struct attribute){.older = *list, .keyval = object_retain(keyval), .value = value};
+    return *list = attribute;
+}
+
+static void attribute_unlink(struct attribute **list, struct attribute *attribute) {
+    while (*list != attribute) list = &(*list)->older;
+    *list = attribute->older;
+    object_release(attribute->keyval);
+    free(attribute);
+}
+
+/* The attribute stays if its callback fails. */
+static int attribute_remove(struct object *object, struct attribute *attribute) {
+    if (!attribute || attribute->dying) return MPI_SUCCESS;
+    attribute->dying = true;
+    object_retain(object);
+    int error = call_delete(object, attribute->keyval, attribute->value);
+    attribute->dying = false;
+    if (!error) attribute_unlink(&object->attributes, attribute);
+    object_release(object);
+    return error;
+}
+
+int attribute_set(struct object *object, int key, void *value) {
+    struct keyval *keyval;
+    TRY(keyval_find(object->class->kind, key, &keyval));
+    object_retain(keyval);
+    int error = MPI_SUCCESS;
+    /* Another thread may set the key again while the old value's callback runs. */
+    for (struct attribute *old; !error && (old = attribute_find(object, keyval)) && !old->dying;)
+        error = attribute_remove(object, old);
+    if (!error && !attribute_push(&object->attributes, keyval, value)) error = fail_no_memory("an attribute");
+    object_release(keyval);
+    return error;
+}
+
+int attribute_get(struct object *object, int key, void **value, int *found) {
+    struct keyval *keyval;
+    TRY(keyval_find(object->class->kind, key, &keyval));
+    const struct attribute *attribute = attribute_find(object, keyval);
+    if (attribute) *value = attribute->value;
+    *found = attribute != NULL;
+    return MPI_SUCCESS;
+}
+
+int attribute_delete(struct object *object, int key) {
+    struct keyval *keyval;
+    TRY(keyval_find(object->class->kind, key, &keyval));
+    return attribute_remove(object, attribute_find(object, keyval));
+}
+
+int attribute_delete_all(struct object *object) {
+    for (;;) {
+        struct attribute *newest = object->attributes;
+        while (newest && newest->dying) newest = newest->older;
+        if (!newest) return MPI_SUCCESS;
+        TRY(attribute_remove(object, newest));
+    }
+}
+
+void attribute_discard_all(struct object *object) {
+    while (object->attributes) attribute_unlink(&object->attributes, object->attributes);
+}
+
+static int attribute_copy(struct object *from, struct object *to, struct keyval *keyval) {
+    const struct attribute *original = attribute_find(from, keyval);
+    if (!original) return MPI_SUCCESS;
+    void *value;
+    int keep;
+    TRY(call_copy(from, keyval, original->value, &value, &keep));
+    return !keep || attribute_push(&to->attributes, keyval, value) ? MPI_SUCCESS
+                                                                   : fail_no_memory("an attribute");
+}
+
+int attribute_copy_all(struct object *from, struct object *to) {
+    struct attribute *oldest_first = NULL;
+    int error = MPI_SUCCESS;
+    for (struct attribute *attribute = from->attributes; attribute && !error; attribute = attribute->older)
+        if (attribute->keyval->copy && !attribute_push(&oldest_first, attribute->keyval, NULL))
+            error = fail_no_memory("an attribute");
+    while (oldest_first) {
+        if (!error) error = attribute_copy(from, to, oldest_first->keyval);
+        attribute_unlink(&oldest_first, oldest_first);
+    }
+    /* The copies that were made may own memory of the program's. */
+    if (error) attribute_delete_all(to);
+    return error;
+}

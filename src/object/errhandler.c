@@ -1,0 +1,143 @@
+#include <stdio.h>
+
+#include "boot/boot.h"
+#include "object/error.h"
+
+struct errhandler {
+    struct object object;
+    enum handle_kind serves; /* this and the rest are zero in the predefined ones */
+    errhandler_caller *caller;
+    any_function *function;
+};
+
+static void errhandler_destroy(struct object *object) { free(object); }
+
+static const struct object_class errhandler_class = {HANDLE_ERRHANDLER, errhandler_destroy};
+static struct errhandler errors_are_fatal, errors_abort, errors_return;
+
+void errhandler_prepare(void) {
+    object_predefine(&errors_are_fatal.object, &errhandler_class, HANDLE_BITS(MPI_ERRORS_ARE_FATAL));
+    object_predefine(&errors_abort.object, &errhandler_class, HANDLE_BITS(MPI_ERRORS_ABORT));
+    object_predefine(&errors_return.object, &errhandler_class, HANDLE_BITS(MPI_ERRORS_RETURN));
+}
+
+int errhandler_create(enum handle_kind kind, errhandler_caller *caller, any_function *function,
+                      struct errhandler **errhandler) {
+    if (!function) return fail(MPI_ERR_ARG, "the handler's function is a null pointer, but must not be");
+    struct errhandler *made = object_create(&errhandler_class, sizeof *made);
+    if (!made) return fail_no_memory("an error handler");
+    *made = (struct errhandler){made->object, kind, caller, function};
+    *errhandler = made;
+    return MPI_SUCCESS;
+}
+
+int errhandler_free(struct errhandler **errhandler) {
+    object_free(&(*errhandler)->object);
+    *errhandler = NULL;
+    return MPI_SUCCESS;
+}
+
+int check_errhandler(const char *name, const struct errhandler *errhandler, enum handle_kind kind) {
+    if (!errhandler->serves || errhandler->serves == kind) return MPI_SUCCESS;
+    return fail(MPI_ERR_ERRHANDLER, "%s was made for %s, not for %s", name, kind_plural(errhandler->serves),
+                kind_plural(kind));
+}
+
+struct errhandler *errhandler_of(const struct object *object) {
+    return object && object->errhandler ? object->errhandler : &errors_are_fatal;
+}
+
+int errhandler_set(struct object *object, struct errhandler *errhandler) {
+    TRY(check_errhandler("errhandler", errhandler, object->class->kind));
+    object_retain(errhandler);
+    object_release(object->errhandler);
+    object->errhandler = errhandler;
+    return MPI_SUCCESS;
+}
+
+/* ---- Raising ---- */
+
+void errhandler_call_c(any_function *function, enum handle_kind kind, uint32_t handle, int code) {
+    switch (kind) {
+#define CALL(Name) ((MPI_##Name##_errhandler_function *)function)(&(MPI_##Name){HANDLE_AS(MPI_##Name, handle)}, &code)
+    case HANDLE_COMM: CALL(Comm); break;
+    case HANDLE_WIN: CALL(Win); break;
+    case HANDLE_FILE: CALL(File); break;
+    default: CALL(Session); break;
+#undef CALL
+    }
+}
+
+void error_abort(int code) {
+    char rank[32] = "", what[MPI_MAX_ERROR_STRING], report[3 * MPI_MAX_ERROR_STRING];
+    const char *detail = error_detail(code);
+    if (boot.size > 0) snprintf(rank, sizeof rank, "rank %d: ", boot.rank);
+    error_describe(code, what, sizeof what);
+    snprintf(report, sizeof report, "%s%s: %s%s%s", rank, current_call.name, what, *detail ? "\n  " : "", detail);
+    boot_abort(EXIT_FAILURE, report);
+}
+
+/* `object` is NULL if the call that failed was to create it. */
+static void errhandler_run(struct errhandler *errhandler, struct object *object, int code) {
+    if (errhandler == &errors_return) return;
+    if (!errhandler->function) error_abort(code);
+    /* The function may free either object, so the call uses copies. */
+    struct errhandler copy = *errhandler;
+    uint32_t handle = object ? object->handle : handle_null(copy.serves);
+    struct call paused = call_pause();
+    copy.caller(copy.function, copy.serves, handle, code);
+    call_resume(paused);
+}
+
+int errhandler_invoke(struct object *object, int code) {
+    struct errhandler *errhandler = errhandler_of(object);
+    if (!errhandler->function && errhandler != &errors_return)
+        fail(code, "the program raised this error itself");
+    errhandler_run(errhandler, object, code);
+    return MPI_SUCCESS;
+}
+
+/* The lock may be released between the blame and the raise, so each thread keeps its own. It holds a reference
+ * to an object, or to a handler that has no object yet. */
+static _Thread_local struct blame {
+    struct call call;
+    struct object *object;
+} blame;
+
+void error_forget_blame(void) {
+    struct object *object = blame.object;
+    blame.object = NULL;
+    object_release(object);
+}
+
+void error_blame(struct object *object) {
+    object_retain(object);
+    error_forget_blame();
+    blame = (struct blame){current_call, object};
+}
+
+int error_blame_handler(int error, struct errhandler *errhandler, enum handle_kind kind) {
+    if (error && (!errhandler->serves || errhandler->serves == kind)) error_blame(&errhandler->object);
+    return error;
+}
+
+/* Before MPI 4.0 such errors went to MPI_COMM_WORLD, and programs of that time set only its handler. */
+static struct object *default_owner(void) {
+    struct object *self = handle_find(HANDLE_COMM, HANDLE_BITS(MPI_COMM_SELF));
+    return self && self->errhandler ? self : handle_find(HANDLE_COMM, HANDLE_BITS(MPI_COMM_WORLD));
+}
+
+int error_raise(int code, struct object *owner) {
+    struct blame taken = blame;
+    blame.object = NULL;
+    /* A call may have recovered from the error for which it laid the blame. */
+    if (taken.object && taken.call.name == current_call.name && taken.call.site == current_call.site)
+        owner = taken.object;
+    if (!owner) owner = default_owner();
+    if (owner && owner->class == &errhandler_class)
+        errhandler_run((struct errhandler *)owner, NULL, code);
+    else
+        errhandler_run(errhandler_of(owner), owner, code);
+    object_release(taken.object);
+    return code;
+}
