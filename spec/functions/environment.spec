@@ -2,7 +2,7 @@ include entry/environment.h entry/lifecycle.h
 
 kind argc_pointer = c "int *"
 kind argv_pointer = c "char ***"
-kind varargs = c "...%.0s"
+kind varargs = c "... /* %s */"
 kind logical_bytes = pointer where check_pointer
 
 Init(argc: argc_pointer, argv: argv_pointer) anytime -> world_init(MPI_THREAD_SINGLE, NULL)

@@ -101,11 +101,9 @@ int world_finalize(void) {
         world.phase = WORLD_RUNNING;
         return error;
     }
-    coll_retire(&comm_self.team);
-    coll_retire(&comm_world.team);
-    error = runtime_release();
-    comm_stop_world();
     error_forget_blame();
+    comm_stop_world();
+    error = runtime_release();
     info_clear(info_environment);
     world.phase = WORLD_FINALIZED;
     return error;
