@@ -1,25 +1,184 @@
 #include "boot/boot.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/settings.h"
 
 struct boot boot;
 
-const char *boot_join(void) {
-    static struct bell bell;
-    peer_id self = (peer_id)getpid();
-    boot = (struct boot){.first_peer = self, .self = self, .size = 1, .cores = 1, .bells = &bell};
-    boot.memory_fd = memfd_create("weft", MFD_CLOEXEC);
-    return boot.memory_fd < 0 ? "cannot create shared memory" : NULL;
+static bool has_launcher;
+static int doorbell = -1;
+
+/* One of the launcher's descriptors. */
+struct shared_file {
+    int fd;
+    uintmax_t inode;
+};
+
+static struct job_rank *own_place(void) { return &boot.control->ranks[boot.rank]; }
+
+static const char *explain(const char *problem) {
+    static char text[256];
+    snprintf(text, sizeof text, "%s: %s", problem, strerror(errno));
+    return text;
 }
 
-void boot_announce_finalize(void) {}
-bool boot_all_finalizing(void) { return true; }
-void boot_leave(void) { close(boot.memory_fd); }
+static void ring_doorbell(void) {
+    /* If the pipe is full, the launcher is going to look anyway. */
+    while (doorbell >= 0 && write(doorbell, "", 1) < 0 && errno == EINTR) continue;
+}
+
+static bool is_same_file(const struct stat *about, struct shared_file file, mode_t kind) {
+    return about->st_ino == file.inode && (about->st_mode & S_IFMT) == kind;
+}
+
+/* A wrapper may have closed the inherited descriptor, or put another file in its place. The launcher's own is
+ * then opened through /proc, which the kernel allows only to the same user. */
+static int shared_file_open(int launcher, struct shared_file file, mode_t kind) {
+    struct stat about;
+    if (fstat(file.fd, &about) == 0 && is_same_file(&about, file, kind))
+        return fcntl(file.fd, F_SETFD, FD_CLOEXEC) == 0 ? file.fd : -1;
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", launcher, file.fd);
+    if (stat(path, &about) != 0) return -1;
+    errno = ESRCH;
+    return is_same_file(&about, file, kind) ? open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC) : -1;
+}
+
+static const char *map_control(void) {
+    struct job_control header;
+    if (pread(boot.memory_fd, &header, sizeof header, 0) != sizeof header || header.format != JOB_FORMAT)
+        return "mpiexec belongs to another version of Weft; use the one that came with this library";
+    if (boot.rank < 0 || boot.rank >= header.size) return JOB_RANK_VARIABLE " is not a rank of this job";
+    void *control =
+        mmap(NULL, job_control_bytes(header.size), PROT_READ | PROT_WRITE, MAP_SHARED, boot.memory_fd, 0);
+    if (control == MAP_FAILED) return explain("cannot map the job's shared memory");
+    boot.control = control;
+    return NULL;
+}
+
+static void close_files(void) {
+    close(boot.memory_fd);
+    if (doorbell >= 0) close(doorbell);
+    boot.memory_fd = doorbell = -1;
+}
+
+/* While the holder of a place lives, another process with its environment is a child of its, and runs alone. */
+static const char *give_up_place(pid_t holder) {
+    int size = boot.control->size;
+    munmap(boot.control, job_control_bytes(size));
+    close_files();
+    boot = (struct boot){0};
+    if (size == 1 || kill(holder, 0) == 0 || errno != ESRCH) return NULL;
+    return "this rank has already run an MPI program; start each program with an mpiexec of its own";
+}
+
+/* Takes the place that the environment names, if it names one. `has_launcher` tells whether it did. */
+static const char *claim_place(void) {
+    const char *job = getenv(JOB_VARIABLE), *rank = getenv(JOB_RANK_VARIABLE);
+    if (!job || !*job) return NULL;
+    int launcher;
+    struct shared_file memory, bell;
+    if (!rank || sscanf(job, JOB_VARIABLE_FORMAT, &launcher, &memory.fd, &memory.inode, &bell.fd, &bell.inode) != 5)
+        return JOB_VARIABLE " or " JOB_RANK_VARIABLE " is not as mpiexec set it";
+    boot.rank = (int)strtol(rank, NULL, 10);
+    if ((boot.memory_fd = shared_file_open(launcher, memory, S_IFREG)) < 0 ||
+        (doorbell = shared_file_open(launcher, bell, S_IFIFO)) < 0)
+        return explain("cannot reach the mpiexec that " JOB_VARIABLE " names (it must be running, as this user)");
+    const char *complaint = map_control();
+    if (complaint) return complaint;
+
+    int32_t holder = 0;
+    if (!atomic_compare_exchange_strong(&own_place()->pid, &holder, getpid())) return give_up_place(holder);
+    own_place()->is_wrapped = getppid() != launcher && job_pid_namespace() == boot.control->pid_namespace;
+    has_launcher = true;
+    return NULL;
+}
+
+/* The kernel is slow to part processes that start on one core. The mask is restored for the rank's threads. */
+static void move_to(int cpu) {
+    cpu_set_t allowed, home;
+    if (cpu == JOB_NO_CPU || cpu == sched_getcpu()) return;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || !CPU_ISSET(cpu, &allowed)) return;
+    CPU_ZERO(&home);
+    CPU_SET(cpu, &home);
+    if (sched_setaffinity(0, sizeof home, &home) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+/* stdio would hold back output to the launcher's pipe, and lose it if the job were ended. */
+static void buffer_stdout_by_line(void) {
+    static char buffer[BUFSIZ];
+    struct stat about;
+    bool is_unbuffered = __fbufsize(stdout) == 1;
+    if (is_unbuffered || fstat(STDOUT_FILENO, &about) != 0 || !S_ISFIFO(about.st_mode)) return;
+    fflush(stdout);
+    setvbuf(stdout, buffer, _IOLBF, sizeof buffer);
+}
+
+const char *boot_join(void) {
+    const char *complaint = claim_place();
+    if (complaint) return complaint;
+    if (has_launcher) {
+        unsetenv(JOB_VARIABLE);
+        buffer_stdout_by_line();
+        move_to(own_place()->home_cpu);
+    } else {
+        settings_warn_of_unknown();
+        boot.control = job_create(1, &boot.memory_fd);
+        if (!boot.control) return explain("cannot create shared memory");
+        own_place()->pid = getpid();
+    }
+    boot.size = boot.control->size;
+    boot.cores = boot.control->cores;
+    boot.first_peer = boot.control->first_peer;
+    boot.self = boot.first_peer + boot.rank;
+    boot.app_number = own_place()->app_number;
+    boot.memory_start = job_control_bytes(boot.size);
+
+    /* The launcher sets `is_deserted` and then reads the states, so one of the two sees the other. */
+    own_place()->state = RANK_RUNNING;
+    if (own_place()->is_wrapped || boot.control->is_deserted) ring_doorbell();
+    return settings_load();
+}
+
+void boot_announce_finalize(void) {
+    own_place()->state = RANK_FINALIZING;
+    if (++boot.control->finalizing < boot.size) return;
+    for (int rank = 0; rank < boot.size; rank++) bell_ring(boot_bell(rank));
+}
+
+bool boot_all_finalizing(void) { return boot.control->finalizing == boot.size; }
+
+/* The control block stays mapped: bells may still be rung, and a later error reported. */
+void boot_leave(void) {
+    own_place()->state = RANK_FINALIZED;
+    close_files();
+}
 
 noreturn void boot_abort(int status, const char *report) {
+    /* Only the low byte reaches the shell, and a failure must not look like success. */
+    int exit_status = (status & 0xff) || !status ? status & 0xff : 1;
     fflush(NULL);
-    say("%s", report);
-    _exit(status);
+    if (!boot.control) claim_place();
+    if (!has_launcher) {
+        say("%s", report);
+        _exit(exit_status);
+    }
+    if (!atomic_exchange(&boot.control->has_reporter, true)) {
+        snprintf(boot.control->report, sizeof boot.control->report, "%s", report);
+        boot.control->abort_status = exit_status;
+        boot.control->has_report = true;
+    }
+    own_place()->state = RANK_ABORTED;
+    ring_doorbell();
+    _exit(exit_status);
 }

@@ -7,11 +7,7 @@
 #include <stdnoreturn.h>
 
 #include "abi/abi.h"
-#include "base/wait.h"
-
-/* Names a process on this machine, whatever its job. A job's peers are consecutive, from a random start. */
-typedef uint32_t peer_id;
-enum { PEER_BITS = 28 };
+#include "boot/job.h"
 
 struct boot {
     peer_id first_peer, self; /* self is first_peer + rank */
@@ -20,16 +16,16 @@ struct boot {
     int cores;      /* that the whole job may use */
     int memory_fd;
     int64_t memory_start; /* a multiple of the page size */
-    struct bell *bells;   /* use boot_bell */
+    struct job_control *control;
 };
 
 extern struct boot boot;
 
-/* Joins the job that started this process, or else makes a job of one. Returns NULL, or why it could not. */
+/* Loads the settings, and joins the job that started this process or else makes a job of one. Returns NULL,
+ * or why it could not. */
 const char *boot_join(void);
 
-enum { BOOT_BELL_SPACING = CACHE_PAIR / sizeof(struct bell) };
-static inline struct bell *boot_bell(int rank) { return boot.bells + (size_t)rank * BOOT_BELL_SPACING; }
+static inline struct bell *boot_bell(int rank) { return &boot.control->ranks[rank].bell; }
 
 /* MPI_Finalize: announce, wait until all have announced (the last one rings every bell), and leave. */
 void boot_announce_finalize(void);

@@ -1,0 +1,136 @@
+/* Makes sure that no process outlives the job. Both of the launcher's processes adopt orphans, so even a daemon
+ * stays their descendant, and whichever survives the other kills what is left. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "launcher.h"
+
+static sigset_t user_mask;
+static pid_t user_group, supervisor;
+
+static pid_t parent_of(pid_t pid) {
+    char text[256];
+    snprintf(text, sizeof text, "/proc/%d/stat", pid);
+    int fd = open(text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return 0;
+    ssize_t length = read(fd, text, sizeof text - 1);
+    close(fd);
+    text[max64(0, length)] = '\0';
+    /* The line starts "PID (NAME) STATE PARENT", and the name may hold anything. */
+    const char *rest = strrchr(text, ')');
+    return rest && strlen(rest) > strlen(") S ") ? (pid_t)strtol(rest + strlen(") S "), NULL, 10) : 0;
+}
+
+/* Only a process's own children are safe to kill by pid: theirs cannot be reused until it reaps them. */
+static int kill_children(void) {
+    DIR *processes = opendir("/proc");
+    if (!processes) return 0;
+    int killed = 0;
+    pid_t self = getpid();
+    for (const struct dirent *entry; (entry = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        killed += pid > 0 && parent_of(pid) == self && kill(pid, SIGKILL) == 0;
+    }
+    closedir(processes);
+    return killed;
+}
+
+void guard_sweep(void) {
+    /* Each round orphans the next generation. */
+    while (waitpid(-1, NULL, WNOHANG) >= 0) {
+        int killed = kill_children();
+        if (!killed) return;
+        while (killed--) wait(NULL);
+    }
+}
+
+/* A signal that the user had ignored, as nohup does, stays ignored. */
+static sigset_t forwarded_signals(void) {
+    static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < LENGTH(numbers); i++) {
+        struct sigaction action;
+        if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&signals, numbers[i]);
+    }
+    return signals;
+}
+
+/* Takes the default action of a blocked signal. */
+static void suffer(int number) {
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    sigprocmask(SIG_BLOCK, &only, NULL);
+}
+
+static noreturn void exit_as(int status, bool was_interrupted) {
+    if (WIFSIGNALED(status)) {
+        guard_sweep();
+        say("the job's supervisor was killed by signal %d (%s)", WTERMSIG(status), strsignal(WTERMSIG(status)));
+        _exit(STATUS_SIGNAL + WTERMSIG(status));
+    }
+    /* A shell stops its script on Ctrl-C only if the command died of it. */
+    if (was_interrupted && WEXITSTATUS(status) == STATUS_SIGNAL + SIGINT) suffer(SIGINT);
+    _exit(WEXITSTATUS(status));
+}
+
+static noreturn void relay_signals(const sigset_t *signals, int notices) {
+    for (bool was_interrupted = false;;) {
+        siginfo_t about;
+        int status, number = sigwaitinfo(signals, &about);
+        if (number == SIGCHLD && waitpid(supervisor, &status, WNOHANG) == supervisor)
+            exit_as(status, was_interrupted);
+        if (number < 0 || number == SIGCHLD) continue;
+        bool is_key = number == SIGINT || number == SIGQUIT || number == SIGTSTP;
+        struct signal_notice notice = {number, is_key && about.si_code == SI_KERNEL};
+        if (write(notices, &notice, sizeof notice) < 0) continue;
+        was_interrupted |= number == SIGINT;
+        if (number == SIGTSTP) suffer(SIGTSTP);
+    }
+}
+
+int guard_fork(void) {
+    sigset_t handled = forwarded_signals();
+    sigaddset(&handled, SIGCHLD);
+    /* With these blocked, a write fails or goes through instead of stopping the launcher. */
+    sigset_t blocked = handled;
+    sigaddset(&blocked, SIGPIPE);
+    sigaddset(&blocked, SIGXFSZ);
+    sigaddset(&blocked, SIGTTOU);
+    sigprocmask(SIG_BLOCK, &blocked, &user_mask);
+    signal(SIGCHLD, SIG_DFL);
+    prctl(PR_SET_CHILD_SUBREAPER, 1L);
+
+    int notices[2];
+    supervisor = pipe2(notices, O_CLOEXEC | O_NONBLOCK) == 0 ? fork() : -1;
+    if (supervisor < 0) {
+        say("mpiexec cannot start the job's supervisor: %s", strerror(errno));
+        _exit(STATUS_FAILURE);
+    }
+    if (supervisor) relay_signals(&handled, notices[1]);
+
+    close(notices[1]);
+    supervisor = getpid();
+    prctl(PR_SET_CHILD_SUBREAPER, 1L);
+    /* With a name and a group of its own, it survives to clean up when mpiexec is killed by either. */
+    prctl(PR_SET_NAME, "weft-job");
+    user_group = getpgrp();
+    if (user_group) setpgid(0, 0);
+    return notices[0];
+}
+
+void guard_release_child(void) {
+    prctl(PR_SET_PDEATHSIG, (long)SIGKILL);
+    if (getppid() != supervisor) _exit(STATUS_FAILURE);
+    if (user_group) setpgid(0, user_group);
+    sigprocmask(SIG_SETMASK, &user_mask, NULL);
+}

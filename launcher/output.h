@@ -1,0 +1,29 @@
+/* Carries the ranks' stdout and stderr to the launcher's, in whole lines and with bounded memory.
+ *
+ * A line that is unfinished for long, like a prompt, or too long to hold, is passed on as it comes. Its rank
+ * then has the floor, and the others wait a while for the line to end. A slow reader slows the ranks, but never
+ * blocks the launcher. Unless lines are tagged, no byte of the ranks' is added, changed or dropped. */
+#pragma once
+
+#include "base/base.h"
+
+void output_setup(bool is_tagged);
+
+/* Returns a pipe for a rank to write to, which leads to the launcher's descriptor `fd`; or -1 and errno. */
+int output_open(int rank, int fd);
+
+/* Passes on all that can go now. Call it before each turn of the loop. */
+void output_advance(void);
+
+/* Like `say`, but on a line of its own, after what the ranks have written so far. */
+void output_say(const char *text);
+
+/* The writers are gone: takes what is in the pipes, and expects no more. */
+void output_finish(void);
+
+bool output_has_writers(void);
+bool output_is_delivered(void);
+
+/* Whether a reader has left, and whether output was lost for any other reason. */
+bool output_is_unwanted(void);
+bool output_has_failed(void);

@@ -1,0 +1,63 @@
+/* The control block: the start of a job's anonymous file, shared by the launcher and the ranks.
+ *
+ * Nothing here depends on the ABI. A rank joins by mapping the block and claiming its place, with no answer
+ * from the launcher. The launcher reads a rank's state when the rank ends, or when a byte on the doorbell
+ * pipe says that the block is worth a look. */
+#pragma once
+
+#include "base/wait.h"
+
+/* Names a process on this machine, whatever its job. A job's peers are consecutive, from a random start. */
+typedef uint32_t peer_id;
+enum { PEER_BITS = 28 };
+
+enum { JOB_FORMAT = 1, JOB_MAX_RANKS = 65536, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_CPU = -1 };
+
+/* The first holds the launcher's pid, then the number and inode of the file's and the doorbell's descriptors. */
+#define JOB_VARIABLE "WEFT_JOB"
+#define JOB_VARIABLE_FORMAT "%d:%d:%ju:%d:%ju"
+#define JOB_RANK_VARIABLE "WEFT_JOB_RANK"
+#define JOB_SIZE_VARIABLE "WEFT_JOB_SIZE"
+
+enum rank_state { RANK_NOT_STARTED, RANK_RUNNING, RANK_FINALIZING, RANK_FINALIZED, RANK_ABORTED };
+
+struct job_rank {
+    _Alignas(CACHE_PAIR) struct bell bell;
+    _Alignas(CACHE_PAIR) _Atomic int32_t pid; /* setting it claims the place */
+    _Atomic uint32_t state;
+    int32_t app_number;
+    int32_t home_cpu; /* where the rank moves when it joins, or JOB_NO_CPU */
+    bool is_wrapped;  /* the launcher is not its parent, but can watch it by `pid`; set before `state` */
+};
+
+struct job_control {
+    uint32_t format; /* stays first in every format */
+    int32_t size, cores;
+    peer_id first_peer;
+    uint64_t pid_namespace;  /* the launcher's */
+    atomic_bool is_deserted; /* a rank has ended without joining, so whoever joins must ring the doorbell */
+    _Atomic int32_t finalizing;
+
+    /* Only the first rank to abort reports. It takes `has_reporter`, writes, and then sets `has_report`. */
+    atomic_bool has_reporter, has_report;
+    int32_t abort_status;
+    char report[JOB_REPORT_ROOM];
+
+    struct job_rank ranks[];
+};
+
+/* The length of the block, in whole pages. */
+int64_t job_control_bytes(int size);
+
+/* Makes the file, close-on-exec, and maps its block. Returns NULL and sets errno if it cannot. */
+struct job_control *job_create(int size, int *fd);
+
+/* Tells apart processes that would not agree on what a pid means. 0 if unknown. */
+uint64_t job_pid_namespace(void);
+
+/* How many cores this process's affinity and its cgroup's quota allow. */
+int job_usable_cores(void);
+
+/* The cores allowed by the tightest quota among the cgroups listed in the file `membership` and their
+ * ancestors, which are mounted under `root`. INT_MAX if there is none. */
+int job_quota_cores(const char *membership, const char *root);
