@@ -57,8 +57,9 @@ static void apply_function(struct op *op, struct type *type, const void *in, voi
 
 static NOINLINE void apply_in_pieces(struct reducer reducer, const struct buffer *in,
                                      const struct buffer *inout) {
-    _Alignas(CACHE_LINE) char left[8 * KIB], right[sizeof left];
-    int64_t total = buffer_bytes(in), most = sizeof left - sizeof left % reducer.element_bytes;
+    enum { PIECE = 8 * KIB };
+    _Alignas(CACHE_LINE) char left[PIECE], right[PIECE];
+    int64_t total = buffer_bytes(in), most = PIECE - PIECE % reducer.element_bytes;
     for (int64_t offset = 0; offset < total; offset += most) {
         int64_t bytes = min64(most, total - offset);
         buffer_pack(in, offset, bytes, left);
