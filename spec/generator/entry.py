@@ -48,7 +48,7 @@ def cross_handle(p: Parameter, owns_errors: bool) -> Crossing:
         crossing, value = Crossing(True, [f"{struct} *{name} = NULL;"]), name
     else:
         value = f"{name}_value"
-        crossing = Crossing(True, [f"{struct} *{value} = NULL, **{name} = &{value};"])
+        crossing = Crossing(True, [f"{struct} *{value} = NULL, **{name} = &{value};", f"(void){name};"])
         crossing.check.append(f'TRY(check_pointer("{name}", {given}));')
     if p.direction == "out":
         crossing.finish.append(f"*{given} = {value} ? HANDLE_AS({p.basic.c_type}, object_export((struct object *)"

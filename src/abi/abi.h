@@ -23,6 +23,7 @@ enum handle_kind {
     HANDLE_FILE,
     HANDLE_SESSION,
     HANDLE_KEYVAL,
+    HANDLE_TRANSFER, /* for another process, not for the program */
 };
 
 /* A handle is an int or a pointer; these convert it to and from its 32 bits. */
@@ -77,6 +78,10 @@ static inline void handle_publish(enum handle_kind kind, uint32_t handle) {
 }
 static inline void handle_withdraw(uint32_t handle) {
     handle_table.slots[handle & HANDLE_SLOT_MASK].key = handle;
+}
+
+static inline void handle_rebind(uint32_t handle, void *object) {
+    handle_table.slots[handle & HANDLE_SLOT_MASK].object = object;
 }
 
 /* The next handle of the same slot. */

@@ -2,7 +2,6 @@
 
 #include <sched.h>
 
-#include "base/cpu.h"
 #include "base/futex.h"
 
 enum {
@@ -43,11 +42,7 @@ static int sleep_on_bell(struct wait *wait, int64_t idle) {
 }
 
 int wait_step(struct wait *wait) {
-    if (wait->steps < waiting.spins && !lock_is_wanted()) {
-        wait->steps++;
-        cpu_relax();
-        return 0;
-    }
+    if (wait_spin(wait)) return 0;
     int64_t now = clock_now();
     if (wait->steps <= waiting.spins) {
         wait->steps = waiting.spins + 1;

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "base/call.h"
+#include "base/cpu.h"
 
 /* Lives in shared memory. Bit 0 says that someone may be asleep; the rest counts rings. */
 struct bell {
@@ -44,6 +45,16 @@ struct waiting {
 extern struct waiting waiting;
 
 void wait_setup(struct bell *bell, int processes, int cores);
+
+static inline bool wait_is_spinning(const struct wait *wait) { return wait->steps < waiting.spins; }
+
+/* The part of wait_step that keeps the lock. Returns false, having done nothing, once spinning is over. */
+static inline bool wait_spin(struct wait *wait) {
+    if (!wait_is_spinning(wait) || lock_is_wanted()) return false;
+    wait->steps++;
+    cpu_relax();
+    return true;
+}
 
 /* Lets a little time pass, releasing the library's lock if that is long or another thread wants it. The
  * caller must look at its condition again after every step. */

@@ -20,5 +20,65 @@ struct match_entry {
     struct envelope envelope;
     struct list order;
     uint64_t age;
-    struct list indexed; /* a posted receive is indexed once; next is NULL until then */
+    struct list indexed[MATCH_FORMS];
 };
+
+/* Holds the oldest `count` entries of a queue, up to and including `last`. */
+struct match_index {
+    struct list *buckets;
+    size_t bucket_count, count;
+    struct match_entry *last;
+};
+
+/* Messages are indexed once for each form of receive that looks for them, under the key of that form.
+ * Receives are indexed once, in the first index, under their own envelope. */
+struct match_queue {
+    struct list order;
+    uint64_t next_age;
+    size_t indexed;       /* in all indexes together */
+    unsigned forms_known; /* of the receives in the index, a bit for each */
+    struct match_index index[MATCH_FORMS];
+};
+
+static inline bool envelope_matches(const struct envelope *receive, const struct envelope *message) {
+    return receive->context == message->context &&
+           (receive->source == message->source || receive->source == MPI_ANY_SOURCE) &&
+           (receive->tag == message->tag || (receive->tag == MPI_ANY_TAG && message->tag >= 0));
+}
+
+void match_init(struct match_queue *queue);
+void match_destroy(struct match_queue *queue);
+
+static inline bool match_is_empty(const struct match_queue *queue) { return list_is_empty(&queue->order); }
+static inline struct match_entry *match_entry_of(struct list *order) {
+    return CONTAINER_OF(order, struct match_entry, order);
+}
+
+static inline void match_append(struct match_queue *queue, struct match_entry *entry) {
+    entry->age = queue->next_age++;
+    list_append(&queue->order, &entry->order);
+}
+
+void match_unindex(struct match_queue *queue, struct match_entry *entry);
+
+static inline void match_remove(struct match_queue *queue, struct match_entry *entry) {
+    if (unlikely(queue->indexed)) match_unindex(queue, entry);
+    list_remove(&entry->order);
+}
+
+struct match_entry *match_search_receives(struct match_queue *receives, const struct envelope *message);
+struct match_entry *match_search_messages(struct match_queue *messages, const struct envelope *receive);
+
+/* Each gives the oldest entry that matches, or NULL, and leaves it in the queue. */
+static inline struct match_entry *match_receive(struct match_queue *receives,
+                                                const struct envelope *message) {
+    if (match_is_empty(receives)) return NULL;
+    struct match_entry *oldest = match_entry_of(receives->order.next);
+    return likely(envelope_matches(&oldest->envelope, message)) ? oldest
+                                                                : match_search_receives(receives, message);
+}
+
+static inline struct match_entry *match_message(struct match_queue *messages,
+                                                const struct envelope *receive) {
+    return likely(match_is_empty(messages)) ? NULL : match_search_messages(messages, receive);
+}

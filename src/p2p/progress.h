@@ -9,11 +9,13 @@
 #include "base/list.h"
 #include "base/wait.h"
 
-/* Returns whether anything happened. */
+/* Both return whether anything happened. A poll takes the same time however many peers are idle, and so may
+ * need several turns to notice one of them; a sweep looks at all. */
 bool progress_poll(void);
+bool progress_sweep(void);
 
 static inline int progress_wait(struct wait *wait) {
-    if (!progress_poll()) return wait_step(wait);
+    if (!(wait_is_spinning(wait) ? progress_poll() : progress_sweep())) return wait_step(wait);
     wait_restart(wait);
     return 0;
 }
@@ -29,3 +31,8 @@ struct task {
 
 /* The task must not be scheduled already. */
 void task_schedule(struct task *task);
+
+/* One turn for a program that polls. If nothing happens, other ranks and threads get their chance. */
+static inline void progress_test(void) {
+    if (!progress_poll()) wait_after_failed_poll();
+}

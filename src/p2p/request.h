@@ -29,23 +29,34 @@ enum send_mode { SEND_STANDARD, SEND_SYNCHRONOUS, SEND_BUFFERED };
  * order, and all but the last are multiples of 64 bytes. It must not release the lock. */
 typedef void receive_sink(void *state, int64_t offset, int64_t bytes, const void *packed);
 
+/* A message too large to send unasked, at either end. */
+struct rendezvous {
+    uint32_t partner; /* the other end's id */
+    uint8_t method;
+    bool covers_all;  /* the sender has been asked for every byte, so it needs no word of the end */
+    int64_t from, to; /* the bytes that the sender has been asked for, and not yet delivered */
+    int64_t missing;  /* this many bytes at the start are still to be asked for */
+    char *remote;     /* the other end's data, if that is dense */
+    uint64_t ticket;
+    int64_t began;
+};
+
 /* A send or a receive. Private to src/p2p. */
 struct transfer {
     struct buffer data;
     struct team *team;
     int rank, tag; /* as the caller gave them */
-    uint8_t mode, step, method;
-    peer_id peer;
-    uint32_t serial;
-    uint32_t partner; /* the request at the other end */
-    int64_t total, moved;
+    uint8_t mode, step;
+    uint32_t serial; /* tells this process's messages apart, for cancelling */
+    uint32_t id;     /* by which the other end refers to it, or 0 */
+    struct peer *peer;
+    int64_t total, moved; /* the message's bytes */
     receive_sink *sink;
     union {
         struct match_entry posted;
         struct {
             struct list queued;
-            int64_t began, shared_from;
-            char *remote;
+            struct rendezvous rendezvous;
         };
     };
 };
@@ -59,6 +70,7 @@ struct request {
 
     /* The outcome. */
     bool cancelled;
+    bool being_cancelled; /* holds up completion until the other end has answered */
     int error, source, tag;
     int64_t bytes;
     char *error_detail;

@@ -1,0 +1,156 @@
+/* Buffered sends. An attached buffer serves as a budget: the copies themselves are on the heap, and only of
+ * messages that cannot leave at once. So no order of sends and receives can fragment it. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "p2p/calls.h"
+#include "p2p/engine.h"
+
+struct send_buffer {
+    void *address;
+    int64_t size, used;
+    struct list entries; /* oldest first */
+    bool detached;       /* its place has forgotten it, and its last message frees it */
+};
+
+/* A message on its way, or else a flush that waits for all the entries before it. */
+struct entry {
+    struct list link;
+    struct request *flush;
+    struct send_buffer *buffer;
+    struct request *send;
+    struct task task;
+    int64_t charge;
+    char data[];
+};
+
+struct send_buffer *process_send_buffer;
+
+static void complete_flushes(struct send_buffer *buffer) {
+    while (!list_is_empty(&buffer->entries)) {
+        struct entry *oldest = CONTAINER_OF(buffer->entries.next, struct entry, link);
+        if (!oldest->flush) return;
+        list_remove(&oldest->link);
+        request_complete(oldest->flush, MPI_SUCCESS);
+        free(oldest);
+    }
+    if (buffer->detached) free(buffer);
+}
+
+static bool retire_message(struct task *task) {
+    struct entry *entry = CONTAINER_OF(task, struct entry, task);
+    struct request *send = entry->send;
+    entry->buffer->used -= entry->charge;
+    list_remove(&entry->link);
+    complete_flushes(entry->buffer);
+    free(entry);
+    request_release(send);
+    return true;
+}
+
+static int send_copy(struct send_buffer *buffer, const struct transfer *send, int64_t charge) {
+    int64_t bytes = buffer_bytes(&send->data);
+    struct entry *entry = malloc(sizeof *entry + bytes);
+    if (!entry) return fail_no_memory("the copy of a buffered message");
+    *entry = (struct entry){.buffer = buffer, .task.run = retire_message, .charge = charge};
+    buffer_pack(&send->data, 0, bytes, entry->data);
+    int error = send_start(BUFFER(entry->data, bytes, type_byte), send->rank, send->tag, send->team,
+                           SEND_STANDARD, &entry->send);
+    if (error) {
+        free(entry);
+        return error;
+    }
+    buffer->used += charge;
+    list_append(&buffer->entries, &entry->link);
+    task_await(&entry->task, entry->send);
+    if (!entry->task.awaited) retire_message(&entry->task);
+    return MPI_SUCCESS;
+}
+
+static struct send_buffer *buffer_for(const struct team *team) {
+    if (team->send_buffer) return team->send_buffer;
+    return team->session_send_buffer && *team->session_send_buffer ? *team->session_send_buffer
+                                                                   : process_send_buffer;
+}
+
+static bool has_room(const struct send_buffer *buffer, int64_t charge) {
+    return buffer && (buffer->address == MPI_BUFFER_AUTOMATIC || charge <= buffer->size - buffer->used);
+}
+
+int buffered_send(struct request *request) {
+    struct transfer *send = &request->transfer;
+    int64_t bytes = buffer_bytes(&send->data), charge = bytes + MPI_BSEND_OVERHEAD;
+    while (!has_room(buffer_for(send->team), charge) && progress_sweep()) continue;
+    struct send_buffer *buffer = buffer_for(send->team);
+    if (!buffer)
+        return fail(MPI_ERR_BUFFER, "no buffer is attached for buffered sends; call MPI_Buffer_attach first");
+    if (!has_room(buffer, charge))
+        return fail(MPI_ERR_BUFFER,
+                    "the message needs %" PRId64 " bytes and MPI_BSEND_OVERHEAD (%d), but only %" PRId64
+                    " of the attached buffer's %" PRId64 " are free",
+                    bytes, MPI_BSEND_OVERHEAD, buffer->size - buffer->used, buffer->size);
+    if (!send_at_once(&send->data, send->rank, send->tag, send->team)) TRY(send_copy(buffer, send, charge));
+    send->serial = engine.serial;
+    request_complete(request, MPI_SUCCESS);
+    return MPI_SUCCESS;
+}
+
+int buffered_attach(struct send_buffer **place, void *address, int64_t size) {
+    if (*place) return fail(MPI_ERR_BUFFER, "a buffer is attached already; detach it first");
+    if (address == MPI_BUFFER_AUTOMATIC) size = 0;
+    if (size < 0) return fail(MPI_ERR_ARG, "size is %" PRId64 ", but must not be negative", size);
+    if (!address && size > 0)
+        return fail(MPI_ERR_BUFFER, "buffer is a null pointer, but size is %" PRId64, size);
+    *place = malloc(sizeof **place);
+    if (!*place) return fail_no_memory("an attached buffer");
+    **place = (struct send_buffer){.address = address, .size = size};
+    list_init(&(*place)->entries);
+    return MPI_SUCCESS;
+}
+
+static void describe_flush(const void *subject, char *text, size_t room) {
+    snprintf(text, room, "buffered messages that have not been received");
+}
+
+static const struct request_class flush_class = {.describe = describe_flush};
+
+int buffered_start_flush(struct send_buffer **place, struct object *owner, struct request **request) {
+    struct entry *entry = *place ? calloc(1, sizeof *entry) : NULL;
+    if (*place && !entry) return fail_no_memory("a flush");
+    int error = request_create(&flush_class, owner, NULL, request);
+    if (error) {
+        free(entry);
+    } else if (entry) {
+        entry->flush = *request;
+        list_append(&(*place)->entries, &entry->link);
+        complete_flushes(*place);
+    } else {
+        request_complete(*request, MPI_SUCCESS);
+    }
+    return error;
+}
+
+int buffered_flush(struct send_buffer **place) {
+    struct request *request = NULL;
+    TRY(buffered_start_flush(place, NULL, &request));
+    return request_wait(request, NULL);
+}
+
+void buffered_forget(struct send_buffer **place) {
+    struct send_buffer *buffer = *place;
+    *place = NULL;
+    buffer->detached = true;
+    complete_flushes(buffer);
+}
+
+int buffered_detach(struct send_buffer **place, void **address, int64_t *size) {
+    TRY(buffered_flush(place));
+    *address = *place ? (*place)->address : NULL;
+    *size = *place ? (*place)->size : 0;
+    if (*place) buffered_forget(place);
+    return MPI_SUCCESS;
+}
+
+void buffered_finish(void) {
+    if (process_send_buffer) buffered_forget(&process_send_buffer);
+}

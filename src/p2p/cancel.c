@@ -1,0 +1,47 @@
+/* Cancelling. Only the receiver knows whether a message has been matched, so a sender asks. The question
+ * follows the message down the same ordered path, and the request stays active until the answer is back. */
+#include "p2p/engine.h"
+
+int cancel_receive(struct request *request) {
+    if (request->transfer.step != STEP_POSTED) return MPI_SUCCESS;
+    match_remove(&engine.posted, &request->transfer.posted);
+    request->transfer.step = STEP_NONE;
+    request->cancelled = true;
+    request_complete(request, MPI_SUCCESS);
+    return MPI_SUCCESS;
+}
+
+int cancel_send(struct request *request) {
+    struct transfer *send = &request->transfer;
+    if (send->rank == MPI_PROC_NULL || request->being_cancelled || request->cancelled ||
+        send->step == STEP_MATCHED)
+        return MPI_SUCCESS;
+    if (send->step == STEP_QUEUED && send->moved == 0) {
+        list_remove(&send->queued);
+        request->cancelled = true;
+        send_finish(request);
+        return MPI_SUCCESS;
+    }
+    if (!request_is_pending(request)) request_activate(request);
+    request->being_cancelled = true;
+    outbox_send_control(send->peer, PACKET_CANCEL,
+                        &(struct control){.from_id = transfer_id(request), .serial = send->serial});
+    return MPI_SUCCESS;
+}
+
+void cancel_asked(struct peer *peer, const struct control *question) {
+    struct unexpected *message = unexpected_withdraw(peer, question->serial);
+    outbox_send_control(peer, PACKET_CANCEL_ANSWER,
+                        &(struct control){.to_id = question->from_id, .yes = message != NULL});
+    if (!message) return;
+    if (message->description.sender_id)
+        outbox_send_control(peer, PACKET_DONE, &(struct control){.to_id = message->description.sender_id});
+    unexpected_free(message);
+}
+
+void cancel_answered(const struct control *answer) {
+    struct request *request = transfer_find(answer->to_id);
+    request->being_cancelled = false;
+    request->cancelled = answer->yes;
+    if (request->transfer.step == STEP_NONE) send_finish(request);
+}

@@ -1,0 +1,227 @@
+/* The program's requests: starting, cancelling, freeing, and the Wait, Test and Request_get_status families.
+ *
+ * Waiting and callbacks release the lock, so handles are looked up afresh each time. */
+#include <stdio.h>
+
+#include "p2p/calls.h"
+#include "p2p/engine.h"
+
+static int blame(const struct request *request, int error) {
+    if (unlikely(error) && request->owner) error_blame(request->owner);
+    return error;
+}
+
+int request_start(struct request *request) {
+    if (!request->class->start)
+        return blame(request,
+                     fail(MPI_ERR_REQUEST, "the request is not persistent, so it cannot be started"));
+    if (request->phase != REQUEST_INACTIVE)
+        return blame(request, fail(MPI_ERR_REQUEST,
+                                   "the request is active already; wait for it before starting it again"));
+    request_activate(request);
+    int error = request->class->start(request);
+    if (unlikely(error) && request_is_pending(request)) {
+        request_complete(request, MPI_SUCCESS);
+        request->phase = REQUEST_INACTIVE;
+    }
+    return blame(request, error);
+}
+
+int request_start_all(int count, const MPI_Request *handles) {
+    for (int i = 0; i < count; i++) TRY(request_start(request_of(handles[i])));
+    return MPI_SUCCESS;
+}
+
+int request_cancel(struct request *request) {
+    if (!request->class->cancel)
+        return blame(request, fail(MPI_ERR_REQUEST, "a request of this kind cannot be cancelled"));
+    if (request->phase == REQUEST_INACTIVE)
+        return blame(request, fail(MPI_ERR_REQUEST,
+                                   "the request has not been started, so there is nothing to cancel"));
+    return request->class->cancel(request);
+}
+
+static inline int let_go(struct request *request) {
+    object_withdraw(&request->object);
+    int error =
+        unlikely(request->class->let_go) ? blame(request, request->class->let_go(request)) : MPI_SUCCESS;
+    request_release(request);
+    return error;
+}
+
+int request_free(struct request **request) {
+    struct request *freed = *request;
+    *request = NULL;
+    return let_go(freed);
+}
+
+/* NULL for a null or an inactive request. */
+static inline struct request *live_request(MPI_Request handle) {
+    struct request *request = request_of(handle);
+    return request && request->phase != REQUEST_INACTIVE ? request : NULL;
+}
+
+static void report_nothing(MPI_Status *status) {
+    status_fill(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0, false);
+    if (status) status->MPI_ERROR = MPI_SUCCESS;
+}
+
+static inline int conclude(enum completion how, struct request *request, MPI_Request *handle,
+                           MPI_Status *status) {
+    if (!request) {
+        report_nothing(status);
+        return MPI_SUCCESS;
+    }
+    int error = blame(request, request_report(request, status));
+    if (how == COMPLETION_PEEK) return error;
+    if (request->class->start) {
+        request->phase = REQUEST_INACTIVE;
+        return error;
+    }
+    *handle = MPI_REQUEST_NULL;
+    int late_error = let_go(request);
+    return error ? error : late_error;
+}
+
+static inline int await_handle(MPI_Request handle) {
+    struct request *request = request_of(handle);
+    if (!request || !request_is_pending(request)) return MPI_SUCCESS;
+    object_retain(request);
+    int error = request_await(request, &(struct wait){0});
+    request_release(request);
+    return error;
+}
+
+static bool all_complete(int count, const MPI_Request *handles) {
+    for (int i = 0; i < count; i++) {
+        const struct request *request = request_of(handles[i]);
+        if (request && request_is_pending(request)) return false;
+    }
+    return true;
+}
+
+static bool test_all(int count, const MPI_Request *handles) {
+    if (all_complete(count, handles)) return true;
+    progress_test();
+    return all_complete(count, handles);
+}
+
+int complete_one(enum completion how, MPI_Request *handle, int *done, MPI_Status *status) {
+    if (how == COMPLETION_WAIT)
+        TRY(await_handle(*handle));
+    else if (!(*done = test_all(1, handle)))
+        return MPI_SUCCESS;
+    return conclude(how, live_request(*handle), handle, status);
+}
+
+/* The statuses of a call that completes several requests. Their error fields are set only if one has failed.
+ */
+struct outcomes {
+    MPI_Status *statuses;
+    int count;
+    int first_error, first_failed;
+    char *first_detail;
+};
+
+static inline void conclude_next(struct outcomes *outcomes, enum completion how, MPI_Request *handles,
+                                 int index) {
+    MPI_Status *status = outcomes->statuses ? &outcomes->statuses[outcomes->count] : NULL;
+    int error = conclude(how, live_request(handles[index]), &handles[index], status);
+    if (unlikely(error) && !outcomes->first_error) {
+        outcomes->first_error = error;
+        outcomes->first_failed = index;
+        outcomes->first_detail = strdup(error_detail(error));
+        for (int i = 0; status && i < outcomes->count; i++) outcomes->statuses[i].MPI_ERROR = MPI_SUCCESS;
+    }
+    if (unlikely(outcomes->first_error) && status) status->MPI_ERROR = error;
+    outcomes->count++;
+}
+
+static int overall_error(struct outcomes *outcomes) {
+    if (likely(!outcomes->first_error)) return MPI_SUCCESS;
+    int error = fail(MPI_ERR_IN_STATUS, "request %d failed: %s", outcomes->first_failed,
+                     outcomes->first_detail ? outcomes->first_detail : "");
+    free(outcomes->first_detail);
+    return error;
+}
+
+int complete_all(enum completion how, int count, MPI_Request *handles, int *done, MPI_Status *statuses) {
+    if (how != COMPLETION_WAIT && !(*done = test_all(count, handles))) return MPI_SUCCESS;
+    struct outcomes outcomes = {.statuses = statuses};
+    int error = MPI_SUCCESS;
+    for (int i = 0; i < count && !(error = await_handle(handles[i])); i++)
+        conclude_next(&outcomes, how, handles, i);
+    int in_status = overall_error(&outcomes);
+    return error ? error : in_status;
+}
+
+enum { NONE_COMPLETE = -1, NONE_LIVE = -2 };
+
+struct choice {
+    int count;
+    const MPI_Request *handles;
+};
+
+static int first_complete(const struct choice *choice) {
+    int verdict = NONE_LIVE;
+    for (int i = 0; i < choice->count; i++) {
+        const struct request *request = live_request(choice->handles[i]);
+        if (request && !request_is_pending(request)) return i;
+        if (request) verdict = NONE_COMPLETE;
+    }
+    return verdict;
+}
+
+static void describe_choice(const void *subject, char *text, size_t room) {
+    const struct choice *choice = subject;
+    size_t used = 0;
+    for (int i = 0; i < choice->count && used + sizeof "; or " < room; i++) {
+        const struct request *request = live_request(choice->handles[i]);
+        if (!request) continue;
+        if (used) used += (size_t)snprintf(text + used, room - used, "; or ");
+        request->class->describe(request, text + used, room - used);
+        used += strlen(text + used);
+    }
+}
+
+/* Gives the index of a complete request, or why there is none. It looks again only when something has
+ * completed. */
+static int find_complete(enum completion how, const struct choice *choice, int *index) {
+    struct wait wait = WAIT(describe_choice, choice);
+    while ((*index = first_complete(choice)) == NONE_COMPLETE) {
+        uint64_t completions = engine.completions;
+        if (how == COMPLETION_WAIT) {
+            while (engine.completions == completions) TRY(progress_wait(&wait));
+            continue;
+        }
+        progress_test();
+        if (engine.completions != completions) *index = first_complete(choice);
+        break;
+    }
+    return MPI_SUCCESS;
+}
+
+int complete_any(enum completion how, int count, MPI_Request *handles, int *index, int *done,
+                 MPI_Status *status) {
+    int found;
+    TRY(find_complete(how, &(struct choice){count, handles}, &found));
+    if (done) *done = found != NONE_COMPLETE;
+    *index = found >= 0 ? found : MPI_UNDEFINED;
+    if (found == NONE_LIVE) report_nothing(status);
+    return found >= 0 ? conclude(how, live_request(handles[found]), &handles[found], status) : MPI_SUCCESS;
+}
+
+int complete_some(enum completion how, int count, MPI_Request *handles, int *done_count, int *indices,
+                  MPI_Status *statuses) {
+    int first;
+    TRY(find_complete(how, &(struct choice){count, handles}, &first));
+    struct outcomes outcomes = {.statuses = statuses};
+    for (int i = first; first >= 0 && i < count; i++) {
+        const struct request *request = live_request(handles[i]);
+        if (!request || request_is_pending(request)) continue;
+        indices[outcomes.count] = i;
+        conclude_next(&outcomes, how, handles, i);
+    }
+    *done_count = first == NONE_LIVE ? MPI_UNDEFINED : outcomes.count;
+    return overall_error(&outcomes);
+}

@@ -1,0 +1,263 @@
+/* The state of src/p2p, and what its files offer each other. */
+#pragma once
+
+#include "p2p/p2p.h"
+#include "p2p/packet.h"
+
+enum transfer_step {
+    STEP_NONE,
+    STEP_POSTED,    /* a receive in engine.posted */
+    STEP_QUEUED,    /* a send in its peer's backlog */
+    STEP_ANNOUNCED, /* a send in engine.announced */
+    STEP_MATCHED,   /* data is on its way */
+    STEP_NOTE,      /* no transfer: a control packet in a backlog */
+};
+
+struct peer {
+    struct link link;
+    struct list backlog; /* requests whose packets found no room, in order */
+    struct list streams; /* sends that have been asked for data */
+    struct list blocked; /* in engine.blocked while either of those has entries */
+    int64_t eager_limit;
+
+    /* Where MORE packets go: to one of these. */
+    struct request *incoming;
+    struct unexpected *incoming_unexpected;
+
+    struct method_record *methods;
+};
+
+/* A message that no receive has matched yet. */
+struct unexpected {
+    struct match_entry entry;
+    struct peer *peer;
+    uint32_t serial;
+    struct description description;
+    int64_t arrived;
+    _Alignas(16) char data[];
+};
+
+struct engine {
+    struct match_queue posted, unexpected;
+    struct list tasks;
+    struct list blocked;   /* peers */
+    struct list offers;    /* receives whose sender has yet to take its ticket */
+    struct list announced; /* sends that wait to be matched */
+    uint64_t completions;
+    uint32_t serial;
+    struct request *spare_requests;
+    int spare_count;
+};
+
+extern struct engine engine;
+
+/* Whether a poll would find nothing to do, other than in `except`. */
+static inline bool engine_is_idle(const struct queue_end *except) {
+    for (int i = 0; i < shm.reader_count && i < WATCHED_QUEUES; i++)
+        if (shm.readers[i] != except && queue_peek(shm.readers[i])) return false;
+    return list_is_empty(&engine.blocked) && list_is_empty(&engine.tasks);
+}
+
+/* ---- p2p.c ---- */
+
+COLD struct peer *peer_meet(peer_id id);
+
+static inline struct peer *peer_of(peer_id id) {
+    peer_id rank = id - boot.first_peer;
+    struct link *link = likely(rank < (peer_id)boot.size) ? own_segment.links[rank] : NULL;
+    return likely(link) ? (struct peer *)link : peer_meet(id);
+}
+
+static inline struct peer *team_peer(const struct team *team, int rank) {
+    return peer_of(peer_at(&team->peers, rank));
+}
+
+/* ---- request.c ---- */
+
+enum { MOST_SPARE_REQUESTS = 8192 };
+extern const struct object_class request_object_class;
+
+/* The request is inactive. Returns NULL when memory has run out. */
+static inline struct request *request_allocate(const struct request_class *class, struct object *owner) {
+    struct request *request = engine.spare_requests;
+    if (likely(request)) {
+        engine.spare_requests = request->state;
+        engine.spare_count--;
+    } else if (!(request = object_create(&request_object_class, sizeof *request))) {
+        return NULL;
+    }
+    request->object.references = 1;
+    request->class = class;
+    request->owner = object_retain(owner);
+    request->phase = REQUEST_INACTIVE;
+    return request;
+}
+
+static inline void request_clear_outcome(struct request *request) {
+    request->cancelled = false;
+    request->error = MPI_SUCCESS;
+    request->source = MPI_ANY_SOURCE;
+    request->tag = MPI_ANY_TAG;
+    request->bytes = 0;
+}
+
+static inline void request_activate(struct request *request) {
+    request_clear_outcome(request);
+    request->phase = REQUEST_ACTIVE;
+    request->object.references++;
+}
+
+/* As object_release, but keeps the memory and the handle's slot for the next request. */
+void request_recycle(struct request *request);
+static inline void request_release(struct request *request) {
+    if (--request->object.references == 0) request_recycle(request);
+}
+
+/* Waits until the request is no longer active, continuing a wait that may have begun earlier. */
+int request_await(struct request *request, struct wait *wait);
+
+/* Gives a complete request's status and error. */
+int request_report(struct request *request, MPI_Status *status);
+
+static inline void status_fill(MPI_Status *status, int source, int tag, int64_t bytes, bool cancelled) {
+    if (!status) return;
+    status->MPI_SOURCE = source;
+    status->MPI_TAG = tag;
+    status_set_outcome(status, bytes, cancelled);
+}
+
+void request_free_spares(void);
+
+/* ---- transfer.c: what sends and receives share ---- */
+
+extern const struct request_class send_class, recv_class;
+
+static inline struct request *transfer_create(const struct request_class *class, const struct buffer *data,
+                                              int rank, int tag, struct team *team) {
+    struct request *request = request_allocate(class, team->owner);
+    if (unlikely(!request)) return NULL;
+    struct transfer *transfer = &request->transfer;
+    transfer->data = *data;
+    transfer->team = team;
+    transfer->rank = rank;
+    transfer->tag = tag;
+    transfer->step = STEP_NONE;
+    transfer->sink = NULL;
+    object_retain(data->type);
+    return request;
+}
+
+static inline struct request *request_of_queued(struct list *queued) {
+    return CONTAINER_OF(queued, struct request, transfer.queued);
+}
+
+void transfer_destroy(struct request *request);
+void describe_envelope(const char *role, int rank, int tag, const struct team *team, char *text, size_t room);
+
+/* Gives the transfer an id for the other end to use, until transfer_forget_id. */
+uint32_t transfer_id(struct request *request);
+void transfer_forget_id(struct request *request);
+static inline struct request *transfer_find(uint32_t id) { return handle_find(HANDLE_TRANSFER, id); }
+
+/* For at most INLINE_LIMIT bytes, where a call of memcpy would cost more than the copy. */
+static inline void copy_few(char *to, const char *from, int64_t bytes) {
+    if (bytes >= 16) {
+        memcpy(to, from, 16);
+        memcpy(to + bytes - 16, from + bytes - 16, 16);
+    } else if (bytes >= 8) {
+        memcpy(to, from, 8);
+        memcpy(to + bytes - 8, from + bytes - 8, 8);
+    } else if (bytes >= 4) {
+        memcpy(to, from, 4);
+        memcpy(to + bytes - 4, from + bytes - 4, 4);
+    } else if (bytes > 0) {
+        to[0] = from[0];
+        to[bytes / 2] = from[bytes / 2];
+        to[bytes - 1] = from[bytes - 1];
+    }
+}
+
+/* ---- send.c ---- */
+
+/* Starts an active request that transfer_create has made. */
+int send_launch(struct request *request);
+void send_finish(struct request *request);
+
+/* Sends as many of a queued request's packets as there is room for. Returns whether that was all. */
+bool send_push(struct request *request);
+
+/* ---- outbox.c ---- */
+
+void outbox_queue(struct peer *peer, struct list *queue, struct request *request);
+void outbox_send_control(struct peer *peer, enum packet_kind kind, const struct control *control);
+bool outbox_push(void);
+
+/* ---- recv.c ---- */
+
+void recv_launch(struct request *request);
+
+/* Returns false, having done nothing, if the message is unexpected and `only_if_posted`. */
+bool recv_first_packet(const struct packet *packet, const char *data, bool only_if_posted);
+void recv_more_packet(const struct packet *packet, const char *data);
+
+/* Gives an unexpected message, which is in no queue, to an active receive. */
+void recv_unexpected(struct request *request, struct unexpected *message);
+
+/* Stores packed bytes of the message, except those past the end of the buffer. */
+void recv_store(struct request *request, int64_t offset, int64_t bytes, const char *packed);
+void recv_finish(struct request *request);
+
+/* ---- unexpected.c ---- */
+
+void unexpected_setup(void);
+void unexpected_add(const struct packet *packet, const struct description *description, const char *data);
+void unexpected_free(struct unexpected *message);
+
+/* Takes a message out of the queue, wherever it is; NULL if it has been matched. */
+struct unexpected *unexpected_withdraw(const struct peer *peer, uint32_t serial);
+void unexpected_discard_team(const struct team *team);
+void unexpected_discard_all(void);
+
+static inline struct unexpected *unexpected_find(const struct team *team, int source, int tag) {
+    return (struct unexpected *)match_message(&engine.unexpected,
+                                              &(struct envelope){team->context, source, tag});
+}
+
+/* ---- rendezvous.c ---- */
+
+void rendezvous_accept(struct request *receive, const struct description *description);
+void rendezvous_asked(const struct control *ask);
+void rendezvous_data(const struct control *piece, const char *data);
+void rendezvous_done(const struct control *done);
+
+/* Sends a piece of a stream. Returns false if there is no room. */
+bool rendezvous_push(struct request *send);
+
+/* Fetches a message whose sender is not answering, if there is one. */
+bool rendezvous_take_over(void);
+
+/* ---- method.c ---- */
+
+enum method { METHOD_CACHED, METHOD_STREAMED, METHOD_DIRECT, METHODS };
+
+/* `choices` is how many of the methods, from the first, can carry this message. */
+enum method method_choose(struct peer *peer, int64_t bytes, int choices);
+void method_observe(struct peer *peer, int64_t bytes, enum method method, int64_t began);
+
+/* ---- cancel.c ---- */
+
+int cancel_send(struct request *request);
+int cancel_receive(struct request *request);
+void cancel_asked(struct peer *peer, const struct control *question);
+void cancel_answered(const struct control *answer);
+
+/* ---- buffered.c ---- */
+
+/* Sends a copy of the request's data, charged to the attached buffer. */
+int buffered_send(struct request *request);
+void buffered_forget(struct send_buffer **place);
+void buffered_finish(void);
+
+/* ---- probe.c ---- */
+
+void probe_prepare(void);

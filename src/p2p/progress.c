@@ -1,0 +1,68 @@
+#include "p2p/engine.h"
+
+/* Bounds the time in one poll, so that a flood from one peer starves no other. */
+enum { PACKETS_PER_TURN = 64 };
+
+/* Returns false if the packet stays where it is for now. */
+static inline bool handle_packet(struct queue_end *reader, const struct packet *packet,
+                                 bool caller_may_be_done) {
+    const char *data = queue_peek_data(reader, &packet->cell);
+    switch (packet->cell.kind) {
+    case PACKET_INLINE:
+    case PACKET_EAGER:
+    /* A caller that is about to return may post the receive next, which would save a copy. */
+    case PACKET_ANNOUNCE: return recv_first_packet(packet, data, caller_may_be_done);
+    case PACKET_MORE: recv_more_packet(packet, data); break;
+    case PACKET_ASK: rendezvous_asked(&packet->control); break;
+    case PACKET_DATA: rendezvous_data(&packet->control, data); break;
+    case PACKET_DONE: rendezvous_done(&packet->control); break;
+    case PACKET_CANCEL: cancel_asked(peer_of(packet->cell.sender), &packet->control); break;
+    case PACKET_CANCEL_ANSWER: cancel_answered(&packet->control); break;
+    default: return link_change_ring(&peer_of(packet->cell.sender)->link, &packet->cell);
+    }
+    return true;
+}
+
+static NOINLINE void drain(struct queue_end *reader, uint64_t completions) {
+    const struct cell *cell;
+    for (int turn = 0; turn < PACKETS_PER_TURN && (cell = queue_peek(reader)); turn++) {
+        if (!handle_packet(reader, (const struct packet *)cell, engine.completions != completions)) return;
+        /* Two processes that exchange large messages must take turns at reading and writing. */
+        bool is_bulk = cell->kind == PACKET_DATA;
+        shm_consume(reader, cell);
+        if (is_bulk && !list_is_empty(&engine.blocked)) return;
+    }
+}
+
+void task_schedule(struct task *task) { list_append(&engine.tasks, &task->link); }
+
+/* A task is off the list while it runs, so the list may change in any way meanwhile. */
+static bool run_tasks(void) {
+    bool progressed = false;
+    size_t count = 0;
+    for (struct list *link = engine.tasks.next; link != &engine.tasks; link = link->next) count++;
+    for (; count > 0 && !list_is_empty(&engine.tasks); count--) {
+        struct task *task = CONTAINER_OF(engine.tasks.next, struct task, link);
+        list_remove(&task->link);
+        progressed |= task->run(task);
+    }
+    return progressed;
+}
+
+static inline bool poll_queues(int unwatched_rings) {
+    bool progressed = false;
+    uint64_t completions = engine.completions;
+    if (unlikely(shm.reader_count > WATCHED_QUEUES)) shm_look_further(unwatched_rings);
+    for (int i = 0; i < shm.reader_count && i < WATCHED_QUEUES; i++) {
+        if (!queue_peek(shm.readers[i])) continue;
+        drain(shm.readers[i], completions);
+        progressed = true;
+    }
+    if (!list_is_empty(&engine.blocked)) progressed |= outbox_push();
+    if (!progressed && !list_is_empty(&engine.offers)) progressed = rendezvous_take_over();
+    if (!list_is_empty(&engine.tasks)) progressed |= run_tasks();
+    return progressed;
+}
+
+bool progress_poll(void) { return poll_queues(1); }
+bool progress_sweep(void) { return poll_queues(shm.reader_count); }

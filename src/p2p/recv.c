@@ -1,0 +1,210 @@
+/* The receiver's side of a message: posting, matching, and storing what arrives. */
+#include <inttypes.h>
+
+#include "p2p/engine.h"
+
+/* ---- Receives that have a request ---- */
+
+void recv_store(struct request *request, int64_t offset, int64_t bytes, const char *packed) {
+    struct transfer *receive = &request->transfer;
+    bytes = min64(bytes, request->bytes - offset);
+    if (unlikely(bytes <= 0)) return;
+    if (unlikely(receive->sink))
+        receive->sink(request->state, offset, bytes, packed);
+    else if (bytes <= INLINE_LIMIT && likely(receive->data.type->dense))
+        copy_few(buffer_start(&receive->data) + offset, packed, bytes);
+    else
+        buffer_unpack(&receive->data, offset, bytes, packed);
+}
+
+static COLD int fail_truncated(const struct request *request) {
+    const struct transfer *receive = &request->transfer;
+    if (request->tag < 0)
+        return fail(MPI_ERR_TRUNCATE,
+                    "rank %d of %s sent %" PRId64 " bytes, but this rank expects %" PRId64
+                    "; the ranks' counts and datatypes must agree",
+                    request->source, team_label(receive->team), receive->total, request->bytes);
+    return fail(MPI_ERR_TRUNCATE,
+                "rank %d sent %" PRId64 " bytes with tag %d on %s, but the buffer holds %" PRId64 " (%" PRId64
+                " x %s)",
+                request->source, receive->total, request->tag, team_label(receive->team), request->bytes,
+                receive->data.count, type_label(receive->data.type));
+}
+
+void recv_finish(struct request *request) {
+    request->transfer.step = STEP_NONE;
+    request_complete(request, likely(request->transfer.total == request->bytes) ? MPI_SUCCESS
+                                                                                : fail_truncated(request));
+}
+
+static inline void note_match(struct request *request, const struct envelope *envelope, int64_t total) {
+    request->source = envelope->source;
+    request->tag = envelope->tag;
+    request->bytes = min64(total, buffer_bytes(&request->transfer.data));
+    request->transfer.total = total;
+    request->transfer.step = STEP_MATCHED;
+}
+
+/* Takes a message of which `arrived` bytes are here. */
+static void accept(struct request *request, struct peer *peer, const struct description *description,
+                   int64_t arrived, const char *data) {
+    request->transfer.peer = peer;
+    if (description->sender_id) {
+        rendezvous_accept(request, description);
+        return;
+    }
+    recv_store(request, 0, arrived, data);
+    request->transfer.moved = arrived;
+    if (arrived == description->total)
+        recv_finish(request);
+    else
+        peer->incoming = request;
+}
+
+void recv_unexpected(struct request *request, struct unexpected *message) {
+    note_match(request, &message->entry.envelope, message->description.total);
+    accept(request, message->peer, &message->description, message->arrived, message->data);
+    unexpected_free(message);
+}
+
+bool recv_first_packet(const struct packet *packet, const char *data, bool only_if_posted) {
+    bool is_inline = packet->cell.kind == PACKET_INLINE;
+    struct match_entry *posted = match_receive(&engine.posted, &packet->envelope);
+    if (unlikely(!posted)) {
+        if (only_if_posted) return false;
+        struct description whole = {.total = packet->cell.inline_bytes, .piece = packet->cell.inline_bytes};
+        unexpected_add(packet, is_inline ? &whole : &packet->description, is_inline ? packet->payload : data);
+        return true;
+    }
+    struct request *request = CONTAINER_OF(posted, struct request, transfer.posted);
+    match_remove(&engine.posted, posted);
+    if (is_inline) {
+        note_match(request, &packet->envelope, packet->cell.inline_bytes);
+        recv_store(request, 0, packet->cell.inline_bytes, packet->payload);
+        recv_finish(request);
+    } else {
+        note_match(request, &packet->envelope, packet->description.total);
+        accept(request, peer_of(packet->cell.sender), &packet->description, packet->description.piece, data);
+    }
+    return true;
+}
+
+void recv_more_packet(const struct packet *packet, const char *data) {
+    struct peer *peer = peer_of(packet->cell.sender);
+    int64_t piece = packet->description.piece;
+    struct unexpected *message = peer->incoming_unexpected;
+    struct request *request = peer->incoming;
+    if (request) {
+        recv_store(request, request->transfer.moved, piece, data);
+        request->transfer.moved += piece;
+        if (request->transfer.moved < request->transfer.total) return;
+        peer->incoming = NULL;
+        recv_finish(request);
+    } else if (message) {
+        memcpy(message->data + message->arrived, data, piece);
+        message->arrived += piece;
+        if (message->arrived == message->description.total) peer->incoming_unexpected = NULL;
+    }
+}
+
+void recv_launch(struct request *request) {
+    struct transfer *receive = &request->transfer;
+    if (unlikely(receive->rank == MPI_PROC_NULL)) {
+        request->source = MPI_PROC_NULL;
+        request_complete(request, MPI_SUCCESS);
+        return;
+    }
+    struct unexpected *message = unexpected_find(receive->team, receive->rank, receive->tag);
+    if (message) {
+        match_remove(&engine.unexpected, &message->entry);
+        recv_unexpected(request, message);
+        return;
+    }
+    receive->step = STEP_POSTED;
+    receive->posted.envelope = (struct envelope){receive->team->context, receive->rank, receive->tag};
+    match_append(&engine.posted, &receive->posted);
+}
+
+int recv_start_into(receive_sink *sink, void *state, const struct buffer *data, int source, int tag,
+                    struct team *team, struct request **request) {
+    struct request *receive = transfer_create(&recv_class, data, source, tag, team);
+    if (unlikely(!receive)) return fail_no_memory("a request");
+    receive->transfer.sink = sink;
+    receive->state = state;
+    request_activate(receive);
+    recv_launch(receive);
+    *request = receive;
+    return MPI_SUCCESS;
+}
+
+int recv_start(const struct buffer *data, int source, int tag, struct team *team, struct request **request) {
+    return recv_start_into(NULL, NULL, data, source, tag, team, request);
+}
+
+/* ---- Receives that need none ----
+ * The next packet from the source is this receive's if it matches, unless an earlier message or receive does.
+ */
+
+/* Copies out a message that is whole in one packet and has between `least` bytes and the size of the buffer.
+ */
+static ALWAYS_INLINE bool take_packet(struct queue_end *reader, const struct packet *packet,
+                                      const struct envelope *wanted, const struct buffer *data, int64_t least,
+                                      MPI_Status *status) {
+    bool is_inline = packet->cell.kind == PACKET_INLINE;
+    if (!is_inline &&
+        (packet->cell.kind != PACKET_EAGER || packet->description.piece != packet->description.total))
+        return false;
+    int64_t bytes = is_inline ? packet->cell.inline_bytes : packet->description.total;
+    if (unlikely(bytes < least || bytes > buffer_bytes(data) ||
+                 !envelope_matches(wanted, &packet->envelope) ||
+                 match_receive(&engine.posted, &packet->envelope)))
+        return false;
+    if (likely(is_inline && data->type->dense))
+        copy_few(buffer_start(data), packet->payload, bytes);
+    else
+        buffer_unpack(data, 0, bytes, is_inline ? packet->payload : queue_peek_data(reader, &packet->cell));
+    status_fill(status, packet->envelope.source, packet->envelope.tag, bytes, false);
+    shm_consume(reader, &packet->cell);
+    return true;
+}
+
+bool recv_at_once(const struct buffer *data, int source, int tag, struct team *team) {
+    int64_t bytes = buffer_bytes(data);
+    struct unexpected *message = unexpected_find(team, source, tag);
+    if (message) {
+        if (message->description.sender_id || message->description.total != bytes ||
+            message->arrived != bytes)
+            return false;
+        buffer_unpack(data, 0, bytes, message->data);
+        match_remove(&engine.unexpected, &message->entry);
+        unexpected_free(message);
+        return true;
+    }
+    struct queue_end *reader = team_peer(team, source)->link.from;
+    const struct packet *packet = (const struct packet *)queue_peek(reader);
+    return packet &&
+           take_packet(reader, packet, &(struct envelope){team->context, source, tag}, data, bytes, NULL);
+}
+
+static NOINLINE int recv_and_wait(const struct buffer *data, int source, int tag, struct team *team,
+                                  MPI_Status *status, struct wait *wait) {
+    struct request *request = NULL;
+    TRY(recv_start(data, source, tag, team, &request));
+    int error = request_await(request, wait);
+    if (!error) error = request_report(request, status);
+    request_release(request);
+    return error;
+}
+
+int recv_blocking(const struct buffer *data, int source, int tag, struct team *team, MPI_Status *status) {
+    struct wait wait = {0};
+    if (likely(source >= 0 && !unexpected_find(team, source, tag))) {
+        struct queue_end *reader = team_peer(team, source)->link.from;
+        const struct cell *cell;
+        while (!(cell = queue_peek(reader)) && engine_is_idle(reader) && wait_spin(&wait)) continue;
+        struct envelope wanted = {team->context, source, tag};
+        if (cell && take_packet(reader, (const struct packet *)cell, &wanted, data, 0, status))
+            return MPI_SUCCESS;
+    }
+    return recv_and_wait(data, source, tag, team, status, &wait);
+}

@@ -1,0 +1,186 @@
+/* Moving an announced message once it has been matched.
+ *
+ * The receiver chooses the method and ASKs for a range of bytes. The sender delivers them through the inbox
+ * in DATA packets, or writes them directly while the receiver reads the other half.
+ *
+ * The sender may be computing, far from MPI. So an ASK carries a ticket, and whichever side takes it moves
+ * the range: a receiver with nothing to do reads the data itself. The sender's buffer is in use until the
+ * sender has delivered every byte, or has been told DONE. */
+#include "p2p/engine.h"
+
+enum {
+    BULK_PIECE = 16 * KIB,
+    /* How long a receiver gives its sender to take the ticket. */
+    PATIENCE_NS = 100 * 1000,
+};
+
+/* ---- The receiver ---- */
+
+static void ask(struct request *request, int64_t from, int64_t to, bool with_ticket) {
+    struct transfer *receive = &request->transfer;
+    struct rendezvous *state = &receive->rendezvous;
+    state->from = from;
+    state->to = to;
+    state->ticket = with_ticket ? ticket_issue() : 0;
+    if (state->ticket) list_append(&engine.offers, &receive->queued);
+    outbox_send_control(
+        receive->peer, PACKET_ASK,
+        &(struct control){.to_id = state->partner,
+                          .from_id = transfer_id(request),
+                          .from = from,
+                          .to = to,
+                          .address = state->method == METHOD_DIRECT ? buffer_start(&receive->data) : NULL,
+                          .ticket = state->ticket,
+                          .method = state->method,
+                          .yes = state->covers_all});
+}
+
+static void close_offer(struct transfer *receive) {
+    if (!receive->rendezvous.ticket) return;
+    ticket_retire(receive->rendezvous.ticket);
+    receive->rendezvous.ticket = 0;
+    list_remove(&receive->queued);
+}
+
+/* Nothing that was asked for is outstanding. */
+static void conclude(struct request *request) {
+    struct transfer *receive = &request->transfer;
+    struct rendezvous *state = &receive->rendezvous;
+    if (state->missing) {
+        int64_t missing = state->missing;
+        *state = (struct rendezvous){.partner = state->partner, .method = METHOD_CACHED, .covers_all = true};
+        ask(request, 0, missing, false);
+        return;
+    }
+    if (!state->covers_all)
+        outbox_send_control(receive->peer, PACKET_DONE, &(struct control){.to_id = state->partner});
+    if (state->began) method_observe(receive->peer, request->bytes, state->method, state->began);
+    transfer_forget_id(request);
+    recv_finish(request);
+}
+
+static void read_directly(struct transfer *receive, int64_t from, int64_t to) {
+    struct rendezvous *state = &receive->rendezvous;
+    if (!link_read(&receive->peer->link, buffer_start(&receive->data) + from, state->remote + from,
+                   to - from))
+        state->missing = to;
+}
+
+/* Returns false if the sender has taken the ticket first. */
+static bool take_over(struct request *request) {
+    struct transfer *receive = &request->transfer;
+    struct rendezvous *state = &receive->rendezvous;
+    bool taken = state->ticket && ticket_take(shm.mailbox, state->ticket);
+    close_offer(receive);
+    if (!taken) return false;
+    state->covers_all = false;
+    read_directly(receive, state->from, state->to);
+    conclude(request);
+    return true;
+}
+
+bool rendezvous_take_over(void) {
+    struct request *oldest = request_of_queued(engine.offers.next);
+    struct rendezvous *state = &oldest->transfer.rendezvous;
+    if (state->method != METHOD_DIRECT) {
+        if (clock_now() - state->began < PATIENCE_NS) return false;
+        state->began = 0; /* the time taken says nothing of the method */
+    }
+    if (!link_allows_direct(&oldest->transfer.peer->link))
+        close_offer(&oldest->transfer);
+    else
+        take_over(oldest);
+    return true;
+}
+
+void rendezvous_accept(struct request *request, const struct description *description) {
+    struct transfer *receive = &request->transfer;
+    struct rendezvous *state = &receive->rendezvous;
+    int64_t bytes = request->bytes;
+    *state = (struct rendezvous){.partner = description->sender_id, .remote = description->address};
+    if (bytes == 0 || (receive->peer->link.peer == boot.self && !receive->sink)) {
+        if (bytes) buffer_copy(&receive->data, &transfer_find(state->partner)->transfer.data, bytes);
+        conclude(request);
+        return;
+    }
+    bool both_dense = state->remote && receive->data.type->dense && !receive->sink;
+    state->method = method_choose(receive->peer, bytes,
+                                  both_dense      ? METHODS
+                                  : state->remote ? METHOD_DIRECT
+                                                  : METHOD_STREAMED);
+    state->began = clock_now();
+    int64_t own_share = state->method == METHOD_DIRECT ? bytes / 2 / CACHE_LINE * CACHE_LINE : 0;
+    state->covers_all = own_share == 0;
+    ask(request, own_share, bytes, both_dense);
+    if (own_share) read_directly(receive, 0, own_share);
+}
+
+void rendezvous_data(const struct control *piece, const char *data) {
+    struct request *request = transfer_find(piece->to_id);
+    struct rendezvous *state = &request->transfer.rendezvous;
+    close_offer(&request->transfer);
+    if (piece->method != METHOD_DIRECT) recv_store(request, piece->from, piece->to - piece->from, data);
+    state->from = piece->to;
+    if (state->from == state->to) conclude(request);
+}
+
+/* ---- The sender ---- */
+
+static void note_matched(struct transfer *send) {
+    if (send->step == STEP_ANNOUNCED) list_remove(&send->queued);
+    send->step = STEP_MATCHED;
+}
+
+void rendezvous_asked(const struct control *question) {
+    struct request *request = transfer_find(question->to_id);
+    struct transfer *send = &request->transfer;
+    note_matched(send);
+    if (question->ticket && !ticket_take(send->peer->link.mailbox, question->ticket)) return;
+    struct rendezvous *state = &send->rendezvous;
+    *state = (struct rendezvous){.partner = question->from_id,
+                                 .method = question->method,
+                                 .covers_all = question->yes,
+                                 .from = question->from,
+                                 .to = question->to};
+    if (state->method == METHOD_DIRECT &&
+        !link_write(&send->peer->link, question->address + state->from,
+                    buffer_start(&send->data) + state->from, state->to - state->from))
+        state->method = METHOD_CACHED;
+    outbox_queue(send->peer, &send->peer->streams, request);
+}
+
+static int64_t next_piece(const struct transfer *send) {
+    int64_t most = send->data.type->dense
+                       ? BULK_PIECE
+                       : round_up(max64(BULK_PIECE, buffer_grain(&send->data)), CACHE_LINE);
+    return min64(min64(most, link_bulk_limit(&send->peer->link)),
+                 send->rendezvous.to - send->rendezvous.from);
+}
+
+bool rendezvous_push(struct request *request) {
+    struct transfer *send = &request->transfer;
+    struct rendezvous *state = &send->rendezvous;
+    /* What has been written directly needs only a packet that says so. */
+    int64_t piece = state->method == METHOD_DIRECT ? 0 : next_piece(send);
+    struct slot slot;
+    if (!link_claim_bulk(&send->peer->link, piece, &slot)) return false;
+    if (state->method == METHOD_STREAMED && send->data.type->dense)
+        copy_streamed(slot.data, buffer_start(&send->data) + state->from, piece);
+    else if (piece)
+        buffer_pack(&send->data, state->from, piece, slot.data);
+    int64_t to = piece ? state->from + piece : state->to;
+    ((struct packet *)slot.cell)->control =
+        (struct control){.to_id = state->partner, .from = state->from, .to = to, .method = state->method};
+    link_send(&send->peer->link, &slot, PACKET_DATA);
+    state->from = to;
+    if (state->from < state->to) return true;
+    list_remove(&send->queued);
+    if (state->covers_all) send_finish(request);
+    return true;
+}
+
+void rendezvous_done(const struct control *done) {
+    struct request *request = transfer_find(done->to_id);
+    note_matched(&request->transfer);
+    send_finish(request);
+}

@@ -1,0 +1,155 @@
+/* The sender's side of a message, up to its last eager piece or its announcement. */
+#include "p2p/engine.h"
+
+/* Smaller pieces let the receiver start sooner; larger ones need fewer cells. */
+enum { EAGER_PIECE = 4 * KIB };
+
+static inline bool may_send_unasked(const struct peer *peer, int64_t bytes) {
+    return bytes <= peer->eager_limit &&
+           !atomic_load_explicit(&peer->link.mailbox->congested, memory_order_relaxed);
+}
+
+static inline struct packet *address_packet(const struct slot *slot, const struct team *team, int tag,
+                                            uint32_t serial) {
+    struct packet *packet = (struct packet *)slot->cell;
+    packet->serial = serial;
+    packet->envelope = (struct envelope){team->context, team->rank, tag};
+    return packet;
+}
+
+static ALWAYS_INLINE bool send_inline(struct peer *peer, const struct buffer *data, int64_t bytes, int tag,
+                                      const struct team *team, uint32_t serial) {
+    struct slot slot;
+    if (unlikely(!link_claim(&peer->link, 0, &slot))) return false;
+    if (likely(data->type->dense))
+        copy_few(((struct packet *)slot.cell)->payload, buffer_start(data), bytes);
+    else
+        buffer_pack(data, 0, bytes, ((struct packet *)slot.cell)->payload);
+    address_packet(&slot, team, tag, serial)->cell.inline_bytes = (uint8_t)bytes;
+    link_send(&peer->link, &slot, PACKET_INLINE);
+    return true;
+}
+
+/* Returns how far it got. The cell is written last, in one burst, because the receiver keeps reading its
+ * line. */
+static int64_t send_pieces(struct peer *peer, const struct buffer *data, int64_t offset, int tag,
+                           const struct team *team, uint32_t serial) {
+    int64_t total = buffer_bytes(data), most = EAGER_PIECE;
+    if (total > most && !data->type->dense)
+        most = min64(round_up(max64(most, buffer_grain(data)), CACHE_LINE), link_ordered_limit(&peer->link));
+    for (int64_t piece; offset < total; offset += piece) {
+        struct slot slot;
+        piece = min64(total - offset, most);
+        if (!link_claim(&peer->link, piece, &slot)) break;
+        buffer_pack(data, offset, piece, slot.data);
+        address_packet(&slot, team, tag, serial)->description =
+            (struct description){.total = total, .piece = (uint32_t)piece};
+        link_send(&peer->link, &slot, offset == 0 ? PACKET_EAGER : PACKET_MORE);
+    }
+    return offset;
+}
+
+static ALWAYS_INLINE bool send_whole(struct peer *peer, const struct buffer *data, int tag,
+                                     const struct team *team, uint32_t serial) {
+    int64_t bytes = buffer_bytes(data);
+    if (unlikely(!list_is_empty(&peer->backlog) || !may_send_unasked(peer, bytes))) return false;
+    if (bytes <= INLINE_LIMIT) return send_inline(peer, data, bytes, tag, team, serial);
+    return bytes <= EAGER_PIECE && send_pieces(peer, data, 0, tag, team, serial) == bytes;
+}
+
+bool send_at_once(const struct buffer *data, int dest, int tag, struct team *team) {
+    return send_whole(team_peer(team, dest), data, tag, team, ++engine.serial);
+}
+
+static bool announce(struct request *request) {
+    struct transfer *send = &request->transfer;
+    struct slot slot;
+    if (!link_claim(&send->peer->link, 0, &slot)) return false;
+    struct description description = {.total = send->total,
+                                      .sender_id = transfer_id(request),
+                                      .address = send->data.type->dense ? buffer_start(&send->data) : NULL};
+    address_packet(&slot, send->team, send->tag, send->serial)->description = description;
+    link_send(&send->peer->link, &slot, PACKET_ANNOUNCE);
+    return true;
+}
+
+bool send_push(struct request *request) {
+    struct transfer *send = &request->transfer;
+    if (send->moved == 0 && (send->mode == SEND_SYNCHRONOUS || !may_send_unasked(send->peer, send->total))) {
+        if (!announce(request)) return false;
+        list_remove(&send->queued);
+        list_append(&engine.announced, &send->queued);
+        send->step = STEP_ANNOUNCED;
+        return true;
+    }
+    if (send->total <= INLINE_LIMIT) {
+        if (!send_inline(send->peer, &send->data, send->total, send->tag, send->team, send->serial))
+            return false;
+    } else {
+        send->moved = send_pieces(send->peer, &send->data, send->moved, send->tag, send->team, send->serial);
+        if (send->moved < send->total) return false;
+    }
+    list_remove(&send->queued);
+    send_finish(request);
+    return true;
+}
+
+void send_finish(struct request *request) {
+    request->transfer.step = STEP_NONE;
+    if (unlikely(request->being_cancelled)) return;
+    transfer_forget_id(request);
+    request_complete(request, MPI_SUCCESS);
+}
+
+int send_launch(struct request *request) {
+    struct transfer *send = &request->transfer;
+    if (unlikely(send->rank == MPI_PROC_NULL)) {
+        request_complete(request, MPI_SUCCESS);
+        return MPI_SUCCESS;
+    }
+    send->peer = team_peer(send->team, send->rank);
+    if (unlikely(send->mode == SEND_BUFFERED)) return buffered_send(request);
+    send->serial = ++engine.serial;
+    if (send->mode == SEND_STANDARD &&
+        send_whole(send->peer, &send->data, send->tag, send->team, send->serial)) {
+        request_complete(request, MPI_SUCCESS);
+        return MPI_SUCCESS;
+    }
+    send->total = buffer_bytes(&send->data);
+    send->moved = 0;
+    send->step = STEP_QUEUED;
+    list_init(&send->queued);
+    if (!list_is_empty(&send->peer->backlog) || !send_push(request))
+        outbox_queue(send->peer, &send->peer->backlog, request);
+    return MPI_SUCCESS;
+}
+
+int send_start(const struct buffer *data, int dest, int tag, struct team *team, enum send_mode mode,
+               struct request **request) {
+    struct request *send = transfer_create(&send_class, data, dest, tag, team);
+    if (unlikely(!send)) return fail_no_memory("a request");
+    send->transfer.mode = mode;
+    request_activate(send);
+    int error = send_launch(send);
+    if (unlikely(error)) {
+        request_complete(send, MPI_SUCCESS);
+        request_release(send);
+        return error;
+    }
+    *request = send;
+    return MPI_SUCCESS;
+}
+
+static NOINLINE int send_and_wait(const struct buffer *data, int dest, int tag, struct team *team,
+                                  enum send_mode mode) {
+    struct request *request = NULL;
+    TRY(send_start(data, dest, tag, team, mode, &request));
+    return request_wait(request, NULL);
+}
+
+int send_blocking(const struct buffer *data, int dest, int tag, struct team *team, enum send_mode mode) {
+    if (likely(mode == SEND_STANDARD && dest >= 0 &&
+               send_whole(team_peer(team, dest), data, tag, team, ++engine.serial)))
+        return MPI_SUCCESS;
+    return send_and_wait(data, dest, tag, team, mode);
+}

@@ -1,0 +1,67 @@
+/* Sends and receives as requests, in their nonblocking and persistent forms. */
+#include <stdio.h>
+
+#include "p2p/calls.h"
+#include "p2p/engine.h"
+
+void describe_envelope(const char *role, int rank, int tag, const struct team *team, char *text,
+                       size_t room) {
+    char rank_text[16] = "MPI_ANY_SOURCE", tag_text[24] = "tag=MPI_ANY_TAG, ";
+    if (rank != MPI_ANY_SOURCE) snprintf(rank_text, sizeof rank_text, "%d", rank);
+    if (tag != MPI_ANY_TAG) snprintf(tag_text, sizeof tag_text, "tag=%d, ", tag);
+    snprintf(text, room, "%s=%s, %s%s", role, rank_text, tag <= TAG_INTERNAL ? "" : tag_text,
+             team_label(team));
+}
+
+static void describe_send(const void *subject, char *text, size_t room) {
+    const struct transfer *send = &((const struct request *)subject)->transfer;
+    describe_envelope("dest", send->rank, send->tag, send->team, text, room);
+}
+
+static void describe_receive(const void *subject, char *text, size_t room) {
+    const struct transfer *receive = &((const struct request *)subject)->transfer;
+    describe_envelope("source", receive->rank, receive->tag, receive->team, text, room);
+}
+
+void transfer_destroy(struct request *request) { object_release(request->transfer.data.type); }
+
+static int restart_receive(struct request *request) {
+    recv_launch(request);
+    return MPI_SUCCESS;
+}
+
+const struct request_class send_class = {describe_send, .cancel = cancel_send, .destroy = transfer_destroy};
+const struct request_class recv_class = {describe_receive, .cancel = cancel_receive,
+                                         .destroy = transfer_destroy};
+static const struct request_class persistent_send_class = {
+    describe_send, .start = send_launch, .cancel = cancel_send, .destroy = transfer_destroy};
+static const struct request_class persistent_recv_class = {
+    describe_receive, .start = restart_receive, .cancel = cancel_receive, .destroy = transfer_destroy};
+
+int send_prepare(const struct buffer *data, int dest, int tag, struct team *team, enum send_mode mode,
+                 struct request **request) {
+    *request = transfer_create(&persistent_send_class, data, dest, tag, team);
+    if (!*request) return fail_no_memory("a request");
+    (*request)->transfer.mode = mode;
+    return MPI_SUCCESS;
+}
+
+int recv_prepare(const struct buffer *data, int source, int tag, struct team *team,
+                 struct request **request) {
+    *request = transfer_create(&persistent_recv_class, data, source, tag, team);
+    return *request ? MPI_SUCCESS : fail_no_memory("a request");
+}
+
+uint32_t transfer_id(struct request *request) {
+    struct transfer *transfer = &request->transfer;
+    if (transfer->id) return transfer->id;
+    transfer->id = handle_create(request);
+    if (!transfer->id) boot_abort(1, "no memory is left for a large message's handle");
+    handle_publish(HANDLE_TRANSFER, transfer->id);
+    return transfer->id;
+}
+
+void transfer_forget_id(struct request *request) {
+    if (request->transfer.id) handle_destroy(request->transfer.id);
+    request->transfer.id = 0;
+}

@@ -1,0 +1,90 @@
+/* Messages that arrive before their receive, and the flow control that bounds them.
+ *
+ * Past WEFT_UNEXPECTED_LIMIT this process shows that it is congested. Its senders then only announce their
+ * messages, so each further one here stands for a send that is waiting there. */
+#include "base/settings.h"
+#include "p2p/engine.h"
+
+static int64_t held_bytes, limit;
+static bool congested;
+
+/* Announcements for communicators that are gone. Their senders may still cancel them. */
+static struct list orphans = LIST_EMPTY(orphans);
+
+void unexpected_setup(void) { limit = setting_number(SETTING_UNEXPECTED_LIMIT); }
+
+static int64_t footprint(const struct description *description) {
+    return (int64_t)sizeof(struct unexpected) + (description->sender_id ? 0 : description->total);
+}
+
+static void account(int64_t bytes) {
+    held_bytes += bytes;
+    if (likely(congested ? held_bytes > limit / 2 : held_bytes <= limit)) return;
+    congested = !congested;
+    atomic_store_explicit(&shm.mailbox->congested, congested, memory_order_relaxed);
+}
+
+void unexpected_add(const struct packet *packet, const struct description *description, const char *data) {
+    struct unexpected *message = malloc(footprint(description));
+    if (!message)
+        boot_abort(
+            1, "no memory is left for a message that has not been received yet; lower WEFT_UNEXPECTED_LIMIT");
+    message->entry.envelope = packet->envelope;
+    message->peer = peer_of(packet->cell.sender);
+    message->serial = packet->serial;
+    message->description = *description;
+    message->arrived = description->piece;
+    memcpy(message->data, data, description->piece);
+    if (!description->sender_id && message->arrived < description->total)
+        message->peer->incoming_unexpected = message;
+    match_append(&engine.unexpected, &message->entry);
+    account(footprint(description));
+    wait_wake_threads();
+}
+
+void unexpected_free(struct unexpected *message) {
+    if (message->peer->incoming_unexpected == message) message->peer->incoming_unexpected = NULL;
+    account(-footprint(&message->description));
+    free(message);
+}
+
+static struct unexpected *find_sent(struct list *list, const struct peer *peer, uint32_t serial) {
+    for (struct list *link = list->prev; link != list; link = link->prev) {
+        struct unexpected *message = (struct unexpected *)match_entry_of(link);
+        if (message->peer == peer && message->serial == serial) return message;
+    }
+    return NULL;
+}
+
+struct unexpected *unexpected_withdraw(const struct peer *peer, uint32_t serial) {
+    struct unexpected *message = find_sent(&engine.unexpected.order, peer, serial);
+    if (message)
+        match_remove(&engine.unexpected, &message->entry);
+    else if ((message = find_sent(&orphans, peer, serial)))
+        list_remove(&message->entry.order);
+    return message;
+}
+
+void unexpected_discard_team(const struct team *team) {
+    for (struct unexpected *message; (message = unexpected_find(team, MPI_ANY_SOURCE, MPI_ANY_TAG));) {
+        match_remove(&engine.unexpected, &message->entry);
+        if (message->description.sender_id)
+            list_append(&orphans, &message->entry.order);
+        else
+            unexpected_free(message);
+    }
+}
+
+static void discard_list(struct list *list) {
+    for (struct list *link = list->next, *next; link != list; link = next) {
+        next = link->next;
+        unexpected_free((struct unexpected *)match_entry_of(link));
+    }
+    list_init(list);
+}
+
+void unexpected_discard_all(void) {
+    discard_list(&orphans);
+    discard_list(&engine.unexpected.order);
+    match_destroy(&engine.unexpected);
+}

@@ -1,0 +1,211 @@
+/* Links, and the lending of rings. */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "object/object.h"
+#include "shm/region.h"
+#include "shm/shm.h"
+
+/* A peer earns a ring with this many cells, and asks again as often if none is free. */
+enum { CELLS_TO_EARN_RING = 16 };
+
+struct ring_cell {
+    struct cell cell;
+    int32_t ring;
+    struct position start;
+};
+
+static struct loan {
+    struct link *borrower;
+    bool being_returned;
+    struct position at; /* where the ring stood when it was last looked at, or closed */
+} loans[MAX_RINGS];
+
+struct shm shm;
+
+int shm_start(void) {
+    TRY(segment_attach(&boot));
+    shm = (struct shm){.mailbox = segment_mailbox(&own_segment, boot.self),
+                       .inbox = segment_inbox(&own_segment, boot.self),
+                       .readers = calloc(WATCHED_QUEUES, sizeof(struct queue_end *)),
+                       .reader_count = 1,
+                       .reader_capacity = WATCHED_QUEUES};
+    if (!shm.readers) return fail_no_memory("the list of rings");
+    shm.readers[0] = &shm.inbox;
+    direct_prepare();
+    return MPI_SUCCESS;
+}
+
+void shm_finish(void) {
+    free(shm.readers);
+    shm = (struct shm){0};
+    segment_detach_all();
+}
+
+struct link *link_create(peer_id peer, size_t size) {
+    struct segment *segment = segment_of(peer);
+    if (!segment) boot_abort(1, "a message is to or from a job that this one is not connected to");
+    struct link *link = calloc(1, size);
+    if (!link) boot_abort(1, "no memory is left for another peer");
+    *link = (struct link){.peer = peer,
+                          .mailbox = segment_mailbox(segment, peer),
+                          .bell = peer_bell(peer),
+                          .from = &shm.inbox,
+                          .inbox = segment_inbox(segment, peer)};
+    return segment->links[peer - segment->job.first_peer] = link;
+}
+
+/* ---- The sender's side ---- */
+
+bool link_claim_bulk(struct link *link, int64_t bytes, struct slot *slot) {
+    if (queue_claim_shared(&link->inbox, lines_for(bytes), slot)) return true;
+    _Atomic uint64_t *word = &link->mailbox->stalled[boot.self % STALLED_BITS / 64];
+    uint64_t bit = (uint64_t)1 << boot.self % 64;
+    if (!(atomic_load(word) & bit)) {
+        atomic_fetch_or(word, bit);
+        atomic_store(&link->mailbox->any_stalled, true);
+    }
+    return false;
+}
+
+static bool send_ring_cell(struct link *link, int kind, int ring, struct position start) {
+    struct slot slot;
+    if (!link_claim_bulk(link, 0, &slot)) return false;
+    struct ring_cell *cell = (struct ring_cell *)slot.cell;
+    cell->ring = ring;
+    cell->start = start;
+    link_send(link, &slot, kind);
+    return true;
+}
+
+/* One call is much cheaper than a fault for each page. Old kernels refuse it, and then the faults happen. */
+static void populate(const struct queue_end *ring) {
+#ifdef MADV_POPULATE_WRITE
+    uintptr_t skew = (uintptr_t)ring->queue % (uintptr_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)ring->queue - skew, skew + (size_t)ring->size.cells * CACHE_LINE, MADV_POPULATE_WRITE);
+#endif
+}
+
+static void lend_ring(struct link *link, int number) {
+    struct loan *loan = &loans[number];
+    struct queue_end ring = segment_ring(&own_segment, boot.self, number);
+    atomic_store_explicit(&ring.queue->released, false, memory_order_relaxed);
+    loan->being_returned = false;
+    if (!send_ring_cell(link, CELL_RING_OPENED, number, loan->at)) return;
+    ring.at = ring.taken = loan->at;
+    link->ring = ring;
+    loan->borrower = link;
+    populate(&ring);
+}
+
+/* Takes a ring back if its borrower has been sent nothing since the last look. */
+static void recall_if_idle(int number) {
+    struct loan *loan = &loans[number];
+    struct link *borrower = loan->borrower;
+    bool idle = borrower->ring.at.cell == loan->at.cell;
+    loan->at = borrower->ring.at;
+    if (!idle || !send_ring_cell(borrower, CELL_RING_CLOSED, number, loan->at)) return;
+    borrower->ring.queue = NULL;
+    *loan = (struct loan){.being_returned = true, .at = loan->at};
+}
+
+static COLD void find_ring(struct link *link) {
+    static unsigned next_to_recall;
+    int rings = (int)min64(own_segment.geometry->rings, boot.size);
+    for (int number = 0; number < rings; number++) {
+        const struct loan *loan = &loans[number];
+        struct queue *ring = segment_ring(&own_segment, boot.self, number).queue;
+        if (!loan->borrower && (!loan->being_returned || atomic_load(&ring->released))) {
+            lend_ring(link, number);
+            return;
+        }
+    }
+    int number = (int)(next_to_recall++ % (unsigned)rings);
+    if (loans[number].borrower) recall_if_idle(number);
+}
+
+bool link_claim_without_ring(struct link *link, int64_t bytes, struct slot *slot) {
+    if (link->cells_without_ring >= CELLS_TO_EARN_RING) {
+        link->cells_without_ring = 0;
+        find_ring(link);
+        if (link->ring.queue) return queue_claim(&link->ring, lines_for(bytes), slot);
+    }
+    if (!link_claim_bulk(link, bytes, slot)) return false;
+    link->cells_without_ring++;
+    return true;
+}
+
+/* ---- The receiver's side ---- */
+
+static void wake_stalled(void) {
+    atomic_store(&shm.mailbox->any_stalled, false);
+    for (peer_id word = 0; word < STALLED_BITS / 64; word++) {
+        if (!atomic_load(&shm.mailbox->stalled[word])) continue;
+        for (uint64_t bits = atomic_exchange(&shm.mailbox->stalled[word], 0); bits; bits &= bits - 1) {
+            peer_id residue = word * 64 + (peer_id)__builtin_ctzll(bits);
+            for (const struct segment *segment = &own_segment; segment; segment = segment->next)
+                for (peer_id rank = (residue - segment->job.first_peer) % STALLED_BITS;
+                     rank < (peer_id)segment->job.size; rank += STALLED_BITS)
+                    bell_ring(peer_bell(segment->job.first_peer + rank));
+        }
+    }
+}
+
+void shm_return_room(struct queue_end *reader) {
+    queue_tell_writers(reader);
+    if (reader != &shm.inbox)
+        bell_ring(CONTAINER_OF(reader, struct link, ring_back)->bell);
+    else if (atomic_load_explicit(&shm.mailbox->any_stalled, memory_order_relaxed))
+        wake_stalled();
+}
+
+static void watch(int reader) {
+    if (reader < WATCHED_QUEUES) return;
+    shm.next_to_replace = shm.next_to_replace % (WATCHED_QUEUES - 1) + 1;
+    struct queue_end *replaced = shm.readers[shm.next_to_replace];
+    shm.readers[shm.next_to_replace] = shm.readers[reader];
+    shm.readers[reader] = replaced;
+}
+
+static void borrow_ring(struct link *link, const struct ring_cell *opened) {
+    if (shm.reader_count == shm.reader_capacity) {
+        shm.reader_capacity *= 2;
+        struct queue_end **readers = realloc(shm.readers, shm.reader_capacity * sizeof(struct queue_end *));
+        if (!readers) boot_abort(1, "no memory is left for the list of rings");
+        shm.readers = readers;
+    }
+    link->ring_back = segment_ring(segment_of(link->peer), link->peer, opened->ring);
+    link->ring_back.at = link->ring_back.taken = opened->start;
+    link->from = shm.readers[shm.reader_count] = &link->ring_back;
+    watch(shm.reader_count++);
+    populate(&link->ring_back);
+}
+
+bool link_change_ring(struct link *link, const struct cell *cell) {
+    if (cell->kind == CELL_RING_OPENED) {
+        borrow_ring(link, (const struct ring_cell *)cell);
+        return true;
+    }
+    int reader = 1;
+    while (shm.readers[reader] != &link->ring_back) reader++;
+    if (queue_peek(&link->ring_back)) {
+        watch(reader);
+        return false;
+    }
+    shm.readers[reader] = shm.readers[--shm.reader_count];
+    link->from = &shm.inbox;
+    queue_tell_writers(&link->ring_back);
+    atomic_store(&link->ring_back.queue->released, true);
+    return true;
+}
+
+void shm_look_further(int rings) {
+    for (int left = (int)min64(rings, shm.reader_count - WATCHED_QUEUES); left > 0; left--) {
+        if (++shm.next_unwatched < WATCHED_QUEUES || shm.next_unwatched >= shm.reader_count)
+            shm.next_unwatched = WATCHED_QUEUES;
+        if (queue_peek(shm.readers[shm.next_unwatched])) {
+            watch(shm.next_unwatched);
+            return;
+        }
+    }
+}

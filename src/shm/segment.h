@@ -1,0 +1,58 @@
+/* The layout of a job's shared memory: for each rank a mailbox, an inbox and its rings; then regions. */
+#pragma once
+
+#include "shm/queue.h"
+
+enum { MAX_RINGS = 15, STALLED_BITS = 1024, TICKETS = 64 };
+
+/* What a process shows to those that send to it. */
+struct mailbox {
+    _Alignas(CACHE_PAIR) atomic_bool congested; /* it holds too much unreceived data */
+
+    /* For reading its memory directly; pid is 0 if that must not be tried. */
+    _Atomic int32_t pid;
+    uint64_t proof, proof_address;
+
+    /* Those that found the inbox full, by peer modulo STALLED_BITS. */
+    _Alignas(CACHE_PAIR) atomic_bool any_stalled;
+    _Atomic uint64_t stalled[STALLED_BITS / 64];
+
+    _Alignas(CACHE_PAIR) _Atomic uint64_t tickets[TICKETS];
+
+    /* Only in rank 0's: how much of the file has been handed out as regions. */
+    _Atomic int64_t region_bytes;
+};
+
+/* Chosen from the job's size alone, so that memory grows linearly with it. */
+struct geometry {
+    int most_ranks;
+    struct queue_size inbox, ring;
+    int rings;
+};
+
+/* One job's memory, as this process has mapped it. */
+struct segment {
+    struct boot job;
+    const struct geometry *geometry;
+    char *memory;
+    int64_t rank_bytes, bytes;
+    struct link **links; /* by rank, made when first needed */
+    struct segment *next;
+};
+
+/* This process's own job, followed by any that it has connected to. */
+extern struct segment own_segment;
+
+/* Maps a job's memory. The rank may send to that job's processes afterwards. */
+int segment_attach(const struct boot *job);
+void segment_detach_all(void);
+
+/* NULL if the peer's job is not attached. */
+struct segment *segment_of(peer_id peer);
+
+struct mailbox *segment_mailbox(const struct segment *segment, peer_id peer);
+struct queue_end segment_inbox(const struct segment *segment, peer_id peer);
+struct queue_end segment_ring(const struct segment *segment, peer_id peer, int ring);
+
+/* Extends the file to cover a range, and commits memory to it. */
+int segment_commit(const struct segment *segment, int64_t offset, int64_t bytes);
