@@ -1,8 +1,9 @@
 /* Communicators: a group, a team that carries its messages, and what the program has attached to them.
  *
- * No two communicators share a context, because one member draws it from its own counter and tells the others.
- * So there is no agreement round and no limit. A communicator takes two consecutive contexts: one for its team,
- * and a side one for `team.local` and for creating communicators among some of its members. */
+ * No process ever meets a context twice, because one member draws it from its own counter and tells the others.
+ * So there is no agreement round and no limit. (The disjoint parts of one split do share theirs.) A communicator
+ * takes two consecutive contexts: one for its team, and a side one for `team.local` and for creating
+ * communicators among some of its members. */
 #pragma once
 
 #include "coll/coll.h"
@@ -11,7 +12,7 @@
 enum { COMM_CONTEXTS = 2 };
 
 /* The contexts that nobody has to draw. */
-enum { CONTEXT_WORLD = 2, CONTEXT_SELF = 4, CONTEXT_FROM_GROUPS = 6 };
+enum { CONTEXT_NONE = 0, CONTEXT_WORLD = 2, CONTEXT_SELF = 4, CONTEXT_FROM_GROUPS = 6 };
 
 struct comm {
     struct object object;
@@ -45,14 +46,33 @@ int comm_assemble(struct group *group, struct group *remote, uint64_t context, s
 int comm_derive(const struct comm *parent, struct group *group, struct group *remote, uint64_t context,
                 struct comm **comm);
 
-/* Collective: all members get the same unused context. */
-int comm_next_context(struct comm *comm, uint64_t *context);
-
 /* Collective: a communicator for the library's own use, as windows and files need. It has the groups of `comm`
  * and nothing else of it. object_release frees it, without communicating. */
 int comm_dup_bare(struct comm *comm, struct comm **copy);
 
 int comm_free(struct comm **comm);
+
+/* ---- Constructors ----
+ * All are collective, and give NULL to a process that is left out. An `info` may be NULL. */
+
+int comm_dup(struct comm *comm, const struct info *info, struct comm **copy);
+int comm_idup(struct comm *comm, const struct info *info, struct comm **copy, struct request **request);
+int comm_split(struct comm *comm, int colour, int key, struct comm **part);
+int comm_create(struct comm *comm, struct group *group, struct comm **part);
+int intercomm_merge(struct comm *comm, bool high, struct comm **merged);
+
+/* These involve only the members of the new communicator. */
+int comm_create_group(struct comm *comm, struct group *group, int tag, struct comm **part);
+int comm_create_from_group(struct group *group, const char *tag, const struct info *info,
+                           struct errhandler *errhandler, struct comm **comm);
+int intercomm_create(struct comm *local, int local_leader, struct comm *bridge, int remote_leader, int tag,
+                     struct comm **comm);
+int intercomm_create_from_groups(struct group *local, int local_leader, struct group *remote, int remote_leader,
+                                 const char *tag, const struct info *info, struct errhandler *errhandler,
+                                 struct comm **comm);
+
+/* Collective: all members get the same unused context. */
+int comm_next_context(struct comm *comm, uint64_t *context);
 
 /* ---- Queries ---- */
 
@@ -71,6 +91,7 @@ int comm_get_attribute(struct comm *comm, int key, void **value, int *found);
 
 int check_intracomm(const char *name, const struct comm *comm);
 int check_intercomm(const char *name, const struct comm *comm);
+int check_subgroup(const char *name, const struct group *group, const struct comm *comm);
 
 /* ---- Hints ---- */
 

@@ -203,3 +203,12 @@ int group_select_ranges(const struct group *group, enum selection selection, int
             peers[size++] = group_peer(group, ranges[i][0] + step * ranges[i][2]);
     return selection_finish(group, selection, peers, size, MPI_ERR_ARG, result);
 }
+
+int group_prefix(struct group *group, int size, struct group **result) {
+    if (size == group->size) {
+        *result = object_retain(group);
+        return MPI_SUCCESS;
+    }
+    if (group->peers.table) return group_of_peers(group->peers.table, size, result);
+    return group_of_stride(group->peers.first, group->peers.stride, size, result);
+}

@@ -45,4 +45,7 @@ int group_select(const struct group *group, enum selection selection, int n, con
 int group_select_ranges(const struct group *group, enum selection selection, int n, int ranges[][3],
                         struct group **result);
 
+/* The first `size` members. */
+int group_prefix(struct group *group, int size, struct group **result);
+
 int group_free(struct group **group);

@@ -1,0 +1,120 @@
+#include "comm/hardware.h"
+
+#include <glob.h>
+#include <sched.h>
+#include <stdio.h>
+#include <strings.h>
+
+#define PROVIDER "hwloc://"
+#define RESOURCE_KEY "mpi_hw_resource_type"
+
+/* From the largest to the smallest. The file, in a processor's folder, lists those that share the part with it. */
+static const struct level {
+    const char *name, *file;
+} levels[] = {
+    {PROVIDER "Machine", "../possible"},
+    {PROVIDER "Package", "topology/core_siblings_list"},
+    {PROVIDER "NUMANode", "node[0-9]*/cpulist"},
+    {PROVIDER "L3Cache", "cache/index3/shared_cpu_list"},
+    {PROVIDER "L2Cache", "cache/index2/shared_cpu_list"},
+    {PROVIDER "L1Cache", "cache/index0/shared_cpu_list"},
+    {PROVIDER "Core", "topology/thread_siblings_list"},
+    {PROVIDER "PU", NULL},
+};
+
+enum { NO_PART = -1, MOST_PROCESSORS = 8192 };
+
+/* A part is known by its first processor. */
+static int part_of(int processor, const struct level *level) {
+    if (!level->file) return processor;
+    char pattern[128], list[16] = "";
+    snprintf(pattern, sizeof pattern, "/sys/devices/system/cpu/cpu%d/%s", processor, level->file);
+    glob_t found = {0};
+    FILE *file = glob(pattern, 0, NULL, &found) == 0 ? fopen(found.gl_pathv[0], "re") : NULL;
+    globfree(&found);
+    if (!file) return NO_PART;
+    int part = fgets(list, sizeof list, file) ? (int)strtol(list, NULL, 10) : NO_PART;
+    fclose(file);
+    return part;
+}
+
+/* The one part that holds all the processors that the caller may run on, or NO_PART. */
+static int own_part(const struct level *level) {
+    if (level == &levels[0]) return 0; /* a job runs on one machine */
+    cpu_set_t allowed[MOST_PROCESSORS / CPU_SETSIZE];
+    if (sched_getaffinity(0, sizeof allowed, allowed) != 0) return NO_PART;
+    int own = NO_PART;
+    for (int processor = 0; processor < MOST_PROCESSORS; processor++) {
+        if (!CPU_ISSET_S(processor, sizeof allowed, allowed)) continue;
+        int part = part_of(processor, level);
+        if (part == NO_PART || (own != NO_PART && part != own)) return NO_PART;
+        own = part;
+    }
+    return own;
+}
+
+int hardware_describe(struct info **info) {
+    int error = info_create(info);
+    for (size_t i = 0; !error && i < LENGTH(levels); i++)
+        error = info_set(*info, levels[i].name, own_part(&levels[i]) == NO_PART ? "false" : "true");
+    return object_release_on(error, info);
+}
+
+static int own_part_by_name(const char *name) {
+    if (!name) return NO_PART;
+    if (strcmp(name, "mpi_shared_memory") == 0) return own_part(&levels[0]);
+    for (size_t i = 0; i < LENGTH(levels); i++)
+        if (strcasecmp(name, levels[i].name) == 0 || strcasecmp(name, levels[i].name + strlen(PROVIDER)) == 0)
+            return own_part(&levels[i]);
+    return NO_PART;
+}
+
+/* Collective: finds the largest kind of part on which the ranks differ, or NULL. */
+static int first_dividing_level(struct comm *comm, const struct level **level, int *part) {
+    int64_t own[LENGTH(levels)], extremes[LENGTH(levels)][2];
+    for (size_t i = 0; i < LENGTH(levels); i++) {
+        own[i] = own_part(&levels[i]);
+        extremes[i][0] = own[i];
+        extremes[i][1] = -own[i];
+    }
+    TRY(coll_allreduce_int64(&extremes[0][0], 2 * LENGTH(levels), MPI_MAX, comm_local_team(comm)));
+    for (size_t i = LENGTH(levels); i-- > 0;)
+        if (extremes[i][0] != -extremes[i][1]) {
+            *level = &levels[i];
+            *part = (int)own[i];
+        }
+    return MPI_SUCCESS;
+}
+
+/* A rank that passes MPI_UNDEFINED cannot know what the others asked for. So an unguided split first leaves such
+ * ranks behind, with the one split that every type makes, and then goes on among the rest. */
+static int split_unguided(struct comm *comm, int key, struct info *info, struct comm **part) {
+    struct comm *willing = NULL;
+    TRY(comm_split(comm, 0, key, &willing));
+    if (!willing) return MPI_SUCCESS;
+    const struct level *level = NULL;
+    int own = NO_PART;
+    int error = first_dividing_level(willing, &level, &own);
+    if (!error) error = comm_split(willing, own == NO_PART ? MPI_UNDEFINED : own, key, part);
+    if (!error && *part && info && level) error = info_set(info, RESOURCE_KEY, level->name);
+    object_release(willing);
+    return object_release_on(error, part);
+}
+
+int comm_split_type(struct comm *comm, int type, int key, struct info *info, struct comm **part) {
+    int own = NO_PART, error;
+    *part = NULL;
+    switch (type) {
+    case MPI_UNDEFINED: break;
+    case MPI_COMM_TYPE_SHARED: own = own_part(&levels[0]); break;
+    case MPI_COMM_TYPE_HW_GUIDED:
+    case MPI_COMM_TYPE_RESOURCE_GUIDED: own = own_part_by_name(info_find(info, RESOURCE_KEY)); break;
+    case MPI_COMM_TYPE_HW_UNGUIDED:
+        error = split_unguided(comm, key, object_retain(info), part);
+        object_release(info);
+        return error;
+    default:
+        return fail(MPI_ERR_ARG, "split_type is %d, but must be MPI_UNDEFINED or an MPI_COMM_TYPE_ constant", type);
+    }
+    return comm_split(comm, own == NO_PART ? MPI_UNDEFINED : own, key, part);
+}

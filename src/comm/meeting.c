@@ -1,0 +1,193 @@
+/* Communicators whose members have no team of their own to create them with.
+ *
+ * They meet in a side context, under the program's tag. There a message's source is its sender's peer and not a
+ * rank, so meetings of different groups cannot take each other's messages. */
+#include "comm/comm.h"
+#include "object/error.h"
+#include "p2p/p2p.h"
+
+struct meeting {
+    struct team everybody;
+    int tag;
+};
+
+static struct meeting meeting_in(uint64_t context, int tag, struct object *owner) {
+    struct team everybody = {
+        .context = context, .rank = (int)boot.self, .size = 1 << PEER_BITS, .peers = {.stride = 1}, .owner = owner};
+    return (struct meeting){everybody, tag};
+}
+
+static struct meeting meeting_beside(struct comm *comm, int tag) {
+    return meeting_in(comm->team.context + 1, tag, &comm->object);
+}
+
+/* Only calls that several threads make at once rely on their tags to differ. */
+static struct meeting meeting_named(const char *name, struct errhandler *errhandler) {
+    uint32_t hash = 2166136261u;
+    for (; *name; name++) hash = (hash ^ (uint8_t)*name) * 16777619u;
+    return meeting_in(CONTEXT_FROM_GROUPS, (int)(hash >> 1), (struct object *)errhandler);
+}
+
+static int meeting_swap(struct meeting *meeting, peer_id other, const void *mine, size_t my_bytes, void *theirs,
+                        size_t their_bytes) {
+    return sendrecv_blocking(BUFFER(mine, (int64_t)my_bytes, type_byte), (int)other, meeting->tag,
+                             BUFFER(theirs, (int64_t)their_bytes, type_byte), (int)other, meeting->tag,
+                             &meeting->everybody, NULL);
+}
+
+/* Passes a context from `root` to all of `group`, down a binomial tree. */
+static int meeting_spread(struct meeting *meeting, const struct group *group, int root, uint64_t *context) {
+    const struct buffer *data = BUFFER(context, sizeof *context, type_byte);
+    int size = group->size, place = (group->rank - root + size) % size, reach = 1;
+    while (reach < size && !(place & reach)) reach *= 2;
+    if (place > 0) {
+        peer_id parent = group_peer(group, (group->rank - reach + size) % size);
+        TRY(recv_blocking(data, (int)parent, meeting->tag, &meeting->everybody, NULL));
+    }
+    while (reach /= 2) {
+        if (place + reach >= size) continue;
+        peer_id child = group_peer(group, (group->rank + reach) % size);
+        TRY(send_blocking(data, (int)child, meeting->tag, &meeting->everybody, SEND_STANDARD));
+    }
+    return MPI_SUCCESS;
+}
+
+static int meeting_draw_context(struct meeting *meeting, const struct group *group, uint64_t *context) {
+    if (group->rank == 0) TRY(context_create(COMM_CONTEXTS, context));
+    return meeting_spread(meeting, group, 0, context);
+}
+
+/* What the leaders of two groups tell each other. Each offers a context, and the lower one is used. */
+struct offer {
+    uint64_t context;
+    int64_t size;
+};
+
+static int leaders_agree(struct meeting *meeting, peer_id other, int size, struct offer *agreed) {
+    struct offer mine = {.size = size};
+    TRY(context_create(COMM_CONTEXTS, &mine.context));
+    TRY(meeting_swap(meeting, other, &mine, sizeof mine, agreed, sizeof *agreed));
+    if (mine.context < agreed->context) agreed->context = mine.context;
+    return MPI_SUCCESS;
+}
+
+static int check_disjoint(const struct group *local, const struct group *remote, int error_class) {
+    for (int rank = 0; rank < local->size; rank++)
+        if (group_rank_of(remote, group_peer(local, rank)) != MPI_UNDEFINED)
+            return fail(error_class, "local rank %d is in the remote group too, but the groups must be disjoint",
+                        rank);
+    return MPI_SUCCESS;
+}
+
+/* ---- With a parent ---- */
+
+int comm_create_group(struct comm *comm, struct group *group, int tag, struct comm **part) {
+    *part = NULL;
+    TRY(check_subgroup("group", group, comm));
+    if (group->rank == MPI_UNDEFINED) return MPI_SUCCESS;
+    struct meeting meeting = meeting_beside(comm, tag);
+    uint64_t context = CONTEXT_NONE;
+    object_retain(group);
+    int error = meeting_draw_context(&meeting, group, &context);
+    if (!error) error = comm_derive(comm, group, NULL, context, part);
+    object_release(group);
+    return error;
+}
+
+/* `meeting` is NULL except at the leader. */
+static int learn_remote_group(struct comm *local, int leader, struct meeting *meeting, peer_id other, int size,
+                              struct group **remote) {
+    size_t my_size = meeting ? (size_t)local->group->size : 0, bytes = (size_t)size * sizeof(peer_id);
+    peer_id *theirs = malloc(bytes + my_size * sizeof *theirs);
+    if (!theirs) return fail_no_memory("a group");
+    peer_id *mine = theirs + size;
+    for (size_t rank = 0; rank < my_size; rank++) mine[rank] = group_peer(local->group, (int)rank);
+    int error = meeting ? meeting_swap(meeting, other, mine, my_size * sizeof *mine, theirs, bytes) : MPI_SUCCESS;
+    if (!error) error = coll_bcast_bytes(theirs, (int64_t)bytes, leader, &local->team);
+    if (!error) error = group_of_peers(theirs, size, remote);
+    free(theirs);
+    return error;
+}
+
+int intercomm_create(struct comm *local, int local_leader, struct comm *bridge, int remote_leader, int tag,
+                     struct comm **comm) {
+    bool leads = local->team.rank == local_leader;
+    struct meeting meeting;
+    struct offer agreed = {0};
+    peer_id other = 0;
+    if (leads) {
+        meeting = meeting_beside(bridge, tag);
+        meeting.everybody.owner = &local->object;
+        other = peer_at(&bridge->team.peers, remote_leader);
+        TRY(leaders_agree(&meeting, other, local->group->size, &agreed));
+    }
+    TRY(coll_bcast_bytes(&agreed, sizeof agreed, local_leader, &local->team));
+    struct group *remote = NULL;
+    TRY(learn_remote_group(local, local_leader, leads ? &meeting : NULL, other, (int)agreed.size, &remote));
+    int error = check_disjoint(local->group, remote, MPI_ERR_COMM);
+    if (!error) error = comm_derive(local, local->group, remote, agreed.context, comm);
+    object_release(remote);
+    return error;
+}
+
+/* ---- From groups alone ---- */
+
+struct founding {
+    struct group *local, *remote; /* `remote` is NULL for an intracommunicator, which has no leaders */
+    int local_leader, remote_leader;
+    const char *tag;
+    struct errhandler *errhandler;
+    const struct info *info;
+};
+
+static int check_leader(const char *name, int leader, const struct group *group) {
+    if (leader >= 0 && leader < group->size) return MPI_SUCCESS;
+    return fail(MPI_ERR_RANK, "%s is %d, but the ranks of its group are 0 to %d", name, leader, group->size - 1);
+}
+
+static int founding_context(const struct founding *founding, uint64_t *context) {
+    struct meeting meeting = meeting_named(founding->tag, founding->errhandler);
+    const struct group *local = founding->local, *remote = founding->remote;
+    if (!remote) return meeting_draw_context(&meeting, local, context);
+    TRY(check_leader("local_leader", founding->local_leader, local));
+    TRY(check_disjoint(local, remote, MPI_ERR_GROUP));
+    if (local->rank == founding->local_leader) {
+        struct offer agreed;
+        TRY(check_leader("remote_leader", founding->remote_leader, remote));
+        TRY(leaders_agree(&meeting, group_peer(remote, founding->remote_leader), local->size, &agreed));
+        *context = agreed.context;
+    }
+    return meeting_spread(&meeting, local, founding->local_leader, context);
+}
+
+static int founding_carry_out(const struct founding *founding, struct comm **comm) {
+    TRY(check_errhandler("errhandler", founding->errhandler, HANDLE_COMM));
+    if (strnlen(founding->tag, MPI_MAX_STRINGTAG_LEN) == MPI_MAX_STRINGTAG_LEN)
+        return fail(MPI_ERR_ARG, "stringtag does not fit in MPI_MAX_STRINGTAG_LEN (%d) bytes",
+                    MPI_MAX_STRINGTAG_LEN);
+    if (founding->local->size == 0 || (founding->remote && founding->remote->size == 0)) return MPI_SUCCESS;
+    if (founding->local->rank == MPI_UNDEFINED)
+        return fail(MPI_ERR_GROUP, "this process is not in the group; only its members may make the call");
+    uint64_t context = CONTEXT_NONE;
+    TRY(founding_context(founding, &context));
+    TRY(comm_assemble(founding->local, founding->remote, context, comm));
+    (*comm)->object.errhandler = object_retain(founding->errhandler);
+    return object_release_on(comm_set_hints(*comm, founding->info), comm);
+}
+
+int intercomm_create_from_groups(struct group *local, int local_leader, struct group *remote, int remote_leader,
+                                 const char *tag, const struct info *info, struct errhandler *errhandler,
+                                 struct comm **comm) {
+    struct founding founding = {local, remote, local_leader, remote_leader, tag, errhandler, info};
+    void *arguments[] = {local, remote, errhandler, (void *)info};
+    for (size_t i = 0; i < LENGTH(arguments); i++) object_retain(arguments[i]);
+    *comm = NULL;
+    int error = error_blame_handler(founding_carry_out(&founding, comm), errhandler, HANDLE_COMM);
+    for (size_t i = 0; i < LENGTH(arguments); i++) object_release(arguments[i]);
+    return error;
+}
+
+int comm_create_from_group(struct group *group, const char *tag, const struct info *info,
+                           struct errhandler *errhandler, struct comm **comm) {
+    return intercomm_create_from_groups(group, 0, NULL, 0, tag, info, errhandler, comm);
+}
