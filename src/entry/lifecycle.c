@@ -12,14 +12,11 @@ struct world world;
 
 static int runtime_users;
 
-/* Reported when the runtime starts, where the report can name the rank. */
-static const char *bad_setting;
-
 void library_prepare(void) {
     static bool prepared;
     if (prepared) return;
     prepared = true;
-    bad_setting = settings_load();
+    settings_load(); /* boot_join reports a bad value */
     object_prepare();
     type_prepare();
     op_prepare();
@@ -31,8 +28,6 @@ void library_prepare(void) {
 static int runtime_start(void) {
     const char *problem = boot_join();
     if (problem) return fail(MPI_ERR_OTHER, "%s", problem);
-    if (bad_setting) return fail(MPI_ERR_OTHER, "%s", bad_setting);
-    if (boot.rank == 0) settings_warn_of_unknown();
     wait_setup(boot_bell(boot.rank), boot.size, boot.cores);
     TRY(coll_start());
     return p2p_start();
