@@ -1,0 +1,45 @@
+"""The scripts behind the Makefile, run against stand-ins for the system's tools."""
+import shutil
+import sys
+import unittest
+
+from installation import SOURCE, Case, run
+
+
+class Packages(Case):
+    def get_packages(self, **programs):
+        for name, script in {"cc": "", "python3": "", "env": 'shift; "$@"', **programs}.items():
+            path = self.folder / name.replace("_", "-")
+            path.write_text(f"#!/bin/sh\n{script}\n")
+            path.chmod(0o700)
+        return run(SOURCE / "scripts/get-packages", "build", variables={"PATH": str(self.folder)})
+
+    def test_nothing_missing(self):
+        result = self.get_packages(cmake="", ninja="", apt_get="echo apt")
+        self.assertEqual((result.returncode, result.stdout), (0, ""))
+
+    def test_says_what_it_installs_first(self):
+        for user, first in (0, "apt"), (1000, "sudo"):
+            result = self.get_packages(cmake="", id=f"echo {user}", apt_get='echo apt "$@"', sudo='echo sudo "$@"')
+            self.assertEqual(result.returncode, 0)
+            self.assertRegex(result.stdout,
+                             f"^Installing .*: ninja-build\n{first} .*\n{first} .*install.* ninja-build\n")
+
+    def test_names_them_elsewhere(self):
+        result = self.get_packages()
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("cmake ninja-build", result.stderr)
+
+
+class Layers(Case):
+    def test_include_against_the_order_is_found(self):
+        (self.folder / "scripts").mkdir()
+        (self.folder / "src/shm").mkdir(parents=True)
+        lint = shutil.copy(SOURCE / "scripts/lint.py", self.folder / "scripts")
+        (self.folder / "src/shm/ring.c").write_text('#include "base/base.h"\n#include "p2p/p2p.h"\n')
+        result = run(sys.executable, lint, "layers", self.folder)
+        self.assertEqual((result.returncode, result.stdout), (1, "src/shm/ring.c may not include p2p/p2p.h\n"))
+
+
+if __name__ == "__main__":
+    unittest.main()
