@@ -1,5 +1,5 @@
-/* Makes sure that no process outlives the job. Both of the launcher's processes adopt orphans, so even a daemon
- * stays their descendant, and whichever survives the other kills what is left. */
+/* Makes sure that no process outlives the job. Both of the launcher's processes adopt orphans, so even a
+ * daemon stays their descendant, and whichever survives the other kills what is left. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -75,7 +75,8 @@ static void suffer(int number) {
 static noreturn void exit_as(int status, bool was_interrupted) {
     if (WIFSIGNALED(status)) {
         guard_sweep();
-        say("the job's supervisor was killed by signal %d (%s)", WTERMSIG(status), strsignal(WTERMSIG(status)));
+        say("the job's supervisor was killed by signal %d (%s)", WTERMSIG(status),
+            strsignal(WTERMSIG(status)));
         _exit(STATUS_SIGNAL + WTERMSIG(status));
     }
     /* A shell stops its script on Ctrl-C only if the command died of it. */

@@ -84,7 +84,7 @@ void placement_choose(int ranks, bool is_binding, int *cpus);
 
 /* ---- watch.c ---- */
 
-void watch_setup(const struct options *options, int notices);
+void watch_setup(const struct options *options, int notice_pipe);
 void watch_job(struct job *job, int doorbell);
 void watch_rank(struct rank *rank, pid_t child);
 

@@ -5,7 +5,20 @@
 
 enum { DEFAULT_GRACE_SECONDS = 2, MAX_SECONDS = 1000000000 };
 
-enum option_kind { RANKS, FOLDER, LOCAL, GLOBAL, EXPORTED, TIMEOUT, GRACE, TAG, BIND, IGNORED, HELP, VERSION };
+enum option_kind {
+    RANKS,
+    FOLDER,
+    LOCAL,
+    GLOBAL,
+    EXPORTED,
+    TIMEOUT,
+    GRACE,
+    TAG,
+    BIND,
+    IGNORED,
+    HELP,
+    VERSION
+};
 
 static const struct option {
     enum option_kind kind;
@@ -40,9 +53,11 @@ PRINTF_LIKE(1) static noreturn void refuse(const char *format, ...) {
 static noreturn void show_help(void) {
     puts("Usage: mpiexec [OPTIONS] PROGRAM [ARGUMENTS] [: [OPTIONS] PROGRAM [ARGUMENTS]]...\n\n"
          "Runs the programs as one MPI job on this machine. Options take one dash or two.\n");
-    for (const struct option *option = known_options; option < known_options + LENGTH(known_options); option++) {
+    for (const struct option *option = known_options; option < known_options + LENGTH(known_options);
+         option++) {
         const char *alias = option->names[1];
-        int width = printf("  %s%s%s %s", option->names[0], alias ? ", " : "", alias ? alias : "", option->values);
+        int width =
+            printf("  %s%s%s %s", option->names[0], alias ? ", " : "", alias ? alias : "", option->values);
         printf("%*s%s\n", 24 - width, "", option->meaning);
     }
     puts("\nweft-info lists the WEFT_* settings.");

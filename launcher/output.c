@@ -161,9 +161,11 @@ static int64_t stream_offer(struct stream *stream, int64_t now) {
     const struct sink *sink = stream->sink;
     while (stream->length) {
         size_t lines = whole_lines(stream->held, stream->length);
-        bool is_ready = lines || stream->length == STREAM_ROOM || stream->watch.fd < 0 || sink->speaker == stream;
+        bool is_ready =
+            lines || stream->length == STREAM_ROOM || stream->watch.fd < 0 || sink->speaker == stream;
         int64_t due = is_ready ? now : stream->held_since + PROMPT_DELAY;
-        if (sink->speaker && sink->speaker != stream && (sink->speaker->watch.fd >= 0 || sink->speaker->length))
+        if (sink->speaker && sink->speaker != stream &&
+            (sink->speaker->watch.fd >= 0 || sink->speaker->length))
             due = max64(due, sink->speaking_since + (is_ready ? FLOOR_AGAINST_LINES : FLOOR_AGAINST_PROMPTS));
         if (due > now) return due;
         stream_queue(stream, lines ? lines : stream->length, now);
@@ -191,7 +193,8 @@ static void sink_advance(struct sink *sink) {
     sink_write(&sink->watch);
     sink->watch.events = sink->length ? POLLOUT : 0;
     /* Streams that were passed over get another turn if what stood in their way has gone. */
-    bool has_changed = sink->speaker != speaker || sink->is_broken != was_broken || (is_full && !sink->length);
+    bool has_changed =
+        sink->speaker != speaker || sink->is_broken != was_broken || (is_full && !sink->length);
     sink->watch.deadline = has_changed ? now : NEVER;
 }
 

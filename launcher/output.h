@@ -1,8 +1,8 @@
 /* Carries the ranks' stdout and stderr to the launcher's, in whole lines and with bounded memory.
  *
  * A line that is unfinished for long, like a prompt, or too long to hold, is passed on as it comes. Its rank
- * then has the floor, and the others wait a while for the line to end. A slow reader slows the ranks, but never
- * blocks the launcher. Unless lines are tagged, no byte of the ranks' is added, changed or dropped. */
+ * then has the floor, and the others wait a while for the line to end. A slow reader slows the ranks, but
+ * never blocks the launcher. Unless lines are tagged, no byte of the ranks' is added, changed or dropped. */
 #pragma once
 
 #include "base/base.h"

@@ -34,11 +34,13 @@ static struct rlimit user_descriptor_limit;
 
 static bool reserve_descriptors(int ranks) {
     if (!user_descriptor_limit.rlim_max) getrlimit(RLIMIT_NOFILE, &user_descriptor_limit);
-    rlim_t most = user_descriptor_limit.rlim_max, needed = (rlim_t)ranks * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS;
+    rlim_t most = user_descriptor_limit.rlim_max,
+           needed = (rlim_t)ranks * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS;
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
     if (needed <= most) return true;
-    watch_fail(STATUS_FAILURE, "%d ranks need %ju file descriptors, but the limit is %ju; raise it (ulimit -Hn)",
-               ranks, (uintmax_t)needed, (uintmax_t)most);
+    watch_fail(STATUS_FAILURE,
+               "%d ranks need %ju file descriptors, but the limit is %ju; raise it (ulimit -Hn)", ranks,
+               (uintmax_t)needed, (uintmax_t)most);
     return false;
 }
 
@@ -87,13 +89,15 @@ static void report_failure(const struct start *start, const struct rank *rank) {
     if (start->step == STEP_FOLDER)
         watch_fail(STATUS_FAILURE, "cannot run %s in %s: %s", rank->program, start->program->folder, cause);
     else if (start->step == STEP_BINDING)
-        watch_fail(STATUS_FAILURE, "cannot bind rank %d to CPU %d: %s", rank->number, start->bound_cpu, cause);
+        watch_fail(STATUS_FAILURE, "cannot bind rank %d to CPU %d: %s", rank->number, start->bound_cpu,
+                   cause);
     else if (start->step == STEP_PROGRAM)
         watch_fail(start->error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN, "cannot run %s: %s",
                    rank->program, cause);
     else
         watch_fail(STATUS_FAILURE, "cannot start rank %d of %d: %s", rank->number, rank->job->size,
-                   start->error == EAGAIN ? "too many processes; see ulimit -u and the cgroup's pids.max" : cause);
+                   start->error == EAGAIN ? "too many processes; see ulimit -u and the cgroup's pids.max"
+                                          : cause);
 }
 
 static bool rank_start(struct rank *rank, struct start *start) {
@@ -134,7 +138,8 @@ static struct environment job_environment(const struct options *options, const s
     return environment;
 }
 
-static void start_programs(struct job *job, const struct options *options, struct start *start, const int *cpus) {
+static void start_programs(struct job *job, const struct options *options, struct start *start,
+                           const int *cpus) {
     int number = 0;
     for (int app = 0; app < options->program_count; app++) {
         start->program = &options->programs[app];

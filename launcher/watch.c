@@ -17,14 +17,16 @@
 /* For a wrapper to pass on its rank's status, and for helpers such as tee to finish after their rank. */
 #define STRAGGLER_DELAY (500 * MILLISECOND)
 
-static const struct options *options;
+static const struct options *chosen;
 static struct list jobs = LIST_EMPTY(jobs);
 static struct watch notices, children, timeout, terminate_timer, kill_timer, patience;
 static int running_ranks, exit_status;
 static bool is_ending, was_signalled, is_out_of_patience, has_children;
 
 static struct job *job_of(struct list *link) { return CONTAINER_OF(link, struct job, link); }
-static enum rank_state state_of(const struct rank *rank) { return rank->job->control->ranks[rank->number].state; }
+static enum rank_state state_of(const struct rank *rank) {
+    return rank->job->control->ranks[rank->number].state;
+}
 static bool is_inside_mpi(enum rank_state state) { return state == RANK_RUNNING || state == RANK_FINALIZING; }
 
 static const char *signal_name(int number) {
@@ -39,8 +41,10 @@ static const char *signal_name(int number) {
 /* A wrapper would die of most signals rather than pass them on, so they go to the MPI process if possible. */
 static void signal_ranks(int number) {
     for (struct list *link = jobs.next; link != &jobs; link = link->next)
-        for (const struct rank *rank = job_of(link)->ranks; rank < job_of(link)->ranks + job_of(link)->size; rank++) {
-            if (rank->is_watched && syscall(SYS_pidfd_send_signal, rank->wrapped.fd, number, NULL, 0) == 0) continue;
+        for (const struct rank *rank = job_of(link)->ranks; rank < job_of(link)->ranks + job_of(link)->size;
+             rank++) {
+            if (rank->is_watched && syscall(SYS_pidfd_send_signal, rank->wrapped.fd, number, NULL, 0) == 0)
+                continue;
             if (rank->child) kill(rank->child, number);
         }
 }
@@ -83,7 +87,8 @@ static void wrapped_process_ended(struct watch *watch) {
         watch_close(watch);
         watch->deadline = clock_now() + STRAGGLER_DELAY;
     } else if (is_inside_mpi(state_of(rank))) {
-        watch_fail(STATUS_FAILURE, "rank %d ended without calling MPI_Finalize, though its wrapper (%s) goes on",
+        watch_fail(STATUS_FAILURE,
+                   "rank %d ended without calling MPI_Finalize, though its wrapper (%s) goes on",
                    rank->number, rank->program);
     }
 }
@@ -109,7 +114,8 @@ static void job_inspect(struct job *job) {
         if (!is_inside_mpi(state_of(rank))) continue;
         watch_wrapped_process(rank);
         if (job->deserter)
-            watch_fail(STATUS_FAILURE, "rank %d (%s) exited without calling MPI_Init, which rank %d has called",
+            watch_fail(STATUS_FAILURE,
+                       "rank %d (%s) exited without calling MPI_Init, which rank %d has called",
                        job->deserter->number, job->deserter->program, rank->number);
     }
 }
@@ -135,7 +141,8 @@ static void rank_exited(const struct rank *rank, int status) {
         bool is_relayed = job->control->ranks[rank->number].is_wrapped && number > 0 && number < NSIG;
         watch_fail(status ? status : STATUS_FAILURE, "rank %d (%s) exited with status %d %s MPI_Finalize%s",
                    rank->number, rank->program, status, state == RANK_RUNNING ? "without calling" : "during",
-                   is_relayed ? text_format("; from a shell, that status means %s", signal_name(number)) : "");
+                   is_relayed ? text_format("; from a shell, that status means %s", signal_name(number))
+                              : "");
     } else if (state == RANK_NOT_STARTED && status) {
         watch_fail(status, "rank %d (%s) exited with status %d", rank->number, rank->program, status);
     } else if (state == RANK_NOT_STARTED && !job->deserter) {
@@ -178,7 +185,7 @@ static void reap_children(struct watch *watch) {
 /* ---- What the user does ---- */
 
 static void end_by_signal(int number) {
-    int64_t grace = was_signalled ? 0 : (int64_t)(options->grace * SECOND);
+    int64_t grace = was_signalled ? 0 : (int64_t)(chosen->grace * SECOND);
     was_signalled = true;
     if (!is_ending) {
         watch_fail(STATUS_SIGNAL + number, "mpiexec received %s and is ending the job", signal_name(number));
@@ -202,14 +209,14 @@ static void read_notice(struct watch *watch) {
 }
 
 static void time_out(struct watch *unused) {
-    watch_fail(STATUS_TIMEOUT, "the job is still running after its --timeout of %g s", options->timeout);
+    watch_fail(STATUS_TIMEOUT, "the job is still running after its --timeout of %g s", chosen->timeout);
     patience.deadline = clock_now() + TERMINATE_DELAY + KILL_DELAY + STRAGGLER_DELAY;
 }
 
 /* ---- The job's life ---- */
 
-void watch_setup(const struct options *given, int notice_pipe) {
-    options = given;
+void watch_setup(const struct options *options, int notice_pipe) {
+    chosen = options;
     sigset_t child_signal;
     sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);

@@ -29,8 +29,9 @@ int main(int argc, char **argv) {
     if (argc > 1) {
         bool is_help = strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0;
         if (!is_help) say("unknown argument %s", argv[1]);
-        fputs("Usage: weft-info [--version]\nShows Weft's version, ABIs, transport, kernel set and settings.\n",
-              is_help ? stdout : stderr);
+        fputs(
+            "Usage: weft-info [--version]\nShows Weft's version, ABIs, transport, kernel set and settings.\n",
+            is_help ? stdout : stderr);
         return is_help ? 0 : 2;
     }
     const char *complaint = settings_load();

@@ -72,7 +72,8 @@ static void close_files(void) {
     boot.memory_fd = doorbell = -1;
 }
 
-/* While the holder of a place lives, another process with its environment is a child of its, and runs alone. */
+/* While the holder of a place lives, another process with its environment is a child of its, and runs alone.
+ */
 static const char *give_up_place(pid_t holder) {
     int size = boot.control->size;
     munmap(boot.control, job_control_bytes(size));
@@ -88,12 +89,14 @@ static const char *claim_place(void) {
     if (!job || !*job) return NULL;
     int launcher;
     struct shared_file memory, bell;
-    if (!rank || sscanf(job, JOB_VARIABLE_FORMAT, &launcher, &memory.fd, &memory.inode, &bell.fd, &bell.inode) != 5)
+    if (!rank ||
+        sscanf(job, JOB_VARIABLE_FORMAT, &launcher, &memory.fd, &memory.inode, &bell.fd, &bell.inode) != 5)
         return JOB_VARIABLE " or " JOB_RANK_VARIABLE " is not as mpiexec set it";
     boot.rank = (int)strtol(rank, NULL, 10);
     if ((boot.memory_fd = shared_file_open(launcher, memory, S_IFREG)) < 0 ||
         (doorbell = shared_file_open(launcher, bell, S_IFIFO)) < 0)
-        return explain("cannot reach the mpiexec that " JOB_VARIABLE " names (it must be running, as this user)");
+        return explain("cannot reach the mpiexec that " JOB_VARIABLE
+                       " names (it must be running, as this user)");
     const char *complaint = map_control();
     if (complaint) return complaint;
 
@@ -104,7 +107,8 @@ static const char *claim_place(void) {
     return NULL;
 }
 
-/* The kernel is slow to part processes that start on one core. The mask is restored for the rank's threads. */
+/* The kernel is slow to part processes that start on one core. The mask is restored for the rank's threads.
+ */
 static void move_to(int cpu) {
     cpu_set_t allowed, home;
     if (cpu == JOB_NO_CPU || cpu == sched_getcpu()) return;

@@ -33,7 +33,8 @@ static int64_t folder_quota(const char *folder, bool is_unified) {
 /* Going up also finds a container's own group, which is mounted as the root whatever its listed path. */
 static int64_t branch_quota(const char *root, const char *group, bool is_unified) {
     char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s%s%s", root, is_unified ? "" : "/cpu", strcmp(group, "/") ? group : "");
+    snprintf(folder, sizeof folder, "%s%s%s", root, is_unified ? "" : "/cpu",
+             strcmp(group, "/") ? group : "");
     for (int64_t cores = INT_MAX;;) {
         cores = min64(cores, folder_quota(folder, is_unified));
         char *slash = strrchr(folder, '/');

@@ -13,7 +13,8 @@ enum { PEER_BITS = 28 };
 
 enum { JOB_FORMAT = 1, JOB_MAX_RANKS = 65536, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_CPU = -1 };
 
-/* The first holds the launcher's pid, then the number and inode of the file's and the doorbell's descriptors. */
+/* The first holds the launcher's pid, then the number and inode of the file's and the doorbell's descriptors.
+ */
 #define JOB_VARIABLE "WEFT_JOB"
 #define JOB_VARIABLE_FORMAT "%d:%d:%ju:%d:%ju"
 #define JOB_RANK_VARIABLE "WEFT_JOB_RANK"
