@@ -1,11 +1,29 @@
 /* Datatypes, and moving the data that they describe.
  *
  * Data travels packed: the bytes of its elements in the order of the type map, with nothing between them. Any
- * range of those bytes can be packed or unpacked on its own, so a transport needs to keep only an offset. */
+ * range of those bytes can be packed or unpacked on its own, so a transport needs to keep only an offset.
+ *
+ * A type is known in three ways, each made from those of its parts when it is constructed. Its recipe is the
+ * constructor's arguments, for decoding. Its layout says where the bytes lie, for moving them. Its unit leads
+ * to the sequence of its elements' types, for counting, converting and checking them. */
 #pragma once
 
 #include "object/object.h"
 #include "type/basic.h"
+#include "type/layout.h"
+
+/* The arguments of a constructor, in the order in which MPI_Type_get_contents_c returns them. */
+struct recipe {
+    int combiner;
+    int64_t integers, addresses, large_counts, type_count;
+    const int64_t *numbers; /* those three sorts, one after another */
+    struct type **types;    /* references */
+};
+
+/* A polynomial hash of a sequence of elements. Those of two sequences give that of their concatenation. */
+struct digest {
+    uint64_t value, shift;
+};
 
 struct type {
     struct object object;
@@ -15,6 +33,17 @@ struct type {
     bool dense; /* any number of items is one run of bytes from true_lb, already in packed order */
     const struct basic *basic;   /* what a predefined type is; NULL for a derived one */
     const struct basic *element; /* what all of its elements are, a pair being one; NULL if they differ */
+    struct layout layout;
+    struct node items; /* the loop over any number of items */
+
+    int64_t elements;      /* in one item, a pair being two */
+    int64_t external_size; /* of one item in external32 */
+    struct type *unit;     /* the predefined type or mixed struct of which the signature is a repetition */
+    struct digest digest;  /* of a unit; zero until it is needed */
+    bool untyped;          /* some element is MPI_BYTE or MPI_PACKED */
+    bool lb_marked, ub_marked; /* the bound was set explicitly, and so overrides the data in derived types */
+    int alignment, depth;
+    struct recipe recipe;
 };
 
 /* `count` items of a committed type. Their packed size fits in 63 bits. */
@@ -33,6 +62,10 @@ static inline struct type *type_predefined(enum basic_number number) { return &p
 
 /* Predefines the datatypes and chooses the kernels. */
 void type_prepare(void);
+
+/* Frees what the predefined datatypes have gathered. They remain usable, but for Fortran's parameterised
+ * ones. */
+void type_finish(void);
 
 /* For a handle that has been checked. */
 static inline struct type *type_of(MPI_Datatype handle) {
@@ -55,7 +88,7 @@ static inline char *buffer_start(const struct buffer *buffer) {
 }
 
 /* Move the packed bytes [offset, offset + bytes) of any buffer. They touch no other memory, and cannot fail.
- */
+ * They need the lock, since a type learns faster ways as it is used. */
 void buffer_pack(const struct buffer *from, int64_t offset, int64_t bytes, void *packed);
 void buffer_unpack(const struct buffer *to, int64_t offset, int64_t bytes, const void *packed);
 
@@ -65,3 +98,39 @@ void buffer_copy(const struct buffer *to, const struct buffer *from, int64_t byt
 /* Pieces of this many packed bytes, or a multiple, pack and unpack at full speed. At most 64 KiB; 1 if any
  * do. */
 int64_t buffer_grain(const struct buffer *buffer);
+
+/* Lists the contiguous runs of the packed bytes [offset, offset + bytes), in packed order and as offsets from
+ * the buffer's base. Returns how many, at most `room`; to go on, call again with their bytes added to
+ * `offset`. */
+int buffer_runs(const struct buffer *buffer, int64_t offset, int64_t bytes, struct run *runs, int room);
+
+/* ---- Signatures ---- */
+
+/* The sequence of element types in some packed bytes. Equal sequences have equal hashes in every process. */
+struct signature {
+    uint64_t hash;
+    bool untyped; /* MPI_BYTE or MPI_PACKED is among them */
+    bool whole;   /* the bytes end where an element does; the hash leaves out the rest */
+};
+
+/* Of the first `bytes` packed bytes of any number of items, in time proportional to the type's description.
+ */
+struct signature type_signature(struct type *type, int64_t bytes);
+
+/* The elements in the first `bytes` packed bytes, or MPI_UNDEFINED if those end inside one. */
+int64_t type_elements_in(struct type *type, int64_t bytes);
+
+/* The packed bytes of the first `elements` elements, or -1 if there are not so many or they overflow. */
+int64_t type_bytes_of(struct type *type, int64_t elements);
+
+/* ---- external32 ---- */
+
+/* Never more than buffer_bytes. */
+static inline int64_t buffer_external_bytes(const struct buffer *buffer) {
+    return buffer->count * buffer->type->external_size;
+}
+
+void buffer_pack_external(const struct buffer *from, void *external);
+
+/* Converts the whole elements among `bytes` external bytes. Returns how many packed bytes they became. */
+int64_t buffer_unpack_external(const struct buffer *to, const void *external, int64_t bytes);

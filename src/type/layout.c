@@ -1,0 +1,213 @@
+/* Builds layouts in their simplest form. */
+#include "type/layout.h"
+
+enum {
+    MOST_FLATTENED_RUNS = 8,
+    /* Unequal runs are cut into equal blocks if that makes at most so many times more of them. */
+    MOST_BLOCKS_PER_RUN = 2,
+};
+
+static const struct layout empty_layout = {0}, failed_layout = {.size = LAYOUT_FAILED};
+
+static void node_release(struct node *node) {
+    if (!node || --node->references > 0) return;
+    node_release(node->body.node);
+    for (int64_t i = 0; node->nodes && i < node->count; i++) node_release(node->nodes[i]);
+    if (node->shuffle) free(node->shuffle);
+    free(node);
+}
+
+void layout_release(struct layout layout) { node_release(layout.node); }
+
+static void release_all(const struct layout *parts, int64_t count) {
+    for (int64_t i = 0; i < count; i++) layout_release(parts[i]);
+}
+
+/* With room behind it for `words` numbers or pointers. */
+static struct node *node_allocate(int64_t words) {
+    return malloc(sizeof(struct node) + words * sizeof(int64_t));
+}
+
+static void node_init_loop(struct node *node, struct layout body, int64_t count, int64_t stride,
+                           int64_t *offsets) {
+    node->kind = offsets ? NODE_INDEXED : NODE_STRIDED;
+    node->references = 1;
+    node->count = count;
+    node->runs = count * layout_run_count(body);
+    node->body = (struct layout){0, body.size, body.node};
+    node->stride = stride;
+    node->offsets = offsets;
+    node->starts = NULL;
+    node->nodes = NULL;
+    node_choose_method(node);
+}
+
+/* Whether copies of `body` that lie `stride` apart only carry on the body's own loop. */
+static bool continues_loop(struct layout body, int64_t stride) {
+    int64_t reach;
+    return body.node && body.node->kind == NODE_STRIDED &&
+           !__builtin_mul_overflow(body.node->count, body.node->stride, &reach) && reach == stride;
+}
+
+struct layout layout_repeat(struct layout body, int64_t count, int64_t stride) {
+    if (count == 1 || body.size <= 0) return body;
+    if (count == 0) {
+        layout_release(body);
+        return empty_layout;
+    }
+    struct layout result = {body.offset, count * body.size, NULL};
+    if (!body.node && body.size == stride) return result;
+    if (!(result.node = node_allocate(0))) {
+        layout_release(body);
+        return failed_layout;
+    }
+    if (continues_loop(body, stride)) {
+        node_init_loop(result.node, layout_share(body.node->body), count * body.node->count,
+                       body.node->stride, NULL);
+        layout_release(body);
+    } else {
+        node_init_loop(result.node, body, count, stride, NULL);
+    }
+    return result;
+}
+
+void node_init_items(struct node *node, struct layout item, int64_t extent) {
+    if (continues_loop(item, extent))
+        node_init_loop(node, item.node->body, 0, item.node->stride, NULL);
+    else
+        node_init_loop(node, item, 0, extent, NULL);
+}
+
+/* ---- Sequences ---- */
+
+static bool sequence_grow(struct sequence *sequence) {
+    int64_t room = max64(16, 2 * sequence->room);
+    struct layout *parts = realloc(sequence->parts, room * sizeof *parts);
+    if (!parts) return false;
+    sequence->parts = parts;
+    sequence->room = room;
+    return true;
+}
+
+void sequence_add(struct sequence *sequence, struct layout part) {
+    if (part.size == 0) return;
+    if (sequence->count > 0 && part.size > 0 && !part.node) {
+        struct layout *last = &sequence->parts[sequence->count - 1];
+        if (!last->node && last->offset + last->size == part.offset) {
+            last->size += part.size;
+            return;
+        }
+    }
+    if (part.size == LAYOUT_FAILED || (sequence->count == sequence->room && !sequence_grow(sequence))) {
+        sequence->failed = true;
+        layout_release(part);
+        return;
+    }
+    sequence->parts[sequence->count++] = part;
+}
+
+void sequence_add_flattened(struct sequence *sequence, struct layout part) {
+    if (!part.node || part.node->runs > MOST_FLATTENED_RUNS) {
+        sequence_add(sequence, part);
+        return;
+    }
+    struct run runs[MOST_FLATTENED_RUNS];
+    struct run_list list = {runs, 0, MOST_FLATTENED_RUNS};
+    layout_list_runs(part, 0, part.size, &list);
+    for (int i = 0; i < list.count; i++)
+        sequence_add(sequence, (struct layout){runs[i].offset, runs[i].bytes, NULL});
+    layout_release(part);
+}
+
+static bool are_alike(struct layout a, struct layout b) { return a.size == b.size && a.node == b.node; }
+
+/* Whether the parts are the first `period` of them over and over, at a constant stride. */
+static bool has_period(const struct layout *parts, int64_t count, int64_t period) {
+    int64_t stride = parts[period].offset - parts[0].offset;
+    for (int64_t i = period; i < count; i++)
+        if (!are_alike(parts[i], parts[i - period]) || parts[i].offset - parts[i - period].offset != stride)
+            return false;
+    return true;
+}
+
+/* The longest period that divides the count, or 0. Trying prime numbers of repetitions is enough. */
+static int64_t find_period(const struct layout *parts, int64_t count) {
+    for (int64_t rest = count, prime = 2; rest > 1; prime++) {
+        if (prime * prime > rest) prime = rest;
+        if (rest % prime != 0) continue;
+        if (has_period(parts, count, count / prime)) return count / prime;
+        while (rest % prime == 0) rest /= prime;
+    }
+    return 0;
+}
+
+/* The layout of which every part is one copy or, for runs, a few adjoining ones. Its size is 0 if there is
+ * none. Equal blocks are worth having: their loop does not branch on each one's width. */
+static struct layout common_block(const struct layout *parts, int64_t count, int64_t size) {
+    struct layout block = parts[0];
+    for (int64_t i = 1; i < count; i++)
+        if (parts[i].size < block.size) block = parts[i];
+    if (size / block.size > MOST_BLOCKS_PER_RUN * count) return empty_layout;
+    for (int64_t i = 0; i < count; i++) {
+        if (are_alike(parts[i], block)) continue;
+        if (parts[i].node || block.node || block.size > CACHE_LINE || parts[i].size % block.size != 0)
+            return empty_layout;
+    }
+    return block;
+}
+
+static struct node *make_indexed(const struct layout *parts, int64_t count, struct layout block,
+                                 int64_t blocks) {
+    struct node *node = node_allocate(blocks);
+    if (!node) return NULL;
+    int64_t *offsets = (int64_t *)(node + 1), *next = offsets;
+    for (int64_t i = 0; i < count; i++)
+        for (int64_t at = 0; at < parts[i].size; at += block.size)
+            *next++ = parts[i].offset - parts[0].offset + at;
+    node_init_loop(node, layout_share(block), blocks, 0, offsets);
+    return node;
+}
+
+static struct node *make_list(const struct layout *parts, int64_t count) {
+    int64_t runs = 0;
+    for (int64_t i = 0; i < count; i++) runs += layout_run_count(parts[i]);
+    bool nested = runs > count;
+    struct node *node = node_allocate((2 + nested) * count + 1);
+    if (!node) return NULL;
+    int64_t *words = (int64_t *)(node + 1);
+    *node = (struct node){.kind = NODE_LIST,
+                          .references = 1,
+                          .count = count,
+                          .runs = runs,
+                          .offsets = words,
+                          .starts = words + count,
+                          .nodes = nested ? (struct node **)(words + 2 * count + 1) : NULL};
+    node->starts[0] = 0;
+    for (int64_t i = 0; i < count; i++) {
+        node->offsets[i] = parts[i].offset - parts[0].offset;
+        node->starts[i + 1] = node->starts[i] + parts[i].size;
+        if (nested) node->nodes[i] = layout_share(parts[i]).node;
+    }
+    return node;
+}
+
+/* Borrows the parts. */
+static struct layout combine(const struct layout *parts, int64_t count) {
+    if (count == 1) return layout_share(parts[0]);
+    int64_t period = find_period(parts, count), size = 0;
+    if (period)
+        return layout_repeat(combine(parts, period), count / period, parts[period].offset - parts[0].offset);
+    for (int64_t i = 0; i < count; i++) size += parts[i].size;
+    struct layout block = common_block(parts, count, size);
+    struct node *node =
+        block.size ? make_indexed(parts, count, block, size / block.size) : make_list(parts, count);
+    return node ? (struct layout){parts[0].offset, size, node} : failed_layout;
+}
+
+struct layout sequence_finish(struct sequence *sequence) {
+    struct layout result = sequence->failed ? failed_layout : empty_layout;
+    if (!sequence->failed && sequence->count > 0) result = combine(sequence->parts, sequence->count);
+    release_all(sequence->parts, sequence->count);
+    free(sequence->parts);
+    return result;
+}

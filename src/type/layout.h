@@ -1,0 +1,105 @@
+/* Layouts: where a datatype's bytes lie, with the types of its elements and the way it was spelt forgotten.
+ *
+ * A layout is one run of bytes, or a node that loops over smaller layouts. Building one merges what adjoins
+ * and finds what repeats, so a vector that was spelt as a list of indices gets the same loops as the vector.
+ * Nodes are shared by reference, so a layout takes space in proportion to its description, never its data. */
+#pragma once
+
+#include "type/kernels/shuffle.h"
+
+struct layout {
+    int64_t offset;    /* of the first packed byte; the node's own offsets count from there */
+    int64_t size;      /* packed bytes; LAYOUT_FAILED if memory ran out */
+    struct node *node; /* a reference, or NULL for a single run */
+};
+
+enum { LAYOUT_FAILED = -1 };
+
+enum node_kind {
+    NODE_STRIDED, /* copies of `body`, `stride` apart */
+    NODE_INDEXED, /* copies of `body` at `offsets` */
+    NODE_LIST,    /* unlike parts at `offsets` */
+};
+
+struct node {
+    enum node_kind kind;
+    int64_t references;
+    int64_t count; /* of parts, at least 2 */
+    int64_t runs;  /* in all of the parts */
+    struct layout body;
+    int64_t stride;
+    int64_t *offsets;
+    int64_t *starts;     /* of a list: the packed bytes before each part, and lastly the total */
+    struct node **nodes; /* of a list: those of its parts, or NULL if all are runs */
+
+    /* How copies of `body` are moved. */
+    int32_t abreast;  /* so many at a time, field by field; or 0 for one after another */
+    int32_t patience; /* runs left to move before a shuffle is worth planning; 0 once that is settled */
+    struct shuffle *shuffle; /* or NULL */
+};
+
+static inline int64_t layout_run_count(struct layout layout) { return layout.node ? layout.node->runs : 1; }
+
+static inline struct layout node_part(const struct node *node, int64_t i) {
+    if (node->kind == NODE_LIST)
+        return (struct layout){node->offsets[i], node->starts[i + 1] - node->starts[i],
+                               node->nodes ? node->nodes[i] : NULL};
+    return (struct layout){node->offsets ? node->offsets[i] : i * node->stride, node->body.size,
+                           node->body.node};
+}
+
+/* ---- Building (layout.c) ----
+ * Each function takes over the reference in the layout that it is given, and passes LAYOUT_FAILED on. The
+ * caller has checked that the result's size and bounds fit in 64 bits. */
+
+static inline struct layout layout_share(struct layout layout) {
+    if (layout.node) layout.node->references++;
+    return layout;
+}
+
+static inline struct layout layout_shift(struct layout layout, int64_t bytes) {
+    if (layout.size > 0) layout.offset += bytes;
+    return layout;
+}
+
+void layout_release(struct layout layout);
+struct layout layout_repeat(struct layout body, int64_t count, int64_t stride);
+
+/* Collects layouts that follow one another in packed order. Starts zeroed. */
+struct sequence {
+    struct layout *parts;
+    int64_t count, room;
+    bool failed;
+};
+
+void sequence_add(struct sequence *sequence, struct layout part);
+
+/* Adds a small layout run by run, so that it can merge with its neighbours. */
+void sequence_add_flattened(struct sequence *sequence, struct layout part);
+struct layout sequence_finish(struct sequence *sequence);
+
+/* Sets up the unending loop over items that lie `extent` apart. It borrows the item's reference. */
+void node_init_items(struct node *node, struct layout item, int64_t extent);
+
+/* ---- Moving data (move.c) ----
+ * `memory` is the address of the node's first packed byte. */
+
+/* Decides how a strided or indexed node moves its parts. */
+void node_choose_method(struct node *node);
+
+/* Whether the node's parts are columns of some matrix, and move much faster several at a time. */
+bool node_is_transposing(const struct node *node);
+
+void node_move(struct node *node, char *memory, char *packed, enum direction direction);
+void node_move_range(struct node *node, char *memory, char *packed, int64_t offset, int64_t bytes,
+                     enum direction direction);
+
+/* Receives runs, merging those that adjoin. */
+struct run_list {
+    struct run *runs;
+    int count, room;
+};
+
+/* Lists the runs of packed bytes [offset, offset + bytes). Returns false if it stopped because the list is
+ * full. */
+bool layout_list_runs(struct layout layout, int64_t offset, int64_t bytes, struct run_list *list);
