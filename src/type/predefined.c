@@ -1,6 +1,7 @@
 /* The predefined datatypes. */
 #include <float.h>
 
+#include "object/attribute.h"
 #include "type/calls.h"
 #include "type/derive.h"
 
@@ -190,12 +191,14 @@ void type_finish(void) {
     for (struct type *type = predefined_types; type < predefined_types + BASIC_TYPES; type++) {
         free(type->items.shuffle);
         node_choose_method(&type->items);
+        attribute_discard_all(&type->object);
         free(type->object.name);
         type->object.name = NULL;
     }
     while (parameterised_types) {
         struct object *object = &parameterised_types->type.object;
         parameterised_types = parameterised_types->next;
+        attribute_discard_all(object);
         object->predefined = false;
         while (object->exports > 0) object_free(object);
         object_release(object);
