@@ -36,25 +36,29 @@ static struct topology *grid_create(int dimensions, const int *lengths, const in
         neighbours[2 * (size_t)i] = grid_step(topology, rank, i, stride, -1);
         neighbours[2 * (size_t)i + 1] = grid_step(topology, rank, i, stride, 1);
     }
-    topology->neighbours = (struct neighbours){2 * count, 2 * count, neighbours, neighbours, .cartesian = true};
+    topology->neighbours =
+        (struct neighbours){2 * count, 2 * count, neighbours, neighbours, .cartesian = true};
     return topology;
 }
 
 static int grid_size(const struct comm *comm, int dimensions, const int *lengths, int *size) {
     for (int i = 0; i < dimensions; i++)
-        if (lengths[i] < 1) return fail(MPI_ERR_DIMS, "dims[%d] is %d, but must be at least 1", i, lengths[i]);
+        if (lengths[i] < 1)
+            return fail(MPI_ERR_DIMS, "dims[%d] is %d, but must be at least 1", i, lengths[i]);
     *size = 1;
     for (int i = 0; i < dimensions; i++)
         if (__builtin_mul_overflow(*size, lengths[i], size) || *size > comm->team.size)
-            return fail(MPI_ERR_ARG, "the grid has more places than %s has ranks (%d)", team_label(&comm->team),
-                        comm->team.size);
+            return fail(MPI_ERR_ARG, "the grid has more places than %s has ranks (%d)",
+                        team_label(&comm->team), comm->team.size);
     return MPI_SUCCESS;
 }
 
-int cart_create(struct comm *comm, int dimensions, const int *lengths, const int *periodic, struct comm **made) {
+int cart_create(struct comm *comm, int dimensions, const int *lengths, const int *periodic,
+                struct comm **made) {
     int size = 0;
     TRY(grid_size(comm, dimensions, lengths, &size));
-    return topology_attach(comm, size, grid_create(dimensions, lengths, periodic, NULL, comm->team.rank), made);
+    return topology_attach(comm, size, grid_create(dimensions, lengths, periodic, NULL, comm->team.rank),
+                           made);
 }
 
 int cart_map(const struct comm *comm, int dimensions, const int *lengths, int *rank) {
@@ -94,15 +98,16 @@ int cart_sub(struct comm *comm, const int *kept, struct comm **made) {
     object_release(group);
     TRY(error);
     const struct topology *whole = comm->topology;
-    (*made)->topology =
-        grid_create(whole->grid.dimensions, whole->grid.lengths, whole->grid.periodic, kept, (*made)->team.rank);
+    (*made)->topology = grid_create(whole->grid.dimensions, whole->grid.lengths, whole->grid.periodic, kept,
+                                    (*made)->team.rank);
     return object_release_on((*made)->topology ? MPI_SUCCESS : MPI_ERR_NO_MEM, made);
 }
 
 int cart_coordinates(const struct comm *comm, int rank, int room, int *coordinates) {
     const struct topology *topology = comm->topology;
     if (room < topology->grid.dimensions)
-        return fail(MPI_ERR_ARG, "maxdims is %d, but the grid has %d dimensions", room, topology->grid.dimensions);
+        return fail(MPI_ERR_ARG, "maxdims is %d, but the grid has %d dimensions", room,
+                    topology->grid.dimensions);
     for (int i = topology->grid.dimensions - 1; i >= 0; i--) {
         coordinates[i] = rank % topology->grid.lengths[i];
         rank /= topology->grid.lengths[i];
@@ -124,8 +129,9 @@ int cart_rank(const struct comm *comm, const int *coordinates, int *rank) {
     for (int i = 0; i < topology->grid.dimensions; i++) {
         int length = topology->grid.lengths[i];
         if (!topology->grid.periodic[i] && (coordinates[i] < 0 || coordinates[i] >= length))
-            return fail(MPI_ERR_ARG, "coords[%d] is %d, but that dimension runs from 0 to %d and is not periodic",
-                        i, coordinates[i], length - 1);
+            return fail(MPI_ERR_ARG,
+                        "coords[%d] is %d, but that dimension runs from 0 to %d and is not periodic", i,
+                        coordinates[i], length - 1);
         found = found * length + wrap(coordinates[i], length);
     }
     *rank = found;
@@ -135,8 +141,8 @@ int cart_rank(const struct comm *comm, const int *coordinates, int *rank) {
 int cart_shift(const struct comm *comm, int dimension, int steps, int *source, int *destination) {
     const struct topology *topology = comm->topology;
     if (dimension >= topology->grid.dimensions)
-        return fail(MPI_ERR_ARG, "direction is %d, but counts from 0 and the grid has %d dimensions", dimension,
-                    topology->grid.dimensions);
+        return fail(MPI_ERR_ARG, "direction is %d, but counts from 0 and the grid has %d dimensions",
+                    dimension, topology->grid.dimensions);
     int stride = grid_stride(topology, dimension);
     *source = grid_step(topology, comm->team.rank, dimension, stride, -(int64_t)steps);
     *destination = grid_step(topology, comm->team.rank, dimension, stride, steps);

@@ -140,5 +140,6 @@ int check_intercomm(const char *name, const struct comm *comm) {
 int check_subgroup(const char *name, const struct group *group, const struct comm *comm) {
     int outsider = group_find_outsider(group, comm->group);
     if (outsider == MPI_UNDEFINED) return MPI_SUCCESS;
-    return fail(MPI_ERR_GROUP, "rank %d of %s is not a member of %s", outsider, name, team_label(&comm->team));
+    return fail(MPI_ERR_GROUP, "rank %d of %s is not a member of %s", outsider, name,
+                team_label(&comm->team));
 }

@@ -1,9 +1,9 @@
 /* Communicators: a group, a team that carries its messages, and what the program has attached to them.
  *
- * No process ever meets a context twice, because one member draws it from its own counter and tells the others.
- * So there is no agreement round and no limit. (The disjoint parts of one split do share theirs.) A communicator
- * takes two consecutive contexts: one for its team, and a side one for `team.local` and for creating
- * communicators among some of its members. */
+ * No process ever meets a context twice, because one member draws it from its own counter and tells the
+ * others. So there is no agreement round and no limit. (The disjoint parts of one split do share theirs.) A
+ * communicator takes two consecutive contexts: one for its team, and a side one for `team.local` and for
+ * creating communicators among some of its members. */
 #pragma once
 
 #include "coll/coll.h"
@@ -38,16 +38,16 @@ extern struct comm comm_world, comm_self;
 int comm_start_world(void);
 void comm_stop_world(void);
 
-/* A communicator with one reference and no handler. It takes its own references to the groups; `remote` is NULL
- * unless it is an intercommunicator. Local: the members must have agreed on `context`. */
+/* A communicator with one reference and no handler. It takes its own references to the groups; `remote` is
+ * NULL unless it is an intercommunicator. Local: the members must have agreed on `context`. */
 int comm_assemble(struct group *group, struct group *remote, uint64_t context, struct comm **comm);
 
 /* The same, with the handler and the session of `parent`. */
 int comm_derive(const struct comm *parent, struct group *group, struct group *remote, uint64_t context,
                 struct comm **comm);
 
-/* Collective: a communicator for the library's own use, as windows and files need. It has the groups of `comm`
- * and nothing else of it. object_release frees it, without communicating. */
+/* Collective: a communicator for the library's own use, as windows and files need. It has the groups of
+ * `comm` and nothing else of it. object_release frees it, without communicating. */
 int comm_dup_bare(struct comm *comm, struct comm **copy);
 
 int comm_free(struct comm **comm);
@@ -67,9 +67,9 @@ int comm_create_from_group(struct group *group, const char *tag, const struct in
                            struct errhandler *errhandler, struct comm **comm);
 int intercomm_create(struct comm *local, int local_leader, struct comm *bridge, int remote_leader, int tag,
                      struct comm **comm);
-int intercomm_create_from_groups(struct group *local, int local_leader, struct group *remote, int remote_leader,
-                                 const char *tag, const struct info *info, struct errhandler *errhandler,
-                                 struct comm **comm);
+int intercomm_create_from_groups(struct group *local, int local_leader, struct group *remote,
+                                 int remote_leader, const char *tag, const struct info *info,
+                                 struct errhandler *errhandler, struct comm **comm);
 
 /* Collective: all members get the same unused context. */
 int comm_next_context(struct comm *comm, uint64_t *context);

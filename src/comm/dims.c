@@ -71,14 +71,17 @@ int dims_create(int nodes, int dimensions, int *lengths) {
     if (nodes < 1) return fail(MPI_ERR_ARG, "nnodes is %d, but must be at least 1", nodes);
     int rest = nodes, open = 0;
     for (int i = 0; i < dimensions; i++) {
-        if (lengths[i] < 0) return fail(MPI_ERR_DIMS, "dims[%d] is %d, but must not be negative", i, lengths[i]);
+        if (lengths[i] < 0)
+            return fail(MPI_ERR_DIMS, "dims[%d] is %d, but must not be negative", i, lengths[i]);
         if (lengths[i] > 0 && rest % lengths[i] != 0)
-            return fail(MPI_ERR_DIMS, "nnodes (%d) is not a multiple of the product of the given dims", nodes);
+            return fail(MPI_ERR_DIMS, "nnodes (%d) is not a multiple of the product of the given dims",
+                        nodes);
         if (lengths[i] > 0) rest /= lengths[i];
         open += lengths[i] == 0;
     }
     if (open == 0 && rest > 1)
-        return fail(MPI_ERR_DIMS, "the dims multiply to %d and none is 0, but nnodes is %d", nodes / rest, nodes);
+        return fail(MPI_ERR_DIMS, "the dims multiply to %d and none is 0, but nnodes is %d", nodes / rest,
+                    nodes);
     if (open == 0) return MPI_SUCCESS;
     struct search search = {.length = (int)min64(open, MOST_FACTORS), .best_spread = INT_MAX};
     find_divisors(&search, rest);

@@ -14,7 +14,8 @@ static int check_weights(const char *name, struct edges edges) {
                     name, edges.count);
     for (int64_t i = 0; i < edges.count; i++)
         if (edges.weights[i] < 0)
-            return fail(MPI_ERR_ARG, "%s[%" PRId64 "] is %d, but must not be negative", name, i, edges.weights[i]);
+            return fail(MPI_ERR_ARG, "%s[%" PRId64 "] is %d, but must not be negative", name, i,
+                        edges.weights[i]);
     return MPI_SUCCESS;
 }
 
@@ -86,7 +87,8 @@ static struct blocks parcels_blocks(const struct parcels *parcels) {
 
 /* Before the parcels are laid out, this only measures. */
 static void parcels_add(struct parcels *parcels, int rank, struct half_edge half) {
-    if (parcels->halves) parcels->halves[(parcels->places[rank] + parcels->sizes[rank]) / (int64_t)sizeof half] = half;
+    if (parcels->halves)
+        parcels->halves[(parcels->places[rank] + parcels->sizes[rank]) / (int64_t)sizeof half] = half;
     parcels->sizes[rank] += sizeof half;
 }
 
@@ -119,7 +121,8 @@ static int parcels_exchange(struct team *team, const struct named_edges *named, 
     struct blocks from = parcels_blocks(sent), to = parcels_blocks(received);
     TRY(coll_alltoall(&from, &to, team, COLL_NOW));
     if (received->count <= INT_MAX) return MPI_SUCCESS;
-    return fail(MPI_ERR_ARG, "this rank has %" PRId64 " edges, but may have at most %d", received->count, INT_MAX);
+    return fail(MPI_ERR_ARG, "this rank has %" PRId64 " edges, but may have at most %d", received->count,
+                INT_MAX);
 }
 
 static struct topology *dist_graph_of_halves(const struct parcels *own, bool weighted) {
@@ -136,7 +139,8 @@ static struct topology *dist_graph_of_halves(const struct parcels *own, bool wei
 
 static int check_named_edges(const struct team *team, struct edges edges) {
     if (edges.count > 0 && !edges.ranks)
-        return fail(MPI_ERR_ARG, "destinations is a null pointer, but must hold %" PRId64 " ranks", edges.count);
+        return fail(MPI_ERR_ARG, "destinations is a null pointer, but must hold %" PRId64 " ranks",
+                    edges.count);
     for (int64_t i = 0; i < edges.count; i++)
         if (edges.ranks[i] < 0 || edges.ranks[i] >= team->size)
             return fail(MPI_ERR_RANK, "destinations[%" PRId64 "] is %d, but the ranks of %s are 0 to %d", i,
@@ -144,8 +148,9 @@ static int check_named_edges(const struct team *team, struct edges edges) {
     return edges.weights == MPI_UNWEIGHTED ? MPI_SUCCESS : check_weights("weights", edges);
 }
 
-int dist_graph_create(struct comm *comm, int n, const int *sources, const int *degrees, const int *destinations,
-                      const int *weights, const struct info *info, struct comm **made) {
+int dist_graph_create(struct comm *comm, int n, const int *sources, const int *degrees,
+                      const int *destinations, const int *weights, const struct info *info,
+                      struct comm **made) {
     struct named_edges named = {n, sources, degrees, {0, destinations, weights}};
     for (int i = 0; i < n; i++) named.edges.count += degrees[i];
     TRY(check_named_edges(&comm->team, named.edges));
@@ -156,7 +161,9 @@ int dist_graph_create(struct comm *comm, int n, const int *sources, const int *d
     struct parcels received = {.sizes = tables + 2 * ranks, .places = tables + 3 * ranks};
     object_retain((void *)info);
     int error = parcels_exchange(&comm->team, &named, &sent, &received);
-    if (!error) error = dist_graph_attach(comm, dist_graph_of_halves(&received, weights != MPI_UNWEIGHTED), info, made);
+    if (!error)
+        error =
+            dist_graph_attach(comm, dist_graph_of_halves(&received, weights != MPI_UNWEIGHTED), info, made);
     object_release((void *)info);
     free(sent.halves);
     free(received.halves);
@@ -173,8 +180,8 @@ int dist_graph_get_degrees(const struct comm *comm, int *in, int *out, int *weig
     return MPI_SUCCESS;
 }
 
-int dist_graph_get_neighbours(const struct comm *comm, int in_room, int *sources, int *in_weights, int out_room,
-                              int *destinations, int *out_weights) {
+int dist_graph_get_neighbours(const struct comm *comm, int in_room, int *sources, int *in_weights,
+                              int out_room, int *destinations, int *out_weights) {
     const struct topology *topology = comm->topology;
     int64_t in = min64(in_room, topology->neighbours.source_count);
     int64_t out = min64(out_room, topology->neighbours.destination_count);

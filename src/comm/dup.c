@@ -1,7 +1,7 @@
 /* Contexts for communicators that all members of a parent create together, and duplication.
  *
- * A broadcast brings twice as many contexts as the one before. All members take from them in the same order, so
- * a duplicate usually needs no message at all. */
+ * A broadcast brings twice as many contexts as the one before. All members take from them in the same order,
+ * so a duplicate usually needs no message at all. */
 #include <stdio.h>
 
 #include "comm/topology.h"
@@ -9,8 +9,8 @@
 
 enum { FIRST_BATCH = 4, LARGEST_BATCH = 1024 };
 
-/* Draws contexts for `count` communicators and tells all members. That takes one broadcast or, where the drawer
- * has two groups to tell, two. */
+/* Draws contexts for `count` communicators and tells all members. That takes one broadcast or, where the
+ * drawer has two groups to tell, two. */
 static int contexts_share(struct comm *comm, int count, uint64_t *first, const struct coll_form *form,
                           const struct coll_form *second_form) {
     const struct buffer *data = BUFFER(first, sizeof *first, type_byte);

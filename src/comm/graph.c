@@ -10,10 +10,12 @@ static int check_graph(const struct comm *comm, int nodes, const int *ends, cons
                     comm->team.size);
     for (int node = 0; node < nodes; node++)
         if (ends[node] < edges_before(ends, node))
-            return fail(MPI_ERR_ARG, "index[%d] is %d, but index holds running totals, so it must be at least %d",
-                        node, ends[node], edges_before(ends, node));
+            return fail(MPI_ERR_ARG,
+                        "index[%d] is %d, but index holds running totals, so it must be at least %d", node,
+                        ends[node], edges_before(ends, node));
     int count = edges_before(ends, nodes);
-    if (count > 0 && !edges) return fail(MPI_ERR_ARG, "edges is a null pointer, but must hold %d edges", count);
+    if (count > 0 && !edges)
+        return fail(MPI_ERR_ARG, "edges is a null pointer, but must hold %d edges", count);
     for (int i = 0; i < count; i++)
         if (edges[i] < 0 || edges[i] >= nodes)
             return fail(MPI_ERR_RANK, "edges[%d] is %d, but the nodes are 0 to %d", i, edges[i], nodes - 1);
@@ -38,7 +40,8 @@ static struct topology *graph_copy(int nodes, const int *ends, const int *edges,
     if (rank < nodes) {
         int degree = graph_degree(topology, rank);
         const int *neighbours = graph_neighbours(topology, rank);
-        topology->neighbours = (struct neighbours){degree, degree, neighbours, neighbours, .cartesian = false};
+        topology->neighbours =
+            (struct neighbours){degree, degree, neighbours, neighbours, .cartesian = false};
     }
     return topology;
 }

@@ -100,7 +100,8 @@ int group_translate(const struct group *from, int n, const int *ranks, const str
     for (int i = 0; i < n; i++)
         if (ranks[i] != MPI_PROC_NULL) TRY(check_member("ranks1", i, ranks[i], from));
     for (int i = 0; i < n; i++)
-        results[i] = ranks[i] == MPI_PROC_NULL ? MPI_PROC_NULL : group_rank_of(to, group_peer(from, ranks[i]));
+        results[i] =
+            ranks[i] == MPI_PROC_NULL ? MPI_PROC_NULL : group_rank_of(to, group_peer(from, ranks[i]));
     return MPI_SUCCESS;
 }
 
@@ -159,8 +160,9 @@ static int selection_finish(const struct group *group, enum selection selection,
 
 static int check_selection_size(int64_t size, const struct group *group) {
     if (size <= group->size) return MPI_SUCCESS;
-    return fail(MPI_ERR_ARG, "%" PRId64 " ranks are named, but the group has only %d and none may be repeated",
-                size, group->size);
+    return fail(MPI_ERR_ARG,
+                "%" PRId64 " ranks are named, but the group has only %d and none may be repeated", size,
+                group->size);
 }
 
 int group_select(const struct group *group, enum selection selection, int n, const int *ranks,

@@ -11,7 +11,7 @@ struct group {
     int size;
     int rank; /* this process's, or MPI_UNDEFINED */
     struct peer_map peers;
-    int index_shift;    /* with a table: how far to shift a peer's hash */
+    int index_shift;      /* with a table: how far to shift a peer's hash */
     const int32_t *index; /* ranks at their peers' hashes, and -1 in free places */
 };
 

@@ -8,7 +8,8 @@
 #define PROVIDER "hwloc://"
 #define RESOURCE_KEY "mpi_hw_resource_type"
 
-/* From the largest to the smallest. The file, in a processor's folder, lists those that share the part with it. */
+/* From the largest to the smallest. The file, in a processor's folder, lists those that share the part with
+ * it. */
 static const struct level {
     const char *name, *file;
 } levels[] = {
@@ -86,8 +87,8 @@ static int first_dividing_level(struct comm *comm, const struct level **level, i
     return MPI_SUCCESS;
 }
 
-/* A rank that passes MPI_UNDEFINED cannot know what the others asked for. So an unguided split first leaves such
- * ranks behind, with the one split that every type makes, and then goes on among the rest. */
+/* A rank that passes MPI_UNDEFINED cannot know what the others asked for. So an unguided split first leaves
+ * such ranks behind, with the one split that every type makes, and then goes on among the rest. */
 static int split_unguided(struct comm *comm, int key, struct info *info, struct comm **part) {
     struct comm *willing = NULL;
     TRY(comm_split(comm, 0, key, &willing));
@@ -114,7 +115,8 @@ int comm_split_type(struct comm *comm, int type, int key, struct info *info, str
         object_release(info);
         return error;
     default:
-        return fail(MPI_ERR_ARG, "split_type is %d, but must be MPI_UNDEFINED or an MPI_COMM_TYPE_ constant", type);
+        return fail(MPI_ERR_ARG, "split_type is %d, but must be MPI_UNDEFINED or an MPI_COMM_TYPE_ constant",
+                    type);
     }
     return comm_split(comm, own == NO_PART ? MPI_UNDEFINED : own, key, part);
 }

@@ -1,6 +1,7 @@
 /* The parts of the machine that a process is confined to, and splitting communicators by them.
  *
- * The parts have hwloc's names, which is what programs pass, but come straight from Linux and only on request. */
+ * The parts have hwloc's names, which is what programs pass, but come straight from Linux and only on
+ * request. */
 #pragma once
 
 #include "comm/comm.h"

@@ -1,10 +1,13 @@
-/* A communicator's hints. Matching is as fast without the standard's assertions, so they are only recorded. */
+/* A communicator's hints. Matching is as fast without the standard's assertions, so they are only recorded.
+ */
 #include "comm/comm.h"
 
 /* Bit i of comm->assertions stands for key i. */
 static const char *const assertions[] = {
-    "mpi_assert_no_any_tag",       "mpi_assert_no_any_source",
-    "mpi_assert_exact_length",     "mpi_assert_allow_overtaking",
+    "mpi_assert_no_any_tag",
+    "mpi_assert_no_any_source",
+    "mpi_assert_exact_length",
+    "mpi_assert_allow_overtaking",
     "mpi_assert_strict_persistent_collective_ordering",
 };
 

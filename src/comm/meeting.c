@@ -1,7 +1,7 @@
 /* Communicators whose members have no team of their own to create them with.
  *
- * They meet in a side context, under the program's tag. There a message's source is its sender's peer and not a
- * rank, so meetings of different groups cannot take each other's messages. */
+ * They meet in a side context, under the program's tag. There a message's source is its sender's peer and not
+ * a rank, so meetings of different groups cannot take each other's messages. */
 #include "comm/comm.h"
 #include "object/error.h"
 #include "p2p/p2p.h"
@@ -12,8 +12,11 @@ struct meeting {
 };
 
 static struct meeting meeting_in(uint64_t context, int tag, struct object *owner) {
-    struct team everybody = {
-        .context = context, .rank = (int)boot.self, .size = 1 << PEER_BITS, .peers = {.stride = 1}, .owner = owner};
+    struct team everybody = {.context = context,
+                             .rank = (int)boot.self,
+                             .size = 1 << PEER_BITS,
+                             .peers = {.stride = 1},
+                             .owner = owner};
     return (struct meeting){everybody, tag};
 }
 
@@ -28,8 +31,8 @@ static struct meeting meeting_named(const char *name, struct errhandler *errhand
     return meeting_in(CONTEXT_FROM_GROUPS, (int)(hash >> 1), (struct object *)errhandler);
 }
 
-static int meeting_swap(struct meeting *meeting, peer_id other, const void *mine, size_t my_bytes, void *theirs,
-                        size_t their_bytes) {
+static int meeting_swap(struct meeting *meeting, peer_id other, const void *mine, size_t my_bytes,
+                        void *theirs, size_t their_bytes) {
     return sendrecv_blocking(BUFFER(mine, (int64_t)my_bytes, type_byte), (int)other, meeting->tag,
                              BUFFER(theirs, (int64_t)their_bytes, type_byte), (int)other, meeting->tag,
                              &meeting->everybody, NULL);
@@ -74,8 +77,8 @@ static int leaders_agree(struct meeting *meeting, peer_id other, int size, struc
 static int check_disjoint(const struct group *local, const struct group *remote, int error_class) {
     for (int rank = 0; rank < local->size; rank++)
         if (group_rank_of(remote, group_peer(local, rank)) != MPI_UNDEFINED)
-            return fail(error_class, "local rank %d is in the remote group too, but the groups must be disjoint",
-                        rank);
+            return fail(error_class,
+                        "local rank %d is in the remote group too, but the groups must be disjoint", rank);
     return MPI_SUCCESS;
 }
 
@@ -95,14 +98,15 @@ int comm_create_group(struct comm *comm, struct group *group, int tag, struct co
 }
 
 /* `meeting` is NULL except at the leader. */
-static int learn_remote_group(struct comm *local, int leader, struct meeting *meeting, peer_id other, int size,
-                              struct group **remote) {
+static int learn_remote_group(struct comm *local, int leader, struct meeting *meeting, peer_id other,
+                              int size, struct group **remote) {
     size_t my_size = meeting ? (size_t)local->group->size : 0, bytes = (size_t)size * sizeof(peer_id);
     peer_id *theirs = malloc(bytes + my_size * sizeof *theirs);
     if (!theirs) return fail_no_memory("a group");
     peer_id *mine = theirs + size;
     for (size_t rank = 0; rank < my_size; rank++) mine[rank] = group_peer(local->group, (int)rank);
-    int error = meeting ? meeting_swap(meeting, other, mine, my_size * sizeof *mine, theirs, bytes) : MPI_SUCCESS;
+    int error =
+        meeting ? meeting_swap(meeting, other, mine, my_size * sizeof *mine, theirs, bytes) : MPI_SUCCESS;
     if (!error) error = coll_bcast_bytes(theirs, (int64_t)bytes, leader, &local->team);
     if (!error) error = group_of_peers(theirs, size, remote);
     free(theirs);
@@ -142,7 +146,8 @@ struct founding {
 
 static int check_leader(const char *name, int leader, const struct group *group) {
     if (leader >= 0 && leader < group->size) return MPI_SUCCESS;
-    return fail(MPI_ERR_RANK, "%s is %d, but the ranks of its group are 0 to %d", name, leader, group->size - 1);
+    return fail(MPI_ERR_RANK, "%s is %d, but the ranks of its group are 0 to %d", name, leader,
+                group->size - 1);
 }
 
 static int founding_context(const struct founding *founding, uint64_t *context) {
@@ -175,9 +180,9 @@ static int founding_carry_out(const struct founding *founding, struct comm **com
     return object_release_on(comm_set_hints(*comm, founding->info), comm);
 }
 
-int intercomm_create_from_groups(struct group *local, int local_leader, struct group *remote, int remote_leader,
-                                 const char *tag, const struct info *info, struct errhandler *errhandler,
-                                 struct comm **comm) {
+int intercomm_create_from_groups(struct group *local, int local_leader, struct group *remote,
+                                 int remote_leader, const char *tag, const struct info *info,
+                                 struct errhandler *errhandler, struct comm **comm) {
     struct founding founding = {local, remote, local_leader, remote_leader, tag, errhandler, info};
     void *arguments[] = {local, remote, errhandler, (void *)info};
     for (size_t i = 0; i < LENGTH(arguments); i++) object_retain(arguments[i]);

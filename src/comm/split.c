@@ -10,7 +10,8 @@ static int compare_int64(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-/* The members of `whole` that chose `colour`, by key and then by rank. `order` and `peers` are scratch space. */
+/* The members of `whole` that chose `colour`, by key and then by rank. `order` and `peers` are scratch space.
+ */
 static int group_of_colour(struct group *whole, const struct choice *choices, int colour, int64_t *order,
                            peer_id *peers, struct group **group) {
     int size = 0;

@@ -42,7 +42,8 @@ int check_topology(const char *name, const struct comm *comm, int kind);
 /* ---- Cartesian ---- */
 
 int dims_create(int nodes, int dimensions, int *lengths);
-int cart_create(struct comm *comm, int dimensions, const int *lengths, const int *periodic, struct comm **made);
+int cart_create(struct comm *comm, int dimensions, const int *lengths, const int *periodic,
+                struct comm **made);
 int cart_map(const struct comm *comm, int dimensions, const int *lengths, int *rank);
 int cart_sub(struct comm *comm, const int *kept, struct comm **made);
 int cart_get(const struct comm *comm, int room, int *lengths, int *periodic, int *coordinates);
@@ -69,8 +70,9 @@ struct edges {
 
 int dist_graph_create_adjacent(struct comm *comm, struct edges in, struct edges out, const struct info *info,
                                struct comm **made);
-int dist_graph_create(struct comm *comm, int n, const int *sources, const int *degrees, const int *destinations,
-                      const int *weights, const struct info *info, struct comm **made);
+int dist_graph_create(struct comm *comm, int n, const int *sources, const int *degrees,
+                      const int *destinations, const int *weights, const struct info *info,
+                      struct comm **made);
 int dist_graph_get_degrees(const struct comm *comm, int *in, int *out, int *weighted);
-int dist_graph_get_neighbours(const struct comm *comm, int in_room, int *sources, int *in_weights, int out_room,
-                              int *destinations, int *out_weights);
+int dist_graph_get_neighbours(const struct comm *comm, int in_room, int *sources, int *in_weights,
+                              int out_room, int *destinations, int *out_weights);

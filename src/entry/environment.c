@@ -103,7 +103,8 @@ static int describe_process(int argc, char **argv, struct info *info) {
     }
     char folder[MPI_MAX_INFO_VAL + 1];
     if (getcwd(folder, sizeof folder)) TRY(info_set(info, "wdir", folder));
-    if (world.phase != WORLD_UNBORN) TRY(info_set(info, "thread_level", thread_level_name(world.thread_level)));
+    if (world.phase != WORLD_UNBORN)
+        TRY(info_set(info, "thread_level", thread_level_name(world.thread_level)));
     return info_set(info, "mpi_initial_errhandler", "mpi_errors_are_fatal");
 }
 

@@ -1,5 +1,5 @@
-/* The MPI_Abi_ calls. The Fortran datatypes are fixed when Weft is built, to the defaults that gfortran and flang
- * share, so a program may read their description but not change it. */
+/* The MPI_Abi_ calls. The Fortran datatypes are fixed when Weft is built, to the defaults that gfortran and
+ * flang share, so a program may read their description but not change it. */
 #include "entry/environment.h"
 #include "type/type.h"
 
@@ -24,18 +24,27 @@ static int describe_fortran(struct info *info) {
                                          {"mpi_integer_size", MPI_INTEGER},
                                          {"mpi_real_size", MPI_REAL},
                                          {"mpi_double_precision_size", MPI_DOUBLE_PRECISION}};
-#define OPTIONAL(name, type) {"mpi_" #name "_supported", type}
-    const struct fortran_type optional[] = {
-        OPTIONAL(logical1, MPI_LOGICAL1),   OPTIONAL(logical2, MPI_LOGICAL2),
-        OPTIONAL(logical4, MPI_LOGICAL4),   OPTIONAL(logical8, MPI_LOGICAL8),
-        OPTIONAL(logical16, MPI_LOGICAL16), OPTIONAL(integer1, MPI_INTEGER1),
-        OPTIONAL(integer2, MPI_INTEGER2),   OPTIONAL(integer4, MPI_INTEGER4),
-        OPTIONAL(integer8, MPI_INTEGER8),   OPTIONAL(integer16, MPI_INTEGER16),
-        OPTIONAL(real2, MPI_REAL2),         OPTIONAL(real4, MPI_REAL4),
-        OPTIONAL(real8, MPI_REAL8),         OPTIONAL(real16, MPI_REAL16),
-        OPTIONAL(complex4, MPI_COMPLEX4),   OPTIONAL(complex8, MPI_COMPLEX8),
-        OPTIONAL(complex16, MPI_COMPLEX16), OPTIONAL(complex32, MPI_COMPLEX32),
-        OPTIONAL(double_complex, MPI_DOUBLE_COMPLEX)};
+#define OPTIONAL(name, type)                                                                                 \
+    { "mpi_" #name "_supported", type }
+    const struct fortran_type optional[] = {OPTIONAL(logical1, MPI_LOGICAL1),
+                                            OPTIONAL(logical2, MPI_LOGICAL2),
+                                            OPTIONAL(logical4, MPI_LOGICAL4),
+                                            OPTIONAL(logical8, MPI_LOGICAL8),
+                                            OPTIONAL(logical16, MPI_LOGICAL16),
+                                            OPTIONAL(integer1, MPI_INTEGER1),
+                                            OPTIONAL(integer2, MPI_INTEGER2),
+                                            OPTIONAL(integer4, MPI_INTEGER4),
+                                            OPTIONAL(integer8, MPI_INTEGER8),
+                                            OPTIONAL(integer16, MPI_INTEGER16),
+                                            OPTIONAL(real2, MPI_REAL2),
+                                            OPTIONAL(real4, MPI_REAL4),
+                                            OPTIONAL(real8, MPI_REAL8),
+                                            OPTIONAL(real16, MPI_REAL16),
+                                            OPTIONAL(complex4, MPI_COMPLEX4),
+                                            OPTIONAL(complex8, MPI_COMPLEX8),
+                                            OPTIONAL(complex16, MPI_COMPLEX16),
+                                            OPTIONAL(complex32, MPI_COMPLEX32),
+                                            OPTIONAL(double_complex, MPI_DOUBLE_COMPLEX)};
 #undef OPTIONAL
     for (size_t i = 0; i < LENGTH(sized); i++)
         TRY(info_set_number(info, sized[i].key, type_of(sized[i].type)->size));
@@ -50,7 +59,8 @@ int abi_get_fortran_info(struct info **info) {
 }
 
 int abi_set_fortran_info(const struct info *info) {
-    return fail(MPI_ERR_ABI, "the Fortran datatypes are already set; MPI_Abi_get_fortran_info describes them");
+    return fail(MPI_ERR_ABI,
+                "the Fortran datatypes are already set; MPI_Abi_get_fortran_info describes them");
 }
 
 static int check_logical_size(int size) {

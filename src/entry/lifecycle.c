@@ -54,9 +54,10 @@ int runtime_release(void) {
 
 void runtime_require(void) {
     if (runtime_users > 0) return;
-    error_abort(fail(MPI_ERR_OTHER, world.phase == WORLD_UNBORN
-                                        ? "MPI_Init has not been called; call it before this function"
-                                        : "MPI_Finalize has already been called, so MPI cannot be used any more"));
+    error_abort(
+        fail(MPI_ERR_OTHER, world.phase == WORLD_UNBORN
+                                ? "MPI_Init has not been called; call it before this function"
+                                : "MPI_Finalize has already been called, so MPI cannot be used any more"));
 }
 
 /* ---- The world model ---- */
@@ -106,7 +107,8 @@ int world_finalize(void) {
 
 int world_abort(int code) {
     char report[96];
-    snprintf(report, sizeof report, "rank %d: MPI_Abort: the program ended the job with code %d", boot.rank, code);
+    snprintf(report, sizeof report, "rank %d: MPI_Abort: the program ended the job with code %d", boot.rank,
+             code);
     /* An exit status keeps only eight bits, and a failure must not turn into success. */
     boot_abort(code != 0 && code % 256 == 0 ? EXIT_FAILURE : code & 255, report);
 }

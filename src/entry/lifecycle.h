@@ -1,8 +1,8 @@
 /* Starting and stopping, in three nested stages.
  *
- * The library is prepared by the first call of any kind: that predefines objects and touches nothing outside the
- * process. The runtime is the connection to the other ranks, and runs while it has users. The world model, from
- * MPI_Init to MPI_Finalize, is one such user, and adds MPI_COMM_WORLD and MPI_COMM_SELF. */
+ * The library is prepared by the first call of any kind: that predefines objects and touches nothing outside
+ * the process. The runtime is the connection to the other ranks, and runs while it has users. The world
+ * model, from MPI_Init to MPI_Finalize, is one such user, and adds MPI_COMM_WORLD and MPI_COMM_SELF. */
 #pragma once
 
 #include "abi/abi.h"

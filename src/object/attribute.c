@@ -1,5 +1,6 @@
-/* A callback may do anything, even set or delete other attributes of its own object. So no pointer into a list
- * is kept across one, except to the attribute being deleted, which is marked so that nobody else frees it. */
+/* A callback may do anything, even set or delete other attributes of its own object. So no pointer into a
+ * list is kept across one, except to the attribute being deleted, which is marked so that nobody else frees
+ * it. */
 #include "object/attribute.h"
 
 #include "object/error.h"
@@ -100,12 +101,13 @@ static int callback_end(struct object *object, struct call paused, const char *w
 static int call_delete(struct object *object, const struct keyval *keyval, void *value) {
     if (!keyval->delete) return MPI_SUCCESS;
     struct call paused = callback_begin(object);
-    int code =
-        keyval->caller->delete(keyval->delete, object->handle, (int)keyval->object.handle, value, keyval->state);
+    int code = keyval->caller->delete (keyval->delete, object->handle, (int)keyval->object.handle, value,
+                                       keyval->state);
     return callback_end(object, paused, "delete", code);
 }
 
-static int call_copy(struct object *object, const struct keyval *keyval, void *value, void **copy, int *keep) {
+static int call_copy(struct object *object, const struct keyval *keyval, void *value, void **copy,
+                     int *keep) {
     *copy = value;
     *keep = keyval->copy == (any_function *)MPI_COMM_DUP_FN; /* the same value for every kind */
     if (*keep || !keyval->copy) return MPI_SUCCESS;

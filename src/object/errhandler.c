@@ -59,7 +59,8 @@ int errhandler_set(struct object *object, struct errhandler *errhandler) {
 
 void errhandler_call_c(any_function *function, enum handle_kind kind, uint32_t handle, int code) {
     switch (kind) {
-#define CALL(Name) ((MPI_##Name##_errhandler_function *)function)(&(MPI_##Name){HANDLE_AS(MPI_##Name, handle)}, &code)
+#define CALL(Name)                                                                                           \
+    ((MPI_##Name##_errhandler_function *)function)(&(MPI_##Name){HANDLE_AS(MPI_##Name, handle)}, &code)
     case HANDLE_COMM: CALL(Comm); break;
     case HANDLE_WIN: CALL(Win); break;
     case HANDLE_FILE: CALL(File); break;
@@ -73,7 +74,8 @@ void error_abort(int code) {
     const char *detail = error_detail(code);
     if (boot.size > 0) snprintf(rank, sizeof rank, "rank %d: ", boot.rank);
     error_describe(code, what, sizeof what);
-    snprintf(report, sizeof report, "%s%s: %s%s%s", rank, current_call.name, what, *detail ? "\n  " : "", detail);
+    snprintf(report, sizeof report, "%s%s: %s%s%s", rank, current_call.name, what, *detail ? "\n  " : "",
+             detail);
     boot_abort(EXIT_FAILURE, report);
 }
 
@@ -97,8 +99,8 @@ int errhandler_invoke(struct object *object, int code) {
     return MPI_SUCCESS;
 }
 
-/* The lock may be released between the blame and the raise, so each thread keeps its own. It holds a reference
- * to an object, or to a handler that has no object yet. */
+/* The lock may be released between the blame and the raise, so each thread keeps its own. It holds a
+ * reference to an object, or to a handler that has no object yet. */
 static _Thread_local struct blame {
     struct call call;
     struct object *object;

@@ -3,7 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#define CLASS(name, text) {MPI_##name, "MPI_" #name, text}
+#define CLASS(name, text)                                                                                    \
+    { MPI_##name, "MPI_" #name, text }
 
 static const struct {
     int code;
@@ -225,7 +226,8 @@ int error_remove_class(int error_class) {
     if (!is_added_class(error_class)) return fail_not_added(error_class, "MPI_Add_error_class");
     struct added_code *entry = added_find(error_class);
     if (entry->members)
-        return fail(MPI_ERR_ARG, "class %d still has %d codes; remove them first", error_class, entry->members);
+        return fail(MPI_ERR_ARG, "class %d still has %d codes; remove them first", error_class,
+                    entry->members);
     added_remove(entry);
     return MPI_SUCCESS;
 }

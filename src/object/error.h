@@ -54,8 +54,8 @@ int errhandler_set(struct object *object, struct errhandler *errhandler);
 /* MPI_Comm_call_errhandler and its like. */
 int errhandler_invoke(struct object *object, int code);
 
-/* For a call that is given the handler of the object that it creates: if it fails, that handler gets the error.
- * Returns `error`. */
+/* For a call that is given the handler of the object that it creates: if it fails, that handler gets the
+ * error. Returns `error`. */
 int error_blame_handler(int error, struct errhandler *errhandler, enum handle_kind kind);
 
 /* Ends the job with a report on the present call. */

@@ -148,7 +148,8 @@ int info_get_string(const struct info *info, const char *key, int *room, char *v
 }
 
 int info_get_key(const struct info *info, int n, char *key) {
-    if (n >= info->count) return fail(MPI_ERR_ARG, "n is %d, but the info object has %d keys", n, info->count);
+    if (n >= info->count)
+        return fail(MPI_ERR_ARG, "n is %d, but the info object has %d keys", n, info->count);
     text_copy(key, MPI_MAX_INFO_KEY, info->entries[n].key);
     return MPI_SUCCESS;
 }

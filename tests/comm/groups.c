@@ -51,7 +51,9 @@ static void test_pair(const struct members *a, const struct members *b) {
 
     int relation, same_order = memcmp(a->ranks, b->ranks, (size_t)a->size * sizeof(int)) == 0;
     MPI_Group_compare(first, second, &relation);
-    EXPECT_EQ(relation, a->size != b->size || only_a.size ? MPI_UNEQUAL : same_order ? MPI_IDENT : MPI_SIMILAR);
+    EXPECT_EQ(relation, a->size != b->size || only_a.size ? MPI_UNEQUAL
+                        : same_order                      ? MPI_IDENT
+                                                          : MPI_SIMILAR);
     for (int i = 0; i < a->size; i++) {
         int ranks[] = {i, MPI_PROC_NULL};
         MPI_Group_translate_ranks(first, 2, ranks, second, ranks);
@@ -110,7 +112,8 @@ int main(void) {
         test_pair(&a, &b);
         test_selection(&a);
     }
-    struct members all = members_shuffled(&generator, world_size), again = members_shuffled(&generator, world_size);
+    struct members all = members_shuffled(&generator, world_size),
+                   again = members_shuffled(&generator, world_size);
     test_pair(&all, &again);
     return_errors();
     test_errors();

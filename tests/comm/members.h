@@ -107,11 +107,13 @@ static inline struct choices choices_draw(struct random *random) {
 }
 
 /* Those of `whole` that chose this colour. */
-static inline struct members members_split(const struct members *whole, const struct choices *choices, int colour) {
+static inline struct members members_split(const struct members *whole, const struct choices *choices,
+                                           int colour) {
     struct members part = {0};
     for (int key = LEAST_KEY; key <= MOST_KEY && colour != MPI_UNDEFINED; key++)
         for (int i = 0; i < whole->size; i++)
-            if (choices->colours[whole->ranks[i]] == colour && choices->keys[whole->ranks[i]] == key * KEY_SCALE)
+            if (choices->colours[whole->ranks[i]] == colour &&
+                choices->keys[whole->ranks[i]] == key * KEY_SCALE)
                 members_add(&part, whole->ranks[i]);
     return part;
 }

@@ -61,7 +61,8 @@ static int grid_neighbour(const struct grid *grid, int dimension, int steps) {
     return MPI_PROC_NULL;
 }
 
-static void expect_grid(MPI_Comm comm, int dimensions, const int *lengths, const int *periodic, const int *place) {
+static void expect_grid(MPI_Comm comm, int dimensions, const int *lengths, const int *periodic,
+                        const int *place) {
     int count, got[3][MOST_DIMENSIONS];
     MPI_Cartdim_get(comm, &count);
     EXPECT_EQ(count, dimensions);
@@ -105,13 +106,15 @@ static void test_grid(void) {
     for (int other = 0; other < grid.size; other++) {
         MPI_Cart_coords(comm, other, grid.dimensions, place);
         expect_numbers(place, grid.places[other], grid.dimensions);
-        for (int i = 0; i < grid.dimensions; i++) place[i] += grid.periodic[i] * (other - 3) * grid.lengths[i];
+        for (int i = 0; i < grid.dimensions; i++)
+            place[i] += grid.periodic[i] * (other - 3) * grid.lengths[i];
         MPI_Cart_rank(comm, place, &rank);
         EXPECT_EQ(rank, other);
     }
     for (int i = 0; i < COUNT_OF(heard); i++) heard[i] = MPI_PROC_NULL;
     MPI_Neighbor_allgather(&world_rank, 1, MPI_INT, heard, 1, MPI_INT, comm);
-    for (int i = 0; i < 2 * grid.dimensions; i++) EXPECT_EQ(heard[i], grid_neighbour(&grid, i / 2, i % 2 ? 1 : -1));
+    for (int i = 0; i < 2 * grid.dimensions; i++)
+        EXPECT_EQ(heard[i], grid_neighbour(&grid, i / 2, i % 2 ? 1 : -1));
     for (int i = 0; i < grid.dimensions; i++)
         for (int steps = -5, source, destination; steps <= 5; steps++) {
             MPI_Cart_shift(comm, i, steps, &source, &destination);
@@ -206,7 +209,8 @@ static void expect_unweighted(MPI_Comm comm, const struct edge_list *in, const s
     int in_count, out_count, weighted, sources[MOST_EDGES], destinations[MOST_EDGES], difference = 0;
     MPI_Dist_graph_neighbors_count(comm, &in_count, &out_count, &weighted);
     EXPECT(!weighted && in_count == in->count && out_count == out->count);
-    MPI_Dist_graph_neighbors(comm, in_count, sources, MPI_UNWEIGHTED, out_count, destinations, MPI_UNWEIGHTED);
+    MPI_Dist_graph_neighbors(comm, in_count, sources, MPI_UNWEIGHTED, out_count, destinations,
+                             MPI_UNWEIGHTED);
     for (int i = 0; i < in_count; i++) difference += (1 << sources[i]) - (1 << in->from[i]);
     for (int i = 0; i < out_count; i++) difference += (1 << destinations[i]) - (1 << out->to[i]);
     EXPECT_EQ(difference, 0);
@@ -217,11 +221,11 @@ static void test_dist_graph(void) {
     struct edge_list all = edges_draw(world_size);
     struct edge_list in = edges_at(&all, all.to, world_rank), out = edges_at(&all, all.from, world_rank);
     MPI_Comm comm;
-    MPI_Dist_graph_create_adjacent(WORLD, in.count, in.from, in.count ? in.weights : MPI_WEIGHTS_EMPTY, out.count,
-                                   out.to, out.weights, MPI_INFO_NULL, 0, &comm);
+    MPI_Dist_graph_create_adjacent(WORLD, in.count, in.from, in.count ? in.weights : MPI_WEIGHTS_EMPTY,
+                                   out.count, out.to, out.weights, MPI_INFO_NULL, 0, &comm);
     expect_dist_graph(comm, &all);
-    MPI_Dist_graph_create_adjacent(WORLD, in.count, in.from, MPI_UNWEIGHTED, out.count, out.to, MPI_UNWEIGHTED,
-                                   MPI_INFO_NULL, 0, &comm);
+    MPI_Dist_graph_create_adjacent(WORLD, in.count, in.from, MPI_UNWEIGHTED, out.count, out.to,
+                                   MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &comm);
     expect_unweighted(comm, &in, &out);
 
     int namers[MOST_EDGES], degrees[MOST_EDGES];
@@ -251,10 +255,11 @@ static void test_errors(void) {
     EXPECT_ERROR(MPI_Graph_create(WORLD, 1, &minus, &zero, 0, &comm), MPI_ERR_ARG);
     EXPECT_ERROR(MPI_Dist_graph_create(WORLD, 1, &zero, &one, &world_size, &one, MPI_INFO_NULL, 0, &comm),
                  MPI_ERR_RANK);
-    EXPECT_ERROR(MPI_Dist_graph_create(WORLD, 1, &zero, &one, &zero, &minus, MPI_INFO_NULL, 0, &comm), MPI_ERR_ARG);
-    EXPECT_ERROR(
-        MPI_Dist_graph_create_adjacent(WORLD, 1, &zero, &one, 1, &zero, MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &comm),
-        MPI_ERR_ARG);
+    EXPECT_ERROR(MPI_Dist_graph_create(WORLD, 1, &zero, &one, &zero, &minus, MPI_INFO_NULL, 0, &comm),
+                 MPI_ERR_ARG);
+    EXPECT_ERROR(MPI_Dist_graph_create_adjacent(WORLD, 1, &zero, &one, 1, &zero, MPI_UNWEIGHTED,
+                                                MPI_INFO_NULL, 0, &comm),
+                 MPI_ERR_ARG);
     MPI_Cart_create(WORLD, 1, &world_size, &zero, 0, &comm);
     EXPECT_ERROR(MPI_Graphdims_get(comm, &result, &result), MPI_ERR_TOPOLOGY);
     EXPECT_ERROR(MPI_Cart_rank(comm, &minus, &result), MPI_ERR_ARG);
