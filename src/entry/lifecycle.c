@@ -35,6 +35,7 @@ static int runtime_start(void) {
 
 static int runtime_stop(void) {
     int error = p2p_finish();
+    type_finish();
     boot_leave();
     return error;
 }

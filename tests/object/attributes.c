@@ -34,7 +34,7 @@ static void expect_deleted(const char *wanted) {
     memset(deleted, 0, sizeof deleted);
 }
 
-static char letter_at(MPI_Comm comm, int key) {
+static int letter_at(MPI_Comm comm, int key) {
     char *value;
     int found;
     EXPECT_EQ(MPI_Comm_get_attr(comm, key, &value, &found), MPI_SUCCESS);
