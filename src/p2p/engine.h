@@ -34,6 +34,8 @@ struct unexpected {
     uint32_t serial;
     struct description description;
     int64_t arrived;
+    struct list fetchable; /* in engine.fetchable, or else empty */
+    struct fetch *fetch;   /* see relief.c */
     _Alignas(16) char data[];
 };
 
@@ -43,6 +45,8 @@ struct engine {
     struct list blocked;   /* peers */
     struct list offers;    /* receives whose sender has yet to take its ticket */
     struct list announced; /* sends that wait to be matched */
+    struct list fetchable; /* unexpected announcements of the program's standard sends */
+    bool is_relieving;
     uint64_t completions;
     uint32_t serial;
     struct request *spare_requests;
@@ -212,6 +216,9 @@ void recv_finish(struct request *request);
 void unexpected_setup(void);
 void unexpected_add(const struct packet *packet, const struct description *description, const char *data);
 void unexpected_free(struct unexpected *message);
+void unexpected_note_fetch(struct unexpected *message, struct fetch *fetch);
+bool unexpected_is_congested(void);
+void unexpected_raise_limit(void);
 
 /* Takes a message out of the queue, wherever it is; NULL if it has been matched. */
 struct unexpected *unexpected_withdraw(const struct peer *peer, uint32_t serial);
@@ -236,13 +243,18 @@ bool rendezvous_push(struct request *send);
 /* Fetches a message whose sender is not answering, if there is one. */
 bool rendezvous_take_over(void);
 
+/* ---- relief.c ---- */
+
+bool relief_continue(void);
+void relief_hand_over(struct fetch *fetch, struct request *taker);
+
 /* ---- method.c ---- */
 
 enum method { METHOD_CACHED, METHOD_STREAMED, METHOD_DIRECT, METHODS };
 
 /* `choices` is how many of the methods, from the first, can carry this message. */
-enum method method_choose(struct peer *peer, int64_t bytes, int choices);
-void method_observe(struct peer *peer, int64_t bytes, enum method method, int64_t began);
+void method_choose(struct transfer *receive, int64_t bytes, int choices);
+void method_observe(struct transfer *receive, int64_t bytes);
 
 /* ---- cancel.c ---- */
 

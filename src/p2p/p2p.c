@@ -12,6 +12,7 @@ int p2p_start(void) {
     list_init(&engine.blocked);
     list_init(&engine.offers);
     list_init(&engine.announced);
+    list_init(&engine.fetchable);
     unexpected_setup();
     probe_prepare();
     return shm_start();
@@ -43,6 +44,7 @@ int p2p_finish(void) {
     while (!list_is_empty(&engine.blocked)) TRY(progress_wait(&wait));
     boot_announce_finalize();
     while (!boot_all_finalizing()) TRY(progress_wait(&wait));
+    engine.is_relieving = false;
     while (progress_sweep()) continue;
 
     while (!match_is_empty(&engine.posted))

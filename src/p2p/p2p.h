@@ -10,6 +10,10 @@ int p2p_start(void);
 /* Delivers what is still on its way out, waits for the other ranks to do the same, and frees everything. */
 int p2p_finish(void);
 
+/* For when no rank can continue: buffers a standard send to this process that is waiting, now and from now
+ * on. Returns false if there is none. */
+bool p2p_relieve(void);
+
 int send_blocking(const struct buffer *data, int dest, int tag, struct team *team, enum send_mode mode);
 int recv_blocking(const struct buffer *data, int source, int tag, struct team *team, MPI_Status *status);
 int sendrecv_blocking(const struct buffer *out, int dest, int send_tag, const struct buffer *in, int source,

@@ -32,6 +32,7 @@ struct description {
     uint32_t piece;     /* the bytes of data with this cell */
     uint32_t sender_id; /* of an announced message's transfer; 0 if its data comes unasked */
     char *address;      /* of an announced message's data, if that is dense */
+    bool is_synchronous;
 };
 
 /* Every packet that is neither matched nor MORE. */

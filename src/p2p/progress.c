@@ -65,4 +65,6 @@ static inline bool poll_queues(int unwatched_rings) {
 }
 
 bool progress_poll(void) { return poll_queues(1); }
-bool progress_sweep(void) { return poll_queues(shm.reader_count); }
+bool progress_sweep(void) {
+    return poll_queues(shm.reader_count) || (engine.is_relieving && relief_continue());
+}

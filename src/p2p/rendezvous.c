@@ -46,6 +46,7 @@ static void close_offer(struct transfer *receive) {
 static void conclude(struct request *request) {
     struct transfer *receive = &request->transfer;
     struct rendezvous *state = &receive->rendezvous;
+    method_observe(receive, request->bytes);
     if (state->missing) {
         int64_t missing = state->missing;
         *state = (struct rendezvous){.partner = state->partner, .method = METHOD_CACHED, .covers_all = true};
@@ -54,7 +55,7 @@ static void conclude(struct request *request) {
     }
     if (!state->covers_all)
         outbox_send_control(receive->peer, PACKET_DONE, &(struct control){.to_id = state->partner});
-    if (state->began) method_observe(receive->peer, request->bytes, state->method, state->began);
+
     transfer_forget_id(request);
     recv_finish(request);
 }
@@ -66,17 +67,16 @@ static void read_directly(struct transfer *receive, int64_t from, int64_t to) {
         state->missing = to;
 }
 
-/* Returns false if the sender has taken the ticket first. */
-static bool take_over(struct request *request) {
+/* Does nothing if the sender has taken the ticket first. */
+static void take_over(struct request *request) {
     struct transfer *receive = &request->transfer;
     struct rendezvous *state = &receive->rendezvous;
-    bool taken = state->ticket && ticket_take(shm.mailbox, state->ticket);
+    bool taken = ticket_take(shm.mailbox, state->ticket);
     close_offer(receive);
-    if (!taken) return false;
+    if (!taken) return;
     state->covers_all = false;
     read_directly(receive, state->from, state->to);
     conclude(request);
-    return true;
 }
 
 bool rendezvous_take_over(void) {
@@ -84,12 +84,9 @@ bool rendezvous_take_over(void) {
     struct rendezvous *state = &oldest->transfer.rendezvous;
     if (state->method != METHOD_DIRECT) {
         if (clock_now() - state->began < PATIENCE_NS) return false;
-        state->began = 0; /* the time taken says nothing of the method */
+        state->began = 0;
     }
-    if (!link_allows_direct(&oldest->transfer.peer->link))
-        close_offer(&oldest->transfer);
-    else
-        take_over(oldest);
+    take_over(oldest);
     return true;
 }
 
@@ -104,14 +101,12 @@ void rendezvous_accept(struct request *request, const struct description *descri
         return;
     }
     bool both_dense = state->remote && receive->data.type->dense && !receive->sink;
-    state->method = method_choose(receive->peer, bytes,
-                                  both_dense      ? METHODS
-                                  : state->remote ? METHOD_DIRECT
-                                                  : METHOD_STREAMED);
+    bool may_read = both_dense && link_allows_direct(&receive->peer->link);
+    method_choose(receive, bytes, may_read ? METHODS : state->remote ? METHOD_DIRECT : METHOD_STREAMED);
     state->began = clock_now();
     int64_t own_share = state->method == METHOD_DIRECT ? bytes / 2 / CACHE_LINE * CACHE_LINE : 0;
     state->covers_all = own_share == 0;
-    ask(request, own_share, bytes, both_dense);
+    ask(request, own_share, bytes, may_read);
     if (own_share) read_directly(receive, 0, own_share);
 }
 

@@ -38,7 +38,8 @@ struct rendezvous {
     int64_t missing;  /* this many bytes at the start are still to be asked for */
     char *remote;     /* the other end's data, if that is dense */
     uint64_t ticket;
-    int64_t began;
+    int64_t began; /* 0 if the time taken says nothing of the method */
+    struct contest *contest;
 };
 
 /* A send or a receive. Private to src/p2p. */

@@ -67,6 +67,7 @@ static bool announce(struct request *request) {
     if (!link_claim(&send->peer->link, 0, &slot)) return false;
     struct description description = {.total = send->total,
                                       .sender_id = transfer_id(request),
+                                      .is_synchronous = send->mode == SEND_SYNCHRONOUS,
                                       .address = send->data.type->dense ? buffer_start(&send->data) : NULL};
     address_packet(&slot, send->team, send->tag, send->serial)->description = description;
     link_send(&send->peer->link, &slot, PACKET_ANNOUNCE);

@@ -17,11 +17,18 @@ static int64_t footprint(const struct description *description) {
     return (int64_t)sizeof(struct unexpected) + (description->sender_id ? 0 : description->total);
 }
 
+bool unexpected_is_congested(void) { return congested; }
+
 static void account(int64_t bytes) {
     held_bytes += bytes;
     if (likely(congested ? held_bytes > limit / 2 : held_bytes <= limit)) return;
     congested = !congested;
     atomic_store_explicit(&shm.mailbox->congested, congested, memory_order_relaxed);
+}
+
+void unexpected_raise_limit(void) {
+    limit = max64(2 * held_bytes, MIB);
+    account(0);
 }
 
 void unexpected_add(const struct packet *packet, const struct description *description, const char *data) {
@@ -37,21 +44,34 @@ void unexpected_add(const struct packet *packet, const struct description *descr
     memcpy(message->data, data, description->piece);
     if (!description->sender_id && message->arrived < description->total)
         message->peer->incoming_unexpected = message;
+    message->fetch = NULL;
+    list_init(&message->fetchable);
+    if (description->sender_id && !description->is_synchronous && packet->envelope.tag >= 0)
+        list_append(&engine.fetchable, &message->fetchable);
     match_append(&engine.unexpected, &message->entry);
     account(footprint(description));
     wait_wake_threads();
 }
 
+void unexpected_note_fetch(struct unexpected *message, struct fetch *fetch) {
+    list_remove(&message->fetchable);
+    list_init(&message->fetchable);
+    message->fetch = fetch;
+    account(message->description.total);
+}
+
 void unexpected_free(struct unexpected *message) {
+    list_remove(&message->fetchable);
     if (message->peer->incoming_unexpected == message) message->peer->incoming_unexpected = NULL;
-    account(-footprint(&message->description));
+    account(-footprint(&message->description) - (message->fetch ? message->description.total : 0));
+    free(message->fetch);
     free(message);
 }
 
 static struct unexpected *find_sent(struct list *list, const struct peer *peer, uint32_t serial) {
     for (struct list *link = list->prev; link != list; link = link->prev) {
         struct unexpected *message = (struct unexpected *)match_entry_of(link);
-        if (message->peer == peer && message->serial == serial) return message;
+        if (message->peer == peer && message->serial == serial && !message->fetch) return message;
     }
     return NULL;
 }

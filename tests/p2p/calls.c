@@ -69,10 +69,14 @@ static void test_modes(int n) {
     } while (0)
 
 static void test_exchanges(int n) {
-    EXPECT_EXCHANGE(n, in, MPI_Sendrecv(out, n, MPI_INT, right, 3, in, LARGE, MPI_INT, left, 3, WORLD, &status));
-    EXPECT_EXCHANGE(n, in, MPI_Sendrecv_c(out, n, MPI_INT, right, 3, in, n, MPI_INT, left, 3, WORLD, &status));
-    EXPECT_EXCHANGE(n, in, MPI_Isendrecv(out, n, MPI_INT, right, 3, in, n, MPI_INT, left, 3, WORLD, &request));
-    EXPECT_EXCHANGE(n, in, MPI_Isendrecv_c(out, n, MPI_INT, right, 3, in, n, MPI_INT, left, 3, WORLD, &request));
+    EXPECT_EXCHANGE(n, in,
+                    MPI_Sendrecv(out, n, MPI_INT, right, 3, in, LARGE, MPI_INT, left, 3, WORLD, &status));
+    EXPECT_EXCHANGE(n, in,
+                    MPI_Sendrecv_c(out, n, MPI_INT, right, 3, in, n, MPI_INT, left, 3, WORLD, &status));
+    EXPECT_EXCHANGE(n, in,
+                    MPI_Isendrecv(out, n, MPI_INT, right, 3, in, n, MPI_INT, left, 3, WORLD, &request));
+    EXPECT_EXCHANGE(n, in,
+                    MPI_Isendrecv_c(out, n, MPI_INT, right, 3, in, n, MPI_INT, left, 3, WORLD, &request));
     EXPECT_EXCHANGE(n, out, MPI_Sendrecv_replace(out, n, MPI_INT, right, 3, left, 3, WORLD, &status));
     EXPECT_EXCHANGE(n, out, MPI_Sendrecv_replace_c(out, n, MPI_INT, right, 3, left, 3, WORLD, &status));
     EXPECT_EXCHANGE(n, out, MPI_Isendrecv_replace(out, n, MPI_INT, right, 3, left, 3, WORLD, &request));
@@ -87,7 +91,8 @@ static void test_receives(int n) {
     EXPECT_EXCHANGE(n, in, SEND_BUFFERED(n), MPI_Recv_c(in, n, MPI_INT, left, MPI_ANY_TAG, WORLD, &status));
     EXPECT_EXCHANGE(n, in, SEND_BUFFERED(n), MPI_Probe(left, 3, WORLD, &status),
                     MPI_Recv(in, n, MPI_INT, left, 3, WORLD, MPI_STATUS_IGNORE));
-    EXPECT_EXCHANGE(n, in, SEND_BUFFERED(n); while (!found) MPI_Iprobe(MPI_ANY_SOURCE, 3, WORLD, &found, &status);
+    EXPECT_EXCHANGE(n, in, SEND_BUFFERED(n);
+                    while (!found) MPI_Iprobe(MPI_ANY_SOURCE, 3, WORLD, &found, &status);
                     MPI_Recv(in, n, MPI_INT, left, 3, WORLD, MPI_STATUS_IGNORE));
     EXPECT_EXCHANGE(n, in, SEND_BUFFERED(n), MPI_Mprobe(left, 3, WORLD, &message, &status),
                     MPI_Mrecv(in, n, MPI_INT, &message, MPI_STATUS_IGNORE));

@@ -50,7 +50,8 @@ static void test_families(void) {
     MPI_Waitsome(3, requests, &done, indices, statuses);
     EXPECT_EQ(done, MPI_UNDEFINED);
     MPI_Testany(3, requests, &index, &done, statuses);
-    EXPECT(done && index == MPI_UNDEFINED && statuses[0].MPI_SOURCE == MPI_ANY_SOURCE && statuses[0].MPI_TAG == MPI_ANY_TAG);
+    EXPECT(done && index == MPI_UNDEFINED && statuses[0].MPI_SOURCE == MPI_ANY_SOURCE &&
+           statuses[0].MPI_TAG == MPI_ANY_TAG);
 }
 
 static void test_errors(void) {
@@ -121,7 +122,9 @@ static int on_query(void *state, MPI_Status *status) {
     return MPI_Status_set_cancelled(status, 1);
 }
 
-static int on_free(void *state) { return ++((struct tally *)state)->freed == 1 ? MPI_SUCCESS : MPI_ERR_OTHER; }
+static int on_free(void *state) {
+    return ++((struct tally *)state)->freed == 1 ? MPI_SUCCESS : MPI_ERR_OTHER;
+}
 
 static int on_cancel(void *state, int complete) {
     ((struct tally *)state)->cancelled += !complete;

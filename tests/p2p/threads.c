@@ -36,7 +36,8 @@ static void exchange_with_any_thread(int *out, int *in, int count) {
 }
 
 static void *run_thread(void *argument) {
-    int thread = (int)(intptr_t)argument, *out = allocate(MOST, sizeof *out), *in = allocate(MOST, sizeof *in);
+    int thread = (int)(intptr_t)argument, *out = allocate(MOST, sizeof *out),
+        *in = allocate(MOST, sizeof *in);
     struct random random = {(uint64_t)thread};
     for (int round = 0; round < ROUNDS; round++) {
         int count = random_in(&random, 1, round % 10 ? 20 : MOST);
@@ -85,7 +86,8 @@ int main(void) {
     start_job_with(MPI_THREAD_MULTIPLE);
     left = (world_rank + world_size - 1) % world_size;
     right = (world_rank + 1) % world_size;
-    for (intptr_t i = 1; i < THREADS; i++) EXPECT_EQ(pthread_create(&threads[i], NULL, run_thread, (void *)i), 0);
+    for (intptr_t i = 1; i < THREADS; i++)
+        EXPECT_EQ(pthread_create(&threads[i], NULL, run_thread, (void *)i), 0);
     run_thread(NULL);
     for (int i = 1; i < THREADS; i++) pthread_join(threads[i], NULL);
     test_waking();

@@ -18,7 +18,9 @@ struct message {
     unsigned char *sent, *received;
 };
 
-static unsigned char byte_of(int message, int at) { return (unsigned char)(message * 31 + at * 7 + at / 251); }
+static unsigned char byte_of(int message, int at) {
+    return (unsigned char)(message * 31 + at * 7 + at / 251);
+}
 
 /* Sizes cluster around the powers of two, which is where protocols change. */
 static int draw_size(struct random *random) {
@@ -44,7 +46,8 @@ static void post_receive(struct message *message, MPI_Request *request) {
 static void start_send(struct message *message, int number, MPI_Request *request) {
     MPI_Datatype type = bytes_with_stride(message->bytes, message->send_stride);
     message->sent = allocate(message->bytes, message->send_stride);
-    for (int i = 0; i < message->bytes; i++) message->sent[(size_t)i * message->send_stride] = byte_of(number, i);
+    for (int i = 0; i < message->bytes; i++)
+        message->sent[(size_t)i * message->send_stride] = byte_of(number, i);
     __typeof__(MPI_Isend) *const modes[] = {MPI_Isend, MPI_Isend, MPI_Issend, MPI_Ibsend};
     modes[message->mode](message->sent, 1, type, message->to, message->tag, WORLD, request);
     MPI_Type_free(&type);
@@ -57,7 +60,8 @@ static void check_received(const struct message *message, int number, const MPI_
     EXPECT_EQ(status->MPI_SOURCE, message->from);
     EXPECT_EQ(status->MPI_TAG, message->tag);
     for (int i = 0; i < (count + 1) * stride; i++)
-        wrong += message->received[i] != (i % stride == 0 && i / stride < count ? byte_of(number, i / stride) : UNTOUCHED);
+        wrong += message->received[i] !=
+                 (i % stride == 0 && i / stride < count ? byte_of(number, i / stride) : UNTOUCHED);
     EXPECT_EQ(wrong, 0);
 }
 

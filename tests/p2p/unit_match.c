@@ -7,7 +7,8 @@
 enum { MOST = 600 };
 
 static struct envelope draw(struct random *random, int values, bool is_receive) {
-    struct envelope envelope = {(uint64_t)random_in(random, 0, 1), random_in(random, 0, 3), random_in(random, 0, values)};
+    struct envelope envelope = {(uint64_t)random_in(random, 0, 1), random_in(random, 0, 3),
+                                random_in(random, 0, values)};
     if (random_in(random, 0, 9) == 0) envelope.tag = TAG_INTERNAL - envelope.tag;
     if (is_receive && random_in(random, 0, 9) == 0) envelope.source = MPI_ANY_SOURCE;
     if (is_receive && random_in(random, 0, 30) == 0) envelope.tag = MPI_ANY_TAG;
@@ -35,9 +36,11 @@ static void run(struct random *random, bool holds_receives, int values) {
         }
         struct envelope wanted = draw(random, values, !holds_receives);
         int at = 0;
-        while (at < count && !(holds_receives ? model_matches(model[at]->envelope, wanted) : model_matches(wanted, model[at]->envelope)))
+        while (at < count && !(holds_receives ? model_matches(model[at]->envelope, wanted)
+                                              : model_matches(wanted, model[at]->envelope)))
             at++;
-        EXPECT((holds_receives ? match_receive : match_message)(&queue, &wanted) == (at < count ? model[at] : NULL));
+        EXPECT((holds_receives ? match_receive : match_message)(&queue, &wanted) ==
+               (at < count ? model[at] : NULL));
         if (at == count && count > aim) at = random_in(random, 0, count - 1); /* as cancelling does */
         if (at == count) continue;
         match_remove(&queue, model[at]);

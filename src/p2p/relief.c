@@ -1,0 +1,69 @@
+/* Relief for programs that count on standard sends being buffered.
+ *
+ * Such a program is wrong, but runs elsewhere by luck. When it is stuck, each receiver fetches the announced
+ * messages that it holds into memory of its own, which lets their senders go on. From then on it does so
+ * whenever it has nothing better to do, within the limit on unexpected data. */
+#include "p2p/engine.h"
+
+struct fetch {
+    struct task task;
+    struct unexpected *message;
+    struct request *receive; /* NULL once the data is here */
+    struct request *taker;   /* the program's receive, if it has come first */
+    char data[];
+};
+
+static void deliver(struct fetch *fetch) {
+    struct request *taker = fetch->taker;
+    recv_store(taker, 0, fetch->message->description.total, fetch->data);
+    unexpected_free(fetch->message);
+    recv_finish(taker);
+}
+
+static bool finish_fetch(struct task *task) {
+    struct fetch *fetch = CONTAINER_OF(task, struct fetch, task);
+    request_release(fetch->receive);
+    fetch->receive = NULL;
+    if (fetch->taker) deliver(fetch);
+    return true;
+}
+
+void relief_hand_over(struct fetch *fetch, struct request *taker) {
+    fetch->taker = taker;
+    if (!fetch->receive) deliver(fetch);
+}
+
+static bool start_fetch(struct unexpected *message) {
+    static struct team no_team;
+    int64_t bytes = message->description.total;
+    struct fetch *fetch = malloc(sizeof *fetch + bytes);
+    struct request *receive =
+        fetch ? transfer_create(&recv_class, BUFFER(fetch->data, bytes, type_byte), 0, 0, &no_team) : NULL;
+    if (!receive) {
+        free(fetch);
+        return false;
+    }
+    *fetch = (struct fetch){.task.run = finish_fetch, .message = message, .receive = receive};
+    unexpected_note_fetch(message, fetch);
+    request_activate(receive);
+    task_await(&fetch->task, receive);
+    receive->bytes = receive->transfer.total = bytes;
+    receive->transfer.peer = message->peer;
+    rendezvous_accept(receive, &message->description);
+    return true;
+}
+
+static struct unexpected *oldest_fetchable(void) {
+    return CONTAINER_OF(engine.fetchable.next, struct unexpected, fetchable);
+}
+
+bool relief_continue(void) {
+    return !list_is_empty(&engine.fetchable) && !unexpected_is_congested() && start_fetch(oldest_fetchable());
+}
+
+bool p2p_relieve(void) {
+    if (list_is_empty(&engine.fetchable)) return false;
+    while (unexpected_is_congested()) unexpected_raise_limit();
+    engine.is_relieving = true;
+    return start_fetch(oldest_fetchable());
+}
