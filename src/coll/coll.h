@@ -44,6 +44,15 @@ struct blocks {
 #define BLOCKS_W(start, each, at, of)                                                                        \
     (&(struct blocks){.base = (char *)(start), .counts = (each), .displacements = (at), .types = (of)})
 
+static inline bool coll_is_root(const struct team *team, int root) {
+    return root == (team->local ? MPI_ROOT : team->rank);
+}
+
+static inline int coll_local_size(const struct team *team) { return team->local ? team->local->size : team->size; }
+
+/* The sum of the counts for the ranks of the local group, or INT64_MAX if it is more. */
+int64_t coll_total_count(const struct blocks *blocks, const struct team *team);
+
 /* ---- Life cycle ---- */
 
 /* Reads WEFT_ALGORITHMS. Call once, after the settings are loaded; fails if its value is bad. */
@@ -81,7 +90,7 @@ int coll_alltoall(const struct blocks *send, const struct blocks *receive, struc
                   const struct coll_form *form);
 
 /* ---- Reductions ----
- * `send` has the count and type of `receive`. */
+ * `send` has the count and type of `receive`. There are no scans on an intercommunicator. */
 
 int coll_reduce(const void *send, const struct buffer *receive, struct op *op, int root, struct team *team,
                 const struct coll_form *form);

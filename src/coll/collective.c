@@ -1,0 +1,134 @@
+/* The door that every collective passes through, and a team's state. */
+#include "coll/collective.h"
+
+#include "coll/board.h"
+
+static const struct {
+    const char *name;
+    planner *plan;
+} kinds[KIND_COUNT] = {
+    [KIND_BARRIER] = {"barrier", plan_barrier},
+    [KIND_BCAST] = {"bcast", plan_bcast},
+    [KIND_GATHER] = {"gather", plan_gather},
+    [KIND_SCATTER] = {"scatter", plan_scatter},
+    [KIND_ALLGATHER] = {"allgather", plan_allgather},
+    [KIND_ALLTOALL] = {"alltoall", plan_alltoall},
+    [KIND_REDUCE] = {"reduce", plan_reduction},
+    [KIND_ALLREDUCE] = {"allreduce", plan_reduction},
+    [KIND_REDUCE_SCATTER] = {"reduce_scatter", plan_reduce_scatter},
+    [KIND_GATHERV] = {"gatherv", plan_gather_linear},
+    [KIND_SCATTERV] = {"scatterv", plan_scatter_linear},
+    [KIND_SCAN] = {"scan", plan_scan},
+    [KIND_EXSCAN] = {"exscan", plan_scan},
+    [KIND_NEIGHBOUR_ALLGATHER] = {"neighbor_allgather", plan_neighbours},
+    [KIND_NEIGHBOUR_ALLTOALL] = {"neighbor_alltoall", plan_neighbours},
+};
+
+const char *collective_name(unsigned kind) { return kind < KIND_COUNT ? kinds[kind].name : "unknown"; }
+
+int coll_state_create(struct team *team) {
+    team->coll = calloc(1, sizeof *team->coll);
+    return team->coll ? MPI_SUCCESS : fail_no_memory("a communicator's collectives");
+}
+
+void coll_retire(struct team *team) {
+    if (team->local) coll_retire(team->local);
+    if (!team->coll) return;
+    if (team->coll->board) board_destroy(team->coll->board);
+    scratch_free(team->coll->orphans);
+    free(team->coll);
+    team->coll = NULL;
+}
+
+/* ---- Earning a board ----
+ * Making one takes three collectives and several system calls, which only a team in regular use gets back. It is
+ * made within a blocking collective, because that may wait for the other ranks. */
+
+enum { BOARD_PRICE = 64, BYTES_PER_CREDIT = 64 * KIB, CALLS_BEFORE_RETRY = 4096 };
+
+static NOINLINE int earn_board(const struct collective *call, struct team *team, bool forced, bool may_wait) {
+    struct coll_state *state = team->coll;
+    if (team->local || team->size == 1 || call->kind >= KIND_CHOICES || call->bytes == BYTES_DIFFER)
+        return MPI_SUCCESS;
+    state->credit += forced && state->credit >= 0 ? BOARD_PRICE : 1 + min64(call->bytes / BYTES_PER_CREDIT, 16);
+    if (state->credit < BOARD_PRICE || !may_wait) return MPI_SUCCESS;
+    state->credit = -CALLS_BEFORE_RETRY;
+    return board_create(team, &state->board);
+}
+
+/* ---- Running ---- */
+
+/* Each call has its own tag, so that outstanding collectives cannot take each other's messages. A persistent one
+ * keeps its tag for good, so these are counted apart. So are an intercommunicator's, which use the context of
+ * `team->local` as well. */
+static int tag_for(uint32_t number, bool persistent, bool between_groups) {
+    return TAG_COLLECTIVE - (int)((number << 2 | (uint32_t)persistent << 1 | between_groups) % (1u << 30));
+}
+
+static inline struct type *type_in(const struct buffer *buffer, const struct blocks *blocks) {
+    return buffer ? buffer->type : blocks ? blocks->type : NULL;
+}
+
+static inline void plan(struct schedule *schedule, const struct collective *call) {
+    (schedule->team->local ? plan_between_groups : kinds[call->kind].plan)(schedule, call);
+}
+
+static NOINLINE int run_stored(const struct schedule *schedule, const struct collective *call,
+                               struct request **request) {
+    struct stored_schedule *stored;
+    TRY(schedule_store(schedule, &stored));
+    plan(&stored->schedule, call);
+    return schedule_launch(stored, request);
+}
+
+static NOINLINE int force_by_info(const struct info *info, enum collective_kind kind, uint8_t *forced) {
+    uint8_t hinted[KIND_CHOICES] = {0};
+    TRY(algorithms_read(info, hinted));
+    if (hinted[kind]) *forced = hinted[kind];
+    return MPI_SUCCESS;
+}
+
+static inline int run(const struct collective *call, struct team *team, const struct coll_form *form) {
+    if (unlikely(!team->coll)) TRY(coll_state_create(team));
+    struct coll_state *state = team->coll;
+    bool persistent = form->mode == COLL_PERSISTENT;
+    uint8_t forced = ALGORITHM_AUTO;
+    if (call->kind < KIND_CHOICES) {
+        forced = state->hinted[call->kind] ? state->hinted[call->kind] : algorithms_set[call->kind];
+        if (form->info) TRY(force_by_info(form->info, call->kind, &forced));
+    }
+    if (!state->board) TRY(earn_board(call, team, forced == ALGORITHM_SHARED, form->mode == COLL_BLOCKING));
+
+    uint32_t number = persistent ? state->persistent_calls++ : state->calls++;
+    struct schedule schedule;
+    schedule_init(&schedule, team, form->mode, tag_for(number, persistent, team->local));
+    schedule.root = call->root;
+    schedule.forced = forced;
+    schedule.lenient = call->bytes == BYTES_DIFFER;
+    schedule.board = persistent ? NULL : state->board;
+    schedule.label = board_label(number, call->kind);
+    if (call->op) {
+        schedule.op = call->op;
+        schedule.type = call->receive->type;
+        schedule.reducer = op_reducer(call->op, schedule.type);
+        if (!schedule.reducer.kernel || schedule.type->size == 0)
+            schedule.reducer.element_bytes = max64(schedule.type->size, 1);
+    }
+    if (form->mode != COLL_BLOCKING) return run_stored(&schedule, call, form->request);
+    plan(&schedule, call);
+    return schedule_end_blocking(&schedule);
+}
+
+int collective_run(const struct collective *call, struct team *team, const struct coll_form *form) {
+    /* Another thread may free any of these during a wait. */
+    struct object *owner = object_retain(team->owner);
+    struct type *sent = object_retain(type_in(call->send, call->send_blocks));
+    struct type *received = object_retain(type_in(call->receive, call->receive_blocks));
+    object_retain(call->op);
+    int error = run(call, team, form);
+    object_release(call->op);
+    object_release(received);
+    object_release(sent);
+    object_release(owner);
+    return error;
+}

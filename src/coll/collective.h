@@ -1,0 +1,173 @@
+/* What lies between a call and its schedule: the call's arguments in one form, the one door that they all pass
+ * through, and the planners that choose an algorithm and add its steps. */
+#pragma once
+
+#include "coll/schedule.h"
+
+enum collective_kind {
+    KIND_BARRIER,
+    KIND_BCAST,
+    KIND_GATHER,
+    KIND_SCATTER,
+    KIND_ALLGATHER,
+    KIND_ALLTOALL,
+    KIND_REDUCE,
+    KIND_ALLREDUCE,
+    KIND_REDUCE_SCATTER,
+    /* The rest have one algorithm each. */
+    KIND_CHOICES,
+    KIND_GATHERV = KIND_CHOICES,
+    KIND_SCATTERV,
+    KIND_SCAN,
+    KIND_EXSCAN,
+    KIND_NEIGHBOUR_ALLGATHER,
+    KIND_NEIGHBOUR_ALLTOALL,
+    KIND_COUNT
+};
+
+enum algorithm {
+    ALGORITHM_AUTO,
+    ALGORITHM_SHARED,
+    ALGORITHM_LINEAR,
+    ALGORITHM_BINOMIAL,
+    ALGORITHM_DISSEMINATION,
+    ALGORITHM_SIMPLE,
+    ALGORITHM_BUTTERFLY,
+    ALGORITHM_HALVING,
+    ALGORITHM_RING,
+    ALGORITHM_PAIRWISE,
+    ALGORITHM_BRUCK,
+    ALGORITHM_COUNT
+};
+
+enum { NO_ROOT = INT32_MIN, BYTES_DIFFER = -1 };
+
+/* Buffers that this rank does not use are NULL. */
+struct collective {
+    enum collective_kind kind;
+    int root;
+    int64_t bytes; /* of the data, or of its largest block, if all ranks know that; else BYTES_DIFFER */
+    struct op *op;
+    const struct buffer *send, *receive;
+    const struct blocks *send_blocks, *receive_blocks;
+    const struct neighbours *neighbours;
+};
+
+/* Every collective call goes through here. */
+int collective_run(const struct collective *call, struct team *team, const struct coll_form *form);
+
+const char *collective_name(unsigned kind);
+
+/* Made at a team's first collective. */
+struct coll_state {
+    uint32_t calls, persistent_calls; /* these number the tags */
+    int64_t credit;                   /* towards a board */
+    struct board *board;
+    struct scratch *orphans; /* of abandoned schedules */
+    uint8_t hinted[KIND_CHOICES];
+};
+
+int coll_state_create(struct team *team);
+
+/* What WEFT_ALGORITHMS forces. */
+extern uint8_t algorithms_set[KIND_CHOICES];
+
+/* Changes the entries of `forced` for which `info` has a key, or none if one of them is bad. */
+int algorithms_read(const struct info *info, uint8_t forced[KIND_CHOICES]);
+
+/* Whether to use an algorithm that would work for this call. `best` must be the same on all ranks. */
+static inline bool picks(const struct schedule *schedule, enum algorithm algorithm, bool best) {
+    return schedule->forced == algorithm || (schedule->forced <= ALGORITHM_SHARED && best);
+}
+
+static inline bool picks_board(const struct schedule *schedule, bool best) {
+    return schedule->board && (schedule->forced == ALGORITHM_SHARED || (schedule->forced == ALGORITHM_AUTO && best));
+}
+
+/* ---- Blocks and ranks ---- */
+
+static inline bool blocks_vary(const struct blocks *blocks) { return blocks->counts.width != 0; }
+
+static inline int64_t block_count(const struct blocks *blocks, int index) {
+    return blocks_vary(blocks) ? integer_at(blocks->counts, index) : blocks->count;
+}
+
+static inline struct buffer block_at(const struct blocks *blocks, int index) {
+    int64_t count = block_count(blocks, index);
+    if (count == 0) return (struct buffer){blocks->base, 0, type_byte};
+    int64_t place = blocks_vary(blocks) ? integer_at(blocks->displacements, index) : index * count;
+    if (blocks->types) return (struct buffer){address_add(blocks->base, place), count, type_of(blocks->types[index])};
+    return (struct buffer){address_add(blocks->base, place * blocks->type->extent), count, blocks->type};
+}
+
+/* A block that can be passed by address. */
+#define BLOCK(blocks, index) ((struct buffer[]){block_at(blocks, index)})
+
+static inline int64_t block_bytes(const struct blocks *blocks, int index) {
+    return buffer_bytes(BLOCK(blocks, index));
+}
+
+/* Where blocks differ in size, empty ones are not sent. */
+static inline bool block_travels(const struct schedule *schedule, const struct buffer *block) {
+    return !schedule->lenient || buffer_bytes(block) > 0;
+}
+
+/* The rank `distance` places on, around the team. The distance is at most the team's size, either way. */
+static inline int rank_after(const struct team *team, int rank, int distance) {
+    int sum = rank + distance;
+    return sum < 0 ? sum + team->size : sum >= team->size ? sum - team->size : sum;
+}
+
+static inline int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
+
+/* Up to this many ranks, sending to each of them takes less time than a tree's extra hops. */
+enum { FEW_RANKS = 8 };
+
+/* Between two ranks the board saves no copy, and above this size messages are faster. */
+enum { SHARED_PAIR_BYTES = 32 * KIB };
+
+/* ---- Planners ---- */
+
+typedef void planner(struct schedule *schedule, const struct collective *call);
+
+/* rooted.c */
+planner plan_barrier, plan_bcast, plan_gather, plan_scatter, plan_gather_linear, plan_scatter_linear;
+void plan_bcast_binomial(struct schedule *schedule, const struct buffer *data, int root);
+
+/* exchange.c */
+planner plan_allgather, plan_alltoall, plan_exchange_linear, plan_neighbours;
+
+/* reduce.c */
+planner plan_reduction, plan_reduce_scatter, plan_scan;
+
+/* inter.c */
+planner plan_between_groups;
+
+/* A reduction's data in packed form. `out` may be `in`, and is NULL on a rank that gets no result. */
+struct vector {
+    const char *in;
+    char *out;
+    int64_t bytes;
+};
+
+/* The data where it is, or else a packed copy. */
+const char *plan_packed_input(struct schedule *schedule, const struct buffer *data);
+
+/* Where to build packed data that plan_delivery will then put in `data`. */
+char *plan_packed_output(struct schedule *schedule, const struct buffer *data);
+void plan_delivery(struct schedule *schedule, const struct buffer *data, const char *packed);
+
+void plan_reduce_binomial(struct schedule *schedule, struct vector vector, int root);
+
+/* Gives each rank its block of a packed vector that rank 0 has. */
+void plan_scatter_packed(struct schedule *schedule, const char *all, const struct blocks *blocks,
+                         const struct buffer *mine);
+
+/* shared.c: the algorithms on the board. Those with a result return false, having added nothing, if the board is too small
+ * or a poor choice. A reduction without a root gives all ranks the result. */
+bool plan_shared_moves(struct schedule *schedule, const struct collective *call);
+bool plan_shared_reduction(struct schedule *schedule, struct vector vector, int root);
+bool plan_shared_reduce_scatter(struct schedule *schedule, struct vector vector, const int64_t *starts,
+                                int64_t largest);
+void plan_shared_tree(struct schedule *schedule, struct vector vector, int root);
+void plan_shared_bcast(struct schedule *schedule, const struct buffer *data, int root);

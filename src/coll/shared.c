@@ -1,0 +1,264 @@
+/* The algorithms on the board. Data that several ranks need is copied in once, and reductions read their operands
+ * where they lie. Large data goes in pieces, a round for each, so that writing and reading overlap. */
+#include "coll/board.h"
+#include "coll/collective.h"
+#include "coll/order.h"
+
+enum {
+    RADIX = 8,             /* of the tree of small reductions */
+    LEAST_PIECE = 1 * KIB, /* below this, a round costs more than its bytes */
+};
+
+/* How much of `bytes` to move in each round, if a note can take `most`. Ranks that share cores do not overlap
+ * their work, and each round may cost them a trip through the scheduler. */
+static int64_t piece_for(const struct board *board, int64_t bytes, int64_t most) {
+    int64_t piece = board->crowded ? bytes : min64(bytes, max64(round_up(bytes / 8, KIB), 4 * KIB));
+    return max64(min64(piece, most), 1);
+}
+
+static inline int64_t rounds_for(int64_t bytes, int64_t piece) { return bytes <= piece ? 1 : divide_up(bytes, piece); }
+
+/* ---- Moving data ---- */
+
+void plan_shared_bcast(struct schedule *schedule, const struct buffer *data, int root) {
+    int64_t bytes = buffer_bytes(data), piece = piece_for(schedule->board, bytes, schedule->board->segment_bytes);
+    uint64_t round = plan_rounds(schedule, rounds_for(bytes, piece), piece);
+    int64_t offset = 0;
+    do {
+        if (schedule->team->rank == root) {
+            plan_open(schedule, round);
+            plan_put(schedule, 0, data, offset, min64(piece, bytes - offset));
+            plan_publish(schedule, round, bytes);
+        } else {
+            plan_take(schedule, round, root, 0, data, offset, min64(piece, bytes - offset));
+        }
+        plan_leave(schedule, ++round, 0);
+    } while ((offset += piece) < bytes);
+}
+
+/* Where each rank gets its own block, a note holds a piece of every block. */
+static void post_pieces(struct schedule *schedule, const struct collective *call, uint64_t round, int64_t offset,
+                        int64_t piece) {
+    const struct team *team = schedule->team;
+    int64_t whole = call->send_blocks ? block_bytes(call->send_blocks, 0) : buffer_bytes(call->send);
+    int64_t bytes = min64(piece, whole - offset);
+    plan_open(schedule, round);
+    if (!call->send_blocks) plan_put(schedule, 0, call->send, offset, bytes);
+    for (int distance = 1; call->send_blocks && distance < team->size; distance++)
+        plan_put(schedule, (distance - 1) * piece, BLOCK(call->send_blocks, rank_after(team, team->rank, distance)),
+                 offset, bytes);
+    plan_publish(schedule, round, whole);
+}
+
+static void take_pieces(struct schedule *schedule, const struct collective *call, uint64_t round, int64_t offset,
+                        int64_t piece) {
+    const struct team *team = schedule->team;
+    if (call->kind == KIND_SCATTER) {
+        plan_take(schedule, round, call->root, (rank_after(team, team->rank, -call->root) - 1) * piece,
+                  call->receive, offset, min64(piece, call->bytes - offset));
+        return;
+    }
+    for (int distance = 1; distance < team->size; distance++) {
+        int rank = rank_after(team, team->rank, -distance);
+        struct buffer block = block_at(call->receive_blocks, rank);
+        plan_take(schedule, round, rank, call->send_blocks ? (distance - 1) * piece : 0, &block, offset,
+                  min64(piece, buffer_bytes(&block) - offset));
+    }
+}
+
+static void keep_own_block(struct schedule *schedule, const struct collective *call) {
+    int rank = schedule->team->rank;
+    const struct buffer *from = call->send_blocks ? BLOCK(call->send_blocks, rank) : call->send;
+    const struct buffer *to = call->receive_blocks ? BLOCK(call->receive_blocks, rank) : call->receive;
+    if (from && to) plan_copy(schedule, to, from);
+}
+
+/* Gather, scatter, allgather and alltoall. A rank writes one round ahead of the one that it reads. */
+bool plan_shared_moves(struct schedule *schedule, const struct collective *call) {
+    const struct board *board = schedule->board;
+    if (!board) return false;
+    int size = schedule->team->size;
+    int parts = call->kind == KIND_SCATTER || call->kind == KIND_ALLTOALL ? size - 1 : 1;
+    int64_t most = parts == 1 ? board->segment_bytes : board->segment_bytes / parts;
+    bool saves_copies = call->kind == KIND_ALLGATHER && size > 2;
+    bool best = call->bytes <= (most < LEAST_PIECE ? most : saves_copies ? INT64_MAX : SHARED_PAIR_BYTES);
+    if (most == 0 || !picks_board(schedule, best)) return false;
+
+    bool rooted = call->root != NO_ROOT, root = call->root == schedule->team->rank;
+    bool posts = !rooted || root == (call->kind == KIND_SCATTER), takes = !rooted || !posts;
+    int64_t piece = piece_for(board, call->bytes, most), rounds = rounds_for(call->bytes, piece);
+    uint64_t first = plan_rounds(schedule, rounds, parts * piece);
+    if (posts) post_pieces(schedule, call, first, 0, piece);
+    keep_own_block(schedule, call);
+    for (int64_t i = 0; i < rounds; i++) {
+        uint64_t round = first + (uint64_t)i;
+        if (posts && i + 1 < rounds) post_pieces(schedule, call, round + 1, (i + 1) * piece, piece);
+        if (takes) take_pieces(schedule, call, round, i * piece, piece);
+        plan_leave(schedule, round + 1, rooted ? 0 : first);
+    }
+    return true;
+}
+
+/* ---- Small reductions ---- */
+
+static inline void post_vector(struct schedule *schedule, uint64_t round, const char *value, int64_t bytes) {
+    plan_open(schedule, round);
+    plan_put(schedule, 0, BYTES(value, bytes), 0, bytes);
+    plan_publish(schedule, round, bytes);
+}
+
+static inline void combine_vectors(struct schedule *schedule, uint64_t round, struct vector vector, int first,
+                                   int leaves, int span) {
+    schedule_add(schedule, step_combine,
+                 &(struct step){.data = {vector.out, vector.bytes},
+                                .bytes = vector.bytes,
+                                .rank = first,
+                                .round = round,
+                                .mine = vector.in,
+                                .leaves = leaves,
+                                .span = span});
+}
+
+/* All ranks post their vectors. While there are too many for one rank to read, the lowest rank of every RADIX
+ * posts their result. Whoever wants the whole result then combines the last few itself, so there is no way back
+ * down. With no bytes this is a barrier. */
+void plan_shared_tree(struct schedule *schedule, struct vector vector, int root) {
+    int rank = schedule->team->rank, levels = 0;
+    struct order order = order_of(schedule->team->size);
+    /* Where ranks share cores, reading many notes costs less than waiting for another rank to be scheduled. */
+    int64_t widest = schedule->board->crowded ? max64(16 * KIB / (vector.bytes + CACHE_LINE), RADIX) : 2 * RADIX;
+    for (int notes = order.leaves; notes > widest; notes /= RADIX) levels++;
+
+    uint64_t first = plan_rounds(schedule, levels + 1, vector.bytes), round = first;
+    int leaf = order_leaf(order, rank), span = 0;
+    post_vector(schedule, round, vector.in, vector.bytes);
+    for (int leaves = RADIX; levels > 0; levels--, round++, span = leaves, leaves *= RADIX) {
+        if (leaf % leaves != 0 || rank != order_rank(order, leaf)) continue;
+        if (!vector.out && vector.bytes > 0) vector.out = schedule_scratch(schedule, vector.bytes);
+        combine_vectors(schedule, round, vector, leaf, leaves, span);
+        vector.in = vector.out;
+        post_vector(schedule, round + 1, vector.in, vector.bytes);
+    }
+    bool receives = root == NO_ROOT || root == rank;
+    if (receives) combine_vectors(schedule, round, vector, 0, order.leaves, span);
+    plan_leave(schedule, round + 1, receives ? first : 0);
+}
+
+/* ---- Large reductions ----
+ * Each rank reduces one block of the vector, a piece in each round. A rank's note has a place for every rank: in
+ * the others' it puts its operands for them, and in its own the piece that it reduced in the round before. */
+
+struct sliced {
+    struct vector vector;
+    const int64_t *starts; /* of the blocks, and the end; NULL if they all have the size `largest` or end early */
+    int64_t largest, piece;
+    uint64_t first;
+};
+
+/* Part of the vector; `bytes` is not positive if the block has ended. */
+struct slice {
+    int64_t offset, bytes;
+};
+
+static struct slice slice_of(const struct sliced *work, int rank, int64_t index) {
+    int64_t start = work->starts ? work->starts[rank] : rank * work->largest;
+    int64_t end = work->starts ? work->starts[rank + 1] : min64(start + work->largest, work->vector.bytes);
+    int64_t offset = start + index * work->piece;
+    return (struct slice){offset, min64(work->piece, end - offset)};
+}
+
+static void put_operands(struct schedule *schedule, const struct sliced *work, int64_t index) {
+    const struct team *team = schedule->team;
+    for (int distance = 1; distance < team->size; distance++) {
+        int rank = rank_after(team, team->rank, distance);
+        struct slice slice = slice_of(work, rank, index);
+        plan_put(schedule, rank * work->piece, BYTES(work->vector.in, work->vector.bytes), slice.offset, slice.bytes);
+    }
+}
+
+static void combine_slice(struct schedule *schedule, const struct sliced *work, int64_t index, char *out) {
+    struct slice slice = slice_of(work, schedule->team->rank, index);
+    schedule_add(schedule, step_combine,
+                 &(struct step){.data = {out, work->vector.bytes},
+                                .bytes = slice.bytes,
+                                .at = (int)(schedule->team->rank * work->piece),
+                                .round = work->first + (uint64_t)index,
+                                .mine = address_add(work->vector.in, slice.offset),
+                                .leaves = order_of(schedule->team->size).leaves});
+}
+
+static void take_results(struct schedule *schedule, const struct sliced *work, int64_t index) {
+    const struct team *team = schedule->team;
+    for (int distance = 1; distance < team->size; distance++) {
+        int rank = rank_after(team, team->rank, -distance);
+        struct slice slice = slice_of(work, rank, index);
+        plan_take(schedule, work->first + (uint64_t)index + 1, rank, rank * work->piece,
+                  BYTES(work->vector.out, work->vector.bytes), slice.offset, slice.bytes);
+    }
+}
+
+static void reduce_sliced(struct schedule *schedule, struct sliced work, int root) {
+    int rank = schedule->team->rank;
+    bool receives = root == NO_ROOT || root == rank;
+    int64_t pieces = rounds_for(work.largest, work.piece);
+    char *spare = receives ? NULL : schedule_scratch(schedule, work.piece);
+    work.first = plan_rounds(schedule, pieces + 1, schedule->team->size * work.piece);
+    for (int64_t i = 0; i <= pieces; i++) {
+        plan_open(schedule, work.first + (uint64_t)i);
+        if (i < pieces) put_operands(schedule, &work, i);
+        if (i > 0) {
+            struct slice slice = slice_of(&work, rank, i - 1);
+            char *out = receives ? address_add(work.vector.out, slice.offset) : spare;
+            combine_slice(schedule, &work, i - 1, out);
+            if (root != rank) plan_put(schedule, rank * work.piece, BYTES(out, slice.bytes), 0, slice.bytes);
+        }
+        plan_publish(schedule, work.first + (uint64_t)i, work.vector.bytes);
+        if (i > 1 && receives) take_results(schedule, &work, i - 2);
+        if (i > 0) plan_leave(schedule, work.first + (uint64_t)i, work.first + (uint64_t)max64(i - 2, 0));
+    }
+    if (receives) take_results(schedule, &work, pieces - 1);
+    plan_leave(schedule, work.first + (uint64_t)pieces + 1, 0);
+}
+
+/* Whole elements, and whole cache lines if that is possible. 0 if the board is too small. */
+static int64_t slice_piece(const struct schedule *schedule, int64_t largest) {
+    int64_t unit = schedule->reducer.element_bytes, most = schedule->board->segment_bytes / schedule->team->size;
+    if (unit > BOARD_LARGEST_ELEMENT) return 0;
+    if (CACHE_LINE % unit == 0 && most >= CACHE_LINE) unit = CACHE_LINE;
+    return min64(round_up(piece_for(schedule->board, largest, most), unit), most / unit * unit);
+}
+
+bool plan_shared_reduction(struct schedule *schedule, struct vector vector, int root) {
+    int size = schedule->team->size;
+    int64_t unit = schedule->reducer.element_bytes;
+    if (!picks_board(schedule, true) || unit > BOARD_LARGEST_ELEMENT) return false;
+    /* In the tree a rank reads whole vectors; slicing reads less, but takes another round. */
+    if (vector.bytes <= min64(schedule->board->segment_bytes, size == 2 ? 8 * KIB : 2 * KIB)) {
+        plan_shared_tree(schedule, vector, root);
+        return true;
+    }
+    int64_t largest = round_up(divide_up(vector.bytes, size), CACHE_LINE % unit == 0 ? CACHE_LINE : unit);
+    int64_t piece = slice_piece(schedule, largest);
+    if (piece == 0 || !picks_board(schedule, piece >= min64(largest, LEAST_PIECE))) return false;
+    reduce_sliced(schedule, (struct sliced){vector, NULL, largest, piece, 0}, root);
+    return true;
+}
+
+bool plan_shared_reduce_scatter(struct schedule *schedule, struct vector vector, const int64_t *starts,
+                                int64_t largest) {
+    int64_t piece = schedule->board ? slice_piece(schedule, largest) : 0;
+    if (piece == 0 || !picks_board(schedule, piece >= min64(largest, LEAST_PIECE))) return false;
+    int64_t pieces = rounds_for(largest, piece);
+    struct sliced work = {vector, starts, largest, piece, plan_rounds(schedule, pieces, schedule->team->size * piece)};
+    for (int64_t i = 0; i <= pieces; i++) {
+        if (i < pieces) {
+            plan_open(schedule, work.first + (uint64_t)i);
+            put_operands(schedule, &work, i);
+            plan_publish(schedule, work.first + (uint64_t)i, vector.bytes);
+        }
+        if (i == 0) continue;
+        combine_slice(schedule, &work, i - 1, address_add(vector.out, (i - 1) * piece));
+        plan_leave(schedule, work.first + (uint64_t)i, work.first);
+    }
+    return true;
+}
