@@ -127,5 +127,5 @@ Neighbor_alltoallv(@to_neighbours, sdispls: displacement[destination_count(comm)
 Neighbor_alltoallw(@to_neighbours, sdispls: aint[destination_count(comm)], sendtypes: type[destination_count(comm)] or_null,
                    @from_neighbours, rdispls: aint[source_count(comm)], recvtypes: type[source_count(comm)] or_null,
                    comm: neighbour_comm) collective
-    -> entry_neighbour_alltoallv(BLOCKS_W(sendbuf, sendcounts, aint_array(sdispls), sendtypes),
-                                   BLOCKS_W(recvbuf, recvcounts, aint_array(rdispls), recvtypes), comm, &form)
+    -> entry_neighbour_alltoallv(BLOCKS_W(sendbuf, sendcounts, sdispls, sendtypes),
+                                   BLOCKS_W(recvbuf, recvcounts, rdispls, recvtypes), comm, &form)

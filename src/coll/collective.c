@@ -111,8 +111,8 @@ static inline int run(const struct collective *call, struct team *team, const st
         schedule.op = call->op;
         schedule.type = call->receive->type;
         schedule.reducer = op_reducer(call->op, schedule.type);
-        if (!schedule.reducer.kernel || schedule.type->size == 0)
-            schedule.reducer.element_bytes = max64(schedule.type->size, 1);
+        if (schedule.reducer.element_bytes == 0)
+            schedule.reducer.element_bytes = 1;
     }
     if (form->mode != COLL_BLOCKING) return run_stored(&schedule, call, form->request);
     plan(&schedule, call);

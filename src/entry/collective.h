@@ -15,8 +15,6 @@ static inline bool is_given_to_root(const void *base, const struct team *team, i
     return team->local ? root >= 0 : base != MPI_IN_PLACE || root != team->rank;
 }
 
-static inline struct integers aint_array(const MPI_Aint *values) { return (struct integers){values, sizeof *values}; }
-
 int check_neighbours(const char *name, const struct comm *comm);
 static inline int source_count(const struct comm *comm) { return comm_neighbours(comm)->source_count; }
 static inline int destination_count(const struct comm *comm) { return comm_neighbours(comm)->destination_count; }
