@@ -134,14 +134,14 @@ bool step_receive(struct schedule *schedule, const struct step *step) {
 }
 
 static void end_message(struct schedule *schedule, const struct pending *pending) {
-    struct request *request = pending->request;
-    if (request->error == MPI_ERR_TRUNCATE)
+    int64_t bytes = pending->request->bytes;
+    int error = request_wait(pending->request, NULL);
+    if (error == MPI_ERR_TRUNCATE)
         schedule_fail_size(schedule, pending->rank, -1, pending->expected);
-    else if (request->error)
-        schedule_fail(schedule, fail(request->error, "%s", request->error_detail ? request->error_detail : ""));
-    else if (request->bytes < pending->expected && !schedule->lenient)
-        schedule_fail_size(schedule, pending->rank, request->bytes, pending->expected);
-    object_release(request);
+    else if (error)
+        schedule_fail(schedule, error);
+    else if (bytes < pending->expected && !schedule->lenient)
+        schedule_fail_size(schedule, pending->rank, bytes, pending->expected);
 }
 
 bool step_wait(struct schedule *schedule, const struct step *step) {
