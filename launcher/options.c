@@ -1,3 +1,4 @@
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -8,6 +9,7 @@ enum { DEFAULT_GRACE_SECONDS = 2, MAX_SECONDS = 1000000000 };
 enum option_kind {
     RANKS,
     FOLDER,
+    WORDS,
     LOCAL,
     GLOBAL,
     EXPORTED,
@@ -27,6 +29,7 @@ static const struct option {
 } known_options[] = {
     {RANKS, 1, {"-n", "-np"}, "RANKS", "Ranks of this program, whatever the number of cores (default 1)"},
     {FOLDER, 1, {"-wdir", "-wd"}, "FOLDER", "Where this program runs"},
+    {WORDS, 1, {"--words"}, "COUNT", "This program and its arguments are COUNT words, even colons"},
     {LOCAL, 2, {"-env"}, "NAME VALUE", "Sets a variable for this program"},
     {GLOBAL, 2, {"-genv"}, "NAME VALUE", "Sets a variable for all programs"},
     {EXPORTED, 1, {"-x"}, "NAME[=VALUE]", "The same; ranks inherit the whole environment anyway"},
@@ -74,12 +77,12 @@ static const struct option *option_find(const char *word) {
     refuse("unknown option %s", word);
 }
 
-static int parse_ranks(const char *option, const char *text) {
+static int parse_count(const char *option, const char *text, int most) {
     char *end;
-    long ranks = strtol(text, &end, 10);
-    if (*end || ranks < 1 || ranks > JOB_MAX_RANKS)
-        refuse("%s needs a number of ranks from 1 to %d, not '%s'", option, JOB_MAX_RANKS, text);
-    return (int)ranks;
+    long count = strtol(text, &end, 10);
+    if (*end || count < 1 || count > most)
+        refuse("%s needs a number from 1 to %d, not '%s'", option, most, text);
+    return (int)count;
 }
 
 static double parse_seconds(const char *option, const char *text) {
@@ -101,7 +104,8 @@ static void assign(struct assignments *list, const char *option, char *name, con
 static void option_apply(struct options *options, enum option_kind kind, const char *name, char **values) {
     struct program *program = &options->programs[options->program_count];
     switch (kind) {
-    case RANKS: program->ranks = parse_ranks(name, values[0]); break;
+    case RANKS: program->ranks = parse_count(name, values[0], JOB_MAX_RANKS); break;
+    case WORDS: program->word_count = parse_count(name, values[0], INT_MAX); break;
     case FOLDER: program->folder = values[0]; break;
     case LOCAL: assign(&program->variables, name, values[0], values[1]); break;
     case GLOBAL:
@@ -148,8 +152,11 @@ static char **program_parse(struct options *options, char **words) {
     options->program_count++;
     options->ranks += program->ranks;
     if (options->ranks > JOB_MAX_RANKS) refuse("a job has at most %d ranks", JOB_MAX_RANKS);
-    while (*words && !is_separator(*words)) words++;
-    return words;
+    int count = 0;
+    while (words[count] && (count < program->word_count || !is_separator(words[count]))) count++;
+    if (program->word_count && count != program->word_count)
+        refuse("--words is %d, but %s and its arguments are %d words", program->word_count, *words, count);
+    return words + count;
 }
 
 void options_parse(struct options *options, int argc, char **argv) {

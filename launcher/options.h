@@ -10,7 +10,8 @@ struct assignments {
 };
 
 struct program {
-    char **words; /* ends with NULL */
+    char **words;   /* ends with NULL */
+    int word_count; /* 0 if it was not given */
     int ranks;
     const char *folder; /* NULL for the launcher's own */
     struct assignments variables;

@@ -33,7 +33,7 @@ class Symbols(Case):
 
     def test_exports_are_the_headers(self):
         for header, library in ABIS.values():
-            declaration = r"^(?!typedef|WEFT_INLINE|#| ).*?\b(P?MPIR?_\w+)(?:\(.*\))?;$"
+            declaration = r"^(?!typedef|WEFT_INLINE|[#} ]).*?\b(P?MPIR?_\w+)(?:\(.*\))?;$"
             declared = set(re.findall(declaration, (BUILD / header).read_text(), re.MULTILINE))
             self.assertIn("MPI_Init", declared)
             self.assertEqual(set(self.exports(library)), declared)

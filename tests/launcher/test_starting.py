@@ -19,6 +19,10 @@ class Options(LauncherCase):
         self.assertEqual(self.lines_of("-n", 2, RANK, *WHOLE_LIFE, ":", RANK, *WHOLE_LIFE),
                          ["0 of 3 in app 0", "1 of 3 in app 0", "2 of 3 in app 1"])
 
+    def test_colon_as_an_argument(self):
+        self.assertEqual(self.lines_of("--words", 3, "--", "echo", ":", "x", ":", "--words=2", "echo", ":"),
+                         [":", ": x"])
+
     def test_variables(self):
         show = shell('echo "$WEFT_JOB_RANK/$WEFT_JOB_SIZE $A $B $C $D"')
         self.assertEqual(self.lines_of("-env", "A", "own", "-genv", "A", "all", "-x", "B=b=b", "-x", "C", *show, ":",
@@ -46,6 +50,7 @@ class Options(LauncherCase):
                               "-n 65536 true : true": "at most", "--fast true": "unknown option --fast",
                               "--timeout nan true": "seconds", "--bind-to socket true": "core or none",
                               "-env A": "needs NAME VALUE", "-x =1 true": "name", "--tag-output=1 true": "no value",
+                              "--words 2 true": "--words is 2", "--words 1 echo x": "--words is 1",
                               "-n 4 -x WEFT_KERNELS=sse true": "WEFT_KERNELS is 'sse'",
                               "true : -env WEFT_KERNELS sse true": "WEFT_KERNELS is 'sse'"}.items():
             self.assert_fails(mpiexec(*line.split()), 2, message)
@@ -109,7 +114,7 @@ class Joining(LauncherCase):
         def limit(soft, hard):
             return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))}
         self.assertEqual(self.lines_of("-n", 100, *shell("ulimit -n"), **limit(64, 1024)), ["64"] * 100)
-        self.assert_fails(mpiexec("-n", 100, "true", **limit(64, 64)), 1, "100 ranks need .* ulimit")
+        self.assert_fails(mpiexec("-n", 100, "true", **limit(64, 64)), 1, "100 ranks need .*ulimit")
 
     def test_closed_standard_descriptors(self):
         self.output_of("sh", "-c", '"$@" <&- >&- 2>&-', "sh", MPIEXEC, "-n", 2, RANK, *WHOLE_LIFE)
