@@ -54,6 +54,7 @@ int main(void) {
     for (enum kernel_set set = KERNELS_BASELINE; set <= cpu_kernel_set(); set++)
         for (enum reduction reduction = 0; reduction < REDUCTION_COUNT; reduction++)
             for (enum number_format format = 0; format < FORMAT_COUNT; format++)
-                if (reduce_kernel_find(set, reduction, format)) test_result_places(reduce_kernel_find(set, reduction, format));
+                if (reduce_kernel_find(set, reduction, format))
+                    test_result_places(reduce_kernel_find(set, reduction, format));
     return 0;
 }

@@ -30,12 +30,12 @@ COMPLEX(extended, extended)
         index_type index;                                                                                    \
     }
 
-/* Of two equal values, the one with the lower index wins. */
+/* Of two equal values, the one with the lower index wins. Both halves are chosen without branches. */
+#define B_WINS(kind, beats)                                                                                  \
+    ((int)(kind##_value(b.value) beats kind##_value(a.value)) |                                              \
+     ((kind##_value(b.value) == kind##_value(a.value)) & (b.index < a.index)))
 #define LOCATE(kind, beats)                                                                                  \
-    (kind##_value(b.value) beats kind##_value(a.value) ||                                                    \
-             (kind##_value(b.value) == kind##_value(a.value) && b.index < a.index)                           \
-         ? b                                                                                                 \
-         : a)
+    ((element){B_WINS(kind, beats) ? b.value : a.value, B_WINS(kind, beats) ? b.index : a.index})
 
 /* ---- The kernels: X(reduction, format, element type, result from a and b) ---- */
 
@@ -79,6 +79,9 @@ COMPLEX(extended, extended)
     ORDERED(X, UINT64, uint64_t, plain)                                                                      \
     REAL(X, FLOAT, float, plain)                                                                             \
     REAL(X, DOUBLE, double, plain)                                                                           \
+    LOCATED(X, INT32_INT, int32_t, int, plain)                                                               \
+    LOCATED(X, FLOAT_INT, float, int, plain)                                                                 \
+    LOCATED(X, FLOAT_FLOAT, float, float, plain)                                                             \
     BITWISE(X, INT8, uint8_t)                                                                                \
     BITWISE(X, INT16, uint16_t)                                                                              \
     BITWISE(X, INT32, uint32_t)                                                                              \
@@ -100,12 +103,9 @@ COMPLEX(extended, extended)
     X(PROD, COMPLEX_QUAD, complex_quad, complex_quad_product(a, b))                                          \
     X(PROD, COMPLEX_EXTENDED, complex_extended, complex_extended_product(a, b))                              \
     LOCATED(X, INT16_INT, int16_t, int, plain)                                                               \
-    LOCATED(X, INT32_INT, int32_t, int, plain)                                                               \
     LOCATED(X, INT64_INT, int64_t, int, plain)                                                               \
-    LOCATED(X, FLOAT_INT, float, int, plain)                                                                 \
     LOCATED(X, DOUBLE_INT, double, int, plain)                                                               \
     LOCATED(X, EXTENDED_INT, extended, int, extended)                                                        \
-    LOCATED(X, FLOAT_FLOAT, float, float, plain)                                                             \
     LOCATED(X, DOUBLE_DOUBLE, double, double, plain)
 
 /* ---- The loops ---- */
@@ -120,13 +120,14 @@ COMPLEX(extended, extended)
 
 #define KERNEL(name, type, result)                                                                           \
     static void name(void *out, const void *left, const void *right, int64_t count) {                        \
+        typedef type element;                                                                                \
+        typedef struct __attribute__((packed, may_alias)) {                                                  \
+            element at;                                                                                      \
+        } unaligned;                                                                                         \
         INDEPENDENT_STEPS                                                                                    \
-        for (size_t i = 0; i < (size_t)count; i++) {                                                         \
-            type a, b, c;                                                                                    \
-            memcpy(&a, (const char *)left + i * sizeof a, sizeof a);                                         \
-            memcpy(&b, (const char *)right + i * sizeof b, sizeof b);                                        \
-            c = result;                                                                                      \
-            memcpy((char *)out + i * sizeof c, &c, sizeof c);                                                \
+        for (int64_t i = 0; i < count; i++) {                                                                \
+            element a = ((const unaligned *)left)[i].at, b = ((const unaligned *)right)[i].at;               \
+            ((unaligned *)out)[i].at = result;                                                               \
         }                                                                                                    \
     }
 
