@@ -1,5 +1,6 @@
-/* MPI_Dims_create. Of all factorisations it takes the one whose largest and smallest factors are closest, and
- * among those the first in dictionary order. It searches the divisors, cutting off what cannot win. */
+/* MPI_Dims_create. Of all factorisations it takes the one whose largest and smallest factors differ least;
+ * among those, the one where their ratio is least; and then the first in dictionary order. It searches the
+ * divisors, cutting off what cannot win. */
 #include <limits.h>
 
 #include "comm/topology.h"
@@ -43,17 +44,23 @@ static int64_t power(int64_t base, int exponent) {
     return result;
 }
 
+/* What the last factor must be at least, to beat the best so far. The first factor only rises during the
+ * search, and with it an equal difference is a smaller ratio. */
+static int64_t least_winner(const struct search *search) {
+    return (int64_t)search->trial[0] - search->best_spread + (search->trial[0] == search->best[0]);
+}
+
 /* Whether `count` more factors with the product `rest` can all be large enough to beat the best so far. */
 static bool may_win(const struct search *search, int count, int rest) {
-    int64_t least = (int64_t)search->trial[0] - search->best_spread + 1;
+    int64_t least = least_winner(search);
     return least <= 1 || power(least, count) <= rest;
 }
 
 static void search_from(struct search *search, int at, int rest) {
     if (at == search->length) {
-        int spread = search->trial[0] - search->trial[at - 1];
-        if (spread < search->best_spread) memcpy(search->best, search->trial, sizeof search->best);
-        if (spread < search->best_spread) search->best_spread = spread;
+        if (search->trial[at - 1] < least_winner(search)) return;
+        memcpy(search->best, search->trial, sizeof search->best);
+        search->best_spread = search->best[0] - search->best[at - 1];
         return;
     }
     int count = search->length - at, least = largest_prime_in(search, rest);

@@ -95,7 +95,6 @@ static int describe_process(int argc, char **argv, struct info *info) {
     if (command.words == 0) command_read_own(&command);
     TRY(value_set(info, "command", &command.program));
     TRY(value_set(info, "argv", &command.arguments));
-    if (boot.size > 0) TRY(info_set_number(info, "maxprocs", boot.size));
     struct utsname system;
     if (uname(&system) == 0) {
         TRY(info_set(info, "host", system.nodename));
@@ -103,8 +102,6 @@ static int describe_process(int argc, char **argv, struct info *info) {
     }
     char folder[MPI_MAX_INFO_VAL + 1];
     if (getcwd(folder, sizeof folder)) TRY(info_set(info, "wdir", folder));
-    if (world.phase != WORLD_UNBORN)
-        TRY(info_set(info, "thread_level", thread_level_name(world.thread_level)));
     return info_set(info, "mpi_initial_errhandler", "mpi_errors_are_fatal");
 }
 
@@ -114,5 +111,9 @@ int environment_describe(int argc, char **argv, struct info **info) {
 }
 
 int environment_fill(const char *name, struct info *info) {
-    return info == info_environment && info_count(info) == 0 ? describe_process(0, NULL, info) : MPI_SUCCESS;
+    if (info != info_environment || info_count(info) > 0) return MPI_SUCCESS;
+    TRY(describe_process(0, NULL, info));
+    if (world.phase == WORLD_UNBORN) return MPI_SUCCESS;
+    TRY(info_set_number(info, "maxprocs", boot.size));
+    return info_set(info, "thread_level", thread_level_name(world.thread_level));
 }

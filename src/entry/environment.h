@@ -12,7 +12,7 @@ double environment_tick(void);
 int environment_allocate(int64_t size, const struct info *info, void **memory);
 int environment_free(void *memory);
 
-/* How this process was started. With no `argv`, it reads its own. */
+/* How this process was started. The answer is the same at any time. With no `argv`, it reads its own. */
 int environment_describe(int argc, char **argv, struct info **info);
 
 /* A check that never refuses an info object, but fills MPI_INFO_ENV when the program first looks at it. */

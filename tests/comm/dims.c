@@ -58,6 +58,7 @@ int main(void) {
     EXPECT_EQ(spread_of(INT_MAX, 3), INT_MAX - 1);
     EXPECT_EQ(spread_of(1 << 30, 30), 0);
     EXPECT_EQ(spread_of(1 << 30, 100), 1);
+    expect_lengths(5040, (int[]){0, 0, 0, 1}, (int[]){21, 16, 15, 1}); /* not 20, 18, 14 */
     expect_lengths(72, (int[]){0, 1, 0, 1}, (int[]){9, 1, 8, 1});
     expect_lengths(360, (int[]){0, 0, 10, 0}, (int[]){4, 3, 10, 3});
     expect_lengths(7 * 16, (int[]){0, 0, 0, 0}, (int[]){7, 4, 2, 2});

@@ -100,6 +100,9 @@ static void expect_command(int argc, char **argv, const char *command, const cha
     EXPECT_TEXT(value, command);
     MPI_Info_get(info, "argv", MPI_MAX_INFO_VAL, value, &found);
     EXPECT_TEXT(found ? value : "(none)", arguments);
+    int count;
+    MPI_Info_get_nkeys(info, &count);
+    EXPECT_EQ(count, 5 + found);
     MPI_Info_free(&info);
 }
 
@@ -113,6 +116,7 @@ int main(int argc, char **argv) {
     return_errors();
     test_short_buffers(info);
     test_errors(info);
+    expect_command(argc, argv, argv[0], "(none)");
     MPI_Finalize();
     MPI_Info_free(&info);
     test_against_model(2);
