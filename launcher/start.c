@@ -150,7 +150,6 @@ static void start_programs(struct job *job, const struct options *options, struc
             struct rank *rank = &job->ranks[number];
             *rank = (struct rank){.job = job, .number = number, .program = start->program->words[0]};
             job->control->ranks[number].app_number = app;
-            job->control->ranks[number].home_cpu = cpus[number];
             start->bound_cpu = options->bind_to_core ? cpus[number] : JOB_NO_CPU;
             environment_put(&environment, text_format(JOB_RANK_VARIABLE "=%d", number));
             if (!rank_start(rank, start)) return;
@@ -178,6 +177,7 @@ void job_start(const struct options *options) {
 
     int *cpus = allocated(calloc(job->size, sizeof *cpus));
     placement_choose(job->size, options->bind_to_core, cpus);
+    for (int i = 0; i < job->size; i++) control->ranks[i].free_cpu = cpus[i];
     start_programs(job, options, &start, cpus);
     free(cpus);
     close(start.nothing);

@@ -107,11 +107,25 @@ static const char *claim_place(void) {
     return NULL;
 }
 
-/* The kernel is slow to part processes that start on one core. The mask is restored for the rank's threads.
- */
-static void move_to(int cpu) {
+/* Takes one of the CPUs that the launcher has chosen, or any of them for JOB_NO_CPU. */
+static int take_cpu(int wanted) {
+    int size = boot.control->size;
+    for (int i = 0; i < min64(size, CPU_SETSIZE); i++) {
+        _Atomic int32_t *offer = &boot.control->ranks[(boot.rank + i) % size].free_cpu;
+        int32_t cpu = *offer;
+        bool is_wanted = cpu != JOB_NO_CPU && (cpu == wanted || wanted == JOB_NO_CPU);
+        if (is_wanted && atomic_compare_exchange_strong(offer, &cpu, JOB_NO_CPU)) return cpu;
+    }
+    return JOB_NO_CPU;
+}
+
+/* The kernel is slow to part processes that start on one core. A move takes time too, so a rank stays where
+ * it is if it can. Its mask is restored for its threads' sake. */
+static void spread_out(void) {
     cpu_set_t allowed, home;
-    if (cpu == JOB_NO_CPU || cpu == sched_getcpu()) return;
+    int here = sched_getcpu(), cpu = take_cpu(here);
+    if (cpu == JOB_NO_CPU) cpu = take_cpu(JOB_NO_CPU);
+    if (cpu == JOB_NO_CPU || cpu == here) return;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || !CPU_ISSET(cpu, &allowed)) return;
     CPU_ZERO(&home);
     CPU_SET(cpu, &home);
@@ -134,7 +148,7 @@ const char *boot_join(void) {
     if (has_launcher) {
         unsetenv(JOB_VARIABLE);
         buffer_stdout_by_line();
-        move_to(own_place()->home_cpu);
+        spread_out();
     } else {
         settings_warn_of_unknown();
         boot.control = job_create(1, &boot.memory_fd);

@@ -36,7 +36,6 @@ struct job_control *job_create(int size, int *fd) {
     control->size = size;
     control->cores = job_usable_cores();
     control->first_peer = random_first_peer(size);
-    for (int rank = 0; rank < size; rank++) control->ranks[rank].home_cpu = JOB_NO_CPU;
     return control;
 }
 

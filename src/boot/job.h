@@ -27,8 +27,9 @@ struct job_rank {
     _Alignas(CACHE_PAIR) _Atomic int32_t pid; /* setting it claims the place */
     _Atomic uint32_t state;
     int32_t app_number;
-    int32_t home_cpu; /* where the rank moves when it joins, or JOB_NO_CPU */
-    bool is_wrapped;  /* the launcher is not its parent, but can watch it by `pid`; set before `state` */
+    bool is_wrapped; /* the launcher is not its parent, but can watch it by `pid`; set before `state` */
+    /* A CPU for one rank to start on, not necessarily this one. JOB_NO_CPU once it is taken. */
+    _Atomic int32_t free_cpu;
 };
 
 struct job_control {
