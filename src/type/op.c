@@ -55,6 +55,12 @@ static void apply_function(struct op *op, struct type *type, const void *in, voi
     object_release(type);
 }
 
+/* The commonest pairs have kernels for their layout in memory, which saves packing them. */
+static enum number_format padded_format(const struct type *type) {
+    if (type == type_predefined(BASIC_DOUBLE_INT)) return FORMAT_DOUBLE_INT_PADDED;
+    return type == type_predefined(BASIC_LONG_INT) ? FORMAT_INT64_INT_PADDED : FORMAT_NONE;
+}
+
 static NOINLINE void apply_in_pieces(struct reducer reducer, const struct buffer *in,
                                      const struct buffer *inout) {
     enum { PIECE = 8 * KIB };
@@ -80,6 +86,8 @@ void op_apply(struct op *op, struct type *type, const void *in, void *inout, int
         apply_function(op, type, in, inout, count);
     else if (type->dense)
         reducer.kernel(buffer_start(to), buffer_start(from), buffer_start(to), bytes / reducer.element_bytes);
+    else if (padded_format(type))
+        reduce_kernel_find(KERNELS_BASELINE, op->reduction, padded_format(type))(inout, in, inout, count);
     else
         apply_in_pieces(reducer, from, to);
 }

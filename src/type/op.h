@@ -10,6 +10,7 @@
 struct op {
     struct object object;
     bool commutative;
+    enum reduction reduction;      /* of an operation that has kernels */
     const char *name;              /* "MPI_SUM"; NULL for the program's own operations */
     reduce_kernel *const *kernels; /* by basic_number; NULL where there is none */
     MPI_User_function *function;   /* the program's own operations have one of these two */

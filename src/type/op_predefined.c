@@ -18,8 +18,9 @@ enum {
 #define REDUCTIONS(X)                                                                                        \
     X(SUM, NUMBERS)                                                                                          \
     X(PROD, NUMBERS)                                                                                         \
-    X(MIN, REALS) X(MAX, REALS) X(LAND, TRUTHS) X(LOR, TRUTHS) X(LXOR, TRUTHS) X(BAND, BITS) X(BOR, BITS)    \
-        X(BXOR, BITS) X(MINLOC, PAIRS) X(MAXLOC, PAIRS)
+    X(MIN, REALS)                                                                                            \
+    X(MAX, REALS) X(LAND, TRUTHS) X(LOR, TRUTHS) X(LXOR, TRUTHS) X(BAND, BITS) X(BOR, BITS) X(BXOR, BITS)    \
+        X(MINLOC, PAIRS) X(MAXLOC, PAIRS)
 
 #define CLASSES_OF(name, classes) [REDUCE_##name] = (classes),
 static const unsigned allowed_classes[REDUCTION_COUNT] = {REDUCTIONS(CLASSES_OF)};
@@ -57,8 +58,10 @@ static enum number_format format_of(const struct basic *basic) {
 
 static void predefine(int number, const char *name, MPI_Op handle) {
     static const struct object_class predefined_class = {HANDLE_OP, NULL};
-    ops[number] =
-        (struct op){.commutative = number < REDUCTION_COUNT, .name = name, .kernels = kernels[number]};
+    ops[number] = (struct op){.commutative = number < REDUCTION_COUNT,
+                              .reduction = number,
+                              .name = name,
+                              .kernels = kernels[number]};
     object_predefine(&ops[number].object, &predefined_class, HANDLE_BITS(handle));
 }
 

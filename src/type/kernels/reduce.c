@@ -108,6 +108,9 @@ COMPLEX(extended, extended)
     LOCATED(X, EXTENDED_INT, extended, int, extended)                                                        \
     LOCATED(X, DOUBLE_DOUBLE, double, double, plain)
 
+#define PADDED_KERNELS(X)                                                                                    \
+    LOCATED(X, INT64_INT_PADDED, int64_t, int, plain) LOCATED(X, DOUBLE_INT_PADDED, double, int, plain)
+
 /* ---- The loops ---- */
 
 /* `out` is an operand or apart from both, so no step depends on another. */
@@ -118,11 +121,12 @@ COMPLEX(extended, extended)
 #define INDEPENDENT_STEPS _Pragma("GCC ivdep")
 #endif
 
-#define KERNEL(name, type, result)                                                                           \
+#define SPACED_KERNEL(name, type, padding, result)                                                           \
     static void name(void *out, const void *left, const void *right, int64_t count) {                        \
         typedef type element;                                                                                \
-        typedef struct __attribute__((packed, may_alias)) {                                                  \
+        __extension__ typedef struct __attribute__((packed, may_alias)) {                                    \
             element at;                                                                                      \
+            char untouched[padding];                                                                         \
         } unaligned;                                                                                         \
         INDEPENDENT_STEPS                                                                                    \
         for (int64_t i = 0; i < count; i++) {                                                                \
@@ -130,6 +134,7 @@ COMPLEX(extended, extended)
             ((unaligned *)out)[i].at = result;                                                               \
         }                                                                                                    \
     }
+#define KERNEL(name, type, result) SPACED_KERNEL(name, type, 0, result)
 
 /* Complex numbers add as twice as many real ones. */
 #define COMPLEX_SUM(set, part)                                                                               \
@@ -148,7 +153,10 @@ typedef reduce_kernel *const kernel_table[REDUCTION_COUNT][FORMAT_COUNT];
     VECTOR_KERNELS(X)                                                                                        \
     COMPLEX_PRODUCTS(X) SCALAR_KERNELS(X) VECTOR_SUMS(SUM, baseline) SCALAR_SUMS(SUM, baseline)
 BASELINE_LIST(BASELINE_KERNEL, COMPLEX_SUM)
-static kernel_table baseline_kernels = {BASELINE_LIST(BASELINE_ENTRY, COMPLEX_SUM_ENTRY)};
+#define PADDED_KERNEL(op, format, type, result) SPACED_KERNEL(baseline_##op##_##format, type, 4, result)
+PADDED_KERNELS(PADDED_KERNEL)
+static kernel_table baseline_kernels = {BASELINE_LIST(BASELINE_ENTRY, COMPLEX_SUM_ENTRY)
+                                            PADDED_KERNELS(BASELINE_ENTRY)};
 
 #ifdef __x86_64__
 #define AVX2_KERNEL(op, format, type, result) TARGET_AVX2 KERNEL(avx2_##op##_##format, type, result)

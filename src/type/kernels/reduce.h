@@ -58,6 +58,9 @@ enum number_format {
     FORMAT_EXTENDED_INT,
     FORMAT_FLOAT_FLOAT,
     FORMAT_DOUBLE_DOUBLE,
+    /* The same as C structs, which end in four bytes of padding. */
+    FORMAT_INT64_INT_PADDED,
+    FORMAT_DOUBLE_INT_PADDED,
     FORMAT_COUNT,
 };
 
