@@ -41,15 +41,18 @@ static struct topology *grid_create(int dimensions, const int *lengths, const in
     return topology;
 }
 
+/* A length of 0 makes a grid with no places. */
 static int grid_size(const struct comm *comm, int dimensions, const int *lengths, int *size) {
-    for (int i = 0; i < dimensions; i++)
-        if (lengths[i] < 1)
-            return fail(MPI_ERR_DIMS, "dims[%d] is %d, but must be at least 1", i, lengths[i]);
-    *size = 1;
-    for (int i = 0; i < dimensions; i++)
-        if (__builtin_mul_overflow(*size, lengths[i], size) || *size > comm->team.size)
-            return fail(MPI_ERR_ARG, "the grid has more places than %s has ranks (%d)",
-                        team_label(&comm->team), comm->team.size);
+    int64_t places = 1, too_many = (int64_t)comm->team.size + 1;
+    for (int i = 0; i < dimensions; i++) {
+        if (lengths[i] < 0)
+            return fail(MPI_ERR_DIMS, "dims[%d] is %d, but must not be negative", i, lengths[i]);
+        places = min64(places * lengths[i], too_many);
+    }
+    if (places == too_many)
+        return fail(MPI_ERR_ARG, "the grid has more places than %s has ranks (%d)", team_label(&comm->team),
+                    comm->team.size);
+    *size = (int)places;
     return MPI_SUCCESS;
 }
 
@@ -57,8 +60,9 @@ int cart_create(struct comm *comm, int dimensions, const int *lengths, const int
                 struct comm **made) {
     int size = 0;
     TRY(grid_size(comm, dimensions, lengths, &size));
-    return topology_attach(comm, size, grid_create(dimensions, lengths, periodic, NULL, comm->team.rank),
-                           made);
+    int rank = comm->team.rank;
+    return topology_attach(comm, size,
+                           rank < size ? grid_create(dimensions, lengths, periodic, NULL, rank) : NULL, made);
 }
 
 int cart_map(const struct comm *comm, int dimensions, const int *lengths, int *rank) {

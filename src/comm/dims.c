@@ -1,5 +1,5 @@
 /* MPI_Dims_create. Of all factorisations it takes the one whose largest and smallest factors differ least;
- * among those, the one where their ratio is least; and then the first in dictionary order. It searches the
+ * among those, the one with the largest last factor, then the largest before that, and so on. It searches the
  * divisors, cutting off what cannot win. */
 #include <limits.h>
 
@@ -44,23 +44,24 @@ static int64_t power(int64_t base, int exponent) {
     return result;
 }
 
-/* What the last factor must be at least, to beat the best so far. The first factor only rises during the
- * search, and with it an equal difference is a smaller ratio. */
-static int64_t least_winner(const struct search *search) {
-    return (int64_t)search->trial[0] - search->best_spread + (search->trial[0] == search->best[0]);
+static void keep_if_better(struct search *search) {
+    int at = search->length - 1, spread = search->trial[0] - search->trial[at];
+    while (at > 0 && search->trial[at] == search->best[at]) at--;
+    if (spread == search->best_spread ? search->trial[at] < search->best[at] : spread > search->best_spread)
+        return;
+    memcpy(search->best, search->trial, sizeof search->best);
+    search->best_spread = spread;
 }
 
-/* Whether `count` more factors with the product `rest` can all be large enough to beat the best so far. */
+/* Whether `count` more factors with the product `rest` can all be large enough to match the best so far. */
 static bool may_win(const struct search *search, int count, int rest) {
-    int64_t least = least_winner(search);
+    int64_t least = (int64_t)search->trial[0] - search->best_spread;
     return least <= 1 || power(least, count) <= rest;
 }
 
 static void search_from(struct search *search, int at, int rest) {
     if (at == search->length) {
-        if (search->trial[at - 1] < least_winner(search)) return;
-        memcpy(search->best, search->trial, sizeof search->best);
-        search->best_spread = search->best[0] - search->best[at - 1];
+        keep_if_better(search);
         return;
     }
     int count = search->length - at, least = largest_prime_in(search, rest);

@@ -16,8 +16,8 @@ int topology_attach(struct comm *comm, int size, struct topology *topology, stru
     struct group *group = NULL;
     *made = NULL;
     int error = comm_next_context(comm, &context);
-    if (!error && !topology) error = MPI_ERR_NO_MEM;
-    if (!error && comm->team.rank < size) error = group_prefix(comm->group, size, &group);
+    if (!error && comm->team.rank < size)
+        error = topology ? group_prefix(comm->group, size, &group) : MPI_ERR_NO_MEM;
     if (group) error = comm_derive(comm, group, NULL, context, made);
     object_release(group);
     if (*made)

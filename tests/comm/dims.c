@@ -59,6 +59,9 @@ int main(void) {
     EXPECT_EQ(spread_of(1 << 30, 30), 0);
     EXPECT_EQ(spread_of(1 << 30, 100), 1);
     expect_lengths(5040, (int[]){0, 0, 0, 1}, (int[]){21, 16, 15, 1}); /* not 20, 18, 14 */
+    int five[5] = {0};
+    MPI_Dims_create(98784, 5, five);
+    EXPECT_EQ(memcmp(five, (int[]){14, 14, 9, 8, 7}, sizeof five), 0); /* not 14, 12, 12, 7, 7 */
     expect_lengths(72, (int[]){0, 1, 0, 1}, (int[]){9, 1, 8, 1});
     expect_lengths(360, (int[]){0, 0, 10, 0}, (int[]){4, 3, 10, 3});
     expect_lengths(7 * 16, (int[]){0, 0, 0, 0}, (int[]){7, 4, 2, 2});

@@ -241,6 +241,15 @@ static void test_dist_graph(void) {
     expect_unweighted(comm, &in, &out);
 }
 
+static void test_empty_grid(void) {
+    int lengths[] = {2 * world_size, 0}, periodic[] = {1, 1}, rank;
+    MPI_Comm comm;
+    MPI_Cart_map(WORLD, 2, lengths, periodic, &rank);
+    EXPECT_EQ(rank, MPI_UNDEFINED);
+    MPI_Cart_create(WORLD, 2, lengths, periodic, 0, &comm);
+    EXPECT(comm == MPI_COMM_NULL);
+}
+
 static void test_errors(void) {
     MPI_Comm comm = WORLD;
     int zero = 0, one = 1, minus = -1, result;
@@ -250,7 +259,7 @@ static void test_errors(void) {
     EXPECT_ERROR(MPI_Cartdim_get(WORLD, &result), MPI_ERR_TOPOLOGY);
     EXPECT_ERROR(MPI_Cart_create(WORLD, 2, ((int[]){2, world_size}), ((int[]){0, 0}), 0, &comm), MPI_ERR_ARG);
     EXPECT(comm == MPI_COMM_NULL);
-    EXPECT_ERROR(MPI_Cart_create(WORLD, 1, &zero, &zero, 0, &comm), MPI_ERR_DIMS);
+    EXPECT_ERROR(MPI_Cart_create(WORLD, 1, &minus, &zero, 0, &comm), MPI_ERR_DIMS);
     EXPECT_ERROR(MPI_Graph_create(WORLD, 1, &one, &one, 0, &comm), MPI_ERR_RANK);
     EXPECT_ERROR(MPI_Graph_create(WORLD, 1, &minus, &zero, 0, &comm), MPI_ERR_ARG);
     EXPECT_ERROR(MPI_Dist_graph_create(WORLD, 1, &zero, &one, &world_size, &one, MPI_INFO_NULL, 0, &comm),
@@ -276,6 +285,7 @@ int main(void) {
         test_graph();
         test_dist_graph();
     }
+    test_empty_grid();
     test_errors();
     MPI_Finalize();
 }
