@@ -1,5 +1,7 @@
 #include "base/cpu.h"
 
+#include <sched.h>
+
 #include "base/settings.h"
 
 static enum kernel_set widest_supported(void) {
@@ -18,4 +20,14 @@ enum kernel_set cpu_kernel_set(void) {
     /* The setting's words are "auto" and then the sets in order. */
     int64_t asked = setting_number(SETTING_KERNELS);
     return asked == 0 ? widest_supported() : (enum kernel_set)min64(asked - 1, widest_supported());
+}
+
+void cpu_move_to(int cpu) {
+    cpu_set_t allowed, only;
+    if (cpu < 0 || cpu == sched_getcpu() || sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
+        !CPU_ISSET(cpu, &allowed))
+        return;
+    CPU_ZERO(&only);
+    CPU_SET(cpu, &only);
+    if (sched_setaffinity(0, sizeof only, &only) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
 }

@@ -1,6 +1,8 @@
 /* What this processor can do, as far as WEFT_KERNELS allows. */
 #pragma once
 
+#include <stdbool.h>
+
 /* KERNELS_AVX512 stands for AVX-512 F, BW, DQ, VL, VBMI and VBMI2 together. */
 enum kernel_set { KERNELS_BASELINE, KERNELS_AVX2, KERNELS_AVX512 };
 
@@ -10,6 +12,17 @@ enum kernel_set { KERNELS_BASELINE, KERNELS_AVX2, KERNELS_AVX512 };
 
 /* The widest set that may be used. The settings must be loaded. */
 enum kernel_set cpu_kernel_set(void);
+
+static inline bool cpu_migrates_written_lines(void) {
+#if defined(__x86_64__)
+    return __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}
+
+/* Moves this thread to a core, if its affinity allows that one, without confining it there. */
+void cpu_move_to(int cpu);
 
 /* Tells the processor that this is a spin loop. */
 static inline void cpu_relax(void) {

@@ -8,8 +8,13 @@ enum {
     SPINS = 256,
     /* Waking a sleeper costs tens of microseconds, so waits not much longer than that stay awake. */
     AWAKE_NS = 1000 * 1000,
+    /* A yield that takes longer than this has let something else run. */
+    LONE_YIELD_NS = 3 * 1000,
     LONGEST_SLEEP_NS = 500 * 1000 * 1000,
 };
+
+/* Where the launcher put this process, apart from the other ranks. */
+static int home_cpu = -1;
 
 static struct bell bell_before_start;
 struct waiting waiting = {.bell = &bell_before_start};
@@ -17,6 +22,7 @@ struct call current_call;
 
 void wait_setup(struct bell *bell, int processes, int cores) {
     waiting = (struct waiting){.bell = bell, .spins = processes > cores ? 0 : SPINS};
+    if (processes > 1 && processes <= cores) home_cpu = sched_getcpu();
 }
 
 void bell_wake(struct bell *bell) {
@@ -30,6 +36,13 @@ static void yield(void) {
     struct call paused = call_pause();
     sched_yield();
     call_resume(paused);
+}
+
+/* The kernel likes to wake a process on its waker's core, and is slow to part two that keep yielding. */
+static void yield_or_go_home(int64_t now) {
+    yield();
+    bool is_only_caller = atomic_load_explicit(&library_lock.favourite, memory_order_relaxed);
+    if (home_cpu >= 0 && is_only_caller && clock_now() - now > LONE_YIELD_NS) cpu_move_to(home_cpu);
 }
 
 /* Each sleep is as long as the idleness before it, so an idle process wakes ever more rarely. */
@@ -49,7 +62,7 @@ int wait_step(struct wait *wait) {
         wait->idle_since = now;
     }
     if (now - wait->idle_since < AWAKE_NS)
-        yield();
+        yield_or_go_home(now);
     else if (!wait->bell_state)
         wait->bell_state = atomic_fetch_or(&waiting.bell->state, 1) | 1;
     else

@@ -3,18 +3,35 @@
 /* Bounds the time in one poll, so that a flood from one peer starves no other. */
 enum { PACKETS_PER_TURN = 64 };
 
-/* Returns false if the packet stays where it is for now. */
+static bool handle_eager_piece(const struct queue_end *reader, const struct packet *packet,
+                               bool only_if_posted) {
+    const struct description *piece = &packet->description;
+    const char *data = piece_data(reader, packet, piece->offset);
+    if (packet->cell.kind == PACKET_MORE)
+        recv_more_packet(packet, data);
+    else if (!recv_first_packet(packet, data, only_if_posted))
+        return false;
+    piece_release(reader, packet, piece->total, piece->offset + piece->piece == piece->total);
+    return true;
+}
+
+static void handle_bulk_piece(const struct queue_end *reader, const struct packet *packet) {
+    const struct control *piece = &packet->control;
+    rendezvous_data(piece, piece_data(reader, packet, piece->from));
+    if (piece->method == METHOD_CACHED) piece_release(reader, packet, piece->to, piece->yes);
+}
+
+/* Returns false if the packet stays where it is for now. An unexpected message does if the caller may be
+ * about to return, since the program may post its receive next, which saves a copy. */
 static inline bool handle_packet(struct queue_end *reader, const struct packet *packet,
                                  bool caller_may_be_done) {
-    const char *data = queue_peek_data(reader, &packet->cell);
     switch (packet->cell.kind) {
     case PACKET_INLINE:
+    case PACKET_ANNOUNCE: return recv_first_packet(packet, packet->payload, caller_may_be_done);
     case PACKET_EAGER:
-    /* A caller that is about to return may post the receive next, which would save a copy. */
-    case PACKET_ANNOUNCE: return recv_first_packet(packet, data, caller_may_be_done);
-    case PACKET_MORE: recv_more_packet(packet, data); break;
+    case PACKET_MORE: return handle_eager_piece(reader, packet, caller_may_be_done);
     case PACKET_ASK: rendezvous_asked(&packet->control); break;
-    case PACKET_DATA: rendezvous_data(&packet->control, data); break;
+    case PACKET_DATA: handle_bulk_piece(reader, packet); break;
     case PACKET_DONE: rendezvous_done(&packet->control); break;
     case PACKET_CANCEL: cancel_asked(peer_of(packet->cell.sender), &packet->control); break;
     case PACKET_CANCEL_ANSWER: cancel_answered(&packet->control); break;

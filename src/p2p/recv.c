@@ -77,7 +77,7 @@ bool recv_first_packet(const struct packet *packet, const char *data, bool only_
     if (unlikely(!posted)) {
         if (only_if_posted) return false;
         struct description whole = {.total = packet->cell.inline_bytes, .piece = packet->cell.inline_bytes};
-        unexpected_add(packet, is_inline ? &whole : &packet->description, is_inline ? packet->payload : data);
+        unexpected_add(packet, is_inline ? &whole : &packet->description, data);
         return true;
     }
     struct request *request = CONTAINER_OF(posted, struct request, transfer.posted);
@@ -166,7 +166,8 @@ static ALWAYS_INLINE bool take_packet(struct queue_end *reader, const struct pac
     if (likely(is_inline && data->type->dense))
         copy_few(buffer_start(data), packet->payload, bytes);
     else
-        buffer_unpack(data, 0, bytes, is_inline ? packet->payload : queue_peek_data(reader, &packet->cell));
+        buffer_unpack(data, 0, bytes, is_inline ? packet->payload : piece_data(reader, packet, 0));
+    if (!is_inline) piece_release(reader, packet, bytes, true);
     status_fill(status, packet->envelope.source, packet->envelope.tag, bytes, false);
     shm_consume(reader, &packet->cell);
     return true;

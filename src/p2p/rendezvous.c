@@ -141,6 +141,7 @@ void rendezvous_asked(const struct control *question) {
         !link_write(&send->peer->link, question->address + state->from,
                     buffer_start(&send->data) + state->from, state->to - state->from))
         state->method = METHOD_CACHED;
+    send->shuttle = state->method == METHOD_CACHED ? shuttle_take(&send->peer->link, state->to) : NO_SHUTTLE;
     outbox_queue(send->peer, &send->peer->streams, request);
 }
 
@@ -158,14 +159,18 @@ bool rendezvous_push(struct request *request) {
     /* What has been written directly needs only a packet that says so. */
     int64_t piece = state->method == METHOD_DIRECT ? 0 : next_piece(send);
     struct slot slot;
-    if (!link_claim_bulk(&send->peer->link, piece, &slot)) return false;
+    if (!link_claim_bulk(&send->peer->link, send->shuttle ? 0 : piece, &slot)) return false;
     if (state->method == METHOD_STREAMED && send->data.type->dense)
         copy_streamed(slot.data, buffer_start(&send->data) + state->from, piece);
     else if (piece)
-        buffer_pack(&send->data, state->from, piece, slot.data);
+        buffer_pack(&send->data, state->from, piece, piece_place(&slot, send->shuttle, state->from));
     int64_t to = piece ? state->from + piece : state->to;
-    ((struct packet *)slot.cell)->control =
-        (struct control){.to_id = state->partner, .from = state->from, .to = to, .method = state->method};
+    ((struct packet *)slot.cell)->control = (struct control){.to_id = state->partner,
+                                                             .from = state->from,
+                                                             .to = to,
+                                                             .method = state->method,
+                                                             .yes = to == state->to};
+    slot.cell->shuttle = send->shuttle;
     link_send(&send->peer->link, &slot, PACKET_DATA);
     state->from = to;
     if (state->from < state->to) return true;

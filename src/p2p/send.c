@@ -30,23 +30,42 @@ static ALWAYS_INLINE bool send_inline(struct peer *peer, const struct buffer *da
     return true;
 }
 
-/* Returns how far it got. The cell is written last, in one burst, because the receiver keeps reading its
- * line. */
-static int64_t send_pieces(struct peer *peer, const struct buffer *data, int64_t offset, int tag,
-                           const struct team *team, uint32_t serial) {
-    int64_t total = buffer_bytes(data), most = EAGER_PIECE;
-    if (total > most && !data->type->dense)
-        most = min64(round_up(max64(most, buffer_grain(data)), CACHE_LINE), link_ordered_limit(&peer->link));
-    for (int64_t piece; offset < total; offset += piece) {
-        struct slot slot;
-        piece = min64(total - offset, most);
-        if (!link_claim(&peer->link, piece, &slot)) break;
-        buffer_pack(data, offset, piece, slot.data);
-        address_packet(&slot, team, tag, serial)->description =
-            (struct description){.total = total, .piece = (uint32_t)piece};
-        link_send(&peer->link, &slot, offset == 0 ? PACKET_EAGER : PACKET_MORE);
+/* The cell is written last, in one burst, because the receiver keeps reading its line. The first piece
+ * settles whether the message goes by shuttle. */
+static ALWAYS_INLINE bool send_piece(struct peer *peer, const struct buffer *data, struct description piece,
+                                     int tag, const struct team *team, uint32_t serial, shuttle_id *shuttle) {
+    struct slot slot;
+    if (piece.offset == 0) *shuttle = shuttle_take(&peer->link, piece.total);
+    if (unlikely(!link_claim(&peer->link, *shuttle ? 0 : piece.piece, &slot))) {
+        if (piece.offset == 0 && *shuttle) shuttle_keep(*shuttle, 0);
+        return false;
     }
-    return offset;
+    buffer_pack(data, piece.offset, piece.piece, piece_place(&slot, *shuttle, piece.offset));
+    address_packet(&slot, team, tag, serial)->description = piece;
+    slot.cell->shuttle = *shuttle;
+    link_send(&peer->link, &slot, piece.offset == 0 ? PACKET_EAGER : PACKET_MORE);
+    return true;
+}
+
+static bool send_pieces(struct transfer *send) {
+    int64_t most = min64(round_up(max64(EAGER_PIECE, buffer_grain(&send->data)), CACHE_LINE),
+                         link_ordered_limit(&send->peer->link));
+    while (send->moved < send->total) {
+        struct description piece = {.total = send->total,
+                                    .piece = (uint32_t)min64(send->total - send->moved, most),
+                                    .offset = send->moved};
+        if (!send_piece(send->peer, &send->data, piece, send->tag, send->team, send->serial, &send->shuttle))
+            return false;
+        send->moved += piece.piece;
+    }
+    return true;
+}
+
+static NOINLINE bool send_one_piece(struct peer *peer, const struct buffer *data, int tag,
+                                    const struct team *team, uint32_t serial) {
+    shuttle_id shuttle;
+    struct description whole = {.total = buffer_bytes(data), .piece = (uint32_t)buffer_bytes(data)};
+    return send_piece(peer, data, whole, tag, team, serial, &shuttle);
 }
 
 static ALWAYS_INLINE bool send_whole(struct peer *peer, const struct buffer *data, int tag,
@@ -54,7 +73,7 @@ static ALWAYS_INLINE bool send_whole(struct peer *peer, const struct buffer *dat
     int64_t bytes = buffer_bytes(data);
     if (unlikely(!list_is_empty(&peer->backlog) || !may_send_unasked(peer, bytes))) return false;
     if (bytes <= INLINE_LIMIT) return send_inline(peer, data, bytes, tag, team, serial);
-    return bytes <= EAGER_PIECE && send_pieces(peer, data, 0, tag, team, serial) == bytes;
+    return bytes <= EAGER_PIECE && send_one_piece(peer, data, tag, team, serial);
 }
 
 bool send_at_once(const struct buffer *data, int dest, int tag, struct team *team) {
@@ -86,9 +105,8 @@ bool send_push(struct request *request) {
     if (send->total <= INLINE_LIMIT) {
         if (!send_inline(send->peer, &send->data, send->total, send->tag, send->team, send->serial))
             return false;
-    } else {
-        send->moved = send_pieces(send->peer, &send->data, send->moved, send->tag, send->team, send->serial);
-        if (send->moved < send->total) return false;
+    } else if (!send_pieces(send)) {
+        return false;
     }
     list_remove(&send->queued);
     send_finish(request);

@@ -39,6 +39,7 @@ int shm_start(void) {
 void shm_finish(void) {
     free(shm.readers);
     shm = (struct shm){0};
+    shuttle_unmap_pool();
     segment_detach_all();
 }
 

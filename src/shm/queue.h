@@ -14,7 +14,10 @@ struct cell {
     peer_id sender;
     uint16_t lines; /* of data */
     uint8_t kind;
-    uint8_t inline_bytes;
+    union {
+        uint8_t inline_bytes; /* of a cell that holds its own data */
+        uint8_t shuttle;      /* of one whose data is in a shuttle, or else NO_SHUTTLE */
+    };
 };
 
 /* How many cells and data lines have passed. Both wrap around. */
@@ -68,9 +71,10 @@ static inline struct position queue_after(const struct queue_end *end, struct po
     return (struct position){at.cell + 1, at.line + lines + (lines > before_end ? before_end : 0)};
 }
 
-static inline char *queue_data(const struct queue_end *end, struct position after, uint32_t lines) {
-    return end->queue->cells +
-           (size_t)(end->size.cells + ((after.line - lines) & (end->size.lines - 1))) * CACHE_LINE;
+/* Data goes down through the ring. A processor prefetches upwards, and so leaves the next claim's lines
+ * alone. */
+static inline char *queue_data(const struct queue_end *end, struct position after) {
+    return end->queue->cells + (size_t)(end->size.cells + (-after.line & (end->size.lines - 1))) * CACHE_LINE;
 }
 
 /* ---- Writing ---- */
@@ -86,8 +90,7 @@ static inline bool queue_reaches_now(struct queue_end *writer, struct position a
 }
 
 static inline struct slot queue_slot(const struct queue_end *writer, struct position after, uint32_t lines) {
-    return (struct slot){queue_cell(writer, after.cell - 1), queue_data(writer, after, lines), after.cell,
-                         lines};
+    return (struct slot){queue_cell(writer, after.cell - 1), queue_data(writer, after), after.cell, lines};
 }
 
 /* For a queue's only writer. */
@@ -127,8 +130,8 @@ static inline const struct cell *queue_peek(const struct queue_end *reader) {
     return atomic_load_explicit(&cell->stamp, memory_order_acquire) == reader->at.cell + 1 ? cell : NULL;
 }
 
-static inline const char *queue_peek_data(const struct queue_end *reader, const struct cell *cell) {
-    return queue_data(reader, queue_after(reader, reader->at, cell->lines), cell->lines);
+static inline char *queue_peek_data(const struct queue_end *reader, const struct cell *cell) {
+    return queue_data(reader, queue_after(reader, reader->at, cell->lines));
 }
 
 /* Returns whether it is time to tell the writers. Less than an eighth of the queue ever goes untold, so a

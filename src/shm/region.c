@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "object/object.h"
-#include "shm/segment.h"
+#include "shm/shm.h"
 
 /* Committing more than there is would bring the kernel's out-of-memory killer rather than an error. */
 static bool exceeds_machine(int64_t bytes) {
@@ -25,8 +25,10 @@ int region_create(int64_t bytes, struct region_address *address) {
                     bytes);
     bytes = round_up(max64(bytes, 1), sysconf(_SC_PAGESIZE));
     int64_t offset = atomic_fetch_add(&segment_mailbox(&own_segment, boot.first_peer)->region_bytes, bytes);
-    *address = (struct region_address){
-        .offset = boot.memory_start + own_segment.bytes + offset, .bytes = bytes, .creator = boot.self};
+    *address = (struct region_address){.offset = boot.memory_start + own_segment.bytes +
+                                                 shuttle_pool_bytes() + offset,
+                                       .bytes = bytes,
+                                       .creator = boot.self};
     return segment_commit(&own_segment, address->offset, bytes);
 }
 

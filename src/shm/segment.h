@@ -1,4 +1,5 @@
-/* The layout of a job's shared memory: for each rank a mailbox, an inbox and its rings; then regions. */
+/* The layout of a job's shared memory: for each rank a mailbox, an inbox and its rings; then the shuttles,
+ * then regions. */
 #pragma once
 
 #include "shm/queue.h"
@@ -28,6 +29,7 @@ struct geometry {
     int most_ranks;
     struct queue_size inbox, ring;
     int rings;
+    int64_t shuttle_bytes; /* 0 for none */
 };
 
 /* One job's memory, as this process has mapped it. */

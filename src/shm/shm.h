@@ -86,6 +86,53 @@ bool link_change_ring(struct link *link, const struct cell *cell);
 /* Looks at `rings` of the unwatched rings, in turn, and starts to watch the first that holds a cell. */
 void shm_look_further(int rings);
 
+/* Call on data that has been read and that another core will write next. AMD's cores hand over a line that
+ * they have written several times faster than one that they have only read. */
+static inline void lines_make_easy_to_take(char *data, uint32_t lines) {
+    if (!cpu_migrates_written_lines()) return;
+    for (uint32_t line = 0; line < lines; line++) ((volatile char *)data)[(size_t)line * CACHE_LINE] = 0;
+}
+
+/* ---- Shuttles (shuttle.c). One carries a whole message, in any number of cells, within a job. ---- */
+
+typedef uint8_t shuttle_id;
+enum { NO_SHUTTLE, MOST_SHUTTLES_HELD = 2 };
+
+struct shuttles {
+    char *memory;
+    shuttle_id held[MOST_SHUTTLES_HELD]; /* the last was read most lately */
+    int held_count, sends_until_visit;
+};
+
+extern struct shuttles shuttles;
+
+int64_t shuttle_pool_bytes(void);
+bool shuttle_map_pool(void);
+void shuttle_unmap_pool(void);
+shuttle_id shuttle_from_pool(void);
+void shuttle_to_pool(shuttle_id shuttle, int64_t used_bytes);
+
+static inline shuttle_id shuttle_take(const struct link *link, int64_t bytes) {
+    if (bytes > own_segment.geometry->shuttle_bytes || link->peer - boot.first_peer >= (peer_id)boot.size)
+        return NO_SHUTTLE;
+    if (shuttles.held_count) return shuttles.held[--shuttles.held_count];
+    return --shuttles.sends_until_visit < 0 ? shuttle_from_pool() : NO_SHUTTLE;
+}
+
+static inline char *shuttle_data(shuttle_id shuttle) {
+    if (unlikely(!shuttles.memory) && !shuttle_map_pool())
+        boot_abort(1, "cannot map the shared memory that holds a message");
+    return shuttles.memory + (shuttle - 1) * own_segment.geometry->shuttle_bytes;
+}
+
+/* For whoever has read the last of a shuttle's message, or has taken one and not used it. */
+static inline void shuttle_keep(shuttle_id shuttle, int64_t used_bytes) {
+    if (shuttles.held_count < MOST_SHUTTLES_HELD)
+        shuttles.held[shuttles.held_count++] = shuttle;
+    else
+        shuttle_to_pool(shuttle, used_bytes);
+}
+
 /* ---- Copying straight between two address spaces, where the system allows it ---- */
 
 void direct_prepare(void);
