@@ -12,64 +12,51 @@ struct axis {
 
 /* The cells that are chosen in the dimensions seen so far, from the one that varies fastest. */
 struct selection {
-    const struct type *old;
-    int64_t cells, chosen, first, last;
-    struct layout layout;
+    int64_t stride; /* the extent of those dimensions */
+    int64_t cells;
+    int64_t first, last;  /* displacements */
+    struct layout layout; /* as if the first were 0 */
 };
 
-static struct selection selection_start(const struct type *old) {
-    return (struct selection){old, .cells = 1, .chosen = 1, .layout = layout_share(old->layout)};
-}
-
 /* Takes over `row`, and starts at the axis's first index. */
-static struct layout axis_layout(const struct axis *axis, struct layout row, int64_t stride) {
-    if (axis->blocks == 0) return layout_repeat(row, axis->rest, stride);
+static struct layout cyclic_layout(const struct axis *axis, struct layout row, int64_t stride) {
     struct layout rest =
         axis->rest ? layout_repeat(layout_share(row), axis->rest, stride) : (struct layout){0};
-    struct layout blocks = layout_repeat(row, axis->length, stride);
-    if (axis->blocks > 1) blocks = layout_repeat(blocks, axis->blocks, axis->period * stride);
-    if (!axis->rest) return blocks;
     struct sequence sequence = {0};
-    sequence_add(&sequence, blocks);
-    sequence_add(&sequence, layout_shift(rest, axis->blocks * axis->period * stride));
+    sequence_add(&sequence, layout_repeat(layout_repeat(row, axis->length, stride), axis->blocks,
+                                          axis->period * stride));
+    if (axis->rest) sequence_add(&sequence, layout_shift(rest, axis->blocks * axis->period * stride));
     return sequence_finish(&sequence);
 }
 
-/* Whether `cells` of the old type, `chosen` of them with data, have a size and bounds that fit. */
-static bool selection_fits(const struct type *old, wide_int cells, wide_int chosen) {
-    if (!fits_64_bits(cells) || !fits_64_bits(chosen * old->size)) return false;
-    wide_int extent = cells * old->extent, reach = (extent < 0 ? -extent : extent) + old->true_extent;
-    return fits_64_bits(reach) && fits_64_bits(old->true_lb + extent) &&
-           fits_64_bits(old->true_lb + extent + old->true_extent);
-}
-
-/* Releases the selection if it fails. */
-static ALWAYS_INLINE int selection_add(struct selection *selection, const struct axis *axis) {
-    int64_t indices = axis->blocks * axis->length + axis->rest, cells = selection->cells;
-    if (!selection_fits(selection->old, (wide_int)cells * axis->size,
-                        (wide_int)selection->chosen * indices)) {
-        layout_release(selection->layout);
-        return fail_overflow();
-    }
-    selection->layout = axis_layout(axis, selection->layout, cells * selection->old->extent);
-    selection->cells *= axis->size;
-    selection->chosen *= indices;
-    if (indices == 0) return MPI_SUCCESS;
+static ALWAYS_INLINE void selection_add(struct selection *selection, struct tally *tally,
+                                        const struct type *old, const struct axis *axis) {
+    int64_t stride = selection->stride, indices = axis->blocks * axis->length + axis->rest;
+    selection->stride = tally_product(tally, stride, axis->size);
+    selection->cells = tally_product(tally, selection->cells, indices);
+    /* The layout must not be built with a size or a place that overflows. */
+    tally_product(tally, selection->cells, old->size);
+    tally_sum(tally, selection->stride, old->true_lb);
+    tally_sum(tally, selection->stride, old->true_lb + old->true_extent);
+    tally_sum(tally, selection->stride, stride < 0 ? -old->true_extent : old->true_extent);
+    if (tally->overflow) return;
+    selection->layout = axis->blocks ? cyclic_layout(axis, selection->layout, stride)
+                                     : layout_repeat(selection->layout, axis->rest, stride);
+    if (indices == 0) return;
     int64_t reach = axis->rest ? axis->blocks * axis->period + axis->rest
                                : (axis->blocks - 1) * axis->period + axis->length;
-    selection->first += axis->first * cells;
-    selection->last += (axis->first + reach - 1) * cells;
-    return MPI_SUCCESS;
+    selection->first += axis->first * stride;
+    selection->last += (axis->first + reach - 1) * stride;
 }
 
-static int selection_finish(struct selection *selection, const struct derivation *derivation,
-                            struct type **result) {
-    int64_t extent = selection->old->extent, first = selection->chosen ? selection->first * extent : 0;
-    struct tally tally = {0};
-    int error = tally_add(&tally, selection->old, selection->chosen,
-                          span_of(first, selection->last - selection->first + 1, extent));
-    if (!error) error = tally_mark(&tally, 0, (wide_int)selection->cells * extent);
-    if (!error) return type_derive(derivation, &tally, layout_shift(selection->layout, first), result);
+static ALWAYS_INLINE int selection_finish(const struct selection *selection, struct tally *tally,
+                                          const struct derivation *derivation, struct type **result) {
+    int64_t first = selection->first, last = selection->last;
+    tally_add(tally, derivation->old, selection->cells,
+              (struct span){min64(first, last), max64(first, last)});
+    tally_mark(tally, 0, selection->stride);
+    int error = tally_finish(tally);
+    if (!error) return type_derive(derivation, tally, layout_shift(selection->layout, first), result);
     layout_release(selection->layout);
     return error;
 }
@@ -84,28 +71,29 @@ static int check_shape(int dimensions, int order) {
 int type_subarray(int dimensions, struct integers sizes, struct integers subsizes, struct integers starts,
                   int order, struct type *old, bool large, struct type **result) {
     TRY(check_shape(dimensions, order));
-    for (int d = 0; d < dimensions; d++) {
+    struct tally tally = {0};
+    struct selection selection = {old->extent, 1, .layout = layout_share(old->layout)};
+    for (int i = 0; i < dimensions; i++) {
+        int d = order == MPI_ORDER_C ? dimensions - 1 - i : i;
         int64_t size = integer_at(sizes, d), subsize = integer_at(subsizes, d), start = integer_at(starts, d);
-        if (size < 0 || subsize < 0 || start < 0 || start > size - subsize)
+        if ((size | subsize | start) < 0 || start > size - subsize) {
+            layout_release(selection.layout);
             return fail(MPI_ERR_ARG,
                         "in dimension %d, a subarray of size %" PRId64 " starting at %" PRId64
                         " does not lie within an array of size %" PRId64,
                         d, subsize, start, size);
+        }
+        selection_add(&selection, &tally, old, &(struct axis){size, start, .rest = subsize});
     }
-    struct selection selection = selection_start(old);
-    for (int i = 0; i < dimensions; i++) {
-        int d = order == MPI_ORDER_C ? dimensions - 1 - i : i;
-        TRY(selection_add(&selection, &(struct axis){integer_at(sizes, d), integer_at(starts, d),
-                                                     .rest = integer_at(subsizes, d)}));
-    }
-    struct argument arguments[] = {SCALAR_ARGUMENT(INTEGER, dimensions),
-                                   {ARGUMENT_COUNT, dimensions, sizes},
-                                   {ARGUMENT_COUNT, dimensions, subsizes},
-                                   {ARGUMENT_COUNT, dimensions, starts},
-                                   SCALAR_ARGUMENT(INTEGER, order)};
-    return selection_finish(
-        &selection,
-        &(struct derivation){MPI_COMBINER_SUBARRAY, large, arguments, LENGTH(arguments), .old = old}, result);
+    struct derivation derivation = {MPI_COMBINER_SUBARRAY, large, dimensions, 2 + 3 * (int64_t)dimensions,
+                                    .old = old};
+    TRY(selection_finish(&selection, &tally, &derivation, result));
+    int64_t *next = (*result)->recipe.numbers;
+    *next++ = dimensions;
+    next = recipe_keep(next, sizes, dimensions);
+    next = recipe_keep(next, subsizes, dimensions);
+    *recipe_keep(next, starts, dimensions) = order;
+    return MPI_SUCCESS;
 }
 
 static int check_dimension(const struct distribution *distribution, int d) {
@@ -168,7 +156,8 @@ int type_darray(const struct distribution *distribution, struct type *old, bool 
     TRY(check_distribution(distribution));
     int dimensions = distribution->dimensions;
     bool c_order = distribution->order == MPI_ORDER_C;
-    struct selection selection = selection_start(old);
+    struct tally tally = {0};
+    struct selection selection = {old->extent, 1, .layout = layout_share(old->layout)};
     /* The grid of processes is in C's order, whatever the array's is. `spacing` is between its ranks along d.
      */
     int spacing = c_order ? 1 : distribution->processes;
@@ -177,17 +166,19 @@ int type_darray(const struct distribution *distribution, struct type *old, bool 
         if (!c_order) spacing /= processes;
         struct axis axis = dealt_axis(distribution, d, distribution->rank / spacing % processes);
         if (c_order) spacing *= processes;
-        TRY(selection_add(&selection, &axis));
+        selection_add(&selection, &tally, old, &axis);
     }
-    struct argument arguments[] = {SCALAR_ARGUMENT(INTEGER, distribution->processes),
-                                   SCALAR_ARGUMENT(INTEGER, distribution->rank),
-                                   SCALAR_ARGUMENT(INTEGER, dimensions),
-                                   {ARGUMENT_COUNT, dimensions, distribution->sizes},
-                                   {ARGUMENT_INTEGER, dimensions, {distribution->methods, sizeof(int)}},
-                                   {ARGUMENT_INTEGER, dimensions, {distribution->blocks, sizeof(int)}},
-                                   {ARGUMENT_INTEGER, dimensions, {distribution->grid, sizeof(int)}},
-                                   SCALAR_ARGUMENT(INTEGER, distribution->order)};
-    return selection_finish(
-        &selection,
-        &(struct derivation){MPI_COMBINER_DARRAY, large, arguments, LENGTH(arguments), .old = old}, result);
+    struct derivation derivation = {MPI_COMBINER_DARRAY, large, dimensions, 4 + 4 * (int64_t)dimensions,
+                                    .old = old};
+    TRY(selection_finish(&selection, &tally, &derivation, result));
+    int64_t *next = (*result)->recipe.numbers;
+    *next++ = distribution->processes;
+    *next++ = distribution->rank;
+    *next++ = dimensions;
+    next = recipe_keep(next, distribution->sizes, dimensions);
+    const int *arrays[] = {distribution->methods, distribution->blocks, distribution->grid};
+    for (size_t i = 0; i < LENGTH(arrays); i++)
+        next = recipe_keep(next, (struct integers){arrays[i], sizeof(int)}, dimensions);
+    *next = distribution->order;
+    return MPI_SUCCESS;
 }

@@ -45,9 +45,9 @@ void buffer_copy(const struct buffer *to, const struct buffer *from, int64_t byt
 /* Only a transposition cares: it needs enough whole columns to use each cache line of the rows once. */
 int64_t buffer_grain(const struct buffer *buffer) {
     const struct node *node = buffer->count > 1 ? &buffer->type->items : buffer->type->layout.node;
-    while (node && !node_is_transposing(node)) node = node->body.node;
+    while (node && node->method != METHOD_BY_COLUMN) node = node->body.node;
     if (!node) return 1;
-    int64_t columns = node->abreast;
+    int64_t columns = node_column_batch(node);
     while (columns > 1 && node->body.size > LARGEST_GRAIN / columns) columns /= 2;
     return columns > 1 ? columns * node->body.size : 1;
 }

@@ -8,155 +8,184 @@ static struct layout block_layout(const struct type *type, int64_t length) {
     return layout_repeat(layout_share(type->layout), length, type->extent);
 }
 
-static int tally_block(struct tally *tally, const struct type *type, int64_t length, wide_int displacement) {
-    return tally_add(tally, type, length, span_of(displacement, length, type->extent));
+static ALWAYS_INLINE void tally_block(struct tally *tally, const struct type *type, int64_t length,
+                                      int64_t at) {
+    if (length > 0)
+        tally_add(tally, type, length, span_repeat(tally, (struct span){at, at}, length, type->extent));
 }
 
 int type_contiguous(int64_t count, struct type *old, bool large, struct type **result) {
     struct tally tally = {0};
-    TRY(tally_block(&tally, old, count, 0));
-    struct argument arguments[] = {SCALAR_ARGUMENT(COUNT, count)};
-    struct derivation derivation = {MPI_COMBINER_CONTIGUOUS, large, arguments, LENGTH(arguments), .old = old};
-    return type_derive(&derivation, &tally, block_layout(old, count), result);
-}
-
-/* Adds blocks of equal length, the first items of which cover `span`. */
-static int tally_blocks(struct tally *tally, const struct type *type, int64_t count, int64_t length,
-                        struct span span) {
-    struct span block = span_of(0, length, type->extent);
-    return tally_add(tally, type, (wide_int)count * length,
-                     (struct span){span.low + block.low, span.high + block.high});
+    tally_block(&tally, old, count, 0);
+    TRY(tally_finish(&tally));
+    struct derivation derivation = {MPI_COMBINER_CONTIGUOUS, large, .numbers = 1, .old = old};
+    TRY(type_derive(&derivation, &tally, block_layout(old, count), result));
+    (*result)->recipe.numbers[0] = count;
+    return MPI_SUCCESS;
 }
 
 int type_vector(int combiner, int64_t count, int64_t length, int64_t stride, struct type *old, bool large,
                 struct type **result) {
-    bool in_bytes = combiner == MPI_COMBINER_HVECTOR, empty = count == 0 || length == 0;
-    wide_int step = empty || count == 1 ? 0 : (wide_int)stride * (in_bytes ? 1 : old->extent);
-    if (!fits_64_bits(step)) return fail_overflow();
     struct tally tally = {0};
-    TRY(tally_blocks(&tally, old, count, length, span_of(0, count, (int64_t)step)));
-    struct argument arguments[] = {SCALAR_ARGUMENT(COUNT, count), SCALAR_ARGUMENT(COUNT, length),
-                                   SCALAR_ARGUMENT(COUNT, stride)};
-    if (in_bytes) arguments[2].sort = ARGUMENT_ADDRESS;
-    struct derivation derivation = {combiner, large, arguments, LENGTH(arguments), .old = old};
-    return type_derive(&derivation, &tally,
-                       layout_repeat(block_layout(old, empty ? 0 : length), count, (int64_t)step), result);
+    int64_t items = tally_product(&tally, count, length), step = 0;
+    if (items != 0) {
+        if (count > 1)
+            step = tally_product(&tally, stride, combiner == MPI_COMBINER_HVECTOR ? 1 : old->extent);
+        struct span block = span_repeat(&tally, (struct span){0, 0}, length, old->extent);
+        tally_add(&tally, old, items, span_repeat(&tally, block, count, step));
+    }
+    TRY(tally_finish(&tally));
+    struct layout layout = layout_repeat(block_layout(old, items ? length : 0), count, step);
+    TRY(type_derive(&(struct derivation){combiner, large, .numbers = 3, .old = old}, &tally, layout, result));
+    memcpy((*result)->recipe.numbers, (int64_t[]){count, length, stride}, 3 * sizeof(int64_t));
+    return MPI_SUCCESS;
 }
 
 /* The blocks of any indexed type. */
 struct blocks {
-    int64_t count;
-    struct argument lengths, displacements; /* one length may stand for all */
+    int64_t count, length_count; /* one length may stand for all */
+    struct integers lengths, displacements;
+    int64_t unit; /* of the displacements, in bytes */
     struct type *old;
 };
 
 static ALWAYS_INLINE int64_t block_length(const struct blocks *blocks, int64_t i) {
-    return integer_at(blocks->lengths.values, blocks->lengths.length == 1 ? 0 : i);
+    return integer_at(blocks->lengths, blocks->length_count == 1 ? 0 : i);
 }
 
-static ALWAYS_INLINE wide_int block_displacement(const struct blocks *blocks, int64_t i) {
-    int64_t unit = blocks->displacements.sort == ARGUMENT_ADDRESS ? 1 : blocks->old->extent;
-    return (wide_int)integer_at(blocks->displacements.values, i) * unit;
-}
-
-static int tally_indexed(struct tally *tally, const struct blocks *blocks) {
-    struct span all = {0, 0};
-    wide_int items = 0;
-    for (int64_t i = 0; i < blocks->count; i++) {
-        int64_t length = block_length(blocks, i);
+static void tally_indexed(struct tally *tally, struct blocks blocks) {
+    struct span all = {INT64_MAX, INT64_MIN};
+    int64_t items = 0, extent = blocks.old->extent;
+    for (int64_t i = 0; i < blocks.count; i++) {
+        int64_t length = block_length(&blocks, i);
         if (length == 0) continue;
-        struct span span = span_of(block_displacement(blocks, i), length, blocks->old->extent);
-        if (items == 0 || span.low < all.low) all.low = span.low;
-        if (items == 0 || span.high > all.high) all.high = span.high;
-        items += length;
+        int64_t at = tally_product(tally, integer_at(blocks.displacements, i), blocks.unit);
+        struct span span = span_repeat(tally, (struct span){at, at}, length, extent);
+        all = (struct span){min64(all.low, span.low), max64(all.high, span.high)};
+        items = tally_sum(tally, items, length);
     }
-    return tally_add(tally, blocks->old, items, all);
+    tally_add(tally, blocks.old, items, all);
 }
 
-static struct layout indexed_layout(const struct blocks *blocks, int64_t size) {
-    enum { SHORT_BLOCK = 4 };
-    const struct type *old = blocks->old;
-    struct sequence sequence = {0};
-    if (size == 0) return sequence_finish(&sequence);
-    /* Short blocks of items with gaps are best listed item by item: then all parts are alike. */
-    bool by_item = !old->dense && size / old->size / SHORT_BLOCK <= blocks->count;
-    struct layout block = {0};
-    int64_t length = 0;
-    for (int64_t i = 0; i < blocks->count; i++) {
-        int64_t at = (int64_t)block_displacement(blocks, i), wanted = block_length(blocks, i);
-        if (old->dense) {
-            sequence_add(&sequence,
-                         layout_shift((struct layout){old->layout.offset, wanted * old->size, NULL}, at));
-        } else if (by_item) {
-            for (int64_t k = 0; k < wanted; k++)
-                sequence_add(&sequence, layout_shift(layout_share(old->layout), at + k * old->extent));
-        } else if (wanted > 0) {
-            if (wanted != length) {
-                layout_release(block);
-                block = block_layout(old, length = wanted);
-            }
-            sequence_add(&sequence, layout_shift(layout_share(block), at));
+static void add_dense_blocks(struct sequence *sequence, struct blocks blocks) {
+    int64_t offset = blocks.old->layout.offset, size = blocks.old->size;
+    for (int64_t i = 0; i < blocks.count; i++) {
+        int64_t length = block_length(&blocks, i);
+        if (length > 0)
+            sequence_add_run(sequence, integer_at(blocks.displacements, i) * blocks.unit + offset,
+                             length * size);
+    }
+}
+
+/* Short blocks are best listed item by item: then all parts are alike. */
+static void add_sparse_blocks(struct sequence *sequence, struct blocks blocks, bool by_item) {
+    struct layout part = {0};
+    int64_t part_length = 0;
+    for (int64_t i = 0; i < blocks.count; i++) {
+        int64_t length = block_length(&blocks, i), each = by_item ? 1 : length;
+        if (length > 0 && each != part_length) {
+            layout_release(part);
+            part = block_layout(blocks.old, part_length = each);
         }
+        for (int64_t k = 0; k < length; k += each)
+            sequence_add(sequence,
+                         layout_shift(layout_share(part), integer_at(blocks.displacements, i) * blocks.unit +
+                                                              k * blocks.old->extent));
     }
-    layout_release(block);
-    return sequence_finish(&sequence);
+    layout_release(part);
 }
 
-static int derive_indexed(int combiner, int64_t count, struct argument lengths, struct integers displacements,
-                          struct type *old, bool large, struct type **result) {
-    bool in_bytes = combiner == MPI_COMBINER_HINDEXED || combiner == MPI_COMBINER_HINDEXED_BLOCK;
-    struct blocks blocks = {
-        count, lengths, {in_bytes ? ARGUMENT_ADDRESS : ARGUMENT_COUNT, count, displacements}, old};
+static int derive_indexed(int combiner, struct blocks blocks, bool large, struct type **result) {
+    enum { SHORT_BLOCK = 4 };
+    struct type *old = blocks.old;
+    blocks.unit =
+        combiner == MPI_COMBINER_HINDEXED || combiner == MPI_COMBINER_HINDEXED_BLOCK ? 1 : old->extent;
     struct tally tally = {0};
-    TRY(tally_indexed(&tally, &blocks));
-    struct argument arguments[] = {SCALAR_ARGUMENT(COUNT, count), lengths, blocks.displacements};
-    struct derivation derivation = {combiner, large, arguments, LENGTH(arguments), .old = old};
-    return type_derive(&derivation, &tally, indexed_layout(&blocks, tally.size), result);
+    tally_indexed(&tally, blocks);
+    TRY(tally_finish(&tally));
+    struct sequence sequence = {0};
+    sequence_reserve(&sequence, blocks.count);
+    if (!old->dense)
+        add_sparse_blocks(&sequence, blocks, tally.size / old->size / SHORT_BLOCK <= blocks.count);
+    else if (tally.size > 0)
+        add_dense_blocks(&sequence, blocks);
+    struct derivation derivation = {combiner, large, blocks.count, 1 + blocks.length_count + blocks.count,
+                                    .old = old};
+    TRY(type_derive(&derivation, &tally, sequence_finish(&sequence), result));
+    int64_t *numbers = (*result)->recipe.numbers;
+    numbers[0] = blocks.count;
+    recipe_keep(recipe_keep(numbers + 1, blocks.lengths, blocks.length_count), blocks.displacements,
+                blocks.count);
+    return MPI_SUCCESS;
 }
 
 int type_indexed(int combiner, int64_t count, struct integers lengths, struct integers displacements,
                  struct type *old, bool large, struct type **result) {
-    return derive_indexed(combiner, count, (struct argument){ARGUMENT_COUNT, count, lengths}, displacements,
-                          old, large, result);
+    return derive_indexed(combiner, (struct blocks){count, count, lengths, displacements, .old = old}, large,
+                          result);
 }
 
 int type_indexed_block(int combiner, int64_t count, int64_t length, struct integers displacements,
                        struct type *old, bool large, struct type **result) {
-    return derive_indexed(combiner, count, (struct argument)SCALAR_ARGUMENT(COUNT, length), displacements,
-                          old, large, result);
+    return derive_indexed(combiner,
+                          (struct blocks){count, 1, {&length, sizeof length}, displacements, .old = old},
+                          large, result);
+}
+
+/* Members without data do not count, unless there are no others. */
+static struct type *struct_unit(struct type *type) {
+    struct type *unit = NULL;
+    for (int64_t i = 0; i < type->recipe.type_count; i++) {
+        struct type *member = type->recipe.types[i];
+        if (member->size == 0 || type_block_length(type, i) == 0) continue;
+        if (unit && unit != member->unit) return type;
+        unit = member->unit;
+    }
+    return unit ? unit : type->recipe.type_count > 0 ? type->recipe.types[0]->unit : type;
 }
 
 int type_struct(int64_t count, struct integers lengths, struct integers displacements,
                 const MPI_Datatype *members, bool large, struct type **result) {
     struct tally tally = {0};
     for (int64_t i = 0; i < count; i++)
-        TRY(tally_block(&tally, type_of(members[i]), integer_at(lengths, i), integer_at(displacements, i)));
+        tally_block(&tally, type_of(members[i]), integer_at(lengths, i), integer_at(displacements, i));
+    TRY(tally_finish(&tally));
     struct sequence sequence = {0};
+    sequence_reserve(&sequence, count);
     for (int64_t i = 0; i < count; i++) {
-        struct layout block = block_layout(type_of(members[i]), integer_at(lengths, i));
-        sequence_add_flattened(&sequence, layout_shift(block, integer_at(displacements, i)));
+        struct layout block = layout_shift(block_layout(type_of(members[i]), integer_at(lengths, i)),
+                                           integer_at(displacements, i));
+        if (block.node)
+            sequence_add_flattened(&sequence, block);
+        else
+            sequence_add(&sequence, block);
     }
-    struct argument arguments[] = {SCALAR_ARGUMENT(COUNT, count),
-                                   {ARGUMENT_COUNT, count, lengths},
-                                   {ARGUMENT_ADDRESS, count, displacements}};
-    struct derivation derivation = {
-        MPI_COMBINER_STRUCT, large, arguments, LENGTH(arguments), NULL, members, count};
-    return type_derive(&derivation, &tally, sequence_finish(&sequence), result);
+    struct derivation derivation = {MPI_COMBINER_STRUCT, large, count, 1 + 2 * count, .members = members};
+    TRY(type_derive(&derivation, &tally, sequence_finish(&sequence), result));
+    struct type *type = *result;
+    type->recipe.numbers[0] = count;
+    recipe_keep(recipe_keep(type->recipe.numbers + 1, lengths, count), displacements, count);
+    type->unit = struct_unit(type);
+    type->element = type->unit->basic;
+    return MPI_SUCCESS;
 }
 
 int type_resized(struct type *old, int64_t lb, int64_t extent, bool large, struct type **result) {
     struct tally tally = {0};
-    TRY(tally_block(&tally, old, 1, 0));
-    TRY(tally_mark(&tally, lb, extent));
-    struct argument arguments[] = {SCALAR_ARGUMENT(ADDRESS, lb), SCALAR_ARGUMENT(ADDRESS, extent)};
-    struct derivation derivation = {MPI_COMBINER_RESIZED, large, arguments, LENGTH(arguments), .old = old};
-    return type_derive(&derivation, &tally, layout_share(old->layout), result);
+    tally_block(&tally, old, 1, 0);
+    tally_mark(&tally, lb, extent);
+    TRY(tally_finish(&tally));
+    struct derivation derivation = {MPI_COMBINER_RESIZED, large, .numbers = 2, .old = old};
+    TRY(type_derive(&derivation, &tally, layout_share(old->layout), result));
+    memcpy((*result)->recipe.numbers, (int64_t[]){lb, extent}, 2 * sizeof(int64_t));
+    return MPI_SUCCESS;
 }
 
 int type_dup(struct type *old, struct type **result) {
     struct tally tally = {0};
     struct type *copy;
-    TRY(tally_block(&tally, old, 1, 0));
+    tally_block(&tally, old, 1, 0);
+    TRY(tally_finish(&tally));
     TRY(type_derive(&(struct derivation){MPI_COMBINER_DUP, .old = old}, &tally, layout_share(old->layout),
                     &copy));
     copy->committed = old->committed;

@@ -6,21 +6,33 @@
 #include "object/attribute.h"
 #include "type/calls.h"
 
-static const char *constructor_name(int combiner) {
-    switch (combiner) {
-    case MPI_COMBINER_DUP: return "dup";
-    case MPI_COMBINER_CONTIGUOUS: return "contiguous";
-    case MPI_COMBINER_VECTOR: return "vector";
-    case MPI_COMBINER_HVECTOR: return "hvector";
-    case MPI_COMBINER_INDEXED: return "indexed";
-    case MPI_COMBINER_HINDEXED: return "hindexed";
-    case MPI_COMBINER_INDEXED_BLOCK: return "indexed_block";
-    case MPI_COMBINER_HINDEXED_BLOCK: return "hindexed_block";
-    case MPI_COMBINER_SUBARRAY: return "subarray";
-    case MPI_COMBINER_DARRAY: return "darray";
-    case MPI_COMBINER_RESIZED: return "resized";
-    default: return "struct";
-    }
+/* A letter for each parameter that is a number: an integer, a count or an address. A capital is an array. */
+static const struct constructor {
+    int combiner;
+    const char *name, *parameters;
+} constructors[] = {
+    {MPI_COMBINER_NAMED, "", ""},
+    {MPI_COMBINER_DUP, "dup", ""},
+    {MPI_COMBINER_CONTIGUOUS, "contiguous", "c"},
+    {MPI_COMBINER_VECTOR, "vector", "ccc"},
+    {MPI_COMBINER_HVECTOR, "hvector", "cca"},
+    {MPI_COMBINER_INDEXED, "indexed", "cCC"},
+    {MPI_COMBINER_HINDEXED, "hindexed", "cCA"},
+    {MPI_COMBINER_INDEXED_BLOCK, "indexed_block", "ccC"},
+    {MPI_COMBINER_HINDEXED_BLOCK, "hindexed_block", "ccA"},
+    {MPI_COMBINER_STRUCT, "struct", "cCA"},
+    {MPI_COMBINER_SUBARRAY, "subarray", "iCCCi"},
+    {MPI_COMBINER_DARRAY, "darray", "iiiCIIIi"},
+    {MPI_COMBINER_RESIZED, "resized", "aa"},
+    {MPI_COMBINER_F90_INTEGER, "f90_integer", "i"},
+    {MPI_COMBINER_F90_REAL, "f90_real", "ii"},
+    {MPI_COMBINER_F90_COMPLEX, "f90_complex", "ii"},
+};
+
+static const struct constructor *constructor_of(const struct type *type) {
+    const struct constructor *constructor = constructors;
+    while (constructor->combiner != type->recipe.combiner) constructor++;
+    return constructor;
 }
 
 static const char *given_name(const struct type *type) {
@@ -33,8 +45,7 @@ static void describe(const struct type *type, char *text, size_t room) {
     enum { NAMED_MEMBERS = 4 };
     const char *name = given_name(type);
     size_t used = strlen(text);
-    snprintf(text + used, room - used, name ? "%s" : "%s(",
-             name ? name : constructor_name(type->recipe.combiner));
+    snprintf(text + used, room - used, name ? "%s" : "%s(", name ? name : constructor_of(type)->name);
     if (name) return;
     for (int64_t i = 0; i < type->recipe.type_count; i++) {
         used = strlen(text);
@@ -64,31 +75,51 @@ int type_get_name(const struct type *type, char *name, int *length) {
     return object_get_name(&type->object, is_named(type) ? type->basic->name : "", name, length);
 }
 
+/* The arrays that decoding fills. */
+enum sort { INTEGERS, ADDRESSES, LARGE_COUNTS, DATATYPES, SORTS };
+
+static enum sort parameter_sort(const struct recipe *recipe, char letter) {
+    if (letter == 'i' || letter == 'I') return INTEGERS;
+    if (recipe->large) return LARGE_COUNTS;
+    return letter == 'a' || letter == 'A' ? ADDRESSES : INTEGERS;
+}
+
+static int64_t parameter_length(const struct recipe *recipe, char letter) {
+    return letter <= 'Z' ? recipe->length : 1;
+}
+
+/* Fails if the form without large counts was called, but cannot tell all. */
+static int count_contents(const struct type *type, bool large, int64_t counts[SORTS]) {
+    const struct recipe *recipe = &type->recipe;
+    counts[INTEGERS] = counts[ADDRESSES] = counts[LARGE_COUNTS] = 0;
+    counts[DATATYPES] = is_named(type) ? 0 : recipe->type_count;
+    for (const char *letter = constructor_of(type)->parameters; *letter; letter++)
+        counts[parameter_sort(recipe, *letter)] += parameter_length(recipe, *letter);
+    if (large || (!recipe->large && counts[INTEGERS] <= INT_MAX)) return MPI_SUCCESS;
+    return fail(MPI_ERR_TYPE,
+                "%s has large counts; decode it with MPI_Type_get_envelope_c and MPI_Type_get_contents_c",
+                type_label(type));
+}
+
 int type_envelope_large(const struct type *type, int64_t *integers, int64_t *addresses, int64_t *large_counts,
                         int64_t *types, int *combiner) {
-    *integers = type->recipe.integers;
-    *addresses = type->recipe.addresses;
-    *large_counts = type->recipe.large_counts;
-    *types = is_named(type) ? 0 : type->recipe.type_count;
+    int64_t counts[SORTS];
+    TRY(count_contents(type, true, counts));
+    *integers = counts[INTEGERS];
+    *addresses = counts[ADDRESSES];
+    *large_counts = counts[LARGE_COUNTS];
+    *types = counts[DATATYPES];
     *combiner = type->recipe.combiner;
     return MPI_SUCCESS;
 }
 
-static int check_small(const struct type *type) {
-    if (type->recipe.large_counts == 0 && type->recipe.integers <= INT_MAX) return MPI_SUCCESS;
-    return fail(
-        MPI_ERR_TYPE,
-        "%s was made with large counts; decode it with MPI_Type_get_envelope_c and MPI_Type_get_contents_c",
-        type_label(type));
-}
-
 int type_envelope(const struct type *type, int *integers, int *addresses, int *types, int *combiner) {
-    TRY(check_small(type));
-    int64_t counts[4];
-    type_envelope_large(type, &counts[0], &counts[1], &counts[2], &counts[3], combiner);
-    *integers = (int)counts[0];
-    *addresses = (int)counts[1];
-    *types = (int)counts[3];
+    int64_t counts[SORTS];
+    TRY(count_contents(type, false, counts));
+    *integers = (int)counts[INTEGERS];
+    *addresses = (int)counts[ADDRESSES];
+    *types = (int)counts[DATATYPES];
+    *combiner = type->recipe.combiner;
     return MPI_SUCCESS;
 }
 
@@ -107,15 +138,24 @@ int type_contents(const struct type *type, bool large, const struct contents *co
     const struct recipe *recipe = &type->recipe;
     if (is_named(type))
         return fail(MPI_ERR_TYPE, "%s is predefined, and so has no contents", type_label(type));
-    if (!large) TRY(check_small(type));
-    TRY(check_room("integers", contents->integers, contents->integer_room, recipe->integers));
-    TRY(check_room("addresses", contents->addresses, contents->address_room, recipe->addresses));
-    TRY(check_room("large_counts", contents->large_counts, contents->large_count_room, recipe->large_counts));
-    TRY(check_room("datatypes", contents->types, contents->type_room, recipe->type_count));
-    const int64_t *next = recipe->numbers;
-    for (int64_t i = 0; i < recipe->integers; i++) contents->integers[i] = (int)*next++;
-    for (int64_t i = 0; i < recipe->addresses; i++) contents->addresses[i] = *next++;
-    for (int64_t i = 0; i < recipe->large_counts; i++) contents->large_counts[i] = *next++;
+    int64_t counts[SORTS];
+    TRY(count_contents(type, large, counts));
+    TRY(check_room("integers", contents->integers, contents->integer_room, counts[INTEGERS]));
+    TRY(check_room("addresses", contents->addresses, contents->address_room, counts[ADDRESSES]));
+    TRY(check_room("large_counts", contents->large_counts, contents->large_count_room, counts[LARGE_COUNTS]));
+    TRY(check_room("datatypes", contents->types, contents->type_room, counts[DATATYPES]));
+    struct contents next = *contents;
+    const int64_t *number = recipe->numbers;
+    for (const char *letter = constructor_of(type)->parameters; *letter; letter++) {
+        enum sort sort = parameter_sort(recipe, *letter);
+        for (const int64_t *end = number + parameter_length(recipe, *letter); number < end; number++)
+            if (sort == INTEGERS)
+                *next.integers++ = (int)*number;
+            else if (sort == ADDRESSES)
+                *next.addresses++ = *number;
+            else
+                *next.large_counts++ = *number;
+    }
     for (int64_t i = 0; i < recipe->type_count; i++)
         contents->types[i] = HANDLE_AS(MPI_Datatype, object_export(object_retain(recipe->types[i])));
     return MPI_SUCCESS;

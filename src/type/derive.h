@@ -6,22 +6,6 @@
 /* Walks over a type recurse once for each level, and must fit in a thread's stack. */
 enum { TYPE_MOST_DEPTH = 2048 };
 
-/* Holds any product of two 64-bit numbers, and a sum of two such, so overflow can be checked afterwards. */
-__extension__ typedef __int128 wide_int;
-
-static inline bool fits_64_bits(wide_int value) { return value == (int64_t)value; }
-
-/* From the least to the greatest of some displacements. */
-struct span {
-    wide_int low, high;
-};
-
-/* Of `count` places that start at `first` and lie `step` apart. */
-static inline struct span span_of(wide_int first, int64_t count, int64_t step) {
-    wide_int last = first + (wide_int)(count - 1) * step;
-    return first < last ? (struct span){first, last} : (struct span){last, first};
-}
-
 /* One bound of a type map. The stronger source wins, however far out the weaker one lies. */
 struct bound {
     int64_t at;
@@ -31,49 +15,76 @@ struct bound {
 /* The sums and extremes of a type map so far. Starts zeroed. */
 struct tally {
     int64_t size, elements, external_size;
-    struct bound lb, ub, true_lb, true_ub;
+    struct bound lb, ub;
+    int64_t true_lb, true_ub;
     int alignment;
     bool untyped;
+    bool overflow; /* once this is set, the rest means nothing */
 };
 
-/* Adds `copies` of a type, whose displacements cover `span`. Fails if a size or a bound overflows. */
-int tally_add(struct tally *tally, const struct type *type, wide_int copies, struct span span);
+static ALWAYS_INLINE int64_t tally_sum(struct tally *tally, int64_t a, int64_t b) {
+    int64_t sum;
+    if (unlikely(__builtin_add_overflow(a, b, &sum))) tally->overflow = true;
+    return sum;
+}
+
+static ALWAYS_INLINE int64_t tally_product(struct tally *tally, int64_t a, int64_t b) {
+    int64_t product;
+    if (unlikely(__builtin_mul_overflow(a, b, &product))) tally->overflow = true;
+    return product;
+}
+
+/* From the least to the greatest of some displacements. */
+struct span {
+    int64_t low, high;
+};
+
+/* Of `count` copies of a span, `step` apart. */
+static ALWAYS_INLINE struct span span_repeat(struct tally *tally, struct span span, int64_t count,
+                                             int64_t step) {
+    int64_t reach = tally_product(tally, count - 1, step);
+    if (reach < 0) return (struct span){tally_sum(tally, span.low, reach), span.high};
+    return (struct span){span.low, tally_sum(tally, span.high, reach)};
+}
+
+/* Adds `copies` of a type, whose displacements cover `span`. */
+void tally_add(struct tally *tally, const struct type *type, int64_t copies, struct span span);
 
 /* Sets both bounds explicitly. */
-int tally_mark(struct tally *tally, int64_t lb, wide_int extent);
+static inline void tally_mark(struct tally *tally, int64_t lb, int64_t extent) {
+    tally->lb = (struct bound){lb, BOUND_MARKED};
+    tally->ub = (struct bound){tally_sum(tally, lb, extent), BOUND_MARKED};
+}
 
-COLD int fail_overflow(void);
-
-/* An argument of a constructor. In a large-count constructor, counts and addresses are large counts. */
-struct argument {
-    enum { ARGUMENT_INTEGER, ARGUMENT_COUNT, ARGUMENT_ADDRESS } sort;
-    int64_t length;
-    struct integers values;
-};
-
-#define SCALAR_ARGUMENT(sort, value)                                                                         \
-    {                                                                                                        \
-        ARGUMENT_##sort, 1, { &(int64_t){value}, sizeof(int64_t) }                                           \
-    }
+/* Completes the bounds. Fails if anything has overflowed. */
+int tally_finish(struct tally *tally);
 
 /* A call of a constructor. */
 struct derivation {
     int combiner;
     bool large;
-    const struct argument *arguments;
-    int argument_count;
+    int64_t length, numbers;     /* the recipe's length, and how many numbers it has */
     struct type *old;            /* the one old type, or NULL */
     const MPI_Datatype *members; /* or else those of a struct */
-    int64_t member_count;
 };
 
-/* Makes the new type, taking over the layout. */
+/* Makes the new type from a finished tally, taking over the layout. The caller fills in the recipe's numbers,
+ * and a struct's unit. */
 int type_derive(const struct derivation *derivation, const struct tally *tally, struct layout layout,
                 struct type **result);
 
+/* Copies an array of arguments into a recipe. Returns where the next one goes. */
+static inline int64_t *recipe_keep(int64_t *next, struct integers values, int64_t length) {
+    if (values.width == sizeof(int))
+        for (int64_t i = 0; i < length; i++) next[i] = ((const int *)values.values)[i];
+    else if (length > 0)
+        memcpy(next, values.values, length * sizeof *next);
+    return next + length;
+}
+
 extern const struct object_class type_class;
 
-/* Sets all that follows from a tally and a layout. */
+/* Sets all that follows from a finished tally and a layout. */
 void type_fill(struct type *type, const struct tally *tally, struct layout layout);
 
 /* The length of a struct's or a pair's block, whose type is recipe.types[i]. */

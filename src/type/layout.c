@@ -9,15 +9,13 @@ enum {
 
 static const struct layout empty_layout = {0}, failed_layout = {.size = LAYOUT_FAILED};
 
-static void node_release(struct node *node) {
-    if (!node || --node->references > 0) return;
-    node_release(node->body.node);
-    for (int64_t i = 0; node->nodes && i < node->count; i++) node_release(node->nodes[i]);
-    if (node->shuffle) free(node->shuffle);
+void node_release(struct node *node) {
+    if (--node->references > 0) return;
+    layout_release(node->body);
+    for (int64_t i = 0; node->nodes && i < node->count; i++) layout_release(node_part(node, i));
+    node_forget_plans(node);
     free(node);
 }
-
-void layout_release(struct layout layout) { node_release(layout.node); }
 
 static void release_all(const struct layout *parts, int64_t count) {
     for (int64_t i = 0; i < count; i++) layout_release(parts[i]);
@@ -28,8 +26,8 @@ static struct node *node_allocate(int64_t words) {
     return malloc(sizeof(struct node) + words * sizeof(int64_t));
 }
 
-static void node_init_loop(struct node *node, struct layout body, int64_t count, int64_t stride,
-                           int64_t *offsets) {
+static ALWAYS_INLINE void node_init_loop(struct node *node, struct layout body, int64_t count, int64_t stride,
+                                         int64_t *offsets) {
     node->kind = offsets ? NODE_INDEXED : NODE_STRIDED;
     node->references = 1;
     node->count = count;
@@ -49,26 +47,17 @@ static bool continues_loop(struct layout body, int64_t stride) {
            !__builtin_mul_overflow(body.node->count, body.node->stride, &reach) && reach == stride;
 }
 
-struct layout layout_repeat(struct layout body, int64_t count, int64_t stride) {
-    if (count == 1 || body.size <= 0) return body;
-    if (count == 0) {
-        layout_release(body);
-        return empty_layout;
-    }
-    struct layout result = {body.offset, count * body.size, NULL};
-    if (!body.node && body.size == stride) return result;
-    if (!(result.node = node_allocate(0))) {
-        layout_release(body);
-        return failed_layout;
-    }
-    if (continues_loop(body, stride)) {
-        node_init_loop(result.node, layout_share(body.node->body), count * body.node->count,
-                       body.node->stride, NULL);
-        layout_release(body);
-    } else {
-        node_init_loop(result.node, body, count, stride, NULL);
-    }
-    return result;
+struct layout layout_repeat_by_loop(const struct layout *body, int64_t count, int64_t stride) {
+    struct node *node = count > 0 ? node_allocate(0) : NULL;
+    bool merged = node && continues_loop(*body, stride);
+    if (merged)
+        node_init_loop(node, layout_share(body->node->body), count * body->node->count, body->node->stride,
+                       NULL);
+    else if (node)
+        node_init_loop(node, *body, count, stride, NULL);
+    if (merged || !node) layout_release(*body);
+    if (!node) return count > 0 ? failed_layout : empty_layout;
+    return (struct layout){body->offset, count * body->size, node};
 }
 
 void node_init_items(struct node *node, struct layout item, int64_t extent) {
@@ -80,42 +69,33 @@ void node_init_items(struct node *node, struct layout item, int64_t extent) {
 
 /* ---- Sequences ---- */
 
-static bool sequence_grow(struct sequence *sequence) {
-    int64_t room = max64(16, 2 * sequence->room);
-    struct layout *parts = realloc(sequence->parts, room * sizeof *parts);
-    if (!parts) return false;
+void sequence_reserve(struct sequence *sequence, int64_t room) {
+    struct layout *parts = room > sequence->room ? realloc(sequence->parts, room * sizeof *parts) : NULL;
+    if (!parts) return;
     sequence->parts = parts;
     sequence->room = room;
-    return true;
 }
 
-void sequence_add(struct sequence *sequence, struct layout part) {
-    if (part.size == 0) return;
-    if (sequence->count > 0 && part.size > 0 && !part.node) {
-        struct layout *last = &sequence->parts[sequence->count - 1];
-        if (!last->node && last->offset + last->size == part.offset) {
-            last->size += part.size;
-            return;
-        }
-    }
-    if (part.size == LAYOUT_FAILED || (sequence->count == sequence->room && !sequence_grow(sequence))) {
+void sequence_append(struct sequence *sequence, struct layout part) {
+    if (sequence->count == sequence->room && !sequence->failed)
+        sequence_reserve(sequence, 2 * sequence->room + 2);
+    if (part.size != LAYOUT_FAILED && sequence->count < sequence->room) {
+        sequence->parts[sequence->count++] = part;
+    } else {
         sequence->failed = true;
         layout_release(part);
-        return;
     }
-    sequence->parts[sequence->count++] = part;
 }
 
 void sequence_add_flattened(struct sequence *sequence, struct layout part) {
-    if (!part.node || part.node->runs > MOST_FLATTENED_RUNS) {
-        sequence_add(sequence, part);
+    if (part.node->runs > MOST_FLATTENED_RUNS) {
+        sequence_append(sequence, part);
         return;
     }
     struct run runs[MOST_FLATTENED_RUNS];
     struct run_list list = {runs, 0, MOST_FLATTENED_RUNS};
     layout_list_runs(part, 0, part.size, &list);
-    for (int i = 0; i < list.count; i++)
-        sequence_add(sequence, (struct layout){runs[i].offset, runs[i].bytes, NULL});
+    for (int i = 0; i < list.count; i++) sequence_add_run(sequence, runs[i].offset, runs[i].bytes);
     layout_release(part);
 }
 
@@ -183,6 +163,7 @@ static struct node *make_list(const struct layout *parts, int64_t count) {
                           .starts = words + count,
                           .nodes = nested ? (struct node **)(words + 2 * count + 1) : NULL};
     node->starts[0] = 0;
+    node->method = nested ? METHOD_BY_PART : METHOD_BY_PICK;
     for (int64_t i = 0; i < count; i++) {
         node->offsets[i] = parts[i].offset - parts[0].offset;
         node->starts[i + 1] = node->starts[i] + parts[i].size;

@@ -5,7 +5,7 @@
  * Nodes are shared by reference, so a layout takes space in proportion to its description, never its data. */
 #pragma once
 
-#include "type/kernels/shuffle.h"
+#include "type/kernels/plan.h"
 
 struct layout {
     int64_t offset;    /* of the first packed byte; the node's own offsets count from there */
@@ -21,6 +21,15 @@ enum node_kind {
     NODE_LIST,    /* unlike parts at `offsets` */
 };
 
+/* How a node's parts are moved, where no plan does it. */
+enum node_method {
+    METHOD_BY_PART,
+    METHOD_BY_BLOCK,  /* strided runs */
+    METHOD_BY_PICK,   /* runs at offsets */
+    METHOD_BY_ROW,    /* strided copies of a few strided runs */
+    METHOD_BY_COLUMN, /* the parts are the columns of a matrix, and move much faster several at a time */
+};
+
 struct node {
     enum node_kind kind;
     int64_t references;
@@ -32,10 +41,10 @@ struct node {
     int64_t *starts;     /* of a list: the packed bytes before each part, and lastly the total */
     struct node **nodes; /* of a list: those of its parts, or NULL if all are runs */
 
-    /* How copies of `body` are moved. */
-    int32_t abreast;  /* so many at a time, field by field; or 0 for one after another */
-    int32_t patience; /* runs left to move before a shuffle is worth planning; 0 once that is settled */
-    struct shuffle *shuffle; /* or NULL */
+    enum node_method method;
+    int32_t
+        patience[2]; /* by direction: runs to move before a plan is worth making; 0 once that is settled */
+    struct plan *plans[2]; /* or NULL */
 };
 
 static inline int64_t layout_run_count(struct layout layout) { return layout.node ? layout.node->runs : 1; }
@@ -62,8 +71,19 @@ static inline struct layout layout_shift(struct layout layout, int64_t bytes) {
     return layout;
 }
 
-void layout_release(struct layout layout);
-struct layout layout_repeat(struct layout body, int64_t count, int64_t stride);
+void node_release(struct node *node);
+
+static inline void layout_release(struct layout layout) {
+    if (layout.node) node_release(layout.node);
+}
+
+struct layout layout_repeat_by_loop(const struct layout *body, int64_t count, int64_t stride);
+
+static ALWAYS_INLINE struct layout layout_repeat(struct layout body, int64_t count, int64_t stride) {
+    if (count == 1 || body.size <= 0) return body;
+    if (!body.node && body.size == stride) return (struct layout){body.offset, count * body.size, NULL};
+    return layout_repeat_by_loop(&(struct layout){body.offset, body.size, body.node}, count, stride);
+}
 
 /* Collects layouts that follow one another in packed order. Starts zeroed. */
 struct sequence {
@@ -72,9 +92,29 @@ struct sequence {
     bool failed;
 };
 
-void sequence_add(struct sequence *sequence, struct layout part);
+/* Makes room for at least so many parts, if it can. */
+void sequence_reserve(struct sequence *sequence, int64_t room);
+void sequence_append(struct sequence *sequence, struct layout part);
 
-/* Adds a small layout run by run, so that it can merge with its neighbours. */
+static inline void sequence_add_run(struct sequence *sequence, int64_t offset, int64_t bytes) {
+    int64_t count = sequence->count;
+    struct layout *parts = sequence->parts;
+    if (count > 0 && !parts[count - 1].node && parts[count - 1].offset + parts[count - 1].size == offset)
+        parts[count - 1].size += bytes;
+    else if (count < sequence->room)
+        parts[sequence->count++] = (struct layout){offset, bytes, NULL};
+    else
+        sequence_append(sequence, (struct layout){offset, bytes, NULL});
+}
+
+static inline void sequence_add(struct sequence *sequence, struct layout part) {
+    if (part.size > 0 && !part.node)
+        sequence_add_run(sequence, part.offset, part.size);
+    else if (part.size != 0)
+        sequence_append(sequence, part);
+}
+
+/* For a part that has a node. Adds a small one run by run, so that it can merge with its neighbours. */
 void sequence_add_flattened(struct sequence *sequence, struct layout part);
 struct layout sequence_finish(struct sequence *sequence);
 
@@ -84,11 +124,12 @@ void node_init_items(struct node *node, struct layout item, int64_t extent);
 /* ---- Moving data (move.c) ----
  * `memory` is the address of the node's first packed byte. */
 
-/* Decides how a strided or indexed node moves its parts. */
+/* Decides how a new node moves its parts. */
 void node_choose_method(struct node *node);
+void node_forget_plans(struct node *node);
 
-/* Whether the node's parts are columns of some matrix, and move much faster several at a time. */
-bool node_is_transposing(const struct node *node);
+/* How many parts METHOD_BY_COLUMN takes at a time. */
+int64_t node_column_batch(const struct node *node);
 
 void node_move(struct node *node, char *memory, char *packed, enum direction direction);
 void node_move_range(struct node *node, char *memory, char *packed, int64_t offset, int64_t bytes,

@@ -6,181 +6,60 @@
 
 enum {
     MOST_RECORD_RUNS = 48,  /* a body with no more, and short ones, is a record */
-    RECORD_BATCH = 4 * KIB, /* records go field by field in batches that stay in the first-level cache */
+    RUNS_BEFORE_PLAN = 256, /* moving these without a plan costs about as much as making one */
+    SHORT_ROW = 32,         /* blocks; a shorter row is not worth a call of its own */
     COLUMN_BATCH = 256,     /* bytes of each row that a transposition takes at once */
-    FEWEST_ABREAST = 4,
-    RUNS_BEFORE_SHUFFLE = 512, /* moving these plainly costs about as much as making a plan */
-    SHORT_ROW = 32,            /* blocks; a shorter row is not worth a call of its own */
+    FEWEST_COLUMNS = 4,
 };
-
-static bool is_record(struct layout body) {
-    int64_t runs = layout_run_count(body);
-    return runs <= MOST_RECORD_RUNS && body.size <= runs * CACHE_LINE;
-}
 
 static bool is_within(int64_t stride, int64_t bytes) { return -bytes <= stride && stride <= bytes; }
-
-bool node_is_transposing(const struct node *node) {
-    if (node->kind != NODE_STRIDED || node->stride == 0 || !is_within(node->stride, CACHE_LINE / 2))
-        return false;
-    const struct node *inner = node->body.node;
-    while (inner && inner->kind == NODE_STRIDED && inner->body.node) inner = inner->body.node;
-    return inner && inner->kind == NODE_STRIDED && inner->count >= 8 &&
-           !is_within(inner->stride, CACHE_LINE - 1);
-}
-
-void node_choose_method(struct node *node) {
-    const struct node *inner = node->body.node;
-    bool record = is_record(node->body);
-    node->shuffle = NULL;
-    node->patience = record ? RUNS_BEFORE_SHUFFLE : 0;
-    node->abreast = 0;
-    if (!inner) return;
-    if (node_is_transposing(node)) {
-        node->abreast = (int32_t)(COLUMN_BATCH / llabs(node->stride));
-        node->patience = 0;
-    } else if (record && (inner->kind != NODE_STRIDED || inner->body.node || inner->count < 4)) {
-        int64_t spacing = is_within(node->stride, RECORD_BATCH) ? llabs(node->stride) : RECORD_BATCH;
-        node->abreast = (int32_t)max64(8, RECORD_BATCH / max64(spacing, node->body.size));
-    }
-}
-
-/* ---- Whole parts ---- */
-
-static void move_run(char *memory, char *packed, int64_t bytes, enum direction direction) {
-    memcpy(direction == PACK ? packed : memory, direction == PACK ? memory : packed, bytes);
-}
-
-/* Some copies of one layout. They lie at `offsets`, or else `stride` apart; packed, they are `step` apart. */
-struct copies {
-    int64_t count, stride, step;
-    const int64_t *offsets;
-    enum direction direction;
-};
-
-static ALWAYS_INLINE void move_blocks(const struct copies *copies, char *memory, char *packed,
-                                      int64_t width) {
-    if (copies->offsets)
-        copy_picks(memory, packed, &(struct picks){copies->offsets, copies->count, width, copies->step},
-                   copies->direction);
-    else if (copies->direction == PACK)
-        copy_strided(packed, copies->step, memory, copies->stride, copies->count, width);
-    else
-        copy_strided(memory, copies->stride, packed, copies->step, copies->count, width);
-}
 
 static bool is_row_of_blocks(const struct node *node) {
     return node->kind == NODE_STRIDED && !node->body.node;
 }
 
-static ALWAYS_INLINE void move_rows(const struct copies *copies, const struct node *row, char *memory,
-                                    char *packed) {
-    int64_t width = row->body.size;
-    struct steps spread = {copies->stride, row->stride}, tight = {copies->step, width};
-    if (copies->direction == PACK)
-        copy_grid(packed, memory, &(struct grid){width, copies->count, row->count, tight, spread});
-    else
-        copy_grid(memory, packed, &(struct grid){width, copies->count, row->count, spread, tight});
+/* Whether strided copies of `body` lie side by side, while the blocks of each lie cache lines apart. */
+static bool are_columns(const struct node *body, int64_t stride) {
+    if (stride == 0 || !is_within(stride, CACHE_LINE / 2)) return false;
+    while (body->kind == NODE_STRIDED && body->body.node) body = body->body.node;
+    return body->kind == NODE_STRIDED && body->count >= 8 && !is_within(body->stride, CACHE_LINE - 1);
 }
 
-static NOINLINE void move_columns(const struct copies *copies, const struct node *column, char *memory,
-                                  char *packed) {
-    int64_t width = column->body.size;
-    if (copies->direction == PACK)
-        copy_transposed(packed, memory,
-                        &(struct grid){width,
-                                       column->count,
-                                       copies->count,
-                                       {width, copies->step},
-                                       {column->stride, copies->stride}});
-    else
-        copy_transposed(memory, packed,
-                        &(struct grid){width,
-                                       copies->count,
-                                       column->count,
-                                       {copies->stride, column->stride},
-                                       {copies->step, width}});
+static enum node_method method_for(const struct node *node) {
+    const struct node *body = node->body.node;
+    if (!body) return node->offsets ? METHOD_BY_PICK : METHOD_BY_BLOCK;
+    if (node->offsets) return METHOD_BY_PART;
+    if (are_columns(body, node->stride)) return METHOD_BY_COLUMN;
+    return is_row_of_blocks(body) && body->count < SHORT_ROW ? METHOD_BY_ROW : METHOD_BY_PART;
 }
 
-/* Turns the loops inside out: each run of the node is moved for all of the copies before the next. */
-static void move_abreast(const struct copies *copies, const struct node *node, char *memory, char *packed) {
-    if (is_row_of_blocks(node) && node->count >= 8 && !copies->offsets) {
-        move_columns(copies, node, memory, packed);
-        return;
-    }
-    for (int64_t i = 0; i < node->count; i++) {
-        struct layout part = node_part(node, i);
-        if (part.node)
-            move_abreast(copies, part.node, memory + part.offset, packed);
-        else
-            move_blocks(copies, memory + part.offset, packed, part.size);
-        packed += part.size;
-    }
+void node_choose_method(struct node *node) {
+    int64_t runs = layout_run_count(node->body);
+    node->method = method_for(node);
+    bool record = runs <= MOST_RECORD_RUNS && node->body.size <= runs * 2 * CACHE_LINE &&
+                  node->method != METHOD_BY_COLUMN;
+    node->patience[PACK] = node->patience[UNPACK] = record ? RUNS_BEFORE_PLAN : 0;
+    node->plans[PACK] = node->plans[UNPACK] = NULL;
 }
 
-static COLD void plan_shuffle(struct node *node) {
-    struct run runs[MOST_RECORD_RUNS];
-    struct run_list list = {runs, 0, MOST_RECORD_RUNS};
-    layout_list_runs(node->body, 0, node->body.size, &list);
-    node->patience = 0;
-    if (node->offsets || is_within(node->stride, INT64_MAX / 2))
-        node->shuffle = shuffle_plan(runs, list.count, node->stride);
+void node_forget_plans(struct node *node) {
+    if (!node->plans[PACK] && !node->plans[UNPACK]) return;
+    free(node->plans[PACK]);
+    free(node->plans[UNPACK]);
+    node_choose_method(node);
 }
 
-static ALWAYS_INLINE void skip_copies(struct copies *copies, char **memory, char **packed, int64_t count) {
-    copies->count -= count;
-    *packed += count * copies->step;
-    if (copies->offsets)
-        copies->offsets += count;
-    else
-        *memory += count * copies->stride;
+int64_t node_column_batch(const struct node *node) { return COLUMN_BATCH / llabs(node->stride); }
+
+/* ---- Whole parts ----
+ * Each of these moves parts [first, first + count) of a node, to or from `packed`. */
+
+static void move_run(char *memory, char *packed, int64_t bytes, enum direction direction) {
+    memcpy(direction == PACK ? packed : memory, direction == PACK ? memory : packed, bytes);
 }
 
-/* Copies of a body that is more than one run. */
-static NOINLINE void move_bodies(const struct node *node, struct copies *copies, char *memory, char *packed) {
-    struct node *inner = node->body.node;
-    while (node->abreast && copies->count >= FEWEST_ABREAST) {
-        struct copies batch = *copies;
-        batch.count = min64(copies->count, node->abreast);
-        move_abreast(&batch, inner, memory, packed);
-        skip_copies(copies, &memory, &packed, batch.count);
-    }
-    if (!copies->offsets && is_row_of_blocks(inner) && inner->count < SHORT_ROW) {
-        move_rows(copies, inner, memory, packed);
-        return;
-    }
-    for (int64_t i = 0; i < copies->count; i++, packed += copies->step)
-        node_move(inner, memory + (copies->offsets ? copies->offsets[i] : i * copies->stride), packed,
-                  copies->direction);
-}
-
-static ALWAYS_INLINE void move_loop(struct node *node, char *memory, char *packed, int64_t first,
-                                    int64_t count, enum direction direction) {
-    struct copies copies = {count, node->stride, node->body.size,
-                            node->offsets ? node->offsets + first : NULL, direction};
-    memory += first * node->stride;
-    if (unlikely(node->patience)) {
-        int64_t runs = count * layout_run_count(node->body);
-        if (runs >= node->patience)
-            plan_shuffle(node);
-        else
-            node->patience -= (int32_t)runs;
-    }
-    if (node->shuffle) {
-        skip_copies(&copies, &memory, &packed,
-                    shuffle_move(node->shuffle, memory, copies.offsets, packed, count, direction));
-        if (copies.count == 0) return;
-    }
-    if (node->body.node) {
-        struct copies rest = copies;
-        move_bodies(node, &rest, memory, packed);
-    } else {
-        move_blocks(&copies, memory, packed, copies.step);
-    }
-}
-
-static NOINLINE void move_nested_list(const struct node *node, char *memory, char *packed, int64_t first,
-                                      int64_t count, enum direction direction) {
+static NOINLINE void move_by_part(const struct node *node, char *memory, char *packed, int64_t first,
+                                  int64_t count, enum direction direction) {
     for (int64_t i = first; i < first + count; i++) {
         struct layout part = node_part(node, i);
         if (part.node)
@@ -191,14 +70,101 @@ static NOINLINE void move_nested_list(const struct node *node, char *memory, cha
     }
 }
 
+static NOINLINE void move_by_pick(const struct node *node, char *memory, char *packed, int64_t first,
+                                  int64_t count, enum direction direction) {
+    struct picks picks = {node->offsets + first, count, node->body.size,
+                          node->starts ? node->starts + first : NULL};
+    copy_picks(memory, packed, &picks, direction);
+}
+
+static NOINLINE void move_by_row(const struct node *node, char *memory, char *packed, int64_t first,
+                                 int64_t count, enum direction direction) {
+    const struct node *row = node->body.node;
+    struct steps spread = {node->stride, row->stride}, tight = {node->body.size, row->body.size};
+    memory += first * node->stride;
+    if (direction == PACK)
+        copy_grid(packed, memory, &(struct grid){row->body.size, count, row->count, tight, spread});
+    else
+        copy_grid(memory, packed, &(struct grid){row->body.size, count, row->count, spread, tight});
+}
+
+/* Moves `count` copies of `inner`, a nest of strides within the node's body, with the node's loop innermost.
+ */
+static void move_columns(const struct node *node, const struct node *inner, char *memory, char *packed,
+                         int64_t count, enum direction direction) {
+    int64_t width = inner->body.size, apart = node->body.size;
+    if (inner->body.node)
+        for (int64_t i = 0; i < inner->count; i++)
+            move_columns(node, inner->body.node, memory + i * inner->stride, packed + i * width, count,
+                         direction);
+    else if (direction == PACK)
+        copy_transposed(
+            packed, memory,
+            &(struct grid){width, inner->count, count, {width, apart}, {inner->stride, node->stride}});
+    else
+        copy_transposed(
+            memory, packed,
+            &(struct grid){width, count, inner->count, {node->stride, inner->stride}, {apart, width}});
+}
+
+static NOINLINE void move_by_column(const struct node *node, char *memory, char *packed, int64_t first,
+                                    int64_t count, enum direction direction) {
+    for (int64_t batch; count >= FEWEST_COLUMNS;
+         first += batch, count -= batch, packed += batch * node->body.size) {
+        batch = min64(count, node_column_batch(node));
+        move_columns(node, node->body.node, memory + first * node->stride, packed, batch, direction);
+    }
+    move_by_part(node, memory, packed, first, count, direction);
+}
+
+static ALWAYS_INLINE void move_by_method(const struct node *node, char *memory, char *packed, int64_t first,
+                                         int64_t count, enum direction direction) {
+    int64_t width = node->body.size;
+    if (node->method == METHOD_BY_BLOCK && direction == PACK)
+        copy_strided(packed, width, memory + first * node->stride, node->stride, count, width);
+    else if (node->method == METHOD_BY_BLOCK)
+        copy_strided(memory + first * node->stride, node->stride, packed, width, count, width);
+    else if (node->method == METHOD_BY_ROW)
+        move_by_row(node, memory, packed, first, count, direction);
+    else if (node->method == METHOD_BY_PICK)
+        move_by_pick(node, memory, packed, first, count, direction);
+    else if (node->method == METHOD_BY_COLUMN)
+        move_by_column(node, memory, packed, first, count, direction);
+    else
+        move_by_part(node, memory, packed, first, count, direction);
+}
+
+static NOINLINE struct plan *make_plan(const struct node *node, enum direction direction) {
+    struct run runs[MOST_RECORD_RUNS];
+    struct run_list list = {runs, 0, MOST_RECORD_RUNS};
+    layout_list_runs(node->body, 0, node->body.size, &list);
+    struct record record = {runs, list.count, node->stride, direction};
+    struct plan *plan = plan_shuffle(&record);
+    bool irregular = node->method == METHOD_BY_PART || (node->method == METHOD_BY_ROW && list.count < 4);
+    return plan || !irregular ? plan : plan_fields(&record);
+}
+
+static NOINLINE void move_by_plan(struct node *node, char *memory, char *packed, int64_t first, int64_t count,
+                                  enum direction direction) {
+    if (node->patience[direction]) {
+        node->patience[direction] =
+            (int32_t)max64(0, node->patience[direction] - count * layout_run_count(node->body));
+        if (!node->patience[direction]) node->plans[direction] = make_plan(node, direction);
+    }
+    const struct plan *plan = node->plans[direction];
+    int64_t done = plan ? plan->move(plan, memory + first * node->stride,
+                                     node->offsets ? node->offsets + first : NULL, packed, count)
+                        : 0;
+    if (done < count)
+        move_by_method(node, memory, packed + done * node->body.size, first + done, count - done, direction);
+}
+
 static ALWAYS_INLINE void move_parts(struct node *node, char *memory, char *packed, int64_t first,
                                      int64_t count, enum direction direction) {
-    if (node->kind != NODE_LIST)
-        move_loop(node, memory, packed, first, count, direction);
-    else if (node->nodes)
-        move_nested_list(node, memory, packed, first, count, direction);
+    if (node->plans[direction] || node->patience[direction])
+        move_by_plan(node, memory, packed, first, count, direction);
     else
-        copy_uneven[direction](memory, packed, node->offsets + first, node->starts + first, count);
+        move_by_method(node, memory, packed, first, count, direction);
 }
 
 void node_move(struct node *node, char *memory, char *packed, enum direction direction) {

@@ -32,14 +32,12 @@ struct type *const type_byte = &predefined_types[BASIC_BYTE], *const type_int = 
 
 static void fill_scalar(struct type *type, const struct basic *basic) {
     bool complex = basic->class == CLASS_COMPLEX || basic->class == CLASS_LONG_COMPLEX;
-    struct bound start = {0, BOUND_FROM_DATA}, end = {basic->width, BOUND_FROM_DATA};
     struct tally tally = {basic->width,
                           1,
                           basic->external_width,
-                          start,
-                          end,
-                          start,
-                          end,
+                          {0, BOUND_FROM_DATA},
+                          {basic->width, BOUND_FROM_DATA},
+                          .true_ub = basic->width,
                           .alignment = complex ? basic->width / 2 : basic->width,
                           .untyped = basic->class == CLASS_BYTE || basic->class == CLASS_PACKED};
     if (basic->class == CLASS_MARKER) {
@@ -60,14 +58,15 @@ static void fill_pair(struct type *type, const struct basic *basic) {
     struct type *value = type_predefined(basic->value->number),
                 *index = type_predefined(basic->index->number);
     int64_t index_at = round_up(value->size, index->alignment);
-    *pair = (struct pair){
-        {value, index},
-        {NODE_LIST, .references = 1, .count = 2, .runs = 2, .offsets = pair->offsets, .starts = pair->starts},
-        {0, index_at},
-        {0, value->size, basic->width}};
+    *pair = (struct pair){{value, index},
+                          {NODE_LIST, .references = 1, .count = 2, .runs = 2, .offsets = pair->offsets,
+                           .starts = pair->starts, .method = METHOD_BY_PICK},
+                          {0, index_at},
+                          {0, value->size, basic->width}};
     struct tally tally = {0};
-    tally_add(&tally, value, 1, span_of(0, 1, 0));
-    tally_add(&tally, index, 1, span_of(index_at, 1, 0));
+    tally_add(&tally, value, 1, (struct span){0, 0});
+    tally_add(&tally, index, 1, (struct span){index_at, index_at});
+    tally_finish(&tally);
     type_fill(type, &tally, (struct layout){0, basic->width, index_at > value->size ? &pair->node : NULL});
     type->recipe.type_count = 2;
     type->recipe.types = pair->members;
@@ -161,8 +160,8 @@ static int parameterise(const struct fortran_kind *kind, int precision, int rang
     type->committed = type->object.predefined = true;
     type->basic = type->element = &basics[kind->number];
     type->unit = type_predefined(kind->number);
-    int integers = kind->combiner == MPI_COMBINER_F90_INTEGER ? 1 : 2;
-    type->recipe = (struct recipe){kind->combiner, integers, .numbers = made->parameters + 2 - integers};
+    type->recipe = (struct recipe){kind->combiner, .numbers = made->parameters +
+                                                              (kind->combiner == MPI_COMBINER_F90_INTEGER)};
     *result = object_retain(type);
     return MPI_SUCCESS;
 }
@@ -189,8 +188,7 @@ int type_parameterised(int combiner, int precision, int range, struct type **res
 
 void type_finish(void) {
     for (struct type *type = predefined_types; type < predefined_types + BASIC_TYPES; type++) {
-        free(type->items.shuffle);
-        node_choose_method(&type->items);
+        node_forget_plans(&type->items);
         attribute_discard_all(&type->object);
         free(type->object.name);
         type->object.name = NULL;

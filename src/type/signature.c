@@ -8,6 +8,8 @@
 #include "type/calls.h"
 #include "type/derive.h"
 
+__extension__ typedef __int128 wide_int;
+
 /* ---- Digests: polynomials in BASE, modulo a prime ---- */
 
 #define PRIME ((UINT64_C(1) << 61) - 1)
@@ -96,7 +98,7 @@ int64_t type_elements_in(struct type *type, int64_t bytes) {
 int64_t type_bytes_of(struct type *type, int64_t elements) {
     struct prefix prefix = {.by_elements = true, .left = elements};
     prefix_measure(&prefix, type);
-    return prefix.left == 0 && fits_64_bits(prefix.bytes) ? (int64_t)prefix.bytes : -1;
+    return prefix.left == 0 && prefix.bytes <= INT64_MAX ? (int64_t)prefix.bytes : -1;
 }
 
 int status_set_elements(MPI_Status *status, struct type *type, int64_t elements) {

@@ -12,12 +12,14 @@
 #include "type/basic.h"
 #include "type/layout.h"
 
-/* The arguments of a constructor, in the order in which MPI_Type_get_contents_c returns them. */
+/* The arguments of a constructor. */
 struct recipe {
     int combiner;
-    int64_t integers, addresses, large_counts, type_count;
-    const int64_t *numbers; /* those three sorts, one after another */
-    struct type **types;    /* references */
+    bool large;       /* it was the large-count form */
+    int64_t length;   /* of each of its arrays */
+    int64_t *numbers; /* all but the types, in the order of the parameters */
+    int64_t type_count;
+    struct type **types; /* references */
 };
 
 /* A polynomial hash of a sequence of elements. Those of two sequences give that of their concatenation. */

@@ -10,10 +10,6 @@ enum direction { PACK, UNPACK };
 extern enum kernel_set copy_kernels;
 void copy_prepare(void);
 
-/* `count` blocks of `width` bytes, evenly spaced on both sides. */
-void copy_strided(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
-                  int64_t width);
-
 /* Blocks in rows and columns, evenly spaced on both sides. */
 struct grid {
     int64_t width, rows, columns;
@@ -25,19 +21,28 @@ struct grid {
 /* Row by row. */
 void copy_grid(char *to, const char *from, const struct grid *grid);
 
+/* One row. */
+void copy_strided(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
+                  int64_t width);
+
 /* For a grid whose source runs along the rows and whose target runs down the columns. It goes in tiles, so
  * that both sides use whole cache lines. */
 void copy_transposed(char *to, const char *from, const struct grid *grid);
 
-/* `count` blocks of `width` bytes, which lie at `offsets` in memory and `step` apart when packed. */
+/* Blocks that lie at `offsets` in memory, and adjoin when packed. */
 struct picks {
     const int64_t *offsets;
-    int64_t count, width, step;
+    int64_t count;
+    int64_t width;         /* of each, or 0 if they differ */
+    const int64_t *starts; /* then block i has starts[i + 1] - starts[i] bytes */
 };
 
 void copy_picks(char *memory, char *packed, const struct picks *picks, enum direction direction);
 
-/* Block i lies at offsets[i] in memory, and has starts[i + 1] - starts[i] bytes. Packed, they adjoin. */
-typedef void uneven_copier(char *memory, char *packed, const int64_t *offsets, const int64_t *starts,
-                           int64_t count);
-extern uneven_copier *copy_uneven[2]; /* by direction */
+/* Blocks of up to this many bytes are narrow (copy.c); wider and unequal ones use vectors (wide.c). */
+enum { NARROW_BYTES = 32 };
+
+extern struct wide_kernels {
+    void (*grid)(char *to, const char *from, const struct grid *grid);
+    void (*picks[2])(char *memory, char *packed, const struct picks *picks); /* by direction */
+} wide_kernels;

@@ -1,4 +1,10 @@
-#include "type/kernels/shuffle.h"
+/* Moving small records by byte shuffles.
+ *
+ * A plan cuts a group of records into steps. The bytes of a step lie within one vector's width of each other
+ * in memory, so a load, a shuffle and a store move them all, however many fields and records they belong to.
+ * AVX-512's masks keep both directions off the gaps. AVX2 cannot store around gaps, so there plans only pack,
+ * and only records that lie so close together that every gap shares a page with data. */
+#include "type/kernels/plan.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -11,77 +17,17 @@ enum {
 };
 
 struct step {
-    uint8_t order[2][WIDE_VECTOR]; /* by direction: where each byte of the result comes from */
+    uint8_t order[WIDE_VECTOR]; /* where each byte of the result comes from */
     uint64_t memory_mask, packed_mask;
     int64_t memory_at, packed_at;
 };
 
 struct shuffle {
+    struct plan plan;
     int64_t records, stride, bytes; /* of a group */
     int count;
     struct step steps[];
 };
-
-/* The step being planned: where each of its bytes lies in memory. */
-struct window {
-    int64_t places[WIDE_VECTOR], low, high;
-    int bytes;
-};
-
-static void close_step(struct shuffle *plan, struct window *window) {
-    struct step *step = &plan->steps[plan->count++];
-    *step = (struct step){.memory_at = window->low, .packed_at = plan->bytes};
-    for (int i = 0; i < window->bytes; i++) {
-        int64_t place = window->places[i] - window->low;
-        step->order[PACK][i] = (uint8_t)place;
-        step->order[UNPACK][place] = (uint8_t)i;
-        step->memory_mask |= UINT64_C(1) << place;
-        step->packed_mask |= UINT64_C(1) << i;
-    }
-    plan->bytes += window->bytes;
-    window->bytes = 0;
-}
-
-/* Returns false if the plan would need more than `most` steps. */
-static bool plan_steps(struct shuffle *plan, const struct run *runs, int count, int64_t stride, int most) {
-    struct window window = {.bytes = 0};
-    for (int64_t record = 0; record < plan->records; record++)
-        for (const struct run *run = runs; run < runs + count; run++)
-            for (int64_t place = record * stride + run->offset, end = place + run->bytes; place < end;
-                 place++) {
-                bool fits = max64(window.high, place) - min64(window.low, place) < WIDE_VECTOR;
-                if (window.bytes == WIDE_VECTOR || (window.bytes && !fits)) close_step(plan, &window);
-                if (plan->count == most) return false;
-                window.low = window.bytes ? min64(window.low, place) : place;
-                window.high = window.bytes ? max64(window.high, place) : place;
-                window.places[window.bytes++] = place;
-            }
-    close_step(plan, &window);
-    return true;
-}
-
-struct shuffle *shuffle_plan(const struct run *runs, int count, int64_t stride) {
-    if (copy_kernels == KERNELS_BASELINE) return NULL;
-    int64_t low = 0, high = 0, bytes = 0, moves = 0, records = 1;
-    for (const struct run *run = runs; run < runs + count; run++) {
-        low = min64(low, run->offset);
-        high = max64(high, run->offset + run->bytes);
-        bytes += run->bytes;
-        moves += run->bytes / 16 + min64(2, __builtin_popcountll(run->bytes % 16));
-    }
-    bool narrow = copy_kernels == KERNELS_AVX2;
-    int64_t vector = narrow ? NARROW_VECTOR : WIDE_VECTOR, span = high - low;
-    if (narrow && (stride <= 0 || stride > vector || span > vector || bytes > vector)) return NULL;
-    if (stride && span <= vector && bytes <= vector)
-        records = min64((vector - span) / llabs(stride) + 1, vector / bytes);
-    int most = (int)min64(MOST_STEPS, records * moves / MOVES_PER_STEP);
-    struct shuffle *plan = most ? malloc(sizeof *plan + most * sizeof(struct step)) : NULL;
-    if (!plan) return NULL;
-    *plan = (struct shuffle){.records = records, .stride = records * stride};
-    if (plan_steps(plan, runs, count, stride, most)) return plan;
-    free(plan);
-    return NULL;
-}
 
 static TARGET_AVX512 ALWAYS_INLINE void take_step(const struct step *step, __m512i order, char *memory,
                                                   char *packed, enum direction direction) {
@@ -96,67 +42,135 @@ static TARGET_AVX512 ALWAYS_INLINE void take_step(const struct step *step, __m51
     }
 }
 
-static TARGET_AVX512 ALWAYS_INLINE void wide_loop(const struct shuffle *plan, char *memory,
+/* The first `held` steps, a constant, are copied to where no store can change them, and so stay in registers.
+ */
+static TARGET_AVX512 ALWAYS_INLINE void wide_loop(const struct shuffle *shuffle, char *memory,
                                                   const int64_t *offsets, char *packed, int64_t groups,
-                                                  enum direction direction) {
-    const int64_t stride = plan->stride, bytes = plan->bytes;
-    const struct step *steps = plan->steps, *end = steps + plan->count;
-    /* A copy that no store can change stays in registers. */
-    const struct step first = {
-        .memory_mask = steps->memory_mask, .packed_mask = steps->packed_mask, .memory_at = steps->memory_at};
-    const __m512i first_order = _mm512_loadu_si512(steps->order[direction]);
-    if (plan->count == 1 && !offsets) {
-        for (; groups > 0; groups--, memory += stride, packed += bytes)
-            take_step(&first, first_order, memory, packed, direction);
-        return;
-    }
+                                                  enum direction direction, int held) {
+    enum { MOST_HELD = 3 };
+    const int64_t stride = shuffle->stride, bytes = shuffle->bytes;
+    const struct step *steps = shuffle->steps, *end = steps + shuffle->count;
+    struct step copies[MOST_HELD];
+    __m512i orders[MOST_HELD];
+#pragma GCC unroll 3
+    for (int k = 0; k < held; k++) copies[k] = steps[k], orders[k] = _mm512_loadu_si512(steps[k].order);
     for (int64_t i = 0; i < groups; i++, packed += bytes) {
         char *group = memory + (offsets ? offsets[i] : i * stride);
-        take_step(&first, first_order, group, packed, direction);
-        for (const struct step *step = steps + 1; step < end; step++)
-            take_step(step, _mm512_loadu_si512(step->order[direction]), group, packed, direction);
+#pragma GCC unroll 3
+        for (int k = 0; k < held; k++) take_step(&copies[k], orders[k], group, packed, direction);
+        for (const struct step *step = steps + held; held == MOST_HELD && step < end; step++)
+            take_step(step, _mm512_loadu_si512(step->order), group, packed, direction);
     }
 }
 
-static TARGET_AVX512 int64_t move_wide(const struct shuffle *plan, char *memory, const int64_t *offsets,
-                                       char *packed, int64_t count, enum direction direction) {
-    int64_t groups = count / plan->records;
-    if (direction == PACK)
-        wide_loop(plan, memory, offsets, packed, groups, PACK);
+static TARGET_AVX512 ALWAYS_INLINE int64_t move_wide(const struct shuffle *shuffle, char *memory,
+                                                     const int64_t *offsets, char *packed, int64_t count,
+                                                     enum direction direction) {
+    int64_t groups = count / shuffle->records;
+    if (shuffle->count == 1 && !offsets)
+        wide_loop(shuffle, memory, NULL, packed, groups, direction, 1);
+    else if (shuffle->count == 1)
+        wide_loop(shuffle, memory, offsets, packed, groups, direction, 1);
+    else if (shuffle->count == 2)
+        wide_loop(shuffle, memory, offsets, packed, groups, direction, 2);
     else
-        wide_loop(plan, memory, offsets, packed, groups, UNPACK);
-    return groups * plan->records;
+        wide_loop(shuffle, memory, offsets, packed, groups, direction, 3);
+    return groups * shuffle->records;
+}
+
+static TARGET_AVX512 int64_t pack_wide(const struct plan *plan, char *memory, const int64_t *offsets,
+                                       char *packed, int64_t count) {
+    return move_wide((const struct shuffle *)plan, memory, offsets, packed, count, PACK);
+}
+
+static TARGET_AVX512 int64_t unpack_wide(const struct plan *plan, char *memory, const int64_t *offsets,
+                                         char *packed, int64_t count) {
+    return move_wide((const struct shuffle *)plan, memory, offsets, packed, count, UNPACK);
 }
 
 /* Whole vectors reach past their group on both sides, so enough records are left to cover the excess. */
-static TARGET_AVX2 int64_t pack_narrow(const struct shuffle *plan, const char *memory, char *packed,
-                                       int64_t count) {
-    const int64_t stride = plan->stride, bytes = plan->bytes,
-                  groups = (count - NARROW_VECTOR) / plan->records;
-    const __m128i order = _mm_loadu_si128((const __m128i *)plan->steps->order[PACK]);
-    memory += plan->steps->memory_at;
+static TARGET_AVX2 int64_t pack_narrow(const struct plan *plan, char *memory, const int64_t *offsets,
+                                       char *packed, int64_t count) {
+    const struct shuffle *shuffle = (const struct shuffle *)plan;
+    const int64_t stride = shuffle->stride, bytes = shuffle->bytes,
+                  groups = max64(0, count - NARROW_VECTOR) / shuffle->records;
+    const __m128i order = _mm_loadu_si128((const __m128i *)shuffle->steps->order);
+    memory += shuffle->steps->memory_at;
 #pragma GCC unroll 4
     for (int64_t i = 0; i < groups; i++, memory += stride, packed += bytes)
         _mm_storeu_si128((__m128i *)packed,
                          _mm_shuffle_epi8(_mm_loadu_si128((const __m128i *)memory), order));
-    return max64(groups, 0) * plan->records;
+    return groups * shuffle->records;
 }
 
-int64_t shuffle_move(const struct shuffle *plan, char *memory, const int64_t *offsets, char *packed,
-                     int64_t count, enum direction direction) {
-    if (copy_kernels == KERNELS_AVX512) return move_wide(plan, memory, offsets, packed, count, direction);
-    return direction == PACK ? pack_narrow(plan, memory, packed, count) : 0;
+/* ---- Planning ---- */
+
+/* The step being planned: where each of its bytes lies in memory. */
+struct window {
+    int64_t places[WIDE_VECTOR], low, high;
+    int bytes;
+};
+
+static void close_step(struct shuffle *shuffle, struct window *window, enum direction direction) {
+    struct step *step = &shuffle->steps[shuffle->count++];
+    *step = (struct step){.memory_at = window->low, .packed_at = shuffle->bytes};
+    for (int i = 0; i < window->bytes; i++) {
+        int place = (int)(window->places[i] - window->low);
+        step->order[direction == PACK ? i : place] = (uint8_t)(direction == PACK ? place : i);
+        step->memory_mask |= UINT64_C(1) << place;
+        step->packed_mask |= UINT64_C(1) << i;
+    }
+    shuffle->bytes += window->bytes;
+    window->bytes = 0;
+}
+
+/* Returns false if the plan would need more than `most` steps. */
+static bool plan_steps(struct shuffle *shuffle, const struct record *record, int most) {
+    struct window window = {.bytes = 0};
+    for (int64_t copy = 0; copy < shuffle->records; copy++)
+        for (const struct run *run = record->runs; run < record->runs + record->count; run++)
+            for (int64_t place = copy * record->stride + run->offset, end = place + run->bytes; place < end;
+                 place++) {
+                bool fits = max64(window.high, place) - min64(window.low, place) < WIDE_VECTOR;
+                if (window.bytes == WIDE_VECTOR || (window.bytes && !fits))
+                    close_step(shuffle, &window, record->direction);
+                if (shuffle->count == most) return false;
+                window.low = window.bytes ? min64(window.low, place) : place;
+                window.high = window.bytes ? max64(window.high, place) : place;
+                window.places[window.bytes++] = place;
+            }
+    close_step(shuffle, &window, record->direction);
+    return true;
+}
+
+struct plan *plan_shuffle(const struct record *record) {
+    bool narrow = copy_kernels == KERNELS_AVX2;
+    if (copy_kernels == KERNELS_BASELINE || (narrow && record->direction == UNPACK)) return NULL;
+    int64_t low = 0, high = 0, bytes = 0, moves = 0, stride = record->stride;
+    for (const struct run *run = record->runs; run < record->runs + record->count; run++) {
+        low = min64(low, run->offset);
+        high = max64(high, run->offset + run->bytes);
+        bytes += run->bytes;
+        moves += run->bytes / 16 + min64(2, __builtin_popcountll(run->bytes % 16));
+    }
+    int64_t vector = narrow ? NARROW_VECTOR : WIDE_VECTOR, spare = vector - (high - low), records = 1;
+    bool fits = spare >= 0 && bytes <= vector;
+    if (narrow && !(fits && stride > 0 && stride <= vector)) return NULL;
+    if (fits && stride && stride > -vector) records = min64(spare / llabs(stride) + 1, vector / bytes);
+    int most = (int)min64(MOST_STEPS, records * moves / MOVES_PER_STEP);
+    struct shuffle *shuffle = most ? malloc(sizeof *shuffle + most * sizeof(struct step)) : NULL;
+    if (!shuffle) return NULL;
+    *shuffle = (struct shuffle){.records = records, .stride = records * stride};
+    shuffle->plan.move = narrow ? pack_narrow : record->direction == PACK ? pack_wide : unpack_wide;
+    if (plan_steps(shuffle, record, most)) return &shuffle->plan;
+    free(shuffle);
+    return NULL;
 }
 
 #else
 
-struct shuffle *shuffle_plan(const struct run *runs, int count, int64_t stride) {
+struct plan *plan_shuffle(const struct record *record) {
     return NULL;
-}
-
-int64_t shuffle_move(const struct shuffle *plan, char *memory, const int64_t *offsets, char *packed,
-                     int64_t count, enum direction direction) {
-    return 0;
 }
 
 #endif

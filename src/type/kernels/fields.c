@@ -1,0 +1,92 @@
+/* Moving records with the loads and stores that a compiler would emit for them.
+ *
+ * The plan lists those moves, sorted by size so that no branch depends on one. Each is made for several
+ * records at once, which leaves little of the cost of reading the list. */
+#include "type/kernels/plan.h"
+
+enum { SIZES = 5, LARGEST_MOVE = 1 << (SIZES - 1), TOGETHER = 4 };
+
+struct move {
+    int64_t memory_at, packed_at;
+};
+
+struct fields {
+    struct plan plan;
+    int64_t stride, bytes;
+    const struct move *ends[SIZES]; /* of the moves of 1, 2, 4, ... bytes */
+    struct move moves[];
+};
+
+static ALWAYS_INLINE const struct move *move_size(const struct fields *fields, const struct move *move,
+                                                  int power, char *const *records, char *packed,
+                                                  int64_t bytes, enum direction direction) {
+    for (const struct move *end = fields->ends[power]; move < end; move++) {
+        struct move at = *move;
+#pragma GCC unroll 4
+        for (int i = 0; i < TOGETHER; i++) {
+            char *field = records[i] + at.memory_at, *tight = packed + at.packed_at + i * bytes;
+            memcpy(direction == PACK ? tight : field, direction == PACK ? field : tight, 1 << power);
+        }
+    }
+    return move;
+}
+
+static ALWAYS_INLINE int64_t move_fields(const struct fields *fields, char *memory, const int64_t *offsets,
+                                         char *packed, int64_t count, enum direction direction) {
+    const int64_t stride = fields->stride, bytes = fields->bytes;
+    int64_t done = 0;
+    for (; done + TOGETHER <= count; done += TOGETHER, packed += TOGETHER * bytes) {
+        char *records[TOGETHER];
+#pragma GCC unroll 4
+        for (int i = 0; i < TOGETHER; i++)
+            records[i] = memory + (offsets ? offsets[done + i] : (done + i) * stride);
+        const struct move *move = fields->moves;
+#pragma GCC unroll 5
+        for (int power = 0; power < SIZES; power++)
+            move = move_size(fields, move, power, records, packed, bytes, direction);
+    }
+    return done;
+}
+
+static int64_t pack_fields(const struct plan *plan, char *memory, const int64_t *offsets, char *packed,
+                           int64_t count) {
+    const struct fields *fields = (const struct fields *)plan;
+    return offsets ? move_fields(fields, memory, offsets, packed, count, PACK)
+                   : move_fields(fields, memory, NULL, packed, count, PACK);
+}
+
+static int64_t unpack_fields(const struct plan *plan, char *memory, const int64_t *offsets, char *packed,
+                             int64_t count) {
+    const struct fields *fields = (const struct fields *)plan;
+    return offsets ? move_fields(fields, memory, offsets, packed, count, UNPACK)
+                   : move_fields(fields, memory, NULL, packed, count, UNPACK);
+}
+
+/* Lists those moves of a run that have `size` bytes. Its last move may overlap the one before. */
+static struct move *list_moves(struct move *next, struct run run, int64_t packed_at, int size) {
+    int chunk = LARGEST_MOVE;
+    for (int64_t done = 0; done < run.bytes; done += chunk) {
+        while (chunk > run.bytes || chunk / 2 >= run.bytes - done) chunk /= 2;
+        int64_t at = min64(done, run.bytes - chunk);
+        if (chunk == size) *next++ = (struct move){run.offset + at, packed_at + at};
+    }
+    return next;
+}
+
+struct plan *plan_fields(const struct record *record) {
+    int64_t bytes = 0;
+    for (int i = 0; i < record->count; i++) bytes += record->runs[i].bytes;
+    struct fields *fields =
+        malloc(sizeof *fields + (bytes / LARGEST_MOVE + 2 * record->count) * sizeof(struct move));
+    if (!fields) return NULL;
+    *fields = (struct fields){
+        {record->direction == PACK ? pack_fields : unpack_fields}, record->stride, .bytes = bytes};
+    struct move *next = fields->moves;
+    for (int power = 0; power < SIZES; power++) {
+        int64_t packed_at = 0;
+        for (int i = 0; i < record->count; packed_at += record->runs[i++].bytes)
+            next = list_moves(next, record->runs[i], packed_at, 1 << power);
+        fields->ends[power] = next;
+    }
+    return &fields->plan;
+}

@@ -1,0 +1,117 @@
+/* Wide blocks, and blocks of unequal widths. The same loops are compiled for each size of vector. */
+#include "type/kernels/copy.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+/* Beyond this, the cost of calling memcpy no longer counts, and it knows the processor best. */
+enum { INLINE_BYTES = 8 * KIB };
+
+typedef char vector32 __attribute__((vector_size(32), aligned(1), may_alias));
+typedef char vector64 __attribute__((vector_size(64), aligned(1), may_alias));
+
+/* `chunk` is a constant. A memcpy of that size would be split into narrower moves. */
+static ALWAYS_INLINE void move_chunk(char *to, const char *from, int chunk) {
+    if (chunk == sizeof(vector64))
+        *(vector64 *)to = *(const vector64 *)from;
+    else if (chunk == sizeof(vector32))
+        *(vector32 *)to = *(const vector32 *)from;
+    else
+        memcpy(to, from, chunk);
+}
+
+static ALWAYS_INLINE void move_ends(char *to, const char *from, int64_t width, int chunk) {
+    move_chunk(to, from, chunk);
+    move_chunk(to + width - chunk, from + width - chunk, chunk);
+}
+
+/* More than one vector. Stores that straddle cache lines cost double, so those in the middle are aligned. */
+static ALWAYS_INLINE void move_vectors(char *to, const char *from, int64_t width, int vector) {
+    move_chunk(to, from, vector);
+    int64_t at = vector - (int64_t)((uintptr_t)to % vector), last = width - vector;
+    if (width <= 2 * vector) at = last;
+    for (; at + vector < last; at += 2 * vector) {
+        move_chunk(to + at, from + at, vector);
+        move_chunk(to + at + vector, from + at + vector, vector);
+    }
+    if (at < last) move_chunk(to + at, from + at, vector);
+    move_chunk(to + last, from + last, vector);
+}
+
+static ALWAYS_INLINE void move_any(char *to, const char *from, int64_t width, int vector) {
+    if (width > (vector == 16 ? 256 : INLINE_BYTES))
+        memcpy(to, from, width);
+    else if (width > 32)
+        move_vectors(to, from, width, vector);
+    else if (width >= 16)
+        move_ends(to, from, width, 16);
+    else if (width >= 8)
+        move_ends(to, from, width, 8);
+    else if (width >= 4)
+        move_ends(to, from, width, 4);
+    else if (width >= 2)
+        move_ends(to, from, width, 2);
+    else
+        *to = *from;
+}
+
+static ALWAYS_INLINE void move_baseline(char *to, const char *from, int64_t width) {
+    move_any(to, from, width, 16);
+}
+
+#define PICKS_KERNEL(name, target, move, to, from)                                                           \
+    static target void name(char *memory, char *packed, const struct picks *picks) {                         \
+        const int64_t *offsets = picks->offsets, *starts = picks->starts;                                    \
+        for (int64_t i = 0, count = picks->count, width = picks->width; i < count; i++, packed += width) {   \
+            char *block = memory + offsets[i];                                                               \
+            if (starts) width = starts[i + 1] - starts[i];                                                   \
+            move(to, from, width);                                                                           \
+        }                                                                                                    \
+    }
+
+#define WIDE_KERNELS(set, target)                                                                            \
+    static target void grid_##set(char *to, const char *from, const struct grid *grid) {                     \
+        const int64_t width = grid->width, to_step = grid->to.column, from_step = grid->from.column;         \
+        for (int64_t rows = grid->rows; rows > 0; rows--, to += grid->to.row, from += grid->from.row)        \
+            for (int64_t i = 0, columns = grid->columns; i < columns; i++)                                   \
+                move_##set(to + i * to_step, from + i * from_step, width);                                   \
+    }                                                                                                        \
+    PICKS_KERNEL(pack_##set, target, move_##set, packed, block)                                              \
+    PICKS_KERNEL(unpack_##set, target, move_##set, block, packed)                                            \
+    static const struct wide_kernels set##_kernels = {grid_##set, {pack_##set, unpack_##set}};
+
+WIDE_KERNELS(baseline, )
+
+#ifdef __x86_64__
+static TARGET_AVX2 ALWAYS_INLINE void move_avx2(char *to, const char *from, int64_t width) {
+    move_any(to, from, width, 32);
+}
+
+/* A mask takes the place of the branches on small widths, which no processor could predict. */
+static TARGET_AVX512 ALWAYS_INLINE void move_avx512(char *to, const char *from, int64_t width) {
+    if (width <= 64) {
+        __mmask64 mask = _bzhi_u64(UINT64_MAX, width);
+        _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
+    } else if (width <= INLINE_BYTES) {
+        move_vectors(to, from, width, 64);
+    } else {
+        memcpy(to, from, width);
+    }
+}
+
+WIDE_KERNELS(avx2, TARGET_AVX2)
+WIDE_KERNELS(avx512, TARGET_AVX512)
+#endif
+
+enum kernel_set copy_kernels;
+struct wide_kernels wide_kernels;
+
+void copy_prepare(void) {
+    copy_kernels = cpu_kernel_set();
+    wide_kernels = baseline_kernels;
+#ifdef __x86_64__
+    if (copy_kernels != KERNELS_BASELINE)
+        wide_kernels = copy_kernels == KERNELS_AVX2 ? avx2_kernels : avx512_kernels;
+#endif
+}
