@@ -2,15 +2,14 @@
 
 #include "coll/collective.h"
 #include "coll/order.h"
-
-enum { NOTE_INLINE_BYTES = CACHE_PAIR - 2 * sizeof(uint64_t) };
+#include "shm/shm.h"
 
 struct note {
     _Alignas(CACHE_PAIR) _Atomic uint64_t round; /* written last */
     uint64_t label;
     union {
         char data[NOTE_INLINE_BYTES];
-        uint32_t position; /* in `segments` */
+        int64_t position; /* from the first lane */
     };
 };
 
@@ -99,6 +98,8 @@ int board_create(struct team *team, struct board **result) {
     }
     lane_bytes_held += board->lane_bytes;
     board->lanes = (char *)board->memory + sizeof(struct board_header);
+    for (int i = 0; i < BOARD_SEGMENTS; i++)
+        board->segments[i].start = lane_of(board, team->rank)->segments + i * least[0];
     list_init(&board->queue);
     *result = board;
     return MPI_SUCCESS;
@@ -171,19 +172,42 @@ static NOINLINE bool have_all_left(struct schedule *schedule, uint64_t needed) {
     return true;
 }
 
+/* Where cores share a cache, ordinary stores are the fastest. Where they do not, taking each line back from its
+ * readers is several times slower than bypassing the caches. A virtual machine hides which is the case and may
+ * change it, so now and then a writer times both kinds on a segment that it is about to reuse. */
+enum { TRIAL_BYTES = 4 * KIB, SEGMENTS_BETWEEN_TRIALS = 15, STREAMED_LEAST_BYTES = 512 };
+
+static NOINLINE void try_stores(struct board *board, char *segment) {
+    char zeros[TRIAL_BYTES] = {0};
+    atomic_thread_fence(memory_order_seq_cst);
+    int64_t start = clock_now();
+    memcpy(segment, zeros, TRIAL_BYTES);
+    atomic_thread_fence(memory_order_seq_cst);
+    int64_t middle = clock_now();
+    copy_streamed(segment + TRIAL_BYTES, zeros, TRIAL_BYTES);
+    atomic_thread_fence(memory_order_seq_cst);
+    int64_t end = clock_now();
+    /* An interrupt can spoil one trial, so a change takes two in a row. */
+    bool differs = (middle - start > 2 * (end - middle)) != board->streams;
+    if (differs && board->doubts) board->streams = !board->streams;
+    board->doubts = differs && !board->doubts;
+    board->segments_to_trial = board->doubts ? 0 : SEGMENTS_BETWEEN_TRIALS;
+}
+
 static bool open_in_segment(struct schedule *schedule, uint64_t round) {
     struct board *board = schedule->board;
-    if (board->segment_used + schedule->note_bytes > board->segment_bytes) {
+    if (schedule->trades || board->segment_used + schedule->note_bytes > board->segment_bytes) {
         int next = (board->segment + 1) % BOARD_SEGMENTS;
-        uint64_t needed = board->segment_free_at[next];
+        uint64_t needed = board->segments[next].free_at;
         if (board->all_left < needed && !have_all_left(schedule, needed)) return false;
         board->segment = next;
         board->segment_used = 0;
+        if (needed && !schedule->trades && board->segment_bytes >= 2 * TRIAL_BYTES && board->segments_to_trial-- == 0)
+            try_stores(board, board->segments[next].start);
     }
-    schedule->draft =
-        lane_of(board, board->team->rank)->segments + board->segment * board->segment_bytes + board->segment_used;
-    board->segment_used += (int)round_up(schedule->note_bytes, CACHE_PAIR);
-    board->segment_free_at[board->segment] = round + 1;
+    schedule->draft = board->segments[board->segment].start + board->segment_used;
+    board->segment_used += schedule->trades ? board->segment_bytes : (int)round_up(schedule->note_bytes, CACHE_PAIR);
+    board->segments[board->segment].free_at = round + 1;
     return true;
 }
 
@@ -198,9 +222,22 @@ bool step_open(struct schedule *schedule, const struct step *step) {
     return true;
 }
 
+static NOINLINE void put_streamed(char *to, const struct buffer *data, int64_t offset, int64_t bytes) {
+    char packed[16 * KIB];
+    int64_t done = (int64_t)(-(uintptr_t)to % CACHE_LINE), most = data->type->dense ? bytes : (int64_t)sizeof packed;
+    if (done) buffer_pack(data, offset, done, to);
+    for (; done < bytes; done += most) {
+        int64_t part = min64(most, bytes - done);
+        if (!data->type->dense) buffer_pack(data, offset + done, part, packed);
+        copy_streamed(to + done, data->type->dense ? buffer_start(data) + offset + done : packed, part);
+    }
+}
+
 bool step_put(struct schedule *schedule, const struct step *step) {
     char *to = schedule->draft + step->at;
-    if (step->data.type->dense)
+    if (step->bytes >= STREAMED_LEAST_BYTES && !schedule->trades && (schedule->board->streams || schedule->streams))
+        put_streamed(to, &step->data, step->offset, step->bytes);
+    else if (step->data.type->dense)
         memcpy(to, buffer_start(&step->data) + step->offset, (size_t)step->bytes);
     else
         buffer_pack(&step->data, step->offset, step->bytes, to);
@@ -215,16 +252,27 @@ bool step_publish(struct schedule *schedule, const struct step *step) {
     const struct board *board = schedule->board;
     struct lane *lane = lane_of(board, board->team->rank);
     struct note *note = &lane->notes[step->round % BOARD_SLOTS];
-    if (schedule->note_bytes > NOTE_INLINE_BYTES) note->position = (uint32_t)(schedule->draft - lane->segments);
+    if (schedule->note_bytes > NOTE_INLINE_BYTES) note->position = schedule->draft - board->lanes;
     /* After an error the note may be wrong, and its readers should fail too. */
     note->label = label_for(schedule, schedule->error ? 0 : step->bytes);
     announce(board, lane, &note->round, step->round);
     return true;
 }
 
+/* Taking a line back from its last reader costs as much as reading it. So two ranks that have read each other's
+ * notes swap the segments that hold them, and each will write in lines that it has in its own cache. Both see the
+ * same two labels, so either both trade or neither does. */
+static void trade_segments(struct board *board, uint64_t round) {
+    const struct note *theirs = note_of(board, !board->team->rank, round);
+    if (theirs->label != note_of(board, board->team->rank, round)->label) return;
+    for (struct board_segment *segment = board->segments; segment < board->segments + BOARD_SEGMENTS; segment++)
+        if (segment->free_at == round + 1) *segment = (struct board_segment){board->lanes + theirs->position, 0};
+}
+
 bool step_leave(struct schedule *schedule, const struct step *step) {
     struct board *board = schedule->board;
     struct lane *lane = lane_of(board, board->team->rank);
+    if (schedule->trades) trade_segments(board, step->round - 1);
     if ((uint64_t)step->offset > board->all_left && !schedule->error) board->all_left = (uint64_t)step->offset;
     announce(board, lane, &lane->left, step->round);
     return true;
@@ -257,9 +305,9 @@ static inline const char *note_data(const struct schedule *schedule, int rank, u
     const struct board *board = schedule->board;
     const struct note *note = note_of(board, rank, round);
     if (schedule->note_bytes <= NOTE_INLINE_BYTES) return note->data;
-    /* A mismatch that the label misses must still not lead outside the lane. */
-    int64_t last = BOARD_SEGMENTS * board->segment_bytes - schedule->note_bytes;
-    return lane_of(board, rank)->segments + min64(note->position, last);
+    /* A mismatch that the label misses must still not lead outside the board. */
+    uint64_t last = (uint64_t)(board->team->size * board->lane_bytes - schedule->note_bytes);
+    return board->lanes + ((uint64_t)note->position < last ? (uint64_t)note->position : last);
 }
 
 bool step_take(struct schedule *schedule, const struct step *step) {

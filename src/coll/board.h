@@ -18,7 +18,15 @@
 enum {
     BOARD_SLOTS = 32,
     BOARD_SEGMENTS = 4,
+    NOTE_INLINE_BYTES = CACHE_PAIR - 2 * sizeof(uint64_t),
+    /* From this size on, a single reader gets data sooner from memory than from the writer's cache. */
+    ONE_WAY_STREAMED_BYTES = 8 * KIB,
     BOARD_LARGEST_ELEMENT = 256, /* of a reduction */
+};
+
+struct board_segment {
+    char *start;
+    uint64_t free_at; /* the value of all_left that frees it */
 };
 
 /* This process's view. */
@@ -32,8 +40,11 @@ struct board {
     uint64_t next_round; /* that no collective has been given yet */
     uint64_t all_left;   /* every rank is known to have left the rounds before this one */
     int segment, segment_used;
-    uint64_t segment_free_at[BOARD_SEGMENTS]; /* the value of all_left that frees it */
-    struct list queue;                        /* unfinished nonblocking collectives */
+    struct board_segment segments[BOARD_SEGMENTS];
+    struct list queue; /* unfinished nonblocking collectives */
+
+    bool streams, doubts; /* large notes bypass the cache; the last trial said otherwise */
+    int segments_to_trial;
 
     struct region_address address;
     void *memory;
@@ -59,11 +70,15 @@ static inline uint64_t board_label(uint32_t call_number, unsigned kind) {
 
 step_action step_await_turn, step_open, step_put, step_publish, step_take, step_combine, step_leave;
 
-/* Begins a collective of so many rounds, whose notes hold at most `note_bytes`. Returns its first round. */
+/* Begins a collective of so many rounds, whose notes hold at most `note_bytes`. Returns its first round. In one
+ * with no root, all ranks write and read in every round, and leave the rounds one by one. */
 static inline uint64_t plan_rounds(struct schedule *schedule, int64_t rounds, int64_t note_bytes) {
     struct board *board = schedule->board;
     bool queued = !list_is_empty(&board->queue);
+    bool pair = board->team->size == 2;
     schedule->note_bytes = (int)note_bytes;
+    schedule->trades = pair && schedule->root == NO_ROOT && note_bytes > NOTE_INLINE_BYTES;
+    schedule->streams = pair && rounds * note_bytes >= ONE_WAY_STREAMED_BYTES;
     if (schedule->mode != COLL_BLOCKING) list_append(&board->queue, &schedule_stored(schedule)->turn);
     if (queued) schedule_add(schedule, step_await_turn, &(struct step){0});
     board->next_round += (uint64_t)rounds;

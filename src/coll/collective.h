@@ -40,7 +40,7 @@ enum algorithm {
     ALGORITHM_COUNT
 };
 
-enum { NO_ROOT = INT32_MIN, BYTES_DIFFER = -1 };
+enum { BYTES_DIFFER = -1 };
 
 /* Buffers that this rank does not use are NULL. */
 struct collective {
@@ -124,7 +124,7 @@ static inline int64_t divide_up(int64_t value, int64_t divisor) { return (value 
 enum { FEW_RANKS = 8 };
 
 /* Between two ranks the board saves no copy, and above this size messages are faster. */
-enum { SHARED_PAIR_BYTES = 32 * KIB };
+enum { SHARED_PAIR_BYTES = 64 * KIB };
 
 /* ---- Planners ---- */
 

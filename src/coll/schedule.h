@@ -13,6 +13,8 @@
 
 #include "coll/coll.h"
 
+enum { NO_ROOT = INT32_MIN };
+
 struct schedule;
 struct step;
 
@@ -73,6 +75,7 @@ struct schedule {
     struct board *board; /* NULL if this collective cannot use one */
     uint64_t label;      /* of its notes */
     int note_bytes;
+    bool trades, streams; /* see trade_segments and put_streamed */
     int awaited; /* the rank whose note is missing */
     int ready;   /* how many of the notes that the present step needs have been seen */
     char *draft; /* the note being written */

@@ -12,7 +12,7 @@ enum {
 /* How much of `bytes` to move in each round, if a note can take `most`. Ranks that share cores do not overlap
  * their work, and each round may cost them a trip through the scheduler. */
 static int64_t piece_for(const struct board *board, int64_t bytes, int64_t most) {
-    int64_t piece = board->crowded ? bytes : min64(bytes, max64(round_up(bytes / 8, KIB), 4 * KIB));
+    int64_t piece = board->crowded ? bytes : min64(bytes, max64(round_up(bytes / 16, KIB), 16 * KIB));
     return max64(min64(piece, most), 1);
 }
 
@@ -80,8 +80,8 @@ bool plan_shared_moves(struct schedule *schedule, const struct collective *call)
     int size = schedule->team->size;
     int parts = call->kind == KIND_SCATTER || call->kind == KIND_ALLTOALL ? size - 1 : 1;
     int64_t most = parts == 1 ? board->segment_bytes : board->segment_bytes / parts;
-    bool saves_copies = call->kind == KIND_ALLGATHER && size > 2;
-    bool best = call->bytes <= (most < LEAST_PIECE ? most : saves_copies ? INT64_MAX : SHARED_PAIR_BYTES);
+    bool saves_work = size == 2 ? call->root == NO_ROOT : call->kind == KIND_ALLGATHER;
+    bool best = call->bytes <= (most < LEAST_PIECE ? most : saves_work ? INT64_MAX : SHARED_PAIR_BYTES);
     if (most == 0 || !picks_board(schedule, best)) return false;
 
     bool rooted = call->root != NO_ROOT, root = call->root == schedule->team->rank;
@@ -101,16 +101,16 @@ bool plan_shared_moves(struct schedule *schedule, const struct collective *call)
 
 /* ---- Small reductions ---- */
 
-static inline void post_vector(struct schedule *schedule, uint64_t round, const char *value, int64_t bytes) {
+static inline void post_vector(struct schedule *schedule, uint64_t round, struct vector part, int64_t whole) {
     plan_open(schedule, round);
-    plan_put(schedule, 0, BYTES(value, bytes), 0, bytes);
-    plan_publish(schedule, round, bytes);
+    plan_put(schedule, 0, BYTES(part.in, part.bytes), 0, part.bytes);
+    plan_publish(schedule, round, whole);
 }
 
-static inline void combine_vectors(struct schedule *schedule, uint64_t round, struct vector vector, int first,
-                                   int leaves, int span) {
+static inline void combine_vectors(struct schedule *schedule, uint64_t round, struct vector vector, int64_t whole,
+                                   int first, int leaves, int span) {
     schedule_add(schedule, step_combine,
-                 &(struct step){.data = {vector.out, vector.bytes},
+                 &(struct step){.data = {vector.out, whole},
                                 .bytes = vector.bytes,
                                 .rank = first,
                                 .round = round,
@@ -131,17 +131,37 @@ void plan_shared_tree(struct schedule *schedule, struct vector vector, int root)
 
     uint64_t first = plan_rounds(schedule, levels + 1, vector.bytes), round = first;
     int leaf = order_leaf(order, rank), span = 0;
-    post_vector(schedule, round, vector.in, vector.bytes);
+    post_vector(schedule, round, vector, vector.bytes);
     for (int leaves = RADIX; levels > 0; levels--, round++, span = leaves, leaves *= RADIX) {
         if (leaf % leaves != 0 || rank != order_rank(order, leaf)) continue;
         if (!vector.out && vector.bytes > 0) vector.out = schedule_scratch(schedule, vector.bytes);
-        combine_vectors(schedule, round, vector, leaf, leaves, span);
+        combine_vectors(schedule, round, vector, vector.bytes, leaf, leaves, span);
         vector.in = vector.out;
-        post_vector(schedule, round + 1, vector.in, vector.bytes);
+        post_vector(schedule, round + 1, vector, vector.bytes);
     }
     bool receives = root == NO_ROOT || root == rank;
-    if (receives) combine_vectors(schedule, round, vector, 0, order.leaves, span);
+    if (receives) combine_vectors(schedule, round, vector, vector.bytes, 0, order.leaves, span);
     plan_leave(schedule, round + 1, receives ? first : 0);
+}
+
+static struct vector part_of(struct vector vector, int64_t offset, int64_t most) {
+    return (struct vector){vector.in + offset, address_add(vector.out, offset), min64(most, vector.bytes - offset)};
+}
+
+/* Two ranks have to pass each other a vector's worth of bytes however they share the work, so at any size they
+ * may as well do the above, piece by piece. */
+static void reduce_pair(struct schedule *schedule, struct vector vector, int64_t piece) {
+    int64_t rounds = rounds_for(vector.bytes, piece);
+    uint64_t first = plan_rounds(schedule, rounds, piece);
+    for (int64_t i = 0; i <= rounds; i++) {
+        uint64_t round = first + (uint64_t)i;
+        if (i < rounds && schedule->root != schedule->team->rank)
+            post_vector(schedule, round, part_of(vector, i * piece, piece), vector.bytes);
+        if (i == 0) continue;
+        if (vector.out)
+            combine_vectors(schedule, round - 1, part_of(vector, (i - 1) * piece, piece), vector.bytes, 0, 2, 0);
+        plan_leave(schedule, round, vector.out ? first : 0);
+    }
 }
 
 /* ---- Large reductions ----
@@ -167,12 +187,17 @@ static struct slice slice_of(const struct sliced *work, int rank, int64_t index)
     return (struct slice){offset, min64(work->piece, end - offset)};
 }
 
+/* Two ranks come here only to reduce and scatter. With one place between them they trade the same lines. */
+static int64_t place_of(const struct schedule *schedule, const struct sliced *work, int rank) {
+    return schedule->team->size == 2 ? 0 : rank * work->piece;
+}
+
 static void put_operands(struct schedule *schedule, const struct sliced *work, int64_t index) {
     const struct team *team = schedule->team;
     for (int distance = 1; distance < team->size; distance++) {
         int rank = rank_after(team, team->rank, distance);
         struct slice slice = slice_of(work, rank, index);
-        plan_put(schedule, rank * work->piece, BYTES(work->vector.in, work->vector.bytes), slice.offset, slice.bytes);
+        plan_put(schedule, place_of(schedule, work, rank), BYTES(work->vector.in, work->vector.bytes), slice.offset, slice.bytes);
     }
 }
 
@@ -181,7 +206,7 @@ static void combine_slice(struct schedule *schedule, const struct sliced *work, 
     schedule_add(schedule, step_combine,
                  &(struct step){.data = {out, work->vector.bytes},
                                 .bytes = slice.bytes,
-                                .at = (int)(schedule->team->rank * work->piece),
+                                .at = (int)place_of(schedule, work, schedule->team->rank),
                                 .round = work->first + (uint64_t)index,
                                 .mine = address_add(work->vector.in, slice.offset),
                                 .leaves = order_of(schedule->team->size).leaves});
@@ -221,8 +246,8 @@ static void reduce_sliced(struct schedule *schedule, struct sliced work, int roo
 }
 
 /* Whole elements, and whole cache lines if that is possible. 0 if the board is too small. */
-static int64_t slice_piece(const struct schedule *schedule, int64_t largest) {
-    int64_t unit = schedule->reducer.element_bytes, most = schedule->board->segment_bytes / schedule->team->size;
+static int64_t slice_piece(const struct schedule *schedule, int64_t largest, int places) {
+    int64_t unit = schedule->reducer.element_bytes, most = schedule->board->segment_bytes / places;
     if (unit > BOARD_LARGEST_ELEMENT) return 0;
     if (CACHE_LINE % unit == 0 && most >= CACHE_LINE) unit = CACHE_LINE;
     return min64(round_up(piece_for(schedule->board, largest, most), unit), most / unit * unit);
@@ -233,12 +258,17 @@ bool plan_shared_reduction(struct schedule *schedule, struct vector vector, int 
     int64_t unit = schedule->reducer.element_bytes;
     if (!picks_board(schedule, true) || unit > BOARD_LARGEST_ELEMENT) return false;
     /* In the tree a rank reads whole vectors; slicing reads less, but takes another round. */
-    if (vector.bytes <= min64(schedule->board->segment_bytes, size == 2 ? 8 * KIB : 2 * KIB)) {
+    if (vector.bytes <= min64(schedule->board->segment_bytes, 2 * KIB)) {
         plan_shared_tree(schedule, vector, root);
         return true;
     }
+    if (size == 2) {
+        if (!picks_board(schedule, root == NO_ROOT || vector.bytes <= SHARED_PAIR_BYTES)) return false;
+        reduce_pair(schedule, vector, slice_piece(schedule, vector.bytes, 1));
+        return true;
+    }
     int64_t largest = round_up(divide_up(vector.bytes, size), CACHE_LINE % unit == 0 ? CACHE_LINE : unit);
-    int64_t piece = slice_piece(schedule, largest);
+    int64_t piece = slice_piece(schedule, largest, size);
     if (piece == 0 || !picks_board(schedule, piece >= min64(largest, LEAST_PIECE))) return false;
     reduce_sliced(schedule, (struct sliced){vector, NULL, largest, piece, 0}, root);
     return true;
@@ -246,7 +276,7 @@ bool plan_shared_reduction(struct schedule *schedule, struct vector vector, int 
 
 bool plan_shared_reduce_scatter(struct schedule *schedule, struct vector vector, const int64_t *starts,
                                 int64_t largest) {
-    int64_t piece = schedule->board ? slice_piece(schedule, largest) : 0;
+    int64_t piece = schedule->board ? slice_piece(schedule, largest, schedule->team->size) : 0;
     if (piece == 0 || !picks_board(schedule, piece >= min64(largest, LEAST_PIECE))) return false;
     int64_t pieces = rounds_for(largest, piece);
     struct sliced work = {vector, starts, largest, piece, plan_rounds(schedule, pieces, schedule->team->size * piece)};
