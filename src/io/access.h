@@ -1,0 +1,52 @@
+/* One rank's part in a read or a write. */
+#pragma once
+
+#include "io/file.h"
+#include "io/stream.h"
+
+struct access {
+    struct file *file; /* a reference */
+    struct view view;  /* as it was when the access started */
+    struct stream stream;
+    int64_t position, bytes; /* the part of the view */
+    bool atomic;
+};
+
+static inline int64_t access_left(const struct access *access) {
+    return access->bytes - access->stream.passed;
+}
+
+void access_close(struct access *access);
+
+/* Some runs of the file, whose bytes follow one another in memory. */
+struct batch {
+    char *memory;
+    int count;
+    struct run runs[256];
+};
+
+/* The access's next runs; it must have some left. Add the bytes that have been moved to `stream.passed`. */
+static inline int access_next(struct access *access, struct batch *batch) {
+    int64_t bytes;
+    TRY(stream_next(&access->stream, &batch->memory, &bytes));
+    batch->count = view_runs(&access->view, access->position + access->stream.passed, bytes, batch->runs,
+                             LENGTH(batch->runs));
+    return MPI_SUCCESS;
+}
+
+/* ---- direct.c ---- */
+
+/* Moves one run, unless the file ends first, and adds to `moved`. Returns an errno or 0. Needs no lock. */
+int descriptor_move(int fd, enum transfer_direction direction, char *memory, struct run run, int64_t *moved);
+COLD int fail_transfer(const struct file *file, enum transfer_direction direction, int number);
+
+/* Takes the file's lock if the access is atomic. Returns false if another has it. */
+bool access_try_lock(struct access *access);
+
+/* Does the whole access by itself, and releases the file's lock. */
+int access_directly(struct access *access);
+
+/* ---- collective.c ---- */
+
+/* Takes over the access. If `error` is not 0, this rank takes part only to make the others fail. */
+int collective_start(struct access *access, int error, struct request **request);

@@ -1,0 +1,118 @@
+/* Accesses that a rank makes by itself. A write takes a system call for each run; a read may take many runs
+ * that lie close together in one, and drop what is between them. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "io/access.h"
+#include "io/outcome.h"
+
+enum {
+    SIEVE_BYTES = 256 * KIB,
+    /* Copying this much takes about as long as a system call. */
+    SIEVE_STEP = 4 * KIB,
+};
+
+int descriptor_move(int fd, enum transfer_direction direction, char *memory, struct run run, int64_t *moved) {
+    while (run.bytes > 0) {
+        ssize_t done = direction == FILE_READ ? pread(fd, memory, run.bytes, run.offset)
+                                              : pwrite(fd, memory, run.bytes, run.offset);
+        if (done < 0 && errno == EINTR) continue;
+        if (done < 0) return errno;
+        if (done == 0) return direction == FILE_READ ? 0 : ENOSPC;
+        memory += done;
+        *moved += done;
+        run = (struct run){run.offset + done, run.bytes - done};
+    }
+    return 0;
+}
+
+int fail_transfer(const struct file *file, enum transfer_direction direction, int number) {
+    return fail_system(number, direction == FILE_READ ? "read" : "write", file->name);
+}
+
+/* The state of an access while it runs without the library's lock. */
+struct mover {
+    int fd;
+    enum transfer_direction direction;
+    char *sieve; /* allocated when first needed */
+    int64_t moved;
+    bool at_end; /* of the file */
+};
+
+/* How many of these runs are best read at once. */
+static int count_neighbours(const struct run *runs, int count) {
+    int n = 1;
+    for (; n < count; n++) {
+        int64_t previous_end = runs[n - 1].offset + runs[n - 1].bytes, end = runs[n].offset + runs[n].bytes;
+        if (runs[n].offset < previous_end || end - previous_end > SIEVE_STEP ||
+            end - runs[0].offset > SIEVE_BYTES)
+            break;
+    }
+    return n;
+}
+
+static int read_sieved(struct mover *mover, char *memory, const struct run *runs, int count) {
+    struct run all = {runs[0].offset, runs[count - 1].offset + runs[count - 1].bytes - runs[0].offset};
+    int64_t present = 0;
+    int number = descriptor_move(mover->fd, FILE_READ, mover->sieve, all, &present);
+    for (int i = 0; i < count && runs[i].offset - all.offset < present; i++) {
+        int64_t at = runs[i].offset - all.offset, bytes = min64(runs[i].bytes, present - at);
+        memcpy(memory, mover->sieve + at, bytes);
+        memory += bytes;
+        mover->moved += bytes;
+    }
+    mover->at_end = present < all.bytes;
+    return number;
+}
+
+static int move_batch(struct mover *mover, const struct batch *batch) {
+    mover->moved = 0;
+    for (int i = 0, together; i < batch->count && !mover->at_end; i += together) {
+        const struct run *run = &batch->runs[i];
+        int64_t before = mover->moved;
+        together = mover->direction == FILE_READ ? count_neighbours(run, batch->count - i) : 1;
+        if (together > 1 && !mover->sieve && !(mover->sieve = malloc(SIEVE_BYTES))) together = 1;
+        if (together > 1) {
+            TRY(read_sieved(mover, batch->memory + before, run, together));
+            continue;
+        }
+        TRY(descriptor_move(mover->fd, mover->direction, batch->memory + before, *run, &mover->moved));
+        mover->at_end = mover->moved - before < run->bytes;
+    }
+    return 0;
+}
+
+static int move_all(struct access *access, struct mover *mover) {
+    struct batch batch;
+    while (access_left(access) > 0 && !mover->at_end) {
+        TRY(access_next(access, &batch));
+        struct call paused = call_pause();
+        int number = move_batch(mover, &batch);
+        call_resume(paused);
+        access->stream.passed += mover->moved;
+        access->file->dirty |= mover->direction == FILE_WRITE;
+        if (number) return fail_transfer(access->file, mover->direction, number);
+    }
+    return MPI_SUCCESS;
+}
+
+/* The holder waits for nobody, so the lock can be part of no deadlock. */
+bool access_try_lock(struct access *access) {
+    atomic_bool *locked = &access->file->shared->locked;
+    return !access->atomic ||
+           (!atomic_load_explicit(locked, memory_order_relaxed) && !atomic_exchange(locked, true));
+}
+
+static void unlock(struct file *file) {
+    const struct team *team = file_team(file);
+    atomic_store(&file->shared->locked, false);
+    for (int rank = 0; rank < team->size; rank++) bell_ring(peer_bell(peer_at(&team->peers, rank)));
+}
+
+int access_directly(struct access *access) {
+    struct mover mover = {.fd = access->file->fd, .direction = access->stream.direction};
+    int error = move_all(access, &mover);
+    free(mover.sieve);
+    if (access->atomic) unlock(access->file);
+    return error;
+}
