@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include "comm/comm.h"
 #include "entry/entry.h"
+#include "io/file.h"
 #include "object/error.h"
 #include "p2p/p2p.h"
 
@@ -35,6 +36,7 @@ static int runtime_start(void) {
 
 static int runtime_stop(void) {
     int error = p2p_finish();
+    files_finish();
     type_finish();
     boot_leave();
     return error;
