@@ -4,7 +4,7 @@
  * records at once, which leaves little of the cost of reading the list. */
 #include "type/kernels/plan.h"
 
-enum { SIZES = 5, LARGEST_MOVE = 1 << (SIZES - 1), TOGETHER = 4 };
+enum { SIZES = 5, LARGEST_MOVE = 1 << (SIZES - 1), TOGETHER = 8 };
 
 struct move {
     int64_t memory_at, packed_at;
@@ -13,38 +13,35 @@ struct move {
 struct fields {
     struct plan plan;
     int64_t stride, bytes;
-    const struct move *ends[SIZES]; /* of the moves of 1, 2, 4, ... bytes */
+    const struct move *starts[SIZES + 1]; /* of the moves of 1, 2, 4, ... bytes, and lastly their end */
     struct move moves[];
 };
 
-static ALWAYS_INLINE const struct move *move_size(const struct fields *fields, const struct move *move,
-                                                  int power, char *const *records, char *packed,
-                                                  int64_t bytes, enum direction direction) {
-    for (const struct move *end = fields->ends[power]; move < end; move++) {
-        struct move at = *move;
-#pragma GCC unroll 4
-        for (int i = 0; i < TOGETHER; i++) {
-            char *field = records[i] + at.memory_at, *tight = packed + at.packed_at + i * bytes;
+/* Makes the moves of 2^power bytes for TOGETHER records. */
+static ALWAYS_INLINE void move_size(const struct fields *fields, int power, char *memory,
+                                    const int64_t *offsets, int64_t stride, char *packed, int64_t bytes,
+                                    enum direction direction) {
+    for (const struct move *move = fields->starts[power], *end = fields->starts[power + 1]; move < end;
+         move++) {
+        char *first = memory + move->memory_at, *tight = packed + move->packed_at;
+#pragma GCC unroll 8
+        for (int i = 0; i < TOGETHER; i++, tight += bytes) {
+            char *field = first + (offsets ? offsets[i] : i * stride);
             memcpy(direction == PACK ? tight : field, direction == PACK ? field : tight, 1 << power);
         }
     }
-    return move;
 }
 
 static ALWAYS_INLINE int64_t move_fields(const struct fields *fields, char *memory, const int64_t *offsets,
                                          char *packed, int64_t count, enum direction direction) {
     const int64_t stride = fields->stride, bytes = fields->bytes;
     int64_t done = 0;
-    for (; done + TOGETHER <= count; done += TOGETHER, packed += TOGETHER * bytes) {
-        char *records[TOGETHER];
-#pragma GCC unroll 4
-        for (int i = 0; i < TOGETHER; i++)
-            records[i] = memory + (offsets ? offsets[done + i] : (done + i) * stride);
-        const struct move *move = fields->moves;
+    for (; done + TOGETHER <= count;
+         done += TOGETHER, memory += TOGETHER * stride, packed += TOGETHER * bytes)
 #pragma GCC unroll 5
         for (int power = 0; power < SIZES; power++)
-            move = move_size(fields, move, power, records, packed, bytes, direction);
-    }
+            move_size(fields, power, memory, offsets ? offsets + done : NULL, stride, packed, bytes,
+                      direction);
     return done;
 }
 
@@ -82,11 +79,12 @@ struct plan *plan_fields(const struct record *record) {
     *fields = (struct fields){
         {record->direction == PACK ? pack_fields : unpack_fields}, record->stride, .bytes = bytes};
     struct move *next = fields->moves;
+    fields->starts[0] = next;
     for (int power = 0; power < SIZES; power++) {
         int64_t packed_at = 0;
         for (int i = 0; i < record->count; packed_at += record->runs[i++].bytes)
             next = list_moves(next, record->runs[i], packed_at, 1 << power);
-        fields->ends[power] = next;
+        fields->starts[power + 1] = next;
     }
     return &fields->plan;
 }

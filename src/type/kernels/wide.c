@@ -88,13 +88,22 @@ static TARGET_AVX2 ALWAYS_INLINE void move_avx2(char *to, const char *from, int6
     move_any(to, from, width, 32);
 }
 
-/* A mask takes the place of the branches on small widths, which no processor could predict. */
+/* At most one vector. The mask takes the place of branches on the width, which no processor could predict. */
+static TARGET_AVX512 ALWAYS_INLINE void move_masked(char *to, const char *from, int64_t width) {
+    __mmask64 mask = _bzhi_u64(UINT64_MAX, width);
+    _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
+}
+
 static TARGET_AVX512 ALWAYS_INLINE void move_avx512(char *to, const char *from, int64_t width) {
     if (width <= 64) {
-        __mmask64 mask = _bzhi_u64(UINT64_MAX, width);
-        _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
+        move_masked(to, from, width);
+    } else if (width <= 128) {
+        move_ends(to, from, width, 64);
     } else if (width <= INLINE_BYTES) {
-        move_vectors(to, from, width, 64);
+        int64_t at = 64 - (int64_t)((uintptr_t)to % 64);
+        move_masked(to, from, at);
+        for (; at + 64 < width; at += 64) move_chunk(to + at, from + at, 64);
+        move_masked(to + at, from + at, width - at);
     } else {
         memcpy(to, from, width);
     }
