@@ -72,7 +72,7 @@ void files_finish(void);
 int check_file_communicator(const char *name, const struct comm *comm);
 
 int file_open(struct comm *comm, const char *name, int mode, const struct info *info, struct file **file);
-int file_close(struct file **file);
+int file_close(struct file **closing);
 int file_delete(const char *name);
 int file_get_size(struct file *file, int64_t *size);
 int file_set_size(struct file *file, int64_t size);
@@ -95,7 +95,7 @@ int file_get_info(const struct file *file, struct info **info);
 /* ---- Views and pointers (position.c) ---- */
 
 int file_set_view(struct file *file, int64_t displacement, struct type *etype, struct type *filetype,
-                  const char *representation, const struct info *info);
+                  const char *name, const struct info *info);
 int file_get_view(const struct file *file, int64_t *displacement, struct type **etype, struct type **filetype,
                   char *representation);
 int file_get_type_extent(const struct file *file, struct type *type, int64_t *extent);
