@@ -15,9 +15,10 @@
 /* The arguments of a constructor. */
 struct recipe {
     int combiner;
-    bool large;       /* it was the large-count form */
-    int64_t length;   /* of each of its arrays */
-    int64_t *numbers; /* all but the types, in the order of the parameters */
+    bool large;                     /* it was the large-count form */
+    int64_t length;                 /* of each of its arrays */
+    int64_t *numbers;               /* all but the types, in the order of the parameters */
+    int64_t integers, large_counts; /* how many numbers there are, and 0: they are not sorted */
     int64_t type_count;
     struct type **types; /* references */
 };
