@@ -135,18 +135,14 @@ static struct integers numbers_from(const int64_t *numbers) {
     return (struct integers){numbers, sizeof *numbers};
 }
 
-/* A large-count recipe has its counts after all of its integers. */
 static int remake_subarray(const struct recipe *recipe, struct type *old, struct type **result) {
-    int64_t n = recipe->numbers[0];
-    const int64_t *sizes = recipe->numbers + (recipe->large_counts ? 2 : 1);
+    const int64_t n = recipe->length, *sizes = recipe->numbers + 1;
     return type_subarray((int)n, numbers_from(sizes), numbers_from(sizes + n), numbers_from(sizes + 2 * n),
-                         (int)recipe->numbers[recipe->integers - 1], old, true, result);
+                         (int)sizes[3 * n], old, true, result);
 }
 
 static int remake_darray(const struct recipe *recipe, struct type *old, struct type **result) {
-    const int64_t *numbers = recipe->numbers, n = numbers[2];
-    const int64_t *sizes = numbers + (recipe->large_counts ? recipe->integers : 3),
-                  *rest = numbers + recipe->integers - 1 - 3 * n;
+    const int64_t n = recipe->length, *numbers = recipe->numbers, *sizes = numbers + 3, *rest = sizes + n;
     int *narrow = malloc(3 * n * sizeof *narrow);
     if (!narrow) return fail_no_memory("a datatype");
     for (int64_t i = 0; i < 3 * n; i++) narrow[i] = (int)rest[i];
