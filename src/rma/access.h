@@ -1,0 +1,155 @@
+/* The operations on windows. Each has a short path here, for dense data of one type on both sides in memory that
+ * this process has mapped. Everything else, and every error, goes to the function whose name ends in _any. */
+#pragma once
+
+#include "rma/rma.h"
+
+/* The target's side of an operation. The rank may be MPI_PROC_NULL; the rest has not been checked. */
+struct place {
+    struct win *win;
+    int rank;
+    int64_t displacement, count;
+    struct type *type;
+};
+
+#define PLACE(win, rank, displacement, count, type)                                                          \
+    (&(struct place){(win), (rank), (displacement), (count), (type)})
+
+int access_put_any(const struct buffer *origin, const struct place *place);
+int access_get_any(const struct buffer *origin, const struct place *place);
+
+/* `result` may be NULL. With MPI_NO_OP, `origin` is not looked at. */
+int access_accumulate_any(const struct buffer *origin, const struct buffer *result, const struct place *place,
+                          struct op *op);
+
+int access_compare_and_swap_any(const void *origin, const void *compare, void *result, const struct place *place);
+
+/* Unless the operation has ended in `error`, gives a complete request for it. */
+int access_as_request(int error, struct win *win, struct request **request);
+
+COLD int fail_not_predefined(const char *name, const struct type *type);
+static inline int check_predefined(const char *name, const struct type *type) {
+    return likely(type->basic) ? MPI_SUCCESS : fail_not_predefined(name, type);
+}
+
+COLD int fail_not_comparable(const char *name, const struct type *type);
+static inline int check_comparable(const char *name, const struct type *type) {
+    enum {
+        COMPARABLE = 1 << CLASS_SIGNED | 1 << CLASS_UNSIGNED | 1 << CLASS_FORTRAN_INTEGER |
+                     1 << CLASS_MULTI_LANGUAGE | 1 << CLASS_LOGICAL | 1 << CLASS_BYTE | 1 << CLASS_CHARACTER
+    };
+    return likely(type->basic && COMPARABLE >> type->basic->class & 1) ? MPI_SUCCESS
+                                                                       : fail_not_comparable(name, type);
+}
+
+/* ---- The short paths ---- */
+
+enum { WIDEST_ELEMENT = 32 };
+
+/* Copies of the arguments, made only on the way to a long path, so that the short one keeps them in registers. */
+#define BUFFER_COPY(buffer) BUFFER((buffer)->base, (buffer)->count, (buffer)->type)
+#define PLACE_COPY(place) PLACE((place)->win, (place)->rank, (place)->displacement, (place)->count, (place)->type)
+
+static ALWAYS_INLINE bool place_matches(const struct place *place, const struct buffer *buffer) {
+    return place->type == buffer->type && place->count == buffer->count;
+}
+
+/* Where the data is, or NULL if there is no short path to it. Its size must be known to fit in 63 bits. */
+static ALWAYS_INLINE char *place_memory(const struct place *place) {
+    const struct type *type = place->type;
+    if (unlikely(place->rank < 0 || !type->dense || type->true_lb != 0)) return NULL;
+    const struct target *target = &place->win->targets[place->rank];
+    int64_t offset;
+    if (unlikely(!target->is_mapped || !win_is_open_to(place->win, target) ||
+                 __builtin_mul_overflow(place->displacement, target->unit, &offset) || offset < 0 ||
+                 place->count * type->size > target->size - offset || place->count == 0))
+        return NULL;
+    return address_add(target->base, offset);
+}
+
+/* The same, with the target's guard taken. */
+static ALWAYS_INLINE char *place_take(const struct place *place) {
+    char *memory = place_memory(place);
+    return likely(memory && guard_try(place->win->targets[place->rank].exposure)) ? memory : NULL;
+}
+
+static ALWAYS_INLINE int place_release(const struct place *place) {
+    guard_release(place->win, place->win->targets[place->rank].exposure);
+    return MPI_SUCCESS;
+}
+
+static ALWAYS_INLINE void copy_words(void *to, const void *from, int64_t bytes) {
+    if (likely(bytes == 8))
+        memmove(to, from, 8);
+    else if (bytes == 4)
+        memmove(to, from, 4);
+    else
+        memmove(to, from, bytes);
+}
+
+static ALWAYS_INLINE int access_put(const struct buffer *origin, const struct place *place) {
+    char *memory = likely(place_matches(place, origin)) ? place_memory(place) : NULL;
+    if (unlikely(!memory)) return access_put_any(BUFFER_COPY(origin), PLACE_COPY(place));
+    copy_words(memory, origin->base, buffer_bytes(origin));
+    return MPI_SUCCESS;
+}
+
+static ALWAYS_INLINE int access_get(const struct buffer *origin, const struct place *place) {
+    const char *memory = likely(place_matches(place, origin)) ? place_memory(place) : NULL;
+    if (unlikely(!memory)) return access_get_any(BUFFER_COPY(origin), PLACE_COPY(place));
+    copy_words(origin->base, memory, buffer_bytes(origin));
+    return MPI_SUCCESS;
+}
+
+static ALWAYS_INLINE bool op_has_short_path(const struct op *op, const struct type *type, bool fetches) {
+    return type->basic && (op_reducer(op, type).kernel || op == op_replace || (fetches && op == op_no_op));
+}
+
+/* For a predefined type. */
+static ALWAYS_INLINE void place_update(const struct place *place, char *memory, const void *origin,
+                                       const struct op *op) {
+    reduce_kernel *kernel = op_reducer(op, place->type).kernel;
+    if (likely(kernel))
+        kernel(memory, origin, memory, place->count);
+    else if (op == op_replace)
+        copy_words(memory, origin, place->count * place->type->size);
+}
+
+static ALWAYS_INLINE int access_accumulate(const struct buffer *origin, const struct buffer *result,
+                                           const struct place *place, struct op *op) {
+    bool is_simple = op_has_short_path(op, place->type, result) && (!result || place_matches(place, result)) &&
+                     (op == op_no_op || place_matches(place, origin));
+    char *memory = likely(is_simple) ? place_take(place) : NULL;
+    if (unlikely(!memory))
+        return access_accumulate_any(BUFFER_COPY(origin), result ? BUFFER_COPY(result) : NULL, PLACE_COPY(place), op);
+    if (result) copy_words(result->base, memory, buffer_bytes(result));
+    place_update(place, memory, origin->base, op);
+    return place_release(place);
+}
+
+/* Programs often give one variable as both origin and result, so the result is written last. */
+static ALWAYS_INLINE int access_fetch_and_op(const void *origin, void *result, const struct place *place,
+                                             struct op *op) {
+    struct type *type = place->type;
+    char *memory = likely(op_has_short_path(op, type, true)) ? place_take(place) : NULL;
+    if (unlikely(!memory))
+        return access_accumulate_any(BUFFER(origin, 1, type), BUFFER(result, 1, type), PLACE_COPY(place), op);
+    char before[WIDEST_ELEMENT];
+    int64_t bytes = type->size;
+    copy_words(before, memory, bytes);
+    place_update(place, memory, origin, op);
+    copy_words(result, before, bytes);
+    return place_release(place);
+}
+
+static ALWAYS_INLINE int access_compare_and_swap(const void *origin, const void *compare, void *result,
+                                                 const struct place *place) {
+    char *memory = place_take(place);
+    if (unlikely(!memory)) return access_compare_and_swap_any(origin, compare, result, PLACE_COPY(place));
+    char before[WIDEST_ELEMENT];
+    int64_t bytes = place->type->size;
+    copy_words(before, memory, bytes);
+    if (bytes == 8 ? !memcmp(before, compare, 8) : !memcmp(before, compare, bytes)) copy_words(memory, origin, bytes);
+    copy_words(result, before, bytes);
+    return place_release(place);
+}

@@ -1,0 +1,33 @@
+/* Waiting for words of shared memory. A gate keeps no list of its waiters: once one of them is past spinning, the
+ * next change rings the bell of every rank in the window. */
+#include <stdio.h>
+
+#include "rma/rma.h"
+
+void awaited_describe(const void *subject, char *text, size_t room) {
+    const struct awaited *awaited = subject;
+    snprintf(text, room, "%s of rank %d on %s", awaited->what, awaited->rank, win_label(awaited->win));
+}
+
+/* The flag goes up before the caller's last look, so that any later change finds it. */
+int gate_wait(struct gate *gate, struct wait *wait) {
+    TRY(progress_wait(wait));
+    if (wait->bell_state) atomic_store(&gate->watched, true);
+    return MPI_SUCCESS;
+}
+
+void gate_wake(const struct win *win, struct gate *gate) {
+    atomic_store(&gate->watched, false);
+    for (int rank = 0; rank < win->team.size; rank++) bell_ring(peer_bell(peer_at(&win->team.peers, rank)));
+}
+
+int guard_acquire(const struct win *win, int rank) {
+    struct exposure *exposure = win->targets[rank].exposure;
+    struct awaited awaited = {win, rank, "atomic access to the memory"};
+    struct wait wait = WAIT(awaited_describe, &awaited);
+    while (!guard_try(exposure)) {
+        do TRY(gate_wait(&exposure->guard, &wait));
+        while (atomic_load(&exposure->guard.state));
+    }
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,230 @@
+/* Windows: memory that other ranks read and write without its owner's help.
+ *
+ * The origin does all the work of an operation, and has done it when the call returns. So nothing is ever in
+ * flight, a flush is a memory fence, and a request is complete from the start.
+ *
+ * Each window has one region of shared memory. It holds every rank's locks and signals, and also the data of an
+ * allocated window, which is then plain memory to all. The data of other windows is private to its owner, and is
+ * reached through remote.h. */
+#pragma once
+
+#include "comm/comm.h"
+#include "shm/region.h"
+
+/* A word of shared memory that ranks wait for. Whoever changes it calls gate_announce. */
+struct gate {
+    _Atomic uint32_t state;
+    atomic_bool watched; /* someone may go to sleep waiting */
+};
+
+/* What a rank shows to the others, in the window's region. */
+struct exposure {
+    /* Held for the length of any accumulation on this rank, which is what makes them atomic. It also covers the
+     * table of attached memory. */
+    _Alignas(CACHE_PAIR) struct gate guard;
+    int64_t attached_count;
+    struct region_address attached;
+
+    _Alignas(CACHE_PAIR) struct gate lock; /* MPI_Win_lock's */
+    _Atomic int32_t waiting_writers;
+    int64_t start; /* of allocated data, in the region */
+    struct region_address desk;
+};
+
+enum access_state {
+    ACCESS_CLOSED,
+    ACCESS_LOCKING, /* another thread waits for the lock */
+    ACCESS_STARTED, /* named in MPI_Win_start, and its post has not been seen yet */
+    ACCESS_OPEN,
+};
+
+/* A rank of the window, as this process knows it. */
+struct target {
+    char *base; /* in this process if `is_mapped`, and otherwise in the target */
+    int64_t size, unit;
+    struct exposure *exposure;
+    enum access_state access;
+    bool is_mapped;
+    uint32_t lock_share; /* what this process has added to the lock's state */
+    struct desk *desk;   /* see remote.c; NULL until it is needed */
+
+    /* This process's mapping of the target's table of attached memory. */
+    struct attachment *attached;
+    struct region_address attached_region;
+};
+
+/* The kinds of access epoch. A fence's gives way to any other, since it begins only if operations follow. The
+ * last two are open to every rank. */
+enum epoch { EPOCH_NONE, EPOCH_START, EPOCH_LOCK, EPOCH_LOCKING_ALL, EPOCH_FENCE, EPOCH_LOCK_ALL };
+
+struct ranks {
+    int *ranks;
+    int count;
+};
+
+struct win {
+    struct object object;
+    struct team team; /* a copy of the communicator's, for ranks and peers only */
+    struct target *targets;
+    enum epoch epoch;
+    int locks;    /* the targets of an EPOCH_LOCK */
+    int patience; /* see win_keep_progress */
+
+    struct ranks started; /* the targets of an EPOCH_START */
+    struct ranks posted;  /* the origins whose MPI_Win_complete has not been seen yet */
+    bool is_posted;
+    bool is_retired; /* all ranks have called MPI_Win_free */
+
+    struct comm *comm; /* its own */
+    struct region_address region;
+    struct window_memory *memory;
+    _Atomic uint64_t *signals; /* see active.c */
+    int64_t empty_attachments;
+    struct info *hints;
+
+    /* The predefined attributes point to these. */
+    MPI_Aint size;
+    int unit, flavour, model;
+};
+
+static inline struct target *win_self(const struct win *win) { return &win->targets[win->team.rank]; }
+
+static inline bool win_is_open_to(const struct win *win, const struct target *target) {
+    return win->epoch >= EPOCH_FENCE || target->access == ACCESS_OPEN;
+}
+
+/* ---- win.c ---- */
+
+/* Collective. `flavour` is one of the MPI_WIN_FLAVOR_ constants, and `info` may be NULL. */
+int win_create(int flavour, void *base, int64_t size, int64_t unit, struct info *info, struct comm *comm,
+               struct win **win);
+int win_allocate(int flavour, int64_t size, int64_t unit, struct info *info, struct comm *comm, void **base,
+                 struct win **win);
+int win_free(struct win **win);
+
+int check_displacement_unit(const char *name, int64_t unit);
+
+/* Ends the helper thread. Call it after p2p_finish, when no other rank can need it any more. */
+void rma_finish(void);
+
+/* ---- query.c ---- */
+
+/* Its name, or "the window". */
+const char *win_label(const struct win *win);
+
+int win_get_attribute(struct win *win, int key, void **value, int *found);
+int win_shared_query(const struct win *win, int rank, MPI_Aint *size, int64_t *unit, void **base);
+
+/* `info` may be NULL. Keys that it lacks keep their values. */
+int win_set_hints(struct win *win, const struct info *info);
+
+/* ---- attach.c ---- */
+
+int win_attach(struct win *win, void *base, int64_t size);
+int win_detach(struct win *win, const void *base);
+
+/* Whether all of the data, which lies between the two addresses, is in memory that `rank` has attached. */
+int attached_check(struct win *win, int rank, const struct buffer *data, int64_t low, int64_t high);
+
+/* Gives up this process's mappings of the tables, and its own table. */
+void attached_forget(struct win *win);
+
+/* ---- active.c ---- */
+
+enum {
+    POST_ASSERTIONS = MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT,
+    FENCE_ASSERTIONS = MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED,
+};
+
+COLD int fail_assertion(const char *name, int assertion, int allowed);
+static inline int check_assertion(const char *name, int assertion, int allowed) {
+    return likely(!(assertion & ~allowed)) ? MPI_SUCCESS : fail_assertion(name, assertion, allowed);
+}
+
+/* The room that the signals of so many ranks need. */
+int64_t signals_bytes(int ranks);
+
+int win_fence(struct win *win, int assertion);
+int win_post(struct win *win, const struct group *group);
+int win_start(struct win *win, const struct group *group);
+int win_complete(struct win *win);
+int win_wait(struct win *win);
+int win_test(struct win *win, int *done);
+
+/* Fails unless an access epoch includes the rank. Waits for its MPI_Win_post if that is still to come. */
+int epoch_admit(struct win *win, int rank);
+
+/* Fail if an access epoch other than a fence's is open, and the second for an exposure epoch too. */
+int epoch_check_no_access(const struct win *win);
+int epoch_check_none(const struct win *win);
+
+/* ---- passive.c ---- */
+
+int win_lock(struct win *win, int lock_type, int rank, int assertion);
+int win_unlock(struct win *win, int rank);
+int win_lock_all(struct win *win, int assertion);
+int win_unlock_all(struct win *win);
+
+/* `rank` is MPI_PROC_NULL if any lock would have done. */
+COLD int fail_not_locked(const struct win *win, int rank);
+
+/* A program may wait by polling a window, so the calls that it would use now and then let messages move and
+ * other ranks have the core. `effort` is in units of one access to shared memory. */
+COLD void win_make_progress(struct win *win);
+static inline void win_keep_progress(struct win *win, int effort) {
+    if (unlikely((win->patience -= effort) < 0)) win_make_progress(win);
+}
+
+static inline int win_sync(struct win *win) {
+    atomic_thread_fence(memory_order_seq_cst);
+    win_keep_progress(win, 1);
+    return MPI_SUCCESS;
+}
+
+enum flush { FLUSH_AT_ORIGIN, FLUSH_AT_TARGET };
+
+static inline int win_flush_all(struct win *win, enum flush flush) {
+    if (unlikely(win->epoch != EPOCH_LOCK && win->epoch != EPOCH_LOCK_ALL))
+        return fail_not_locked(win, MPI_PROC_NULL);
+    if (flush == FLUSH_AT_TARGET) return win_sync(win);
+    win_keep_progress(win, 1);
+    return MPI_SUCCESS;
+}
+
+static inline int win_flush(struct win *win, int rank, enum flush flush) {
+    if (unlikely(rank == MPI_PROC_NULL)) return MPI_SUCCESS;
+    if (unlikely(!win_is_open_to(win, &win->targets[rank]))) return fail_not_locked(win, rank);
+    return win_flush_all(win, flush);
+}
+
+/* ---- gate.c ---- */
+
+/* The subject of a wait for something of one rank's. */
+struct awaited {
+    const struct win *win;
+    int rank;
+    const char *what;
+};
+
+wait_describer awaited_describe;
+
+/* One step of waiting for the gate's state to change. */
+int gate_wait(struct gate *gate, struct wait *wait);
+
+COLD void gate_wake(const struct win *win, struct gate *gate);
+static inline void gate_announce(const struct win *win, struct gate *gate) {
+    atomic_signal_fence(memory_order_seq_cst);
+    if (unlikely(atomic_load_explicit(&gate->watched, memory_order_relaxed))) gate_wake(win, gate);
+}
+
+/* A guard's holder keeps the library's lock, and so waits for no other MPI call. */
+static inline bool guard_try(struct exposure *exposure) {
+    return !atomic_exchange_explicit(&exposure->guard.state, 1, memory_order_acquire);
+}
+
+int guard_acquire(const struct win *win, int rank);
+
+static inline void guard_release(const struct win *win, struct exposure *exposure) {
+    atomic_store_explicit(&exposure->guard.state, 0, memory_order_release);
+    gate_announce(win, &exposure->guard);
+}
