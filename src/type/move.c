@@ -43,10 +43,12 @@ void node_choose_method(struct node *node) {
 }
 
 void node_forget_plans(struct node *node) {
-    if (!node->plans[PACK] && !node->plans[UNPACK]) return;
-    free(node->plans[PACK]);
-    free(node->plans[UNPACK]);
-    node_choose_method(node);
+    for (enum direction direction = PACK; direction <= UNPACK; direction++) {
+        if (!node->plans[direction]) continue;
+        free(node->plans[direction]);
+        node->plans[direction] = NULL;
+        node->patience[direction] = RUNS_BEFORE_PLAN;
+    }
 }
 
 int64_t node_column_batch(const struct node *node) { return COLUMN_BATCH / llabs(node->stride); }
