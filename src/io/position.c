@@ -26,6 +26,19 @@ static int choose_displacement(const struct file *file, int64_t *displacement) {
                 current ? "; MPI_DISPLACEMENT_CURRENT needs MPI_MODE_SEQUENTIAL" : "");
 }
 
+/* The standard allows overlaps in a file that is only read. */
+static int check_order(const struct file *file, const struct view *view) {
+    if (view->order == RUNS_STEP_BACK)
+        return fail(MPI_ERR_IO,
+                    "the displacements in filetype %s decrease, but must not in a view of \"%s\"; sort them, and "
+                    "reorder the data with the buffer's datatype",
+                    type_label(view->filetype), file->name);
+    if (view->order == RUNS_OVERLAP && !(file->mode & MPI_MODE_RDONLY))
+        return fail(MPI_ERR_IO, "filetype %s overlaps itself, which needs \"%s\" to be opened with MPI_MODE_RDONLY",
+                    type_label(view->filetype), file->name);
+    return MPI_SUCCESS;
+}
+
 /* Collective. */
 static int move_shared_pointer(struct file *file, int error, int64_t to) {
     if (!error && file_team(file)->rank == 0) atomic_store(&file->shared->pointer, to);
@@ -41,6 +54,7 @@ int file_set_view(struct file *file, int64_t displacement, struct type *etype, s
     int error = choose_displacement(file, &displacement);
     if (!error) error = representation_find(name, &representation);
     if (!error) error = view_create(&view, displacement, etype, filetype, representation);
+    if (!error) error = check_order(file, &view);
     error = file_agree_on(file, error, error ? 0 : representation->form, "datarep");
     if (error) {
         view_release(&view);

@@ -2,19 +2,28 @@
 
 #include <inttypes.h>
 
-/* How far a layout reaches from its first byte, or -1 if it ever steps back. */
-static int64_t ascending_reach(struct layout layout) {
+/* The order of a layout's runs, and where the last of them is from its first byte. */
+struct course {
+    enum run_order order;
+    struct run last;
+};
+
+static struct course course_of(struct layout layout) {
     const struct node *node = layout.node;
-    if (!node) return layout.size;
-    int64_t reach = 0, end = 0;
+    if (!node) return (struct course){RUNS_ASCEND, {0, layout.size}};
+    struct course all = {RUNS_ASCEND, {0, 0}}, inner = all;
     for (int64_t i = 0; i < node->count; i++) {
+        /* Each step of a strided node is like the first. */
+        if (i == 2 && node->kind == NODE_STRIDED) i = node->count - 1;
         struct layout part = node_part(node, i);
-        if (i == 0 || node->kind == NODE_LIST) reach = ascending_reach(part);
-        if (reach < 0 || part.offset < end) return -1;
-        if (i == 1 && node->kind == NODE_STRIDED) return node_part(node, node->count - 1).offset + reach;
-        end = part.offset + reach;
+        if (i == 0 || node->kind == NODE_LIST) inner = course_of(part);
+        enum run_order step = part.offset < all.last.offset                    ? RUNS_STEP_BACK
+                              : part.offset < all.last.offset + all.last.bytes ? RUNS_OVERLAP
+                                                                               : RUNS_ASCEND;
+        all.order = (enum run_order)max64(all.order, max64(step, inner.order));
+        all.last = (struct run){part.offset + inner.last.offset, inner.last.bytes};
     }
-    return end;
+    return all;
 }
 
 /* Counts whole tiles only. */
@@ -36,7 +45,7 @@ static int check_tile(const struct view *view) {
                     "%" PRId64,
                     type_label(view->filetype), tile->size, type_label(view->etype), view->etype_size);
     if (tile->true_lb < 0 || tile->extent < 0)
-        return fail(MPI_ERR_TYPE, "filetype %s has a negative %s, but a view cannot reach backwards",
+        return fail(MPI_ERR_IO, "filetype %s has a negative %s, but a view cannot reach backwards",
                     type_label(view->filetype), tile->true_lb < 0 ? "displacement" : "extent");
     return MPI_SUCCESS;
 }
@@ -51,7 +60,7 @@ static int lay_out(struct view *view) {
     const struct type *tile = view->tile;
     view->etype_size = max64(view->etype_size, 1);
     view->limit = position_limit(tile, view->displacement);
-    view->tile_ascends = ascending_reach(tile->layout) >= 0;
+    view->order = course_of(tile->layout).order;
     return MPI_SUCCESS;
 }
 
@@ -93,7 +102,7 @@ bool view_ascends(const struct view *view, int64_t position, int64_t bytes) {
     const struct type *tile = view->tile;
     if (bytes == 0) return true;
     bool in_one_tile = position / tile->size == (position + bytes - 1) / tile->size;
-    return view->tile_ascends && (in_one_tile || tile->extent >= tile->true_extent);
+    return view->order == RUNS_ASCEND && (in_one_tile || tile->extent >= tile->true_extent);
 }
 
 int view_runs(const struct view *view, int64_t position, int64_t bytes, struct run *runs, int room) {

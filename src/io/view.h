@@ -4,6 +4,9 @@
 
 #include "io/representation.h"
 
+/* From the best to the worst. */
+enum run_order { RUNS_ASCEND, RUNS_OVERLAP, RUNS_STEP_BACK };
+
 struct view {
     int64_t displacement;
     struct type *etype, *filetype; /* references, as the program gave them */
@@ -11,7 +14,7 @@ struct view {
     const struct representation *representation;
     int64_t etype_size; /* in the file */
     int64_t limit;      /* positions below this have offsets that fit in 63 bits */
-    bool tile_ascends;
+    enum run_order order; /* within one tile */
 };
 
 int view_create(struct view *view, int64_t displacement, struct type *etype, struct type *filetype,

@@ -61,12 +61,24 @@ static void test_permission(void) {
     if (world_rank == 0) EXPECT_EQ(chmod(scratch, 0600), 0);
 }
 
+/* A view of two pairs of ints, of which the first is at 1. */
+static int try_two_pairs(int second) {
+    MPI_Datatype filetype;
+    MPI_Type_create_indexed_block(2, 2, (int[]){1, second}, MPI_INT, &filetype);
+    MPI_Type_commit(&filetype);
+    int error = MPI_File_set_view(file, 0, MPI_INT, filetype, "native", NO_INFO);
+    MPI_Type_free(&filetype);
+    return error;
+}
+
 static void test_forbidden_by_mode(void) {
     EXPECT_OK(try_open(scratch, MPI_MODE_RDONLY));
     EXPECT_FAILURE(MPI_File_write(file, data, 1, MPI_INT, &status), MPI_ERR_READ_ONLY, scratch);
     EXPECT_ERROR(MPI_File_iwrite_all(file, data, 1, MPI_INT, &request), MPI_ERR_READ_ONLY);
     EXPECT_ERROR(MPI_File_write_ordered(file, data, 1, MPI_INT, &status), MPI_ERR_READ_ONLY);
     EXPECT_ERROR(MPI_File_set_size(file, 0), MPI_ERR_READ_ONLY);
+    EXPECT_ERROR(try_two_pairs(0), MPI_ERR_IO);
+    EXPECT_OK(try_two_pairs(2));
     EXPECT_OK(MPI_File_close(&file));
     expect_scratch("kept", 4);
 
@@ -84,8 +96,9 @@ static void test_bad_views(void) {
     EXPECT_ERROR(MPI_File_set_view(file, 8, MPI_INT, backwards, "native", NO_INFO), MPI_ERR_TYPE);
     MPI_Type_commit(&backwards);
     EXPECT_ERROR(MPI_File_set_view(file, 8, MPI_INT, is_last() ? backwards : MPI_INT, "native", NO_INFO),
-                 MPI_ERR_TYPE);
+                 MPI_ERR_IO);
     MPI_Type_free(&backwards);
+    for (int second = 0; second < 3; second++) EXPECT_ERROR(try_two_pairs(second), MPI_ERR_IO);
     EXPECT_ERROR(MPI_File_set_view(file, 0, MPI_INT, MPI_SHORT, "native", NO_INFO), MPI_ERR_TYPE);
     EXPECT_ERROR(MPI_File_set_view(file, -4, MPI_INT, MPI_INT, "native", NO_INFO), MPI_ERR_ARG);
     EXPECT_ERROR(MPI_File_set_view(file, MPI_DISPLACEMENT_CURRENT, MPI_INT, MPI_INT, "native", NO_INFO),

@@ -132,6 +132,13 @@ static void test_overlapping_read(void) {
     char text[13] = "";
     MPI_File_read_all(file, text, 12, MPI_CHAR, &status);
     EXPECT_TEXT(text, world_rank ? "bdcedfegfhgi" : "acbdcedfegfh");
+
+    MPI_File reader = open_scratch(MPI_MODE_RDONLY);
+    MPI_Type_vector(6, 2, 1, MPI_CHAR, &filetype);
+    set_view(reader, world_rank, MPI_CHAR, filetype, "native");
+    MPI_File_read_all(reader, text, 12, MPI_CHAR, &status);
+    EXPECT_TEXT(text, world_rank ? "bccddeeffggh" : "abbccddeeffg");
+    MPI_File_close(&reader);
 }
 
 static void test_empty_view(void) {
