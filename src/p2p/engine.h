@@ -181,6 +181,38 @@ static inline void copy_few(char *to, const char *from, int64_t bytes) {
     }
 }
 
+/* Small pieces let the receiver start sooner, but each costs about as much as copying this many bytes. */
+enum { SMALLEST_PIECE = 4 * KIB };
+
+/* The two costs balance at the geometric mean of that and the message's size. */
+static inline int64_t piece_size(const struct buffer *data, int64_t limit) {
+    int64_t balanced = (int64_t)1 << (63 - __builtin_clzll((uint64_t)buffer_bytes(data) | SMALLEST_PIECE) +
+                                      __builtin_ctz(SMALLEST_PIECE)) /
+                                         2;
+
+    return min64(data->type->dense ? balanced : round_up(round_up(balanced, buffer_grain(data)), CACHE_LINE),
+                 limit);
+}
+
+/* Move a range of packed bytes into and out of the transport's memory. */
+static inline void piece_pack(const struct buffer *data, int64_t offset, int64_t bytes, char *packed,
+                              enum stores stores) {
+    if (likely(data->type->dense))
+        copy_shared(packed, buffer_start(data) + offset, bytes, stores);
+    else
+        buffer_pack(data, offset, bytes, packed);
+}
+
+static inline void piece_unpack(const struct buffer *data, int64_t offset, int64_t bytes, const char *packed,
+                                enum stores stores) {
+    if (unlikely(!data->type->dense))
+        buffer_unpack(data, offset, bytes, packed);
+    else if (bytes <= INLINE_LIMIT)
+        copy_few(buffer_start(data) + offset, packed, bytes);
+    else
+        copy_shared(buffer_start(data) + offset, packed, bytes, stores);
+}
+
 /* ---- send.c ---- */
 
 /* Starts an active request that transfer_create has made. */

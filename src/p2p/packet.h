@@ -31,10 +31,7 @@ struct description {
     int64_t total;
     uint32_t piece;     /* the bytes of data with this cell */
     uint32_t sender_id; /* of an announced message's transfer; 0 if its data comes unasked */
-    union {
-        int64_t offset; /* of the piece */
-        char *address;  /* of an announced message's data, if that is dense */
-    };
+    char *address;      /* of an announced message's data, if that is dense */
     bool is_synchronous;
 };
 
@@ -46,7 +43,7 @@ struct control {
     uint64_t ticket;
     uint32_t serial;
     uint8_t method;
-    bool yes; /* ASK: this is all; DATA: this is the last; CANCEL_ANSWER: it was cancelled */
+    bool yes; /* ASK: this is all;  CANCEL_ANSWER: it was cancelled */
 };
 
 struct packet {
@@ -65,23 +62,3 @@ struct packet {
 };
 
 _Static_assert(sizeof(struct packet) == CACHE_LINE, "a packet fills one cell");
-
-/* ---- The data of EAGER, MORE and DATA packets, which is the bytes from `offset` on ---- */
-
-/* A piece in a shuttle claims no lines of the queue. */
-static inline char *piece_place(const struct slot *slot, shuttle_id shuttle, int64_t offset) {
-    return shuttle ? shuttle_data(shuttle) + offset : slot->data;
-}
-
-static inline char *piece_data(const struct queue_end *reader, const struct packet *packet, int64_t offset) {
-    return packet->cell.shuttle ? shuttle_data(packet->cell.shuttle) + offset
-                                : queue_peek_data(reader, &packet->cell);
-}
-
-static inline void piece_release(const struct queue_end *reader, const struct packet *packet, int64_t end,
-                                 bool is_last) {
-    if (!packet->cell.shuttle)
-        lines_make_easy_to_take(queue_peek_data(reader, &packet->cell), packet->cell.lines);
-    else if (is_last)
-        shuttle_keep(packet->cell.shuttle, end);
-}

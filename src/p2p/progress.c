@@ -3,35 +3,17 @@
 /* Bounds the time in one poll, so that a flood from one peer starves no other. */
 enum { PACKETS_PER_TURN = 64 };
 
-static bool handle_eager_piece(const struct queue_end *reader, const struct packet *packet,
-                               bool only_if_posted) {
-    const struct description *piece = &packet->description;
-    const char *data = piece_data(reader, packet, piece->offset);
-    if (packet->cell.kind == PACKET_MORE)
-        recv_more_packet(packet, data);
-    else if (!recv_first_packet(packet, data, only_if_posted))
-        return false;
-    piece_release(reader, packet, piece->total, piece->offset + piece->piece == piece->total);
-    return true;
-}
-
-static void handle_bulk_piece(const struct queue_end *reader, const struct packet *packet) {
-    const struct control *piece = &packet->control;
-    rendezvous_data(piece, piece_data(reader, packet, piece->from));
-    if (piece->method == METHOD_CACHED) piece_release(reader, packet, piece->to, piece->yes);
-}
-
 /* Returns false if the packet stays where it is for now. An unexpected message does if the caller may be
  * about to return, since the program may post its receive next, which saves a copy. */
 static inline bool handle_packet(struct queue_end *reader, const struct packet *packet,
                                  bool caller_may_be_done) {
-    switch (packet->cell.kind) {
+    switch (packet->cell.label.kind) {
     case PACKET_INLINE:
     case PACKET_ANNOUNCE: return recv_first_packet(packet, packet->payload, caller_may_be_done);
-    case PACKET_EAGER:
-    case PACKET_MORE: return handle_eager_piece(reader, packet, caller_may_be_done);
+    case PACKET_EAGER: return recv_first_packet(packet, shm_data(reader, &packet->cell), caller_may_be_done);
+    case PACKET_MORE: recv_more_packet(packet, shm_data(reader, &packet->cell)); break;
     case PACKET_ASK: rendezvous_asked(&packet->control); break;
-    case PACKET_DATA: handle_bulk_piece(reader, packet); break;
+    case PACKET_DATA: rendezvous_data(&packet->control, shm_data(reader, &packet->cell)); break;
     case PACKET_DONE: rendezvous_done(&packet->control); break;
     case PACKET_CANCEL: cancel_asked(peer_of(packet->cell.sender), &packet->control); break;
     case PACKET_CANCEL_ANSWER: cancel_answered(&packet->control); break;
@@ -45,7 +27,7 @@ static NOINLINE void drain(struct queue_end *reader, uint64_t completions) {
     for (int turn = 0; turn < PACKETS_PER_TURN && (cell = queue_peek(reader)); turn++) {
         if (!handle_packet(reader, (const struct packet *)cell, engine.completions != completions)) return;
         /* Two processes that exchange large messages must take turns at reading and writing. */
-        bool is_bulk = cell->kind == PACKET_DATA;
+        bool is_bulk = cell->label.kind == PACKET_DATA;
         shm_consume(reader, cell);
         if (is_bulk && !list_is_empty(&engine.blocked)) return;
     }

@@ -3,6 +3,9 @@
 
 #include "p2p/engine.h"
 
+/* A message this long would only push itself out of the cache as it arrives. */
+enum { LARGER_THAN_CACHES = 16 * MIB };
+
 /* ---- Receives that have a request ---- */
 
 void recv_store(struct request *request, int64_t offset, int64_t bytes, const char *packed) {
@@ -11,10 +14,9 @@ void recv_store(struct request *request, int64_t offset, int64_t bytes, const ch
     if (unlikely(bytes <= 0)) return;
     if (unlikely(receive->sink))
         receive->sink(request->state, offset, bytes, packed);
-    else if (bytes <= INLINE_LIMIT && likely(receive->data.type->dense))
-        copy_few(buffer_start(&receive->data) + offset, packed, bytes);
     else
-        buffer_unpack(&receive->data, offset, bytes, packed);
+        piece_unpack(&receive->data, offset, bytes, packed,
+                     request->bytes >= LARGER_THAN_CACHES ? STORES_STREAMED : STORES_CACHED);
 }
 
 static COLD int fail_truncated(const struct request *request) {
@@ -72,19 +74,20 @@ void recv_unexpected(struct request *request, struct unexpected *message) {
 }
 
 bool recv_first_packet(const struct packet *packet, const char *data, bool only_if_posted) {
-    bool is_inline = packet->cell.kind == PACKET_INLINE;
+    bool is_inline = packet->cell.label.kind == PACKET_INLINE;
     struct match_entry *posted = match_receive(&engine.posted, &packet->envelope);
     if (unlikely(!posted)) {
         if (only_if_posted) return false;
-        struct description whole = {.total = packet->cell.inline_bytes, .piece = packet->cell.inline_bytes};
+        struct description whole = {.total = packet->cell.label.inline_bytes,
+                                    .piece = packet->cell.label.inline_bytes};
         unexpected_add(packet, is_inline ? &whole : &packet->description, data);
         return true;
     }
     struct request *request = CONTAINER_OF(posted, struct request, transfer.posted);
     match_remove(&engine.posted, posted);
     if (is_inline) {
-        note_match(request, &packet->envelope, packet->cell.inline_bytes);
-        recv_store(request, 0, packet->cell.inline_bytes, packet->payload);
+        note_match(request, &packet->envelope, packet->cell.label.inline_bytes);
+        recv_store(request, 0, packet->cell.label.inline_bytes, packet->payload);
         recv_finish(request);
     } else {
         note_match(request, &packet->envelope, packet->description.total);
@@ -154,20 +157,18 @@ int recv_start(const struct buffer *data, int source, int tag, struct team *team
 static ALWAYS_INLINE bool take_packet(struct queue_end *reader, const struct packet *packet,
                                       const struct envelope *wanted, const struct buffer *data, int64_t least,
                                       MPI_Status *status) {
-    bool is_inline = packet->cell.kind == PACKET_INLINE;
+    bool is_inline = packet->cell.label.kind == PACKET_INLINE;
     if (!is_inline &&
-        (packet->cell.kind != PACKET_EAGER || packet->description.piece != packet->description.total))
+        (packet->cell.label.kind != PACKET_EAGER || packet->description.piece != packet->description.total))
         return false;
-    int64_t bytes = is_inline ? packet->cell.inline_bytes : packet->description.total;
+    int64_t bytes = is_inline ? packet->cell.label.inline_bytes : packet->description.total;
     if (unlikely(bytes < least || bytes > buffer_bytes(data) ||
                  !envelope_matches(wanted, &packet->envelope) ||
                  match_receive(&engine.posted, &packet->envelope)))
         return false;
-    if (likely(is_inline && data->type->dense))
-        copy_few(buffer_start(data), packet->payload, bytes);
-    else
-        buffer_unpack(data, 0, bytes, is_inline ? packet->payload : piece_data(reader, packet, 0));
-    if (!is_inline) piece_release(reader, packet, bytes, true);
+    piece_unpack(data, 0, bytes, is_inline ? packet->payload : shm_data(reader, &packet->cell),
+                 STORES_CACHED);
+
     status_fill(status, packet->envelope.source, packet->envelope.tag, bytes, false);
     shm_consume(reader, &packet->cell);
     return true;

@@ -9,7 +9,7 @@
 #include "p2p/engine.h"
 
 enum {
-    BULK_PIECE = 16 * KIB,
+
     /* How long a receiver gives its sender to take the ticket. */
     PATIENCE_NS = 100 * 1000,
 };
@@ -105,6 +105,12 @@ void rendezvous_accept(struct request *request, const struct description *descri
     method_choose(receive, bytes, may_read ? METHODS : state->remote ? METHOD_DIRECT : METHOD_STREAMED);
     state->began = clock_now();
     int64_t own_share = state->method == METHOD_DIRECT ? bytes / 2 / CACHE_LINE * CACHE_LINE : 0;
+    /* In an exchange both cores are busy anyway, and reading is cheaper than writing to another's cache. */
+    if (own_share && !list_is_empty(&engine.announced)) {
+        read_directly(receive, 0, bytes);
+        conclude(request);
+        return;
+    }
     state->covers_all = own_share == 0;
     ask(request, own_share, bytes, may_read);
     if (own_share) read_directly(receive, 0, own_share);
@@ -141,36 +147,23 @@ void rendezvous_asked(const struct control *question) {
         !link_write(&send->peer->link, question->address + state->from,
                     buffer_start(&send->data) + state->from, state->to - state->from))
         state->method = METHOD_CACHED;
-    send->shuttle = state->method == METHOD_CACHED ? shuttle_take(&send->peer->link, state->to) : NO_SHUTTLE;
     outbox_queue(send->peer, &send->peer->streams, request);
-}
-
-static int64_t next_piece(const struct transfer *send) {
-    int64_t most = send->data.type->dense
-                       ? BULK_PIECE
-                       : round_up(max64(BULK_PIECE, buffer_grain(&send->data)), CACHE_LINE);
-    return min64(min64(most, link_bulk_limit(&send->peer->link)),
-                 send->rendezvous.to - send->rendezvous.from);
 }
 
 bool rendezvous_push(struct request *request) {
     struct transfer *send = &request->transfer;
     struct rendezvous *state = &send->rendezvous;
     /* What has been written directly needs only a packet that says so. */
-    int64_t piece = state->method == METHOD_DIRECT ? 0 : next_piece(send);
+    int64_t most =
+        state->method == METHOD_DIRECT ? 0 : piece_size(&send->data, link_bulk_limit(&send->peer->link));
+    int64_t piece = min64(most, state->to - state->from);
+    enum stores stores = state->method == METHOD_STREAMED ? STORES_STREAMED : STORES_CACHED;
     struct slot slot;
-    if (!link_claim_bulk(&send->peer->link, send->shuttle ? 0 : piece, &slot)) return false;
-    if (state->method == METHOD_STREAMED && send->data.type->dense)
-        copy_streamed(slot.data, buffer_start(&send->data) + state->from, piece);
-    else if (piece)
-        buffer_pack(&send->data, state->from, piece, piece_place(&slot, send->shuttle, state->from));
+    if (!link_claim_bulk(&send->peer->link, piece, stores, &slot)) return false;
+    piece_pack(&send->data, state->from, piece, slot.data, stores);
     int64_t to = piece ? state->from + piece : state->to;
-    ((struct packet *)slot.cell)->control = (struct control){.to_id = state->partner,
-                                                             .from = state->from,
-                                                             .to = to,
-                                                             .method = state->method,
-                                                             .yes = to == state->to};
-    slot.cell->shuttle = send->shuttle;
+    ((struct packet *)slot.cell)->control =
+        (struct control){.to_id = state->partner, .from = state->from, .to = to, .method = state->method};
     link_send(&send->peer->link, &slot, PACKET_DATA);
     state->from = to;
     if (state->from < state->to) return true;

@@ -47,7 +47,7 @@ struct transfer {
     struct buffer data;
     struct team *team;
     int rank, tag; /* as the caller gave them */
-    uint8_t mode, step, shuttle;
+    uint8_t mode, step;
     uint32_t serial; /* tells this process's messages apart, for cancelling */
     uint32_t id;     /* by which the other end refers to it, or 0 */
     struct peer *peer;

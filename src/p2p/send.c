@@ -1,9 +1,6 @@
 /* The sender's side of a message, up to its last eager piece or its announcement. */
 #include "p2p/engine.h"
 
-/* Smaller pieces let the receiver start sooner; larger ones need fewer cells. */
-enum { EAGER_PIECE = 4 * KIB };
-
 static inline bool may_send_unasked(const struct peer *peer, int64_t bytes) {
     return bytes <= peer->eager_limit &&
            !atomic_load_explicit(&peer->link.mailbox->congested, memory_order_relaxed);
@@ -25,47 +22,30 @@ static ALWAYS_INLINE bool send_inline(struct peer *peer, const struct buffer *da
         copy_few(((struct packet *)slot.cell)->payload, buffer_start(data), bytes);
     else
         buffer_pack(data, 0, bytes, ((struct packet *)slot.cell)->payload);
-    address_packet(&slot, team, tag, serial)->cell.inline_bytes = (uint8_t)bytes;
+    address_packet(&slot, team, tag, serial);
+    slot.label.inline_bytes = bytes;
     link_send(&peer->link, &slot, PACKET_INLINE);
     return true;
 }
 
-/* The cell is written last, in one burst, because the receiver keeps reading its line. The first piece
- * settles whether the message goes by shuttle. */
-static ALWAYS_INLINE bool send_piece(struct peer *peer, const struct buffer *data, struct description piece,
-                                     int tag, const struct team *team, uint32_t serial, shuttle_id *shuttle) {
+/* The cell is written last, in one burst, because the receiver keeps reading its line. */
+static bool send_piece(struct peer *peer, const struct buffer *data, int64_t offset, int64_t bytes, int tag,
+                       const struct team *team, uint32_t serial) {
     struct slot slot;
-    if (piece.offset == 0) *shuttle = shuttle_take(&peer->link, piece.total);
-    if (unlikely(!link_claim(&peer->link, *shuttle ? 0 : piece.piece, &slot))) {
-        if (piece.offset == 0 && *shuttle) shuttle_keep(*shuttle, 0);
-        return false;
-    }
-    buffer_pack(data, piece.offset, piece.piece, piece_place(&slot, *shuttle, piece.offset));
-    address_packet(&slot, team, tag, serial)->description = piece;
-    slot.cell->shuttle = *shuttle;
-    link_send(&peer->link, &slot, piece.offset == 0 ? PACKET_EAGER : PACKET_MORE);
+    if (unlikely(!link_claim(&peer->link, bytes, &slot))) return false;
+    piece_pack(data, offset, bytes, slot.data, STORES_CACHED);
+    address_packet(&slot, team, tag, serial)->description =
+        (struct description){.total = buffer_bytes(data), .piece = (uint32_t)bytes};
+    link_send(&peer->link, &slot, offset == 0 ? PACKET_EAGER : PACKET_MORE);
     return true;
 }
 
 static bool send_pieces(struct transfer *send) {
-    int64_t most = min64(round_up(max64(EAGER_PIECE, buffer_grain(&send->data)), CACHE_LINE),
-                         link_ordered_limit(&send->peer->link));
-    while (send->moved < send->total) {
-        struct description piece = {.total = send->total,
-                                    .piece = (uint32_t)min64(send->total - send->moved, most),
-                                    .offset = send->moved};
-        if (!send_piece(send->peer, &send->data, piece, send->tag, send->team, send->serial, &send->shuttle))
+    int64_t most = piece_size(&send->data, link_ordered_limit(&send->peer->link));
+    for (int64_t bytes; (bytes = min64(send->total - send->moved, most)) > 0; send->moved += bytes)
+        if (!send_piece(send->peer, &send->data, send->moved, bytes, send->tag, send->team, send->serial))
             return false;
-        send->moved += piece.piece;
-    }
     return true;
-}
-
-static NOINLINE bool send_one_piece(struct peer *peer, const struct buffer *data, int tag,
-                                    const struct team *team, uint32_t serial) {
-    shuttle_id shuttle;
-    struct description whole = {.total = buffer_bytes(data), .piece = (uint32_t)buffer_bytes(data)};
-    return send_piece(peer, data, whole, tag, team, serial, &shuttle);
 }
 
 static ALWAYS_INLINE bool send_whole(struct peer *peer, const struct buffer *data, int tag,
@@ -73,7 +53,7 @@ static ALWAYS_INLINE bool send_whole(struct peer *peer, const struct buffer *dat
     int64_t bytes = buffer_bytes(data);
     if (unlikely(!list_is_empty(&peer->backlog) || !may_send_unasked(peer, bytes))) return false;
     if (bytes <= INLINE_LIMIT) return send_inline(peer, data, bytes, tag, team, serial);
-    return bytes <= EAGER_PIECE && send_one_piece(peer, data, tag, team, serial);
+    return bytes <= SMALLEST_PIECE && send_piece(peer, data, 0, bytes, tag, team, serial);
 }
 
 bool send_at_once(const struct buffer *data, int dest, int tag, struct team *team) {

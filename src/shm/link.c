@@ -33,6 +33,7 @@ int shm_start(void) {
     if (!shm.readers) return fail_no_memory("the list of rings");
     shm.readers[0] = &shm.inbox;
     direct_prepare();
+    copy_shared_prepare();
     return MPI_SUCCESS;
 }
 
@@ -58,8 +59,8 @@ struct link *link_create(peer_id peer, size_t size) {
 
 /* ---- The sender's side ---- */
 
-bool link_claim_bulk(struct link *link, int64_t bytes, struct slot *slot) {
-    if (queue_claim_shared(&link->inbox, lines_for(bytes), slot)) return true;
+static bool claim_in_inbox(struct link *link, uint32_t lines, struct slot *slot) {
+    if (queue_claim_shared(&link->inbox, lines, slot)) return true;
     _Atomic uint64_t *word = &link->mailbox->stalled[boot.self % STALLED_BITS / 64];
     uint64_t bit = (uint64_t)1 << boot.self % 64;
     if (!(atomic_load(word) & bit)) {
@@ -69,9 +70,17 @@ bool link_claim_bulk(struct link *link, int64_t bytes, struct slot *slot) {
     return false;
 }
 
+bool link_claim_bulk(struct link *link, int64_t bytes, enum stores stores, struct slot *slot) {
+    bool by_shuttle = bytes > 0 && stores == STORES_CACHED && shuttle_can_carry(link->peer, bytes);
+    if (!claim_in_inbox(link, by_shuttle ? 0 : lines_for(bytes), slot)) return false;
+    if (by_shuttle) shuttle_load(slot, lines_for(bytes));
+    slot->label.stores = stores;
+    return true;
+}
+
 static bool send_ring_cell(struct link *link, int kind, int ring, struct position start) {
     struct slot slot;
-    if (!link_claim_bulk(link, 0, &slot)) return false;
+    if (!claim_in_inbox(link, 0, &slot)) return false;
     struct ring_cell *cell = (struct ring_cell *)slot.cell;
     cell->ring = ring;
     cell->start = start;
@@ -125,13 +134,13 @@ static COLD void find_ring(struct link *link) {
     if (loans[number].borrower) recall_if_idle(number);
 }
 
-bool link_claim_without_ring(struct link *link, int64_t bytes, struct slot *slot) {
+bool link_claim_without_ring(struct link *link, uint32_t lines, struct slot *slot) {
     if (link->cells_without_ring >= CELLS_TO_EARN_RING) {
         link->cells_without_ring = 0;
         find_ring(link);
-        if (link->ring.queue) return queue_claim(&link->ring, lines_for(bytes), slot);
+        if (link->ring.queue) return queue_claim(&link->ring, lines, slot);
     }
-    if (!link_claim_bulk(link, bytes, slot)) return false;
+    if (!claim_in_inbox(link, lines, slot)) return false;
     link->cells_without_ring++;
     return true;
 }
@@ -183,7 +192,7 @@ static void borrow_ring(struct link *link, const struct ring_cell *opened) {
 }
 
 bool link_change_ring(struct link *link, const struct cell *cell) {
-    if (cell->kind == CELL_RING_OPENED) {
+    if (cell->label.kind == CELL_RING_OPENED) {
         borrow_ring(link, (const struct ring_cell *)cell);
         return true;
     }

@@ -8,16 +8,27 @@
 
 #include "boot/boot.h"
 
+enum { NO_SHUTTLE, SHUTTLE_BITS = 10 };
+
+/* Streamed stores bypass the cache. That is faster when the reader shares none, or the data fits in none. */
+enum stores { STORES_CACHED, STORES_STREAMED };
+
+/* One word, so that it is written at once. */
+struct cell_label {
+    uint32_t kind : 4;
+    uint32_t inline_bytes : 6;
+    uint32_t lines : 11;             /* of data */
+    uint32_t shuttle : SHUTTLE_BITS; /* where the data is, if not in the queue */
+    uint32_t stores : 1;
+};
+
+enum { MOST_CELL_DATA = 64 * KIB };
+
 /* The start of a cell. The layer above lays out the rest of the line. */
 struct cell {
     _Atomic uint32_t stamp;
     peer_id sender;
-    uint16_t lines; /* of data */
-    uint8_t kind;
-    union {
-        uint8_t inline_bytes; /* of a cell that holds its own data */
-        uint8_t shuttle;      /* of one whose data is in a shuttle, or else NO_SHUTTLE */
-    };
+    struct cell_label label;
 };
 
 /* How many cells and data lines have passed. Both wrap around. */
@@ -49,7 +60,8 @@ struct queue_end {
 struct slot {
     struct cell *cell;
     char *data;
-    uint32_t stamp, lines;
+    uint32_t stamp;
+    struct cell_label label;
 };
 
 static inline int64_t queue_bytes(struct queue_size size) {
@@ -90,7 +102,8 @@ static inline bool queue_reaches_now(struct queue_end *writer, struct position a
 }
 
 static inline struct slot queue_slot(const struct queue_end *writer, struct position after, uint32_t lines) {
-    return (struct slot){queue_cell(writer, after.cell - 1), queue_data(writer, after), after.cell, lines};
+    return (struct slot){
+        queue_cell(writer, after.cell - 1), queue_data(writer, after), after.cell, {.lines = lines}};
 }
 
 /* For a queue's only writer. */
@@ -117,9 +130,10 @@ static inline bool queue_claim_shared(struct queue_end *writer, uint32_t lines, 
 }
 
 static inline void queue_publish(const struct slot *slot, uint8_t kind) {
+    struct cell_label label = slot->label;
+    label.kind = kind;
     slot->cell->sender = boot.self;
-    slot->cell->lines = (uint16_t)slot->lines;
-    slot->cell->kind = kind;
+    slot->cell->label = label;
     atomic_store_explicit(&slot->cell->stamp, slot->stamp, memory_order_release);
 }
 
@@ -130,14 +144,18 @@ static inline const struct cell *queue_peek(const struct queue_end *reader) {
     return atomic_load_explicit(&cell->stamp, memory_order_acquire) == reader->at.cell + 1 ? cell : NULL;
 }
 
+static inline struct position queue_past(const struct queue_end *reader, const struct cell *cell) {
+    return queue_after(reader, reader->at, cell->label.shuttle ? 0 : cell->label.lines);
+}
+
 static inline char *queue_peek_data(const struct queue_end *reader, const struct cell *cell) {
-    return queue_data(reader, queue_after(reader, reader->at, cell->lines));
+    return queue_data(reader, queue_past(reader, cell));
 }
 
 /* Returns whether it is time to tell the writers. Less than an eighth of the queue ever goes untold, so a
  * queue that has been emptied has room for any claim. */
 static inline bool queue_advance(struct queue_end *reader, const struct cell *cell) {
-    reader->at = queue_after(reader, reader->at, cell->lines);
+    reader->at = queue_past(reader, cell);
     return reader->at.cell - reader->taken.cell >= reader->size.cells / 8 ||
            reader->at.line - reader->taken.line >= reader->size.lines / 8;
 }

@@ -4,7 +4,7 @@
 
 #include "shm/queue.h"
 
-enum { MAX_RINGS = 15, STALLED_BITS = 1024, TICKETS = 64 };
+enum { MAX_RINGS = 15, MOST_SHUTTLES = 32, STALLED_BITS = 1024, TICKETS = 64 };
 
 /* What a process shows to those that send to it. */
 struct mailbox {
@@ -29,7 +29,8 @@ struct geometry {
     int most_ranks;
     struct queue_size inbox, ring;
     int rings;
-    int64_t shuttle_bytes; /* 0 for none */
+    int shuttles; /* that one process may hold */
+    int64_t shuttle_bytes;
 };
 
 /* One job's memory, as this process has mapped it. */

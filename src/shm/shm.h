@@ -6,7 +6,7 @@
  * order whichever way they go. Bulk data needs no order, and always takes the inbox, which is larger. */
 #pragma once
 
-#include "shm/segment.h"
+#include "shm/shuttle.h"
 
 /* The first kinds of cell are this layer's own. */
 enum { CELL_RING_OPENED, CELL_RING_CLOSED, CELL_FIRST_FREE_KIND };
@@ -49,7 +49,7 @@ static inline int64_t link_ordered_limit(const struct link *link) {
     return min64(own_segment.geometry->ring.lines, link->inbox.size.lines) / 4 * CACHE_LINE;
 }
 static inline int64_t link_bulk_limit(const struct link *link) {
-    return (int64_t)link->inbox.size.lines / 4 * CACHE_LINE;
+    return min64((int64_t)link->inbox.size.lines / 4 * CACHE_LINE, MOST_CELL_DATA);
 }
 
 static inline uint32_t lines_for(int64_t bytes) {
@@ -58,12 +58,19 @@ static inline uint32_t lines_for(int64_t bytes) {
 
 /* These return false if there is no room now; our bell rings when there may be. A claim must be sent
  * promptly. */
-bool link_claim_bulk(struct link *link, int64_t bytes, struct slot *slot);
-bool link_claim_without_ring(struct link *link, int64_t bytes, struct slot *slot);
+bool link_claim_without_ring(struct link *link, uint32_t lines, struct slot *slot);
+bool link_claim_bulk(struct link *link, int64_t bytes, enum stores stores, struct slot *slot);
+
+static inline bool link_claim_lines(struct link *link, uint32_t lines, struct slot *slot) {
+    return likely(link->ring.queue) ? queue_claim(&link->ring, lines, slot)
+                                    : link_claim_without_ring(link, lines, slot);
+}
 
 static inline bool link_claim(struct link *link, int64_t bytes, struct slot *slot) {
-    if (unlikely(!link->ring.queue)) return link_claim_without_ring(link, bytes, slot);
-    return queue_claim(&link->ring, lines_for(bytes), slot);
+    bool by_shuttle = bytes > 0 && shuttle_can_carry(link->peer, bytes);
+    if (unlikely(!link_claim_lines(link, by_shuttle ? 0 : lines_for(bytes), slot))) return false;
+    if (by_shuttle) shuttle_load(slot, lines_for(bytes));
+    return true;
 }
 
 static inline void link_send(struct link *link, const struct slot *slot, uint8_t kind) {
@@ -75,8 +82,18 @@ static inline void link_send(struct link *link, const struct slot *slot, uint8_t
 
 void shm_return_room(struct queue_end *reader);
 
+static inline char *shm_data(const struct queue_end *reader, const struct cell *cell) {
+    return cell->label.shuttle ? shuttle_data(cell->label.shuttle) : queue_peek_data(reader, cell);
+}
+
 /* The cell and its data must not be touched afterwards. */
 static inline void shm_consume(struct queue_end *reader, const struct cell *cell) {
+    if (cell->label.lines) {
+        if (cell->label.shuttle)
+            shuttle_keep(cell);
+        else if (cell->label.stores == STORES_CACHED)
+            lines_give_up(queue_peek_data(reader, cell), cell->label.lines);
+    }
     if (unlikely(queue_advance(reader, cell))) shm_return_room(reader);
 }
 
@@ -85,53 +102,6 @@ bool link_change_ring(struct link *link, const struct cell *cell);
 
 /* Looks at `rings` of the unwatched rings, in turn, and starts to watch the first that holds a cell. */
 void shm_look_further(int rings);
-
-/* Call on data that has been read and that another core will write next. AMD's cores hand over a line that
- * they have written several times faster than one that they have only read. */
-static inline void lines_make_easy_to_take(char *data, uint32_t lines) {
-    if (!cpu_migrates_written_lines()) return;
-    for (uint32_t line = 0; line < lines; line++) ((volatile char *)data)[(size_t)line * CACHE_LINE] = 0;
-}
-
-/* ---- Shuttles (shuttle.c). One carries a whole message, in any number of cells, within a job. ---- */
-
-typedef uint8_t shuttle_id;
-enum { NO_SHUTTLE, MOST_SHUTTLES_HELD = 2 };
-
-struct shuttles {
-    char *memory;
-    shuttle_id held[MOST_SHUTTLES_HELD]; /* the last was read most lately */
-    int held_count, sends_until_visit;
-};
-
-extern struct shuttles shuttles;
-
-int64_t shuttle_pool_bytes(void);
-bool shuttle_map_pool(void);
-void shuttle_unmap_pool(void);
-shuttle_id shuttle_from_pool(void);
-void shuttle_to_pool(shuttle_id shuttle, int64_t used_bytes);
-
-static inline shuttle_id shuttle_take(const struct link *link, int64_t bytes) {
-    if (bytes > own_segment.geometry->shuttle_bytes || link->peer - boot.first_peer >= (peer_id)boot.size)
-        return NO_SHUTTLE;
-    if (shuttles.held_count) return shuttles.held[--shuttles.held_count];
-    return --shuttles.sends_until_visit < 0 ? shuttle_from_pool() : NO_SHUTTLE;
-}
-
-static inline char *shuttle_data(shuttle_id shuttle) {
-    if (unlikely(!shuttles.memory) && !shuttle_map_pool())
-        boot_abort(1, "cannot map the shared memory that holds a message");
-    return shuttles.memory + (shuttle - 1) * own_segment.geometry->shuttle_bytes;
-}
-
-/* For whoever has read the last of a shuttle's message, or has taken one and not used it. */
-static inline void shuttle_keep(shuttle_id shuttle, int64_t used_bytes) {
-    if (shuttles.held_count < MOST_SHUTTLES_HELD)
-        shuttles.held[shuttles.held_count++] = shuttle;
-    else
-        shuttle_to_pool(shuttle, used_bytes);
-}
 
 /* ---- Copying straight between two address spaces, where the system allows it ---- */
 
@@ -146,5 +116,10 @@ uint64_t ticket_issue(void);
 bool ticket_take(struct mailbox *issuer, uint64_t ticket);
 void ticket_retire(uint64_t ticket);
 
-/* Copies to a slot's data with stores that bypass the cache, which is faster when the reader shares none. */
-void copy_streamed(void *to, const void *from, int64_t bytes);
+/* ---- Copying to and from a slot's data ---- */
+
+void copy_shared_prepare(void);
+void copy_shared(char *to, const char *from, int64_t bytes, enum stores stores);
+static inline void copy_streamed(void *to, const void *from, int64_t bytes) {
+    copy_shared(to, from, bytes, STORES_STREAMED);
+}

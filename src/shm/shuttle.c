@@ -1,44 +1,43 @@
-/* Shuttles: buffers that change owner with the message that they carry.
- *
- * Lines that a core has just read are the cheapest for it to write. In a queue's data ring each line crosses
- * between the cores twice for every use; a shuttle that goes back with the reply, or on with the next
- * message, crosses once. A process that holds none sends through the ring, and one that holds too many leaves
- * them in the job's pool. */
+/* The job's pool of shuttles. It has as many as all ranks together may hold, and is mapped on first use. */
+#include "shm/shuttle.h"
+
 #include <sys/mman.h>
 
 #include "object/object.h"
-#include "shm/shm.h"
 
 enum {
-    /* A sender that has run out has probably only been sending, so it visits the pool rarely. */
-    SENDS_BETWEEN_VISITS = 64,
-    POOL_HEADER_BYTES = 64 * KIB,
+    /* A process that has run out has probably only been sending, and gains nothing from shuttles. */
+    SENDS_BETWEEN_REFILLS = 1024,
+    HEADER_BYTES = 64 * KIB, /* a multiple of any page size */
 };
 
 /* A bit for each shuttle that some process holds. */
 struct pool {
-    _Atomic uint64_t taken[UINT8_MAX / 64 + 1];
+    _Atomic uint64_t taken[(1 << SHUTTLE_BITS) / 64];
 };
 
 struct shuttles shuttles;
 static struct pool *pool;
 
-static int shuttle_count(void) {
-    return own_segment.geometry->shuttle_bytes ? MOST_SHUTTLES_HELD * boot.size : 0;
-}
+static int shuttle_count(void) { return own_segment.geometry->shuttles * boot.size; }
 
 int64_t shuttle_pool_bytes(void) {
-    return POOL_HEADER_BYTES + shuttle_count() * own_segment.geometry->shuttle_bytes;
+    return HEADER_BYTES + shuttle_count() * own_segment.geometry->shuttle_bytes;
 }
 
-bool shuttle_map_pool(void) {
+static bool map_pool(void) {
     int64_t offset = boot.memory_start + own_segment.bytes, bytes = shuttle_pool_bytes();
     if (segment_commit(&own_segment, offset + bytes - 1, 1) != MPI_SUCCESS) return false;
     char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, boot.memory_fd, offset);
     if (memory == MAP_FAILED) return false;
     pool = (struct pool *)memory;
-    shuttles.memory = memory + POOL_HEADER_BYTES;
+    shuttles.memory = memory + HEADER_BYTES;
+    shuttles.spacing = own_segment.geometry->shuttle_bytes;
     return true;
+}
+
+void shuttle_need_pool(void) {
+    if (!map_pool()) boot_abort(1, "cannot map the shared memory that holds a message");
 }
 
 void shuttle_unmap_pool(void) {
@@ -47,20 +46,21 @@ void shuttle_unmap_pool(void) {
     shuttles = (struct shuttles){0};
 }
 
-shuttle_id shuttle_from_pool(void) {
-    shuttles.sends_until_visit = SENDS_BETWEEN_VISITS;
-    if (!pool && !shuttle_map_pool()) return NO_SHUTTLE;
-    for (int word = 0; word * 64 < shuttle_count(); word++) {
-        uint64_t free_bits = ~atomic_load_explicit(&pool->taken[word], memory_order_relaxed);
-        int bit = free_bits ? __builtin_ctzll(free_bits) : 0;
-        if (word * 64 + bit < shuttle_count() &&
-            !(atomic_fetch_or(&pool->taken[word], (uint64_t)1 << bit) >> bit & 1))
-            return (shuttle_id)(word * 64 + bit + 1);
+/* Takes half of what it may hold, which leaves room for as many from its partner. */
+bool shuttle_refill(void) {
+    shuttles.sends_until_refill = SENDS_BETWEEN_REFILLS;
+    if (!pool && !map_pool()) return false;
+    for (int i = 0; i < shuttle_count() && shuttles.held_count < own_segment.geometry->shuttles / 2; i++) {
+        _Atomic uint64_t *word = &pool->taken[i / 64];
+        uint64_t bit = (uint64_t)1 << i % 64;
+        if (!(atomic_load(word) & bit) && !(atomic_fetch_or(word, bit) & bit))
+            shuttles.held[shuttles.held_count++] = (uint16_t)(i + 1);
     }
-    return NO_SHUTTLE;
+    return shuttles.held_count > 0;
 }
 
-void shuttle_to_pool(shuttle_id shuttle, int64_t used_bytes) {
-    lines_make_easy_to_take(shuttle_data(shuttle), lines_for(used_bytes));
-    atomic_fetch_and(&pool->taken[(shuttle - 1) / 64], ~((uint64_t)1 << (shuttle - 1) % 64));
+void shuttle_return(const struct cell *cell) {
+    int i = cell->label.shuttle - 1;
+    lines_give_up(shuttle_data(cell->label.shuttle), cell->label.lines);
+    atomic_fetch_and(&pool->taken[i / 64], ~((uint64_t)1 << i % 64));
 }

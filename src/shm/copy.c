@@ -1,0 +1,47 @@
+/* Copies into and out of shared memory. libc's memcpy turns to "rep movsb" at these sizes, which is slow when
+ * the lines come from another core. */
+#include "base/cpu.h"
+#include "shm/shm.h"
+
+typedef void line_copier(char *to, const char *from, int64_t bytes);
+
+static void copy_portably(char *to, const char *from, int64_t bytes) { memcpy(to, from, bytes); }
+
+static line_copier *copiers[] = {[STORES_CACHED] = copy_portably, [STORES_STREAMED] = copy_portably};
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+/* Streamed stores are weakly ordered even on x86, so they end with a fence. */
+#define LINE_COPIER(name, target, vector, load, store, fence)                                                \
+    static target void name(char *to, const char *from, int64_t bytes) {                                     \
+        _Pragma("GCC unroll 4") for (int64_t at = 0; at < bytes; at += (int64_t)sizeof(vector))              \
+            store((vector *)(to + at), load((const vector *)(from + at)));                                   \
+        if (fence) _mm_sfence();                                                                             \
+    }
+
+LINE_COPIER(stream_baseline, , __m128i, _mm_loadu_si128, _mm_stream_si128, true)
+LINE_COPIER(stream_avx2, TARGET_AVX2, __m256i, _mm256_loadu_si256, _mm256_stream_si256, true)
+LINE_COPIER(stream_avx512, TARGET_AVX512, __m512i, _mm512_loadu_si512, _mm512_stream_si512, true)
+LINE_COPIER(copy_avx2, TARGET_AVX2, __m256i, _mm256_loadu_si256, _mm256_store_si256, false)
+LINE_COPIER(copy_avx512, TARGET_AVX512, __m512i, _mm512_loadu_si512, _mm512_store_si512, false)
+
+void copy_shared_prepare(void) {
+    enum kernel_set set = cpu_kernel_set();
+    copiers[STORES_CACHED] = (line_copier *[]){copy_portably, copy_avx2, copy_avx512}[set];
+    copiers[STORES_STREAMED] = (line_copier *[]){stream_baseline, stream_avx2, stream_avx512}[set];
+}
+#else
+void copy_shared_prepare(void) {}
+#endif
+
+void copy_shared(char *to, const char *from, int64_t bytes, enum stores stores) {
+    if (bytes < 2 * KIB) {
+        memcpy(to, from, bytes);
+        return;
+    }
+    int64_t head = (int64_t)(-(uintptr_t)to % CACHE_LINE), body = (bytes - head) / CACHE_LINE * CACHE_LINE;
+    if (head) memcpy(to, from, head);
+    copiers[stores](to + head, from + head, body);
+    if (head + body < bytes) memcpy(to + head + body, from + head + body, bytes - head - body);
+}

@@ -1,0 +1,56 @@
+/* Shuttles: buffers that change owner with the data that they carry.
+ *
+ * Lines that a core has just read are the cheapest for it to write. In a queue's data ring each line crosses
+ * between the cores twice for every use; in a shuttle that goes back with the reply, or on with the next
+ * message, it crosses once. A process that holds none sends through the ring, and one that holds too many
+ * leaves them in the job's pool. So shuttles only ever speed things up: nobody waits for one. */
+#pragma once
+
+#include "shm/segment.h"
+
+struct shuttles {
+    char *memory;
+    int64_t spacing;
+    int held_count, sends_until_refill;
+    uint16_t held[MOST_SHUTTLES]; /* numbered from 1; the last was read most lately */
+};
+
+extern struct shuttles shuttles;
+
+int64_t shuttle_pool_bytes(void);
+void shuttle_unmap_pool(void);
+COLD void shuttle_need_pool(void);
+COLD bool shuttle_refill(void);
+void shuttle_return(const struct cell *cell);
+
+static inline char *shuttle_data(uint32_t shuttle) {
+    if (unlikely(!shuttles.memory)) shuttle_need_pool();
+    return shuttles.memory + (shuttle - 1) * shuttles.spacing;
+}
+
+static inline bool shuttle_can_carry(peer_id to, int64_t bytes) {
+    if (bytes > own_segment.geometry->shuttle_bytes || to - boot.first_peer >= (peer_id)boot.size)
+        return false;
+    return shuttles.held_count > 0 || (--shuttles.sends_until_refill < 0 && shuttle_refill());
+}
+
+/* Gives a shuttle to a slot that has claimed no lines. */
+static inline void shuttle_load(struct slot *slot, uint32_t lines) {
+    slot->label.shuttle = shuttles.held[--shuttles.held_count];
+    slot->label.lines = lines;
+    slot->data = shuttle_data(slot->label.shuttle);
+}
+
+static inline void shuttle_keep(const struct cell *cell) {
+    if (shuttles.held_count < own_segment.geometry->shuttles)
+        shuttles.held[shuttles.held_count++] = cell->label.shuttle;
+    else
+        shuttle_return(cell);
+}
+
+/* For data that has been read, and that another core will write next. AMD's cores hand over a line that they
+ * have written several times faster than one that they have only read. */
+static inline void lines_give_up(char *data, uint32_t lines) {
+    if (!cpu_migrates_written_lines()) return;
+    for (uint32_t line = 0; line < lines; line++) ((volatile char *)data)[(size_t)line * CACHE_LINE] = 0;
+}
