@@ -264,13 +264,13 @@ static inline struct unexpected *unexpected_find(const struct team *team, int so
 
 /* ---- rendezvous.c ---- */
 
-void rendezvous_accept(struct request *receive, const struct description *description);
-void rendezvous_asked(const struct control *ask);
+void rendezvous_accept(struct request *request, const struct description *description);
+void rendezvous_asked(const struct control *question);
 void rendezvous_data(const struct control *piece, const char *data);
 void rendezvous_done(const struct control *done);
 
 /* Sends a piece of a stream. Returns false if there is no room. */
-bool rendezvous_push(struct request *send);
+bool rendezvous_push(struct request *request);
 
 /* Fetches a message whose sender is not answering, if there is one. */
 bool rendezvous_take_over(void);
