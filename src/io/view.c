@@ -21,7 +21,10 @@ static struct course course_of(struct layout layout) {
                               : part.offset < all.last.offset + all.last.bytes ? RUNS_OVERLAP
                                                                                : RUNS_ASCEND;
         all.order = (enum run_order)max64(all.order, max64(step, inner.order));
-        all.last = (struct run){part.offset + inner.last.offset, inner.last.bytes};
+        if (!part.node && part.offset == all.last.offset + all.last.bytes)
+            all.last.bytes += part.size;
+        else
+            all.last = (struct run){part.offset + inner.last.offset, inner.last.bytes};
     }
     return all;
 }

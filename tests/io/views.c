@@ -138,6 +138,10 @@ static void test_overlapping_read(void) {
     set_view(reader, world_rank, MPI_CHAR, filetype, "native");
     MPI_File_read_all(reader, text, 12, MPI_CHAR, &status);
     EXPECT_TEXT(text, world_rank ? "bccddeeffggh" : "abbccddeeffg");
+    MPI_Type_indexed(2, (int[]){3, 1}, (int[]){0, 1}, MPI_CHAR, &filetype);
+    set_view(reader, 0, MPI_CHAR, filetype, "native");
+    MPI_File_read_all(reader, text, 12, MPI_CHAR, &status);
+    EXPECT_TEXT(text, "abcbdefeghih");
     MPI_File_close(&reader);
 }
 
