@@ -6,14 +6,15 @@
 
 enum {
     RADIX = 8,             /* of the tree of small reductions */
+    CROWDED_READING = 48 * KIB, /* takes about as long as a round through the scheduler */
     LEAST_PIECE = 1 * KIB, /* below this, a round costs more than its bytes */
 };
 
 /* How much of `bytes` to move in each round, if a note can take `most`. Ranks that share cores do not overlap
  * their work, and each round may cost them a trip through the scheduler. */
 static int64_t piece_for(const struct board *board, int64_t bytes, int64_t most) {
-    int64_t piece = board->crowded ? bytes : min64(bytes, max64(round_up(bytes / 16, KIB), 16 * KIB));
-    return max64(min64(piece, most), 1);
+    if (!board->crowded) most = min64(most, min64(max64(round_up(bytes / 4, KIB), 16 * KIB), 64 * KIB));
+    return max64(min64(bytes, most), 1);
 }
 
 static inline int64_t rounds_for(int64_t bytes, int64_t piece) { return bytes <= piece ? 1 : divide_up(bytes, piece); }
@@ -126,7 +127,7 @@ void plan_shared_tree(struct schedule *schedule, struct vector vector, int root)
     int rank = schedule->team->rank, levels = 0;
     struct order order = order_of(schedule->team->size);
     /* Where ranks share cores, reading many notes costs less than waiting for another rank to be scheduled. */
-    int64_t widest = schedule->board->crowded ? max64(16 * KIB / (vector.bytes + CACHE_LINE), RADIX) : 2 * RADIX;
+    int64_t widest = schedule->board->crowded ? max64(CROWDED_READING / max64(vector.bytes, CACHE_LINE), RADIX) : 2 * RADIX;
     for (int notes = order.leaves; notes > widest; notes /= RADIX) levels++;
 
     uint64_t first = plan_rounds(schedule, levels + 1, vector.bytes), round = first;
@@ -258,7 +259,8 @@ bool plan_shared_reduction(struct schedule *schedule, struct vector vector, int 
     int64_t unit = schedule->reducer.element_bytes;
     if (!picks_board(schedule, true) || unit > BOARD_LARGEST_ELEMENT) return false;
     /* In the tree a rank reads whole vectors; slicing reads less, but takes another round. */
-    if (vector.bytes <= min64(schedule->board->segment_bytes, 2 * KIB)) {
+    bool small = vector.bytes <= 2 * KIB || (schedule->board->crowded && vector.bytes <= CROWDED_READING / size);
+    if (small && vector.bytes <= schedule->board->segment_bytes) {
         plan_shared_tree(schedule, vector, root);
         return true;
     }
