@@ -24,6 +24,8 @@ static const struct {
     [KIND_NEIGHBOUR_ALLTOALL] = {"neighbor_alltoall", plan_neighbours},
 };
 
+int (*collective_inspector)(const struct collective *call, struct team *team, const struct coll_form *form);
+
 const char *collective_name(unsigned kind) { return kind < KIND_COUNT ? kinds[kind].name : "unknown"; }
 
 int coll_state_create(struct team *team) {
@@ -89,6 +91,7 @@ static NOINLINE int force_by_info(const struct info *info, enum collective_kind 
 }
 
 static inline int run(const struct collective *call, struct team *team, const struct coll_form *form) {
+    if (unlikely(collective_inspector)) TRY(collective_inspector(call, team, form));
     if (unlikely(!team->coll)) TRY(coll_state_create(team));
     struct coll_state *state = team->coll;
     bool persistent = form->mode == COLL_PERSISTENT;

@@ -56,6 +56,9 @@ struct collective {
 /* Every collective call goes through here. */
 int collective_run(const struct collective *call, struct team *team, const struct coll_form *form);
 
+/* If set, sees each call before it runs, and may wait for other ranks if the call blocks. For src/diagnose. */
+extern int (*collective_inspector)(const struct collective *call, struct team *team, const struct coll_form *form);
+
 const char *collective_name(unsigned kind);
 
 /* Made at a team's first collective. */

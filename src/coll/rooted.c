@@ -92,7 +92,7 @@ void plan_bcast(struct schedule *schedule, const struct collective *call) {
     int size = schedule->team->size;
     if (picks_board(schedule, size > 2 || call->bytes <= SHARED_PAIR_BYTES))
         plan_shared_bcast(schedule, call->receive, call->root);
-    else if (picks(schedule, ALGORITHM_LINEAR, size <= FEW_RANKS && call->bytes <= KIB))
+    else if (picks(schedule, ALGORITHM_LINEAR, size <= FEW_RANKS && call->bytes <= 8 * KIB))
         bcast_linear(schedule, call->receive, call->root);
     else if (picks(schedule, ALGORITHM_RING, size > FEW_RANKS && call->bytes / size >= 32 * KIB))
         bcast_ring(schedule, call->receive, call->root);

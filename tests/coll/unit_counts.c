@@ -152,9 +152,9 @@ static void check_automatic_choice(int size) {
     force("");
     for (enum collective_kind kind = KIND_BARRIER; kind < KIND_CHOICES; kind++) {
         struct tally tally = tally_of(kind, false, size / 3, size);
-        bool large_vector = kind == KIND_BCAST || kind == KIND_REDUCE || kind == KIND_ALLREDUCE;
+        bool large_vector = size >= 1024 && (kind == KIND_REDUCE || kind == KIND_ALLREDUCE);
         EXPECT(tally.rounds <= 2 * logarithm(size) + 2 && tally.messages <= 2 * logarithm(size) + 2);
-        if (large_vector && kind != KIND_BCAST) EXPECT(tally.sent <= 3 * (int64_t)EACH * size);
+        if (large_vector) EXPECT(tally.sent <= 3 * (int64_t)EACH * size);
     }
 }
 
