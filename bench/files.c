@@ -165,7 +165,7 @@ int main(int argc, char **argv) {
     snprintf(path, sizeof path, "%s/files-benchmark.data", argc > 1 ? argv[1] : ".");
     time_matrix("block-cyclic 64, 32 MiB", 2048, 64);
     time_matrix("block-cyclic 16, 512 KiB", 256, 16);
-    time_matrix("cyclic, 2 MiB", 512, 1);
+    time_matrix("cyclic, 512 KiB", 256, 1);
     time_matrix("half rows, 32 MiB", 2048, 1024);
     time_shared_log();
     time_opening();

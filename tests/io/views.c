@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/mman.h>
 
 #include "scratch.h"
 
@@ -95,6 +96,44 @@ static void test_hints(void) {
     expect_hint("cb_buffer_size", "1024");
     expect_hint("collective_buffering", "false");
     expect_hint("colour", "(none)");
+    MPI_File_close(&file);
+}
+
+/* Linux writes less than 2 GiB in one system call. The memory is never touched. */
+static void test_short_write(void) {
+    const MPI_Count bytes = (MPI_Count)5 << 30;
+    void *zeros = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    EXPECT(zeros != MAP_FAILED);
+    EXPECT_OK(MPI_File_open(WORLD, "/dev/null", MPI_MODE_WRONLY, MPI_INFO_NULL, &file));
+    EXPECT_OK(MPI_File_write_all_c(file, zeros, bytes, MPI_BYTE, &status));
+    EXPECT_EQ(elements_in(&status, MPI_BYTE), bytes);
+    MPI_File_close(&file);
+    munmap(zeros, bytes);
+}
+
+/* Of this process so far; -1 if the kernel does not count them. */
+static long long write_calls(void) {
+    long long calls = -1;
+    char line[80];
+    FILE *counters = fopen("/proc/self/io", "r");
+    while (counters && fgets(line, sizeof line, counters))
+        if (strncmp(line, "syscw:", 6) == 0) calls = strtoll(line + 6, NULL, 10);
+    if (counters) fclose(counters);
+    return calls;
+}
+
+static void test_aggregation(void) {
+    enum { EACH = 8192, STRIPE = 4096 };
+    static int values[EACH];
+    file = open_scratch(NEW_FILE);
+    set_cyclic_view(file, MPI_INT, "native");
+    set_hint(file, "cb_nodes", 2);
+    set_hint(file, "cb_buffer_size", STRIPE);
+    long long before = write_calls();
+    MPI_File_write_all(file, values, EACH, MPI_INT, &status);
+    /* A sanitizer may make a few calls of its own. */
+    if (before >= 0) EXPECT(write_calls() - before <= 2 * (long long)sizeof values / STRIPE);
+    EXPECT_EQ(size_of_file(), 2 * sizeof values);
     MPI_File_close(&file);
 }
 
@@ -272,6 +311,8 @@ int main(void) {
     test_modes();
     test_sizes();
     test_hints();
+    test_short_write();
+    test_aggregation();
     file = open_scratch(NEW_FILE);
     test_get_view();
     test_overlapping_read();
