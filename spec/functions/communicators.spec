@@ -1,4 +1,4 @@
-include comm/hardware.h object/attribute.h
+include comm/hardware.h comm/session.h dynamic/dynamic.h object/attribute.h
 
 kind intracomm = comm where check_intracomm
 kind intercomm = comm where check_intercomm
@@ -31,15 +31,16 @@ Get_hw_resource_info(hw_info: out info) -> hardware_describe
 Comm_create(comm: comm, group: group, newcomm: out comm) -> comm_create
 Comm_create_group(comm: intracomm, group: group, tag: send_tag, newcomm: out comm) -> comm_create_group
 Comm_create_from_group(group: group, stringtag: string, info: hints, errhandler: errhandler, newcomm: out comm)
-    -> comm_create_from_group
+    errors=handler_for_new(HANDLE_COMM,errhandler_given) -> comm_create_from_group
 
 Intercomm_create(local_comm: intracomm, local_leader: member(&local_comm->team, MPI_ERR_RANK),
     peer_comm: comm if local_comm->team.rank == local_leader,
     remote_leader: member(&peer_comm->team, MPI_ERR_RANK) if local_comm->team.rank == local_leader,
-    tag: send_tag if local_comm->team.rank == local_leader, newintercomm: out comm) -> intercomm_create
+    tag: send_tag if local_comm->team.rank == local_leader, newintercomm: out comm)
+    -> intercomm_create(local_comm, local_leader, peer_comm, remote_leader, tag, meet_strangers, newintercomm)
 Intercomm_create_from_groups(local_group: group, local_leader: int, remote_group: group, remote_leader: int,
     stringtag: string, info: hints, errhandler: errhandler, newintercomm: out comm)
-    -> intercomm_create_from_groups
+    errors=handler_for_new(HANDLE_COMM,errhandler_given) -> intercomm_create_from_groups
 Intercomm_merge(intercomm: intercomm, high: logical, newintracomm: out comm) -> intercomm_merge
 
 Comm_free(comm: inout comm) hot -> comm_free

@@ -44,6 +44,9 @@ struct waiting {
 
 extern struct waiting waiting;
 
+/* Above 0 while something outside the job may end a wait: a connected job, or a socket that is waited for. */
+extern atomic_int wait_outsiders;
+
 void wait_setup(struct bell *bell, int processes, int cores);
 
 static inline bool wait_is_spinning(const struct wait *wait) { return wait->steps < waiting.spins; }

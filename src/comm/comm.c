@@ -2,11 +2,13 @@
 
 #include <limits.h>
 
+#include "comm/session.h"
 #include "comm/topology.h"
 #include "object/attribute.h"
 #include "object/error.h"
+#include "p2p/settle.h"
 
-struct comm comm_world, comm_self;
+struct comm comm_world, comm_self, *comm_parent;
 
 /* Only intercommunicators pay for a second team. */
 struct intercomm {
@@ -15,17 +17,25 @@ struct intercomm {
 };
 
 static struct team team_over(const struct group *group, struct comm *comm, uint64_t context) {
+    struct session *session = comm->group->session;
     return (struct team){.context = context,
                          .rank = comm->group->rank,
                          .size = group->size,
                          .peers = group->peers,
-                         .owner = &comm->object};
+                         .owner = &comm->object,
+                         .session_send_buffer = session ? &session->send_buffer : NULL};
+}
+
+static void count_connections(const struct comm *comm, int change) {
+    team_count_connections(&comm->team, change);
+    if (comm->remote) team_count_connections(comm->team.local, change);
 }
 
 static void comm_retire(struct comm *comm) {
     coll_retire(&comm->team);
     team_retire(&comm->team);
     if (comm->remote) team_retire(comm->team.local);
+    count_connections(comm, -1);
     topology_release(comm->topology);
     object_release(comm->group);
     object_release(comm->remote);
@@ -53,6 +63,8 @@ int comm_start_world(void) {
 }
 
 void comm_stop_world(void) {
+    if (comm_parent) object_free(&comm_parent->object);
+    comm_parent = NULL;
     comm_retire(&comm_self);
     comm_retire(&comm_world);
     object_retire_predefined(&comm_self.object);
@@ -69,15 +81,17 @@ int comm_assemble(struct group *group, struct group *remote, uint64_t context, s
         made->team.local = &((struct intercomm *)made)->local;
         *made->team.local = team_over(group, made, context + 1);
     }
+    count_connections(made, 1);
     *comm = made;
     return MPI_SUCCESS;
 }
 
 int comm_derive(const struct comm *parent, struct group *group, struct group *remote, uint64_t context,
                 struct comm **comm) {
+    group_inherit(group, parent->group);
+    if (remote) group_inherit(remote, parent->group);
     TRY(comm_assemble(group, remote, context, comm));
     (*comm)->object.errhandler = object_retain(errhandler_of(&parent->object));
-    (*comm)->team.session_send_buffer = parent->team.session_send_buffer;
     return MPI_SUCCESS;
 }
 
@@ -87,6 +101,7 @@ int comm_free(struct comm **comm) {
         return fail(MPI_ERR_COMM, "%s is predefined, and cannot be freed",
                     *comm == &comm_world ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
     TRY(attribute_delete_all(object));
+    if (*comm == comm_parent) comm_parent = NULL;
     object_free(object);
     *comm = NULL;
     return MPI_SUCCESS;
@@ -106,14 +121,14 @@ int comm_compare(const struct comm *a, const struct comm *b) {
 }
 
 static int *predefined_attribute(int key) {
-    static int largest_tag = INT_MAX, host = MPI_PROC_NULL, io = MPI_ANY_SOURCE, one_clock = true;
+    static int largest_tag = INT_MAX, host = MPI_PROC_NULL, io = MPI_ANY_SOURCE, one_clock = true, universe;
     switch (key) {
     case MPI_TAG_UB: return &largest_tag;
     case MPI_HOST: return &host;
     case MPI_IO: return &io;
     case MPI_WTIME_IS_GLOBAL: return &one_clock;
     case MPI_APPNUM: return &boot.app_number;
-    case MPI_UNIVERSE_SIZE: return &boot.size;
+    case MPI_UNIVERSE_SIZE: universe = (int)max64(boot.size, boot.cores); return &universe;
     case MPI_LASTUSEDCODE: return &error_last_class;
     default: return NULL;
     }

@@ -32,6 +32,9 @@ struct comm {
 
 extern struct comm comm_world, comm_self;
 
+/* To those that spawned this job, until the program frees it; else NULL. */
+extern struct comm *comm_parent;
+
 /* ---- Life cycle ---- */
 
 /* MPI_COMM_WORLD and MPI_COMM_SELF exist between these two calls. */
@@ -61,12 +64,22 @@ int comm_split(struct comm *comm, int colour, int key, struct comm **part);
 int comm_create(struct comm *comm, struct group *group, struct comm **part);
 int intercomm_merge(struct comm *comm, bool high, struct comm **merged);
 
+/* How one group's leader reaches the other's. */
+struct bridge {
+    struct team *team;
+    int rank, tag;
+};
+
+/* Collective over both groups: lets every member send to every other. `bridge` counts only at the leader. */
+typedef int comm_introducer(struct comm *local, int leader, const struct bridge *bridge,
+                            const struct group *remote);
+
 /* These involve only the members of the new communicator. */
 int comm_create_group(struct comm *comm, struct group *group, int tag, struct comm **part);
 int comm_create_from_group(struct group *group, const char *tag, const struct info *info,
                            struct errhandler *errhandler, struct comm **comm);
 int intercomm_create(struct comm *local, int local_leader, struct comm *bridge, int remote_leader, int tag,
-                     struct comm **comm);
+                     comm_introducer *introduce, struct comm **comm);
 int intercomm_create_from_groups(struct group *local, int local_leader, struct group *remote,
                                  int remote_leader, const char *tag, const struct info *info,
                                  struct errhandler *errhandler, struct comm **comm);

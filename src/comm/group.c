@@ -2,7 +2,10 @@
 
 #include <inttypes.h>
 
-static void group_destroy(struct object *object) { free(object); }
+static void group_destroy(struct object *object) {
+    object_release(((struct group *)object)->session);
+    free(object);
+}
 
 static const struct object_class group_class = {HANDLE_GROUP, group_destroy};
 static struct group empty = {.rank = MPI_UNDEFINED, .peers = {.stride = 1}};
@@ -13,6 +16,10 @@ int group_free(struct group **group) {
     object_free(&(*group)->object);
     *group = NULL;
     return MPI_SUCCESS;
+}
+
+void group_inherit(struct group *group, const struct group *origin) {
+    if (!group->session && group != &empty) group->session = object_retain(origin->session);
 }
 
 /* ---- The two representations ---- */
@@ -119,6 +126,7 @@ static int group_filter(const struct group *head, const struct group *source, co
         if ((group_rank_of(test, peer) != MPI_UNDEFINED) == wanted) peers[size++] = peer;
     }
     int error = group_of_peers(peers, size, result);
+    if (!error) group_inherit(*result, head->size ? head : source);
     free(peers);
     return error;
 }
@@ -152,6 +160,7 @@ static int selection_finish(const struct group *group, enum selection selection,
             error = fail(repeat_class, "rank %d is named twice, but all ranks must be distinct",
                          group_rank_of(group, peers[rank]));
     free(peers);
+    if (!error) group_inherit(listed, group);
     if (!error && selection == SELECT_OTHERS) error = group_difference(group, listed, result);
     if (!error && selection == SELECT_LISTED) *result = object_retain(listed);
     object_release(listed);

@@ -11,8 +11,9 @@ struct group {
     int size;
     int rank; /* this process's, or MPI_UNDEFINED */
     struct peer_map peers;
-    int index_shift;      /* with a table: how far to shift a peer's hash */
-    const int32_t *index; /* ranks at their peers' hashes, and -1 in free places */
+    struct session *session; /* a reference to the one that it derives from, or NULL */
+    int index_shift;         /* with a table: how far to shift a peer's hash */
+    const int32_t *index;    /* ranks at their peers' hashes, and -1 in free places */
 };
 
 /* Predefines MPI_GROUP_EMPTY. */
@@ -21,6 +22,9 @@ void group_prepare(void);
 /* Each gives one reference. The peers must be distinct. */
 int group_of_stride(peer_id first, int stride, int size, struct group **group);
 int group_of_peers(const peer_id *peers, int size, struct group **group);
+
+/* Makes `group` derive from the session of `origin`, unless it has one. */
+void group_inherit(struct group *group, const struct group *origin);
 
 static inline peer_id group_peer(const struct group *group, int rank) { return peer_at(&group->peers, rank); }
 

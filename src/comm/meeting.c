@@ -114,7 +114,7 @@ static int learn_remote_group(struct comm *local, int leader, struct meeting *me
 }
 
 int intercomm_create(struct comm *local, int local_leader, struct comm *bridge, int remote_leader, int tag,
-                     struct comm **comm) {
+                     comm_introducer *introduce, struct comm **comm) {
     bool leads = local->team.rank == local_leader;
     struct meeting meeting;
     struct offer agreed = {0};
@@ -129,6 +129,8 @@ int intercomm_create(struct comm *local, int local_leader, struct comm *bridge, 
     struct group *remote = NULL;
     TRY(learn_remote_group(local, local_leader, leads ? &meeting : NULL, other, (int)agreed.size, &remote));
     int error = check_disjoint(local->group, remote, MPI_ERR_COMM);
+    if (!error)
+        error = introduce(local, local_leader, &(struct bridge){&meeting.everybody, (int)other, tag}, remote);
     if (!error) error = comm_derive(local, local->group, remote, agreed.context, comm);
     object_release(remote);
     return error;

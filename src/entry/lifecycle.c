@@ -1,17 +1,23 @@
 #include "entry/lifecycle.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/settings.h"
-#include "comm/comm.h"
+#include "comm/session.h"
+#include "dynamic/dynamic.h"
 #include "entry/entry.h"
 #include "io/file.h"
 #include "object/error.h"
 #include "p2p/p2p.h"
+#include "p2p/settle.h"
+#include "tool/tool.h"
 
 struct world world;
 
 static int runtime_users;
+static enum { RUNTIME_UNBORN, RUNTIME_STARTED, RUNTIME_GONE } runtime_phase;
+static pid_t runtime_process;
 
 void library_prepare(void) {
     static bool prepared;
@@ -29,38 +35,73 @@ void library_prepare(void) {
 static int runtime_start(void) {
     const char *problem = boot_join();
     if (problem) return fail(MPI_ERR_OTHER, "%s", problem);
+    control_settle();
+    dynamic_show_life();
     wait_setup(boot_bell(boot.rank), boot.size, boot.cores);
     TRY(coll_start());
     return p2p_start();
 }
 
-static int runtime_stop(void) {
-    int error = p2p_finish();
+static void runtime_stop(void) {
+    p2p_finish();
+    dynamic_finish();
     files_finish();
     type_finish();
     boot_leave();
-    return error;
 }
 
-int runtime_acquire(void) {
-    if (runtime_users == 0) TRY(runtime_start());
-    runtime_users++;
-    entry_detour = false;
+/* The launcher takes a rank that exits in any state but RANK_FINALIZED for one that has failed. */
+static void runtime_count_user(int change) {
+    runtime_users += change;
+    entry_detour = runtime_users == 0;
+    boot.control->ranks[boot.rank].state = runtime_users ? RANK_RUNNING : RANK_FINALIZED;
+}
+
+static int runtime_acquire(void) {
+    if (runtime_phase == RUNTIME_GONE)
+        return fail(MPI_ERR_OTHER, "MPI has failed to start, or the process is exiting");
+    if (runtime_phase == RUNTIME_UNBORN) {
+        runtime_phase = RUNTIME_GONE;
+        TRY(runtime_start());
+        runtime_phase = RUNTIME_STARTED;
+        runtime_process = getpid();
+    }
+    runtime_count_user(1);
     return MPI_SUCCESS;
 }
 
-int runtime_release(void) {
-    int error = runtime_users == 1 ? runtime_stop() : MPI_SUCCESS;
-    entry_detour = --runtime_users == 0;
-    return error;
+static void runtime_release(void) {
+    if (runtime_users == 1) dynamic_rest();
+    runtime_count_user(-1);
+}
+
+static void runtime_exit(int status, void *unused) {
+    lock_acquire();
+    bool is_unused = runtime_users == 0;
+    if (is_unused) {
+        runtime_phase = RUNTIME_GONE;
+        runtime_stop();
+    }
+    lock_release();
+    if (!is_unused) return;
+    fflush(NULL);
+    int children = spawn_await_all();
+    if (children && !status) _exit(children);
+}
+
+/* A handler that is registered by a destructor runs after all handlers and destructors of the program, any of
+ * which may still call MPI_Finalize. A child of fork() has nothing to free. */
+__attribute__((destructor)) static void runtime_prepare_exit(void) {
+    if (runtime_process == getpid() && on_exit(runtime_exit, NULL) != 0) runtime_exit(EXIT_FAILURE, NULL);
 }
 
 void runtime_require(void) {
     if (runtime_users > 0) return;
-    error_abort(
-        fail(MPI_ERR_OTHER, world.phase == WORLD_UNBORN
-                                ? "MPI_Init has not been called; call it before this function"
-                                : "MPI_Finalize has already been called, so MPI cannot be used any more"));
+    error_abort(fail(MPI_ERR_OTHER,
+                     world.phase != WORLD_UNBORN
+                         ? "MPI_Finalize has already been called, so MPI cannot be used any more"
+                     : runtime_process ? "all sessions have been finalised; start another before this call"
+                                       : "MPI_Init has not been called; call it before this function"));
 }
 
 /* ---- The world model ---- */
@@ -87,7 +128,7 @@ int world_init(int thread_level, int *provided) {
     world = (struct world){WORLD_RUNNING, thread_level, __builtin_thread_pointer()};
     info_clear(info_environment); /* there is more to tell now */
     if (provided) *provided = thread_level;
-    return MPI_SUCCESS;
+    return dynamic_join_parents();
 }
 
 int world_finalize(void) {
@@ -101,8 +142,9 @@ int world_finalize(void) {
         return error;
     }
     error_forget_blame();
+    error = p2p_await_everybody();
     comm_stop_world();
-    error = runtime_release();
+    runtime_release();
     info_clear(info_environment);
     world.phase = WORLD_FINALIZED;
     return error;
@@ -114,4 +156,31 @@ int world_abort(int code) {
              code);
     /* An exit status keeps only eight bits, and a failure must not turn into success. */
     boot_abort(code != 0 && code % 256 == 0 ? EXIT_FAILURE : code & 255, report);
+}
+
+/* ---- Sessions ---- */
+
+/* All levels cost the same, so a session gets what it asks for. */
+static const char *known_thread_level(const char *name) {
+    static const int levels[] = {MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED,
+                                 MPI_THREAD_MULTIPLE};
+    for (size_t i = 0; i < LENGTH(levels); i++)
+        if (strcmp(name, thread_level_name(levels[i])) == 0) return thread_level_name(levels[i]);
+    return NULL;
+}
+
+int session_init(const struct info *info, struct errhandler *errhandler, struct session **session) {
+    const char *asked = info_find(info, "thread_level");
+    const char *level = asked ? known_thread_level(asked) : thread_level_name(MPI_THREAD_MULTIPLE);
+    if (!level)
+        return fail(MPI_ERR_INFO_VALUE,
+                    "thread_level is \"%.40s\", but must name one of the MPI_THREAD_ levels", asked);
+    TRY(session_create(level, errhandler, session));
+    return object_release_on(runtime_acquire(), session);
+}
+
+int session_finalize(struct session **session) {
+    TRY(session_free(session));
+    runtime_release();
+    return MPI_SUCCESS;
 }

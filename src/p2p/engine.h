@@ -255,6 +255,7 @@ void unexpected_raise_limit(void);
 /* Takes a message out of the queue, wherever it is; NULL if it has been matched. */
 struct unexpected *unexpected_withdraw(const struct peer *peer, uint32_t serial);
 void unexpected_discard_team(const struct team *team);
+void unexpected_discard_peer(const struct peer *peer);
 void unexpected_discard_all(void);
 
 static inline struct unexpected *unexpected_find(const struct team *team, int source, int tag) {

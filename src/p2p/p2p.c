@@ -1,6 +1,4 @@
 /* Starting and finishing, peers, and contexts. */
-#include <stdio.h>
-
 #include "p2p/engine.h"
 
 struct engine engine;
@@ -31,24 +29,17 @@ struct peer *peer_meet(peer_id id) {
     return peer;
 }
 
-static void describe_finish(const void *subject, char *text, size_t room) { snprintf(text, room, "%s", ""); }
-
 static void abandon(struct request *request) {
     transfer_forget_id(request);
     request_complete(request, MPI_SUCCESS);
 }
 
-/* Nobody leaves before everybody has come, so a sender is there for as long as its data may be asked for. */
-int p2p_finish(void) {
-    struct wait wait = WAIT(describe_finish, NULL);
-    while (!list_is_empty(&engine.blocked)) TRY(progress_wait(&wait));
-    boot_announce_finalize();
-    while (!boot_all_finalizing()) TRY(progress_wait(&wait));
+/* The buffers of receives that are still posted may be gone by now, so those go first. */
+void p2p_finish(void) {
     engine.is_relieving = false;
-    while (progress_sweep()) continue;
-
     while (!match_is_empty(&engine.posted))
         cancel_receive(CONTAINER_OF(engine.posted.order.next, struct request, transfer.posted.order));
+    while (progress_sweep()) continue;
     while (!list_is_empty(&engine.announced)) {
         struct request *request = request_of_queued(engine.announced.next);
         list_remove(&request->transfer.queued);
@@ -63,7 +54,6 @@ int p2p_finish(void) {
         for (int rank = 0; rank < segment->job.size; rank++)
             if (segment->links[rank]) free(((struct peer *)segment->links[rank])->methods);
     shm_finish();
-    return MPI_SUCCESS;
 }
 
 int context_create(int count, uint64_t *first) {

@@ -7,8 +7,8 @@
 
 int p2p_start(void);
 
-/* Delivers what is still on its way out, waits for the other ranks to do the same, and frees everything. */
-int p2p_finish(void);
+/* Frees everything. It waits for nobody; p2p/settle.h has the waits that must come first. */
+void p2p_finish(void);
 
 /* For when no rank can continue: buffers a standard send to this process that is waiting, now and from now
  * on. Returns false if there is none. */

@@ -95,6 +95,21 @@ void unexpected_discard_team(const struct team *team) {
     }
 }
 
+void unexpected_discard_peer(const struct peer *peer) {
+    struct list *lists[] = {&engine.unexpected.order, &orphans};
+    for (size_t i = 0; i < LENGTH(lists); i++)
+        for (struct list *link = lists[i]->next, *next; link != lists[i]; link = next) {
+            struct unexpected *message = (struct unexpected *)match_entry_of(link);
+            next = link->next;
+            if (message->peer != peer) continue;
+            if (lists[i] == &orphans)
+                list_remove(link);
+            else
+                match_remove(&engine.unexpected, &message->entry);
+            unexpected_free(message);
+        }
+}
+
 static void discard_list(struct list *list) {
     for (struct list *link = list->next, *next; link != list; link = next) {
         next = link->next;

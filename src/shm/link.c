@@ -17,8 +17,8 @@ struct ring_cell {
 
 static struct loan {
     struct link *borrower;
-    bool being_returned;
-    struct position at; /* where the ring stood when it was last looked at, or closed */
+    struct link *returner; /* the last borrower, until the ring is lent again */
+    struct position at;    /* where the ring stood when it was last looked at, or closed */
 } loans[MAX_RINGS];
 
 struct shm shm;
@@ -55,6 +55,17 @@ struct link *link_create(peer_id peer, size_t size) {
                           .from = &shm.inbox,
                           .inbox = segment_inbox(segment, peer)};
     return segment->links[peer - segment->job.first_peer] = link;
+}
+
+void link_close(struct link *link) {
+    for (int number = 0; number < MAX_RINGS; number++) {
+        struct loan *loan = &loans[number];
+        if (loan->borrower != link && loan->returner != link) continue;
+        *loan = (struct loan){.at = loan->borrower ? link->ring.at : loan->at};
+        atomic_store(&segment_ring(&own_segment, boot.self, number).queue->taken, position_word(loan->at));
+    }
+    for (int reader = 1; reader < shm.reader_count; reader++)
+        if (shm.readers[reader] == &link->ring_back) shm.readers[reader] = shm.readers[--shm.reader_count];
 }
 
 /* ---- The sender's side ---- */
@@ -100,7 +111,7 @@ static void lend_ring(struct link *link, int number) {
     struct loan *loan = &loans[number];
     struct queue_end ring = segment_ring(&own_segment, boot.self, number);
     atomic_store_explicit(&ring.queue->released, false, memory_order_relaxed);
-    loan->being_returned = false;
+    loan->returner = NULL;
     if (!send_ring_cell(link, CELL_RING_OPENED, number, loan->at)) return;
     ring.at = ring.taken = loan->at;
     link->ring = ring;
@@ -116,7 +127,7 @@ static void recall_if_idle(int number) {
     loan->at = borrower->ring.at;
     if (!idle || !send_ring_cell(borrower, CELL_RING_CLOSED, number, loan->at)) return;
     borrower->ring.queue = NULL;
-    *loan = (struct loan){.being_returned = true, .at = loan->at};
+    *loan = (struct loan){.returner = borrower, .at = loan->at};
 }
 
 static COLD void find_ring(struct link *link) {
@@ -125,7 +136,7 @@ static COLD void find_ring(struct link *link) {
     for (int number = 0; number < rings; number++) {
         const struct loan *loan = &loans[number];
         struct queue *ring = segment_ring(&own_segment, boot.self, number).queue;
-        if (!loan->borrower && (!loan->being_returned || atomic_load(&ring->released))) {
+        if (!loan->borrower && (!loan->returner || atomic_load(&ring->released))) {
             lend_ring(link, number);
             return;
         }

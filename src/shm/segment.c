@@ -75,14 +75,23 @@ int segment_attach(const struct boot *job) {
     return MPI_SUCCESS;
 }
 
+static void unmap_segment(struct segment *segment) {
+    for (int rank = 0; rank < segment->job.size; rank++) free(segment->links[rank]);
+    free(segment->links);
+    munmap(segment->memory, segment->bytes);
+}
+
+void segment_detach(struct segment *other) {
+    struct segment *before = &own_segment;
+    while (before->next != other) before = before->next;
+    before->next = other->next;
+    unmap_segment(other);
+    free(other);
+}
+
 void segment_detach_all(void) {
-    for (struct segment *segment = &own_segment, *next; segment; segment = next) {
-        next = segment->next;
-        for (int rank = 0; rank < segment->job.size; rank++) free(segment->links[rank]);
-        free(segment->links);
-        munmap(segment->memory, segment->bytes);
-        if (segment != &own_segment) free(segment);
-    }
+    while (own_segment.next) segment_detach(own_segment.next);
+    unmap_segment(&own_segment);
     own_segment = (struct segment){0};
 }
 

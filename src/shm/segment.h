@@ -39,7 +39,8 @@ struct segment {
     const struct geometry *geometry;
     char *memory;
     int64_t rank_bytes, bytes;
-    struct link **links; /* by rank, made when first needed */
+    struct link **links;    /* by rank, made when first needed */
+    atomic_int connections; /* see team_count_connections */
     struct segment *next;
 };
 
@@ -48,6 +49,7 @@ extern struct segment own_segment;
 
 /* Maps a job's memory. The rank may send to that job's processes afterwards. */
 int segment_attach(const struct boot *job);
+void segment_detach(struct segment *other);
 void segment_detach_all(void);
 
 /* NULL if the peer's job is not attached. */

@@ -42,6 +42,9 @@ void shm_finish(void);
 /* Makes the link to a peer, as the start of `size` zeroed bytes. Ends the job if it cannot. */
 struct link *link_create(peer_id peer, size_t size);
 
+/* For a peer that has exited: takes back the ring lent to it, and stops looking at its own. */
+void link_close(struct link *link);
+
 /* ---- Sending ---- */
 
 /* The most data that one cell may carry. */

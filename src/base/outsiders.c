@@ -1,0 +1,3 @@
+#include "base/wait.h"
+
+atomic_int wait_outsiders;

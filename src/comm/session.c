@@ -1,0 +1,85 @@
+#include "comm/session.h"
+
+#include <strings.h>
+
+#include "object/error.h"
+#include "p2p/calls.h"
+#include "p2p/settle.h"
+
+static void session_destroy(struct object *object) { free(object); }
+
+static const struct object_class session_class = {HANDLE_SESSION, session_destroy};
+
+struct object *handler_for_new(enum handle_kind kind, MPI_Errhandler handle) {
+    void *errhandler = handle_find(HANDLE_ERRHANDLER, HANDLE_BITS(handle));
+    return errhandler && check_errhandler("errhandler", errhandler, kind) == MPI_SUCCESS ? errhandler : NULL;
+}
+
+int session_create(const char *thread_level, struct errhandler *errhandler, struct session **session) {
+    *session = object_create(&session_class, sizeof **session);
+    if (!*session) return fail_no_memory("a session");
+    (*session)->thread_level = thread_level;
+    (*session)->object.errhandler = object_retain(errhandler);
+    return MPI_SUCCESS;
+}
+
+static bool derives_from(const struct team *team, const void *session) {
+    return team->session_send_buffer == &((const struct session *)session)->send_buffer;
+}
+
+int session_free(struct session **session) {
+    void *address;
+    int64_t size;
+    TRY(buffered_detach(&(*session)->send_buffer, &address, &size));
+    TRY(p2p_settle(derives_from, *session));
+    object_free(&(*session)->object);
+    *session = NULL;
+    return MPI_SUCCESS;
+}
+
+int session_get_hints(const struct session *session, struct info **info) {
+    TRY(info_create(info));
+    int error = info_set(*info, "thread_level", session->thread_level);
+    if (!error) error = info_set(*info, "mpi_memory_alloc_kinds", "mpi,system");
+    return object_release_on(error, info);
+}
+
+/* ---- Process sets ---- */
+
+static const char *const pset_names[PSET_COUNT] = {[PSET_WORLD] = "mpi://WORLD", [PSET_SELF] = "mpi://SELF"};
+
+static int pset_find(const char *name, peer_id *first, int *size) {
+    bool is_world = strcasecmp(name, pset_names[PSET_WORLD]) == 0;
+    *first = is_world ? boot.first_peer : boot.self;
+    *size = is_world ? boot.size : 1;
+    if (is_world || strcasecmp(name, pset_names[PSET_SELF]) == 0) return MPI_SUCCESS;
+    return fail(MPI_ERR_ARG, "there is no process set \"%.80s\", only %s and %s", name,
+                pset_names[PSET_WORLD], pset_names[PSET_SELF]);
+}
+
+int pset_get_name(int n, int *room, char *name) {
+    if (n < 0 || n >= PSET_COUNT)
+        return fail(MPI_ERR_ARG, "n is %d, but the process sets are 0 to %d", n, PSET_COUNT - 1);
+    if (*room > 0 && !name)
+        return fail(MPI_ERR_ARG, "pset_name is a null pointer, but pset_len is %d", *room);
+    if (*room > 0) text_copy(name, (size_t)*room, pset_names[n]);
+    *room = (int)strlen(pset_names[n]) + 1;
+    return MPI_SUCCESS;
+}
+
+int pset_describe(const char *name, struct info **info) {
+    peer_id first;
+    int size;
+    TRY(pset_find(name, &first, &size));
+    TRY(info_create(info));
+    return object_release_on(info_set_number(*info, "mpi_size", size), info);
+}
+
+int pset_get_group(struct session *session, const char *name, struct group **group) {
+    peer_id first;
+    int size;
+    TRY(pset_find(name, &first, &size));
+    TRY(group_of_stride(first, 1, size, group));
+    (*group)->session = object_retain(session);
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,149 @@
+#include "dynamic/command.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+static int add_word(struct command *command, const char *word) {
+    if (command->count + 2 > command->room) {
+        size_t room = 2 * command->room + 16;
+        char **words = reallocarray(command->words, room, sizeof *words);
+        if (!words) return fail_no_memory("a command");
+        command->words = words;
+        command->room = room;
+    }
+    if (!(command->words[command->count] = strdup(word))) return fail_no_memory("a command");
+    command->words[++command->count] = NULL;
+    return MPI_SUCCESS;
+}
+
+static int add_option(struct command *command, const char *option, const char *value) {
+    TRY(add_word(command, option));
+    return add_word(command, value);
+}
+
+static int add_number(struct command *command, const char *option, size_t value) {
+    char text[24];
+    snprintf(text, sizeof text, "%zu", value);
+    return add_option(command, option, text);
+}
+
+void command_free(struct command *command) {
+    for (size_t i = 0; i < command->count; i++) free(command->words[i]);
+    free(command->words);
+}
+
+/* ---- Finding programs ---- */
+
+/* Appends `length` bytes of `part` to a path, or replaces the path if the part is absolute. */
+static bool path_extend(char path[PATH_MAX], const char *part, size_t length) {
+    size_t used = *part == '/' ? 0 : strlen(path);
+    return (size_t)snprintf(path + used, PATH_MAX - used, "%s%.*s", used ? "/" : "", (int)length, part) <
+           PATH_MAX - used;
+}
+
+static bool is_program(const char *path) {
+    struct stat about;
+    return stat(path, &about) == 0 && S_ISREG(about.st_mode) && access(path, X_OK) == 0;
+}
+
+/* `folders` are separated by colons, and start from `base` unless they are absolute. */
+static bool search(const char *base, const char *folders, const char *name, char path[PATH_MAX]) {
+    while (folders) {
+        size_t length = strcspn(folders, ":");
+        text_copy(path, PATH_MAX, base);
+        if (path_extend(path, folders, length) && path_extend(path, name, strlen(name)) && is_program(path))
+            return true;
+        folders = folders[length] ? folders + length + 1 : NULL;
+    }
+    return false;
+}
+
+/* The `path` key comes first. Then the order is mpiexec's own: PATH, the program's folder, the present one.
+ */
+static int find_program(const struct program *program, const char *here, const char *folder,
+                        char path[PATH_MAX]) {
+    const char *name = program->name;
+    bool is_bare = !strchr(name, '/');
+    if ((*name != '/' && search(here, info_find(program->info, "path"), name, path)) ||
+        (is_bare && search(here, getenv("PATH"), name, path)) || search(folder, ".", name, path) ||
+        search(here, ".", name, path))
+        return MPI_SUCCESS;
+    return fail(MPI_ERR_SPAWN, "cannot run \"%.120s\": there is no executable file of that name%s", name,
+                is_bare ? " in the info key \"path\", in PATH or in the working folder" : "");
+}
+
+/* The library may have been reached through a link, or by a path relative to a folder that was since left. */
+static int find_launcher(char path[PATH_MAX]) {
+    Dl_info about;
+    struct link_map *library;
+    char loaded[PATH_MAX];
+    if (!dladdr1(abi_name, &about, (void **)&library, RTLD_DL_LINKMAP) ||
+        dlinfo(library, RTLD_DI_ORIGIN, loaded) != 0 ||
+        !path_extend(loaded, basename(about.dli_fname), NAME_MAX) || !realpath(loaded, path))
+        return fail(MPI_ERR_SPAWN, "cannot tell where this library is, to find its mpiexec");
+    /* PREFIX/lib/LIBRARY, or PREFIX/lib/weft/mpich/LIBRARY. */
+    for (int levels = strcmp(abi_name, "standard") == 0 ? 2 : 4; levels > 0 && strchr(path, '/'); levels--)
+        *strrchr(path, '/') = '\0';
+    if (path_extend(path, "bin/mpiexec", NAME_MAX) && is_program(path)) return MPI_SUCCESS;
+    return fail(MPI_ERR_SPAWN, "this library's launcher, %.150s, is missing", path);
+}
+
+/* ---- The info keys ---- */
+
+static int check_host(const char *host) {
+    struct utsname system = {0};
+    uname(&system);
+    if (!host || strcasecmp(host, "localhost") == 0 || strcmp(host, "127.0.0.1") == 0) return MPI_SUCCESS;
+    /* Either name may lack the domain. */
+    size_t given = strlen(host), own = strlen(system.nodename), common = given < own ? given : own;
+    char next = (given < own ? system.nodename : host)[common];
+    if (strncasecmp(host, system.nodename, common) == 0 && (!next || next == '.')) return MPI_SUCCESS;
+    return fail(MPI_ERR_SPAWN, "host is \"%.80s\", but processes can be spawned only on this machine (%s)",
+                host, system.nodename);
+}
+
+static int find_folder(const char *given, const char *here, char folder[PATH_MAX]) {
+    text_copy(folder, PATH_MAX, here);
+    if (!given) return MPI_SUCCESS;
+    errno = ENAMETOOLONG;
+    if (path_extend(folder, given, strlen(given)) && path_extend(folder, ".", 1) && access(folder, X_OK) == 0)
+        return MPI_SUCCESS;
+    return fail(MPI_ERR_SPAWN, "wdir is \"%.120s\", which cannot be entered: %s", given, strerror(errno));
+}
+
+static int add_program(struct command *command, const struct program *program) {
+    char here[PATH_MAX], folder[PATH_MAX], path[PATH_MAX];
+    const char *given_folder = info_find(program->info, "wdir");
+    if (!getcwd(here, sizeof here)) text_copy(here, sizeof here, ".");
+    TRY(check_host(info_find(program->info, "host")));
+    TRY(find_folder(given_folder, here, folder));
+    TRY(find_program(program, here, folder, path));
+    size_t arguments = 0;
+    while (program->arguments && program->arguments[arguments]) arguments++;
+    TRY(add_number(command, "-n", (size_t)program->ranks));
+    if (given_folder) TRY(add_option(command, "-wdir", folder));
+    TRY(add_number(command, "--words", 1 + arguments));
+    TRY(add_option(command, "--", path));
+    for (size_t i = 0; i < arguments; i++) TRY(add_word(command, program->arguments[i]));
+    return MPI_SUCCESS;
+}
+
+int command_write(struct command *command, const struct program *programs, int count, const char *port) {
+    char launcher[PATH_MAX];
+    TRY(find_launcher(launcher));
+    TRY(add_word(command, launcher));
+    TRY(add_option(command, "-genv", PARENT_VARIABLE));
+    TRY(add_word(command, port));
+    for (int i = 0; i < count; i++) {
+        if (i > 0) TRY(add_word(command, ":"));
+        TRY(add_program(command, &programs[i]));
+    }
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,23 @@
+/* The mpiexec command that starts a spawned job. No shell is involved, so every word stays as it is. */
+#pragma once
+
+#include "object/info.h"
+
+/* Tells a spawned job the port at which its parents wait. */
+#define PARENT_VARIABLE "WEFT_JOB_PARENT"
+
+struct program {
+    const char *name;
+    char **arguments; /* ends with NULL, or is NULL */
+    int ranks;
+    const struct info *info;
+};
+
+struct command {
+    char **words; /* ends with NULL */
+    size_t count, room;
+};
+
+/* Fails with MPI_ERR_SPAWN for a program that could not be run. Call command_free even then. */
+int command_write(struct command *command, const struct program *programs, int count, const char *port);
+void command_free(struct command *command);

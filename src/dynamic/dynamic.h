@@ -1,0 +1,56 @@
+/* Dynamic processes: bringing jobs together on one machine.
+ *
+ * A peer_id means the same in every job, so two jobs need only each other's shared memory; from then on their
+ * messages travel as any others do. Every way of connecting therefore comes down to a meeting (meet.c): two
+ * leaders find each other on a Unix socket and trade their groups, and each member then fetches the memory of
+ * the jobs that are new to it. Nobody leaves a meeting before everybody has all of them, which gives the
+ * invariant: a process has attached the job of every peer that it shares a communicator with.
+ *
+ * Sockets are in the abstract namespace, so nothing is ever left behind, and both ends check that the other
+ * belongs to the same user. A thread (sentry.c) looks after what cannot wait for the program's next call. */
+#pragma once
+
+#include "comm/comm.h"
+
+/* ---- The process's life ---- */
+
+/* Lets other jobs tell whether this one still has a process. Call once, after boot_join. */
+void dynamic_show_life(void);
+
+/* For MPI_Init: if this job has been spawned, connects MPI_COMM_WORLD to its parents. */
+int dynamic_join_parents(void);
+
+/* For when the program stops using MPI: closes its ports, withdraws its names and ends the thread. */
+void dynamic_rest(void);
+
+/* Frees the other jobs. Call after p2p_finish. */
+void dynamic_finish(void);
+
+/* Waits for the jobs that this process has spawned. Returns the exit status of the first that failed, or 0.
+ */
+int spawn_await_all(void);
+
+/* ---- The program's calls. What only the root looks at may be NULL elsewhere. ---- */
+
+/* `codes` may be NULL. */
+int spawn_one(const char *command, char **arguments, int ranks, const struct info *info, int root,
+              struct comm *comm, struct comm **children, int *codes);
+int spawn_several(int count, char **commands, char ***arguments, const int *ranks, const MPI_Info *infos,
+                  int root, struct comm *comm, struct comm **children, int *codes);
+int spawn_get_parent(struct comm **parent);
+
+int port_open(char *name);
+int port_close(const char *name);
+int port_accept(const char *name, int root, struct comm *comm, struct comm **joined);
+int port_connect(const char *name, const struct info *info, int root, struct comm *comm,
+                 struct comm **joined);
+int port_join(int fd, struct comm **joined);
+
+int name_publish(const char *service, const char *port);
+int name_unpublish(const char *service, const char *port);
+int name_look_up(const char *service, char *port);
+
+int comm_disconnect(struct comm **comm);
+
+/* For intercomm_create, whose groups may come from jobs that have not met. */
+comm_introducer meet_strangers;

@@ -1,0 +1,213 @@
+/* Two groups get to know each other, and part.
+ *
+ * The leaders trade a summary and then a roster, and broadcast what they get. While every member fetches the
+ * jobs that it lacks from the other leader, no message goes between the groups except the leaders' own. */
+#include "dynamic/meet.h"
+
+#include <unistd.h>
+
+#include "dynamic/jobs.h"
+#include "dynamic/sentry.h"
+#include "p2p/p2p.h"
+#include "p2p/settle.h"
+
+enum { LARGEST_GROUP = 1 << 24 };
+
+/* Error classes differ between the ABIs, so only the explanation travels. */
+struct outcome {
+    int32_t has_failed;
+    char explanation[252];
+};
+
+struct summary {
+    struct outcome outcome;
+    uint64_t context; /* each leader offers one, and the lower is used */
+    int32_t job_count, size;
+};
+
+/* A roster is the cards of a group's jobs, followed by its peers. */
+struct side {
+    struct summary summary;
+    struct card *roster;
+};
+
+struct meeting {
+    struct team *team;
+    int leader;
+    bool leads;
+    int fd; /* to the other leader; with -1, `bridge` is the way */
+    const struct bridge *bridge;
+    struct side own, other; /* only the leader fills in its own */
+};
+
+static peer_id *side_peers(const struct side *side) {
+    return (peer_id *)(side->roster + side->summary.job_count);
+}
+
+static size_t roster_bytes(int job_count, int size) {
+    return (size_t)job_count * sizeof(struct card) + (size_t)size * sizeof(peer_id);
+}
+
+static size_t side_bytes(const struct side *side) {
+    return roster_bytes(side->summary.job_count, side->summary.size);
+}
+
+static void outcome_note(struct outcome *outcome, int error) {
+    if (!error || outcome->has_failed) return;
+    outcome->has_failed = true;
+    text_copy(outcome->explanation, sizeof outcome->explanation, error_detail(error));
+}
+
+static int outcome_error(const struct outcome *outcome) {
+    if (!outcome->has_failed) return MPI_SUCCESS;
+    return fail(MPI_ERR_OTHER, "%.*s", (int)sizeof outcome->explanation, outcome->explanation);
+}
+
+/* ---- The leaders ---- */
+
+static int swap(const struct meeting *meeting, const void *mine, size_t my_bytes, void *theirs,
+                size_t their_bytes) {
+    const struct bridge *bridge = meeting->bridge;
+    if (bridge)
+        return sendrecv_blocking(BUFFER(mine, (int64_t)my_bytes, type_byte), bridge->rank, bridge->tag,
+                                 BUFFER(theirs, (int64_t)their_bytes, type_byte), bridge->rank, bridge->tag,
+                                 bridge->team, NULL);
+    int cause = socket_swap(meeting->fd, mine, my_bytes, theirs, their_bytes, NO_DEADLINE);
+    return cause ? fail(MPI_ERR_OTHER, "the other job went away while connecting: %s", strerror(cause))
+                 : MPI_SUCCESS;
+}
+
+static bool has_card(const struct side *side, const struct segment *segment) {
+    for (int i = side->summary.job_count - 1; i >= 0; i--)
+        if (side->roster[i].first_peer == segment->job.first_peer) return true;
+    return false;
+}
+
+static int write_roster(const struct team *team, struct side *side) {
+    int attached = 0;
+    for (const struct segment *segment = &own_segment; segment; segment = segment->next) attached++;
+    side->roster = malloc(roster_bytes(attached, team->size));
+    if (!side->roster) return fail_no_memory("the description of a group");
+    for (int rank = 0; rank < team->size; rank++) {
+        const struct segment *segment = segment_of(peer_at(&team->peers, rank));
+        if (has_card(side, segment)) continue;
+        TRY(job_offer(segment, &side->roster[side->summary.job_count]));
+        side->summary.job_count++;
+    }
+    for (int rank = 0; rank < team->size; rank++) side_peers(side)[rank] = peer_at(&team->peers, rank);
+    side->summary.size = team->size;
+    return context_create(COMM_CONTEXTS, &side->summary.context);
+}
+
+static int allocate_roster(struct side *side) {
+    const struct summary *summary = &side->summary;
+    if (summary->job_count < 1 || summary->job_count > summary->size || summary->size > LARGEST_GROUP)
+        return fail(MPI_ERR_OTHER, "the other side describes a group of %d processes from %d jobs",
+                    summary->size, summary->job_count);
+    side->roster = malloc(side_bytes(side));
+    return side->roster ? MPI_SUCCESS : fail_no_memory("the description of a group");
+}
+
+static int trade(struct meeting *meeting) {
+    struct side *own = &meeting->own, *other = &meeting->other;
+    int error = sentry_start();
+    outcome_note(&own->summary.outcome, error ? error : write_roster(meeting->team, own));
+    TRY(swap(meeting, &own->summary, sizeof own->summary, &other->summary, sizeof other->summary));
+    TRY(outcome_error(&own->summary.outcome));
+    TRY(outcome_error(&other->summary.outcome));
+    if (own->summary.context < other->summary.context) other->summary.context = own->summary.context;
+    TRY(allocate_roster(other));
+    return swap(meeting, own->roster, side_bytes(own), other->roster, side_bytes(other));
+}
+
+/* ---- All members ---- */
+
+static int attach_jobs(const struct side *side) {
+    TRY(sentry_start());
+    jobs_forget_ended();
+    for (int i = 0; i < side->summary.job_count; i++) TRY(job_attach(&side->roster[i]));
+    for (int rank = 0; rank < side->summary.size; rank++)
+        if (!segment_of(side_peers(side)[rank]))
+            return fail(MPI_ERR_OTHER, "rank %d of the other group belongs to none of its jobs", rank);
+    return MPI_SUCCESS;
+}
+
+/* Gives both groups the same outcome. It is also the barrier after which they may send to each other. */
+static int agree(const struct meeting *meeting, int error) {
+    struct outcome outcome = {0}, other = {0};
+    outcome_note(&outcome, error);
+    int64_t last_failed = error ? meeting->team->rank : -1;
+    TRY(coll_allreduce_int64(&last_failed, 1, MPI_MAX, meeting->team));
+    if (last_failed >= 0) TRY(coll_bcast_bytes(&outcome, sizeof outcome, (int)last_failed, meeting->team));
+    if (meeting->leads) {
+        outcome_note(&outcome, swap(meeting, &outcome, sizeof outcome, &other, sizeof other));
+        outcome_note(&outcome, outcome_error(&other));
+    }
+    TRY(coll_bcast_bytes(&outcome, sizeof outcome, meeting->leader, meeting->team));
+    return outcome_error(&outcome);
+}
+
+static int meeting_hold(struct meeting *meeting, int error) {
+    struct side *other = &meeting->other;
+    if (meeting->leads) outcome_note(&other->summary.outcome, error ? error : trade(meeting));
+    TRY(coll_bcast_bytes(&other->summary, sizeof other->summary, meeting->leader, meeting->team));
+    TRY(outcome_error(&other->summary.outcome));
+    if (!meeting->leads) TRY(allocate_roster(other));
+    TRY(coll_bcast_bytes(other->roster, (int64_t)side_bytes(other), meeting->leader, meeting->team));
+    return agree(meeting, attach_jobs(other));
+}
+
+static void meeting_end(struct meeting *meeting) {
+    for (int i = 0; i < meeting->own.summary.job_count; i++)
+        handout_withdraw(&meeting->own.roster[i].handout);
+    free(meeting->own.roster);
+    free(meeting->other.roster);
+    if (meeting->fd >= 0) close(meeting->fd);
+}
+
+static int reclassify(int error, int error_class) {
+    struct outcome outcome = {0};
+    outcome_note(&outcome, error);
+    return error ? fail(error_class, "%s", outcome.explanation) : MPI_SUCCESS;
+}
+
+int meet_by_socket(struct comm *comm, int root, int fd, int error, int error_class, struct comm **joined) {
+    struct meeting meeting = {&comm->team, root, comm->team.rank == root, .fd = fd};
+    const struct side *other = &meeting.other;
+    struct group *remote = NULL;
+    error = reclassify(meeting_hold(&meeting, error), error_class);
+    if (!error) error = group_of_peers(side_peers(other), other->summary.size, &remote);
+    if (!error) error = comm_derive(comm, comm->group, remote, other->summary.context, joined);
+    object_release(remote);
+    meeting_end(&meeting);
+    return error;
+}
+
+static bool is_within_own_job(const struct group *group) {
+    for (int rank = 0; rank < group->size; rank++)
+        if (group_peer(group, rank) - boot.first_peer >= (peer_id)boot.size) return false;
+    return true;
+}
+
+int meet_strangers(struct comm *local, int leader, const struct bridge *bridge, const struct group *remote) {
+    /* If this holds for one member of either group, it does for all. */
+    if (is_within_own_job(local->group) && is_within_own_job(remote)) return MPI_SUCCESS;
+    struct meeting meeting = {&local->team, leader, local->team.rank == leader, .fd = -1, .bridge = bridge};
+    int error = meeting_hold(&meeting, MPI_SUCCESS);
+    meeting_end(&meeting);
+    return error;
+}
+
+/* ---- Parting ---- */
+
+static bool belongs_to(const struct team *team, const void *comm) { return team->owner == comm; }
+
+int comm_disconnect(struct comm **comm) {
+    if (!(*comm)->object.predefined) {
+        TRY(p2p_settle(belongs_to, *comm));
+        TRY(coll_barrier(&(*comm)->team, COLL_NOW));
+        /* What the others sent before the barrier may have matched receives whose requests were freed. */
+        TRY(p2p_settle(belongs_to, *comm));
+    }
+    return comm_free(comm);
+}

@@ -1,0 +1,247 @@
+/* Ports, and the names under which they are published.
+ *
+ * A port is a listening socket. Its owner greets each caller and the caller greets back, so one that has
+ * given up is passed over, and neither side is committed until both are there. */
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "dynamic/meet.h"
+#include "dynamic/sentry.h"
+#include "object/error.h"
+
+#define PURPOSE "port"
+
+enum { DEFAULT_TIMEOUT_SECONDS = 60, LONGEST_TIMEOUT_SECONDS = 1000000000 };
+
+struct port {
+    struct list link;
+    struct address address;
+    int listener;
+};
+
+static struct list ports = LIST_EMPTY(ports);
+
+static const struct greeting { char version[32]; } greeting = {"Weft " WEFT_VERSION};
+
+static struct port *port_of(struct list *link) { return CONTAINER_OF(link, struct port, link); }
+
+static struct port *port_find(const char *name) {
+    for (struct list *link = ports.next; link != &ports; link = link->next)
+        if (strcmp(port_of(link)->address.text, name) == 0) return port_of(link);
+    return NULL;
+}
+
+static int fail_not_own(const char *name) {
+    return fail(MPI_ERR_PORT, "\"%.80s\" is not a port that this process has open", name);
+}
+
+int port_open(char *name) {
+    struct address address;
+    TRY(sentry_start());
+    TRY(address_draw(PURPOSE, &address));
+    struct port *port = malloc(sizeof *port);
+    if (!port) return fail_no_memory("a port");
+    *port = (struct port){.address = address, .listener = socket_listen(&address)};
+    if (port->listener < 0) {
+        int error = fail(MPI_ERR_PORT, "cannot open a socket: %s", strerror(errno));
+        free(port);
+        return error;
+    }
+    list_append(&ports, &port->link);
+    text_copy(name, sizeof address.text, address.text);
+    return MPI_SUCCESS;
+}
+
+int port_close(const char *name) {
+    struct port *port = port_find(name);
+    if (!port) return fail_not_own(name);
+    list_remove(&port->link);
+    shutdown(port->listener, SHUT_RDWR);
+    close(port->listener);
+    free(port);
+    wait_wake_threads();
+    return MPI_SUCCESS;
+}
+
+void dynamic_rest(void) {
+    while (!list_is_empty(&ports)) port_close(port_of(ports.next)->address.text);
+    sentry_stop();
+}
+
+/* ---- Accepting and connecting ---- */
+
+static bool is_own_version(const struct greeting *heard) {
+    return memcmp(heard, &greeting, sizeof greeting) == 0;
+}
+
+int port_take_call(const char *name, port_doubt *doubt, void *subject, int *fd) {
+    struct wait wait = SOCKET_WAIT("a job to connect");
+    for (const struct port *port; (port = port_find(name));) {
+        int caller = socket_accept(port->listener);
+        struct greeting heard;
+        if (caller < 0) {
+            if (errno != EAGAIN && errno != EACCES && errno != EINTR && errno != ECONNABORTED)
+                return fail(MPI_ERR_PORT, "cannot accept a connection: %s", strerror(errno));
+            if (doubt) TRY(doubt(subject));
+            TRY(socket_wait(port->listener, POLLIN, &wait));
+        } else if (socket_swap(caller, &greeting, sizeof greeting, &heard, sizeof heard, NO_DEADLINE) ||
+                   !is_own_version(&heard)) {
+            close(caller);
+        } else {
+            *fd = caller;
+            return MPI_SUCCESS;
+        }
+    }
+    return fail_not_own(name);
+}
+
+static int fail_call(const char *name, int cause) {
+    const char *reason = cause == ECONNREFUSED ? "it is not open on this machine"
+                         : cause == ECONNRESET ? "it was closed before the connection was accepted"
+                         : cause == EACCES     ? "it belongs to another user"
+                         : cause == EPROTO     ? "its job runs another version of Weft"
+                         : cause == ETIMEDOUT
+                             ? "nobody accepted in time; the info key \"timeout\" gives the seconds"
+                             : strerror(cause);
+    return fail(MPI_ERR_PORT, "cannot connect to the port %s: %s", name, reason);
+}
+
+static int dial(const char *name, int64_t deadline, int *fd) {
+    struct address address;
+    if (!address_parse(PURPOSE, name, &address))
+        return fail(MPI_ERR_PORT, "\"%.80s\" is not a name that MPI_Open_port gives", name);
+    TRY(sentry_start());
+    int cause = socket_connect(&address, deadline, fd);
+    return cause ? fail_call(name, cause) : MPI_SUCCESS;
+}
+
+static int await_greeting(const char *name, int64_t deadline, int fd) {
+    struct greeting heard;
+    int cause = socket_swap(fd, NULL, 0, &heard, sizeof heard, deadline);
+    if (!cause)
+        cause = is_own_version(&heard) ? socket_swap(fd, &greeting, sizeof greeting, NULL, 0, NO_DEADLINE)
+                                       : EPROTO;
+    return cause ? fail_call(name, cause) : MPI_SUCCESS;
+}
+
+int port_call(const char *name, int64_t deadline, int *fd) {
+    TRY(dial(name, deadline, fd));
+    return await_greeting(name, deadline, *fd);
+}
+
+int port_accept(const char *name, int root, struct comm *comm, struct comm **joined) {
+    int fd = -1, error = comm->team.rank == root ? port_take_call(name, NULL, NULL, &fd) : MPI_SUCCESS;
+    return meet_by_socket(comm, root, fd, error, MPI_ERR_PORT, joined);
+}
+
+static int call_with_hints(const char *name, const struct info *info, int *fd) {
+    const char *given = info_find(info, "timeout");
+    char *end = NULL;
+    double seconds = given ? strtod(given, &end) : DEFAULT_TIMEOUT_SECONDS;
+    if (given && (*end || end == given || !(seconds >= 0 && seconds <= LONGEST_TIMEOUT_SECONDS)))
+        return fail(MPI_ERR_INFO_VALUE, "timeout is \"%.40s\", but must be a number of seconds from 0 to %d",
+                    given, LONGEST_TIMEOUT_SECONDS);
+    return port_call(name, clock_now() + (int64_t)(seconds * 1e9), fd);
+}
+
+int port_connect(const char *name, const struct info *info, int root, struct comm *comm,
+                 struct comm **joined) {
+    int fd = -1, error = comm->team.rank == root ? call_with_hints(name, info, &fd) : MPI_SUCCESS;
+    return meet_by_socket(comm, root, fd, error, MPI_ERR_PORT, joined);
+}
+
+/* ---- Joining ---- */
+
+static int swap_over(int fd, const void *mine, void *theirs, size_t bytes) {
+    int cause = socket_swap(fd, mine, bytes, theirs, bytes, NO_DEADLINE);
+    if (!cause) return MPI_SUCCESS;
+    return fail(cause == EBADF || cause == ENOTSOCK || cause == ENOTCONN ? MPI_ERR_ARG : MPI_ERR_OTHER,
+                "cannot use descriptor %d, which must be a connected socket: %s", fd, strerror(cause));
+}
+
+/* The side with the lower port name accepts. The other dials first and says whether that worked, since it
+ * cannot from another machine or as another user. Then there is no communicator, and no error either. */
+static int join_through(int given, const struct address *own, struct comm **joined) {
+    struct address other;
+    TRY(swap_over(given, own, &other, sizeof other));
+    other.text[sizeof other.text - 1] = '\0';
+    bool accepts = strcmp(own->text, other.text) < 0;
+    int fd = -1;
+    char can_here = (char)(accepts || dial(other.text, NO_DEADLINE, &fd) == MPI_SUCCESS), can_there = false;
+    int error = swap_over(given, &can_here, &can_there, sizeof can_here);
+    if (error || !can_here || !can_there) {
+        if (fd >= 0) close(fd);
+        return error;
+    }
+    error =
+        accepts ? port_take_call(own->text, NULL, NULL, &fd) : await_greeting(other.text, NO_DEADLINE, fd);
+    return meet_by_socket(&comm_self, 0, fd, error, MPI_ERR_OTHER, joined);
+}
+
+int port_join(int fd, struct comm **joined) {
+    if (!handle_find(HANDLE_COMM, HANDLE_BITS(MPI_COMM_SELF)))
+        return fail(MPI_ERR_OTHER, "this call needs MPI_COMM_SELF, so MPI_Init must have been called");
+    struct address own = {0};
+    TRY(port_open(own.text));
+    int error = join_through(fd, &own, joined);
+    port_close(own.text);
+    return error;
+}
+
+/* ---- Names. Each is a handout, at an address that follows from the user and the name. ---- */
+
+struct publication {
+    char service[KIB], port[KIB];
+};
+
+static int service_address(const char *service, struct address *address) {
+    if (strnlen(service, KIB) == KIB)
+        return fail(MPI_ERR_ARG, "service_name is longer than %d characters", KIB - 1);
+    uint64_t hash = 14695981039346656037u;
+    for (; *service; service++) hash = (hash ^ (uint8_t)*service) * 1099511628211u;
+    *address = (struct address){0};
+    snprintf(address->text, sizeof address->text, "weft-name-%u-%016" PRIx64, (unsigned)geteuid(), hash);
+    return sentry_start();
+}
+
+int name_publish(const char *service, const char *port) {
+    struct address address;
+    TRY(service_address(service, &address));
+    struct publication publication = {0};
+    text_copy(publication.service, sizeof publication.service, service);
+    if (port[text_copy(publication.port, MPI_MAX_PORT_NAME, port)])
+        return fail(MPI_ERR_PORT, "port_name does not fit in MPI_MAX_PORT_NAME (%d) bytes",
+                    MPI_MAX_PORT_NAME);
+    int cause = handout_offer(&address, &publication, sizeof publication, -1);
+    if (!cause) return MPI_SUCCESS;
+    return fail(MPI_ERR_SERVICE, "cannot publish \"%.80s\": %s", service,
+                cause == EADDRINUSE ? "it is published already" : strerror(cause));
+}
+
+int name_unpublish(const char *service, const char *port) {
+    struct address address;
+    TRY(service_address(service, &address));
+    const struct handout *handout = handout_find(&address);
+    const struct publication *publication = handout ? (const void *)handout->data : NULL;
+    if (!publication || strcmp(publication->service, service) != 0 || strcmp(publication->port, port) != 0)
+        return fail(MPI_ERR_SERVICE, "this process has not published \"%.80s\" for that port", service);
+    handout_withdraw(&address);
+    return MPI_SUCCESS;
+}
+
+int name_look_up(const char *service, char *port) {
+    struct address address;
+    TRY(service_address(service, &address));
+    struct publication publication;
+    int cause = socket_fetch(&address, &publication, sizeof publication, NULL);
+    if (cause && cause != ECONNREFUSED && cause != ECONNRESET && cause != EACCES)
+        return fail(MPI_ERR_NAME, "cannot look up \"%.80s\": %s", service, strerror(cause));
+    if (cause || strncmp(publication.service, service, sizeof publication.service) != 0)
+        return fail(MPI_ERR_NAME, "no running process of this user has published \"%.80s\"", service);
+    text_copy(port, MPI_MAX_PORT_NAME, publication.port);
+    return MPI_SUCCESS;
+}

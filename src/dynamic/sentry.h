@@ -1,0 +1,35 @@
+/* The thread that acts while the program sleeps or computes: it rings the bell when a socket is ready, gives
+ * handouts to whoever asks, and ends this job when a connected one has failed.
+ *
+ * It starts when it is first needed, and never takes the library's lock, which so stays biased. */
+#pragma once
+
+#include "dynamic/socket.h"
+
+int sentry_start(void);
+
+/* Withdraws all handouts too. */
+void sentry_stop(void);
+
+/* Guards what the thread looks at. */
+void sentry_lock(void);
+void sentry_unlock(void);
+
+/* Returns what sentry_clear_alarm needs, or -1; then the waiter notices the events when its sleep ends. */
+int sentry_set_alarm(int fd, short events);
+void sentry_clear_alarm(int alarm);
+
+/* A message that every process of this user gets on connecting to the address. */
+struct handout {
+    struct list link;
+    struct address address;
+    int listener;
+    int file; /* goes with the message, unless it is -1; not the handout's own */
+    size_t bytes;
+    char data[];
+};
+
+/* Returns 0 or an errno value. The thread must have been started. */
+int handout_offer(const struct address *address, const void *data, size_t bytes, int file);
+const struct handout *handout_find(const struct address *address);
+void handout_withdraw(const struct address *address);

@@ -1,0 +1,383 @@
+#include "p2p/partitioned.h"
+
+#include <inttypes.h>
+
+#include "p2p/engine.h"
+
+enum { TAG_NOTICE, TAG_RUN };
+
+struct greeting {
+    uint64_t context;
+    int64_t bytes;
+};
+
+/* Where a run lies in the packed data. */
+struct notice {
+    int64_t offset, bytes;
+    int64_t is_last; /* of this round */
+};
+
+struct channel {
+    int references;          /* the request, and each parcel */
+    struct request *request; /* may be used only while it is active */
+    struct buffer data;      /* all partitions together */
+    int partitions, rank, tag;
+    int64_t partition_bytes;
+    struct team *team, private_team, greeting_team;
+    struct greeting greeting; /* a receiver's has no context until it has arrived */
+
+    /* The present round, which ends once its last notice has passed and no parcel is under way. */
+    bool is_open;
+    int under_way, unready, error;
+    int64_t outstanding[]; /* for each partition: 1 until it is ready, or the bytes still to arrive */
+};
+
+/* One of a channel's messages, on its way. */
+struct parcel {
+    struct task task;
+    struct channel *channel;
+    struct request *message;
+    struct notice notice;
+};
+
+static void channel_release(struct channel *channel) {
+    if (--channel->references > 0) return;
+    object_release(channel->data.type);
+    free(channel);
+}
+
+static void describe_send(const void *subject, char *text, size_t room) {
+    const struct channel *channel = ((const struct request *)subject)->state;
+    describe_envelope(channel->unready ? "not all partitions are marked ready, dest" : "partitioned, dest",
+                      channel->rank, channel->tag, channel->team, text, room);
+}
+
+static void describe_receive(const void *subject, char *text, size_t room) {
+    const struct channel *channel = ((const struct request *)subject)->state;
+    describe_envelope("partitioned, source", channel->rank, channel->tag, channel->team, text, room);
+}
+
+static void destroy(struct request *request) { channel_release(request->state); }
+
+/* ---- Parcels and rounds ---- */
+
+static int parcel_create(struct channel *channel, bool (*arrive)(struct task *), struct parcel **parcel) {
+    *parcel = malloc(sizeof **parcel);
+    if (!*parcel) return fail_no_memory("a partition's message");
+    **parcel = (struct parcel){.task.run = arrive, .channel = channel};
+    return MPI_SUCCESS;
+}
+
+/* `error` is the outcome of starting the parcel's message. The task never runs before this returns. */
+static int parcel_follow(struct parcel *parcel, int error) {
+    if (error) {
+        free(parcel);
+        return error;
+    }
+    parcel->channel->references++;
+    task_await(&parcel->task, parcel->message);
+    if (!parcel->task.awaited) task_schedule(&parcel->task);
+    return MPI_SUCCESS;
+}
+
+static bool parcel_discard(struct task *task) {
+    struct parcel *parcel = CONTAINER_OF(task, struct parcel, task);
+    request_release(parcel->message);
+    channel_release(parcel->channel);
+    free(parcel);
+    return true;
+}
+
+static void end_round_if_done(struct channel *channel) {
+    if (channel->is_open || channel->under_way > 0) return;
+    int64_t room = buffer_bytes(&channel->data);
+    int error = channel->error;
+    if (!error && channel->greeting.bytes > room)
+        error = fail(MPI_ERR_TRUNCATE,
+                     "the partitions of rank %d with tag %d on %s have %" PRId64
+                     " bytes in all, but those here hold %" PRId64,
+                     channel->rank, channel->tag, team_label(channel->team), channel->greeting.bytes, room);
+    request_complete(channel->request, error);
+}
+
+static void begin_round(struct channel *channel, int64_t outstanding) {
+    for (int i = 0; i < channel->partitions; i++) channel->outstanding[i] = outstanding;
+    channel->is_open = true;
+    channel->error = MPI_SUCCESS;
+}
+
+/* ---- Sending ---- */
+
+static bool sent(struct task *task) {
+    struct channel *channel = CONTAINER_OF(task, struct parcel, task)->channel;
+    channel->under_way--;
+    end_round_if_done(channel);
+    return parcel_discard(task);
+}
+
+/* With `data` NULL, sends the notice. */
+static int send_message(struct channel *channel, const struct notice *notice, const struct buffer *data) {
+    int tag = data ? TAG_RUN : TAG_NOTICE;
+    struct team *team = &channel->private_team;
+    if (send_at_once(data ? data : BUFFER(notice, sizeof *notice, type_byte), channel->rank, tag, team))
+        return MPI_SUCCESS;
+    struct parcel *parcel;
+    TRY(parcel_create(channel, sent, &parcel));
+    parcel->notice = *notice;
+    TRY(parcel_follow(parcel, send_start(data ? data : BUFFER(&parcel->notice, sizeof *notice, type_byte),
+                                         channel->rank, tag, team, SEND_STANDARD, &parcel->message)));
+    channel->under_way++;
+    return MPI_SUCCESS;
+}
+
+static int send_run(struct channel *channel, int first, int count) {
+    const struct buffer *all = &channel->data;
+    int64_t items = all->count / channel->partitions;
+    channel->unready -= count;
+    struct notice notice = {first * channel->partition_bytes, count * channel->partition_bytes,
+                            .is_last = channel->unready == 0};
+    if (channel->rank != MPI_PROC_NULL) {
+        char *start = address_add(all->base, first * items * all->type->extent);
+        TRY(send_message(channel, &notice, NULL));
+        TRY(send_message(channel, &notice, BUFFER(start, count * items, all->type)));
+    }
+    channel->is_open = !notice.is_last;
+    end_round_if_done(channel);
+    return MPI_SUCCESS;
+}
+
+static int start_sending(struct request *request) {
+    struct channel *channel = request->state;
+    begin_round(channel, 1);
+    channel->unready = channel->partitions;
+    return MPI_SUCCESS;
+}
+
+static const struct request_class sending_class = {describe_send, start_sending, .destroy = destroy};
+
+/* ---- Receiving ---- */
+
+static bool run_arrived(struct task *task) {
+    const struct parcel *parcel = CONTAINER_OF(task, struct parcel, task);
+    struct channel *channel = parcel->channel;
+    for (int64_t at = parcel->notice.offset, end = at + parcel->message->bytes, step; at < end; at += step) {
+        step = min64(end - at, channel->partition_bytes - at % channel->partition_bytes);
+        channel->outstanding[at / channel->partition_bytes] -= step;
+    }
+    channel->under_way--;
+    end_round_if_done(channel);
+    return parcel_discard(task);
+}
+
+static void store_run(void *state, int64_t offset, int64_t bytes, const void *packed) {
+    const struct parcel *parcel = state;
+    buffer_unpack(&parcel->channel->data, parcel->notice.offset + offset, bytes, packed);
+}
+
+/* A run may start in the middle of one of this side's items. What lies past the buffer's end is dropped. */
+static int receive_run(struct channel *channel, const struct notice *notice) {
+    struct parcel *parcel;
+    TRY(parcel_create(channel, run_arrived, &parcel));
+    parcel->notice = *notice;
+    int64_t bytes = max64(0, min64(notice->bytes, buffer_bytes(&channel->data) - notice->offset));
+    const struct buffer *place =
+        BUFFER(address_add(buffer_start(&channel->data), notice->offset), bytes, type_byte);
+    TRY(parcel_follow(parcel,
+                      recv_start_into(channel->data.type->dense ? NULL : store_run, parcel, place,
+                                      channel->rank, TAG_RUN, &channel->private_team, &parcel->message)));
+    channel->under_way++;
+    return MPI_SUCCESS;
+}
+
+static void listen_for_notice(struct channel *channel);
+
+static void stop_listening(struct channel *channel, int error) {
+    channel->error = error;
+    channel->is_open = false;
+    channel->request->bytes = min64(channel->greeting.bytes, buffer_bytes(&channel->data));
+    end_round_if_done(channel);
+}
+
+/* Only the library's last clean-up cancels a parcel. */
+static bool notice_arrived(struct task *task) {
+    const struct parcel *parcel = CONTAINER_OF(task, struct parcel, task);
+    int error = parcel->message->cancelled ? MPI_ERR_PENDING : receive_run(parcel->channel, &parcel->notice);
+    if (error || parcel->notice.is_last)
+        stop_listening(parcel->channel, error);
+    else
+        listen_for_notice(parcel->channel);
+    return parcel_discard(task);
+}
+
+static void listen_for_notice(struct channel *channel) {
+    struct parcel *parcel;
+    int error = parcel_create(channel, notice_arrived, &parcel);
+    if (!error)
+        error = parcel_follow(parcel, recv_start(BUFFER(&parcel->notice, sizeof parcel->notice, type_byte),
+                                                 channel->rank, TAG_NOTICE, &channel->private_team,
+                                                 &parcel->message));
+    if (error) stop_listening(channel, error);
+}
+
+static bool greeting_arrived(struct task *task) {
+    struct channel *channel = CONTAINER_OF(task, struct parcel, task)->channel;
+    channel->private_team.context = channel->greeting.context;
+    if (channel->is_open && channel->private_team.context) listen_for_notice(channel);
+    return parcel_discard(task);
+}
+
+static int start_receiving(struct request *request) {
+    struct channel *channel = request->state;
+    begin_round(channel, channel->partition_bytes);
+    request->source = channel->rank;
+    if (channel->rank == MPI_PROC_NULL) {
+        stop_listening(channel, MPI_SUCCESS);
+        return MPI_SUCCESS;
+    }
+    request->tag = channel->tag;
+    if (channel->private_team.context) listen_for_notice(channel);
+    return MPI_SUCCESS;
+}
+
+static const struct request_class receiving_class = {describe_receive, start_receiving, .destroy = destroy};
+
+/* ---- Opening a channel ---- */
+
+/* Greetings travel in the communicator's side context, from sources that are neither ranks nor peers. */
+static int greeting_source(int rank) { return (1 << PEER_BITS) + rank; }
+
+static int greet(struct channel *channel) {
+    TRY(context_create(1, &channel->private_team.context));
+    channel->greeting = (struct greeting){channel->private_team.context, buffer_bytes(&channel->data)};
+    struct parcel *parcel;
+    TRY(parcel_create(channel, parcel_discard, &parcel));
+    return parcel_follow(parcel, send_start(BUFFER(&channel->greeting, sizeof channel->greeting, type_byte),
+                                            channel->rank, channel->tag, &channel->greeting_team,
+                                            SEND_STANDARD, &parcel->message));
+}
+
+/* The receive stays even if the request is freed, so that later requests still get their own greetings. */
+static int await_greeting(struct channel *channel) {
+    struct parcel *parcel;
+    TRY(parcel_create(channel, greeting_arrived, &parcel));
+    return parcel_follow(parcel, recv_start(BUFFER(&channel->greeting, sizeof channel->greeting, type_byte),
+                                            greeting_source(channel->rank), channel->tag,
+                                            &channel->greeting_team, &parcel->message));
+}
+
+static int channel_open(const struct request_class *class, const struct buffer *partition, int partitions,
+                        int rank, int tag, struct team *team, struct request **request) {
+    struct channel *channel = malloc(sizeof *channel + (size_t)partitions * sizeof *channel->outstanding);
+    if (!channel) return fail_no_memory("the partitions");
+    *channel = (struct channel){
+        .references = 1,
+        .data = {partition->base, partition->count * partitions, object_retain(partition->type)},
+        .partitions = partitions,
+        .rank = rank,
+        .tag = tag,
+        .partition_bytes = buffer_bytes(partition),
+        .team = team,
+        .private_team = *team,
+        .greeting_team = *team};
+    channel->private_team.context = 0;
+    channel->greeting_team.context++;
+    channel->greeting_team.rank = greeting_source(team->rank);
+    int error = request_create(class, team->owner, channel, request);
+    if (error) {
+        channel_release(channel);
+        return error;
+    }
+    channel->request = *request;
+    if (rank == MPI_PROC_NULL) return MPI_SUCCESS;
+    return object_release_on(class == &sending_class ? greet(channel) : await_greeting(channel), request);
+}
+
+int partitioned_prepare_send(const struct buffer *partition, int partitions, int dest, int tag,
+                             struct team *team, struct request **request) {
+    return channel_open(&sending_class, partition, partitions, dest, tag, team, request);
+}
+
+int partitioned_prepare_receive(const struct buffer *partition, int partitions, int source, int tag,
+                                struct team *team, struct request **request) {
+    return channel_open(&receiving_class, partition, partitions, source, tag, team, request);
+}
+
+int check_partition_count(const char *name, int partitions, int64_t count, const struct type *type) {
+    int64_t total;
+    if (partitions <= 0) return fail(MPI_ERR_ARG, "%s is %d, but must be at least 1", name, partitions);
+    if (__builtin_mul_overflow(count, partitions, &total) ||
+        __builtin_mul_overflow(total, type->size, &total))
+        return fail(MPI_ERR_COUNT, "%d partitions of %" PRId64 " x %s are more than 2^63 bytes", partitions,
+                    count, type_label(type));
+    return MPI_SUCCESS;
+}
+
+/* ---- Single partitions ---- */
+
+static int blame(const struct request *request, int error) {
+    if (unlikely(error) && request->owner) error_blame(request->owner);
+    return error;
+}
+
+static int check_partition(const struct channel *channel, int partition) {
+    if (partition >= 0 && partition < channel->partitions) return MPI_SUCCESS;
+    return fail(MPI_ERR_ARG, "there is no partition %d; those of the request are 0 to %d", partition,
+                channel->partitions - 1);
+}
+
+static int mark(struct channel *channel, int partition) {
+    TRY(check_partition(channel, partition));
+    if (!channel->outstanding[partition])
+        return fail(MPI_ERR_ARG, "partition %d has already been marked ready since MPI_Start", partition);
+    channel->outstanding[partition] = 0;
+    return MPI_SUCCESS;
+}
+
+/* The partitions are those of `list`, or else consecutive from `low`. */
+static int make_ready(struct request *request, const int *list, int low, int64_t count) {
+    if (request->class != &sending_class)
+        return fail(MPI_ERR_REQUEST, "the request does not come from MPI_Psend_init");
+    if (request->phase == REQUEST_INACTIVE)
+        return fail(MPI_ERR_REQUEST, "the request is not active; call MPI_Start first");
+    struct channel *channel = request->state;
+    for (int i = 0; i < count; i++) {
+        int error = mark(channel, list ? list[i] : low + i);
+        if (!error) continue;
+        while (i-- > 0) channel->outstanding[list ? list[i] : low + i] = 1;
+        return error;
+    }
+    if (!list) return count > 0 ? send_run(channel, low, (int)count) : MPI_SUCCESS;
+    for (int i = 0, run; i < count; i += run) {
+        for (run = 1; i + run < count && list[i + run] == list[i] + run; run++) continue;
+        TRY(send_run(channel, list[i], run));
+    }
+    return MPI_SUCCESS;
+}
+
+int partitioned_ready_range(int low, int high, struct request *request) {
+    if (low > high)
+        return blame(request,
+                     fail(MPI_ERR_ARG, "partition_low is %d, which is above partition_high (%d)", low, high));
+    return blame(request, make_ready(request, NULL, low, (int64_t)high - low + 1));
+}
+
+int partitioned_ready_list(int length, const int *partitions, struct request *request) {
+    return blame(request, make_ready(request, partitions, 0, length));
+}
+
+static bool has_arrived(const struct request *request, int partition) {
+    return !request_is_pending(request) || !((const struct channel *)request->state)->outstanding[partition];
+}
+
+int partitioned_has_arrived(struct request *request, int partition, int *arrived) {
+    *arrived = true;
+    if (!request) return MPI_SUCCESS;
+    if (request->class != &receiving_class)
+        return blame(request, fail(MPI_ERR_REQUEST, "the request does not come from MPI_Precv_init"));
+    TRY(blame(request, check_partition(request->state, partition)));
+    object_retain(request);
+    if (!has_arrived(request, partition)) progress_test();
+    *arrived = has_arrived(request, partition);
+    request_release(request);
+    return MPI_SUCCESS;
+}

@@ -1,0 +1,139 @@
+#include "p2p/settle.h"
+
+#include <stdio.h>
+
+#include "p2p/engine.h"
+
+static uint64_t list_length(const struct list *list) {
+    uint64_t length = 0;
+    for (const struct list *link = list->next; link != list; link = link->next) length++;
+    return length;
+}
+
+struct census p2p_census(void) {
+    if (!shm.mailbox) return (struct census){.completions = engine.completions};
+    struct census census = {.posted = list_length(&engine.posted.order),
+                            .announced = list_length(&engine.announced),
+                            .blocked = list_length(&engine.blocked),
+                            .congested = unexpected_is_congested(),
+                            .completions = engine.completions};
+    for (struct list *all = &engine.unexpected.order, *link = all->next; link != all; link = link->next) {
+        const struct unexpected *message = (struct unexpected *)match_entry_of(link);
+        census.unexpected++;
+        if (!message->description.sender_id || message->fetch)
+            census.unexpected_bytes += (uint64_t)message->description.total;
+    }
+    return census;
+}
+
+/* ---- Settling ---- */
+
+/* A transfer that needs this process is in a backlog, or else has an id. */
+static struct request *find_unsettled(team_test *is_chosen, const void *subject) {
+    for (struct list *link = engine.blocked.next; link != &engine.blocked; link = link->next) {
+        struct list *backlog = &CONTAINER_OF(link, struct peer, blocked)->backlog;
+        for (struct list *queued = backlog->next; queued != backlog; queued = queued->next) {
+            struct request *request = request_of_queued(queued);
+            if (request->transfer.step != STEP_NOTE && is_chosen(request->transfer.team, subject))
+                return request;
+        }
+    }
+    for (uint32_t slot = HANDLE_PREDEFINED_SLOTS; slot < handle_table.used; slot++) {
+        struct request *request = transfer_find((uint32_t)handle_table.slots[slot].key);
+        if (request && is_chosen(request->transfer.team, subject)) return request;
+    }
+    return NULL;
+}
+
+static bool has_notes(void) {
+    for (struct list *link = engine.blocked.next; link != &engine.blocked; link = link->next) {
+        struct list *backlog = &CONTAINER_OF(link, struct peer, blocked)->backlog;
+        for (struct list *queued = backlog->next; queued != backlog; queued = queued->next)
+            if (request_of_queued(queued)->transfer.step == STEP_NOTE) return true;
+    }
+    return false;
+}
+
+static void describe_nothing(const void *subject, char *text, size_t room) { snprintf(text, room, "%s", ""); }
+
+int p2p_settle(team_test *is_chosen, const void *subject) {
+    progress_sweep();
+    for (struct request *request; (request = find_unsettled(is_chosen, subject));) {
+        object_retain(request);
+        int error = request_await(request, &(struct wait){0});
+        request_release(request);
+        TRY(error);
+    }
+    struct wait wait = WAIT(describe_nothing, NULL);
+    while (has_notes()) TRY(progress_wait(&wait));
+    /* The tasks that those requests have woken may hold the last references to a team. */
+    progress_sweep();
+    return MPI_SUCCESS;
+}
+
+static bool is_finalizing(const struct boot *job) {
+    for (int rank = 0; rank < job->size && job->control->finalizing < job->size; rank++) {
+        enum rank_state state = job->control->ranks[rank].state;
+        if (state != RANK_FINALIZING && state != RANK_FINALIZED) return false;
+    }
+    return true;
+}
+
+static bool are_connected_jobs_finalizing(void) {
+    for (const struct segment *other = own_segment.next; other; other = other->next)
+        if (other->connections > 0 && !is_finalizing(&other->job)) return false;
+    return true;
+}
+
+int p2p_await_everybody(void) {
+    struct wait wait = WAIT(describe_nothing, NULL);
+    while (!list_is_empty(&engine.blocked)) TRY(progress_wait(&wait));
+    boot_announce_finalize();
+    while (!boot_all_finalizing()) TRY(progress_wait(&wait));
+    for (const struct segment *other = own_segment.next; other; other = other->next)
+        for (int rank = 0; rank < other->job.size; rank++) bell_ring(&other->job.control->ranks[rank].bell);
+    while (!are_connected_jobs_finalizing()) TRY(progress_wait(&wait));
+    while (progress_sweep()) continue;
+    return MPI_SUCCESS;
+}
+
+/* ---- Other jobs ---- */
+
+/* Connected jobs compete for the same cores. */
+static void note_connection(int change) {
+    static uint32_t spins_alone;
+    int processes = boot.size;
+    for (const struct segment *other = own_segment.next; other; other = other->next)
+        if (other->connections > 0) processes += other->job.size;
+    if (waiting.spins) spins_alone = waiting.spins;
+    waiting.spins = processes > boot.cores ? 0 : spins_alone;
+    wait_outsiders += change;
+}
+
+void team_count_connections(const struct team *team, int change) {
+    for (int rank = 0; own_segment.next && rank < team->size; rank++) {
+        struct segment *segment = segment_of(peer_at(&team->peers, rank));
+        if (!segment || segment == &own_segment) continue;
+        int before = atomic_fetch_add(&segment->connections, change);
+        if (before == 0 || before + change == 0) note_connection(change);
+    }
+}
+
+static void peer_forget(struct peer *peer) {
+    /* With no team left, the backlog holds only notes. */
+    while (!list_is_empty(&peer->backlog)) {
+        struct request *note = request_of_queued(peer->backlog.next);
+        list_remove(&note->transfer.queued);
+        request_release(note);
+    }
+    list_remove(&peer->blocked);
+    unexpected_discard_peer(peer);
+    link_close(&peer->link);
+    free(peer->methods);
+}
+
+void p2p_forget_job(struct segment *segment) {
+    for (int rank = 0; rank < segment->job.size; rank++)
+        if (segment->links[rank]) peer_forget((struct peer *)segment->links[rank]);
+    segment_detach(segment);
+}

@@ -1,0 +1,29 @@
+/* The engine as a whole: what is under way, bringing that to an end, and the other jobs that it talks to. */
+#pragma once
+
+#include "p2p/team.h"
+
+struct census {
+    uint64_t posted, unexpected, unexpected_bytes, announced, blocked, congested, completions;
+};
+
+/* All zero unless the engine runs. Takes time in proportion to the queues. */
+struct census p2p_census(void);
+
+/* Waits until nothing that has been sent or matched in the chosen teams needs this process any more, even if
+ * the program has freed its request. */
+typedef bool team_test(const struct team *team, const void *subject);
+int p2p_settle(team_test *is_chosen, const void *subject);
+
+/* For MPI_Finalize: delivers what is on its way out, and waits until all the ranks of this job and of the
+ * connected ones have done the same. So a sender is there for as long as its data may be asked for. */
+int p2p_await_everybody(void);
+
+/* Another job is connected to this process while a team includes any of its peers. Call this with 1 for a new
+ * team and with -1 at its end. */
+void team_count_connections(const struct team *team, int change);
+
+/* Frees all that concerns a job which is not connected, has no processes left, and has no cell in the inbox.
+ */
+struct segment;
+void p2p_forget_job(struct segment *segment);
