@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "dynamic/jobs.h"
+#include "object/object.h"
 
 enum { PATROL_MILLISECONDS = 100 };
 
