@@ -29,12 +29,14 @@ static int choose_displacement(const struct file *file, int64_t *displacement) {
 /* The standard allows overlaps in a file that is only read. */
 static int check_order(const struct file *file, const struct view *view) {
     if (view->order == RUNS_STEP_BACK)
-        return fail(MPI_ERR_IO,
-                    "the displacements in filetype %s decrease, but must not in a view of \"%s\"; sort them, and "
-                    "reorder the data with the buffer's datatype",
-                    type_label(view->filetype), file->name);
+        return fail(
+            MPI_ERR_IO,
+            "the displacements in filetype %s decrease, but must not in a view of \"%s\"; sort them, and "
+            "reorder the data with the buffer's datatype",
+            type_label(view->filetype), file->name);
     if (view->order == RUNS_OVERLAP && !(file->mode & MPI_MODE_RDONLY))
-        return fail(MPI_ERR_IO, "filetype %s overlaps itself, which needs \"%s\" to be opened with MPI_MODE_RDONLY",
+        return fail(MPI_ERR_IO,
+                    "filetype %s overlaps itself, which needs \"%s\" to be opened with MPI_MODE_RDONLY",
                     type_label(view->filetype), file->name);
     return MPI_SUCCESS;
 }

@@ -12,8 +12,8 @@ struct view {
     struct type *etype, *filetype; /* references, as the program gave them */
     struct type *tile;             /* a reference: the filetype as it lies in the file */
     const struct representation *representation;
-    int64_t etype_size; /* in the file */
-    int64_t limit;      /* positions below this have offsets that fit in 63 bits */
+    int64_t etype_size;   /* in the file */
+    int64_t limit;        /* positions below this have offsets that fit in 63 bits */
     enum run_order order; /* within one tile */
 };
 
