@@ -44,13 +44,15 @@ enum { LIST_ROOM = 160, KEY_ROOM = 32 };
 
 /* Whether `word` is `name`. If not, the name joins the list of those that it could have been. */
 static bool word_is(struct word word, const char *name, char list[LIST_ROOM]) {
-    if (strlen(name) == (size_t)word.length && memcmp(name, word.start, (size_t)word.length) == 0) return true;
+    if (strlen(name) == (size_t)word.length && memcmp(name, word.start, (size_t)word.length) == 0)
+        return true;
     size_t used = strlen(list);
     snprintf(list + used, LIST_ROOM - used, "%s%s", used ? ", " : "", name);
     return false;
 }
 
-static int read_algorithm(const char *source, unsigned kind, struct word word, int error_class, uint8_t *forced) {
+static int read_algorithm(const char *source, unsigned kind, struct word word, int error_class,
+                          uint8_t *forced) {
     char list[LIST_ROOM] = "";
     for (unsigned algorithm = 0; algorithm < ALGORITHM_COUNT; algorithm++) {
         if (algorithm > ALGORITHM_SHARED && !(offered[kind] >> algorithm & 1)) continue;
@@ -68,9 +70,11 @@ static int read_setting_item(struct word item) {
     char list[LIST_ROOM] = "";
     for (unsigned kind = 0; kind < KIND_CHOICES; kind++)
         if (word_is(collective, collective_name(kind), list))
-            return read_algorithm("WEFT_ALGORITHMS", kind, (struct word){equals + 1, item.length - collective.length - 1},
-                                  MPI_ERR_ARG, &algorithms_set[kind]);
-    return fail(MPI_ERR_ARG, "WEFT_ALGORITHMS has \"%.*s\", but each item must be COLLECTIVE=ALGORITHM, for one of %s",
+            return read_algorithm("WEFT_ALGORITHMS", kind,
+                                  (struct word){equals + 1, item.length - collective.length - 1}, MPI_ERR_ARG,
+                                  &algorithms_set[kind]);
+    return fail(MPI_ERR_ARG,
+                "WEFT_ALGORITHMS has \"%.*s\", but each item must be COLLECTIVE=ALGORITHM, for one of %s",
                 item.length, item.start, list);
 }
 
@@ -95,7 +99,8 @@ int algorithms_read(const struct info *info, uint8_t forced[KIND_CHOICES]) {
         char key[KEY_ROOM];
         const char *value = info_find(info, key_of(kind, key));
         if (value)
-            TRY(read_algorithm(key, kind, (struct word){value, (int)strlen(value)}, MPI_ERR_INFO_VALUE, &read[kind]));
+            TRY(read_algorithm(key, kind, (struct word){value, (int)strlen(value)}, MPI_ERR_INFO_VALUE,
+                               &read[kind]));
     }
     memcpy(forced, read, sizeof read);
     return MPI_SUCCESS;

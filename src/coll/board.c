@@ -48,7 +48,8 @@ static int64_t lane_bytes_for(int64_t segment_bytes) {
     return (int64_t)sizeof(struct lane) + BOARD_SEGMENTS * segment_bytes;
 }
 
-/* A board takes at most half of what this process has left, so later teams get smaller ones. 0 if none fits. */
+/* A board takes at most half of what this process has left, so later teams get smaller ones. 0 if none fits.
+ */
 static int64_t affordable_segment(void) {
     int64_t left = max64(JOB_ALLOWANCE / boot.size, LEAST_ALLOWANCE) - lane_bytes_held;
     for (int64_t bytes = LARGEST_SEGMENT; bytes >= SMALLEST_SEGMENT; bytes /= 2)
@@ -115,8 +116,8 @@ void board_destroy(struct board *board) {
 }
 
 /* ---- Waiting and waking ----
- * Ringing every reader's bell after every note would cost time in proportion to the team. Instead a rank that is
- * about to sleep marks the lane that it waits for, and only then does the lane's owner ring. */
+ * Ringing every reader's bell after every note would cost time in proportion to the team. Instead a rank that
+ * is about to sleep marks the lane that it waits for, and only then does the lane's owner ring. */
 
 static NOINLINE bool await_word(struct schedule *schedule, int rank, _Atomic uint64_t *word, uint64_t least) {
     schedule->awaited = rank;
@@ -127,7 +128,8 @@ static NOINLINE bool await_word(struct schedule *schedule, int rank, _Atomic uin
 
 /* Whether a word in the lane of `rank` has reached `least`. */
 static inline bool has_reached(struct schedule *schedule, int rank, _Atomic uint64_t *word, uint64_t least) {
-    return atomic_load_explicit(word, memory_order_acquire) >= least || await_word(schedule, rank, word, least);
+    return atomic_load_explicit(word, memory_order_acquire) >= least ||
+           await_word(schedule, rank, word, least);
 }
 
 static COLD void ring_team(const struct team *team, struct lane *lane) {
@@ -135,7 +137,8 @@ static COLD void ring_team(const struct team *team, struct lane *lane) {
     for (int rank = 0; rank < team->size; rank++) bell_ring(peer_bell(peer_at(&team->peers, rank)));
 }
 
-static inline void announce(const struct board *board, struct lane *lane, _Atomic uint64_t *word, uint64_t value) {
+static inline void announce(const struct board *board, struct lane *lane, _Atomic uint64_t *word,
+                            uint64_t value) {
     atomic_store_explicit(word, value, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst);
     if (unlikely(atomic_load_explicit(&lane->watched, memory_order_relaxed))) ring_team(board->team, lane);
@@ -172,9 +175,9 @@ static NOINLINE bool have_all_left(struct schedule *schedule, uint64_t needed) {
     return true;
 }
 
-/* Where cores share a cache, ordinary stores are the fastest. Where they do not, taking each line back from its
- * readers is several times slower than bypassing the caches. A virtual machine hides which is the case and may
- * change it, so now and then a writer times both kinds on a segment that it is about to reuse. */
+/* Where cores share a cache, ordinary stores are the fastest. Where they do not, taking each line back from
+ * its readers is several times slower than bypassing the caches. A virtual machine hides which is the case
+ * and may change it, so now and then a writer times both kinds on a segment that it is about to reuse. */
 enum { TRIAL_BYTES = 4 * KIB, SEGMENTS_BETWEEN_TRIALS = 15, STREAMED_LEAST_BYTES = 512 };
 
 static NOINLINE void try_stores(struct board *board, char *segment) {
@@ -202,11 +205,13 @@ static bool open_in_segment(struct schedule *schedule, uint64_t round) {
         if (board->all_left < needed && !have_all_left(schedule, needed)) return false;
         board->segment = next;
         board->segment_used = 0;
-        if (needed && !schedule->trades && board->segment_bytes >= 2 * TRIAL_BYTES && board->segments_to_trial-- == 0)
+        if (needed && !schedule->trades && board->segment_bytes >= 2 * TRIAL_BYTES &&
+            board->segments_to_trial-- == 0)
             try_stores(board, board->segments[next].start);
     }
     schedule->draft = board->segments[board->segment].start + board->segment_used;
-    board->segment_used += schedule->trades ? board->segment_bytes : (int)round_up(schedule->note_bytes, CACHE_PAIR);
+    board->segment_used +=
+        schedule->trades ? board->segment_bytes : (int)round_up(schedule->note_bytes, CACHE_PAIR);
     board->segments[board->segment].free_at = round + 1;
     return true;
 }
@@ -224,7 +229,8 @@ bool step_open(struct schedule *schedule, const struct step *step) {
 
 static NOINLINE void put_streamed(char *to, const struct buffer *data, int64_t offset, int64_t bytes) {
     char packed[16 * KIB];
-    int64_t done = (int64_t)(-(uintptr_t)to % CACHE_LINE), most = data->type->dense ? bytes : (int64_t)sizeof packed;
+    int64_t done = (int64_t)(-(uintptr_t)to % CACHE_LINE),
+            most = data->type->dense ? bytes : (int64_t)sizeof packed;
     if (done) buffer_pack(data, offset, done, to);
     for (; done < bytes; done += most) {
         int64_t part = min64(most, bytes - done);
@@ -235,7 +241,8 @@ static NOINLINE void put_streamed(char *to, const struct buffer *data, int64_t o
 
 bool step_put(struct schedule *schedule, const struct step *step) {
     char *to = schedule->draft + step->at;
-    if (step->bytes >= STREAMED_LEAST_BYTES && !schedule->trades && (schedule->board->streams || schedule->streams))
+    if (step->bytes >= STREAMED_LEAST_BYTES && !schedule->trades &&
+        (schedule->board->streams || schedule->streams))
         put_streamed(to, &step->data, step->offset, step->bytes);
     else if (step->data.type->dense)
         memcpy(to, buffer_start(&step->data) + step->offset, (size_t)step->bytes);
@@ -259,21 +266,24 @@ bool step_publish(struct schedule *schedule, const struct step *step) {
     return true;
 }
 
-/* Taking a line back from its last reader costs as much as reading it. So two ranks that have read each other's
- * notes swap the segments that hold them, and each will write in lines that it has in its own cache. Both see the
- * same two labels, so either both trade or neither does. */
+/* Taking a line back from its last reader costs as much as reading it. So two ranks that have read each
+ * other's notes swap the segments that hold them, and each will write in lines that it has in its own cache.
+ * Both see the same two labels, so either both trade or neither does. */
 static void trade_segments(struct board *board, uint64_t round) {
     const struct note *theirs = note_of(board, !board->team->rank, round);
     if (theirs->label != note_of(board, board->team->rank, round)->label) return;
-    for (struct board_segment *segment = board->segments; segment < board->segments + BOARD_SEGMENTS; segment++)
-        if (segment->free_at == round + 1) *segment = (struct board_segment){board->lanes + theirs->position, 0};
+    for (struct board_segment *segment = board->segments; segment < board->segments + BOARD_SEGMENTS;
+         segment++)
+        if (segment->free_at == round + 1)
+            *segment = (struct board_segment){board->lanes + theirs->position, 0};
 }
 
 bool step_leave(struct schedule *schedule, const struct step *step) {
     struct board *board = schedule->board;
     struct lane *lane = lane_of(board, board->team->rank);
     if (schedule->trades) trade_segments(board, step->round - 1);
-    if ((uint64_t)step->offset > board->all_left && !schedule->error) board->all_left = (uint64_t)step->offset;
+    if ((uint64_t)step->offset > board->all_left && !schedule->error)
+        board->all_left = (uint64_t)step->offset;
     announce(board, lane, &lane->left, step->round);
     return true;
 }
@@ -339,8 +349,8 @@ static inline const char *tile_operand(const struct tile *tile, int rank) {
 
 static const char *combine_leaves(const struct tile *tile, int first, int leaves, char *out, char *spare);
 
-/* The value of some leaves: where it already is, or else worked out in `spare`, which has room for a tile at each
- * level below. */
+/* The value of some leaves: where it already is, or else worked out in `spare`, which has room for a tile at
+ * each level below. */
 static inline const char *value_of(const struct tile *tile, int first, int leaves, char *spare) {
     int span = tile->step->span;
     if (leaves == span || (leaves == 1 && first >= tile->order.pairs))

@@ -1,12 +1,12 @@
 /* A team's board: shared memory in which each rank posts notes for any number of others to read.
  *
- * Collectives on the board take numbered rounds, the same on all ranks, and a rank writes at most one note in a
- * round. Only the owner of a lane writes notes in it, so nothing needs an atomic read-modify-write. A small note
- * shares a cache line with its round number, which is the flag that readers watch. A larger one lies in one of
- * the lane's segments, which are used in rotation.
+ * Collectives on the board take numbered rounds, the same on all ranks, and a rank writes at most one note in
+ * a round. Only the owner of a lane writes notes in it, so nothing needs an atomic read-modify-write. A small
+ * note shares a cache line with its round number, which is the flag that readers watch. A larger one lies in
+ * one of the lane's segments, which are used in rotation.
  *
- * Each rank says which rounds it has left behind, and a writer looks at that only before it reuses memory. So a
- * rank can run BOARD_SLOTS rounds, or BOARD_SEGMENTS full notes, ahead of the slowest.
+ * Each rank says which rounds it has left behind, and a writer looks at that only before it reuses memory. So
+ * a rank can run BOARD_SLOTS rounds, or BOARD_SEGMENTS full notes, ahead of the slowest.
  *
  * A rank runs its collectives on the board one at a time, in the order of their calls. Persistent collectives
  * may be started in different orders on different ranks, so they cannot use it. */
@@ -61,8 +61,8 @@ static inline bool board_is_turn_of(const struct stored_schedule *stored) {
 /* Takes a finished collective out of the queue, and lets the next one run. */
 void board_pass_turn(struct stored_schedule *stored);
 
-/* A note is labelled with its collective and the size of the data that it is part of, so that a reader notices a
- * mismatch. */
+/* A note is labelled with its collective and the size of the data that it is part of, so that a reader
+ * notices a mismatch. */
 enum { LABEL_SIZE_BITS = 44, LABEL_KIND_BITS = 5 };
 static inline uint64_t board_label(uint32_t call_number, unsigned kind) {
     return ((uint64_t)call_number << LABEL_KIND_BITS | kind) << LABEL_SIZE_BITS;
@@ -70,8 +70,8 @@ static inline uint64_t board_label(uint32_t call_number, unsigned kind) {
 
 step_action step_await_turn, step_open, step_put, step_publish, step_take, step_combine, step_leave;
 
-/* Begins a collective of so many rounds, whose notes hold at most `note_bytes`. Returns its first round. In one
- * with no root, all ranks write and read in every round, and leave the rounds one by one. */
+/* Begins a collective of so many rounds, whose notes hold at most `note_bytes`. Returns its first round. In
+ * one with no root, all ranks write and read in every round, and leave the rounds one by one. */
 static inline uint64_t plan_rounds(struct schedule *schedule, int64_t rounds, int64_t note_bytes) {
     struct board *board = schedule->board;
     bool queued = !list_is_empty(&board->queue);
@@ -93,7 +93,8 @@ static inline void plan_open(struct schedule *schedule, uint64_t round) {
 static inline void plan_put(struct schedule *schedule, int64_t at, const struct buffer *data, int64_t offset,
                             int64_t bytes) {
     if (bytes <= 0) return;
-    schedule_add(schedule, step_put, &(struct step){.data = *data, .offset = offset, .bytes = bytes, .at = (int)at});
+    schedule_add(schedule, step_put,
+                 &(struct step){.data = *data, .offset = offset, .bytes = bytes, .at = (int)at});
 }
 
 static inline void plan_publish(struct schedule *schedule, uint64_t round, int64_t whole) {
@@ -103,15 +104,16 @@ static inline void plan_publish(struct schedule *schedule, uint64_t round, int64
 /* Waits for a note that is part of as many bytes as `data` has, and unpacks a piece of it. */
 static inline void plan_take(struct schedule *schedule, uint64_t round, int rank, int64_t at,
                              const struct buffer *data, int64_t offset, int64_t bytes) {
-    schedule_add(schedule, step_take,
-                 &(struct step){
-                     .data = *data, .round = round, .rank = rank, .at = (int)at, .offset = offset, .bytes = bytes});
+    schedule_add(
+        schedule, step_take,
+        &(struct step){
+            .data = *data, .round = round, .rank = rank, .at = (int)at, .offset = offset, .bytes = bytes});
 }
 
-/* step_combine reduces `bytes` from the place `at` of several notes of `round`, which are part of `data.count`
- * bytes, into `data.base`. The notes cover `leaves` leaves (order.h) from the leaf `rank` on. With a `span` of 0
- * each of their ranks has written one; otherwise the lowest rank of every `span` leaves has. `mine` stands in for
- * this rank's own note. */
+/* step_combine reduces `bytes` from the place `at` of several notes of `round`, which are part of
+ * `data.count` bytes, into `data.base`. The notes cover `leaves` leaves (order.h) from the leaf `rank` on.
+ * With a `span` of 0 each of their ranks has written one; otherwise the lowest rank of every `span` leaves
+ * has. `mine` stands in for this rank's own note. */
 
 /* This rank will read no round before `next`. It knows that all ranks have left those before `all_left`. */
 static inline void plan_leave(struct schedule *schedule, uint64_t next, uint64_t all_left) {

@@ -6,7 +6,8 @@ static inline int check_apart(const struct buffer *send, const struct buffer *re
     if (likely(send->base == MPI_IN_PLACE || buffer_start(send) != buffer_start(receive)) ||
         buffer_bytes(send) == 0 || buffer_bytes(receive) == 0)
         return MPI_SUCCESS;
-    return fail(MPI_ERR_BUFFER, "sendbuf and recvbuf overlap, but must not; use MPI_IN_PLACE for one of them");
+    return fail(MPI_ERR_BUFFER,
+                "sendbuf and recvbuf overlap, but must not; use MPI_IN_PLACE for one of them");
 }
 
 int coll_barrier(struct team *team, const struct coll_form *form) {
@@ -23,8 +24,8 @@ int coll_bcast(const struct buffer *data, int root, struct team *team, const str
 }
 
 /* A gather or a scatter, between the root's `blocks` and everyone's `own`. */
-static int run_rooted(enum collective_kind kind, const struct buffer *own, const struct blocks *blocks, int root,
-                      struct team *team, const struct coll_form *form) {
+static int run_rooted(enum collective_kind kind, const struct buffer *own, const struct blocks *blocks,
+                      int root, struct team *team, const struct coll_form *form) {
     if (!coll_is_root(team, root)) blocks = NULL;
     if (root < 0 || own->base == MPI_IN_PLACE) own = NULL;
     if (own && blocks) TRY(check_apart(own, BLOCK(blocks, root)));
@@ -91,7 +92,8 @@ int coll_alltoall(const struct blocks *send, const struct blocks *receive, struc
                               .send_blocks = send,
                               .receive_blocks = receive};
     if (!receive->types || form->mode != COLL_BLOCKING) return collective_run(&call, team, form);
-    /* Another thread may free the handles during a wait, so all steps take their types before the first one. */
+    /* Another thread may free the handles during a wait, so all steps take their types before the first one.
+     */
     struct request *request;
     TRY(collective_run(&call, team, COLL_LATER(&request)));
     return request_wait(request, NULL);
@@ -99,17 +101,23 @@ int coll_alltoall(const struct blocks *send, const struct blocks *receive, struc
 
 static inline int run_reduction(enum collective_kind kind, const void *send, const struct buffer *receive,
                                 struct op *op, int root, struct team *team, const struct coll_form *form) {
-    struct buffer input = {send == MPI_IN_PLACE ? receive->base : (char *)send, receive->count, receive->type};
+    struct buffer input = {send == MPI_IN_PLACE ? receive->base : (char *)send, receive->count,
+                           receive->type};
     if (unlikely(send == receive->base) && (root == NO_ROOT || (root == team->rank && !team->local)))
         TRY(check_apart(&input, receive));
-    struct collective call = {
-        .kind = kind, .root = root, .bytes = buffer_bytes(receive), .op = op, .send = &input, .receive = receive};
+    struct collective call = {.kind = kind,
+                              .root = root,
+                              .bytes = buffer_bytes(receive),
+                              .op = op,
+                              .send = &input,
+                              .receive = receive};
     return collective_run(&call, team, form);
 }
 
 int coll_reduce(const void *send, const struct buffer *receive, struct op *op, int root, struct team *team,
                 const struct coll_form *form) {
-    if (root == MPI_PROC_NULL) return collective_run(&(struct collective){.kind = KIND_REDUCE, .root = root}, team, form);
+    if (root == MPI_PROC_NULL)
+        return collective_run(&(struct collective){.kind = KIND_REDUCE, .root = root}, team, form);
     return run_reduction(KIND_REDUCE, send, receive, op, root, team, form);
 }
 
@@ -154,16 +162,18 @@ int coll_reduce_scatter(const struct blocks *send, void *receive, struct op *op,
 int coll_neighbour_allgather(const struct buffer *send, const struct blocks *receive,
                              const struct neighbours *neighbours, struct team *team,
                              const struct coll_form *form) {
-    struct collective call = {KIND_NEIGHBOUR_ALLGATHER, NO_ROOT, BYTES_DIFFER, .send = send,
-                              .receive_blocks = receive, .neighbours = neighbours};
+    struct collective call = {
+        KIND_NEIGHBOUR_ALLGATHER, NO_ROOT, BYTES_DIFFER, .send = send, .receive_blocks = receive,
+        .neighbours = neighbours};
     return collective_run(&call, team, form);
 }
 
 int coll_neighbour_alltoall(const struct blocks *send, const struct blocks *receive,
                             const struct neighbours *neighbours, struct team *team,
                             const struct coll_form *form) {
-    struct collective call = {KIND_NEIGHBOUR_ALLTOALL, NO_ROOT, BYTES_DIFFER, .send_blocks = send,
-                              .receive_blocks = receive, .neighbours = neighbours};
+    struct collective call = {
+        KIND_NEIGHBOUR_ALLTOALL, NO_ROOT, BYTES_DIFFER, .send_blocks = send, .receive_blocks = receive,
+        .neighbours = neighbours};
     return collective_run(&call, team, form);
 }
 

@@ -1,20 +1,21 @@
 /* Collective operations over a team.
  *
  * An algorithm only writes down this rank's steps, as a schedule (schedule.h); one engine runs schedules for
- * the blocking, nonblocking and persistent forms. The steps pass messages or, once a team has been used enough
- * to earn it, go through a board in shared memory (board.h).
+ * the blocking, nonblocking and persistent forms. The steps pass messages or, once a team has been used
+ * enough to earn it, go through a board in shared memory (board.h).
  *
  * All ranks of a team start its collectives in the same order. A buffer's base may be MPI_IN_PLACE where MPI
- * allows that, and a buffer that is not significant on this rank is never looked at. On an intercommunicator's
- * team a root is MPI_ROOT, MPI_PROC_NULL or a remote rank. No argument structure need outlive the call. */
+ * allows that, and a buffer that is not significant on this rank is never looked at. On an
+ * intercommunicator's team a root is MPI_ROOT, MPI_PROC_NULL or a remote rank. No argument structure need
+ * outlive the call. */
 #pragma once
 
 #include "object/info.h"
 #include "p2p/request.h"
 #include "type/op.h"
 
-/* Collectives use the tags from TAG_COLLECTIVE downwards, in the team's context and that of `team->local`. Those
- * between TAG_INTERNAL and TAG_COLLECTIVE are free for the rest of the library. */
+/* Collectives use the tags from TAG_COLLECTIVE downwards, in the team's context and that of `team->local`.
+ * Those between TAG_INTERNAL and TAG_COLLECTIVE are free for the rest of the library. */
 enum { TAG_COLLECTIVE = -(1 << 30) };
 
 enum coll_mode { COLL_BLOCKING, COLL_NONBLOCKING, COLL_PERSISTENT };
@@ -48,7 +49,9 @@ static inline bool coll_is_root(const struct team *team, int root) {
     return root == (team->local ? MPI_ROOT : team->rank);
 }
 
-static inline int coll_local_size(const struct team *team) { return team->local ? team->local->size : team->size; }
+static inline int coll_local_size(const struct team *team) {
+    return team->local ? team->local->size : team->size;
+}
 
 /* The sum of the counts for the ranks of the local group, or INT64_MAX if it is more. */
 int64_t coll_total_count(const struct blocks *blocks, const struct team *team);
@@ -58,13 +61,14 @@ int64_t coll_total_count(const struct blocks *blocks, const struct team *team);
 /* Reads WEFT_ALGORITHMS. Call once, after the settings are loaded; fails if its value is bad. */
 int coll_start(void);
 
-/* Frees what a team's collectives have acquired, and that of `team->local`. It communicates with nobody. Call it
- * when the team's owner is destroyed, and for the predefined teams before p2p_finish. A new team needs only
- * `coll` set to NULL. */
+/* Frees what a team's collectives have acquired, and that of `team->local`. It communicates with nobody. Call
+ * it when the team's owner is destroyed, and for the predefined teams before p2p_finish. A new team needs
+ * only `coll` set to NULL. */
 void coll_retire(struct team *team);
 
-/* Takes the keys that force algorithms, such as weft_allreduce=butterfly, from a communicator's info, which may
- * be NULL. Other keys are ignored, and an unknown algorithm is an error. All ranks must give the same ones. */
+/* Takes the keys that force algorithms, such as weft_allreduce=butterfly, from a communicator's info, which
+ * may be NULL. Other keys are ignored, and an unknown algorithm is an error. All ranks must give the same
+ * ones. */
 int coll_set_hints(struct team *team, const struct info *info);
 
 /* Adds the keys that are in force to `info`. */
@@ -107,9 +111,10 @@ int coll_reduce_scatter(const struct blocks *send, void *receive, struct op *op,
 
 /* ---- Neighbourhoods ---- */
 
-/* This rank's neighbours in the order of their blocks; any may be MPI_PROC_NULL. Several edges between two ranks
- * pair up in order, except in a Cartesian topology. There both lists are (lower, upper) for each dimension, and
- * block 2d arrives as block 2d + 1 and the reverse, even if a periodic dimension has only one or two ranks. */
+/* This rank's neighbours in the order of their blocks; any may be MPI_PROC_NULL. Several edges between two
+ * ranks pair up in order, except in a Cartesian topology. There both lists are (lower, upper) for each
+ * dimension, and block 2d arrives as block 2d + 1 and the reverse, even if a periodic dimension has only one
+ * or two ranks. */
 struct neighbours {
     int source_count, destination_count;
     const int *sources, *destinations;

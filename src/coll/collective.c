@@ -43,8 +43,8 @@ void coll_retire(struct team *team) {
 }
 
 /* ---- Earning a board ----
- * Making one takes three collectives and several system calls, which only a team in regular use gets back. It is
- * made within a blocking collective, because that may wait for the other ranks. */
+ * Making one takes three collectives and several system calls, which only a team in regular use gets back. It
+ * is made within a blocking collective, because that may wait for the other ranks. */
 
 enum { BOARD_PRICE = 64, BYTES_PER_CREDIT = 64 * KIB, CALLS_BEFORE_RETRY = 4096 };
 
@@ -52,7 +52,8 @@ static NOINLINE int earn_board(const struct collective *call, struct team *team,
     struct coll_state *state = team->coll;
     if (team->local || team->size == 1 || call->kind >= KIND_CHOICES || call->bytes == BYTES_DIFFER)
         return MPI_SUCCESS;
-    state->credit += forced && state->credit >= 0 ? BOARD_PRICE : 1 + min64(call->bytes / BYTES_PER_CREDIT, 16);
+    state->credit +=
+        forced && state->credit >= 0 ? BOARD_PRICE : 1 + min64(call->bytes / BYTES_PER_CREDIT, 16);
     if (state->credit < BOARD_PRICE || !may_wait) return MPI_SUCCESS;
     state->credit = -CALLS_BEFORE_RETRY;
     return board_create(team, &state->board);
@@ -60,9 +61,9 @@ static NOINLINE int earn_board(const struct collective *call, struct team *team,
 
 /* ---- Running ---- */
 
-/* Each call has its own tag, so that outstanding collectives cannot take each other's messages. A persistent one
- * keeps its tag for good, so these are counted apart. So are an intercommunicator's, which use the context of
- * `team->local` as well. */
+/* Each call has its own tag, so that outstanding collectives cannot take each other's messages. A persistent
+ * one keeps its tag for good, so these are counted apart. So are an intercommunicator's, which use the
+ * context of `team->local` as well. */
 static int tag_for(uint32_t number, bool persistent, bool between_groups) {
     return TAG_COLLECTIVE - (int)((number << 2 | (uint32_t)persistent << 1 | between_groups) % (1u << 30));
 }
@@ -114,8 +115,7 @@ static inline int run(const struct collective *call, struct team *team, const st
         schedule.op = call->op;
         schedule.type = call->receive->type;
         schedule.reducer = op_reducer(call->op, schedule.type);
-        if (schedule.reducer.element_bytes == 0)
-            schedule.reducer.element_bytes = 1;
+        if (schedule.reducer.element_bytes == 0) schedule.reducer.element_bytes = 1;
     }
     if (form->mode != COLL_BLOCKING) return run_stored(&schedule, call, form->request);
     plan(&schedule, call);

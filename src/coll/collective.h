@@ -1,5 +1,5 @@
-/* What lies between a call and its schedule: the call's arguments in one form, the one door that they all pass
- * through, and the planners that choose an algorithm and add its steps. */
+/* What lies between a call and its schedule: the call's arguments in one form, the one door that they all
+ * pass through, and the planners that choose an algorithm and add its steps. */
 #pragma once
 
 #include "coll/schedule.h"
@@ -56,8 +56,10 @@ struct collective {
 /* Every collective call goes through here. */
 int collective_run(const struct collective *call, struct team *team, const struct coll_form *form);
 
-/* If set, sees each call before it runs, and may wait for other ranks if the call blocks. For src/diagnose. */
-extern int (*collective_inspector)(const struct collective *call, struct team *team, const struct coll_form *form);
+/* If set, sees each call before it runs, and may wait for other ranks if the call blocks. For src/diagnose.
+ */
+extern int (*collective_inspector)(const struct collective *call, struct team *team,
+                                   const struct coll_form *form);
 
 const char *collective_name(unsigned kind);
 
@@ -84,7 +86,8 @@ static inline bool picks(const struct schedule *schedule, enum algorithm algorit
 }
 
 static inline bool picks_board(const struct schedule *schedule, bool best) {
-    return schedule->board && (schedule->forced == ALGORITHM_SHARED || (schedule->forced == ALGORITHM_AUTO && best));
+    return schedule->board &&
+           (schedule->forced == ALGORITHM_SHARED || (schedule->forced == ALGORITHM_AUTO && best));
 }
 
 /* ---- Blocks and ranks ---- */
@@ -99,7 +102,8 @@ static inline struct buffer block_at(const struct blocks *blocks, int index) {
     int64_t count = block_count(blocks, index);
     if (count == 0) return (struct buffer){blocks->base, 0, type_byte};
     int64_t place = blocks_vary(blocks) ? integer_at(blocks->displacements, index) : index * count;
-    if (blocks->types) return (struct buffer){address_add(blocks->base, place), count, type_of(blocks->types[index])};
+    if (blocks->types)
+        return (struct buffer){address_add(blocks->base, place), count, type_of(blocks->types[index])};
     return (struct buffer){address_add(blocks->base, place * blocks->type->extent), count, blocks->type};
 }
 
@@ -166,8 +170,8 @@ void plan_reduce_binomial(struct schedule *schedule, struct vector vector, int r
 void plan_scatter_packed(struct schedule *schedule, const char *all, const struct blocks *blocks,
                          const struct buffer *mine);
 
-/* shared.c: the algorithms on the board. Those with a result return false, having added nothing, if the board is too small
- * or a poor choice. A reduction without a root gives all ranks the result. */
+/* shared.c: the algorithms on the board. Those with a result return false, having added nothing, if the board
+ * is too small or a poor choice. A reduction without a root gives all ranks the result. */
 bool plan_shared_moves(struct schedule *schedule, const struct collective *call);
 bool plan_shared_reduction(struct schedule *schedule, struct vector vector, int root);
 bool plan_shared_reduce_scatter(struct schedule *schedule, struct vector vector, const int64_t *starts,

@@ -63,7 +63,8 @@ static void allgather_bruck(struct schedule *schedule, const struct collective *
     for (int held = 1; held < team->size; held *= 2) {
         int count = (int)min64(held, team->size - held);
         int64_t end = run_bytes(team, blocks, held);
-        plan_exchange(schedule, BYTES(run, run_bytes(team, blocks, count)), rank_after(team, team->rank, -held),
+        plan_exchange(schedule, BYTES(run, run_bytes(team, blocks, count)),
+                      rank_after(team, team->rank, -held),
                       BYTES(run + end, run_bytes(team, blocks, held + count) - end),
                       rank_after(team, team->rank, held));
     }
@@ -91,13 +92,15 @@ static void alltoall_pairwise(struct schedule *schedule, const struct collective
     const struct team *team = schedule->team;
     bool in_place = call->send_blocks == call->receive_blocks;
     int64_t largest = 0;
-    for (int rank = 0; in_place && rank < team->size; rank++) largest = max64(largest, block_bytes(call->send_blocks, rank));
+    for (int rank = 0; in_place && rank < team->size; rank++)
+        largest = max64(largest, block_bytes(call->send_blocks, rank));
     char *spare = in_place ? schedule_scratch(schedule, largest) : NULL;
     copy_own_block(schedule, call);
     for (int turn = 0; turn < team->size; turn++) {
         int partner = rank_after(team, turn, -team->rank);
         if (partner == team->rank) continue;
-        struct buffer block = block_at(call->send_blocks, partner), copy = *BYTES(spare, buffer_bytes(&block));
+        struct buffer block = block_at(call->send_blocks, partner),
+                      copy = *BYTES(spare, buffer_bytes(&block));
         if (in_place) plan_copy(schedule, &copy, &block);
         send_block(schedule, in_place ? &copy : &block, partner);
         receive_block(schedule, call, partner);
@@ -106,7 +109,8 @@ static void alltoall_pairwise(struct schedule *schedule, const struct collective
 }
 
 /* Copies the blocks whose index has `bit` set to or from a parcel. Returns its size. */
-static int64_t copy_parcel(struct schedule *schedule, char *blocks, int64_t each, int bit, char *parcel, bool fill) {
+static int64_t copy_parcel(struct schedule *schedule, char *blocks, int64_t each, int bit, char *parcel,
+                           bool fill) {
     int64_t bytes = 0, size = schedule->team->size;
     for (int64_t first = bit; first < size; first += 2 * (int64_t)bit) {
         int64_t length = min64(bit, size - first) * each;
@@ -124,7 +128,8 @@ static void alltoall_bruck(struct schedule *schedule, const struct collective *c
     char *blocks = schedule_scratch(schedule, team->size * each + 2 * half);
     char *out = blocks + team->size * each, *in = out + half;
     for (int d = 0; d < team->size; d++)
-        plan_copy(schedule, BYTES(blocks + d * each, each), BLOCK(call->send_blocks, rank_after(team, team->rank, d)));
+        plan_copy(schedule, BYTES(blocks + d * each, each),
+                  BLOCK(call->send_blocks, rank_after(team, team->rank, d)));
     for (int bit = 1; bit < team->size; bit *= 2) {
         int64_t bytes = copy_parcel(schedule, blocks, each, bit, out, true);
         plan_exchange(schedule, BYTES(out, bytes), rank_after(team, team->rank, bit), BYTES(in, bytes),
@@ -132,7 +137,8 @@ static void alltoall_bruck(struct schedule *schedule, const struct collective *c
         copy_parcel(schedule, blocks, each, bit, in, false);
     }
     for (int d = 0; d < team->size; d++)
-        plan_copy(schedule, BLOCK(call->receive_blocks, rank_after(team, team->rank, -d)), BYTES(blocks + d * each, each));
+        plan_copy(schedule, BLOCK(call->receive_blocks, rank_after(team, team->rank, -d)),
+                  BYTES(blocks + d * each, each));
 }
 
 void plan_alltoall(struct schedule *schedule, const struct collective *call) {
@@ -150,8 +156,8 @@ void plan_alltoall(struct schedule *schedule, const struct collective *call) {
 
 /* ---- Neighbourhoods ---- */
 
-/* Messages between two ranks match in order. So where one rank is both the lower and the upper neighbour, sending
- * upwards first fills the block for the lower one first. */
+/* Messages between two ranks match in order. So where one rank is both the lower and the upper neighbour,
+ * sending upwards first fills the block for the lower one first. */
 void plan_neighbours(struct schedule *schedule, const struct collective *call) {
     const struct neighbours *neighbours = call->neighbours;
     for (int i = 0; i < neighbours->destination_count; i++) {

@@ -1,7 +1,7 @@
 /* Collectives between the two groups of an intercommunicator.
  *
- * Data that is the same for a whole group crosses once, between the groups' first ranks, and trees within each
- * group do the rest. Blocks for single ranks go straight to them. */
+ * Data that is the same for a whole group crosses once, between the groups' first ranks, and trees within
+ * each group do the rest. Blocks for single ranks go straight to them. */
 #include "coll/collective.h"
 
 /* Reduces this group's data at its first rank, and returns where the result is on that rank. */
@@ -42,10 +42,12 @@ static void inter_reduce(struct schedule *schedule, struct team *team, const str
         return;
     }
     const char *reduced = reduce_within(schedule, team, call->send);
-    if (team->rank == 0) plan_exchange(schedule, BYTES(reduced, call->bytes), call->root, NULL, MPI_PROC_NULL);
+    if (team->rank == 0)
+        plan_exchange(schedule, BYTES(reduced, call->bytes), call->root, NULL, MPI_PROC_NULL);
 }
 
-static void inter_reduce_scatter(struct schedule *schedule, struct team *team, const struct collective *call) {
+static void inter_reduce_scatter(struct schedule *schedule, struct team *team,
+                                 const struct collective *call) {
     int64_t bytes = buffer_bytes(call->send);
     char *all = team->rank == 0 ? schedule_scratch(schedule, bytes) : NULL;
     reduce_across(schedule, team, call->send, BYTES(all, bytes));

@@ -33,7 +33,8 @@ void reduce_packed(struct schedule *schedule, char *out, const char *left, const
         schedule->reducer.kernel(out, left, right, count);
     } else if (type->dense && out != left) {
         if (out != right) memcpy(out, right, (size_t)bytes);
-        op_apply(schedule->op, type, address_add(left, -type->true_lb), address_add(out, -type->true_lb), count);
+        op_apply(schedule->op, type, address_add(left, -type->true_lb), address_add(out, -type->true_lb),
+                 count);
     } else {
         reduce_laid_out(schedule, out, left, right, bytes);
     }
@@ -63,19 +64,21 @@ enum { SINK_LEAST_BYTES = 2 * KIB };
 void reduce_arriving(void *state, int64_t offset, int64_t bytes, const void *packed) {
     const struct reducing_sink *sink = state;
     const void *mine = sink->mine + offset;
-    sink->reducer.kernel(sink->out + offset, sink->mine_is_left ? mine : packed, sink->mine_is_left ? packed : mine,
-                         bytes / sink->reducer.element_bytes);
+    sink->reducer.kernel(sink->out + offset, sink->mine_is_left ? mine : packed,
+                         sink->mine_is_left ? packed : mine, bytes / sink->reducer.element_bytes);
 }
 
 void plan_receive_reducing(struct schedule *schedule, char *out, const char *mine, int64_t bytes, int rank,
                            char **spare) {
     bool mine_is_left = schedule->team->rank < rank;
-    if (schedule->reducer.kernel && CACHE_LINE % schedule->reducer.element_bytes == 0 && bytes >= SINK_LEAST_BYTES) {
+    if (schedule->reducer.kernel && CACHE_LINE % schedule->reducer.element_bytes == 0 &&
+        bytes >= SINK_LEAST_BYTES) {
         struct reducing_sink *sink = (void *)schedule_scratch(schedule, sizeof *sink);
         if (schedule->abandoned) return;
         *sink = (struct reducing_sink){schedule->reducer, out, mine, mine_is_left};
-        schedule_add(schedule, step_receive,
-                     &(struct step){.data = *BYTES(out, bytes), .rank = rank, .team = schedule->team, .sink = sink});
+        schedule_add(
+            schedule, step_receive,
+            &(struct step){.data = *BYTES(out, bytes), .rank = rank, .team = schedule->team, .sink = sink});
         plan_wait(schedule);
         return;
     }

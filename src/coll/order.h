@@ -1,8 +1,8 @@
 /* The order of every reduction.
  *
- * Floating-point results depend on the brackets, so all algorithms use the same ones. The ranks form a power of
- * two of leaves: the first few leaves are pairs of ranks, and the rest single ranks. A perfect binary tree joins
- * the leaves. For six ranks that is
+ * Floating-point results depend on the brackets, so all algorithms use the same ones. The ranks form a power
+ * of two of leaves: the first few leaves are pairs of ranks, and the rest single ranks. A perfect binary tree
+ * joins the leaves. For six ranks that is
  *
  *     ((0 + 1) + (2 + 3)) + (4 + 5)
  *

@@ -1,4 +1,5 @@
-/* Reductions by messages. They work on packed vectors, and all but the scans keep to the brackets of order.h. */
+/* Reductions by messages. They work on packed vectors, and all but the scans keep to the brackets of order.h.
+ */
 #include "coll/collective.h"
 #include "coll/order.h"
 
@@ -19,7 +20,8 @@ void plan_delivery(struct schedule *schedule, const struct buffer *data, const c
 
 /* ---- Reduce and allreduce ---- */
 
-/* One rank's walk through the tree. One rank speaks for each leaf: the root if it is there, or else the lowest. */
+/* One rank's walk through the tree. One rank speaks for each leaf: the root if it is there, or else the
+ * lowest. */
 struct walk {
     struct schedule *schedule;
     struct vector vector; /* `in` is the value so far */
@@ -39,7 +41,8 @@ static char *walk_output(struct walk *walk) {
 }
 
 static void join_whole(struct walk *walk, int rank) {
-    plan_receive_reducing(walk->schedule, walk_output(walk), walk->vector.in, walk->vector.bytes, rank, &walk->spare);
+    plan_receive_reducing(walk->schedule, walk_output(walk), walk->vector.in, walk->vector.bytes, rank,
+                          &walk->spare);
     walk->vector.in = walk->vector.out;
 }
 
@@ -65,8 +68,10 @@ static void climb_butterfly(struct walk *walk) {
     for (int bit = 1; bit < walk->order.leaves; bit *= 2) {
         int partner = speaker(walk, walk->leaf ^ bit);
         bool upper = walk->leaf & bit;
-        plan_exchange(walk->schedule, BYTES(vector->in, vector->bytes), partner, BYTES(theirs, vector->bytes), partner);
-        plan_reduce(walk->schedule, vector->out, upper ? theirs : vector->in, upper ? vector->in : theirs, vector->bytes);
+        plan_exchange(walk->schedule, BYTES(vector->in, vector->bytes), partner, BYTES(theirs, vector->bytes),
+                      partner);
+        plan_reduce(walk->schedule, vector->out, upper ? theirs : vector->in, upper ? vector->in : theirs,
+                    vector->bytes);
         vector->in = vector->out;
     }
 }
@@ -84,21 +89,24 @@ static void halve(struct walk *walk, int bit, int64_t start, int64_t bytes) {
     char *out = walk_output(walk);
 
     plan_send(schedule, BYTES(address_add(walk->vector.in, given), given_bytes), partner);
-    plan_receive_reducing(schedule, address_add(out, kept), address_add(walk->vector.in, kept), kept_bytes, partner,
-                          &walk->spare);
+    plan_receive_reducing(schedule, address_add(out, kept), address_add(walk->vector.in, kept), kept_bytes,
+                          partner, &walk->spare);
     walk->vector.in = out;
     halve(walk, 2 * bit, kept, kept_bytes);
 
     bool everyone = walk->root == NO_ROOT;
-    if (everyone || from_root / bit == 1) plan_send(schedule, BYTES(address_add(out, kept), kept_bytes), partner);
-    if (everyone || from_root < bit) plan_receive(schedule, BYTES(address_add(out, given), given_bytes), partner);
+    if (everyone || from_root / bit == 1)
+        plan_send(schedule, BYTES(address_add(out, kept), kept_bytes), partner);
+    if (everyone || from_root < bit)
+        plan_receive(schedule, BYTES(address_add(out, given), given_bytes), partner);
     plan_wait(schedule);
 }
 
 static void climb_halving(struct walk *walk) { halve(walk, 1, 0, walk->vector.bytes); }
 
 /* Reduces within each leaf, climbs the tree, and without a root shares the result within each leaf. */
-static void walk_tree(struct schedule *schedule, struct vector vector, int root, void (*climb)(struct walk *)) {
+static void walk_tree(struct schedule *schedule, struct vector vector, int root,
+                      void (*climb)(struct walk *)) {
     int rank = schedule->team->rank;
     struct order order = order_of(schedule->team->size);
     struct walk walk = {.schedule = schedule,
@@ -126,7 +134,8 @@ void plan_reduce_binomial(struct schedule *schedule, struct vector vector, int r
 }
 
 static NOINLINE void reduce_by_messages(struct schedule *schedule, struct vector vector, int root) {
-    bool large = vector.bytes > 8 * KIB && vector.bytes / schedule->reducer.element_bytes >= schedule->team->size;
+    bool large =
+        vector.bytes > 8 * KIB && vector.bytes / schedule->reducer.element_bytes >= schedule->team->size;
     if (picks(schedule, ALGORITHM_HALVING, large && (root == NO_ROOT || schedule->team->size > 2))) {
         walk_tree(schedule, vector, root, climb_halving);
     } else if (root != NO_ROOT) {
@@ -192,7 +201,8 @@ static const char *swap_operand(const struct pairwise *work, int rank, char *spa
 
 /* The value of some leaves. `spare` has room for a block at each level. At every level a rank takes first the
  * half that is on its own side, so any two leaves come to each other at the same time. */
-static const char *pairwise_value(const struct pairwise *work, int first, int leaves, char *out, char *spare) {
+static const char *pairwise_value(const struct pairwise *work, int first, int leaves, char *out,
+                                  char *spare) {
     const char *values[2];
     char *next_spare = spare + work->bytes;
     if (leaves == 1) {
@@ -213,9 +223,11 @@ static const char *pairwise_value(const struct pairwise *work, int first, int le
 static void reduce_scatter_pairwise(struct schedule *schedule, struct vector vector, const int64_t *starts) {
     int rank = schedule->team->rank;
     struct order order = order_of(schedule->team->size);
-    struct pairwise work = {schedule, vector.in, starts, order, order_leaf(order, rank), starts[rank + 1] - starts[rank]};
+    struct pairwise work = {
+        schedule, vector.in, starts, order, order_leaf(order, rank), starts[rank + 1] - starts[rank]};
     int levels = __builtin_ctz((unsigned)order.leaves) + 1 + (order.pairs > 0);
-    const char *value = pairwise_value(&work, 0, order.leaves, vector.out, schedule_scratch(schedule, levels * work.bytes));
+    const char *value =
+        pairwise_value(&work, 0, order.leaves, vector.out, schedule_scratch(schedule, levels * work.bytes));
     plan_copy(schedule, BYTES(vector.out, work.bytes), BYTES(value, work.bytes));
 }
 

@@ -16,8 +16,8 @@ void plan_barrier(struct schedule *schedule, const struct collective *call) {
 }
 
 /* ---- Binomial trees ----
- * Places count from the root. The subtree of a place is a run of `reach` places, or fewer at the team's end. Its
- * children are reach/2, reach/4, ... 1 places on, and its parent is `reach` places back. */
+ * Places count from the root. The subtree of a place is a run of `reach` places, or fewer at the team's end.
+ * Its children are reach/2, reach/4, ... 1 places on, and its parent is `reach` places back. */
 
 struct subtree {
     int place, reach, ranks;
@@ -57,7 +57,8 @@ static void scatter_pieces(struct schedule *schedule, struct subtree tree, struc
     const struct team *team = schedule->team;
     plan_exchange(schedule, NULL, MPI_PROC_NULL, PIECES(pieces, 0, tree.ranks), tree.parent);
     for (int child = tree.reach / 2; child > 0; child /= 2)
-        if (child < tree.ranks) plan_send(schedule, PIECES(pieces, child, child), rank_after(team, team->rank, child));
+        if (child < tree.ranks)
+            plan_send(schedule, PIECES(pieces, child, child), rank_after(team, team->rank, child));
     plan_wait(schedule);
 }
 
@@ -67,8 +68,10 @@ static void scatter_pieces(struct schedule *schedule, struct subtree tree, struc
 static void bcast_ring(struct schedule *schedule, const struct buffer *data, int root) {
     const struct team *team = schedule->team;
     struct subtree tree = subtree_of(team, root);
-    char *packed = tree.place ? plan_packed_output(schedule, data) : (char *)plan_packed_input(schedule, data);
-    int64_t bytes = buffer_bytes(data), each = divide_up(bytes, team->size), mine = min64(tree.place * each, bytes);
+    char *packed =
+        tree.place ? plan_packed_output(schedule, data) : (char *)plan_packed_input(schedule, data);
+    int64_t bytes = buffer_bytes(data), each = divide_up(bytes, team->size),
+            mine = min64(tree.place * each, bytes);
     scatter_pieces(schedule, tree, (struct pieces){address_add(packed, mine), each, bytes - mine});
 
     struct pieces all = {packed, each, bytes};
@@ -147,7 +150,8 @@ static void gather_binomial(struct schedule *schedule, const struct collective *
     plan_wait(schedule);
     plan_exchange(schedule, PIECES(pieces, 0, tree.ranks), tree.parent, NULL, MPI_PROC_NULL);
     for (int place = !call->send; call->receive_blocks && place < team->size; place++)
-        plan_copy(schedule, BLOCK(call->receive_blocks, rank_after(team, call->root, place)), PIECES(pieces, place, 1));
+        plan_copy(schedule, BLOCK(call->receive_blocks, rank_after(team, call->root, place)),
+                  PIECES(pieces, place, 1));
 }
 
 static void scatter_binomial(struct schedule *schedule, const struct collective *call) {
@@ -155,7 +159,8 @@ static void scatter_binomial(struct schedule *schedule, const struct collective 
     struct subtree tree = subtree_of(team, call->root);
     struct pieces pieces = pieces_of_subtree(schedule, tree, call->bytes);
     for (int place = 0; call->send_blocks && place < team->size; place++)
-        plan_copy(schedule, PIECES(pieces, place, 1), BLOCK(call->send_blocks, rank_after(team, call->root, place)));
+        plan_copy(schedule, PIECES(pieces, place, 1),
+                  BLOCK(call->send_blocks, rank_after(team, call->root, place)));
     scatter_pieces(schedule, tree, pieces);
     if (call->receive) plan_copy(schedule, call->receive, PIECES(pieces, 0, 1));
 }

@@ -20,12 +20,12 @@ void schedule_fail_size(struct schedule *schedule, int rank, int64_t given, int6
     char amount[32] = "more";
     if (given >= 0) snprintf(amount, sizeof amount, "%" PRId64, given);
     int error_class = given < 0 || given > expected ? MPI_ERR_TRUNCATE : MPI_ERR_NOT_SAME;
-    schedule_fail(schedule,
-                  fail(error_class,
-                       "this rank expects %" PRId64 " bytes from rank %d of %s, which gave %s%s; the counts and "
-                       "datatypes of all ranks must describe the same data",
-                       expected, rank, team_label(schedule->team), amount,
-                       given == 0 ? " (or met a mismatch itself)" : ""));
+    schedule_fail(schedule, fail(error_class,
+                                 "this rank expects %" PRId64
+                                 " bytes from rank %d of %s, which gave %s%s; the counts and "
+                                 "datatypes of all ranks must describe the same data",
+                                 expected, rank, team_label(schedule->team), amount,
+                                 given == 0 ? " (or met a mismatch itself)" : ""));
 }
 
 static void abandon(struct schedule *schedule, int error) {
@@ -68,8 +68,8 @@ void scratch_free(struct scratch *scratch) {
     }
 }
 
-/* Messages that are left unfinished may still use the scratch memory. They keep the team alive, so it takes the
- * memory over. */
+/* Messages that are left unfinished may still use the scratch memory. They keep the team alive, so it takes
+ * the memory over. */
 static void leave_messages(struct schedule *schedule, struct team *team) {
     if (schedule->pending_count == 0) return;
     while (schedule->pending_count > 0) {
@@ -97,7 +97,8 @@ static bool make_room_for_message(struct schedule *schedule) {
     int room = schedule->pending_room ? 2 * schedule->pending_room : 16;
     void *larger = schedule_scratch(schedule, room * (int64_t)sizeof(struct pending));
     if (schedule->abandoned) return false;
-    if (schedule->pending_count) memcpy(larger, schedule->pending, (size_t)schedule->pending_count * sizeof(struct pending));
+    if (schedule->pending_count)
+        memcpy(larger, schedule->pending, (size_t)schedule->pending_count * sizeof(struct pending));
     schedule->pending = larger;
     schedule->pending_room = room;
     return true;
@@ -114,7 +115,8 @@ bool step_send(struct schedule *schedule, const struct step *step) {
     struct buffer data = step->data;
     /* What this rank would pass on may be wrong. An empty message makes its receiver fail too. */
     if (unlikely(schedule->error) && !schedule->lenient) data.count = 0;
-    if (send_at_once(&data, step->rank, schedule->tag, step->team) || !make_room_for_message(schedule)) return true;
+    if (send_at_once(&data, step->rank, schedule->tag, step->team) || !make_room_for_message(schedule))
+        return true;
     struct request *request = NULL;
     int error = send_start(&data, step->rank, schedule->tag, step->team, SEND_STANDARD, &request);
     keep_message(schedule, error, (struct pending){request, -1, step->rank});
@@ -175,16 +177,19 @@ void plan_receive(struct schedule *schedule, const struct buffer *data, int rank
 
 void plan_wait(struct schedule *schedule) { schedule_add(schedule, step_wait, &(struct step){0}); }
 
-void plan_exchange(struct schedule *schedule, const struct buffer *out, int to, const struct buffer *in, int from) {
+void plan_exchange(struct schedule *schedule, const struct buffer *out, int to, const struct buffer *in,
+                   int from) {
     plan_send(schedule, out, to);
     plan_receive(schedule, in, from);
     plan_wait(schedule);
 }
 
 void plan_copy(struct schedule *schedule, const struct buffer *to, const struct buffer *from) {
-    if (from->base == MPI_IN_PLACE || (from->base == to->base && from->type == to->type && from->count == to->count))
+    if (from->base == MPI_IN_PLACE ||
+        (from->base == to->base && from->type == to->type && from->count == to->count))
         return;
-    schedule_add(schedule, step_copy, &(struct step){.data = *to, .from = *from, .rank = schedule->team->rank});
+    schedule_add(schedule, step_copy,
+                 &(struct step){.data = *to, .from = *from, .rank = schedule->team->rank});
 }
 
 /* ---- Steps that have to wait ---- */
@@ -192,7 +197,8 @@ void plan_copy(struct schedule *schedule, const struct buffer *to, const struct 
 static void describe_schedule(const void *subject, char *text, size_t room) {
     const struct schedule *schedule = subject;
     char root[32] = "", awaited[48] = "an earlier collective";
-    int rank = schedule->pending_count ? schedule->pending[schedule->pending_count - 1].rank : schedule->awaited;
+    int rank =
+        schedule->pending_count ? schedule->pending[schedule->pending_count - 1].rank : schedule->awaited;
     if (schedule->root >= 0) snprintf(root, sizeof root, "root=%d, ", schedule->root);
     if (rank >= 0) snprintf(awaited, sizeof awaited, "rank %d", rank);
     snprintf(text, room, "%s%s, waiting for %s", root, team_label(schedule->team), awaited);
@@ -248,7 +254,8 @@ static void await_step(struct stored_schedule *stored) {
     step_action *next = stored->steps[stored->next].run;
     if (next == step_await_turn && !board_is_turn_of(stored)) return; /* board_pass_turn will do it */
     if (next == step_wait)
-        for (int i = 0; i < schedule->pending_count; i++) task_await(&stored->task, schedule->pending[i].request);
+        for (int i = 0; i < schedule->pending_count; i++)
+            task_await(&stored->task, schedule->pending[i].request);
     if (stored->task.awaited == 0) task_schedule(&stored->task);
 }
 

@@ -76,9 +76,9 @@ struct schedule {
     uint64_t label;      /* of its notes */
     int note_bytes;
     bool trades, streams; /* see trade_segments and put_streamed */
-    int awaited; /* the rank whose note is missing */
-    int ready;   /* how many of the notes that the present step needs have been seen */
-    char *draft; /* the note being written */
+    int awaited;          /* the rank whose note is missing */
+    int ready;            /* how many of the notes that the present step needs have been seen */
+    char *draft;          /* the note being written */
 };
 
 /* A schedule that outlives its call. It is the `state` of its request. */
@@ -97,8 +97,8 @@ static inline struct stored_schedule *schedule_stored(struct schedule *schedule)
     return CONTAINER_OF(schedule, struct stored_schedule, schedule);
 }
 
-/* Leaves `root`, `forced`, `lenient`, `board` and `label` for the caller. Field by field, because clearing the
- * whole would be a noticeable part of a small collective. */
+/* Leaves `root`, `forced`, `lenient`, `board` and `label` for the caller. Field by field, because clearing
+ * the whole would be a noticeable part of a small collective. */
 static inline void schedule_init(struct schedule *schedule, struct team *team, enum coll_mode mode, int tag) {
     schedule->team = team;
     schedule->tag = tag;
@@ -137,8 +137,8 @@ COLD void schedule_fail(struct schedule *schedule, int error);
 /* `given` is -1 if it is only known to be too much. */
 COLD void schedule_fail_size(struct schedule *schedule, int rank, int64_t given, int64_t expected);
 
-/* Memory that lasts as long as the schedule. If there is none, the schedule is abandoned, and the result is an
- * address that no step will use. */
+/* Memory that lasts as long as the schedule. If there is none, the schedule is abandoned, and the result is
+ * an address that no step will use. */
 char *schedule_scratch(struct schedule *schedule, int64_t bytes);
 void scratch_free(struct scratch *scratch);
 
@@ -154,7 +154,8 @@ void plan_receive(struct schedule *schedule, const struct buffer *data, int rank
 void plan_wait(struct schedule *schedule);
 
 /* A send, a receive and a wait. Either rank may be MPI_PROC_NULL. */
-void plan_exchange(struct schedule *schedule, const struct buffer *out, int to, const struct buffer *in, int from);
+void plan_exchange(struct schedule *schedule, const struct buffer *out, int to, const struct buffer *in,
+                   int from);
 
 /* Checks the sizes as a message would. Does nothing if `from` is MPI_IN_PLACE or is `to` itself. */
 void plan_copy(struct schedule *schedule, const struct buffer *to, const struct buffer *from);
@@ -163,9 +164,9 @@ void plan_copy(struct schedule *schedule, const struct buffer *to, const struct 
 void plan_reduce(struct schedule *schedule, char *out, const char *left, const char *right, int64_t bytes);
 void reduce_packed(struct schedule *schedule, char *out, const char *left, const char *right, int64_t bytes);
 
-/* Receives the operand of `rank`, waits as plan_wait does, and reduces it with `mine` in the order of the ranks.
- * No send may be using `out`. `spare` keeps the space that this may need, for later calls of at most this size;
- * it starts as NULL. */
+/* Receives the operand of `rank`, waits as plan_wait does, and reduces it with `mine` in the order of the
+ * ranks. No send may be using `out`. `spare` keeps the space that this may need, for later calls of at most
+ * this size; it starts as NULL. */
 void plan_receive_reducing(struct schedule *schedule, char *out, const char *mine, int64_t bytes, int rank,
                            char **spare);
 receive_sink reduce_arriving;

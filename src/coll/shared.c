@@ -1,13 +1,14 @@
-/* The algorithms on the board. Data that several ranks need is copied in once, and reductions read their operands
- * where they lie. Large data goes in pieces, a round for each, so that writing and reading overlap. */
+/* The algorithms on the board. Data that several ranks need is copied in once, and reductions read their
+ * operands where they lie. Large data goes in pieces, a round for each, so that writing and reading overlap.
+ */
 #include "coll/board.h"
 #include "coll/collective.h"
 #include "coll/order.h"
 
 enum {
-    RADIX = 8,             /* of the tree of small reductions */
+    RADIX = 8,                  /* of the tree of small reductions */
     CROWDED_READING = 48 * KIB, /* takes about as long as a round through the scheduler */
-    LEAST_PIECE = 1 * KIB, /* below this, a round costs more than its bytes */
+    LEAST_PIECE = 1 * KIB,      /* below this, a round costs more than its bytes */
 };
 
 /* How much of `bytes` to move in each round, if a note can take `most`. Ranks that share cores do not overlap
@@ -17,12 +18,15 @@ static int64_t piece_for(const struct board *board, int64_t bytes, int64_t most)
     return max64(min64(bytes, most), 1);
 }
 
-static inline int64_t rounds_for(int64_t bytes, int64_t piece) { return bytes <= piece ? 1 : divide_up(bytes, piece); }
+static inline int64_t rounds_for(int64_t bytes, int64_t piece) {
+    return bytes <= piece ? 1 : divide_up(bytes, piece);
+}
 
 /* ---- Moving data ---- */
 
 void plan_shared_bcast(struct schedule *schedule, const struct buffer *data, int root) {
-    int64_t bytes = buffer_bytes(data), piece = piece_for(schedule->board, bytes, schedule->board->segment_bytes);
+    int64_t bytes = buffer_bytes(data),
+            piece = piece_for(schedule->board, bytes, schedule->board->segment_bytes);
     uint64_t round = plan_rounds(schedule, rounds_for(bytes, piece), piece);
     int64_t offset = 0;
     do {
@@ -38,21 +42,21 @@ void plan_shared_bcast(struct schedule *schedule, const struct buffer *data, int
 }
 
 /* Where each rank gets its own block, a note holds a piece of every block. */
-static void post_pieces(struct schedule *schedule, const struct collective *call, uint64_t round, int64_t offset,
-                        int64_t piece) {
+static void post_pieces(struct schedule *schedule, const struct collective *call, uint64_t round,
+                        int64_t offset, int64_t piece) {
     const struct team *team = schedule->team;
     int64_t whole = call->send_blocks ? block_bytes(call->send_blocks, 0) : buffer_bytes(call->send);
     int64_t bytes = min64(piece, whole - offset);
     plan_open(schedule, round);
     if (!call->send_blocks) plan_put(schedule, 0, call->send, offset, bytes);
     for (int distance = 1; call->send_blocks && distance < team->size; distance++)
-        plan_put(schedule, (distance - 1) * piece, BLOCK(call->send_blocks, rank_after(team, team->rank, distance)),
-                 offset, bytes);
+        plan_put(schedule, (distance - 1) * piece,
+                 BLOCK(call->send_blocks, rank_after(team, team->rank, distance)), offset, bytes);
     plan_publish(schedule, round, whole);
 }
 
-static void take_pieces(struct schedule *schedule, const struct collective *call, uint64_t round, int64_t offset,
-                        int64_t piece) {
+static void take_pieces(struct schedule *schedule, const struct collective *call, uint64_t round,
+                        int64_t offset, int64_t piece) {
     const struct team *team = schedule->team;
     if (call->kind == KIND_SCATTER) {
         plan_take(schedule, round, call->root, (rank_after(team, team->rank, -call->root) - 1) * piece,
@@ -108,8 +112,8 @@ static inline void post_vector(struct schedule *schedule, uint64_t round, struct
     plan_publish(schedule, round, whole);
 }
 
-static inline void combine_vectors(struct schedule *schedule, uint64_t round, struct vector vector, int64_t whole,
-                                   int first, int leaves, int span) {
+static inline void combine_vectors(struct schedule *schedule, uint64_t round, struct vector vector,
+                                   int64_t whole, int first, int leaves, int span) {
     schedule_add(schedule, step_combine,
                  &(struct step){.data = {vector.out, whole},
                                 .bytes = vector.bytes,
@@ -121,13 +125,16 @@ static inline void combine_vectors(struct schedule *schedule, uint64_t round, st
 }
 
 /* All ranks post their vectors. While there are too many for one rank to read, the lowest rank of every RADIX
- * posts their result. Whoever wants the whole result then combines the last few itself, so there is no way back
- * down. With no bytes this is a barrier. */
+ * posts their result. Whoever wants the whole result then combines the last few itself, so there is no way
+ * back down. With no bytes this is a barrier. */
 void plan_shared_tree(struct schedule *schedule, struct vector vector, int root) {
     int rank = schedule->team->rank, levels = 0;
     struct order order = order_of(schedule->team->size);
-    /* Where ranks share cores, reading many notes costs less than waiting for another rank to be scheduled. */
-    int64_t widest = schedule->board->crowded ? max64(CROWDED_READING / max64(vector.bytes, CACHE_LINE), RADIX) : 2 * RADIX;
+    /* Where ranks share cores, reading many notes costs less than waiting for another rank to be scheduled.
+     */
+    int64_t widest = schedule->board->crowded
+                         ? max64(CROWDED_READING / max64(vector.bytes, CACHE_LINE), RADIX)
+                         : 2 * RADIX;
     for (int notes = order.leaves; notes > widest; notes /= RADIX) levels++;
 
     uint64_t first = plan_rounds(schedule, levels + 1, vector.bytes), round = first;
@@ -146,11 +153,12 @@ void plan_shared_tree(struct schedule *schedule, struct vector vector, int root)
 }
 
 static struct vector part_of(struct vector vector, int64_t offset, int64_t most) {
-    return (struct vector){vector.in + offset, address_add(vector.out, offset), min64(most, vector.bytes - offset)};
+    return (struct vector){vector.in + offset, address_add(vector.out, offset),
+                           min64(most, vector.bytes - offset)};
 }
 
-/* Two ranks have to pass each other a vector's worth of bytes however they share the work, so at any size they
- * may as well do the above, piece by piece. */
+/* Two ranks have to pass each other a vector's worth of bytes however they share the work, so at any size
+ * they may as well do the above, piece by piece. */
 static void reduce_pair(struct schedule *schedule, struct vector vector, int64_t piece) {
     int64_t rounds = rounds_for(vector.bytes, piece);
     uint64_t first = plan_rounds(schedule, rounds, piece);
@@ -160,18 +168,21 @@ static void reduce_pair(struct schedule *schedule, struct vector vector, int64_t
             post_vector(schedule, round, part_of(vector, i * piece, piece), vector.bytes);
         if (i == 0) continue;
         if (vector.out)
-            combine_vectors(schedule, round - 1, part_of(vector, (i - 1) * piece, piece), vector.bytes, 0, 2, 0);
+            combine_vectors(schedule, round - 1, part_of(vector, (i - 1) * piece, piece), vector.bytes, 0, 2,
+                            0);
         plan_leave(schedule, round, vector.out ? first : 0);
     }
 }
 
 /* ---- Large reductions ----
- * Each rank reduces one block of the vector, a piece in each round. A rank's note has a place for every rank: in
- * the others' it puts its operands for them, and in its own the piece that it reduced in the round before. */
+ * Each rank reduces one block of the vector, a piece in each round. A rank's note has a place for every rank:
+ * in the others' it puts its operands for them, and in its own the piece that it reduced in the round before.
+ */
 
 struct sliced {
     struct vector vector;
-    const int64_t *starts; /* of the blocks, and the end; NULL if they all have the size `largest` or end early */
+    const int64_t
+        *starts; /* of the blocks, and the end; NULL if they all have the size `largest` or end early */
     int64_t largest, piece;
     uint64_t first;
 };
@@ -198,7 +209,8 @@ static void put_operands(struct schedule *schedule, const struct sliced *work, i
     for (int distance = 1; distance < team->size; distance++) {
         int rank = rank_after(team, team->rank, distance);
         struct slice slice = slice_of(work, rank, index);
-        plan_put(schedule, place_of(schedule, work, rank), BYTES(work->vector.in, work->vector.bytes), slice.offset, slice.bytes);
+        plan_put(schedule, place_of(schedule, work, rank), BYTES(work->vector.in, work->vector.bytes),
+                 slice.offset, slice.bytes);
     }
 }
 
@@ -259,7 +271,8 @@ bool plan_shared_reduction(struct schedule *schedule, struct vector vector, int 
     int64_t unit = schedule->reducer.element_bytes;
     if (!picks_board(schedule, true) || unit > BOARD_LARGEST_ELEMENT) return false;
     /* In the tree a rank reads whole vectors; slicing reads less, but takes another round. */
-    bool small = vector.bytes <= 2 * KIB || (schedule->board->crowded && vector.bytes <= CROWDED_READING / size);
+    bool small =
+        vector.bytes <= 2 * KIB || (schedule->board->crowded && vector.bytes <= CROWDED_READING / size);
     if (small && vector.bytes <= schedule->board->segment_bytes) {
         plan_shared_tree(schedule, vector, root);
         return true;
@@ -281,7 +294,8 @@ bool plan_shared_reduce_scatter(struct schedule *schedule, struct vector vector,
     int64_t piece = schedule->board ? slice_piece(schedule, largest, schedule->team->size) : 0;
     if (piece == 0 || !picks_board(schedule, piece >= min64(largest, LEAST_PIECE))) return false;
     int64_t pieces = rounds_for(largest, piece);
-    struct sliced work = {vector, starts, largest, piece, plan_rounds(schedule, pieces, schedule->team->size * piece)};
+    struct sliced work = {vector, starts, largest, piece,
+                          plan_rounds(schedule, pieces, schedule->team->size * piece)};
     for (int64_t i = 0; i <= pieces; i++) {
         if (i < pieces) {
             plan_open(schedule, work.first + (uint64_t)i);

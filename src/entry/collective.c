@@ -6,7 +6,8 @@
 
 int check_neighbours(const char *name, const struct comm *comm) {
     if (comm_neighbours(comm)) return MPI_SUCCESS;
-    return fail(MPI_ERR_TOPOLOGY, "%s has no topology; make one with MPI_Cart_create or MPI_Dist_graph_create", name);
+    return fail(MPI_ERR_TOPOLOGY,
+                "%s has no topology; make one with MPI_Cart_create or MPI_Dist_graph_create", name);
 }
 
 static int check_blocks(const char *name, const struct blocks *blocks, int count) {
@@ -14,10 +15,12 @@ static int check_blocks(const char *name, const struct blocks *blocks, int count
         struct buffer block = block_at(blocks, i);
         /* The datatype of an empty block may be anything, even null. */
         if (!block.type)
-            return fail(MPI_ERR_TYPE, "block %d of %s has a count of %" PRId64 ", but its datatype is MPI_DATATYPE_NULL",
-                        i, name, block.count);
+            return fail(MPI_ERR_TYPE,
+                        "block %d of %s has a count of %" PRId64 ", but its datatype is MPI_DATATYPE_NULL", i,
+                        name, block.count);
         if (!block.type->committed) return fail_uncommitted("the datatype of a block", block.type);
-        TRY(check_buffer(name, blocks->base == MPI_IN_PLACE ? MPI_IN_PLACE : block.base, block.count, block.type));
+        TRY(check_buffer(name, blocks->base == MPI_IN_PLACE ? MPI_IN_PLACE : block.base, block.count,
+                         block.type));
     }
     return MPI_SUCCESS;
 }

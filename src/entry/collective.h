@@ -10,16 +10,21 @@ static inline int check_root(const char *name, int root, const struct team *team
 }
 
 /* Whether a buffer is significant, where all ranks may give MPI_IN_PLACE, or only the root. */
-static inline bool is_given(const void *base, const struct team *team) { return base != MPI_IN_PLACE || team->local; }
+static inline bool is_given(const void *base, const struct team *team) {
+    return base != MPI_IN_PLACE || team->local;
+}
 static inline bool is_given_to_root(const void *base, const struct team *team, int root) {
     return team->local ? root >= 0 : base != MPI_IN_PLACE || root != team->rank;
 }
 
 int check_neighbours(const char *name, const struct comm *comm);
 static inline int source_count(const struct comm *comm) { return comm_neighbours(comm)->source_count; }
-static inline int destination_count(const struct comm *comm) { return comm_neighbours(comm)->destination_count; }
+static inline int destination_count(const struct comm *comm) {
+    return comm_neighbours(comm)->destination_count;
+}
 
-/* Blocks can be checked only after all of the arrays that describe them. These do that, and then make the call. */
+/* Blocks can be checked only after all of the arrays that describe them. These do that, and then make the
+ * call. */
 int entry_gatherv(const struct buffer *send, const struct blocks *receive, int root, struct team *team,
                   const struct coll_form *form);
 int entry_scatterv(const struct blocks *send, const struct buffer *receive, int root, struct team *team,

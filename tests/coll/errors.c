@@ -7,7 +7,8 @@ enum { ROOM = 4096 };
 static int in[ROOM], out[ROOM];
 static MPI_Request request = MPI_REQUEST_NULL;
 
-#define RUN(Name, Iname, ...) finish_form(form, CALL_FORM(form, &request, Name, Iname, , __VA_ARGS__), &request)
+#define RUN(Name, Iname, ...)                                                                                \
+    finish_form(form, CALL_FORM(form, &request, Name, Iname, , __VA_ARGS__), &request)
 
 static void expect_text_in(int code, const char *wanted) {
     char text[MPI_MAX_ERROR_STRING];
@@ -35,20 +36,28 @@ static void bad_arguments(enum form form) {
     EXPECT_ERROR(RUN(Barrier, Ibarrier, MPI_COMM_NULL), MPI_ERR_COMM);
     EXPECT_ERROR(RUN(Allreduce, Iallreduce, in, out, 1, MPI_FLOAT, MPI_BAND, WORLD), MPI_ERR_OP);
     EXPECT_ERROR(RUN(Allreduce, Iallreduce, in, NULL, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER);
-    EXPECT_ERROR(RUN(Allgatherv, Iallgatherv, in, 1, MPI_INT, out, negative, places, MPI_INT, WORLD), MPI_ERR_COUNT);
-    EXPECT_ERROR(RUN(Allgatherv, Iallgatherv, in, 1, MPI_INT, NULL, ones, places, MPI_INT, WORLD), MPI_ERR_BUFFER);
+    EXPECT_ERROR(RUN(Allgatherv, Iallgatherv, in, 1, MPI_INT, out, negative, places, MPI_INT, WORLD),
+                 MPI_ERR_COUNT);
+    EXPECT_ERROR(RUN(Allgatherv, Iallgatherv, in, 1, MPI_INT, NULL, ones, places, MPI_INT, WORLD),
+                 MPI_ERR_BUFFER);
     EXPECT_ERROR(RUN(Allgatherv, Iallgatherv, in, 1, MPI_INT, out, ones, NULL, MPI_INT, WORLD), MPI_ERR_ARG);
-    EXPECT_ERROR(RUN(Alltoallw, Ialltoallw, in, ones, places, none, out, ones, places, none, WORLD), MPI_ERR_TYPE);
-    EXPECT_ERROR(RUN(Reduce_scatter, Ireduce_scatter, NULL, out, ones, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER);
-    EXPECT_ERROR(RUN(Neighbor_allgather, Ineighbor_allgather, in, 1, MPI_INT, out, 1, MPI_INT, WORLD), MPI_ERR_TOPOLOGY);
-    if (world_rank == 1) EXPECT_ERROR(RUN(Reduce, Ireduce, MPI_IN_PLACE, out, 1, MPI_INT, MPI_SUM, 0, WORLD), MPI_ERR_BUFFER);
+    EXPECT_ERROR(RUN(Alltoallw, Ialltoallw, in, ones, places, none, out, ones, places, none, WORLD),
+                 MPI_ERR_TYPE);
+    EXPECT_ERROR(RUN(Reduce_scatter, Ireduce_scatter, NULL, out, ones, MPI_INT, MPI_SUM, WORLD),
+                 MPI_ERR_BUFFER);
+    EXPECT_ERROR(RUN(Neighbor_allgather, Ineighbor_allgather, in, 1, MPI_INT, out, 1, MPI_INT, WORLD),
+                 MPI_ERR_TOPOLOGY);
+    if (world_rank == 1)
+        EXPECT_ERROR(RUN(Reduce, Ireduce, MPI_IN_PLACE, out, 1, MPI_INT, MPI_SUM, 0, WORLD), MPI_ERR_BUFFER);
 }
 
 static void aliased_buffers(enum form form) {
     EXPECT_ERROR(RUN(Allreduce, Iallreduce, in, in, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER);
     EXPECT_ERROR(RUN(Scan, Iscan, in, in, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER);
-    EXPECT_ERROR(RUN(Reduce_scatter_block, Ireduce_scatter_block, in, in, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER);
-    EXPECT_ERROR(RUN(Allgather, Iallgather, in + world_rank, 1, MPI_INT, in, 1, MPI_INT, WORLD), MPI_ERR_BUFFER);
+    EXPECT_ERROR(RUN(Reduce_scatter_block, Ireduce_scatter_block, in, in, 1, MPI_INT, MPI_SUM, WORLD),
+                 MPI_ERR_BUFFER);
+    EXPECT_ERROR(RUN(Allgather, Iallgather, in + world_rank, 1, MPI_INT, in, 1, MPI_INT, WORLD),
+                 MPI_ERR_BUFFER);
     expect_text_in(RUN(Alltoall, Ialltoall, in, 1, MPI_INT, in, 1, MPI_INT, WORLD), "use MPI_IN_PLACE");
     if (world_rank == 0) {
         EXPECT_ERROR(RUN(Reduce, Ireduce, in, in, 1, MPI_INT, MPI_SUM, 0, WORLD), MPI_ERR_BUFFER);
@@ -56,7 +65,8 @@ static void aliased_buffers(enum form form) {
     }
     /* Neither empty buffers nor insignificant ones overlap. */
     EXPECT_EQ(RUN(Allreduce, Iallreduce, in, in, 0, MPI_INT, MPI_SUM, WORLD), MPI_SUCCESS);
-    EXPECT_EQ(RUN(Reduce, Ireduce, world_rank ? in : MPI_IN_PLACE, in, 1, MPI_INT, MPI_SUM, 0, WORLD), MPI_SUCCESS);
+    EXPECT_EQ(RUN(Reduce, Ireduce, world_rank ? in : MPI_IN_PLACE, in, 1, MPI_INT, MPI_SUM, 0, WORLD),
+              MPI_SUCCESS);
 }
 
 /* Rank 0 gives `first` items, and the others `rest`. */
@@ -69,10 +79,12 @@ static void mismatched_sizes(MPI_Comm comm, enum form form, int first, int rest)
     EXPECT_EQ(out[count], -1);
     EXPECT(RUN(Allreduce, Iallreduce, in, out, count, MPI_INT, MPI_SUM, comm) != MPI_SUCCESS);
     EXPECT_EQ(out[count], -1);
-    EXPECT_ERROR(RUN(Scatter, Iscatter, in, count, MPI_INT, out, count, MPI_INT, 0, comm), world_rank ? wanted : MPI_SUCCESS);
+    EXPECT_ERROR(RUN(Scatter, Iscatter, in, count, MPI_INT, out, count, MPI_INT, 0, comm),
+                 world_rank ? wanted : MPI_SUCCESS);
     EXPECT_EQ(out[count], -1);
     out[count * world_size] = -1;
-    EXPECT_EQ(RUN(Gather, Igather, in, count, MPI_INT, out, count, MPI_INT, 0, comm) != MPI_SUCCESS, world_rank == 0);
+    EXPECT_EQ(RUN(Gather, Igather, in, count, MPI_INT, out, count, MPI_INT, 0, comm) != MPI_SUCCESS,
+              world_rank == 0);
     EXPECT(RUN(Allgather, Iallgather, in, count, MPI_INT, out, count, MPI_INT, comm) != MPI_SUCCESS);
     EXPECT(RUN(Alltoall, Ialltoall, in, count, MPI_INT, out, count, MPI_INT, comm) != MPI_SUCCESS);
     EXPECT_EQ(out[count * world_size], -1);
@@ -83,7 +95,8 @@ static void mismatched_sizes(MPI_Comm comm, enum form form, int first, int rest)
 static void varied_blocks(void) {
     int twos[] = {2, 2, 2, 2}, places[] = {0, 2, 4, 6};
     EXPECT_EQ(MPI_Gatherv(in, 1, MPI_INT, out, twos, places, MPI_INT, 0, WORLD), MPI_SUCCESS);
-    EXPECT_ERROR(MPI_Gatherv(in, 3, MPI_INT, out, twos, places, MPI_INT, 0, WORLD), world_rank ? MPI_SUCCESS : MPI_ERR_TRUNCATE);
+    EXPECT_ERROR(MPI_Gatherv(in, 3, MPI_INT, out, twos, places, MPI_INT, 0, WORLD),
+                 world_rank ? MPI_SUCCESS : MPI_ERR_TRUNCATE);
 }
 
 static void different_collectives(MPI_Comm comm) {

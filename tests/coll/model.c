@@ -1,5 +1,6 @@
-/* Every collective against a serial model, with random roots, counts, datatypes, forms and algorithms, several
- * of them outstanding at a time. A job of 9 ranks tries every size up to 9, and intercommunicators. */
+/* Every collective against a serial model, with random roots, counts, datatypes, forms and algorithms,
+ * several of them outstanding at a time. A job of 9 ranks tries every size up to 9, and intercommunicators.
+ */
 // run: -n 2
 // run: -n 9
 // run: -n 33
@@ -42,15 +43,19 @@ static void make_layouts(void) {
     MPI_Type_create_resized(MPI_DOUBLE, 0, 3 * sizeof(double), &spaced);
     MPI_Type_contiguous(2, spaced, &spaced_pair);
     MPI_Type_create_indexed_block(1, 2, (int[]){1}, MPI_DOUBLE, &shifted);
-    struct layout all[] = {
-        {MPI_DOUBLE, 1, 1, 0}, {pair, 2, 1, 0}, {spaced, 1, 3, 0}, {spaced_pair, 2, 3, 0}, {shifted, 2, 1, 1}};
+    struct layout all[] = {{MPI_DOUBLE, 1, 1, 0},
+                           {pair, 2, 1, 0},
+                           {spaced, 1, 3, 0},
+                           {spaced_pair, 2, 3, 0},
+                           {shifted, 2, 1, 1}};
     memcpy(layouts, all, sizeof all);
     for (int i = 1; i < COUNT_OF(layouts); i++) MPI_Type_commit(&layouts[i].type);
 }
 
 /* Composes the maps x -> ax + b modulo a prime, each held in one double: associative, but not commutative. */
 static double compose(double left, double right) {
-    int64_t l = (int64_t)left, r = (int64_t)right, a = (l >> 16) * (r >> 16), b = (l >> 16) * (r & 0xffff) + (l & 0xffff);
+    int64_t l = (int64_t)left, r = (int64_t)right, a = (l >> 16) * (r >> 16),
+            b = (l >> 16) * (r & 0xffff) + (l & 0xffff);
     return (double)(a % 65521 << 16 | b % 65521);
 }
 
@@ -182,12 +187,14 @@ static bool faces_root(const struct trial *t) {
 
 static void prepare_moves(struct trial *t) {
     const struct place *at = &t->at;
-    bool gathers = t->kind == GATHER || t->kind == GATHERV, scatters = t->kind == SCATTER || t->kind == SCATTERV;
+    bool gathers = t->kind == GATHER || t->kind == GATHERV,
+         scatters = t->kind == SCATTER || t->kind == SCATTERV;
     bool spreads = scatters || t->kind == BCAST, personal = scatters || t->kind >= ALLTOALL;
     bool varied = t->kind == GATHERV || t->kind == SCATTERV || t->kind == ALLGATHERV || t->kind >= ALLTOALLV;
     int sent = personal ? at->others : 1, received = spreads ? 1 : at->others, rank = at->me - at->first;
     for (int i = 0; i < sent; i++) t->send.doubles[i] = amount(t, at->me, at->first_other + i);
-    for (int i = 0; i < received; i++) t->receive.doubles[i] = amount(t, spreads ? t->root : at->first_other + i, at->me);
+    for (int i = 0; i < received; i++)
+        t->receive.doubles[i] = amount(t, spreads ? t->root : at->first_other + i, at->me);
     lay_out(t, &t->send, sent, varied && personal, 0);
     lay_out(t, &t->receive, received, varied && !spreads, 1);
     if (gathers || scatters) t->in_place &= is_root(t);
@@ -254,11 +261,13 @@ static void prepare(struct trial *t, struct place at, struct random *random) {
     memcpy(t->initial, t->receive.data, (size_t)t->receive.length * sizeof(double));
 }
 
-#define CALL(Name, Iname, ...) CALL_EITHER(t->large, t->form, &t->request, Name, Iname, __VA_ARGS__, t->at.comm)
+#define CALL(Name, Iname, ...)                                                                               \
+    CALL_EITHER(t->large, t->form, &t->request, Name, Iname, __VA_ARGS__, t->at.comm)
 
 /* For the forms with arrays. ARGUMENTS takes the names of the members that hold them. */
 #define CALL_ARRAYS(Name, Iname, ARGUMENTS)                                                                  \
-    (t->large ? CALL_FORM(t->form, &t->request, Name, Iname, _c, ARGUMENTS(large_counts, large_places), t->at.comm) \
+    (t->large ? CALL_FORM(t->form, &t->request, Name, Iname, _c, ARGUMENTS(large_counts, large_places),      \
+                          t->at.comm)                                                                        \
               : CALL_FORM(t->form, &t->request, Name, Iname, , ARGUMENTS(counts, places), t->at.comm))
 
 #define SENT from, s->counts[0], s->layout->type
@@ -268,7 +277,8 @@ static void prepare(struct trial *t, struct place at, struct random *random) {
 #define SCATTERV_ARGUMENTS(counts_, places) from, s->counts_, s->places, s->layout->type, RECEIVED, root
 #define ALLTOALLV_ARGUMENTS(counts, places)                                                                  \
     from, s->counts, s->places, s->layout->type, to, r->counts, r->places, r->layout->type
-#define ALLTOALLW_ARGUMENTS(counts, places) from, s->counts, s->places, s->types, to, r->counts, r->places, r->types
+#define ALLTOALLW_ARGUMENTS(counts, places)                                                                  \
+    from, s->counts, s->places, s->types, to, r->counts, r->places, r->types
 #define REDUCE_SCATTER_ARGUMENTS(counts, places) from, to, r->counts, r->layout->type, op
 
 static int call(struct trial *t) {
@@ -301,10 +311,11 @@ static int call(struct trial *t) {
 static void verify(const struct trial *t, const struct side *side) {
     for (int i = 0; i < side->length; i++) {
         if (side->data[i] == side->wanted[i]) continue;
-        fprintf(stderr, "kind %d, form %d, in place %d, %d doubles, root %d, member %d of %d facing %d: ", t->kind,
+        fprintf(stderr,
+                "kind %d, form %d, in place %d, %d doubles, root %d, member %d of %d facing %d: ", t->kind,
                 t->form, t->in_place, t->doubles, t->root, t->at.me, t->at.size, t->at.others);
-        fprintf(stderr, "%s[%d] is %.17g, not %.17g\n", side == &t->send ? "send" : "receive", i, side->data[i],
-                side->wanted[i]);
+        fprintf(stderr, "%s[%d] is %.17g, not %.17g\n", side == &t->send ? "send" : "receive", i,
+                side->data[i], side->wanted[i]);
         _Exit(1);
     }
 }
@@ -334,7 +345,8 @@ static void run_batch(struct place at, struct random *random) {
     complete(trials, count, true);
     for (struct trial *t = trials; t < trials + count; t++) {
         if (t->form == PERSISTENT) MPI_Request_free(&t->request);
-        free(t->send.data), free(t->send.wanted), free(t->receive.data), free(t->receive.wanted), free(t->initial);
+        free(t->send.data), free(t->send.wanted), free(t->receive.data), free(t->receive.wanted),
+            free(t->initial);
     }
 }
 
@@ -347,7 +359,8 @@ static void try_ranks(int size, int batches, struct random random) {
     static const int algorithms[] = {0, 1, 2, 3, 4, 1, 0};
     for (int i = 0; i < COUNT_OF(algorithms); i++) {
         force_algorithms(comm, algorithms[i]);
-        for (int batch = 0; batch < batches; batch++) run_batch((struct place){comm, false, rank, 0, size, 0, size}, &random);
+        for (int batch = 0; batch < batches; batch++)
+            run_batch((struct place){comm, false, rank, 0, size, 0, size}, &random);
     }
     MPI_Comm_free(&comm);
 }
@@ -374,7 +387,8 @@ int main(int argc, char **argv) {
     bool small = world_size <= 9;
     for (int size = small ? 1 : world_size; size <= world_size; size++)
         try_ranks(size, world_size == 2 ? 40 : 12, (struct random){random_bits(&seeds)});
-    for (int lower = 1; small && lower <= world_size / 2; lower++) try_groups(lower, 25, (struct random){random_bits(&seeds)});
+    for (int lower = 1; small && lower <= world_size / 2; lower++)
+        try_groups(lower, 25, (struct random){random_bits(&seeds)});
     for (int i = 1; i < COUNT_OF(layouts); i++) MPI_Type_free(&layouts[i].type);
     MPI_Op_free(&composition);
     return MPI_Finalize();

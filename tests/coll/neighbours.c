@@ -33,15 +33,18 @@ static void call(enum kind kind, enum form form, bool large, const int *in, int 
     int error;
 #define CALL(Name, Iname, suffix, ...) CALL_FORM(form, &request, Name, Iname, suffix, __VA_ARGS__, comm)
 #define CALL_VARIED(suffix, counts, places)                                                                  \
-    (kind == ALLGATHERV                                                                                      \
-         ? CALL(Neighbor_allgatherv, Ineighbor_allgatherv, suffix, in, 2, MPI_INT, out, counts, places, MPI_INT) \
-     : kind == ALLTOALLV                                                                                     \
-         ? CALL(Neighbor_alltoallv, Ineighbor_alltoallv, suffix, in, counts, places, MPI_INT, out, counts, places, MPI_INT) \
-         : CALL(Neighbor_alltoallw, Ineighbor_alltoallw, suffix, in, counts, bytes, types, out, counts, bytes, types))
+    (kind == ALLGATHERV  ? CALL(Neighbor_allgatherv, Ineighbor_allgatherv, suffix, in, 2, MPI_INT, out,      \
+                                counts, places, MPI_INT)                                                     \
+     : kind == ALLTOALLV ? CALL(Neighbor_alltoallv, Ineighbor_alltoallv, suffix, in, counts, places,         \
+                                MPI_INT, out, counts, places, MPI_INT)                                       \
+                         : CALL(Neighbor_alltoallw, Ineighbor_alltoallw, suffix, in, counts, bytes, types,   \
+                                out, counts, bytes, types))
     if (kind == ALLGATHER)
-        error = CALL_EITHER(large, form, &request, Neighbor_allgather, Ineighbor_allgather, in, EACH, MPI_INT, out, EACH, MPI_INT, comm);
+        error = CALL_EITHER(large, form, &request, Neighbor_allgather, Ineighbor_allgather, in, EACH, MPI_INT,
+                            out, EACH, MPI_INT, comm);
     else if (kind == ALLTOALL)
-        error = CALL_EITHER(large, form, &request, Neighbor_alltoall, Ineighbor_alltoall, in, EACH, MPI_INT, out, EACH, MPI_INT, comm);
+        error = CALL_EITHER(large, form, &request, Neighbor_alltoall, Ineighbor_alltoall, in, EACH, MPI_INT,
+                            out, EACH, MPI_INT, comm);
     else
         error = large ? CALL_VARIED(_c, large_counts, large_places) : CALL_VARIED(, counts, places);
     EXPECT_EQ(finish_form(form, error, &request), MPI_SUCCESS);
@@ -59,9 +62,11 @@ static void try_call(const struct pattern *pattern, enum kind kind, enum form fo
     call(kind, form, large, in[0], out[0], pattern->comm);
     for (int block = 0; block < MOST; block++)
         for (int i = 0; i < EACH; i++) {
-            bool filled = block < pattern->count && pattern->sources[block] != MPI_PROC_NULL && (!varied || i < 2);
+            bool filled =
+                block < pattern->count && pattern->sources[block] != MPI_PROC_NULL && (!varied || i < 2);
             EXPECT_EQ(out[varied ? MOST - 1 - block : block][i],
-                      filled ? datum(pattern->sources[block], personal ? pattern->blocks[block] : 0, i) : UNTOUCHED);
+                      filled ? datum(pattern->sources[block], personal ? pattern->blocks[block] : 0, i)
+                             : UNTOUCHED);
         }
 }
 
@@ -78,7 +83,8 @@ static void cartesian(int periodic_bits) {
     for (int d = 0; d < 4; d++) periods[d] = periodic_bits >> d & 1;
     struct pattern pattern = {.count = 8};
     MPI_Cart_create(WORLD, 4, sizes, periods, 0, &pattern.comm);
-    for (int d = 0; d < 4; d++) MPI_Cart_shift(pattern.comm, d, 1, &pattern.sources[2 * d], &pattern.sources[2 * d + 1]);
+    for (int d = 0; d < 4; d++)
+        MPI_Cart_shift(pattern.comm, d, 1, &pattern.sources[2 * d], &pattern.sources[2 * d + 1]);
     for (int i = 0; i < 8; i++) pattern.blocks[i] = i ^ 1;
     try_pattern(&pattern);
 }
@@ -99,10 +105,12 @@ static void complete_graph(void) {
 
 /* Two edges lead to the next rank, so the first rank has no sources and the last no destinations. */
 static void doubled_chain(void) {
-    struct pattern pattern = {.count = world_rank ? 2 : 0, .sources = {world_rank - 1, world_rank - 1}, .blocks = {0, 1}};
+    struct pattern pattern = {
+        .count = world_rank ? 2 : 0, .sources = {world_rank - 1, world_rank - 1}, .blocks = {0, 1}};
     int next[] = {world_rank + 1, world_rank + 1}, weights[] = {1, 1};
-    MPI_Dist_graph_create_adjacent(WORLD, pattern.count, pattern.sources, weights, world_rank + 1 < world_size ? 2 : 0, next,
-                                   weights, MPI_INFO_NULL, 0, &pattern.comm);
+    MPI_Dist_graph_create_adjacent(WORLD, pattern.count, pattern.sources, weights,
+                                   world_rank + 1 < world_size ? 2 : 0, next, weights, MPI_INFO_NULL, 0,
+                                   &pattern.comm);
     try_pattern(&pattern);
 }
 

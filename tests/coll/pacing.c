@@ -1,5 +1,5 @@
-/* Collectives when ranks are out of step: running ahead, asleep, with many calls outstanding, in several threads,
- * and on more communicators than have shared memory. */
+/* Collectives when ranks are out of step: running ahead, asleep, with many calls outstanding, in several
+ * threads, and on more communicators than have shared memory. */
 // run: -n 2
 // run: -n 5
 // sanitizers: thread
@@ -117,8 +117,10 @@ static void *use_regularly(void *argument) {
         enum form form = (enum form)(turn % FORMS);
         MPI_Request request;
         for (int i = 0; i < count; i++) values[i] = i + turn;
-        finish_form(form, CALL_FORM(form, &request, Allreduce, Iallreduce, , MPI_IN_PLACE, values, count, MPI_INT,
-                                    turn % 4 ? MPI_SUM : op, comm), &request);
+        finish_form(form,
+                    CALL_FORM(form, &request, Allreduce, Iallreduce, , MPI_IN_PLACE, values, count, MPI_INT,
+                              turn % 4 ? MPI_SUM : op, comm),
+                    &request);
         for (int i = 0; i < count; i++) EXPECT_EQ(values[i], (i + turn) * world_size);
     }
     free(values);
@@ -134,7 +136,8 @@ static void many_communicators(void) {
     for (int i = 0; i < COMMUNICATORS; i++) MPI_Comm_dup(WORLD, &comms[i]);
     for (int i = THREADS; i < COMMUNICATORS; i++) use_regularly(&comms[i]);
     for (int i = THREADS; i < COMMUNICATORS; i++) MPI_Comm_free(&comms[i]);
-    for (int i = 0; i < THREADS; i++) EXPECT_EQ(pthread_create(&threads[i], NULL, use_regularly, &comms[i]), 0);
+    for (int i = 0; i < THREADS; i++)
+        EXPECT_EQ(pthread_create(&threads[i], NULL, use_regularly, &comms[i]), 0);
     for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
     for (int i = 0; i < THREADS; i++) MPI_Comm_free(&comms[i]);
 }
@@ -147,7 +150,8 @@ static void odd_elements(int count) {
     } *pairs = allocate((size_t)count, sizeof *pairs);
     for (int algorithm = MOST_ALGORITHMS - 1; algorithm >= 0; algorithm--) {
         force_algorithms(WORLD, algorithm);
-        for (int i = 0; i < count; i++) pairs[i].value = i + (i % world_size == world_rank), pairs[i].rank = world_rank;
+        for (int i = 0; i < count; i++)
+            pairs[i].value = i + (i % world_size == world_rank), pairs[i].rank = world_rank;
         MPI_Allreduce(MPI_IN_PLACE, pairs, count, MPI_DOUBLE_INT, MPI_MAXLOC, WORLD);
         for (int i = 0; i < count; i++) EXPECT(pairs[i].value == i + 1 && pairs[i].rank == i % world_size);
     }

@@ -1,5 +1,5 @@
-/* Counts the steps and bytes of each algorithm for up to 65,536 ranks, from schedules that are stored but never
- * run. The buffers are addresses with no memory behind them. */
+/* Counts the steps and bytes of each algorithm for up to 65,536 ranks, from schedules that are stored but
+ * never run. The buffers are addresses with no memory behind them. */
 #include "base/settings.h"
 #include "coll/board.h"
 #include "coll/collective.h"
@@ -72,7 +72,9 @@ static struct tally tally_of(enum collective_kind kind, bool on_board, int rank,
     list_init(&board.queue);
     list_append(&board.queue, &unfinished);
     struct request *request;
-    EXPECT_EQ(plan(kind, &team, &(struct coll_form){on_board ? COLL_NONBLOCKING : COLL_PERSISTENT, &request, NULL}), 0);
+    EXPECT_EQ(
+        plan(kind, &team, &(struct coll_form){on_board ? COLL_NONBLOCKING : COLL_PERSISTENT, &request, NULL}),
+        0);
     struct tally tally = count_steps(request->state, rank);
     if (on_board) object_release(request);
     object_release(request);
@@ -84,7 +86,8 @@ struct bound {
     double logs, ranks, more;
 };
 
-/* For the busiest rank, and reached when P is a power of two. Volume is what it sends or receives, in blocks. */
+/* For the busiest rank, and reached when P is a power of two. Volume is what it sends or receives, in blocks.
+ */
 static const struct algorithm_cost {
     enum collective_kind kind;
     const char *setting;
@@ -161,7 +164,8 @@ static void check_automatic_choice(int size) {
 /* On the board a rank reads 8 leaves at each level of the tree, and at most 16 at the top. */
 static void check_board_tree(int size) {
     int levels = 1 + (int)max64(logarithm(size + 1) - 1 - 2, 0) / 3;
-    struct tally first = tally_of(KIND_ALLREDUCE, true, 0, size), last = tally_of(KIND_ALLREDUCE, true, size - 1, size);
+    struct tally first = tally_of(KIND_ALLREDUCE, true, 0, size),
+                 last = tally_of(KIND_ALLREDUCE, true, size - 1, size);
     EXPECT_EQ(first.rounds, levels);
     EXPECT_EQ(first.sent, levels * EACH);
     EXPECT(first.notes_read <= 8 * levels + 8);
@@ -171,9 +175,10 @@ static void check_board_tree(int size) {
 }
 
 static void check_bad_settings(void) {
-    static const char *const bad[][2] = {{"allreduce=ring", "the algorithms of allreduce are auto, shared, simple"},
-                                         {"bcast=ring,scan=ring", "\"scan=ring\", but each item must be"},
-                                         {"butterfly", "for one of barrier, bcast"}};
+    static const char *const bad[][2] = {
+        {"allreduce=ring", "the algorithms of allreduce are auto, shared, simple"},
+        {"bcast=ring,scan=ring", "\"scan=ring\", but each item must be"},
+        {"butterfly", "for one of barrier, bcast"}};
     for (int i = 0; i < COUNT_OF(bad); i++) {
         setting_change(SETTING_ALGORITHMS, bad[i][0]);
         EXPECT_EQ(coll_start(), MPI_ERR_ARG);
