@@ -115,7 +115,7 @@ static inline void schedule_init(struct schedule *schedule, struct team *team, e
 }
 
 /* Moves a schedule with no steps yet to the heap, and makes its request. */
-int schedule_store(const struct schedule *schedule, struct stored_schedule **stored);
+int schedule_store(const struct schedule *schedule, struct stored_schedule **result);
 
 /* Call one of these after the last step has been added. */
 int schedule_launch(struct stored_schedule *stored, struct request **request);

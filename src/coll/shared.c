@@ -115,7 +115,7 @@ static inline void post_vector(struct schedule *schedule, uint64_t round, struct
 static inline void combine_vectors(struct schedule *schedule, uint64_t round, struct vector vector,
                                    int64_t whole, int first, int leaves, int span) {
     schedule_add(schedule, step_combine,
-                 &(struct step){.data = {vector.out, whole},
+                 &(struct step){.data = {vector.out, whole, NULL},
                                 .bytes = vector.bytes,
                                 .rank = first,
                                 .round = round,
@@ -217,7 +217,7 @@ static void put_operands(struct schedule *schedule, const struct sliced *work, i
 static void combine_slice(struct schedule *schedule, const struct sliced *work, int64_t index, char *out) {
     struct slice slice = slice_of(work, schedule->team->rank, index);
     schedule_add(schedule, step_combine,
-                 &(struct step){.data = {out, work->vector.bytes},
+                 &(struct step){.data = {out, work->vector.bytes, NULL},
                                 .bytes = slice.bytes,
                                 .at = (int)place_of(schedule, work, schedule->team->rank),
                                 .round = work->first + (uint64_t)index,
