@@ -236,8 +236,8 @@ static void test_huge(void) {
     long peak = peak_kibibytes();
     MPI_Datatype type, outer;
     MPI_Count large, lb;
-    MPI_Type_vector(million, 1, 2, MPI_DOUBLE_INT, &type);
-    MPI_Type_vector(million, 1, 3, type, &outer);
+    MPI_Type_vector_c(million, 1, 2, MPI_DOUBLE_INT, &type);
+    MPI_Type_vector_c(million, 1, 3, type, &outer);
     replace(&type, outer);
     MPI_Type_commit(&type);
     EXPECT_SHAPE(type, 12 * trillion, 0, (3 * million - 2) * (2 * million - 1) * 16);
