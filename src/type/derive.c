@@ -85,7 +85,6 @@ int type_derive(const struct derivation *derivation, const struct tally *tally, 
     struct type **types = (struct type **)(type + 1);
     type->recipe = (struct recipe){derivation->combiner, derivation->large,
                                    derivation->length,   (int64_t *)(types + type_count),
-                                   derivation->numbers,  0,
                                    type_count,           types};
     for (int64_t i = 0; i < type_count; i++) {
         types[i] = object_retain(old ? old : type_of(derivation->members[i]));

@@ -36,8 +36,9 @@ static enum node_method method_for(const struct node *node) {
 void node_choose_method(struct node *node) {
     int64_t runs = layout_run_count(node->body);
     node->method = method_for(node);
-    bool record = runs <= MOST_RECORD_RUNS && node->body.size <= runs * 2 * CACHE_LINE &&
-                  node->method != METHOD_BY_COLUMN;
+    int64_t widest = node->method == METHOD_BY_PART ? 2 * CACHE_LINE : CACHE_LINE;
+    bool record =
+        runs <= MOST_RECORD_RUNS && node->body.size <= runs * widest && node->method != METHOD_BY_COLUMN;
     node->patience[PACK] = node->patience[UNPACK] = record ? RUNS_BEFORE_PLAN : 0;
     node->plans[PACK] = node->plans[UNPACK] = NULL;
 }

@@ -15,10 +15,9 @@
 /* The arguments of a constructor. */
 struct recipe {
     int combiner;
-    bool large;                     /* it was the large-count form */
-    int64_t length;                 /* of each of its arrays */
-    int64_t *numbers;               /* all but the types, in the order of the parameters */
-    int64_t integers, large_counts; /* how many numbers there are, and 0: they are not sorted */
+    bool large;       /* it was the large-count form */
+    int64_t length;   /* of each of its arrays */
+    int64_t *numbers; /* all but the types, in the order of the parameters */
     int64_t type_count;
     struct type **types; /* references */
 };

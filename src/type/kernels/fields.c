@@ -4,7 +4,7 @@
  * records at once, which leaves little of the cost of reading the list. */
 #include "type/kernels/plan.h"
 
-enum { SIZES = 5, LARGEST_MOVE = 1 << (SIZES - 1), TOGETHER = 8 };
+enum { SIZES = 5, LARGEST_MOVE = 1 << (SIZES - 1), TOGETHER = 16 };
 
 struct move {
     int64_t memory_at, packed_at;
@@ -24,25 +24,30 @@ static ALWAYS_INLINE void move_size(const struct fields *fields, int power, char
     for (const struct move *move = fields->starts[power], *end = fields->starts[power + 1]; move < end;
          move++) {
         char *first = memory + move->memory_at, *tight = packed + move->packed_at;
-#pragma GCC unroll 8
-        for (int i = 0; i < TOGETHER; i++, tight += bytes) {
-            char *field = first + (offsets ? offsets[i] : i * stride);
-            memcpy(direction == PACK ? tight : field, direction == PACK ? field : tight, 1 << power);
-        }
+        /* Unrolled any further, this would need more registers than there are. */
+#pragma GCC unroll 1
+        for (int four = 0; four < TOGETHER; four += 4, first += offsets ? 0 : 4 * stride, tight += 4 * bytes)
+#pragma GCC unroll 4
+            for (int i = 0; i < 4; i++) {
+                char *field = first + (offsets ? offsets[four + i] : i * stride), *place = tight + i * bytes;
+                memcpy(direction == PACK ? place : field, direction == PACK ? field : place, 1 << power);
+            }
     }
 }
 
 static ALWAYS_INLINE int64_t move_fields(const struct fields *fields, char *memory, const int64_t *offsets,
                                          char *packed, int64_t count, enum direction direction) {
     const int64_t stride = fields->stride, bytes = fields->bytes;
-    int64_t done = 0;
-    for (; done + TOGETHER <= count;
-         done += TOGETHER, memory += TOGETHER * stride, packed += TOGETHER * bytes)
+    if (count < TOGETHER) return 0;
+    for (int64_t done = 0; done < count; done += TOGETHER) {
+        /* The last group overlaps the one before, and moves some records again. */
+        int64_t first = min64(done, count - TOGETHER);
 #pragma GCC unroll 5
         for (int power = 0; power < SIZES; power++)
-            move_size(fields, power, memory, offsets ? offsets + done : NULL, stride, packed, bytes,
-                      direction);
-    return done;
+            move_size(fields, power, memory + first * stride, offsets ? offsets + first : NULL, stride,
+                      packed + first * bytes, bytes, direction);
+    }
+    return count;
 }
 
 static int64_t pack_fields(const struct plan *plan, char *memory, const int64_t *offsets, char *packed,
