@@ -149,12 +149,31 @@ static void check_spelling_is_forgotten(void) {
     release(handle);
 }
 
+/* Seeking does not walk: these 3 x 10^12 bytes are the same three over and over. */
+static void check_far_offset(void) {
+    const int64_t repeats = 1000000000000;
+    struct type *three, *all;
+    char packed[8] = "";
+    struct run runs[2];
+    EXPECT_EQ(type_vector(MPI_COMBINER_VECTOR, 3, 1, 2, type_byte, true, &three), MPI_SUCCESS);
+    EXPECT_EQ(type_vector(MPI_COMBINER_VECTOR, repeats, 1, 0, three, true, &all), MPI_SUCCESS);
+    buffer_pack(BUFFER("a.b.c", 1, all), 3 * repeats - 8, 7, packed);
+    EXPECT_TEXT(packed, "bcabcab");
+    EXPECT_EQ(buffer_runs(BUFFER(NULL, 2, all), 6 * repeats - 1, 1, runs, 2), 1);
+    EXPECT(runs[0].offset == 9 && runs[0].bytes == 1);
+    EXPECT(type_signature(all, 3 * repeats).hash == type_signature(type_byte, 3 * repeats).hash);
+    EXPECT_TEXT(type_label(all), "vector(vector(MPI_BYTE))");
+    object_release(three);
+    object_release(all);
+}
+
 int main(int argc, char **argv) {
     static const char *const kernel_sets[] = {"baseline", "avx2", "avx512"};
     int seeds = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 1000;
     settings_load();
     type_prepare();
     check_spelling_is_forgotten();
+    check_far_offset();
     for (int set = 0; set < COUNT_OF(kernel_sets); set++) {
         EXPECT(setting_change(SETTING_KERNELS, kernel_sets[set]) == NULL);
         copy_prepare();
