@@ -104,7 +104,27 @@ class Function:
     def exists_in(self, abi: str) -> bool:
         return self.flags.get("abi", abi) == abi
 
+    @property
+    def family(self) -> str:
+        return self.flags.get("family", "MPI")
+
+    @property
+    def symbol(self) -> str:
+        return f"{self.family}_{self.name}"
+
+    @property
+    def is_private(self) -> bool:
+        """It serves Weft's bindings, and is not in mpi.h."""
+        return self.family == "WEFT"
+
+    @property
+    def title(self) -> str:
+        """The name that the program used."""
+        return f"MPI_{self.name}" if self.is_private else self.symbol
+
     def prototype(self, prefix: str) -> str:
+        """`prefix` is MPI_ or PMPI_, and takes the function's family."""
+        prefix = prefix.replace("MPI", self.family)
         parameters = ", ".join(p.declaration(self.large, p.name) for p in self.parameters)
         return f"{self.flags.get('returns', 'int')} {prefix}{self.name}({parameters or 'void'})"
 
