@@ -14,7 +14,7 @@
 
 enum {
     /* Beyond these sizes, a system call for each piece costs less than a second copy. */
-    LARGEST_WRITTEN_PIECE = 64 * KIB,
+    LARGEST_WRITTEN_PIECE = 256 * KIB,
     LARGEST_READ_STEP = 4 * KIB,
     /* A few system calls cost less than the further meetings. */
     FEWEST_PIECES_EACH = 4,
@@ -109,16 +109,15 @@ static int exchange_pieces(struct collective *collective, int64_t end) {
     return MPI_SUCCESS;
 }
 
-static int write_stripe(struct collective *collective) {
+static int write_stripe(struct collective *collective, struct sheet sheet, int64_t start) {
     struct file *file = file_of(collective);
-    struct sheet sheet = sheet_of(collective);
     struct run stripe = own_stripe(collective), run = {stripe.offset, 0};
     int64_t end = stripe.offset + stripe.bytes, moved = 0;
     int fd = file->fd, number = 0;
     struct call paused = call_pause();
     while (!number && (run = sheet_next_marked(sheet, run.offset + run.bytes, end)).bytes > 0)
         number = descriptor_move(fd, FILE_WRITE, sheet.bytes + run.offset,
-                                 (struct run){collective->start + run.offset, run.bytes}, &moved);
+                                 (struct run){start + run.offset, run.bytes}, &moved);
     sheet_clear(sheet, stripe.offset, end);
     call_resume(paused);
     file->dirty |= moved > 0;
@@ -136,11 +135,17 @@ static int put_pieces(struct collective *collective, int64_t first) {
     return MPI_SUCCESS;
 }
 
+/* Writes the sheet that is ready, and fills the other. Most file systems let only one process write to a file
+ * at a time, so the ranks differ in which they do first. */
 static int write_round(struct collective *collective) {
-    TRY(write_stripe(collective));
+    struct sheet ready = sheet_of(collective);
+    int64_t start = collective->start, first = lowest_reported(collective);
+    if (first == NOWHERE) return write_stripe(collective, ready, start);
+    bool writes_first = own_stripe(collective).offset / collective->stripe % 2 == 0;
     collective->round++;
-    int64_t first = lowest_reported(collective);
-    return first == NOWHERE ? MPI_SUCCESS : put_pieces(collective, first);
+    if (writes_first) TRY(write_stripe(collective, ready, start));
+    TRY(put_pieces(collective, first));
+    return writes_first ? MPI_SUCCESS : write_stripe(collective, ready, start);
 }
 
 static int read_stripe(struct collective *collective) {
