@@ -155,7 +155,7 @@ def checked_call(function: Function, attributes: str) -> str:
 def entry_point(function: Function) -> str:
     name, flags = function.name, function.flags
     attributes = "ENTRY_HOT" if "hot" in flags or "returns" in flags else "ENTRY_COMPACT"
-    alias = f'EXPORT {attributes} {function.prototype("MPI_")} __attribute__((weak, alias("PMPI_{name}")));\n'
+    alias = f'EXPORT {attributes} {function.prototype("MPI_")} __attribute__((weak, alias("P{function.symbol}")));\n'
     if "returns" in flags:
         return f"EXPORT {attributes} {function.prototype('PMPI_')} {{ return {function.expression}; }}\n{alias}"
     arguments = ", ".join(["&owner", *(p.name for p in function.parameters if p.declaration(False, "") != "...")])
@@ -164,7 +164,7 @@ def entry_point(function: Function) -> str:
     return f"""{checked_call(function, attributes).replace(", ...)", ")")}
 EXPORT {attributes} {function.prototype("PMPI_")} {{
     struct object *owner = NULL;
-    {enter}("MPI_{name}", __builtin_return_address(0));
+    {enter}("{function.title}", __builtin_return_address(0));
     int error = checked_{name}({arguments});
     return {leave};
 }}

@@ -18,8 +18,13 @@ struct attribute {
     struct attribute *older;
     struct keyval *keyval; /* a reference */
     void *value;
-    bool dying;
+    bool is_integer, dying;
 };
+
+/* On a little-endian machine the pointer serves for an integer of either width. */
+static void *value_as_seen(struct attribute *attribute, bool as_integer) {
+    return attribute->is_integer && !as_integer ? &attribute->value : attribute->value;
+}
 
 /* ---- Keys ---- */
 
@@ -32,7 +37,7 @@ struct attribute {
     static int name##_delete(any_function *delete, uint32_t handle, int key, void *value, void *state) {     \
         return ((MPI_##Name##_delete_attr_function *)delete)(HANDLE_AS(c_type, handle), key, value, state);  \
     }                                                                                                        \
-    static const struct keyval_caller name = {name##_copy, name##_delete}
+    static const struct keyval_caller name = {name##_copy, name##_delete, false}
 
 CALLER_IN_C(comm_caller, Comm, MPI_Comm);
 CALLER_IN_C(type_caller, Type, MPI_Datatype);
@@ -98,22 +103,26 @@ static int callback_end(struct object *object, struct call paused, const char *w
                 code);
 }
 
-static int call_delete(struct object *object, const struct keyval *keyval, void *value) {
+static int call_delete(struct object *object, struct attribute *attribute) {
+    const struct keyval *keyval = attribute->keyval;
     if (!keyval->delete) return MPI_SUCCESS;
+    void *value = value_as_seen(attribute, keyval->caller->takes_integers);
     struct call paused = callback_begin(object);
     int code = keyval->caller->delete (keyval->delete, object->handle, (int)keyval->object.handle, value,
                                        keyval->state);
     return callback_end(object, paused, "delete", code);
 }
 
-static int call_copy(struct object *object, const struct keyval *keyval, void *value, void **copy,
-                     int *keep) {
-    *copy = value;
+static int call_copy(struct object *object, struct attribute *original, struct attribute *copy, int *keep) {
+    const struct keyval *keyval = original->keyval;
+    *copy = *original;
     *keep = keyval->copy == (any_function *)MPI_COMM_DUP_FN; /* the same value for every kind */
     if (*keep || !keyval->copy) return MPI_SUCCESS;
+    copy->is_integer = keyval->caller->takes_integers;
+    void *value = copy->value = value_as_seen(original, copy->is_integer);
     struct call paused = callback_begin(object);
     int code = keyval->caller->copy(keyval->copy, object->handle, (int)keyval->object.handle, keyval->state,
-                                    value, copy, keep);
+                                    value, &copy->value, keep);
     return callback_end(object, paused, "copy", code);
 }
 
@@ -125,10 +134,11 @@ static struct attribute *attribute_find(const struct object *object, const struc
     return attribute;
 }
 
-static struct attribute *attribute_push(struct attribute **list, struct keyval *keyval, void *value) {
+static struct attribute *attribute_push(struct attribute **list, struct keyval *keyval, void *value,
+                                        bool is_integer) {
     struct attribute *attribute = malloc(sizeof *attribute);
     if (!attribute) return NULL;
-    *attribute = (struct attribute){.older = *list, .keyval = object_retain(keyval), .value = value};
+    *attribute = (struct attribute){*list, object_retain(keyval), value, is_integer, false};
     return *list = attribute;
 }
 
@@ -144,14 +154,14 @@ static int attribute_remove(struct object *object, struct attribute *attribute) 
     if (!attribute || attribute->dying) return MPI_SUCCESS;
     attribute->dying = true;
     object_retain(object);
-    int error = call_delete(object, attribute->keyval, attribute->value);
+    int error = call_delete(object, attribute);
     attribute->dying = false;
     if (!error) attribute_unlink(&object->attributes, attribute);
     object_release(object);
     return error;
 }
 
-int attribute_set(struct object *object, int key, void *value) {
+static int attribute_store(struct object *object, int key, void *value, bool is_integer) {
     struct keyval *keyval;
     TRY(keyval_find(object->class->kind, key, &keyval));
     object_retain(keyval);
@@ -159,17 +169,37 @@ int attribute_set(struct object *object, int key, void *value) {
     /* Another thread may set the key again while the old value's callback runs. */
     for (struct attribute *old; !error && (old = attribute_find(object, keyval)) && !old->dying;)
         error = attribute_remove(object, old);
-    if (!error && !attribute_push(&object->attributes, keyval, value)) error = fail_no_memory("an attribute");
+    if (!error && !attribute_push(&object->attributes, keyval, value, is_integer))
+        error = fail_no_memory("an attribute");
     object_release(keyval);
     return error;
 }
 
-int attribute_get(struct object *object, int key, void **value, int *found) {
+int attribute_set(struct object *object, int key, void *value) {
+    return attribute_store(object, key, value, false);
+}
+
+int attribute_set_integer(struct object *object, int key, intptr_t value) {
+    return attribute_store(object, key, (void *)value, true);
+}
+
+static int attribute_load(struct object *object, int key, bool as_integer, void **value, int *found) {
     struct keyval *keyval;
     TRY(keyval_find(object->class->kind, key, &keyval));
-    const struct attribute *attribute = attribute_find(object, keyval);
-    if (attribute) *value = attribute->value;
+    struct attribute *attribute = attribute_find(object, keyval);
+    if (attribute) *value = value_as_seen(attribute, as_integer);
     *found = attribute != NULL;
+    return MPI_SUCCESS;
+}
+
+int attribute_get(struct object *object, int key, void **value, int *found) {
+    return attribute_load(object, key, false, value, found);
+}
+
+int attribute_get_integer(struct object *object, int key, intptr_t *value, int *found) {
+    void *bits = NULL;
+    TRY(attribute_load(object, key, true, &bits, found));
+    if (*found) *value = (intptr_t)bits;
     return MPI_SUCCESS;
 }
 
@@ -193,20 +223,19 @@ void attribute_discard_all(struct object *object) {
 }
 
 static int attribute_copy(struct object *from, struct object *to, struct keyval *keyval) {
-    const struct attribute *original = attribute_find(from, keyval);
+    struct attribute *original = attribute_find(from, keyval), copy;
     if (!original) return MPI_SUCCESS;
-    void *value;
     int keep;
-    TRY(call_copy(from, keyval, original->value, &value, &keep));
-    return !keep || attribute_push(&to->attributes, keyval, value) ? MPI_SUCCESS
-                                                                   : fail_no_memory("an attribute");
+    TRY(call_copy(from, original, &copy, &keep));
+    if (!keep || attribute_push(&to->attributes, keyval, copy.value, copy.is_integer)) return MPI_SUCCESS;
+    return fail_no_memory("an attribute");
 }
 
 int attribute_copy_all(struct object *from, struct object *to) {
     struct attribute *oldest_first = NULL;
     int error = MPI_SUCCESS;
     for (struct attribute *attribute = from->attributes; attribute && !error; attribute = attribute->older)
-        if (attribute->keyval->copy && !attribute_push(&oldest_first, attribute->keyval, NULL))
+        if (attribute->keyval->copy && !attribute_push(&oldest_first, attribute->keyval, NULL, false))
             error = fail_no_memory("an attribute");
     while (oldest_first) {
         if (!error) error = attribute_copy(from, to, oldest_first->keyval);

@@ -12,6 +12,7 @@ struct keyval_caller {
     int (*copy)(any_function *copy, uint32_t handle, int key, void *state, void *value, void **result,
                 int *keep);
     int (*delete)(any_function *delete, uint32_t handle, int key, void *value, void *state);
+    bool takes_integers;
 };
 
 int keyval_create_with(const struct keyval_caller *caller, enum handle_kind kind, any_function *copy,
@@ -26,6 +27,10 @@ int attribute_get(struct object *object, int key, void **value, int *found);
 int attribute_delete(struct object *object, int key);
 int attribute_copy_all(struct object *from, struct object *to);
 int attribute_delete_all(struct object *object); /* the newest first */
+
+/* Fortran's attributes are integers. C sees a pointer to one, and Fortran sees C's pointer as an integer. */
+int attribute_set_integer(struct object *object, int key, intptr_t value);
+int attribute_get_integer(struct object *object, int key, intptr_t *value, int *found);
 
 /* Forgets the attributes without calling anything. */
 void attribute_discard_all(struct object *object);
