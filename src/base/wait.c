@@ -22,7 +22,7 @@ struct call current_call;
 
 void wait_setup(struct bell *bell, int processes, int cores) {
     waiting = (struct waiting){.bell = bell, .spins = processes > cores ? 0 : SPINS};
-    if (processes > 1 && processes <= cores) home_cpu = sched_getcpu();
+    if (processes > 1) home_cpu = sched_getcpu();
 }
 
 void bell_wake(struct bell *bell) {
@@ -38,11 +38,17 @@ static void yield(void) {
     call_resume(paused);
 }
 
-/* The kernel likes to wake a process on its waker's core, and is slow to part two that keep yielding. */
+/* The kernel likes to wake a process on its waker's core, and is slow to part two that keep yielding. In a
+ * crowd every yield lets something else run, so there a process looks only now and then. */
 static void yield_or_go_home(int64_t now) {
+    static int64_t last_look;
     yield();
     bool is_only_caller = atomic_load_explicit(&library_lock.favourite, memory_order_relaxed);
-    if (home_cpu >= 0 && is_only_caller && clock_now() - now > LONE_YIELD_NS) cpu_move_to(home_cpu);
+    if (home_cpu < 0 || !is_only_caller) return;
+    if (waiting.spins ? clock_now() - now > LONE_YIELD_NS : now - last_look > AWAKE_NS) {
+        last_look = now;
+        cpu_move_to(home_cpu);
+    }
 }
 
 /* Each sleep is as long as the idleness before it, so an idle process wakes ever more rarely. */
