@@ -57,7 +57,7 @@ int errhandler_set(struct object *object, struct errhandler *errhandler) {
 
 /* ---- Raising ---- */
 
-void errhandler_call_c(any_function *function, enum handle_kind kind, uint32_t handle, int code) {
+int errhandler_call_c(any_function *function, enum handle_kind kind, uint32_t handle, int code) {
     switch (kind) {
 #define CALL(Name)                                                                                           \
     ((MPI_##Name##_errhandler_function *)function)(&(MPI_##Name){HANDLE_AS(MPI_##Name, handle)}, &code)
@@ -67,6 +67,7 @@ void errhandler_call_c(any_function *function, enum handle_kind kind, uint32_t h
     default: CALL(Session); break;
 #undef CALL
     }
+    return code;
 }
 
 void error_abort(int code) {
@@ -79,16 +80,17 @@ void error_abort(int code) {
     boot_abort(EXIT_FAILURE, report);
 }
 
-/* `object` is NULL if the call that failed was to create it. */
-static void errhandler_run(struct errhandler *errhandler, struct object *object, int code) {
-    if (errhandler == &errors_return) return;
+/* `object` is NULL if the call that failed was to create it. Returns the code for that call to return. */
+static int errhandler_run(struct errhandler *errhandler, struct object *object, int code) {
+    if (errhandler == &errors_return) return code;
     if (!errhandler->function) error_abort(code);
     /* The function may free either object, so the call uses copies. */
     struct errhandler copy = *errhandler;
     uint32_t handle = object ? object->handle : handle_null(copy.serves);
     struct call paused = call_pause();
-    copy.caller(copy.function, copy.serves, handle, code);
+    code = copy.caller(copy.function, copy.serves, handle, code);
     call_resume(paused);
+    return code;
 }
 
 int errhandler_invoke(struct object *object, int code) {
@@ -137,9 +139,9 @@ int error_raise(int code, struct object *owner) {
         owner = taken.object;
     if (!owner) owner = default_owner();
     if (owner && owner->class == &errhandler_class)
-        errhandler_run((struct errhandler *)owner, NULL, code);
+        code = errhandler_run((struct errhandler *)owner, NULL, code);
     else
-        errhandler_run(errhandler_of(owner), owner, code);
+        code = errhandler_run(errhandler_of(owner), owner, code);
     object_release(taken.object);
     return code;
 }

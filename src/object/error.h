@@ -35,8 +35,9 @@ void errhandler_prepare(void);
 /* Forgets an error_blame that no error has followed. */
 void error_forget_blame(void);
 
-/* How to call a handler written in some language. `handle` is that of the object, or its kind's null one. */
-typedef void errhandler_caller(any_function *function, enum handle_kind kind, uint32_t handle, int code);
+/* How to call a handler written in some language. `handle` is that of the object, or its kind's null one.
+ * Returns the code as the handler leaves it. */
+typedef int errhandler_caller(any_function *function, enum handle_kind kind, uint32_t handle, int code);
 errhandler_caller errhandler_call_c;
 
 /* A handler for communicators, windows, files or sessions. */
