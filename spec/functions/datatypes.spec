@@ -137,24 +137,24 @@ Unpack_external(datarep: string, inbuf: buffer, insize: external_size, position:
     -> unpack_next(datarep, BUFFER(outbuf, outcount, datatype), inbuf, insize, position)
 Pack_external_size(datarep: string, incount: natural_count, datatype: type, size: out byte_count) -> pack_size
 
-# MPI 3.0 removed these, but programs that were built on the MPICH ABI may still call them.
+# MPI 3.0 removed these, but old programs still call them.
 
 kind old_count = int where check_not_negative(MPI_ERR_COUNT)
 
-Address(location: pointer, address: out aint) abi=mpich -> address = (intptr_t)location
-Type_extent(datatype: type, extent: out aint) abi=mpich -> extent = datatype->extent
-Type_lb(datatype: type, displacement: out aint) abi=mpich -> displacement = datatype->lb
-Type_ub(datatype: type, displacement: out aint) abi=mpich -> displacement = datatype->lb + datatype->extent
+Address(location: pointer, address: out aint) -> address = (intptr_t)location
+Type_extent(datatype: type, extent: out aint) -> extent = datatype->extent
+Type_lb(datatype: type, displacement: out aint) -> displacement = datatype->lb
+Type_ub(datatype: type, displacement: out aint) -> displacement = datatype->lb + datatype->extent
 
-Type_hvector(count: old_count, blocklength: natural, stride: aint, @derived) abi=mpich
+Type_hvector(count: old_count, blocklength: natural, stride: aint, @derived)
     -> type_vector(MPI_COMBINER_HVECTOR, count, blocklength, stride, oldtype, false, newtype)
 
 Type_hindexed(count: old_count, array_of_blocklengths: inout natural[count],
-        array_of_displacements: inout aint[count], @derived) abi=mpich
+        array_of_displacements: inout aint[count], @derived)
     -> type_indexed(MPI_COMBINER_HINDEXED, count, (struct integers){array_of_blocklengths, sizeof(int)},
         (struct integers){array_of_displacements, sizeof(MPI_Aint)}, oldtype, false, newtype)
 
 Type_struct(count: old_count, array_of_blocklengths: inout natural[count],
-        array_of_displacements: inout aint[count], array_of_types: inout type[count], newtype: out type) abi=mpich
+        array_of_displacements: inout aint[count], array_of_types: inout type[count], newtype: out type)
     -> type_struct(count, (struct integers){array_of_blocklengths, sizeof(int)},
         (struct integers){array_of_displacements, sizeof(MPI_Aint)}, array_of_types, false, newtype)

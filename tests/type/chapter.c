@@ -123,19 +123,23 @@ static void test_bounds(void) {
     MPI_Type_free(&type);
 }
 
-#ifdef MPI_LB
-/* The markers and calls of MPI-1, which only the MPICH ABI has. */
+/* The calls of MPI-1, and its markers, which only the MPICH ABI has. */
 static void test_removed_calls(void) {
     MPI_Datatype type;
     MPI_Aint lb, ub, extent;
+#ifdef MPI_LB
     MPI_Type_struct(3, INTS(1, 1, 1), AINTS(-3, 0, 6), TYPES(MPI_LB, MPI_INT, MPI_UB), &type);
-    MPI_Type_lb(type, &lb);
-    MPI_Type_ub(type, &ub);
-    MPI_Type_extent(type, &extent);
-    EXPECT(lb == -3 && ub == 6 && extent == 9);
+    EXPECT_SHAPE(type, 4, -3, 9);
     MPI_Type_free(&type);
     MPI_Type_create_struct(2, INTS(1, 1), AINTS(4, 10), TYPES(MPI_DOUBLE, MPI_UB), &type);
     EXPECT_SHAPE(type, 8, 4, 6);
+    MPI_Type_free(&type);
+#endif
+    MPI_Type_struct(2, INTS(1, 1), AINTS(-4, 6), TYPES(MPI_INT, MPI_CHAR), &type);
+    MPI_Type_lb(type, &lb);
+    MPI_Type_ub(type, &ub);
+    MPI_Type_extent(type, &extent);
+    EXPECT(lb == -4 && ub == 8 && extent == 12);
     MPI_Type_free(&type);
     MPI_Type_hvector(3, 2, 20, MPI_INT, &type);
     EXPECT_SHAPE(type, 24, 0, 48);
@@ -146,7 +150,6 @@ static void test_removed_calls(void) {
     MPI_Address(&type, &lb);
     EXPECT_EQ(lb, (intptr_t)&type);
 }
-#endif
 
 static void test_absolute_addresses(void) {
     static double weights[3] = {1.5, 2.5, 3.5};
@@ -408,9 +411,7 @@ int main(void) {
     test_predefined();
     test_parameterised();
     test_bounds();
-#ifdef MPI_LB
     test_removed_calls();
-#endif
     test_absolute_addresses();
     test_counting();
     test_names_and_attributes();
