@@ -227,6 +227,7 @@ static void note_error(MPI_File *failed, int *code, ...) {
     handled.calls++;
     handled.code = *code;
     handled.file = *failed;
+    if (class_of(*code) == MPI_ERR_ARG) *code = MPI_SUCCESS;
 }
 
 static void expect_handled(int code, MPI_File failed) {
@@ -247,7 +248,7 @@ static void test_handlers(void) {
     expect_handled(MPI_ERR_NO_SUCH_FILE, MPI_FILE_NULL);
 
     EXPECT_OK(try_open(scratch, NEW_FILE));
-    MPI_File_seek(file, -1, MPI_SEEK_SET);
+    EXPECT_OK(MPI_File_seek(file, -1, MPI_SEEK_SET)); /* the handler forgives this one */
     expect_handled(MPI_ERR_ARG, file);
     EXPECT_OK(MPI_File_call_errhandler(file, MPI_ERR_QUOTA));
     expect_handled(MPI_ERR_QUOTA, file);
