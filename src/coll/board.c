@@ -1,5 +1,8 @@
 #include "coll/board.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "coll/collective.h"
 #include "coll/order.h"
 #include "shm/shm.h"
@@ -44,6 +47,11 @@ enum {
 
 static int64_t lane_bytes_held;
 
+/* Boards in a row that were freed before they had paid for themselves. After a few of those, this program
+ * seems to use its communicators only briefly, and a team has to ask twice. */
+static int boards_wasted;
+enum { MOST_WASTED = 4, ROUNDS_TO_PAY = 1000 };
+
 static int64_t lane_bytes_for(int64_t segment_bytes) {
     return (int64_t)sizeof(struct lane) + BOARD_SEGMENTS * segment_bytes;
 }
@@ -55,6 +63,19 @@ static int64_t affordable_segment(void) {
     for (int64_t bytes = LARGEST_SEGMENT; bytes >= SMALLEST_SEGMENT; bytes /= 2)
         if (lane_bytes_for(bytes) <= left / 2) return bytes;
     return 0;
+}
+
+/* Takes the page faults now and in one go, rather than one in every few collectives. Older kernels refuse. */
+static void populate(const struct board *board) {
+#ifdef MADV_POPULATE_WRITE
+    /* A pair writes in both lanes. */
+    bool pair = board->team->size == 2;
+    uintptr_t start = (uintptr_t)lane_of(board, pair ? 0 : board->team->rank);
+    uintptr_t page = start - start % (uintptr_t)sysconf(_SC_PAGESIZE);
+    madvise((void *)page, start - page + (size_t)((1 + pair) * board->lane_bytes), MADV_POPULATE_WRITE);
+#else
+    (void)board;
+#endif
 }
 
 /* Sets `memory` on all ranks or on none. */
@@ -74,8 +95,8 @@ static int share_memory(struct board *board) {
     return error;
 }
 
-int board_create(struct team *team, struct board **result) {
-    struct board *board = malloc(sizeof *board);
+int board_create(struct team *team, bool insists, struct board **result) {
+    struct board *board = insists || boards_wasted < MOST_WASTED ? malloc(sizeof *board) : NULL;
     int64_t least[] = {board ? affordable_segment() : 0, boot.size <= boot.cores};
     /* Held from now on, since another thread may be making a board too. */
     int64_t offered = lane_bytes_for(least[0]);
@@ -102,6 +123,7 @@ int board_create(struct team *team, struct board **result) {
     for (int i = 0; i < BOARD_SEGMENTS; i++)
         board->segments[i].start = lane_of(board, team->rank)->segments + i * least[0];
     list_init(&board->queue);
+    populate(board);
     *result = board;
     return MPI_SUCCESS;
 }
@@ -112,6 +134,7 @@ void board_destroy(struct board *board) {
     region_unmap(&board->address, board->memory);
     if (last) region_destroy(&board->address);
     lane_bytes_held -= board->lane_bytes;
+    boards_wasted = board->next_round < ROUNDS_TO_PAY ? (int)min64(boards_wasted + 1, MOST_WASTED) : 0;
     free(board);
 }
 

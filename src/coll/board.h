@@ -51,7 +51,7 @@ struct board {
 };
 
 /* Collective and blocking. Gives NULL on every rank unless all of them can have the memory. */
-int board_create(struct team *team, struct board **result);
+int board_create(struct team *team, bool insists, struct board **result);
 void board_destroy(struct board *board);
 
 static inline bool board_is_turn_of(const struct stored_schedule *stored) {

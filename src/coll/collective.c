@@ -46,7 +46,7 @@ void coll_retire(struct team *team) {
  * Making one takes three collectives and several system calls, which only a team in regular use gets back. It
  * is made within a blocking collective, because that may wait for the other ranks. */
 
-enum { BOARD_PRICE = 64, BYTES_PER_CREDIT = 64 * KIB, CALLS_BEFORE_RETRY = 4096 };
+enum { BOARD_PRICE = 64, BYTES_PER_CREDIT = 64 * KIB, CALLS_BEFORE_RETRY = 2048 };
 
 static NOINLINE int earn_board(const struct collective *call, struct team *team, bool forced, bool may_wait) {
     struct coll_state *state = team->coll;
@@ -55,8 +55,10 @@ static NOINLINE int earn_board(const struct collective *call, struct team *team,
     state->credit +=
         forced && state->credit >= 0 ? BOARD_PRICE : 1 + min64(call->bytes / BYTES_PER_CREDIT, 16);
     if (state->credit < BOARD_PRICE || !may_wait) return MPI_SUCCESS;
+    bool insists = forced || state->has_asked;
     state->credit = -CALLS_BEFORE_RETRY;
-    return board_create(team, &state->board);
+    state->has_asked = true;
+    return board_create(team, insists, &state->board);
 }
 
 /* ---- Running ---- */

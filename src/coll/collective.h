@@ -67,6 +67,7 @@ const char *collective_name(unsigned kind);
 struct coll_state {
     uint32_t calls, persistent_calls; /* these number the tags */
     int64_t credit;                   /* towards a board */
+    bool has_asked;
     struct board *board;
     struct scratch *orphans; /* of abandoned schedules */
     uint8_t hinted[KIND_CHOICES];
@@ -130,9 +131,6 @@ static inline int64_t divide_up(int64_t value, int64_t divisor) { return (value 
 /* Up to this many ranks, sending to each of them takes less time than a tree's extra hops. */
 enum { FEW_RANKS = 8 };
 
-/* Between two ranks the board saves no copy, and above this size messages are faster. */
-enum { SHARED_PAIR_BYTES = 64 * KIB };
-
 /* ---- Planners ---- */
 
 typedef void planner(struct schedule *schedule, const struct collective *call);
@@ -170,11 +168,11 @@ void plan_reduce_binomial(struct schedule *schedule, struct vector vector, int r
 void plan_scatter_packed(struct schedule *schedule, const char *all, const struct blocks *blocks,
                          const struct buffer *mine);
 
-/* shared.c: the algorithms on the board. Those with a result return false, having added nothing, if the board
+/* shared.c: the algorithms on the board. They return false, having added nothing, if the board
  * is too small or a poor choice. A reduction without a root gives all ranks the result. */
 bool plan_shared_moves(struct schedule *schedule, const struct collective *call);
-bool plan_shared_reduction(struct schedule *schedule, struct vector vector, int root);
+bool plan_shared_reduction(struct schedule *schedule, const struct vector *vector, int root);
 bool plan_shared_reduce_scatter(struct schedule *schedule, struct vector vector, const int64_t *starts,
                                 int64_t largest);
-void plan_shared_tree(struct schedule *schedule, struct vector vector, int root);
-void plan_shared_bcast(struct schedule *schedule, const struct buffer *data, int root);
+bool plan_shared_barrier(struct schedule *schedule);
+bool plan_shared_bcast(struct schedule *schedule, const struct buffer *data, int root);

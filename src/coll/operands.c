@@ -6,11 +6,10 @@ static void reduce_laid_out(struct schedule *schedule, char *out, const char *le
                             int64_t bytes) {
     struct type *type = schedule->type;
     int64_t count = bytes / type->size, reach = (count - 1) * type->extent;
-    /* Whole extents, since the function may assign structures together with their padding. */
-    int64_t low = min64(type->true_lb, type->lb), high = type->true_lb + type->true_extent;
-    if (low < type->true_lb - type->true_extent - CACHE_LINE) low = type->true_lb;
-    int64_t start = (low + min64(reach, 0)) & -(int64_t)CACHE_LINE;
-    int64_t span = round_up(high + max64(reach, 0) - start + CACHE_LINE, CACHE_LINE);
+    /* With a margin, since the function may assign structures together with their padding. */
+    int64_t start = (type->true_lb + min64(reach, 0) - CACHE_LINE) & -(int64_t)CACHE_LINE;
+    int64_t span =
+        round_up(type->true_lb + type->true_extent + max64(reach, 0) + CACHE_LINE - start, CACHE_LINE);
     char *memory = malloc(2 * (size_t)span);
     if (!memory) {
         schedule_fail(schedule, fail_no_memory("the operands of a reduction"));

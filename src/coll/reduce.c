@@ -152,7 +152,7 @@ void plan_reduction(struct schedule *schedule, const struct collective *call) {
     bool receives = call->root == NO_ROOT || call->root == schedule->team->rank;
     struct vector vector = {plan_packed_input(schedule, call->send),
                             receives ? plan_packed_output(schedule, call->receive) : NULL, call->bytes};
-    if (!schedule->board || !plan_shared_reduction(schedule, vector, call->root))
+    if (!schedule->board || !plan_shared_reduction(schedule, &vector, call->root))
         reduce_by_messages(schedule, vector, call->root);
     if (receives) plan_delivery(schedule, call->receive, vector.out);
 }
@@ -246,6 +246,7 @@ void plan_reduce_scatter(struct schedule *schedule, const struct collective *cal
     if (plan_shared_reduce_scatter(schedule, vector, starts, call->bytes)) {
         plan_delivery(schedule, call->receive, vector.out);
     } else if (picks(schedule, ALGORITHM_SIMPLE, size > FEW_RANKS && call->bytes <= 256)) {
+        schedule->board = NULL; /* a collective uses it from its start or not at all */
         vector.out = schedule_scratch(schedule, vector.bytes);
         plan_reduce_binomial(schedule, vector, 0);
         plan_scatter_packed(schedule, vector.out, call->send_blocks, call->receive);

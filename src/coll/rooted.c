@@ -1,14 +1,10 @@
 /* Barrier, and the collectives that move data to or from a root, by messages. */
-#include "coll/board.h"
 #include "coll/collective.h"
 
 /* In round k each rank hears from the one 2^k before it, and so in the end, indirectly, from all. */
 void plan_barrier(struct schedule *schedule, const struct collective *call) {
     (void)call;
-    if (picks_board(schedule, true)) {
-        plan_shared_tree(schedule, (struct vector){0}, NO_ROOT);
-        return;
-    }
+    if (plan_shared_barrier(schedule)) return;
     const struct team *team = schedule->team;
     for (int distance = 1; distance < team->size; distance *= 2)
         plan_exchange(schedule, BYTES(NULL, 0), rank_after(team, team->rank, distance), BYTES(NULL, 0),
@@ -93,9 +89,8 @@ static void bcast_linear(struct schedule *schedule, const struct buffer *data, i
 
 void plan_bcast(struct schedule *schedule, const struct collective *call) {
     int size = schedule->team->size;
-    if (picks_board(schedule, size > 2 || call->bytes <= SHARED_PAIR_BYTES))
-        plan_shared_bcast(schedule, call->receive, call->root);
-    else if (picks(schedule, ALGORITHM_LINEAR, size <= FEW_RANKS && call->bytes <= 8 * KIB))
+    if (plan_shared_bcast(schedule, call->receive, call->root)) return;
+    if (picks(schedule, ALGORITHM_LINEAR, size <= FEW_RANKS && call->bytes <= 8 * KIB))
         bcast_linear(schedule, call->receive, call->root);
     else if (picks(schedule, ALGORITHM_RING, size > FEW_RANKS && call->bytes / size >= 32 * KIB))
         bcast_ring(schedule, call->receive, call->root);

@@ -8,6 +8,7 @@
 enum {
     RADIX = 8,                  /* of the tree of small reductions */
     CROWDED_READING = 48 * KIB, /* takes about as long as a round through the scheduler */
+    ONE_WAY_BYTES = 64 * KIB,   /* above this, a message to a single reader is faster */
     LEAST_PIECE = 1 * KIB,      /* below this, a round costs more than its bytes */
 };
 
@@ -22,11 +23,18 @@ static inline int64_t rounds_for(int64_t bytes, int64_t piece) {
     return bytes <= piece ? 1 : divide_up(bytes, piece);
 }
 
+/* For data that fills notes by itself. It may have a single reader and nothing to trade for it. */
+static inline bool picks_whole_notes(const struct schedule *schedule, int64_t bytes, bool one_way) {
+    bool roomy = schedule->board->segment_bytes >= min64(bytes, 4 * LEAST_PIECE);
+    return picks_board(schedule, roomy && (!one_way || bytes <= ONE_WAY_BYTES));
+}
+
 /* ---- Moving data ---- */
 
-void plan_shared_bcast(struct schedule *schedule, const struct buffer *data, int root) {
-    int64_t bytes = buffer_bytes(data),
-            piece = piece_for(schedule->board, bytes, schedule->board->segment_bytes);
+bool plan_shared_bcast(struct schedule *schedule, const struct buffer *data, int root) {
+    int64_t bytes = buffer_bytes(data);
+    if (!schedule->board || !picks_whole_notes(schedule, bytes, schedule->team->size == 2)) return false;
+    int64_t piece = piece_for(schedule->board, bytes, schedule->board->segment_bytes);
     uint64_t round = plan_rounds(schedule, rounds_for(bytes, piece), piece);
     int64_t offset = 0;
     do {
@@ -39,6 +47,7 @@ void plan_shared_bcast(struct schedule *schedule, const struct buffer *data, int
         }
         plan_leave(schedule, ++round, 0);
     } while ((offset += piece) < bytes);
+    return true;
 }
 
 /* Where each rank gets its own block, a note holds a piece of every block. */
@@ -86,7 +95,7 @@ bool plan_shared_moves(struct schedule *schedule, const struct collective *call)
     int parts = call->kind == KIND_SCATTER || call->kind == KIND_ALLTOALL ? size - 1 : 1;
     int64_t most = parts == 1 ? board->segment_bytes : board->segment_bytes / parts;
     bool saves_work = size == 2 ? call->root == NO_ROOT : call->kind == KIND_ALLGATHER;
-    bool best = call->bytes <= (most < LEAST_PIECE ? most : saves_work ? INT64_MAX : SHARED_PAIR_BYTES);
+    bool best = call->bytes <= (most < LEAST_PIECE ? most : saves_work ? INT64_MAX : ONE_WAY_BYTES);
     if (most == 0 || !picks_board(schedule, best)) return false;
 
     bool rooted = call->root != NO_ROOT, root = call->root == schedule->team->rank;
@@ -127,7 +136,7 @@ static inline void combine_vectors(struct schedule *schedule, uint64_t round, st
 /* All ranks post their vectors. While there are too many for one rank to read, the lowest rank of every RADIX
  * posts their result. Whoever wants the whole result then combines the last few itself, so there is no way
  * back down. With no bytes this is a barrier. */
-void plan_shared_tree(struct schedule *schedule, struct vector vector, int root) {
+static ALWAYS_INLINE void plan_tree(struct schedule *schedule, struct vector vector, int root) {
     int rank = schedule->team->rank, levels = 0;
     struct order order = order_of(schedule->team->size);
     /* Where ranks share cores, reading many notes costs less than waiting for another rank to be scheduled.
@@ -152,6 +161,12 @@ void plan_shared_tree(struct schedule *schedule, struct vector vector, int root)
     plan_leave(schedule, round + 1, receives ? first : 0);
 }
 
+bool plan_shared_barrier(struct schedule *schedule) {
+    if (!picks_board(schedule, true)) return false;
+    plan_tree(schedule, (struct vector){0}, NO_ROOT);
+    return true;
+}
+
 static struct vector part_of(struct vector vector, int64_t offset, int64_t most) {
     return (struct vector){vector.in + offset, address_add(vector.out, offset),
                            min64(most, vector.bytes - offset)};
@@ -159,7 +174,7 @@ static struct vector part_of(struct vector vector, int64_t offset, int64_t most)
 
 /* Two ranks have to pass each other a vector's worth of bytes however they share the work, so at any size
  * they may as well do the above, piece by piece. */
-static void reduce_pair(struct schedule *schedule, struct vector vector, int64_t piece) {
+static NOINLINE void reduce_pair(struct schedule *schedule, struct vector vector, int64_t piece) {
     int64_t rounds = rounds_for(vector.bytes, piece);
     uint64_t first = plan_rounds(schedule, rounds, piece);
     for (int64_t i = 0; i <= rounds; i++) {
@@ -235,7 +250,7 @@ static void take_results(struct schedule *schedule, const struct sliced *work, i
     }
 }
 
-static void reduce_sliced(struct schedule *schedule, struct sliced work, int root) {
+static NOINLINE void reduce_sliced(struct schedule *schedule, struct sliced work, int root) {
     int rank = schedule->team->rank;
     bool receives = root == NO_ROOT || root == rank;
     int64_t pieces = rounds_for(work.largest, work.piece);
@@ -266,7 +281,8 @@ static int64_t slice_piece(const struct schedule *schedule, int64_t largest, int
     return min64(round_up(piece_for(schedule->board, largest, most), unit), most / unit * unit);
 }
 
-bool plan_shared_reduction(struct schedule *schedule, struct vector vector, int root) {
+bool plan_shared_reduction(struct schedule *schedule, const struct vector *given, int root) {
+    struct vector vector = {given->in, given->out, given->bytes};
     int size = schedule->team->size;
     int64_t unit = schedule->reducer.element_bytes;
     if (!picks_board(schedule, true) || unit > BOARD_LARGEST_ELEMENT) return false;
@@ -274,11 +290,11 @@ bool plan_shared_reduction(struct schedule *schedule, struct vector vector, int 
     bool small =
         vector.bytes <= 2 * KIB || (schedule->board->crowded && vector.bytes <= CROWDED_READING / size);
     if (small && vector.bytes <= schedule->board->segment_bytes) {
-        plan_shared_tree(schedule, vector, root);
+        plan_tree(schedule, vector, root);
         return true;
     }
     if (size == 2) {
-        if (!picks_board(schedule, root == NO_ROOT || vector.bytes <= SHARED_PAIR_BYTES)) return false;
+        if (!picks_whole_notes(schedule, vector.bytes, root != NO_ROOT)) return false;
         reduce_pair(schedule, vector, slice_piece(schedule, vector.bytes, 1));
         return true;
     }

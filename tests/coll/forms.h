@@ -53,7 +53,9 @@ static inline void force_algorithms(MPI_Comm comm, int number) {
     MPI_Info_free(&info);
 }
 
-/* A communicator gets its shared memory from regular use. */
-static inline void wear_in(MPI_Comm comm) {
-    for (int i = 0; i < 70; i++) MPI_Barrier(comm);
+/* Gives a communicator its shared memory at once. */
+static inline void make_board(MPI_Comm comm) {
+    force_algorithms(comm, 1);
+    MPI_Barrier(comm);
+    force_algorithms(comm, 0);
 }

@@ -33,7 +33,7 @@ static void barriers(void) {
     MPI_Comm_split(WORLD, world_rank % 2, 0, &half);
     MPI_Intercomm_create(half, 0, WORLD, 1 - world_rank % 2, 0, &inter);
     for (int i = 0; i < 2 * FORMS; i++) {
-        if (i == FORMS) wear_in(WORLD);
+        if (i == FORMS) make_board(WORLD);
         barrier_holds(WORLD, (enum form)(i % FORMS), i % world_size);
         barrier_holds(inter, (enum form)(i % FORMS), i % world_size);
     }
@@ -68,7 +68,7 @@ static void many_outstanding(void) {
     MPI_Comm comm;
     MPI_Datatype pair;
     MPI_Comm_dup(WORLD, &comm);
-    wear_in(comm);
+    make_board(comm);
     MPI_Type_contiguous(2, MPI_INT, &pair);
     MPI_Type_commit(&pair);
     for (int i = 0; i < CALLS; i++) {
@@ -134,12 +134,11 @@ static void many_communicators(void) {
     MPI_Comm comms[COMMUNICATORS];
     pthread_t threads[THREADS];
     for (int i = 0; i < COMMUNICATORS; i++) MPI_Comm_dup(WORLD, &comms[i]);
-    for (int i = THREADS; i < COMMUNICATORS; i++) use_regularly(&comms[i]);
-    for (int i = THREADS; i < COMMUNICATORS; i++) MPI_Comm_free(&comms[i]);
     for (int i = 0; i < THREADS; i++)
         EXPECT_EQ(pthread_create(&threads[i], NULL, use_regularly, &comms[i]), 0);
     for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
-    for (int i = 0; i < THREADS; i++) MPI_Comm_free(&comms[i]);
+    for (int i = THREADS; i < COMMUNICATORS; i++) use_regularly(&comms[i]);
+    for (int i = 0; i < COMMUNICATORS; i++) MPI_Comm_free(&comms[i]);
 }
 
 /* Elements of 12 packed bytes fit no power of two, in any algorithm's pieces. */
