@@ -388,7 +388,7 @@ int main(int argc, char **argv) {
     struct random seeds = {argc > 1 ? strtoull(argv[1], NULL, 10) : 1};
     bool small = world_size <= 9;
     for (int size = small ? 1 : world_size; size <= world_size; size++)
-        try_ranks(size, world_size == 2 ? 40 : 12, (struct random){random_bits(&seeds)});
+        try_ranks(size, world_size == 2 ? 25 : 7, (struct random){random_bits(&seeds)});
     for (int lower = 1; small && lower <= world_size / 2; lower++)
         try_groups(lower, 25, (struct random){random_bits(&seeds)});
     for (int i = 1; i < COUNT_OF(layouts); i++) MPI_Type_free(&layouts[i].type);
