@@ -1,5 +1,5 @@
-/* The operations in general: any datatypes, any window, and all the checks. Nothing is changed until every check
- * has passed. */
+/* The operations in general: any datatypes, any window, and all the checks. Nothing is changed until every
+ * check has passed. */
 #include "rma/access.h"
 
 #include <inttypes.h>
@@ -7,7 +7,7 @@
 
 #include "rma/remote.h"
 
-enum { STAGE_BYTES = 96 * KIB, MAPPED_PIECE = 8 * KIB };
+enum { STAGE_BYTES = DESK_BYTES, MAPPED_PIECE = 8 * KIB };
 
 /* The library's lock is held for as long as these are in use. */
 static _Alignas(CACHE_LINE) char origin_stage[STAGE_BYTES], target_stage[STAGE_BYTES];
@@ -39,7 +39,8 @@ int fail_not_comparable(const char *name, const struct type *type) {
 static int check_fits(const char *from_name, const struct buffer *from, const char *to_name,
                       const struct buffer *to) {
     if (buffer_bytes(from) <= buffer_bytes(to)) return MPI_SUCCESS;
-    return fail(MPI_ERR_TRUNCATE, "the %s has %" PRId64 " bytes, but the %s holds only %" PRId64 " (%" PRId64 " x %s)",
+    return fail(MPI_ERR_TRUNCATE,
+                "the %s has %" PRId64 " bytes, but the %s holds only %" PRId64 " (%" PRId64 " x %s)",
                 from_name, buffer_bytes(from), to_name, buffer_bytes(to), to->count, type_label(to->type));
 }
 
@@ -47,18 +48,19 @@ static int check_fits(const char *from_name, const struct buffer *from, const ch
 static int check_elements(const char *name, const struct buffer *buffer, const struct access *access) {
     if (!buffer || buffer_bytes(buffer) == 0) return MPI_SUCCESS;
     const struct type *type = access->there.type;
-    if (op_reducer(access->op, buffer->type).kernel == op_reducer(access->op, type).kernel) return MPI_SUCCESS;
+    if (op_reducer(access->op, buffer->type).kernel == op_reducer(access->op, type).kernel)
+        return MPI_SUCCESS;
     const struct basic *element = buffer->type->element;
-    return fail(MPI_ERR_TYPE, "the %s's elements are %s, but must be the same as the target's, which are %s", name,
-                element ? element->name : "of several types", type->element->name);
+    return fail(MPI_ERR_TYPE, "the %s's elements are %s, but must be the same as the target's, which are %s",
+                name, element ? element->name : "of several types", type->element->name);
 }
 
 static int check_sides(const struct access *access) {
     const struct buffer *there = &access->there;
     int64_t bytes;
     if (__builtin_mul_overflow(there->count, there->type->size, &bytes))
-        return fail(MPI_ERR_COUNT, "the target is %" PRId64 " x %s, which is more than 2^63 bytes", there->count,
-                    type_label(there->type));
+        return fail(MPI_ERR_COUNT, "the target is %" PRId64 " x %s, which is more than 2^63 bytes",
+                    there->count, type_label(there->type));
     if (access->origin) TRY(check_fits("origin", access->origin, "target", there));
     if (access->result) TRY(check_fits("target", there, "buffer for it", access->result));
     if (bytes == 0 || !op_reducer(access->op, there->type).kernel) return MPI_SUCCESS;
@@ -83,80 +85,101 @@ static int locate(const struct place *place, struct buffer *there) {
     const struct target *target = &win->targets[place->rank];
     bool is_dynamic = win->flavour == MPI_WIN_FLAVOR_DYNAMIC;
     if (place->displacement < 0 && !is_dynamic)
-        return fail(MPI_ERR_DISP, "target_disp is %" PRId64 ", but must not be negative", place->displacement);
+        return fail(MPI_ERR_DISP, "target_disp is %" PRId64 ", but must not be negative",
+                    place->displacement);
     int64_t offset, low, high;
     if (__builtin_mul_overflow(place->displacement, target->unit, &offset) ||
         !find_bounds(place, offset, &low, &high))
-        return fail(MPI_ERR_RMA_RANGE, "the target (%" PRId64 " x %s at displacement %" PRId64 ") ends beyond 2^63 bytes",
+        return fail(MPI_ERR_RMA_RANGE,
+                    "the target (%" PRId64 " x %s at displacement %" PRId64 ") ends beyond 2^63 bytes",
                     place->count, type_label(place->type), place->displacement);
     there->base = address_add(target->base, offset);
     if (is_dynamic) return attached_check(win, place->rank, there, low, high);
     if (low >= 0 && high <= target->size) return MPI_SUCCESS;
     return fail(MPI_ERR_RMA_RANGE,
-                "the target (%" PRId64 " x %s at displacement %" PRId64 ", in units of %" PRId64 ") covers bytes %" PRId64
-                " to %" PRId64 ", but rank %d has %" PRId64 " bytes in %s",
-                place->count, type_label(place->type), place->displacement, target->unit, low, high - 1, place->rank,
-                target->size, win_label(win));
+                "the target (%" PRId64 " x %s at displacement %" PRId64 ", in units of %" PRId64
+                ") covers bytes %" PRId64 " to %" PRId64 ", but rank %d has %" PRId64 " bytes in %s",
+                place->count, type_label(place->type), place->displacement, target->unit, low, high - 1,
+                place->rank, target->size, win_label(win));
 }
 
 /* ---- Moving data ---- */
 
 static int move_packed(const struct access *access, int64_t offset, int64_t bytes, char *packed,
-                       enum remote_action action) {
+                       enum order_action action) {
     if (!access->is_mapped)
         return remote_move(access->win, access->rank, &access->there, offset, bytes, packed, action);
-    if (action == REMOTE_WRITE)
+    if (action == ORDER_WRITE)
         buffer_unpack(&access->there, offset, bytes, packed);
     else
         buffer_pack(&access->there, offset, bytes, packed);
     return MPI_SUCCESS;
 }
 
-static int move(const struct access *access, const struct buffer *here, enum remote_action action) {
-    const struct buffer *from = action == REMOTE_WRITE ? here : &access->there;
+static int move(const struct access *access, const struct buffer *here, enum order_action action) {
+    const struct buffer *from = action == ORDER_WRITE ? here : &access->there;
     int64_t total = buffer_bytes(from);
     if (here->type->dense) return move_packed(access, 0, total, buffer_start(here), action);
     if (access->is_mapped) {
-        buffer_copy(action == REMOTE_WRITE ? &access->there : here, from, total);
+        buffer_copy(action == ORDER_WRITE ? &access->there : here, from, total);
         return MPI_SUCCESS;
     }
     int64_t piece = STAGE_BYTES - STAGE_BYTES % buffer_grain(here);
     for (int64_t offset = 0; offset < total; offset += piece) {
         int64_t bytes = min64(piece, total - offset);
-        if (action == REMOTE_WRITE) buffer_pack(here, offset, bytes, origin_stage);
+        if (action == ORDER_WRITE) buffer_pack(here, offset, bytes, origin_stage);
         TRY(move_packed(access, offset, bytes, origin_stage, action));
-        if (action == REMOTE_READ) buffer_unpack(here, offset, bytes, origin_stage);
+        if (action == ORDER_READ) buffer_unpack(here, offset, bytes, origin_stage);
     }
+    return MPI_SUCCESS;
+}
+
+/* Leaves the update of a piece to the target if that is faster, and says whether it did. */
+static int delegate_piece(const struct access *access, int64_t offset, int64_t bytes, const char *operand,
+                          bool *done) {
+    struct update update = {.memory = address_add(buffer_start(&access->there), offset),
+                            .bytes = bytes,
+                            .op = access->op,
+                            .element = access->there.type->element,
+                            .operand = operand,
+                            .compare = access->compare,
+                            .before = access->result ? target_stage : NULL};
+    TRY(remote_update(access->win, access->rank, &update, done));
+    if (*done && access->result) buffer_unpack(access->result, offset, bytes, target_stage);
     return MPI_SUCCESS;
 }
 
 /* Updates the target's packed bytes [offset, offset + bytes), of which the origin may have only the first. */
 static int update_piece(const struct access *access, int64_t offset, int64_t bytes) {
-    const struct buffer *origin = access->origin;
-    struct reducer reducer = op_reducer(access->op, access->there.type);
+    const struct buffer *origin = access->origin, *there = &access->there;
     int64_t changed = max64(0, min64(bytes, buffer_bytes(origin) - offset));
-    bool in_place = access->is_mapped && access->there.type->dense;
-    char *data = in_place ? buffer_start(&access->there) + offset : target_stage;
-    if (!in_place) TRY(move_packed(access, offset, bytes, data, REMOTE_READ));
-    if (access->compare && memcmp(data, access->compare, bytes) != 0) changed = 0;
-
     /* The result may be the origin's own variable. */
-    bool is_staged = access->result || !origin->type->dense;
+    bool is_staged = access->result || !origin->type->dense, done = false;
     char *operand = is_staged ? origin_stage : address_add(buffer_start(origin), offset);
     if (is_staged) buffer_pack(origin, offset, changed, operand);
+
+    if (!access->is_mapped && there->type->dense && changed == bytes)
+        TRY(delegate_piece(access, offset, bytes, operand, &done));
+    if (done) return MPI_SUCCESS;
+
+    bool in_place = access->is_mapped && there->type->dense;
+    char *data = in_place ? address_add(buffer_start(there), offset) : target_stage;
+    if (!in_place) TRY(move_packed(access, offset, bytes, data, ORDER_READ));
+    if (access->compare && memcmp(data, access->compare, bytes) != 0) changed = 0;
     if (access->result) buffer_unpack(access->result, offset, bytes, data);
 
-    if (!reducer.kernel) return move_packed(access, offset, changed, operand, REMOTE_WRITE);
+    struct reducer reducer = op_reducer(access->op, there->type);
+    if (!reducer.kernel) return move_packed(access, offset, changed, operand, ORDER_WRITE);
     reducer.kernel(data, operand, data, changed / reducer.element_bytes);
-    return in_place ? MPI_SUCCESS : move_packed(access, offset, changed, data, REMOTE_WRITE);
+    return in_place ? MPI_SUCCESS : move_packed(access, offset, changed, data, ORDER_WRITE);
 }
 
 static int perform(const struct access *access) {
-    if (!access->origin) return move(access, access->result, REMOTE_READ);
-    if (!access->result && access->op == op_replace) return move(access, access->origin, REMOTE_WRITE);
+    if (!access->origin) return move(access, access->result, ORDER_READ);
+    if (!access->result && access->op == op_replace) return move(access, access->origin, ORDER_WRITE);
     int64_t total = buffer_bytes(access->result ? &access->there : access->origin);
-    int64_t piece = access->is_mapped ? MAPPED_PIECE : STAGE_BYTES;
-    if (access->op != op_replace) piece -= piece % op_reducer(access->op, access->there.type).element_bytes;
+    int64_t piece = access->is_mapped ? MAPPED_PIECE : LARGEST_UPDATE;
+    if (total > piece) piece -= piece % access->there.type->element->width;
     for (int64_t offset = 0; offset < total; offset += piece)
         TRY(update_piece(access, offset, min64(piece, total - offset)));
     return MPI_SUCCESS;
@@ -205,10 +228,12 @@ int access_get_any(const struct buffer *origin, const struct place *place) {
 int access_accumulate_any(const struct buffer *origin, const struct buffer *result, const struct place *place,
                           struct op *op) {
     TRY(check_accumulate_op("op", op, place->type, result != NULL));
-    return run(&(struct access){.origin = op == op_no_op ? NULL : origin, .result = result, .op = op}, place, ATOMIC);
+    return run(&(struct access){.origin = op == op_no_op ? NULL : origin, .result = result, .op = op}, place,
+               ATOMIC);
 }
 
-int access_compare_and_swap_any(const void *origin, const void *compare, void *result, const struct place *place) {
+int access_compare_and_swap_any(const void *origin, const void *compare, void *result,
+                                const struct place *place) {
     struct access access = {.origin = BUFFER(origin, 1, place->type),
                             .result = BUFFER(result, 1, place->type),
                             .compare = compare,

@@ -1,5 +1,6 @@
-/* The operations on windows. Each has a short path here, for dense data of one type on both sides in memory that
- * this process has mapped. Everything else, and every error, goes to the function whose name ends in _any. */
+/* The operations on windows. Each has a short path here, for dense data of one type on both sides in memory
+ * that this process has mapped. Everything else, and every error, goes to the function whose name ends in
+ * _any. */
 #pragma once
 
 #include "rma/rma.h"
@@ -22,7 +23,8 @@ int access_get_any(const struct buffer *origin, const struct place *place);
 int access_accumulate_any(const struct buffer *origin, const struct buffer *result, const struct place *place,
                           struct op *op);
 
-int access_compare_and_swap_any(const void *origin, const void *compare, void *result, const struct place *place);
+int access_compare_and_swap_any(const void *origin, const void *compare, void *result,
+                                const struct place *place);
 
 /* Unless the operation has ended in `error`, gives a complete request for it. */
 int access_as_request(int error, struct win *win, struct request **request);
@@ -46,9 +48,11 @@ static inline int check_comparable(const char *name, const struct type *type) {
 
 enum { WIDEST_ELEMENT = 32 };
 
-/* Copies of the arguments, made only on the way to a long path, so that the short one keeps them in registers. */
+/* Copies of the arguments, made only on the way to a long path, so that the short one keeps them in
+ * registers. */
 #define BUFFER_COPY(buffer) BUFFER((buffer)->base, (buffer)->count, (buffer)->type)
-#define PLACE_COPY(place) PLACE((place)->win, (place)->rank, (place)->displacement, (place)->count, (place)->type)
+#define PLACE_COPY(place)                                                                                    \
+    PLACE((place)->win, (place)->rank, (place)->displacement, (place)->count, (place)->type)
 
 static ALWAYS_INLINE bool place_matches(const struct place *place, const struct buffer *buffer) {
     return place->type == buffer->type && place->count == buffer->count;
@@ -117,11 +121,13 @@ static ALWAYS_INLINE void place_update(const struct place *place, char *memory, 
 
 static ALWAYS_INLINE int access_accumulate(const struct buffer *origin, const struct buffer *result,
                                            const struct place *place, struct op *op) {
-    bool is_simple = op_has_short_path(op, place->type, result) && (!result || place_matches(place, result)) &&
+    bool is_simple = op_has_short_path(op, place->type, result) &&
+                     (!result || place_matches(place, result)) &&
                      (op == op_no_op || place_matches(place, origin));
     char *memory = likely(is_simple) ? place_take(place) : NULL;
     if (unlikely(!memory))
-        return access_accumulate_any(BUFFER_COPY(origin), result ? BUFFER_COPY(result) : NULL, PLACE_COPY(place), op);
+        return access_accumulate_any(BUFFER_COPY(origin), result ? BUFFER_COPY(result) : NULL,
+                                     PLACE_COPY(place), op);
     if (result) copy_words(result->base, memory, buffer_bytes(result));
     place_update(place, memory, origin->base, op);
     return place_release(place);
@@ -149,7 +155,8 @@ static ALWAYS_INLINE int access_compare_and_swap(const void *origin, const void 
     char before[WIDEST_ELEMENT];
     int64_t bytes = place->type->size;
     copy_words(before, memory, bytes);
-    if (bytes == 8 ? !memcmp(before, compare, 8) : !memcmp(before, compare, bytes)) copy_words(memory, origin, bytes);
+    if (bytes == 8 ? !memcmp(before, compare, 8) : !memcmp(before, compare, bytes))
+        copy_words(memory, origin, bytes);
     copy_words(result, before, bytes);
     return place_release(place);
 }

@@ -1,7 +1,7 @@
 /* Epochs in which the target takes part: fences, and post, start, complete and wait.
  *
- * Each rank has two sets of signals, with a bit for every rank: "I have posted to you" and "I have completed on
- * you". A pair of ranks can only alternate between the two, so one bit each is enough. */
+ * Each rank has two sets of signals, with a bit for every rank: "I have posted to you" and "I have completed
+ * on you". A pair of ranks can only alternate between the two, so one bit each is enough. */
 #include "rma/rma.h"
 
 enum signal { SIGNAL_POSTED, SIGNAL_COMPLETED, SIGNALS };
@@ -37,8 +37,9 @@ int fail_assertion(const char *name, int assertion, int allowed) {
 }
 
 static int fail_still_open(const struct win *win, const char *opener, const char *closer) {
-    return fail(MPI_ERR_RMA_SYNC, "an epoch that MPI_Win_%s opened on %s is still open; call MPI_Win_%s first",
-                opener, win_label(win), closer);
+    return fail(MPI_ERR_RMA_SYNC,
+                "an epoch that MPI_Win_%s opened on %s is still open; call MPI_Win_%s first", opener,
+                win_label(win), closer);
 }
 
 int epoch_check_no_access(const struct win *win) {
@@ -61,7 +62,8 @@ int epoch_check_none(const struct win *win) {
 }
 
 static int fail_not_open(const struct win *win, const char *opener) {
-    return fail(MPI_ERR_RMA_SYNC, "there is no epoch on %s to end; call MPI_Win_%s first", win_label(win), opener);
+    return fail(MPI_ERR_RMA_SYNC, "there is no epoch on %s to end; call MPI_Win_%s first", win_label(win),
+                opener);
 }
 
 int epoch_admit(struct win *win, int rank) {
@@ -77,12 +79,13 @@ int epoch_admit(struct win *win, int rank) {
     if (win_is_open_to(win, target)) return MPI_SUCCESS;
     if (win->epoch == EPOCH_LOCK) return fail_not_locked(win, rank);
     if (win->epoch == EPOCH_START)
-        return fail(MPI_ERR_RMA_SYNC, "rank %d of %s is not in the group that was given to MPI_Win_start", rank,
-                    win_label(win));
-    return fail(MPI_ERR_RMA_SYNC,
-                "no access epoch is open on %s; call MPI_Win_fence (without MPI_MODE_NOSUCCEED), MPI_Win_start, "
-                "MPI_Win_lock or MPI_Win_lock_all first",
-                win_label(win));
+        return fail(MPI_ERR_RMA_SYNC, "rank %d of %s is not in the group that was given to MPI_Win_start",
+                    rank, win_label(win));
+    return fail(
+        MPI_ERR_RMA_SYNC,
+        "no access epoch is open on %s; call MPI_Win_fence (without MPI_MODE_NOSUCCEED), MPI_Win_start, "
+        "MPI_Win_lock or MPI_Win_lock_all first",
+        win_label(win));
 }
 
 /* ---- Epochs ---- */
@@ -97,8 +100,10 @@ int win_fence(struct win *win, int assertion) {
 /* Lists the group's members by their ranks in the window. */
 static int list_ranks(const struct win *win, const struct group *group, struct ranks *list) {
     TRY(check_subgroup("group", group, win->comm));
-    if (!list->ranks && !(list->ranks = malloc(win->team.size * sizeof(int)))) return fail_no_memory("an epoch");
-    for (int i = 0; i < group->size; i++) list->ranks[i] = group_rank_of(win->comm->group, group_peer(group, i));
+    if (!list->ranks && !(list->ranks = malloc(win->team.size * sizeof(int))))
+        return fail_no_memory("an epoch");
+    for (int i = 0; i < group->size; i++)
+        list->ranks[i] = group_rank_of(win->comm->group, group_peer(group, i));
     list->count = group->size;
     return MPI_SUCCESS;
 }
@@ -137,7 +142,8 @@ static void take_completions(struct win *win) {
 }
 
 /* Waits until `shorten` has emptied the list. */
-static int await_all(struct win *win, const struct ranks *left, void (*shorten)(struct win *), const char *what) {
+static int await_all(struct win *win, const struct ranks *left, void (*shorten)(struct win *),
+                     const char *what) {
     struct awaited awaited = {.win = win, .what = what};
     struct wait wait = WAIT(awaited_describe, &awaited);
     for (shorten(win); left->count > 0; shorten(win)) {

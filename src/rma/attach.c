@@ -1,5 +1,5 @@
-/* The memory of dynamic windows. Each rank keeps what it has attached in a sorted table in shared memory, so that
- * an origin can check an access by itself. The rank's guard covers the table. */
+/* The memory of dynamic windows. Each rank keeps what it has attached in a sorted table in shared memory, so
+ * that an origin can check an access by itself. The rank's guard covers the table. */
 #include <inttypes.h>
 
 #include "rma/rma.h"
@@ -40,12 +40,7 @@ static int table_make_room(struct target *self) {
     if (used < exposure->attached.bytes) return MPI_SUCCESS;
     struct region_address region;
     void *table;
-    TRY(region_create(2 * used, &region));
-    int error = region_map(&region, &table);
-    if (error) {
-        region_destroy(&region);
-        return error;
-    }
+    TRY(region_create_mapped(2 * used, &region, &table));
     if (used > 0) memcpy(table, self->attached, used);
     table_destroy(self);
     self->attached = table;
@@ -69,8 +64,10 @@ static int64_t table_search(const struct target *target, int64_t address) {
 static int table_insert(struct target *self, struct attachment added) {
     int64_t place = table_search(self, added.start), count = self->exposure->attached_count;
     if (place < count && self->attached[place].start < added.end)
-        return fail(MPI_ERR_RMA_ATTACH, "the memory at %#" PRIx64 " overlaps the %" PRId64 " bytes already attached at %#" PRIx64,
-                    added.start, self->attached[place].end - self->attached[place].start, self->attached[place].start);
+        return fail(MPI_ERR_RMA_ATTACH,
+                    "the memory at %#" PRIx64 " overlaps the %" PRId64 " bytes already attached at %#" PRIx64,
+                    added.start, self->attached[place].end - self->attached[place].start,
+                    self->attached[place].start);
     TRY(table_make_room(self));
     memmove(self->attached + place + 1, self->attached + place, (count - place) * sizeof added);
     self->attached[place] = added;
@@ -89,7 +86,8 @@ static bool table_remove(struct target *self, int64_t start) {
 /* Attachments that adjoin count as one. */
 static bool table_covers(const struct target *target, int64_t start, int64_t end) {
     int64_t count = target->exposure->attached_count;
-    for (int64_t i = table_search(target, start); start < end && i < count && target->attached[i].start <= start; i++)
+    for (int64_t i = table_search(target, start);
+         start < end && i < count && target->attached[i].start <= start; i++)
         start = target->attached[i].end;
     return start >= end;
 }
@@ -132,10 +130,11 @@ static int check_runs(const struct win *win, int rank, const struct buffer *data
         for (int i = 0; i < count; offset += runs[i++].bytes) {
             int64_t start = (intptr_t)address_add(data->base, runs[i].offset);
             if (table_covers(&win->targets[rank], start, start + runs[i].bytes)) continue;
-            return fail(MPI_ERR_RMA_RANGE,
-                        "the target includes %" PRId64 " bytes at address %#" PRIx64
-                        ", which rank %d has not attached to %s; displacements must come from its MPI_Get_address",
-                        runs[i].bytes, start, rank, win_label(win));
+            return fail(
+                MPI_ERR_RMA_RANGE,
+                "the target includes %" PRId64 " bytes at address %#" PRIx64
+                ", which rank %d has not attached to %s; displacements must come from its MPI_Get_address",
+                runs[i].bytes, start, rank, win_label(win));
         }
     }
     return MPI_SUCCESS;

@@ -1,5 +1,5 @@
-/* Waiting for words of shared memory. A gate keeps no list of its waiters: once one of them is past spinning, the
- * next change rings the bell of every rank in the window. */
+/* Waiting for words of shared memory. A gate keeps no list of its waiters: once one of them is past spinning,
+ * the next change rings the bell of every rank in the window. */
 #include <stdio.h>
 
 #include "rma/rma.h"

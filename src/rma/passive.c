@@ -1,7 +1,7 @@
 /* Locks. A lock's state is the number of readers, or WRITER.
  *
- * A new reader lets waiting writers go first, or readers that poll would starve them. It does so only for a while,
- * because the readers that hold the lock may be waiting for it. */
+ * A new reader lets waiting writers go first, or readers that poll would starve them. It does so only for a
+ * while, because the readers that hold the lock may be waiting for it. */
 #include "rma/rma.h"
 
 enum {
@@ -21,8 +21,9 @@ int fail_not_locked(const struct win *win, int rank) {
     if (rank == MPI_PROC_NULL)
         return fail(MPI_ERR_RMA_SYNC, "%s is not locked; call MPI_Win_lock or MPI_Win_lock_all first",
                     win_label(win));
-    return fail(MPI_ERR_RMA_SYNC, "rank %d of %s is not locked by this process; call MPI_Win_lock on it first",
-                rank, win_label(win));
+    return fail(MPI_ERR_RMA_SYNC,
+                "rank %d of %s is not locked by this process; call MPI_Win_lock on it first", rank,
+                win_label(win));
 }
 
 static bool lock_try(struct target *target, uint32_t share, bool courteous) {
@@ -70,8 +71,9 @@ int win_lock(struct win *win, int lock_type, int rank, int assertion) {
     if (win->epoch != EPOCH_LOCK) TRY(epoch_check_no_access(win));
     struct target *target = &win->targets[rank];
     if (target->access != ACCESS_CLOSED)
-        return fail(MPI_ERR_RMA_SYNC, "this process has already locked rank %d of %s; call MPI_Win_unlock first",
-                    rank, win_label(win));
+        return fail(MPI_ERR_RMA_SYNC,
+                    "this process has already locked rank %d of %s; call MPI_Win_unlock first", rank,
+                    win_label(win));
     win->epoch = EPOCH_LOCK;
     win->locks++;
     target->access = ACCESS_LOCKING;

@@ -29,8 +29,8 @@ static int first_rank_with_memory(const struct win *win) {
 
 int win_shared_query(const struct win *win, int rank, MPI_Aint *size, int64_t *unit, void **base) {
     if (win->flavour == MPI_WIN_FLAVOR_DYNAMIC)
-        return fail(MPI_ERR_RMA_FLAVOR, "%s is dynamic, and has no memory to share; use MPI_Win_allocate_shared",
-                    win_label(win));
+        return fail(MPI_ERR_RMA_FLAVOR,
+                    "%s is dynamic, and has no memory to share; use MPI_Win_allocate_shared", win_label(win));
     const struct target *target = &win->targets[rank == MPI_PROC_NULL ? first_rank_with_memory(win) : rank];
     *size = target->is_mapped ? target->size : 0;
     *base = target->is_mapped ? target->base : NULL;
@@ -39,7 +39,8 @@ int win_shared_query(const struct win *win, int rank, MPI_Aint *size, int64_t *u
 }
 
 /* ---- Hints ----
- * These are promises by the program. No operation could gain from them, so they are only kept and reported. */
+ * These are promises by the program. No operation could gain from them, so they are only kept and reported.
+ */
 
 static const struct hint {
     const char *key, *fallback;
@@ -58,7 +59,8 @@ static bool hint_allows(const struct hint *hint, const char *value) {
     for (;; value++) {
         char word[32];
         int length = (int)strcspn(value, ",");
-        if (snprintf(word, sizeof word, ",%.*s,", length, value) >= (int)sizeof word || !strstr(hint->words, word))
+        if (snprintf(word, sizeof word, ",%.*s,", length, value) >= (int)sizeof word ||
+            !strstr(hint->words, word))
             return false;
         value += length;
         if (!*value) return true;

@@ -1,18 +1,29 @@
-/* Reading and writing another process's private memory, whatever that process is doing.
+/* Reading and changing another process's private memory, whatever that process is doing.
  *
- * The kernel copies long runs where it is allowed to. The rest is done by the target's helper thread, which
- * sleeps until an origin leaves an order on its desk in shared memory. The helper only copies: it touches none of
- * the library's state and takes no lock. So an origin waits for it as for a system call, keeping the library's
- * lock, and is never taken for a rank that cannot continue. */
+ * There are two ways: a copy by the kernel, where that is allowed, and an order on the owner's desk. The
+ * kernel is better for long runs, and for a few short ones while the owner computes. Nothing here releases
+ * the lock. */
 #pragma once
 
-#include "rma/rma.h"
+#include "rma/desk.h"
 
-/* Starts this process's helper unless it is running, and gives the address of its desk. */
-int helper_start(struct region_address *desk);
-
-enum remote_action { REMOTE_READ, REMOTE_WRITE };
-
-/* Moves the packed bytes [offset, offset + bytes) of `there`, whose base is an address in the target. */
+/* Reads or writes the packed bytes [offset, offset + bytes) of `there`, whose base is an address in the
+ * target. */
 int remote_move(struct win *win, int rank, const struct buffer *there, int64_t offset, int64_t bytes,
-                char *packed, enum remote_action action);
+                char *packed, enum order_action action);
+
+enum { LARGEST_UPDATE = DESK_BYTES / 2 };
+
+/* An accumulation on one run of whole elements. `compare` and `before` may be NULL. */
+struct update {
+    char *memory;
+    int64_t bytes;
+    const struct op *op;
+    const struct basic *element;
+    const char *operand, *compare;
+    char *before;
+};
+
+/* Has the target do the update, unless reading and writing back would be faster; `done` says which. The
+ * caller holds the target's guard. */
+int remote_update(struct win *win, int rank, const struct update *update, bool *done);

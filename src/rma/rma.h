@@ -3,9 +3,9 @@
  * The origin does all the work of an operation, and has done it when the call returns. So nothing is ever in
  * flight, a flush is a memory fence, and a request is complete from the start.
  *
- * Each window has one region of shared memory. It holds every rank's locks and signals, and also the data of an
- * allocated window, which is then plain memory to all. The data of other windows is private to its owner, and is
- * reached through remote.h. */
+ * Each window has one region of shared memory. It holds every rank's locks and signals, and also the data of
+ * an allocated window, which is then plain memory to all. The data of other windows is private to its owner,
+ * and is reached through remote.h. */
 #pragma once
 
 #include "comm/comm.h"
@@ -19,8 +19,8 @@ struct gate {
 
 /* What a rank shows to the others, in the window's region. */
 struct exposure {
-    /* Held for the length of any accumulation on this rank, which is what makes them atomic. It also covers the
-     * table of attached memory. */
+    /* Held for the length of any accumulation on this rank, which is what makes them atomic. It also covers
+     * the table of attached memory. */
     _Alignas(CACHE_PAIR) struct gate guard;
     int64_t attached_count;
     struct region_address attached;
@@ -46,7 +46,7 @@ struct target {
     enum access_state access;
     bool is_mapped;
     uint32_t lock_share; /* what this process has added to the lock's state */
-    struct desk *desk;   /* see remote.c; NULL until it is needed */
+    struct visit *visit; /* see desk.h; NULL until it is needed */
 
     /* This process's mapping of the target's table of attached memory. */
     struct attachment *attached;
@@ -73,6 +73,7 @@ struct win {
     struct ranks started; /* the targets of an EPOCH_START */
     struct ranks posted;  /* the origins whose MPI_Win_complete has not been seen yet */
     bool is_posted;
+    bool has_desk;
     bool is_retired; /* all ranks have called MPI_Win_free */
 
     struct comm *comm; /* its own */
@@ -100,7 +101,10 @@ int win_create(int flavour, void *base, int64_t size, int64_t unit, struct info 
                struct win **win);
 int win_allocate(int flavour, int64_t size, int64_t unit, struct info *info, struct comm *comm, void **base,
                  struct win **win);
-int win_free(struct win **win);
+int win_free(struct win **handle);
+
+/* A region that this process creates and maps, or neither. */
+int region_create_mapped(int64_t bytes, struct region_address *address, void **memory);
 
 int check_displacement_unit(const char *name, int64_t unit);
 

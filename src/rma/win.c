@@ -1,11 +1,11 @@
-/* Creating and freeing windows. A rank that fails still takes part in every collective step, so that all ranks
- * fail together and none is left waiting. */
+/* Creating and freeing windows. A rank that fails still takes part in every collective step, so that all
+ * ranks fail together and none is left waiting. */
 #include <inttypes.h>
 #include <limits.h>
 #include <unistd.h>
 
 #include "object/attribute.h"
-#include "rma/remote.h"
+#include "rma/desk.h"
 
 /* The region: this, then the signals, then any data. */
 struct window_memory {
@@ -30,8 +30,17 @@ int check_displacement_unit(const char *name, int64_t unit) {
     return unit > 0 ? MPI_SUCCESS : fail(MPI_ERR_DISP, "%s is %" PRId64 ", but must be positive", name, unit);
 }
 
+int region_create_mapped(int64_t bytes, struct region_address *address, void **memory) {
+    TRY(region_create(bytes, address));
+    int error = region_map(address, memory);
+    if (error) region_destroy(address);
+    return error;
+}
+
 static void win_destroy(struct object *object) {
     struct win *win = (struct win *)object;
+    for (int rank = 0; win->targets && rank < win->team.size; rank++) visit_release(win->targets[rank].visit);
+    if (win->has_desk) desk_close();
     if (win->memory) region_unmap(&win->region, win->memory);
     object_release(win->comm);
     object_release(win->hints);
@@ -49,7 +58,8 @@ static int agree(struct team *team, int error) {
     TRY(coll_allreduce_int64(&failed, 1, MPI_MAX, team));
     if (error || !failed) return error;
     return fail(failed % 2 ? MPI_ERR_NO_MEM : MPI_ERR_OTHER, "rank %d %s", (int)(failed / 2 - 1),
-                failed % 2 ? "could not get the memory for the window" : "could not create its part of the window");
+                failed % 2 ? "could not get the memory for the window"
+                           : "could not create its part of the window");
 }
 
 /* ---- The layout of the region ---- */
@@ -79,10 +89,12 @@ static int lay_out(const struct win *win, const struct offer *offers, int64_t *o
     for (int rank = 0; is_allocated(win) && rank < win->team.size; rank++) {
         const struct offer *offer = &offers[rank];
         bool begins_part = rank == 0 || !contiguous;
-        if (begins_part) end = round_up(end, offer->size >= page || offer->alignment > CACHE_PAIR ? page : CACHE_PAIR);
+        if (begins_part)
+            end = round_up(end, offer->size >= page || offer->alignment > CACHE_PAIR ? page : CACHE_PAIR);
         if (rank == win->team.rank) *own_start = end;
         if (offer->size > LARGEST_REGION - end)
-            return fail(MPI_ERR_NO_MEM, "rank %d asks for %" PRId64 " bytes, which is more than any machine has", rank,
+            return fail(MPI_ERR_NO_MEM,
+                        "rank %d asks for %" PRId64 " bytes, which is more than any machine has", rank,
                         offer->size);
         end += offer->size + (begins_part && offer->alignment > page ? offer->alignment : 0);
     }
@@ -100,8 +112,11 @@ static void describe_targets(struct win *win, const struct offer *offers) {
                                   .exposure = &win->memory->exposures[rank],
                                   .is_mapped = is_allocated(win) || rank == win->team.rank};
         if (!is_allocated(win)) continue;
-        target->base = contiguous && rank > 0 ? target[-1].base + target[-1].size
-                                              : (char *)win->memory + target->exposure->start;
+        if (contiguous && rank > 0)
+            target->base = target[-1].base + target[-1].size;
+        else
+            target->base =
+                contiguous || target->size > 0 ? (char *)win->memory + target->exposure->start : NULL;
     }
 }
 
@@ -116,7 +131,10 @@ static int join_region(struct win *win, const struct offer *offer, int64_t start
     struct exposure *exposure = &win->memory->exposures[win->team.rank];
     exposure->start = round_up((intptr_t)memory + start, offer->alignment) - (intptr_t)memory;
     bool is_private = win->flavour == MPI_WIN_FLAVOR_DYNAMIC || (!is_allocated(win) && offer->size > 0);
-    return is_private && win->team.size > 1 ? helper_start(&exposure->desk) : MPI_SUCCESS;
+    if (!is_private || win->team.size == 1) return MPI_SUCCESS;
+    TRY(desk_open(&exposure->desk));
+    win->has_desk = true;
+    return MPI_SUCCESS;
 }
 
 static int share(struct win *win, struct team *team, const struct offer *mine, struct offer *offers) {
@@ -175,7 +193,8 @@ int win_create(int flavour, void *base, int64_t size, int64_t unit, struct info 
                           .unit = unit,
                           .alignment = alignment_asked(info),
                           .base = (uintptr_t)base,
-                          .scattered = flavour != MPI_WIN_FLAVOR_SHARED || info_flag(info, "alloc_shared_noncontig", false)};
+                          .scattered = flavour != MPI_WIN_FLAVOR_SHARED ||
+                                       info_flag(info, "alloc_shared_noncontig", false)};
     object_retain(info);
     object_retain(comm);
     int error = assemble(flavour, &offer, info, comm, win);
@@ -193,8 +212,8 @@ int win_allocate(int flavour, int64_t size, int64_t unit, struct info *info, str
 
 /* ---- Freeing ---- */
 
-/* The barrier comes first because an attribute's callback may free the memory. If a callback fails, the program
- * can call again without the other ranks. */
+/* The barrier comes first because an attribute's callback may free the memory. If a callback fails, the
+ * program can call again without the other ranks. */
 int win_free(struct win **handle) {
     struct win *win = *handle;
     TRY(epoch_check_none(win));

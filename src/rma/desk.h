@@ -1,0 +1,81 @@
+/* A desk is where origins leave orders to read or change a process's private memory, one order at a time.
+ *
+ * If the owner is waiting in an MPI call, it finds the order by itself in a fraction of a microsecond.
+ * Otherwise the origin wakes the owner's helper thread. Serving touches none of the library's state and needs
+ * neither its lock nor any other rank. So an origin waits for an order as for a system call, keeping the
+ * library's lock, and is never taken for a rank that cannot continue. */
+#pragma once
+
+#include "rma/rma.h"
+
+enum { DESK_SERIES = KIB, DESK_BYTES = 96 * KIB };
+
+enum order_action {
+    ORDER_READ,
+    ORDER_WRITE,
+    ORDER_UPDATE, /* of one run; the data is the operand, then any value to compare with, then any result */
+};
+
+/* Runs of one length, evenly spaced. Lines are slow to pass between cores, so orders list these and not runs.
+ */
+struct series {
+    int64_t offset, stride;
+    int32_t bytes, count;
+};
+
+/* A small order and its data share the cache line of the desk's state. */
+struct order {
+    uintptr_t base;
+    int32_t bytes;
+    int16_t series_count; /* 0 for one run at `base` */
+    uint8_t action;
+    uint8_t reduction, element; /* an op's and a basic type's number */
+    bool compares, fetches;
+};
+
+struct desk {
+    _Alignas(CACHE_PAIR) _Atomic uint32_t seat; /* a mutex for origins */
+    _Alignas(CACHE_PAIR) _Atomic uint32_t
+        server;                 /* a mutex for the owner, its helper, and an origin that withdraws */
+    _Atomic uint32_t summonses; /* the helper sleeps on this */
+    _Alignas(CACHE_PAIR) _Atomic uint32_t looks; /* changes whenever the owner looks at the desk */
+    atomic_bool nudged;                          /* asks the owner to stay awake */
+    _Alignas(CACHE_PAIR) struct series series[DESK_SERIES];
+    _Alignas(CACHE_PAIR) _Atomic uint32_t state;
+    struct order order;
+    char data[DESK_BYTES];
+};
+
+/* ---- The owner ---- */
+
+/* Each window with private memory brackets its life with these. The first one starts the helper. */
+int desk_open(struct region_address *address);
+void desk_close(void);
+
+/* ---- Origins ---- */
+
+/* Another process's desk, as this one knows it. All the windows that need it share one. */
+struct visit {
+    struct desk *desk;
+    bool was_prompt; /* the owner itself served the last order */
+    uint32_t looks;  /* when last seen */
+    struct region_address region;
+    int references;
+    struct list link;
+};
+
+/* The first gives a reference, and the second takes one or NULL. */
+int visit_find(const struct region_address *address, struct visit **visit);
+void visit_release(struct visit *visit);
+
+/* Whether the owner seems to be waiting in an MPI call now. */
+bool visit_finds_owner(struct visit *visit);
+
+/* The order, the series and the data belong to an origin between these two calls. */
+void desk_sit(struct desk *desk);
+void desk_leave(struct desk *desk);
+
+enum order_outcome { ORDER_SERVED, ORDER_WITHDRAWN, ORDER_REFUSED /* the owner has left MPI for good */ };
+
+/* Has the order served. An origin that `has_other_way` takes it back rather than wake the helper. */
+enum order_outcome visit_order(struct visit *visit, bool has_other_way);
