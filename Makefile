@@ -14,7 +14,7 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 # $(call build,FOLDER,CMAKE OPTIONS)
 build = { test -f $(1)/build.ninja || cmake -S . -B $(1) -G Ninja $(2); } && cmake --build $(1) --parallel $(JOBS)
 
-.PHONY: all demo install test test-plain test-asan test-tsan test-abi test-packages clean
+.PHONY: all demo install test test-plain test-asan test-tsan test-slow test-abi test-packages clean
 .NOTPARALLEL:
 
 all:
@@ -44,6 +44,10 @@ test-asan: test-packages
 test-tsan: test-packages
 	$(call build,build-tsan,$(TSAN))
 	$(FIXED_ADDRESSES) $(CTEST) build-tsan
+
+test-slow: test-packages
+	$(call build,build-test,$(STRICT))
+	TEST_BUILD="$$PWD/build-test" PYTHONPATH=tests/support python3 -B tests/mishaps/slow.py
 
 test-abi: all
 	@scripts/get-packages abi

@@ -62,6 +62,7 @@ struct job {
     struct rank *ranks;
     struct watch doorbell;
     const struct rank *deserter; /* the first to end without having called MPI_Init */
+    bool is_foreign;             /* the user has been told that it uses another MPI */
 };
 
 /* Starts the ranks of all the programs. If it cannot, it has called watch_fail. */
@@ -81,6 +82,12 @@ void environment_check_settings(const struct options *options);
 
 /* Fills in a CPU for each rank, using every core before any core's second hardware thread. */
 void placement_choose(int ranks, bool is_binding, int *cpus);
+
+/* ---- foreign.c ---- */
+
+/* These warn if the program uses another MPI. The first returns whether a later look may yet show that. */
+bool foreign_check_running(struct job *job);
+void foreign_check_ended(struct job *job);
 
 /* ---- watch.c ---- */
 

@@ -1,6 +1,7 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "launcher.h"
 
@@ -17,6 +18,9 @@ enum option_kind {
     GRACE,
     TAG,
     BIND,
+    CHECK,
+    PROFILE,
+    TRACE,
     IGNORED,
     HELP,
     VERSION
@@ -37,6 +41,9 @@ static const struct option {
     {GRACE, 1, {"--grace"}, "SECONDS", "Time for ranks to act on SIGINT or SIGTERM (default 2)"},
     {TAG, 0, {"--tag-output"}, "", "Starts each line of output with [RANK]"},
     {BIND, 1, {"--bind-to"}, "core|none", "Confines each rank to one core, or not (default none)"},
+    {CHECK, 0, {"--check"}, "", "Looks for mistakes that take time to find"},
+    {PROFILE, 0, {"--profile"}, "", "Prints the time and bytes of each MPI call at the end"},
+    {TRACE, 1, {"--trace"}, "FILE", "Writes a timeline of MPI calls that Perfetto opens"},
     {IGNORED, 0, {"--oversubscribe"}, "", "Accepted; always allowed"},
     {IGNORED, 0, {"--allow-run-as-root"}, "", "Accepted; always allowed"},
     {HELP, 0, {"-h", "--help"}, "", "Shows this text"},
@@ -101,6 +108,13 @@ static void assign(struct assignments *list, const char *option, char *name, con
     list->texts[list->count++] = value ? text_format("%s=%s", name, value) : name;
 }
 
+/* Ranks may run in other folders. */
+static const char *absolute_path(const char *option, const char *path) {
+    char here[PATH_MAX];
+    if (!*path) refuse("%s needs a file's name", option);
+    return *path == '/' || !getcwd(here, sizeof here) ? path : text_format("%s/%s", here, path);
+}
+
 static void option_apply(struct options *options, enum option_kind kind, const char *name, char **values) {
     struct program *program = &options->programs[options->program_count];
     switch (kind) {
@@ -118,6 +132,9 @@ static void option_apply(struct options *options, enum option_kind kind, const c
         if (!options->bind_to_core && strcmp(values[0], "none") != 0)
             refuse("%s needs core or none, not '%s'", name, values[0]);
         break;
+    case CHECK: assign(&options->variables, name, "WEFT_CHECK", "on"); break;
+    case PROFILE: assign(&options->variables, name, "WEFT_PROFILE", "on"); break;
+    case TRACE: assign(&options->variables, name, "WEFT_TRACE", absolute_path(name, values[0])); break;
     case IGNORED: break;
     case HELP: show_help();
     case VERSION: puts("mpiexec (Weft) " WEFT_VERSION); exit(0);
@@ -161,6 +178,8 @@ static char **program_parse(struct options *options, char **words) {
 
 void options_parse(struct options *options, int argc, char **argv) {
     *options = (struct options){.grace = DEFAULT_GRACE_SECONDS};
+    const char *timeout = getenv("MPIEXEC_TIMEOUT");
+    if (timeout && *timeout) options->timeout = parse_seconds("MPIEXEC_TIMEOUT", timeout);
     options->programs = allocated(calloc(argc + 1, sizeof *options->programs));
     char **end = program_parse(options, argv + (argc > 0));
     while (*end) {

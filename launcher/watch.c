@@ -14,12 +14,13 @@
 
 #define TERMINATE_DELAY (100 * MILLISECOND)
 #define KILL_DELAY SECOND
+#define FOREIGN_DELAY (500 * MILLISECOND)
 /* For a wrapper to pass on its rank's status, and for helpers such as tee to finish after their rank. */
 #define STRAGGLER_DELAY (500 * MILLISECOND)
 
 static const struct options *chosen;
 static struct list jobs = LIST_EMPTY(jobs);
-static struct watch notices, children, timeout, terminate_timer, kill_timer, patience;
+static struct watch notices, children, timeout, terminate_timer, kill_timer, patience, foreign_timer;
 static int running_ranks, exit_status;
 static bool is_ending, was_signalled, is_out_of_patience, has_children;
 
@@ -171,6 +172,7 @@ static void reap_children(struct watch *watch) {
         struct rank *rank = rank_find(child);
         if (!rank) continue;
         rank->child = 0;
+        rank->job->control->ranks[rank->number].has_left = true;
         running_ranks--;
         job_check_report(rank->job);
         if (is_ending) continue;
@@ -182,7 +184,26 @@ static void reap_children(struct watch *watch) {
     has_children = child == 0;
 }
 
+static void look_for_foreign_mpi(struct watch *watch) {
+    static int64_t delay = FOREIGN_DELAY;
+    if (foreign_check_running(job_of(jobs.next))) watch->deadline = clock_now() + (delay *= 2);
+}
+
 /* ---- What the user does ---- */
+
+static const char *overview(void) {
+    static char text[JOB_REPORT_ROOM - 128];
+    *text = '\0';
+    for (struct list *link = jobs.next; link != &jobs; link = link->next)
+        job_overview(job_of(link)->control, false, text, sizeof text);
+    return text;
+}
+
+static void show_overview(void) {
+    char *text = text_format("what the ranks are doing:%s", overview());
+    output_say(text);
+    free(text);
+}
 
 static void end_by_signal(int number) {
     int64_t grace = was_signalled ? 0 : (int64_t)(chosen->grace * SECOND);
@@ -204,12 +225,15 @@ static void read_notice(struct watch *watch) {
     }
     if (length != sizeof notice) return;
     int number = notice.number;
-    if (!notice.reached_ranks) signal_ranks(number);
+    if (number == SIGUSR2)
+        show_overview();
+    else if (!notice.reached_ranks)
+        signal_ranks(number);
     if (number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT) end_by_signal(number);
 }
 
 static void time_out(struct watch *unused) {
-    watch_fail(STATUS_TIMEOUT, "the job is still running after its --timeout of %g s", chosen->timeout);
+    watch_fail(STATUS_TIMEOUT, "the job is still running after its --timeout of %g s%s", chosen->timeout, overview());
     patience.deadline = clock_now() + TERMINATE_DELAY + KILL_DELAY + STRAGGLER_DELAY;
 }
 
@@ -231,12 +255,14 @@ void watch_setup(const struct options *options, int notice_pipe) {
     loop_add(&terminate_timer, -1, terminate_ranks);
     loop_add(&kill_timer, -1, kill_everything);
     loop_add(&patience, -1, lose_patience);
+    loop_add(&foreign_timer, -1, look_for_foreign_mpi);
     if (options->timeout > 0) timeout.deadline = clock_now() + (int64_t)(options->timeout * SECOND);
 }
 
 void watch_job(struct job *job, int doorbell) {
     list_append(&jobs, &job->link);
     loop_add(&job->doorbell, doorbell, doorbell_rang);
+    foreign_timer.deadline = clock_now() + FOREIGN_DELAY;
 }
 
 void watch_rank(struct rank *rank, pid_t child) {
@@ -257,6 +283,7 @@ static void run_while(bool (*condition)(void)) {
 
 int watch_until_done(void) {
     run_while(has_running_ranks);
+    if (!list_is_empty(&jobs)) foreign_check_ended(job_of(jobs.next));
     kill_timer.deadline = min64(kill_timer.deadline, clock_now() + STRAGGLER_DELAY);
     run_while(has_stragglers);
     kill_everything(NULL);

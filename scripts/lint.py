@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # A folder of src/ includes only itself and those before it.
 LAYERS = ("base", "abi", "boot", "object", "type", "shm", "net", "p2p", "coll", "comm", "dynamic", "rma", "io", "tool",
-          "entry")
+          "diagnose", "entry")
 
 
 def all_files() -> Iterator[Path]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from .model import Chapter, Function, Parameter, Shape
 
 ERROR_OWNERS = ("comm", "win", "file", "session")
+QUERY = re.compile(r"(\w+) = (.+)")
 
 
 @dataclass
@@ -128,7 +129,7 @@ def check_order(p: Parameter, owner: Parameter | None) -> tuple[bool, int, bool]
 
 
 def core_call(function: Function) -> str:
-    if query := re.fullmatch(r"(\w+) = (.+)", function.expression):
+    if query := QUERY.fullmatch(function.expression):
         return f"*{query[1]} = {query[2]};\n    int error = MPI_SUCCESS;"
     return f"int error = {function.expression};"
 
@@ -152,6 +153,29 @@ def checked_call(function: Function, attributes: str) -> str:
             f"({', '.join(['struct object **owner', *declarations])}) {{\n{body}}}\n")
 
 
+def moved_data(function: Function) -> tuple[Parameter, str, str] | None:
+    """The first buffer, with the names of its count and its datatype, if the call itself moves just that."""
+    if function.form or function.name.removesuffix("_c").endswith("_init"):
+        return None
+    names = {p.name for p in function.parameters if p.direction == "in" and not p.is_array}
+    return next(((p, c.arguments[0], c.arguments[1]) for p in function.parameters for c in p.checks
+                 if c.function == "check_buffer" and names.issuperset(c.arguments)), None)
+
+
+def call_facts(function: Function) -> str:
+    """The arguments of entry_enter_by_detour."""
+    data = moved_data(function)
+    result = next((p for p in function.parameters
+                   if p.basic.shape is Shape.HANDLE and p.direction == "out" and not p.is_array), None)
+    traits = {"CALL_ANYTIME": "anytime" in function.flags,
+              "CALL_QUERY": bool(QUERY.fullmatch(function.expression)),
+              "CALL_COLLECTIVE": bool(function.form) and "PERSISTENT" not in function.form,
+              "CALL_RECEIVES": function.name.removesuffix("_c") == "Recv"}
+    return ", ".join([" | ".join(trait for trait, holds in traits.items() if holds) or "0",
+                      f"{data[0].name}, {data[1]}, HANDLE_BITS({data[2]})" if data else "NULL, 0, 0",
+                      f"{result.name}, HANDLE_{result.basic.name.upper()}" if result else "NULL, 0"])
+
+
 def entry_point(function: Function) -> str:
     name, flags = function.name, function.flags
     attributes = "ENTRY_HOT" if "hot" in flags or "returns" in flags else "ENTRY_COMPACT"
@@ -159,12 +183,12 @@ def entry_point(function: Function) -> str:
     if "returns" in flags:
         return f"EXPORT {attributes} {function.prototype('PMPI_')} {{ return {function.expression}; }}\n{alias}"
     arguments = ", ".join(["&owner", *(p.name for p in function.parameters if p.declaration(False, "") != "...")])
-    enter = "entry_enter_anytime" if "anytime" in flags else "entry_enter"
     leave = "entry_leave_returning(error)" if flags.get("errors") == "return" else "entry_leave(error, owner)"
     return f"""{checked_call(function, attributes).replace(", ...)", ")")}
 EXPORT {attributes} {function.prototype("PMPI_")} {{
     struct object *owner = NULL;
-    {enter}("{function.title}", __builtin_return_address(0));
+    if (unlikely(entry_enter("{function.title}", __builtin_return_address(0))))
+        entry_enter_by_detour({call_facts(function)});
     int error = checked_{name}({arguments});
     return {leave};
 }}

@@ -94,6 +94,9 @@ uint32_t handle_create(void *object);
 void handle_destroy(uint32_t handle);
 void handle_predefine(enum handle_kind kind, uint32_t handle, void *object);
 
+/* Gives the table's memory back, unless the program has left objects in it. */
+void handle_finish(void);
+
 /* The null handle of a kind. */
 uint32_t handle_null(enum handle_kind kind);
 

@@ -43,6 +43,17 @@ void handle_destroy(uint32_t handle) {
     handle_table.first_free = number;
 }
 
+void handle_finish(void) {
+    struct handle_slot *slots = handle_table.slots;
+    if (slots == first_slots) return;
+    uint32_t live = handle_table.used - HANDLE_PREDEFINED_SLOTS;
+    for (uint32_t number = handle_table.first_free; number; number = slots[number].next_free) live--;
+    if (live > 0) return;
+    memcpy(first_slots, slots, HANDLE_PREDEFINED_SLOTS * sizeof *slots);
+    free(slots);
+    handle_table = (struct handle_table){first_slots, HANDLE_PREDEFINED_SLOTS, LENGTH(first_slots), 0};
+}
+
 void handle_predefine(enum handle_kind kind, uint32_t handle, void *object) {
     struct handle_slot *slot = &handle_table.slots[handle_slot_number(handle)];
     assert(!slot->key || slot->key == handle_key(kind, handle));

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "base/futex.h"
+#include "base/stall.h"
 
 enum {
     SPINS = 256,
@@ -19,6 +20,8 @@ static int home_cpu = -1;
 static struct bell bell_before_start;
 struct waiting waiting = {.bell = &bell_before_start};
 struct call current_call;
+atomic_int wait_outsiders;
+void (*stall_handler)(struct wait *wait, int64_t nanoseconds);
 
 void wait_setup(struct bell *bell, int processes, int cores) {
     waiting = (struct waiting){.bell = bell, .spins = processes > cores ? 0 : SPINS};
@@ -51,13 +54,16 @@ static void yield_or_go_home(int64_t now) {
     }
 }
 
-/* Each sleep is as long as the idleness before it, so an idle process wakes ever more rarely. */
-static int sleep_on_bell(struct wait *wait, int64_t idle) {
+void wait_sleep(struct wait *wait, int64_t nanoseconds) {
     struct call paused = call_pause();
-    futex_sleep(&waiting.bell->state, wait->bell_state, min64(idle, LONGEST_SLEEP_NS));
+    futex_sleep(&waiting.bell->state, wait->bell_state, nanoseconds);
     call_resume(paused);
     wait->bell_state = 0;
-    return 0;
+}
+
+/* Each sleep is as long as the idleness before it, so an idle process wakes ever more rarely. */
+static void sleep_on_bell(struct wait *wait, int64_t idle) {
+    (idle >= STALL_NS && stall_handler ? stall_handler : wait_sleep)(wait, min64(idle, LONGEST_SLEEP_NS));
 }
 
 int wait_step(struct wait *wait) {
@@ -72,7 +78,7 @@ int wait_step(struct wait *wait) {
     else if (!wait->bell_state)
         wait->bell_state = atomic_fetch_or(&waiting.bell->state, 1) | 1;
     else
-        return sleep_on_bell(wait, now - wait->idle_since);
+        sleep_on_bell(wait, now - wait->idle_since);
     return 0;
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -12,6 +13,8 @@
 #include <unistd.h>
 
 #include "base/settings.h"
+#include "base/site.h"
+#include "base/text.h"
 
 struct boot boot;
 
@@ -102,7 +105,8 @@ static const char *claim_place(void) {
 
     int32_t holder = 0;
     if (!atomic_compare_exchange_strong(&own_place()->pid, &holder, getpid())) return give_up_place(holder);
-    own_place()->is_wrapped = getppid() != launcher && job_pid_namespace() == boot.control->pid_namespace;
+    own_place()->shares_pids = job_pid_namespace() == boot.control->pid_namespace;
+    own_place()->is_wrapped = getppid() != launcher && own_place()->shares_pids;
     has_launcher = true;
     return NULL;
 }
@@ -120,16 +124,10 @@ static int take_cpu(int wanted) {
 }
 
 /* The kernel is slow to part processes that start on one core. A move takes time too, so a rank stays where
- * it is if it can. Its mask is restored for its threads' sake. */
+ * it is if it can. */
 static void spread_out(void) {
-    cpu_set_t allowed, home;
-    int here = sched_getcpu(), cpu = take_cpu(here);
-    if (cpu == JOB_NO_CPU) cpu = take_cpu(JOB_NO_CPU);
-    if (cpu == JOB_NO_CPU || cpu == here) return;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || !CPU_ISSET(cpu, &allowed)) return;
-    CPU_ZERO(&home);
-    CPU_SET(cpu, &home);
-    if (sched_setaffinity(0, sizeof home, &home) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+    int cpu = take_cpu(sched_getcpu());
+    cpu_move_to(cpu == JOB_NO_CPU ? take_cpu(JOB_NO_CPU) : cpu);
 }
 
 /* stdio would hold back output to the launcher's pipe, and lose it if the job were ended. */
@@ -142,6 +140,27 @@ static void buffer_stdout_by_line(void) {
     setvbuf(stdout, buffer, _IOLBF, sizeof buffer);
 }
 
+/* Under another MPI's launcher each process would take itself for the whole job, and say nothing. */
+static void warn_of_other_launcher(void) {
+    static const char *const variables[][2] = {{"PMI_SIZE", "PMI_RANK"},
+                                               {"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
+                                               {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID"}};
+    for (size_t i = 0; i < LENGTH(variables) && !getenv(JOB_RANK_VARIABLE); i++) {
+        const char *size = getenv(variables[i][0]), *rank = getenv(variables[i][1]);
+        if (!size || !rank || strtol(size, NULL, 10) < 2) continue;
+        if (strtol(rank, NULL, 10) == 0)
+            say("warning: another launcher has started this program (%s=%s), so its processes run as separate "
+                "one-rank jobs\n  start it with Weft's mpiexec", variables[i][0], size);
+        return;
+    }
+}
+
+static void leave_forked_child(void) {
+    boot.is_forked = true;
+    has_launcher = false;
+    close_files();
+}
+
 const char *boot_join(void) {
     const char *complaint = claim_place();
     if (complaint) return complaint;
@@ -151,10 +170,15 @@ const char *boot_join(void) {
         spread_out();
     } else {
         settings_warn_of_unknown();
+        warn_of_other_launcher();
         boot.control = job_create(1, &boot.memory_fd);
         if (!boot.control) return explain("cannot create shared memory");
         own_place()->pid = getpid();
+        own_place()->shares_pids = true;
     }
+    pthread_atfork(NULL, NULL, leave_forked_child);
+    own_place()->current_call = &current_call;
+    own_place()->library_lock = &library_lock;
     boot.size = boot.control->size;
     boot.cores = boot.control->cores;
     boot.first_peer = boot.control->first_peer;
@@ -179,24 +203,49 @@ bool boot_all_finalizing(void) { return boot.control->finalizing == boot.size; }
 /* The control block stays mapped: bells may still be rung, and a later error reported. */
 void boot_leave(void) {
     own_place()->state = RANK_FINALIZED;
+    own_place()->has_left = true;
     close_files();
 }
 
-noreturn void boot_abort(int status, const char *report) {
+static void compose(char *text, size_t room, struct call call, const char *report) {
+    char place[SITE_ROOM];
+    *text = '\0';
+    if (call.name && boot.size > 0)
+        text_append(text, room, "%srank %d: ", boot.is_forked ? "a child of " : "", boot.rank);
+    if (call.name)
+        text_append(text, room, "%s%s: ", call.name,
+                    site_describe(SITE_THIS_PROCESS, (uintptr_t)site_in_program(call.site), place));
+    text_append(text, room, "%s", report);
+}
+
+noreturn void boot_abort_call(int status, struct call call, const char *report) {
     /* Only the low byte reaches the shell, and a failure must not look like success. */
     int exit_status = (status & 0xff) || !status ? status & 0xff : 1;
     fflush(NULL);
     if (!boot.control) claim_place();
     if (!has_launcher) {
-        say("%s", report);
+        char text[JOB_REPORT_ROOM];
+        compose(text, sizeof text, call, report);
+        say("%s", text);
         _exit(exit_status);
     }
     if (!atomic_exchange(&boot.control->has_reporter, true)) {
-        snprintf(boot.control->report, sizeof boot.control->report, "%s", report);
+        compose(boot.control->report, sizeof boot.control->report, call, report);
         boot.control->abort_status = exit_status;
         boot.control->has_report = true;
     }
     own_place()->state = RANK_ABORTED;
     ring_doorbell();
     _exit(exit_status);
+}
+
+noreturn void boot_abort(int status, const char *report) { boot_abort_call(status, (struct call){0}, report); }
+
+bool boot_is_first_to_say(uint64_t hash) {
+    for (size_t i = 0; i < LENGTH(boot.control->things_said); i++) {
+        uint64_t said = 0;
+        if (atomic_compare_exchange_strong(&boot.control->things_said[i], &said, hash)) return true;
+        if (said == hash) break;
+    }
+    return false;
 }

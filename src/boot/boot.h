@@ -17,6 +17,7 @@ struct boot {
     int memory_fd;
     int64_t memory_start; /* a multiple of the page size */
     struct job_control *control;
+    bool is_forked; /* this is a child of the rank, and has no part in the job */
 };
 
 extern struct boot boot;
@@ -34,3 +35,9 @@ void boot_leave(void);
 
 /* Ends the whole job with this exit status, after showing `report`. Works before boot_join too. */
 noreturn void boot_abort(int status, const char *report);
+
+/* The same, with "rank 1: MPI_Recv at halo.c:42: " before the report. */
+noreturn void boot_abort_call(int status, struct call call, const char *report);
+
+/* Lets the first of the ranks that have the same thing to say speak for all. */
+bool boot_is_first_to_say(uint64_t hash);

@@ -11,7 +11,7 @@
 typedef uint32_t peer_id;
 enum { PEER_BITS = 28 };
 
-enum { JOB_FORMAT = 1, JOB_MAX_RANKS = 65536, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_CPU = -1 };
+enum { JOB_FORMAT = 2, JOB_MAX_RANKS = 65536, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_CPU = -1 };
 
 /* The first holds the launcher's pid, then the number and inode of the file's and the doorbell's descriptors.
  */
@@ -22,6 +22,22 @@ enum { JOB_FORMAT = 1, JOB_MAX_RANKS = 65536, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_
 
 enum rank_state { RANK_NOT_STARTED, RANK_RUNNING, RANK_FINALIZING, RANK_FINALIZED, RANK_ABORTED };
 
+enum { JOB_CALL_ROOM = 40, JOB_TEXT_ROOM = 128, JOB_SHOWN_WAITS = 3, JOB_LEDGER_ROOM = 128 * KIB };
+
+/* What a stalled thread waits for. */
+struct job_wait {
+    char call[JOB_CALL_ROOM], arguments[JOB_TEXT_ROOM];
+    uintptr_t site;
+};
+
+/* A stalled rank's answer to an inquiry; see diagnose/deadlock.c. */
+struct job_answer {
+    _Alignas(uint64_t) uint32_t activity; /* grows whenever the rank does anything */
+    uint16_t inquiry;
+    bool has_free_thread; /* which is not stalled, and may call MPI */
+    bool can_relieve;
+};
+
 struct job_rank {
     _Alignas(CACHE_PAIR) struct bell bell;
     _Alignas(CACHE_PAIR) _Atomic int32_t pid; /* setting it claims the place */
@@ -30,6 +46,17 @@ struct job_rank {
     bool is_wrapped; /* the launcher is not its parent, but can watch it by `pid`; set before `state` */
     /* A CPU for one rank to start on, not necessarily this one. JOB_NO_CPU once it is taken. */
     _Atomic int32_t free_cpu;
+    bool shares_pids;     /* with the launcher, so `pid` means the same to both; set before `state` */
+    atomic_bool has_left; /* for good; a rank that is only RANK_FINALIZED may start a session */
+
+    /* What it is doing. The addresses are in its own memory. */
+    const struct call *current_call;
+    const struct lock *library_lock;
+    _Atomic int32_t sleepers; /* its stalled threads, but for any that are taking a look */
+    _Atomic struct job_answer answer;
+    int32_t wait_count; /* `sleepers` when `waits` was written */
+    struct job_wait waits[JOB_SHOWN_WAITS];
+    char hint[JOB_TEXT_ROOM];
 };
 
 struct job_control {
@@ -45,6 +72,9 @@ struct job_control {
     int32_t abort_status;
     char report[JOB_REPORT_ROOM];
 
+    _Atomic uint64_t things_said[128];
+    _Alignas(CACHE_LINE) char ledger[JOB_LEDGER_ROOM]; /* belongs to src/diagnose, and is zero at first */
+
     struct job_rank ranks[];
 };
 
@@ -53,6 +83,10 @@ int64_t job_control_bytes(int size);
 
 /* Makes the file, close-on-exec, and maps its block. Returns NULL and sets errno if it cannot. */
 struct job_control *job_create(int size, int *fd);
+
+/* Appends a line for each group of ranks that are doing the same, and hints. `is_stuck` says that all ranks which
+ * have not left are known to be stalled. */
+void job_overview(const struct job_control *control, bool is_stuck, char *text, size_t room);
 
 /* Tells apart processes that would not agree on what a pid means. 0 if unknown. */
 uint64_t job_pid_namespace(void);

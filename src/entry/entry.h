@@ -2,26 +2,30 @@
  * core, and leaves. One flag, `entry_detour`, takes them off the short path. */
 #pragma once
 
+#include "diagnose/diagnose.h"
 #include "entry/check.h"
 
 #define ENTRY_HOT __attribute__((hot))
 #define ENTRY_COMPACT __attribute__((cold))
 
-/* Set while MPI is not running. */
+/* Set while MPI is not running, while src/diagnose wants to see calls, and in a child of fork(). */
 extern bool entry_detour;
 
-COLD void entry_enter_by_detour(bool anytime);
+void entry_take_detour(void);
 
-static ALWAYS_INLINE void entry_begin(const char *name, const void *site, bool anytime) {
+/* Returns whether the entry point must call entry_enter_by_detour. */
+static ALWAYS_INLINE bool entry_enter(const char *name, const void *site) {
     lock_acquire();
     current_call = (struct call){name, site};
-    if (unlikely(entry_detour)) entry_enter_by_detour(anytime);
+    return entry_detour;
 }
 
-static inline void entry_enter(const char *name, const void *site) { entry_begin(name, site, false); }
-static inline void entry_enter_anytime(const char *name, const void *site) { entry_begin(name, site, true); }
+COLD void entry_enter_by_detour(unsigned traits, const void *buffer, int64_t count, uint32_t type,
+                                const void *result, enum handle_kind result_kind);
+COLD int entry_leave_by_detour(int error);
 
 static inline int entry_leave_returning(int error) {
+    if (unlikely(entry_detour)) return entry_leave_by_detour(error);
     lock_release();
     return error;
 }

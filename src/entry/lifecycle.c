@@ -1,5 +1,6 @@
 #include "entry/lifecycle.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -38,22 +39,28 @@ static int runtime_start(void) {
     control_settle();
     dynamic_show_life();
     wait_setup(boot_bell(boot.rank), boot.size, boot.cores);
+    pthread_atfork(NULL, NULL, entry_take_detour);
+    TRY(diagnose_start());
     TRY(coll_start());
     return p2p_start();
 }
 
 static void runtime_stop(void) {
+    diagnose_conclude();
+    diagnose_stop();
     p2p_finish();
     dynamic_finish();
     files_finish();
     type_finish();
+    error_finish();
+    handle_finish();
     boot_leave();
 }
 
 /* The launcher takes a rank that exits in any state but RANK_FINALIZED for one that has failed. */
 static void runtime_count_user(int change) {
     runtime_users += change;
-    entry_detour = runtime_users == 0;
+    entry_detour = runtime_users == 0 || diagnose_sees_calls();
     boot.control->ranks[boot.rank].state = runtime_users ? RANK_RUNNING : RANK_FINALIZED;
 }
 
@@ -126,6 +133,7 @@ int world_init(int thread_level, int *provided) {
     TRY(runtime_acquire());
     TRY(comm_start_world());
     world = (struct world){WORLD_RUNNING, thread_level, __builtin_thread_pointer()};
+    diagnosis.threads_may_call |= thread_level == MPI_THREAD_MULTIPLE;
     info_clear(info_environment); /* there is more to tell now */
     if (provided) *provided = thread_level;
     return dynamic_join_parents();
@@ -133,6 +141,10 @@ int world_init(int thread_level, int *provided) {
 
 int world_finalize(void) {
     if (world.phase != WORLD_RUNNING) return fail(MPI_ERR_OTHER, "MPI_Finalize has already been called");
+    if (boot.is_forked) {
+        world.phase = WORLD_FINALIZED;
+        return MPI_SUCCESS;
+    }
     /* Libraries hang their own clean-up on these attributes, and it may use all of MPI. */
     world.phase = WORLD_FINALIZING;
     int error = attribute_delete_all(&comm_self.object);
@@ -142,7 +154,9 @@ int world_finalize(void) {
         return error;
     }
     error_forget_blame();
+    if (runtime_users == 1) diagnose_conclude();
     error = p2p_await_everybody();
+    if (runtime_users == 1) diagnose_leftovers();
     comm_stop_world();
     runtime_release();
     info_clear(info_environment);
@@ -151,11 +165,9 @@ int world_finalize(void) {
 }
 
 int world_abort(int code) {
-    char report[96];
-    snprintf(report, sizeof report, "rank %d: MPI_Abort: the program ended the job with code %d", boot.rank,
-             code);
-    /* An exit status keeps only eight bits, and a failure must not turn into success. */
-    boot_abort(code != 0 && code % 256 == 0 ? EXIT_FAILURE : code & 255, report);
+    char report[64];
+    snprintf(report, sizeof report, "the program ended the job with code %d", code);
+    boot_abort_call(code, current_call, report);
 }
 
 /* ---- Sessions ---- */
@@ -175,6 +187,7 @@ int session_init(const struct info *info, struct errhandler *errhandler, struct 
     if (!level)
         return fail(MPI_ERR_INFO_VALUE,
                     "thread_level is \"%.40s\", but must name one of the MPI_THREAD_ levels", asked);
+    diagnosis.threads_may_call = true; /* each session has a level of its own */
     TRY(session_create(level, errhandler, session));
     return object_release_on(runtime_acquire(), session);
 }

@@ -1,5 +1,4 @@
-#include <stdio.h>
-
+#include "base/text.h"
 #include "boot/boot.h"
 #include "object/error.h"
 
@@ -71,13 +70,10 @@ int errhandler_call_c(any_function *function, enum handle_kind kind, uint32_t ha
 }
 
 void error_abort(int code) {
-    char rank[32] = "", what[MPI_MAX_ERROR_STRING], report[3 * MPI_MAX_ERROR_STRING];
-    const char *detail = error_detail(code);
-    if (boot.size > 0) snprintf(rank, sizeof rank, "rank %d: ", boot.rank);
-    error_describe(code, what, sizeof what);
-    snprintf(report, sizeof report, "%s%s: %s%s%s", rank, current_call.name, what, *detail ? "\n  " : "",
-             detail);
-    boot_abort(EXIT_FAILURE, report);
+    char report[3 * MPI_MAX_ERROR_STRING];
+    error_describe(code, report, sizeof report);
+    if (*error_detail(code)) text_append(report, sizeof report, "\n  %s", error_detail(code));
+    boot_abort_call(EXIT_FAILURE, current_call, report);
 }
 
 /* `object` is NULL if the call that failed was to create it. Returns the code for that call to return. */

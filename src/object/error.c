@@ -3,6 +3,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/site.h"
+#include "base/text.h"
+#include "boot/boot.h"
+
 #define CLASS(name, text)                                                                                    \
     { MPI_##name, "MPI_" #name, text }
 
@@ -117,13 +121,13 @@ const char *kind_plural(enum handle_kind kind) {
 
 static struct failure {
     int code;
-    const char *call;
+    struct call call;
     char detail[MPI_MAX_ERROR_STRING];
 } latest[NOT_PREDEFINED + 1];
 
 int fail(int error_class, const char *format, ...) {
     /* An argument may be the explanation that this one replaces. */
-    struct failure failure = {.code = error_class, .call = current_call.name};
+    struct failure failure = {.code = error_class, .call = current_call};
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(failure.detail, sizeof failure.detail, format, arguments);
@@ -250,6 +254,10 @@ int error_remove_string(int code) {
     return MPI_SUCCESS;
 }
 
+void error_finish(void) {
+    while (added.count > 0) added_remove(&added.codes[added.count - 1]);
+}
+
 /* ---- Queries ---- */
 
 bool error_is_code(int code) { return class_row(code) != NOT_PREDEFINED || added_find(code); }
@@ -275,6 +283,13 @@ void error_describe(int code, char *text, size_t room) {
                  code);
 }
 
+static void append_failure(const struct failure *failure, char *text, size_t room) {
+    char place[SITE_ROOM];
+    if (boot.size > 0) text_append(text, room, ": rank %d", boot.rank);
+    text_append(text, room, ": %s%s: %s", failure->call.name,
+                site_describe(SITE_THIS_PROCESS, (uintptr_t)failure->call.site, place), failure->detail);
+}
+
 int error_get_string(int code, char *text, int *length) {
     TRY(check_code(code));
     char full[3 * MPI_MAX_ERROR_STRING];
@@ -282,9 +297,7 @@ int error_get_string(int code, char *text, int *length) {
     if (!entry) {
         const struct failure *failure = &latest[class_row(code)];
         error_describe(code, full, MPI_MAX_ERROR_STRING);
-        if (code != MPI_SUCCESS && failure->call)
-            snprintf(full + strlen(full), sizeof full - MPI_MAX_ERROR_STRING, ": %s: %s", failure->call,
-                     failure->detail);
+        if (code != MPI_SUCCESS && failure->call.name) append_failure(failure, full, sizeof full);
     }
     *length = text_copy(text, MPI_MAX_ERROR_STRING, !entry ? full : entry->text ? entry->text : "");
     return MPI_SUCCESS;

@@ -25,6 +25,9 @@ int error_remove_class(int error_class);
 int error_remove_code(int code);
 int error_remove_string(int code);
 
+/* Removes all that the program has added. */
+void error_finish(void);
+
 /* "communicators", for the kinds that have attributes or handlers. */
 const char *kind_plural(enum handle_kind kind);
 

@@ -1,3 +1,0 @@
-#include "base/wait.h"
-
-atomic_int wait_outsiders;

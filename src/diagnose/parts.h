@@ -1,0 +1,68 @@
+/* What the files of src/diagnose offer each other. */
+#pragma once
+
+#include "base/stall.h"
+#include "base/text.h"
+#include "coll/collective.h"
+#include "diagnose/diagnose.h"
+
+/* What the ranks share. Pages count only once they are touched. */
+struct ledger {
+    _Atomic uint32_t modes;
+    _Atomic int32_t concluded; /* ranks */
+
+    _Atomic uint16_t inquiry;
+    _Atomic uint32_t reliefs;
+    atomic_bool has_been_stuck, has_told_of_relief;
+    char before_relief[JOB_REPORT_ROOM - 256]; /* the overview, once `has_been_stuck` */
+
+    _Atomic int64_t trace_began; /* 0 until the file has been emptied */
+    _Alignas(CACHE_LINE) char profile[];
+};
+
+static inline struct ledger *ledger(void) { return (struct ledger *)boot.control->ledger; }
+
+/* ---- stall.c, deadlock.c ---- */
+
+void stall_handle(struct wait *wait, int64_t nanoseconds);
+
+/* For a stalled rank that is about to sleep. Returns how long it may. */
+int64_t deadlock_judge(int64_t nanoseconds);
+
+/* A message that relief had buffered has been received. */
+void deadlock_note_rescue(void);
+
+/* ---- check_*.c ---- */
+
+/* Ends the job with a report on this call. */
+PRINTF_LIKE(2) noreturn void check_fail(struct call call, const char *format, ...);
+
+/* "MPI_Isend at halo.c:40". The text lasts as long as the enclosing block. */
+enum { CALL_TEXT_ROOM = 160 };
+#define CALL_TEXT(call) call_describe(call, (char[CALL_TEXT_ROOM]){0})
+const char *call_describe(struct call call, char text[CALL_TEXT_ROOM]);
+
+/* The call that gave the program this object's handle, or else the present one. */
+struct call origin_of(const struct object *object);
+void origin_note(const struct object *object);
+void check_handles(void);
+void origins_free(void);
+
+void check_messages_start(void);
+void check_leftovers(void);
+void check_receive_buffer(const struct buffer *data);
+void check_new_request(struct request *request);
+
+int check_collective(const struct collective *call, struct team *team, const struct coll_form *form);
+
+/* ---- profile.c, trace.c ---- */
+
+void profile_start(void);
+void profile_record(const char *name, int64_t nanoseconds, int64_t bytes);
+void profile_hand_in(void);
+void profile_print(void);
+
+int trace_start(void);
+void trace_record(const char *name, int64_t began, int64_t ended, int64_t bytes);
+void trace_flush(void);
+void trace_close(bool is_last);

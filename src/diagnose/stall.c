@@ -1,0 +1,158 @@
+/* A stalled rank's side of deadlock detection: it shows what it waits for, and answers inquiries. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "base/site.h"
+#include "diagnose/parts.h"
+#include "p2p/engine.h"
+
+enum { HINT_SEARCH = 64 };
+
+/* A thread's latest stall. */
+struct stall {
+    int64_t idle_since;    /* tells it from the next */
+    uint16_t polled_after; /* the inquiry that was open before the thread's latest poll */
+    struct job_wait shown;
+    struct list link; /* in `sleepers`, while it sleeps */
+};
+
+static struct list sleepers = LIST_EMPTY(sleepers);
+static uint32_t changes;
+
+static struct job_rank *own_place(void) { return &boot.control->ranks[boot.rank]; }
+static struct stall *stall_of(struct list *link) { return CONTAINER_OF(link, struct stall, link); }
+
+/* ---- Hints ---- */
+
+/* In how many of communicator, source and tag the message differs from the posted receive most like it. */
+static int distance_to_receives(const struct envelope *message, bool *is_elsewhere) {
+    int least = 4, searched = 0;
+    struct list *all = &engine.posted.order;
+    for (struct list *link = all->next; link != all && searched++ < HINT_SEARCH; link = link->next) {
+        const struct envelope *wanted = &match_entry_of(link)->envelope;
+        if (wanted->tag <= TAG_INTERNAL) continue;
+        int distance = (wanted->context != message->context) +
+                       (wanted->source != message->source && wanted->source != MPI_ANY_SOURCE) +
+                       (wanted->tag != message->tag && wanted->tag != MPI_ANY_TAG);
+        if (distance < least) *is_elsewhere = wanted->context != message->context;
+        least = (int)min64(least, distance);
+    }
+    return least;
+}
+
+static void write_hint(char hint[JOB_TEXT_ROOM]) {
+    int least = INT32_MAX, searched = 0;
+    struct list *all = &engine.unexpected.order;
+    *hint = '\0';
+    for (struct list *link = all->next; link != all && searched++ < HINT_SEARCH; link = link->next) {
+        const struct envelope *message = &match_entry_of(link)->envelope;
+        bool is_elsewhere = false;
+        int distance = distance_to_receives(message, &is_elsewhere);
+        if (message->tag < 0 || distance >= least) continue;
+        least = distance;
+        snprintf(hint, JOB_TEXT_ROOM, "holds an unreceived message from rank %d with tag %d%s", message->source,
+                 message->tag, is_elsewhere ? " on another communicator" : "");
+    }
+}
+
+/* ---- Answers ---- */
+
+static bool is_library_thread(int folder, const char *id) {
+    static const char prefix[] = "weft-";
+    char path[NAME_MAX + sizeof "/comm"], name[sizeof prefix] = "";
+    snprintf(path, sizeof path, "%s/comm", id);
+    int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return false;
+    bool is_ours = read(fd, name, sizeof name - 1) > 0 && strcmp(name, prefix) == 0;
+    close(fd);
+    return is_ours && strtol(id, NULL, 10) != getpid();
+}
+
+/* A program that has called MPI from two threads is not held to the level that it asked for. */
+static bool has_free_thread(int stalled) {
+    if (!diagnosis.threads_may_call && library_lock.favourite) return false;
+    DIR *tasks = opendir("/proc/self/task");
+    if (!tasks) return true;
+    int threads = 0;
+    for (const struct dirent *entry; threads <= stalled && (entry = readdir(tasks));)
+        threads += *entry->d_name != '.' && !is_library_thread(dirfd(tasks), entry->d_name);
+    closedir(tasks);
+    return threads != stalled;
+}
+
+static bool relief_has_failed;
+
+/* With several stalled threads, the last to fall asleep gives the answer that stands. */
+static void answer(uint16_t inquiry, int stalled) {
+    static int stalled_before;
+    struct job_answer answer = own_place()->answer;
+    if (wait_outsiders > 0 || (answer.inquiry == inquiry && !answer.has_free_thread)) return;
+    answer = (struct job_answer){.inquiry = inquiry,
+                             .has_free_thread = has_free_thread(stalled),
+                             .can_relieve = !list_is_empty(&engine.fetchable) && !relief_has_failed};
+    /* A thread may have left its wait, done something and ended. */
+    if (!answer.has_free_thread && stalled != stalled_before) {
+        stalled_before = stalled;
+        changes++;
+    }
+    answer.activity = changes + engine.serial + (uint32_t)engine.completions;
+    own_place()->answer = answer;
+}
+
+static void publish(uint16_t inquiry) {
+    struct job_rank *place = own_place();
+    int count = 0;
+    bool have_all_polled = true;
+    for (struct list *link = sleepers.next; link != &sleepers; link = link->next, count++) {
+        if (count < JOB_SHOWN_WAITS) place->waits[count] = stall_of(link)->shown;
+        have_all_polled &= stall_of(link)->polled_after == inquiry;
+    }
+    place->wait_count = count;
+    place->sleepers = count;
+    if (have_all_polled) answer(inquiry, count);
+}
+
+/* ---- Stalls ---- */
+
+static void stall_begin(struct stall *stall, const struct wait *wait) {
+    *stall = (struct stall){.idle_since = wait->idle_since, .shown.site = (uintptr_t)site_in_program(current_call.site)};
+    text_copy(stall->shown.call, sizeof stall->shown.call, current_call.name);
+    if (wait->describe) wait->describe(wait->subject, stall->shown.arguments, sizeof stall->shown.arguments);
+    write_hint(own_place()->hint);
+    changes++;
+    /* The job may be ended before this rank wakes. */
+    if (diagnosis.traces) trace_flush();
+}
+
+/* All ranks go on buffering from now on, or a chain of sends would get stuck anew at each of them. */
+static bool relieve_if_asked(void) {
+    static uint32_t reliefs;
+    if (reliefs == ledger()->reliefs) return false;
+    reliefs = ledger()->reliefs;
+    relief_has_failed = !list_is_empty(&engine.fetchable) && !p2p_relieve();
+    engine.is_relieving = true;
+    return true;
+}
+
+void stall_handle(struct wait *wait, int64_t nanoseconds) {
+    static _Thread_local struct stall stall;
+    uint16_t inquiry = ledger()->inquiry;
+    if (relieve_if_asked()) {
+        wait_restart(wait);
+        return;
+    }
+    bool is_new = stall.idle_since != wait->idle_since;
+    if (is_new) stall_begin(&stall, wait);
+    /* An answer needs a poll that began after the question, and the caller makes one on return. */
+    if (is_new || stall.polled_after != inquiry) {
+        stall.polled_after = inquiry;
+        return;
+    }
+    list_append(&sleepers, &stall.link);
+    publish(inquiry);
+    wait_sleep(wait, deadlock_judge(nanoseconds));
+    list_remove(&stall.link);
+    own_place()->sleepers--;
+}

@@ -1,0 +1,4 @@
+#include "p2p/audit.h"
+
+const struct auditor *auditor;
+void (*relief_witness)(void);

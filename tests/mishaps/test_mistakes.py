@@ -1,0 +1,170 @@
+"""What a user is told of a mistake or a fault."""
+import os
+import select
+import shutil
+import signal
+import subprocess
+
+from installation import MPIEXEC, TIME_LIMIT, run
+from scenarios import ScenarioCase, main
+
+DEADLOCK = "^weft: deadlock: no rank can continue\n"
+
+
+class Mistakes(ScenarioCase):
+    program = "mishaps.mistakes"
+
+    def receive(self, rank, source):
+        return rf"  rank {rank} waits in MPI_Recv\(source={source}, tag=0, MPI_COMM_WORLD\){self.at('recv first')}\n"
+
+    def test_recv_recv(self):
+        self.assert_fails(self.job(2, "recv_recv"), 1, DEADLOCK + self.receive(0, 1) + self.receive(1, 0) + "$")
+
+    def test_deadlock_without_a_launcher(self):
+        self.assert_fails(run(self.path, "recv_recv"), 1, DEADLOCK + self.receive(0, 0) + "$")
+
+    def test_a_large_deadlock_has_a_short_report(self):
+        lines = "".join(self.receive(rank, rank + 1) for rank in range(4))
+        self.assert_fails(self.job(100, "recv_recv"), 1,
+                          DEADLOCK + lines + rf"  ranks 4-99 wait in MPI_Recv\(\.\.\.\){self.at('recv first')}\n$")
+
+    def test_ssend_ssend(self):
+        self.assert_fails(self.job(2, "ssend_ssend"), 1,
+                          DEADLOCK + rf"  rank 0 waits in MPI_Ssend\(dest=1, .*{self.at('ssend first')}\n  rank 1 ")
+
+    def test_wrong_tag(self):
+        for size in 4, 1 << 20:
+            self.assert_fails(self.job(2, "wrong_tag", size), 1,
+                              DEADLOCK + r"  rank 0 waits in MPI_Finalize at .*\n  rank 1 waits in MPI_Recv\(source=0, "
+                              r"tag=71.*\n  hint: rank 1 holds an unreceived message from rank 0 with tag 17\n$")
+
+    def test_the_hint_is_the_nearest_message(self):
+        self.assert_fails(self.job(2, "wrong_communicator"), 1, "from rank 0 with tag 5 on another communicator\n$")
+
+    def test_skipped_barrier(self):
+        result = self.job(4, "skipped_barrier")
+        self.assert_fails(result, 1, rf"in MPI_Barrier\(MPI_COMM_WORLD, waiting for rank 2\){self.at('barrier')}")
+        self.assertIn("rank 2 waits in MPI_Finalize", result.stderr)
+
+    def test_unmatched_fence(self):
+        self.assert_fails(self.job(2, "unmatched_fence"), 1, DEADLOCK + "  rank 0 waits in MPI_Win_fence")
+
+    def test_detection_can_be_turned_off(self):
+        result = self.job(2, "recv_recv", flags=("--timeout", 1.5), variables={"WEFT_DEADLOCK": "off"})
+        self.assert_fails(result, 124, "timeout of 1.5 s\n  rank")
+
+    def test_a_deadlock_can_be_left_for_a_debugger(self):
+        job = self.start(2, "recv_recv", WEFT_DEADLOCK="warn")
+        self.read_until(job.stderr, "rank 1 waits")
+        job.terminate()
+        self.assertEqual(job.wait(TIME_LIMIT), 128 + signal.SIGTERM)
+
+    def test_short_buffer(self):
+        self.assert_fails(self.job(2, "short_buffer"), 1,
+                          rf"^weft: rank 1: MPI_Recv{self.at('short')}: message truncated \(MPI_ERR_TRUNCATE\)\n"
+                          r"  rank 0 sent 400 bytes with tag 7 on MPI_COMM_WORLD, but the buffer holds 40")
+
+    def test_bad_rank(self):
+        self.assert_fails(self.job(2, "bad_rank", 1), 1, rf"rank 1: MPI_Send{self.at('bad rank')}: .*\n  dest is 2")
+
+    def test_one_error_on_many_ranks_is_told_once(self):
+        self.assert_fails(self.job(100, "bad_rank", 0), 1, "dest is 100")
+
+    def test_no_place_without_debug_information_or_addr2line(self):
+        bare = self.folder / "a program; $(with) 'no' symbols"
+        self.output_of("strip", "-o", bare, self.path)
+        self.assert_fails(run(bare, "bad_rank"), 1, "^weft: rank 0: MPI_Send: invalid rank")
+        self.assert_fails(run(self.path, "bad_rank", variables={"PATH": ""}), 1, "^weft: rank 0: MPI_Send: invalid rank")
+        shutil.copy(self.path, bare)
+        self.assert_fails(run(bare, "bad_rank"), 1, self.at("bad rank"))
+
+    def test_error_string_has_the_detail(self):
+        self.assertRegex(self.succeeds(2, "returned_error"),
+                         rf"MPI_ERR_COUNT\): rank 1: MPI_Send{self.at('returned')}: count is -3")
+
+    def test_bad_handles(self):
+        for scenario, detail in [("uncommitted_type", "commit"), ("stale_type", "freed"), ("stale_comm", "freed")]:
+            self.assert_fails(self.job(2, scenario), 1, f"rank 1: MPI_Send at .*\n.*{detail}")
+
+    def test_before_init(self):
+        self.assert_fails(self.job(2, "before_init"), 1, "^weft: MPI_Comm_rank at .*\n  MPI_Init has not been called")
+
+    def test_no_finalize(self):
+        self.assert_fails(self.job(2, "no_finalize"), 1, "rank 1 .* without calling MPI_Finalize")
+
+    def test_a_child_that_communicates_fails_alone(self):
+        self.assert_fails(self.job(1, "child_communicates"), 0, r"a child of rank 0: MPI_Barrier.*\n.*fork\(\)")
+
+    def test_killed_rank(self):
+        for number in signal.SIGSEGV, signal.SIGKILL:
+            self.assert_fails(self.job(4, "die_in_collective", int(number)), 128 + number, f"rank 2 .* {number.name}")
+
+    def test_abort_code(self):
+        self.assert_fails(self.job(4, "abort_code"), 42, f"rank 2: MPI_Abort{self.at('abort')}: .* code 42")
+
+    def start(self, ranks, scenario, **variables):
+        job = subprocess.Popen([MPIEXEC, "-n", str(ranks), self.path, scenario], stdout=subprocess.PIPE,
+                               stderr=subprocess.PIPE, env={**os.environ, **variables})
+        self.addCleanup(job.__exit__, None, None, None)
+        self.addCleanup(job.kill)
+        return job
+
+    def read_until(self, pipe, wanted, times=1):
+        seen = ""
+        while seen.count(wanted) < times:
+            self.assertTrue(select.select([pipe], [], [], TIME_LIMIT)[0], seen)
+            more = os.read(pipe.fileno(), 4096).decode()
+            self.assertTrue(more, seen)
+            seen += more
+        return seen
+
+    def test_no_rank_outlives_a_signalled_launcher(self):
+        for number in signal.SIGINT, signal.SIGKILL:
+            job = self.start(4, "linger")
+            ranks = [os.pidfd_open(int(pid)) for pid in self.read_until(job.stdout, "\n", 4).split()]
+            job.send_signal(number)
+            self.assertEqual(job.wait(TIME_LIMIT), -number)
+            for rank in ranks:
+                self.assertTrue(select.select([rank], [], [], TIME_LIMIT)[0])
+                os.close(rank)
+
+    def test_sigusr2_shows_the_ranks_and_ends_nothing(self):
+        job = self.start(4, "linger")
+        self.read_until(job.stdout, "\n", 4)
+        for _ in range(10 * TIME_LIMIT):
+            with self.assertRaises(subprocess.TimeoutExpired):
+                job.wait(0.1)
+            job.send_signal(signal.SIGUSR2)
+            if "1-3 wait" in (report := self.read_until(job.stderr, "weft: ")):
+                break
+        # Some containers let no process read another's memory.
+        self.assertRegex(report, "^weft: what the ranks are doing:\n"
+                         f"  rank 0 (is running|runs outside MPI, after MPI_Comm_size{self.at('last call')})\n"
+                         rf"  ranks 1-3 wait in MPI_Recv\(source=0, tag=3, MPI_COMM_WORLD\){self.at('linger')}\n$")
+
+    def test_timeout_from_the_environment(self):
+        self.assert_fails(self.job(2, "linger", variables={"MPIEXEC_TIMEOUT": "0.3"}), 124, "of 0.3 s\n  rank")
+
+    def test_program_of_another_mpi(self):
+        (self.folder / "other.c").write_text("void other(void) {}")
+        (self.folder / "main.c").write_text("#include <unistd.h>\nvoid other(void);\n"
+                                            "int main(int n, char **words) { other(); return n > 1 && pause(); }")
+        self.output_of("cc", "-shared", "-fPIC", "other.c", "-o", "libmpi.so.40", cwd=self.folder)
+        self.output_of("cc", "main.c", "-L.", "-l:libmpi.so.40", "-Wl,-rpath,$ORIGIN", "-o", "main", cwd=self.folder)
+        warning = r"main uses another MPI library \(.*libmpi.so.40\), so its 3 processes run as separate"
+        self.assert_fails(run(MPIEXEC, "-n", 3, self.folder / "main"), 0, warning)
+        self.assertEqual(self.output_of(MPIEXEC, "-n", 1, self.folder / "main"), "")
+        with subprocess.Popen([MPIEXEC, "-n", "3", self.folder / "main", "wait"], stderr=subprocess.PIPE) as job:
+            try:
+                self.assertRegex(self.read_until(job.stderr, "rebuild"), warning)
+            finally:
+                job.terminate()
+
+    def test_launcher_of_another_mpi(self):
+        for rank, count in ("0", 1), ("1", 0):
+            result = run(self.path, "no_finalize", variables={"OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_RANK": rank})
+            self.assertEqual((result.returncode, result.stderr.count("separate one-rank jobs")), (0, count))
+
+
+if __name__ == "__main__":
+    main()
