@@ -120,15 +120,25 @@ int comm_compare(const struct comm *a, const struct comm *b) {
     return local == MPI_IDENT && remote == MPI_IDENT ? MPI_CONGRUENT : MPI_SIMILAR;
 }
 
+/* Any number of processes may be spawned, so there is a size only if the user names one, as for other
+ * launchers. */
+static int *universe_size(void) {
+    static int size;
+    const char *given = getenv("MPIEXEC_UNIVERSE_SIZE");
+    int64_t wanted = given ? strtol(given, NULL, 10) : 0;
+    size = (int)min64(max64(wanted, boot.size), INT_MAX);
+    return wanted > 0 ? &size : NULL;
+}
+
 static int *predefined_attribute(int key) {
-    static int largest_tag = INT_MAX, host = MPI_PROC_NULL, io = MPI_ANY_SOURCE, one_clock = true, universe;
+    static int largest_tag = INT_MAX, host = MPI_PROC_NULL, io = MPI_ANY_SOURCE, one_clock = true;
     switch (key) {
     case MPI_TAG_UB: return &largest_tag;
     case MPI_HOST: return &host;
     case MPI_IO: return &io;
     case MPI_WTIME_IS_GLOBAL: return &one_clock;
     case MPI_APPNUM: return &boot.app_number;
-    case MPI_UNIVERSE_SIZE: universe = (int)max64(boot.size, boot.cores); return &universe;
+    case MPI_UNIVERSE_SIZE: return universe_size();
     case MPI_LASTUSEDCODE: return &error_last_class;
     default: return NULL;
     }
@@ -136,9 +146,9 @@ static int *predefined_attribute(int key) {
 
 int comm_get_attribute(struct comm *comm, int key, void **value, int *found) {
     int *predefined = predefined_attribute(key);
-    if (!predefined) return attribute_get(&comm->object, key, value, found);
-    *value = predefined;
-    *found = true;
+    if (!predefined && key != MPI_UNIVERSE_SIZE) return attribute_get(&comm->object, key, value, found);
+    if (predefined) *value = predefined;
+    *found = predefined != NULL;
     return MPI_SUCCESS;
 }
 

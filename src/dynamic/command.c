@@ -44,6 +44,7 @@ void command_free(struct command *command) {
 /* Appends `length` bytes of `part` to a path, or replaces the path if the part is absolute. */
 static bool path_extend(char path[PATH_MAX], const char *part, size_t length) {
     size_t used = *part == '/' ? 0 : strlen(path);
+    if (length == 0) return true;
     return (size_t)snprintf(path + used, PATH_MAX - used, "%s%.*s", used ? "/" : "", (int)length, part) <
            PATH_MAX - used;
 }
@@ -72,8 +73,8 @@ static int find_program(const struct program *program, const char *here, const c
     const char *name = program->name;
     bool is_bare = !strchr(name, '/');
     if ((*name != '/' && search(here, info_find(program->info, "path"), name, path)) ||
-        (is_bare && search(here, getenv("PATH"), name, path)) || search(folder, ".", name, path) ||
-        search(here, ".", name, path))
+        (is_bare && search(here, getenv("PATH"), name, path)) || search(folder, "", name, path) ||
+        search(here, "", name, path))
         return MPI_SUCCESS;
     return fail(MPI_ERR_SPAWN, "cannot run \"%.120s\": there is no executable file of that name%s", name,
                 is_bare ? " in the info key \"path\", in PATH or in the working folder" : "");

@@ -84,6 +84,8 @@ static int create_thread(void) {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int cause = pthread_create(&thread, NULL, keep_watch, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    /* Deadlock detection tells the library's threads by their names. */
+    if (!cause) pthread_setname_np(thread, "weft-sentry");
     return cause;
 }
 

@@ -12,6 +12,7 @@
 #include "object/error.h"
 #include "p2p/p2p.h"
 #include "p2p/settle.h"
+#include "rma/rma.h"
 #include "tool/tool.h"
 
 struct world world;
@@ -78,7 +79,10 @@ static int runtime_acquire(void) {
 }
 
 static void runtime_release(void) {
-    if (runtime_users == 1) dynamic_rest();
+    if (runtime_users == 1) {
+        rma_finish();
+        dynamic_rest();
+    }
     runtime_count_user(-1);
 }
 

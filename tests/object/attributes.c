@@ -137,7 +137,12 @@ static void test_datatypes(void) {
 
 static void test_predefined(void) {
     const int wanted[][2] = {{MPI_TAG_UB, INT_MAX},    {MPI_HOST, MPI_PROC_NULL}, {MPI_IO, MPI_ANY_SOURCE},
-                             {MPI_WTIME_IS_GLOBAL, 1}, {MPI_APPNUM, 0},           {MPI_UNIVERSE_SIZE, 2}};
+                             {MPI_WTIME_IS_GLOBAL, 1}, {MPI_APPNUM, 0},           {MPI_UNIVERSE_SIZE, 7}};
+    int *universe, is_set;
+    unsetenv("MPIEXEC_UNIVERSE_SIZE");
+    MPI_Comm_get_attr(WORLD, MPI_UNIVERSE_SIZE, &universe, &is_set);
+    EXPECT(!is_set);
+    setenv("MPIEXEC_UNIVERSE_SIZE", "7", 1);
     for (int i = 0; i < COUNT_OF(wanted); i++) {
         int key = wanted[i][0], *value, found;
         MPI_Comm_get_attr(WORLD, key, &value, &found);
