@@ -46,6 +46,9 @@ foreach(abi IN LISTS WEFT_ABIS)
 
   add_library(weft_core_${abi} STATIC ${core_sources})
   weft_library_code(weft_core_${abi})
+  # A wide load of what was just stored in narrow pieces waits for every earlier store, and in a send that means
+  # waiting for the other core. So the compiler must not merge neighbouring fields into vectors.
+  target_compile_options(weft_core_${abi} PUBLIC -fno-tree-slp-vectorize)
   target_include_directories(weft_core_${abi} PUBLIC ${generated})
   target_link_libraries(weft_core_${abi} PUBLIC weft_kernels weft_base)
   add_dependencies(weft_core_${abi} weft_generate_${abi})

@@ -1,58 +1,59 @@
 # Point-to-point communication. A ready send is a standard one.
 include comm/comm.h p2p/calls.h
 
-group outgoing = buf: data(count, datatype), count: natural_count, datatype: committed_type,
+kind message_type = type or_null where check_message_type
+group outgoing = buf: data(count, datatype), count: natural_count, datatype: message_type(count),
     dest: destination, tag: send_tag, comm: comm
-group receive_buffer = buf: out data(count, datatype), count: natural_count, datatype: committed_type
+group receive_buffer = buf: out data(count, datatype), count: natural_count, datatype: message_type(count)
 group pattern = source: source, tag: receive_tag, comm: comm
 
-Send(@outgoing) hot -> send_blocking(BUFFER(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD)
-Rsend(@outgoing) hot -> send_blocking(BUFFER(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD)
-Ssend(@outgoing) -> send_blocking(BUFFER(buf, count, datatype), dest, tag, &comm->team, SEND_SYNCHRONOUS)
-Bsend(@outgoing) -> send_blocking(BUFFER(buf, count, datatype), dest, tag, &comm->team, SEND_BUFFERED)
+Send(@outgoing) hot -> send_blocking(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD)
+Rsend(@outgoing) hot -> send_blocking(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD)
+Ssend(@outgoing) -> send_blocking(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_SYNCHRONOUS)
+Bsend(@outgoing) -> send_blocking(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_BUFFERED)
 
 Isend(@outgoing, request: out request) hot
-    -> send_start(BUFFER(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD, request)
+    -> send_start(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD, request)
 Irsend(@outgoing, request: out request)
-    -> send_start(BUFFER(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD, request)
+    -> send_start(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD, request)
 Issend(@outgoing, request: out request)
-    -> send_start(BUFFER(buf, count, datatype), dest, tag, &comm->team, SEND_SYNCHRONOUS, request)
+    -> send_start(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_SYNCHRONOUS, request)
 Ibsend(@outgoing, request: out request)
-    -> send_start(BUFFER(buf, count, datatype), dest, tag, &comm->team, SEND_BUFFERED, request)
+    -> send_start(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_BUFFERED, request)
 
 Send_init(@outgoing, request: out request)
-    -> send_prepare(BUFFER(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD, request)
+    -> send_prepare(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD, request)
 Rsend_init(@outgoing, request: out request)
-    -> send_prepare(BUFFER(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD, request)
+    -> send_prepare(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD, request)
 Ssend_init(@outgoing, request: out request)
-    -> send_prepare(BUFFER(buf, count, datatype), dest, tag, &comm->team, SEND_SYNCHRONOUS, request)
+    -> send_prepare(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_SYNCHRONOUS, request)
 Bsend_init(@outgoing, request: out request)
-    -> send_prepare(BUFFER(buf, count, datatype), dest, tag, &comm->team, SEND_BUFFERED, request)
+    -> send_prepare(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_BUFFERED, request)
 
 Recv(@receive_buffer, @pattern, status: out status) hot
-    -> recv_blocking(BUFFER(buf, count, datatype), source, tag, &comm->team, status)
+    -> recv_blocking(MESSAGE(buf, count, datatype), source, tag, &comm->team, status)
 Irecv(@receive_buffer, @pattern, request: out request) hot
-    -> recv_start(BUFFER(buf, count, datatype), source, tag, &comm->team, request)
+    -> recv_start(MESSAGE(buf, count, datatype), source, tag, &comm->team, request)
 Recv_init(@receive_buffer, @pattern, request: out request)
-    -> recv_prepare(BUFFER(buf, count, datatype), source, tag, &comm->team, request)
+    -> recv_prepare(MESSAGE(buf, count, datatype), source, tag, &comm->team, request)
 
-group exchange = sendbuf: data(sendcount, sendtype), sendcount: natural_count, sendtype: committed_type,
+group exchange = sendbuf: data(sendcount, sendtype), sendcount: natural_count, sendtype: message_type(sendcount),
     dest: destination, sendtag: send_tag,
-    recvbuf: out data(recvcount, recvtype), recvcount: natural_count, recvtype: committed_type,
+    recvbuf: out data(recvcount, recvtype), recvcount: natural_count, recvtype: message_type(recvcount),
     source: source, recvtag: receive_tag, comm: comm
-group replacement = buf: inout data(count, datatype), count: natural_count, datatype: committed_type,
+group replacement = buf: inout data(count, datatype), count: natural_count, datatype: message_type(count),
     dest: destination, sendtag: send_tag, source: source, recvtag: receive_tag, comm: comm
 
 Sendrecv(@exchange, status: out status) hot
-    -> sendrecv_blocking(BUFFER(sendbuf, sendcount, sendtype), dest, sendtag,
-                         BUFFER(recvbuf, recvcount, recvtype), source, recvtag, &comm->team, status)
+    -> sendrecv_blocking(MESSAGE(sendbuf, sendcount, sendtype), dest, sendtag,
+                         MESSAGE(recvbuf, recvcount, recvtype), source, recvtag, &comm->team, status)
 Isendrecv(@exchange, request: out request)
-    -> sendrecv_start(BUFFER(sendbuf, sendcount, sendtype), dest, sendtag,
-                      BUFFER(recvbuf, recvcount, recvtype), source, recvtag, &comm->team, request)
+    -> sendrecv_start(MESSAGE(sendbuf, sendcount, sendtype), dest, sendtag,
+                      MESSAGE(recvbuf, recvcount, recvtype), source, recvtag, &comm->team, request)
 Sendrecv_replace(@replacement, status: out status)
-    -> sendrecv_blocking(NULL, dest, sendtag, BUFFER(buf, count, datatype), source, recvtag, &comm->team, status)
+    -> sendrecv_blocking(NULL, dest, sendtag, MESSAGE(buf, count, datatype), source, recvtag, &comm->team, status)
 Isendrecv_replace(@replacement, request: out request)
-    -> sendrecv_start(NULL, dest, sendtag, BUFFER(buf, count, datatype), source, recvtag, &comm->team, request)
+    -> sendrecv_start(NULL, dest, sendtag, MESSAGE(buf, count, datatype), source, recvtag, &comm->team, request)
 
 Probe(@pattern, status: out status) hot -> probe(source, tag, &comm->team, NULL, NULL, status)
 Iprobe(@pattern, flag: out logical, status: out status) hot -> probe(source, tag, &comm->team, flag, NULL, status)
@@ -60,9 +61,9 @@ Mprobe(@pattern, message: out message, status: out status) -> probe(source, tag,
 Improbe(@pattern, flag: out logical, message: out message, status: out status)
     -> probe(source, tag, &comm->team, flag, message, status)
 Mrecv(@receive_buffer, message: inout message, status: out status)
-    -> message_receive(BUFFER(buf, count, datatype), message, status)
+    -> message_receive(MESSAGE(buf, count, datatype), message, status)
 Imrecv(@receive_buffer, message: inout message, request: out request)
-    -> message_start_receive(BUFFER(buf, count, datatype), message, request)
+    -> message_start_receive(MESSAGE(buf, count, datatype), message, request)
 
 Buffer_attach(buffer: inout buffer, size: count) -> buffered_attach(&process_send_buffer, buffer, size)
 Buffer_detach(buffer_addr: out pointer, size: out count) -> buffered_detach(&process_send_buffer, buffer_addr, size)

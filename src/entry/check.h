@@ -31,10 +31,18 @@ static inline int check_committed(const char *name, const struct type *type) {
     return likely(type->committed) ? MPI_SUCCESS : fail_uncommitted(name, type);
 }
 
+/* Programs written for MPICH send and receive empty messages with MPI_DATATYPE_NULL. */
+static inline int check_message_type(const char *name, const struct type *type, int64_t count) {
+    if (likely(type)) return check_committed(name, type);
+    return count == 0 ? MPI_SUCCESS : fail_handle(name, HANDLE_TYPE, handle_null(HANDLE_TYPE));
+}
+#define MESSAGE(base, count, type) BUFFER(base, count, likely(type) ? (type) : type_byte)
+
 static inline int check_buffer(const char *name, const void *base, int64_t count, const struct type *type) {
     int64_t bytes;
-    bool usual = base && base != MPI_IN_PLACE && !__builtin_mul_overflow(count, type->size, &bytes);
-    return likely(usual) || count == 0 ? MPI_SUCCESS : check_unusual_buffer(name, base, count, type);
+    bool usual =
+        count == 0 || (base && base != MPI_IN_PLACE && !__builtin_mul_overflow(count, type->size, &bytes));
+    return likely(usual) ? MPI_SUCCESS : check_unusual_buffer(name, base, count, type);
 }
 
 static inline int check_rank(const char *name, int rank, const struct team *team, int error_class) {

@@ -83,6 +83,22 @@ static inline int conclude(enum completion how, struct request *request, MPI_Req
     return error ? error : late_error;
 }
 
+/* The usual case in few instructions: a send or a receive that went well, and that only the program holds. */
+static ALWAYS_INLINE bool conclude_plainly(struct request *request, MPI_Request *handle, MPI_Status *status) {
+    if (unlikely(!request || request->phase != REQUEST_COMPLETE || request->error ||
+                 request->object.references != 1 || engine.spare_count >= MOST_SPARE_REQUESTS))
+        return false;
+    bool is_receive = request->class == &recv_class;
+    if (!is_receive && request->class != &sent_class) return false;
+    status_fill(status, request->source, request->tag, request->bytes, request->cancelled);
+    *handle = MPI_REQUEST_NULL;
+    object_withdraw(&request->object);
+    if (is_receive) object_release(request->transfer.data.type);
+    object_release(request->owner);
+    request_make_spare(request);
+    return true;
+}
+
 static inline int await_handle(MPI_Request handle) {
     struct request *request = request_of(handle);
     if (!request || !request_is_pending(request)) return MPI_SUCCESS;
@@ -111,6 +127,7 @@ int complete_one(enum completion how, MPI_Request *handle, int *done, MPI_Status
         TRY(await_handle(*handle));
     else if (!(*done = test_all(1, handle)))
         return MPI_SUCCESS;
+    if (how != COMPLETION_PEEK && conclude_plainly(request_of(*handle), handle, status)) return MPI_SUCCESS;
     return conclude(how, live_request(*handle), handle, status);
 }
 
@@ -149,8 +166,17 @@ int complete_all(enum completion how, int count, MPI_Request *handles, int *done
     if (how != COMPLETION_WAIT && !(*done = test_all(count, handles))) return MPI_SUCCESS;
     struct outcomes outcomes = {.statuses = statuses};
     int error = MPI_SUCCESS;
-    for (int i = 0; i < count && !(error = await_handle(handles[i])); i++)
-        conclude_next(&outcomes, how, handles, i);
+    for (int i = 0; i < count && !error;) {
+        struct request *request = request_of(handles[i]);
+        if (request && request_is_pending(request)) {
+            error = await_handle(handles[i]);
+        } else if (how != COMPLETION_PEEK && !outcomes.first_error &&
+                   conclude_plainly(request, &handles[i], statuses ? &statuses[i] : NULL)) {
+            outcomes.count = ++i;
+        } else {
+            conclude_next(&outcomes, how, handles, i++);
+        }
+    }
     int in_status = overall_error(&outcomes);
     return error ? error : in_status;
 }

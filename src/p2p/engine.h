@@ -111,10 +111,29 @@ static inline void request_activate(struct request *request) {
     request->object.references++;
 }
 
+static inline void request_make_spare(struct request *request) {
+    request->object.handle = handle_successor(request->object.handle);
+    request->state = engine.spare_requests;
+    engine.spare_requests = request;
+    engine.spare_count++;
+}
+
 /* As object_release, but keeps the memory and the handle's slot for the next request. */
 void request_recycle(struct request *request);
 static inline void request_release(struct request *request) {
     if (--request->object.references == 0) request_recycle(request);
+}
+
+static inline void request_succeed(struct request *request) {
+    request->phase = REQUEST_COMPLETE;
+    engine.completions++;
+    struct task *waiter = request->waiter;
+    if (unlikely(waiter)) {
+        request->waiter = NULL;
+        if (--waiter->awaited == 0) task_schedule(waiter);
+    }
+    wait_wake_threads();
+    request_release(request);
 }
 
 /* Waits until the request is no longer active, continuing a wait that may have begun earlier. */
@@ -134,14 +153,17 @@ void request_free_spares(void);
 
 /* ---- transfer.c: what sends and receives share ---- */
 
-extern const struct request_class send_class, recv_class;
+extern const struct request_class send_class, sent_class, recv_class;
 
 static inline struct request *transfer_create(const struct request_class *class, const struct buffer *data,
                                               int rank, int tag, struct team *team) {
     struct request *request = request_allocate(class, team->owner);
     if (unlikely(!request)) return NULL;
     struct transfer *transfer = &request->transfer;
-    transfer->data = *data;
+    /* Field by field: see the note on wide loads in cmake/library.cmake. */
+    transfer->data.base = data->base;
+    transfer->data.count = data->count;
+    transfer->data.type = data->type;
     transfer->team = team;
     transfer->rank = rank;
     transfer->tag = tag;
@@ -234,6 +256,9 @@ void recv_launch(struct request *request);
 
 /* Returns false, having done nothing, if the message is unexpected and `only_if_posted`. */
 bool recv_first_packet(const struct packet *packet, const char *data, bool only_if_posted);
+
+/* Takes up to `most` inline messages, for as long as each is for the oldest receive. Returns how many. */
+int recv_inline_run(struct queue_end *reader, int most);
 void recv_more_packet(const struct packet *packet, const char *data);
 
 /* Gives an unexpected message, which is in no queue, to an active receive. */

@@ -24,7 +24,8 @@ static inline bool handle_packet(struct queue_end *reader, const struct packet *
 
 static NOINLINE void drain(struct queue_end *reader, uint64_t completions) {
     const struct cell *cell;
-    for (int turn = 0; turn < PACKETS_PER_TURN && (cell = queue_peek(reader)); turn++) {
+    for (int turn = recv_inline_run(reader, PACKETS_PER_TURN);
+         turn < PACKETS_PER_TURN && (cell = queue_peek(reader)); turn++) {
         if (!handle_packet(reader, (const struct packet *)cell, engine.completions != completions)) return;
         /* Two processes that exchange large messages must take turns at reading and writing. */
         bool is_bulk = cell->label.kind == PACKET_DATA;

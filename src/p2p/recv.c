@@ -33,10 +33,29 @@ static COLD int fail_truncated(const struct request *request) {
                 receive->data.count, type_label(receive->data.type));
 }
 
+/* A dense buffer may take any bytes. Otherwise a short message shows for free whether the types can match. */
+static COLD int check_ending(const struct request *request) {
+    const struct transfer *receive = &request->transfer;
+    if (receive->total != request->bytes) return fail_truncated(request);
+    if (type_elements_in(receive->data.type, request->bytes) != MPI_UNDEFINED) return MPI_SUCCESS;
+    return fail(MPI_ERR_TYPE,
+                "rank %d sent %" PRId64
+                " bytes with tag %d on %s, which end inside an element of %s; the datatypes do not match",
+                request->source, receive->total, request->tag, team_label(receive->team),
+                type_label(receive->data.type));
+}
+
+static inline bool ends_plainly(const struct buffer *data, int64_t bytes) {
+    return bytes == buffer_bytes(data) || (bytes < buffer_bytes(data) && data->type->dense);
+}
+
 void recv_finish(struct request *request) {
-    request->transfer.step = STEP_NONE;
-    request_complete(request, likely(request->transfer.total == request->bytes) ? MPI_SUCCESS
-                                                                                : fail_truncated(request));
+    struct transfer *receive = &request->transfer;
+    receive->step = STEP_NONE;
+    if (likely(ends_plainly(&receive->data, receive->total)))
+        request_succeed(request);
+    else
+        request_complete(request, check_ending(request));
 }
 
 static inline void note_match(struct request *request, const struct envelope *envelope, int64_t total) {
@@ -96,6 +115,32 @@ bool recv_first_packet(const struct packet *packet, const char *data, bool only_
     return true;
 }
 
+int recv_inline_run(struct queue_end *reader, int most) {
+    const struct packet *packet;
+    int taken = 0;
+    for (; taken < most && !match_is_empty(&engine.posted) &&
+           (packet = (const struct packet *)queue_peek(reader));
+         taken++) {
+        struct request *request =
+            CONTAINER_OF(engine.posted.order.next, struct request, transfer.posted.order);
+        struct transfer *receive = &request->transfer;
+        int64_t bytes = packet->cell.label.inline_bytes;
+        if (packet->cell.label.kind != PACKET_INLINE ||
+            !envelope_matches(&receive->posted.envelope, &packet->envelope) ||
+            unlikely(!receive->data.type->dense || receive->sink || bytes > buffer_bytes(&receive->data)))
+            break;
+        match_remove(&engine.posted, &receive->posted);
+        copy_few(buffer_start(&receive->data), packet->payload, bytes);
+        request->source = packet->envelope.source;
+        request->tag = packet->envelope.tag;
+        request->bytes = bytes;
+        receive->step = STEP_NONE;
+        request_succeed(request);
+        shm_consume(reader, &packet->cell);
+    }
+    return taken;
+}
+
 void recv_more_packet(const struct packet *packet, const char *data) {
     struct peer *peer = peer_of(packet->cell.sender);
     int64_t piece = packet->description.piece;
@@ -114,7 +159,7 @@ void recv_more_packet(const struct packet *packet, const char *data) {
     }
 }
 
-void recv_launch(struct request *request) {
+static ALWAYS_INLINE void launch(struct request *request) {
     struct transfer *receive = &request->transfer;
     if (unlikely(receive->rank == MPI_PROC_NULL)) {
         request->source = MPI_PROC_NULL;
@@ -132,20 +177,25 @@ void recv_launch(struct request *request) {
     match_append(&engine.posted, &receive->posted);
 }
 
+void recv_launch(struct request *request) { launch(request); }
+
 int recv_start_into(receive_sink *sink, void *state, const struct buffer *data, int source, int tag,
                     struct team *team, struct request **request) {
-    struct request *receive = transfer_create(&recv_class, data, source, tag, team);
-    if (unlikely(!receive)) return fail_no_memory("a request");
-    receive->transfer.sink = sink;
-    receive->state = state;
-    request_activate(receive);
-    recv_launch(receive);
-    *request = receive;
+    *request = transfer_create(&recv_class, data, source, tag, team);
+    if (unlikely(!*request)) return fail_no_memory("a request");
+    (*request)->transfer.sink = sink;
+    (*request)->state = state;
+    request_activate(*request);
+    recv_launch(*request);
     return MPI_SUCCESS;
 }
 
 int recv_start(const struct buffer *data, int source, int tag, struct team *team, struct request **request) {
-    return recv_start_into(NULL, NULL, data, source, tag, team, request);
+    struct request *receive = *request = transfer_create(&recv_class, data, source, tag, team);
+    if (unlikely(!receive)) return fail_no_memory("a request");
+    request_activate(receive);
+    launch(receive);
+    return MPI_SUCCESS;
 }
 
 /* ---- Receives that need none ----
@@ -162,7 +212,7 @@ static ALWAYS_INLINE bool take_packet(struct queue_end *reader, const struct pac
         (packet->cell.label.kind != PACKET_EAGER || packet->description.piece != packet->description.total))
         return false;
     int64_t bytes = is_inline ? packet->cell.label.inline_bytes : packet->description.total;
-    if (unlikely(bytes < least || bytes > buffer_bytes(data) ||
+    if (unlikely(bytes < least || !ends_plainly(data, bytes) ||
                  !envelope_matches(wanted, &packet->envelope) ||
                  match_receive(&engine.posted, &packet->envelope)))
         return false;

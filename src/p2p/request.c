@@ -22,10 +22,7 @@ void request_recycle(struct request *request) {
         return;
     }
     release_contents(request);
-    request->object.handle = handle_successor(request->object.handle);
-    request->state = engine.spare_requests;
-    engine.spare_requests = request;
-    engine.spare_count++;
+    request_make_spare(request);
 }
 
 void request_free_spares(void) {
@@ -51,15 +48,7 @@ void request_complete(struct request *request, int error) {
         request->error_detail = strdup(error_detail(error));
         request->error = error;
     }
-    request->phase = REQUEST_COMPLETE;
-    engine.completions++;
-    struct task *waiter = request->waiter;
-    if (waiter) {
-        request->waiter = NULL;
-        if (--waiter->awaited == 0) task_schedule(waiter);
-    }
-    wait_wake_threads();
-    request_release(request);
+    request_succeed(request);
 }
 
 int request_await(struct request *request, struct wait *wait) {

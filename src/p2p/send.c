@@ -17,13 +17,13 @@ static inline struct packet *address_packet(const struct slot *slot, const struc
 static ALWAYS_INLINE bool send_inline(struct peer *peer, const struct buffer *data, int64_t bytes, int tag,
                                       const struct team *team, uint32_t serial) {
     struct slot slot;
-    if (unlikely(!link_claim(&peer->link, 0, &slot))) return false;
+    if (unlikely(!link_claim_lines(&peer->link, 0, &slot))) return false;
     if (likely(data->type->dense))
         copy_few(((struct packet *)slot.cell)->payload, buffer_start(data), bytes);
     else
         buffer_pack(data, 0, bytes, ((struct packet *)slot.cell)->payload);
     address_packet(&slot, team, tag, serial);
-    slot.label.inline_bytes = bytes;
+    slot.inline_bytes = bytes;
     link_send(&peer->link, &slot, PACKET_INLINE);
     return true;
 }
@@ -123,8 +123,8 @@ int send_launch(struct request *request) {
     return MPI_SUCCESS;
 }
 
-int send_start(const struct buffer *data, int dest, int tag, struct team *team, enum send_mode mode,
-               struct request **request) {
+static NOINLINE int start_in_general(const struct buffer *data, int dest, int tag, struct team *team,
+                                     enum send_mode mode, struct request **request) {
     struct request *send = transfer_create(&send_class, data, dest, tag, team);
     if (unlikely(!send)) return fail_no_memory("a request");
     send->transfer.mode = mode;
@@ -139,10 +139,30 @@ int send_start(const struct buffer *data, int dest, int tag, struct team *team, 
     return MPI_SUCCESS;
 }
 
+/* Most sends leave at once. Their request is born complete, and holds only what cancelling needs. */
+int send_start(const struct buffer *data, int dest, int tag, struct team *team, enum send_mode mode,
+               struct request **request) {
+    if (unlikely(mode != SEND_STANDARD || dest < 0 || !engine.spare_requests))
+        return start_in_general(data, dest, tag, team, mode, request);
+    struct peer *peer = team_peer(team, dest);
+    if (!send_whole(peer, data, tag, team, ++engine.serial))
+        return start_in_general(data, dest, tag, team, mode, request);
+    struct request *send = *request = request_allocate(&sent_class, team->owner);
+    request_clear_outcome(send);
+    send->phase = REQUEST_COMPLETE;
+    send->transfer.team = team;
+    send->transfer.rank = dest;
+    send->transfer.tag = tag;
+    send->transfer.step = STEP_NONE;
+    send->transfer.peer = peer;
+    send->transfer.serial = engine.serial;
+    return MPI_SUCCESS;
+}
+
 static NOINLINE int send_and_wait(const struct buffer *data, int dest, int tag, struct team *team,
                                   enum send_mode mode) {
     struct request *request = NULL;
-    TRY(send_start(data, dest, tag, team, mode, &request));
+    TRY(start_in_general(data, dest, tag, team, mode, &request));
     return request_wait(request, NULL);
 }
 

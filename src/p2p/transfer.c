@@ -31,6 +31,7 @@ static int restart_receive(struct request *request) {
 }
 
 const struct request_class send_class = {describe_send, .cancel = cancel_send, .destroy = transfer_destroy};
+const struct request_class sent_class = {describe_send, .cancel = cancel_send};
 const struct request_class recv_class = {describe_receive, .cancel = cancel_receive,
                                          .destroy = transfer_destroy};
 static const struct request_class persistent_send_class = {

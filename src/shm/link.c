@@ -85,7 +85,7 @@ bool link_claim_bulk(struct link *link, int64_t bytes, enum stores stores, struc
     bool by_shuttle = bytes > 0 && stores == STORES_CACHED && shuttle_can_carry(link->peer, bytes);
     if (!claim_in_inbox(link, by_shuttle ? 0 : lines_for(bytes), slot)) return false;
     if (by_shuttle) shuttle_load(slot, lines_for(bytes));
-    slot->label.stores = stores;
+    slot->stores = stores;
     return true;
 }
 

@@ -61,7 +61,7 @@ struct slot {
     struct cell *cell;
     char *data;
     uint32_t stamp;
-    struct cell_label label;
+    uint32_t inline_bytes, lines, shuttle, stores; /* for the label */
 };
 
 static inline int64_t queue_bytes(struct queue_size size) {
@@ -101,17 +101,21 @@ static inline bool queue_reaches_now(struct queue_end *writer, struct position a
     return queue_reaches(writer, after);
 }
 
-static inline struct slot queue_slot(const struct queue_end *writer, struct position after, uint32_t lines) {
-    return (struct slot){
-        queue_cell(writer, after.cell - 1), queue_data(writer, after), after.cell, {.lines = lines}};
+static ALWAYS_INLINE void queue_slot(const struct queue_end *writer, struct position after, uint32_t lines,
+                                     struct slot *slot) {
+    slot->cell = queue_cell(writer, after.cell - 1);
+    slot->data = queue_data(writer, after);
+    slot->stamp = after.cell;
+    slot->lines = lines;
+    slot->shuttle = slot->stores = slot->inline_bytes = 0;
 }
 
 /* For a queue's only writer. */
-static inline bool queue_claim(struct queue_end *writer, uint32_t lines, struct slot *slot) {
+static ALWAYS_INLINE bool queue_claim(struct queue_end *writer, uint32_t lines, struct slot *slot) {
     struct position after = queue_after(writer, writer->at, lines);
     if (unlikely(!queue_reaches(writer, after)) && !queue_reaches_now(writer, after)) return false;
     writer->at = after;
-    *slot = queue_slot(writer, after, lines);
+    queue_slot(writer, after, lines, slot);
     return true;
 }
 
@@ -123,17 +127,17 @@ static inline bool queue_claim_shared(struct queue_end *writer, uint32_t lines, 
         if (!queue_reaches_now(writer, after)) {
             if (at == atomic_load(&writer->queue->claimed)) return false;
         } else if (atomic_compare_exchange_weak(&writer->queue->claimed, &at, position_word(after))) {
-            *slot = queue_slot(writer, after, lines);
+            queue_slot(writer, after, lines, slot);
             return true;
         }
     }
 }
 
-static inline void queue_publish(const struct slot *slot, uint8_t kind) {
-    struct cell_label label = slot->label;
-    label.kind = kind;
+static ALWAYS_INLINE void queue_publish(const struct slot *slot, uint8_t kind) {
+
     slot->cell->sender = boot.self;
-    slot->cell->label = label;
+    slot->cell->label =
+        (struct cell_label){kind, slot->inline_bytes, slot->lines, slot->shuttle, slot->stores};
     atomic_store_explicit(&slot->cell->stamp, slot->stamp, memory_order_release);
 }
 

@@ -64,19 +64,23 @@ static inline uint32_t lines_for(int64_t bytes) {
 bool link_claim_without_ring(struct link *link, uint32_t lines, struct slot *slot);
 bool link_claim_bulk(struct link *link, int64_t bytes, enum stores stores, struct slot *slot);
 
-static inline bool link_claim_lines(struct link *link, uint32_t lines, struct slot *slot) {
-    return likely(link->ring.queue) ? queue_claim(&link->ring, lines, slot)
-                                    : link_claim_without_ring(link, lines, slot);
+static ALWAYS_INLINE bool link_claim_lines(struct link *link, uint32_t lines, struct slot *slot) {
+    if (likely(link->ring.queue)) return queue_claim(&link->ring, lines, slot);
+    /* A copy, so that the caller's slot can live in registers. */
+    struct slot claimed;
+    if (!link_claim_without_ring(link, lines, &claimed)) return false;
+    *slot = (struct slot){.cell = claimed.cell, .data = claimed.data, .stamp = claimed.stamp, .lines = lines};
+    return true;
 }
 
-static inline bool link_claim(struct link *link, int64_t bytes, struct slot *slot) {
+static ALWAYS_INLINE bool link_claim(struct link *link, int64_t bytes, struct slot *slot) {
     bool by_shuttle = bytes > 0 && shuttle_can_carry(link->peer, bytes);
     if (unlikely(!link_claim_lines(link, by_shuttle ? 0 : lines_for(bytes), slot))) return false;
     if (by_shuttle) shuttle_load(slot, lines_for(bytes));
     return true;
 }
 
-static inline void link_send(struct link *link, const struct slot *slot, uint8_t kind) {
+static ALWAYS_INLINE void link_send(struct link *link, const struct slot *slot, uint8_t kind) {
     queue_publish(slot, kind);
     bell_ring(link->bell);
 }
@@ -90,14 +94,16 @@ static inline char *shm_data(const struct queue_end *reader, const struct cell *
 }
 
 /* The cell and its data must not be touched afterwards. */
-static inline void shm_consume(struct queue_end *reader, const struct cell *cell) {
+static ALWAYS_INLINE void shm_consume(struct queue_end *reader, const struct cell *cell) {
     if (cell->label.lines) {
         if (cell->label.shuttle)
             shuttle_keep(cell);
         else if (cell->label.stores == STORES_CACHED)
             lines_give_up(queue_peek_data(reader, cell), cell->label.lines);
     }
-    if (unlikely(queue_advance(reader, cell))) shm_return_room(reader);
+    bool is_time_to_tell = queue_advance(reader, cell);
+    lines_give_up((char *)cell + CACHE_LINE - 1, 1);
+    if (unlikely(is_time_to_tell)) shm_return_room(reader);
 }
 
 /* Acts on a cell of this layer's own kinds. Returns false if it must stay until the link's ring is empty. */

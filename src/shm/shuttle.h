@@ -36,9 +36,9 @@ static inline bool shuttle_can_carry(peer_id to, int64_t bytes) {
 
 /* Gives a shuttle to a slot that has claimed no lines. */
 static inline void shuttle_load(struct slot *slot, uint32_t lines) {
-    slot->label.shuttle = shuttles.held[--shuttles.held_count];
-    slot->label.lines = lines;
-    slot->data = shuttle_data(slot->label.shuttle);
+    slot->shuttle = shuttles.held[--shuttles.held_count];
+    slot->lines = lines;
+    slot->data = shuttle_data(slot->shuttle);
 }
 
 static inline void shuttle_keep(const struct cell *cell) {

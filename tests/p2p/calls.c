@@ -183,6 +183,18 @@ static void test_truncation(int n) {
     EXPECT_EQ(in[n / 2], -1);
 }
 
+static void test_odd_types(void) {
+    MPI_Datatype spaced;
+    MPI_Type_vector(2, 1, 2, MPI_INT, &spaced);
+    MPI_Type_commit(&spaced);
+    EXPECT_ERROR(MPI_Sendrecv(out, 3, MPI_CHAR, right, 0, in, 1, spaced, left, 0, WORLD, MPI_STATUS_IGNORE),
+                 MPI_ERR_TYPE);
+    EXPECT_ERROR(MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, right, 0, NULL, 0, MPI_DATATYPE_NULL, left, 0,
+                              WORLD, MPI_STATUS_IGNORE),
+                 MPI_SUCCESS);
+    MPI_Type_free(&spaced);
+}
+
 static void test_bad_arguments(void) {
     EXPECT_ERROR(MPI_Send(out, -1, MPI_INT, 0, 0, WORLD), MPI_ERR_COUNT);
     EXPECT_ERROR(MPI_Send(NULL, 1, MPI_INT, 0, 0, WORLD), MPI_ERR_BUFFER);
@@ -216,6 +228,7 @@ int main(void) {
     return_errors();
     test_attached_buffers();
     for (int i = 1; i < COUNT_OF(sizes); i++) test_truncation(sizes[i]);
+    test_odd_types();
     test_bad_arguments();
     return MPI_Finalize();
 }
