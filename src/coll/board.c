@@ -203,16 +203,19 @@ static NOINLINE bool have_all_left(struct schedule *schedule, uint64_t needed) {
  * and may change it, so now and then a writer times both kinds on a segment that it is about to reuse. */
 enum { TRIAL_BYTES = 4 * KIB, SEGMENTS_BETWEEN_TRIALS = 15, STREAMED_LEAST_BYTES = 512 };
 
+static int64_t clock_after_stores(void) {
+    static atomic_int fence;
+    atomic_exchange(&fence, 0);
+    return clock_now();
+}
+
 static NOINLINE void try_stores(struct board *board, char *segment) {
     char zeros[TRIAL_BYTES] = {0};
-    atomic_thread_fence(memory_order_seq_cst);
-    int64_t start = clock_now();
+    int64_t start = clock_after_stores();
     memcpy(segment, zeros, TRIAL_BYTES);
-    atomic_thread_fence(memory_order_seq_cst);
-    int64_t middle = clock_now();
+    int64_t middle = clock_after_stores();
     copy_streamed(segment + TRIAL_BYTES, zeros, TRIAL_BYTES);
-    atomic_thread_fence(memory_order_seq_cst);
-    int64_t end = clock_now();
+    int64_t end = clock_after_stores();
     /* An interrupt can spoil one trial, so a change takes two in a row. */
     bool differs = (middle - start > 2 * (end - middle)) != board->streams;
     if (differs && board->doubts) board->streams = !board->streams;
