@@ -73,9 +73,8 @@ static void test_handlers(void) {
 static void test_strings(void) {
     EXPECT_TEXT(string_of(MPI_ERR_RANK), "invalid rank (MPI_ERR_RANK)");
     EXPECT_EQ(MPI_Send(NULL, 0, MPI_INT, 7, 0, WORLD), MPI_ERR_RANK);
-    EXPECT_TEXT(
-        string_of(MPI_ERR_RANK),
-        "invalid rank (MPI_ERR_RANK): MPI_Send: dest is 7, but the ranks of MPI_COMM_WORLD are 0 to 0");
+    EXPECT(strstr(string_of(MPI_ERR_RANK), "invalid rank (MPI_ERR_RANK): rank 0: MPI_Send at errors.c:"));
+    EXPECT(strstr(string_of(MPI_ERR_RANK), ": dest is 7, but the ranks of MPI_COMM_WORLD are 0 to 0"));
     for (int code = MPI_SUCCESS; code <= MPI_ERR_QUOTA; code++) {
         EXPECT_EQ(class_of(code), code);
         EXPECT(strstr(string_of(code), "(MPI_"));
