@@ -108,7 +108,7 @@ int region_create_mapped(int64_t bytes, struct region_address *address, void **m
 
 int check_displacement_unit(const char *name, int64_t unit);
 
-/* Ends the helper thread. Call it after p2p_finish, when no other rank can need it any more. */
+/* Ends the helper thread. Call it once all ranks of the job have left MPI; a later window starts another. */
 void rma_finish(void);
 
 /* ---- query.c ---- */
