@@ -1,10 +1,11 @@
 """usage: python3 -m generator ABI FOLDER"""
 import argparse
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from .entry import entry_source
-from .header import mpi_h
+from .header import mpi_h, private_h
 from .model import ABIS, Constant, Function, SpecError
 from .parse import read_chapters, read_constants, statements
 
@@ -19,8 +20,10 @@ def write(path: Path, text: str) -> None:
 
 
 def export_list(abi: str, constants: list[Constant], functions: list[Function]) -> str:
-    names = [prefix + function.name for function in functions for prefix in ("MPI_", "PMPI_")]
-    names += [c.name for c in constants if c.values.get(abi) == "symbol"] + ["MPIR_*"] * (abi == "mpich")
+    names = [function.symbol for function in functions]
+    names += [f"P{function.symbol}" for function in functions if not function.is_private]
+    names += [c.name for c in constants if c.values.get(abi) == "symbol"]
+    names += ["MPIR_*", "MPI_F*_IGNORE"] * (abi == "mpich")
     return "{\nglobal:\n" + "".join(f"    {name};\n" for name in sorted(names)) + "local:\n    *;\n};\n"
 
 
@@ -29,6 +32,7 @@ def generate(abi: str, folder: Path) -> None:
     functions = [function for chapter in chapters for function in chapter.functions if function.exists_in(abi)]
     callbacks = statements(SPEC / "callbacks.txt")
     write(folder / "public/mpi.h", mpi_h(abi, constants, callbacks, functions))
+    write(folder / "private/mpi_private.h", private_h(functions))
     # The core calls no MPI function, and is not rebuilt when one is added.
     write(folder / "mpi_types.h", mpi_h(abi, constants, callbacks, []))
     write(folder / "exports.map", export_list(abi, constants, functions))
@@ -36,16 +40,16 @@ def generate(abi: str, folder: Path) -> None:
         write(folder / f"entry_{chapter.name}.c", entry_source(chapter, abi))
 
 
-def main() -> None:
+def main(generator: Callable[[str, Path], None]) -> None:
     parser = argparse.ArgumentParser(prog="generator")
     parser.add_argument("abi", choices=ABIS)
     parser.add_argument("folder", type=Path)
     arguments = parser.parse_args()
     try:
-        generate(arguments.abi, arguments.folder)
+        generator(arguments.abi, arguments.folder)
     except SpecError as error:
         sys.exit(f"generator: {error}")
 
 
 if __name__ == "__main__":
-    main()
+    main(generate)

@@ -1,6 +1,7 @@
 """Writes mpi.h."""
 import re
 from collections.abc import Iterator
+from itertools import permutations
 
 from .model import HANDLES, Constant, Function
 
@@ -8,6 +9,15 @@ TOOL_HANDLES = ("enum", "cvar_handle", "pvar_handle", "pvar_session", "event_reg
 
 STATUS_FIELDS = {"standard": "int MPI_SOURCE, MPI_TAG, MPI_ERROR, MPI_internal[5];",
                  "mpich": "int count_lo, count_hi_and_cancelled, MPI_SOURCE, MPI_TAG, MPI_ERROR;"}
+
+MPICH_SYMBOLS = """\
+MPI_Copy_function MPIR_Dup_fn;
+extern MPI_Fint *MPI_F_STATUS_IGNORE;
+extern MPI_Fint *MPI_F_STATUSES_IGNORE;
+extern MPI_F08_status *MPI_F08_STATUS_IGNORE;
+extern MPI_F08_status *MPI_F08_STATUSES_IGNORE;"""
+
+STATUS_TYPES = {"c": "MPI_Status", "f": "MPI_Fint", "f08": "MPI_F08_status"}
 
 PARTICULARS = {
     "standard": """\
@@ -22,7 +32,11 @@ typedef int64_t MPI_Count;""",
 
 typedef long MPI_Aint;
 typedef long long MPI_Offset;
-typedef long long MPI_Count;""",
+typedef long long MPI_Count;
+
+#define MPI_COMBINER_HVECTOR_INTEGER 5
+#define MPI_COMBINER_HINDEXED_INTEGER 8
+#define MPI_COMBINER_STRUCT_INTEGER 11""",
 }
 
 
@@ -65,8 +79,26 @@ def fortran_conversions(abi: str, functions: list[Function]) -> Iterator[str]:
             yield f"WEFT_INLINE {handle} {prefix}{name}_f2c(MPI_Fint value) {{ return {prefix}{name}_fromint(value); }}"
 
 
+def status_conversions(abi: str) -> Iterator[str]:
+    """A status has one layout in all three forms."""
+    for source, target in permutations(STATUS_TYPES, 2) if abi == "standard" else ():
+        for prefix in "MPI_", "PMPI_":
+            yield (f"WEFT_INLINE int {prefix}Status_{source}2{target}"
+                   f"(const {STATUS_TYPES[source]} *from, {STATUS_TYPES[target]} *to) {{\n"
+                   "    if (!from || !to) return MPI_ERR_ARG;\n"
+                   "    __builtin_memmove(to, from, sizeof(MPI_Status));\n"
+                   "    return MPI_SUCCESS;\n}")
+
+
+def private_h(functions: list[Function]) -> str:
+    """The entry points that only Weft's own bindings call."""
+    prototypes = "".join(f"{function.prototype('MPI_')};\n" for function in functions if function.is_private)
+    return f"/* Generated from spec/functions. */\n#pragma once\n\n#include <mpi.h>\n\n{prototypes}"
+
+
 def mpi_h(abi: str, constants: list[Constant], callbacks: list[str], functions: list[Function]) -> str:
     constants = [c for c in constants if abi in c.values]
+    functions = [function for function in functions if not function.is_private]
     sections = [
         [f"/* MPI 5.0 on the {abi.replace('mpich', 'MPICH')} ABI, as Weft provides it. Generated from its spec. */",
          "#ifndef WEFT_MPI_H", "#define WEFT_MPI_H"],
@@ -76,11 +108,13 @@ def mpi_h(abi: str, constants: list[Constant], callbacks: list[str], functions: 
         types(abi),
         enumerations(abi, constants),
         (re.sub(r"(\w+) (\w+)(.*)", r"typedef \1 \2\3;", callback) for callback in callbacks),
-        ["MPI_Copy_function MPIR_Dup_fn;"] if abi == "mpich" else [],
+        ["typedef MPI_Comm_errhandler_function MPI_Handler_function;"],
+        [MPICH_SYMBOLS] if abi == "mpich" else [],
         (definition(c, c.values[abi]) for c in constants if not c.c_type.startswith("enum ")),
         (f"{function.prototype('MPI_')};" for function in functions),
         (f"{function.prototype('PMPI_')};" for function in functions),
-        ["#define WEFT_INLINE static __inline__", *fortran_conversions(abi, functions), "#undef WEFT_INLINE"],
+        ["#define WEFT_INLINE static __inline__", *fortran_conversions(abi, functions), *status_conversions(abi),
+         "#undef WEFT_INLINE"],
         ["#ifdef __cplusplus", "}", "#endif"],
         ["#endif"],
     ]

@@ -16,10 +16,9 @@ FIELDS = ("MPI_SOURCE", "MPI_TAG", "MPI_ERROR")
 # What MPICH's mpi.h has besides MPI 5.0: its own additions, and names that MPI 3.0 removed.
 NOT_STANDARD = re.compile(r"MPI_(\w+_FMT_\w+_SPEC|T_(BIND|PVAR_CLASS|SCOPE|VERBOSITY)_INVALID"
                           r"|COMBINER_(HINDEXED|HVECTOR|STRUCT)_INTEGER|Handler_function)$")
-# These variables belong to the Fortran bindings. Like a function, each is listed if Weft does not declare it.
-FORTRAN_VARIABLES = re.compile(r"MPI_F(08)?_STATUS(ES)?_IGNORE$")
-# What Weft has and a reference lacks: the standard has these, or programs need them to reach Fortran.
-ADDITIONS = re.compile(r"P?MPI_(P(send|recv)_init_c|Fint|F08_status|\w+_(c2f|f2c))$")
+# What Weft has and a reference lacks: the standard has or had these, or programs need them to reach Fortran.
+ADDITIONS = re.compile(r"P?MPI_(P(send|recv)_init_c|Fint|F08_status|\w+_(c|f|f08)2(c|f|f08)"
+                       r"|Address|Type_(extent|lb|ub|hvector|hindexed|struct)|Errhandler_(create|get|set))$")
 
 PROBE = """
 #include <cstddef>
@@ -68,17 +67,13 @@ def describe(header):
     return {name: (names[name][0], text) for name, text in (line.split(" ", 1) for line in lines)}
 
 
-def may_be_absent(name, kind):
-    return kind == "function" or FORTRAN_VARIABLES.match(name)
-
-
 def faults(ours, theirs):
     for name in sorted(ours.keys() | theirs.keys()):
         if name not in theirs:
             if not ADDITIONS.match(name):
                 yield f"{name} is not in the reference"
         elif name not in ours:
-            if not may_be_absent(name, theirs[name][0]):
+            if theirs[name][0] != "function":
                 yield f"{name} is missing"
         elif ours[name] != theirs[name]:
             yield f"{name} is {ours[name][1]}, but {theirs[name][1]} in the reference"
@@ -91,7 +86,7 @@ def compare(header, reference):
         names = [name for name in theirs if theirs[name][0] == kind]
         print(f"  {sum(ours.get(name) == theirs[name] for name in names)} of {len(names)} {kind}s are the same")
     absent = sorted(name[4:] for name in theirs.keys() - ours.keys()
-                    if may_be_absent(name, theirs[name][0]) and name.startswith("MPI_"))
+                    if theirs[name][0] == "function" and name.startswith("MPI_"))
     print(textwrap.fill(" ".join(absent) or "none", 120, initial_indent="  Not declared: ", subsequent_indent="    "))
     found = list(faults(ours, theirs))
     print(*(f"  WRONG: {fault}\n" for fault in found), sep="")

@@ -33,10 +33,11 @@ class Symbols(Case):
 
     def test_exports_are_the_headers(self):
         for header, library in ABIS.values():
-            declaration = r"^(?!typedef|WEFT_INLINE|[#} ]).*?\b(P?MPIR?_\w+)(?:\(.*\))?;$"
+            declaration = r"^(?!typedef|WEFT_INLINE|[#} ]).*?\b(P?MPI[RX]?_\w+)(?:\(.*\))?;$"
             declared = set(re.findall(declaration, (BUILD / header).read_text(), re.MULTILINE))
             self.assertIn("MPI_Init", declared)
-            self.assertEqual(set(self.exports(library)), declared)
+            for_bindings = {name for name in self.exports(library) if name.startswith("WEFT_")}
+            self.assertEqual(set(self.exports(library)) - for_bindings, declared)
 
     def test_each_function_has_its_twin(self):
         for _, library in ABIS.values():
