@@ -1,17 +1,30 @@
-# The compiler wrappers, the pkg-config file and weft-info.
+# The compiler wrappers, the pkg-config files and weft-info.
 
-function(weft_wrapper wrapper language option variable default)
+function(weft_wrapper wrapper language option variable default header)
   configure_file(tools/wrapper.sh.in bin/${wrapper} @ONLY FILE_PERMISSIONS
                  OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
   install(PROGRAMS ${CMAKE_BINARY_DIR}/bin/${wrapper} DESTINATION bin)
 endfunction()
 
-weft_wrapper(mpicc C cc CC cc)
-weft_wrapper(mpicxx C++ cxx CXX c++)
+weft_wrapper(mpicc C cc CC cc mpi.h)
+weft_wrapper(mpicxx C++ cxx CXX c++ mpi.h)
 weft_link(bin/mpic++ mpicxx)
 
-configure_file(tools/weft.pc.in lib/pkgconfig/weft.pc @ONLY)
-install(FILES ${CMAKE_BINARY_DIR}/lib/pkgconfig/weft.pc DESTINATION lib/pkgconfig)
+function(weft_package name description flags libraries)
+  configure_file(tools/weft.pc.in lib/pkgconfig/${name}.pc @ONLY)
+  install(FILES ${CMAKE_BINARY_DIR}/lib/pkgconfig/${name}.pc DESTINATION lib/pkgconfig)
+endfunction()
+
+weft_package(weft "C and C++" "" -lmpi_abi)
+
+list(GET WEFT_ABIS 0 any_abi)
+if(TARGET weft_fortran_${any_abi})
+  cmake_path(GET WEFT_GFORTRAN FILENAME gfortran_name)
+  weft_wrapper(mpifort Fortran fc FC ${gfortran_name} mpif.h)
+  weft_link(bin/mpif90 mpifort)
+  weft_link(bin/mpif77 mpifort)
+  weft_package(weft-fort Fortran " -fallow-argument-mismatch" "-lmpifort -lmpi_abi")
+endif()
 
 list(JOIN WEFT_ABIS ", " abi_names)
 add_executable(weft-info tools/weft-info.c src/boot/cores.c)

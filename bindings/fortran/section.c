@@ -1,0 +1,181 @@
+/* Array sections with gaps. The standard has MPI treat the elements as if they lay side by side. */
+#include "shim.h"
+
+/* Runs of adjoining bytes, in nested loops, the innermost first. Without loops there are no gaps. */
+struct section {
+    char *base;
+    int64_t run, bytes;
+    int depth;
+    struct loop {
+        int64_t count, stride;
+    } loops[MOST_DIMENSIONS];
+};
+
+static void section_read(struct section *section, const struct descriptor *array) {
+    section->base = array->base;
+    section->run = section->bytes = (int64_t)array->element_bytes;
+    section->depth = 0;
+    for (int i = 0; i < array->rank; i++) {
+        const struct dimension *dimension = &array->dimensions[i];
+        int64_t count = dimension->last - dimension->first + 1;
+        /* The array is empty, or is of assumed size and so has no gaps. */
+        if (count <= 0 || section->bytes == 0) {
+            section->depth = 0;
+            return;
+        }
+        int64_t stride = dimension->stride * max64(array->span, (int64_t)array->element_bytes);
+        section->bytes *= count;
+        if (section->depth == 0 && stride == section->run)
+            section->run *= count;
+        else if (count > 1)
+            section->loops[section->depth++] = (struct loop){count, stride};
+    }
+}
+
+/* ---- By a copy ---- */
+
+/* While a request is pending the program may change the elements that the operation leaves alone. So such a
+ * copy is followed by a second, and only the bytes that differ from that go back. */
+struct stage {
+    struct section section;
+    enum section_use use;
+    alignas(max_align_t) char copy[];
+};
+
+enum move { MOVE_IN, MOVE_OUT, MOVE_CHANGES_OUT };
+
+static ALWAYS_INLINE void move_runs(enum move move, char *place, char *copy, struct loop loop, int64_t run,
+                                    int64_t bytes) {
+    for (int64_t i = 0; i < loop.count; i++, place += loop.stride, copy += run) {
+        if (move != MOVE_CHANGES_OUT) {
+            memcpy(move == MOVE_IN ? copy : place, move == MOVE_IN ? place : copy, (size_t)run);
+            continue;
+        }
+        for (int64_t at = 0; at < run; at++)
+            if (copy[at] != copy[bytes + at]) place[at] = copy[at];
+    }
+}
+
+/* Returns the end of what it has moved in the copy. */
+static char *move_loop(enum move move, const struct section *section, int level, char *place, char *copy) {
+    struct loop loop = section->loops[level];
+    if (level > 0) {
+        for (int64_t i = 0; i < loop.count; i++)
+            copy = move_loop(move, section, level - 1, place + i * loop.stride, copy);
+        return copy;
+    }
+    switch (section->run) {
+    case 4: move_runs(move, place, copy, loop, 4, section->bytes); break;
+    case 8: move_runs(move, place, copy, loop, 8, section->bytes); break;
+    default: move_runs(move, place, copy, loop, section->run, section->bytes); break;
+    }
+    return copy + loop.count * section->run;
+}
+
+static void stage_hear(struct note *note, enum request_event event) {
+    struct stage *stage = (struct stage *)note->data;
+    const struct section *section = &stage->section;
+    bool later = stage->use == SECTION_WRITTEN_LATER;
+    if (event == REQUEST_WILL_START) {
+        move_loop(MOVE_IN, section, section->depth - 1, section->base, stage->copy);
+        if (later) memcpy(stage->copy + section->bytes, stage->copy, (size_t)section->bytes);
+    } else if (event == REQUEST_HAS_ENDED && stage->use != SECTION_READ) {
+        move_loop(later ? MOVE_CHANGES_OUT : MOVE_OUT, section, section->depth - 1, section->base,
+                  stage->copy);
+    }
+}
+
+static void *section_copy(struct scratch *scratch, const struct section *section, enum section_use use) {
+    if (use == SECTION_KEPT)
+        scratch_fail(scratch, MPI_ERR_BUFFER,
+                     "the buffer is an array section with gaps, which this call cannot step over; pass a "
+                     "contiguous array");
+    size_t bytes = (size_t)section->bytes * (use == SECTION_WRITTEN_LATER ? 2 : 1);
+    struct note *note = scratch_note(scratch, sizeof(struct stage) + bytes,
+                                     &(struct note){.hear = stage_hear, .lasts = true});
+    if (!note) return NULL;
+    struct stage *stage = (struct stage *)note->data;
+    *stage = (struct stage){*section, use};
+    stage_hear(note, REQUEST_WILL_START);
+    return stage->copy;
+}
+
+void *section_in(struct scratch *scratch, const struct descriptor *array, enum section_use use) {
+    struct section section;
+    section_read(&section, array);
+    return section.depth == 0 ? buffer_in(section.base) : section_copy(scratch, &section, use);
+}
+
+/* ---- By a datatype ---- */
+
+static void type_hear(struct note *note, enum request_event event) {
+    MPI_Datatype *type = (MPI_Datatype *)note->data;
+    if (event == REQUEST_IS_GONE && *type != MPI_DATATYPE_NULL) PMPI_Type_free(type);
+}
+
+/* A place for a datatype that is freed after the call. */
+static MPI_Datatype *type_place(struct scratch *scratch) {
+    struct note *note = scratch_note(scratch, sizeof(MPI_Datatype), &(struct note){.hear = type_hear});
+    return note ? memcpy(note->data, &(MPI_Datatype){MPI_DATATYPE_NULL}, sizeof(MPI_Datatype)) : NULL;
+}
+
+static MPI_Datatype type_repeated(struct scratch *scratch, MPI_Datatype type, int64_t count, int64_t stride) {
+    MPI_Datatype *made = type_place(scratch);
+    return made && scratch_passes(scratch, PMPI_Type_create_hvector_c(count, 1, stride, type, made))
+               ? *made
+               : MPI_DATATYPE_NULL;
+}
+
+/* The first `count` items of a section whose runs hold whole items. In the mixed radix of the loops, each
+ * digit of the count is that many whole rounds of one loop. */
+static MPI_Datatype type_of_items(struct scratch *scratch, const struct section *section, int64_t count,
+                                  MPI_Datatype item, int64_t extent) {
+    MPI_Datatype pieces[MOST_DIMENSIONS + 1], round = item;
+    MPI_Count ones[MOST_DIMENSIONS + 1], places[MOST_DIMENSIONS + 1];
+    int first = MOST_DIMENSIONS + 1; /* the pieces are found last first */
+    for (int level = -1; count > 0; level++) {
+        struct loop loop = level < 0 ? (struct loop){section->run / extent, extent} : section->loops[level];
+        int64_t digit = level == section->depth - 1 ? count : count % loop.count;
+        count = (count - digit) / loop.count;
+        for (int i = first; i <= MOST_DIMENSIONS; i++) places[i] += digit * loop.stride;
+        if (digit > 0) {
+            pieces[--first] = type_repeated(scratch, round, digit, loop.stride);
+            ones[first] = 1;
+            places[first] = 0;
+        }
+        if (count > 0) round = type_repeated(scratch, round, loop.count, loop.stride);
+    }
+    MPI_Datatype *whole = type_place(scratch);
+    if (!whole ||
+        !scratch_passes(scratch, PMPI_Type_create_struct_c(MOST_DIMENSIONS + 1 - first, ones + first,
+                                                           places + first, pieces + first, whole)))
+        return MPI_DATATYPE_NULL;
+    scratch_passes(scratch, PMPI_Type_commit(whole));
+    return *whole;
+}
+
+static NOINLINE struct items items_with_gaps(struct scratch *scratch, const struct section *section,
+                                             enum section_use use, struct items items) {
+    MPI_Count lb, extent, start, width, reach;
+    if (!scratch_passes(scratch, PMPI_Type_get_extent_c(items.type, &lb, &extent)) ||
+        !scratch_passes(scratch, PMPI_Type_get_true_extent_c(items.type, &start, &width)))
+        return items;
+    if (__builtin_mul_overflow(items.count - 1, extent, &reach) || reach > section->bytes - start - width)
+        scratch_fail(scratch, MPI_ERR_COUNT,
+                     "the count and the datatype describe more data than the array section holds");
+    else if (extent > 0 && section->run % extent == 0 && start >= 0 && width > 0 && start + width <= extent)
+        items = (struct items){section->base, 1,
+                               type_of_items(scratch, section, items.count, items.type, extent)};
+    else
+        items.base = section_copy(scratch, section, use);
+    return items;
+}
+
+struct items section_items(struct scratch *scratch, const struct descriptor *array, enum section_use use,
+                           MPI_Count count, int type) {
+    struct section section;
+    section_read(&section, array);
+    struct items items = {buffer_in(section.base), count, HANDLE_IN_C(MPI_Datatype, type)};
+    if (section.depth == 0 || count <= 0 || items.type == MPI_DATATYPE_NULL) return items;
+    return items_with_gaps(scratch, &section, use, items);
+}

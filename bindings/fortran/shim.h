@@ -1,0 +1,125 @@
+/* What the generated shims are made of. A shim converts Fortran's arguments, calls the C function, and
+ * converts the results back.
+ *
+ * Most conversions cost nothing: a handle is its 32 bits in both languages, a status has one layout, and
+ * .TRUE. is 1. One that needs memory leaves a note in the call's scratch. A note hears when the operation has
+ * ended, and then copies its results back. The notes of a nonblocking call go to its request. */
+#pragma once
+
+#include <limits.h>
+#include <stdalign.h>
+
+#include "base/base.h"
+#include "base/request_event.h"
+#include "mpi_private.h"
+
+/* Reduction functions and error handlers need no conversion: they get a pointer to a C handle, and read it as
+ * an integer. */
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a handle must start with its 32 bits");
+
+#define HANDLE_IN_C(c_type, integer) ((c_type)(uintptr_t)(uint32_t)(integer))
+#define HANDLE_IN_FORTRAN(handle) ((int)(uint32_t)(uintptr_t)(handle))
+
+/* A shim has many names, some of which are macros in C. A profiler may replace any of them. */
+#define SHIM static __attribute__((used))
+#define EXPORT_AS(symbol, shim) __asm__(".weak " #symbol "\n.set " #symbol ", " #shim);
+
+/* ---- sentinel.c: the variables and procedures that stand for C's special pointers ---- */
+
+typedef void subroutine(void);
+
+void *buffer_in(void *buffer);
+void *buffer_out(void *buffer);
+MPI_Status *status_in(MPI_Status *status);
+int *integers_in(int *integers);
+bool is_no_arguments(const char *words);
+subroutine *callback_in(subroutine *callback);
+
+/* ---- scratch.c ---- */
+
+struct note {
+    struct note *next;
+    void (*hear)(struct note *note, enum request_event event); /* may be NULL */
+    bool lasts;    /* as long as the call's request, and must not call MPI */
+    void *program; /* the argument that it stands for */
+    size_t length;
+    alignas(max_align_t) char data[];
+};
+
+struct scratch {
+    struct note *notes;
+    int error;               /* of a conversion; the C function is then not called */
+    const char *explanation; /* NULL if the error has been raised already */
+};
+
+/* A note with `bytes` of data, or NULL after an error. */
+struct note *scratch_note(struct scratch *scratch, size_t bytes, const struct note *contents);
+void scratch_fail(struct scratch *scratch, int error, const char *explanation);
+
+/* Takes the outcome of a call to the library, which has raised any error itself. */
+bool scratch_passes(struct scratch *scratch, int error);
+
+/* Raises the scratch's error on the object that has the handle `subject`. */
+int scratch_refuse(const struct scratch *scratch, const char *title, int subject);
+
+void scratch_close(struct scratch *scratch);
+int scratch_hand_over(struct scratch *scratch, int error, MPI_Request request);
+
+/* ---- convert.c ---- */
+
+char *string_in(struct scratch *scratch, const char *text, size_t length); /* without trailing blanks */
+char *word_in(struct scratch *scratch, const char *text, size_t length);   /* nor leading ones */
+char *string_out(struct scratch *scratch, char *text, size_t length);
+
+char **commands_in(struct scratch *scratch, const char *words, size_t length, int count);
+char **arguments_in(struct scratch *scratch, const char *words, size_t length);
+char ***argument_lists_in(struct scratch *scratch, const char *words, size_t length, int count);
+
+void *handles_in(struct scratch *scratch, int *handles, int64_t count);
+void *handles_inout(struct scratch *scratch, int *handles, int64_t count);
+
+enum peers { PEER_RANKS, PEER_SOURCES, PEER_DESTINATIONS };
+int peer_count(struct scratch *scratch, int comm, enum peers peers);
+bool is_root(struct scratch *scratch, int comm, int root);
+
+static inline void indices_out(int *indices, int count) {
+    for (int i = 0; i < count; i++) indices[i]++;
+}
+
+/* ---- section.c: the buffers of mpi_f08 ---- */
+
+enum { MOST_DIMENSIONS = 15 };
+
+/* How gfortran 8 and later pass an array of any rank. */
+struct descriptor {
+    void *base;
+    ptrdiff_t offset;
+    size_t element_bytes;
+    int version;
+    signed char rank, type;
+    short attribute;
+    ptrdiff_t span; /* the unit of the strides, in bytes */
+    struct dimension {
+        ptrdiff_t stride, first, last;
+    } dimensions[];
+};
+
+enum section_use {
+    SECTION_READ,
+    SECTION_WRITTEN,
+    SECTION_WRITTEN_LATER, /* until a request completes */
+    SECTION_KEPT,          /* in use until some other call, so a copy will not do */
+};
+
+/* The array's memory if it has no gaps, otherwise a copy without them. */
+void *section_in(struct scratch *scratch, const struct descriptor *array, enum section_use use);
+
+struct items {
+    void *base;
+    MPI_Count count;
+    MPI_Datatype type;
+};
+
+/* The same, but where it can it steps over the gaps with a datatype, and copies nothing. */
+struct items section_items(struct scratch *scratch, const struct descriptor *array, enum section_use use,
+                           MPI_Count count, int type);

@@ -1,0 +1,83 @@
+# Entry points for the Fortran bindings. One that has the name of an MPI function stands for it in Fortran,
+# because its arguments or its callbacks differ from C's.
+include entry/environment.h entry/fortran.h type/calls.h
+
+# ---- Attributes are integers ----
+
+Comm_create_keyval(comm_copy_attr_fn: comm_copy_function, comm_delete_attr_fn: comm_delete_function,
+        comm_keyval: out int, extra_state: aint) family=WEFT
+    -> FORTRAN_KEYVAL(HANDLE_COMM, sizeof extra_state, comm_copy_attr_fn, comm_delete_attr_fn, extra_state, comm_keyval)
+Comm_set_attr(comm: comm, comm_keyval: int, attribute_val: aint) family=WEFT
+    -> attribute_set_integer(&comm->object, comm_keyval, attribute_val)
+Comm_get_attr(comm: comm, comm_keyval: int, attribute_val: out aint, flag: out logical) family=WEFT
+    -> fortran_comm_attribute
+
+Type_create_keyval(type_copy_attr_fn: type_copy_function, type_delete_attr_fn: type_delete_function,
+        type_keyval: out int, extra_state: aint) family=WEFT
+    -> FORTRAN_KEYVAL(HANDLE_TYPE, sizeof extra_state, type_copy_attr_fn, type_delete_attr_fn, extra_state, type_keyval)
+Type_set_attr(datatype: type, type_keyval: int, attribute_val: aint) family=WEFT
+    -> attribute_set_integer(&datatype->object, type_keyval, attribute_val)
+Type_get_attr(datatype: type, type_keyval: int, attribute_val: out aint, flag: out logical) family=WEFT
+    -> attribute_get_integer(&datatype->object, type_keyval, attribute_val, flag)
+
+Win_create_keyval(win_copy_attr_fn: win_copy_function, win_delete_attr_fn: win_delete_function,
+        win_keyval: out int, extra_state: aint) family=WEFT
+    -> FORTRAN_KEYVAL(HANDLE_WIN, sizeof extra_state, win_copy_attr_fn, win_delete_attr_fn, extra_state, win_keyval)
+Win_set_attr(win: win, win_keyval: int, attribute_val: aint) family=WEFT
+    -> attribute_set_integer(&win->object, win_keyval, attribute_val)
+Win_get_attr(win: win, win_keyval: int, attribute_val: out aint, flag: out logical) family=WEFT
+    -> fortran_win_attribute
+
+Keyval_create(copy_fn: old_copy_function, delete_fn: old_delete_function, keyval: out int, extra_state: int)
+    family=WEFT -> FORTRAN_KEYVAL(HANDLE_COMM, sizeof extra_state, copy_fn, delete_fn, extra_state, keyval)
+Attr_put(comm: comm, keyval: int, attribute_val: int) family=WEFT
+    -> attribute_set_integer(&comm->object, keyval, attribute_val)
+Attr_get(comm: comm, keyval: int, attribute_val: out int, flag: out logical) family=WEFT
+    -> fortran_comm_attribute_narrow
+
+# ---- Callbacks take their arguments by reference ----
+
+Grequest_start(query_fn: request_query_function, free_fn: request_free_function, cancel_fn: request_cancel_function,
+        extra_state: callback_state, request: out request) family=WEFT
+    -> fortran_generalized_start((any_function *)query_fn, (any_function *)free_fn, (any_function *)cancel_fn,
+        extra_state, request)
+
+Register_datarep(datarep: string, read_conversion_fn: conversion_function, write_conversion_fn: conversion_function,
+        dtype_file_extent_fn: extent_function, extra_state: aint) family=WEFT errors=file_null()
+    -> fortran_representation_register(datarep, (any_function *)read_conversion_fn,
+        (any_function *)write_conversion_fn, (any_function *)dtype_file_extent_fn, extra_state, large)
+
+kind callback_state = c "const MPI_Aint *"
+
+Info_create_env(info: out info) family=WEFT anytime -> environment_describe(0, NULL, info)
+
+# ---- The calls that MPI 3.0 removed give addresses as default integers ----
+
+Address(location: pointer, address: out int) family=WEFT anytime -> fortran_narrow((intptr_t)location, address)
+Type_extent(datatype: type, extent: out int) family=WEFT -> fortran_narrow(datatype->extent, extent)
+Type_lb(datatype: type, displacement: out int) family=WEFT -> fortran_narrow(datatype->lb, displacement)
+Type_ub(datatype: type, displacement: out int) family=WEFT
+    -> fortran_narrow(datatype->lb + datatype->extent, displacement)
+
+Type_hvector(count: old_count, blocklength: natural, stride: int, @derived) family=WEFT
+    -> type_vector(MPI_COMBINER_HVECTOR, count, blocklength, stride, oldtype, false, newtype)
+Type_hindexed(count: old_count, array_of_blocklengths: natural[count], array_of_displacements: int[count], @derived)
+    family=WEFT
+    -> type_indexed(MPI_COMBINER_HINDEXED, count, INTEGERS(array_of_blocklengths), INTEGERS(array_of_displacements),
+        oldtype, false, newtype)
+Type_struct(count: old_count, array_of_blocklengths: natural[count], array_of_displacements: int[count],
+        array_of_types: type[count], newtype: out type) family=WEFT
+    -> type_struct(count, INTEGERS(array_of_blocklengths), INTEGERS(array_of_displacements), array_of_types, false,
+        newtype)
+
+# ---- Services to the bindings ----
+
+kind request_observer = c "void (*%s)(void *state, int event)"
+
+# The observer gets each enum request_event of the request, under the library's lock.
+Request_observe(request: request, observer: request_observer, state: pointer) family=WEFT c_only
+    -> fortran_request_observe
+
+# Raises an error of the function `title` on the communicator, window or file that has the handle `subject`.
+Raise(title: string, subject: int, error_class: int, explanation: string) family=WEFT c_only anytime
+    -> fortran_fail(title, subject, error_class, explanation)
