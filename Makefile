@@ -14,7 +14,7 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 # $(call build,FOLDER,CMAKE OPTIONS)
 build = { test -f $(1)/build.ninja || cmake -S . -B $(1) -G Ninja $(2); } && cmake --build $(1) --parallel $(JOBS)
 
-.PHONY: all demo install test test-plain test-asan test-tsan test-slow test-abi test-packages clean
+.PHONY: all demo bench install test test-plain test-asan test-tsan test-slow test-abi test-packages clean
 .NOTPARALLEL:
 
 all:
@@ -24,6 +24,9 @@ all:
 demo: all
 	build/bin/mpicc examples/hello.c -o build/hello
 	build/bin/mpiexec -n 4 build/hello
+
+bench: all
+	python3 -B bench/run.py --prefix build $(BENCH)
 
 install: all
 	cmake --install build --prefix "$$PREFIX"
