@@ -45,7 +45,7 @@ static void claim_fill(struct claim *claim, const struct collective *call, bool 
     struct type *type = call->bytes > 0 ? type_in(call) : NULL;
     if (!type || type->untyped) return;
     claim->signature = type_signature(type, call->bytes).hash;
-    claim->element = type->element ? type->element->number + 1 : 0;
+    claim->element = element_code(type);
 }
 
 static const char *difference(const struct claim *a, const struct claim *b) {
@@ -64,7 +64,7 @@ static void claim_write(const struct claim *claim, const struct team *team, int 
     if (claim->root >= 0) text_append(text, room, ", root %d", claim->root);
     if (*claim->op) text_append(text, room, ", %s", claim->op);
     if (claim->bytes > 0) text_append(text, room, ", %" PRId64 " bytes", claim->bytes);
-    if (claim->element) text_append(text, room, " of %s", basics[claim->element - 1].name);
+    if (claim->signature) text_append(text, room, " of %s", element_label(claim->element));
 }
 
 static void compare(const struct comparison *comparison) {

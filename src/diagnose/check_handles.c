@@ -86,24 +86,33 @@ struct leak {
     int count;
 };
 
-/* Only an address's place within its page is the same on all ranks. */
-static void warn_of_leak(const struct leak *leak) {
-    if (!boot_is_first_to_say(text_hash(leak->origin.name) + (uintptr_t)leak->origin.site % (4 * KIB))) return;
-    say("warning: rank %d never freed %d %s%s from %s", boot.rank, leak->count, leak->noun,
-        leak->count > 1 ? "s" : "", CALL_TEXT(leak->origin));
+/* The compiler may have made several calls of one line. */
+static void warn_of_leaks(const struct leak *leaks, int count) {
+    char texts[MOST_LEAKS_SHOWN][CALL_TEXT_ROOM];
+    for (int i = 0; i < count; i++) call_describe(leaks[i].origin, texts[i]);
+    for (int i = 0; i < count; i++) {
+        int total = 0;
+        for (int j = i; j < count; j++) total += strcmp(texts[i], texts[j]) == 0 ? leaks[j].count : 0;
+        if (boot_is_first_to_say(text_hash(texts[i])))
+            say("warning: rank %d never freed %d %s%s from %s", boot.rank, total, leaks[i].noun,
+                total > 1 ? "s" : "", texts[i]);
+    }
 }
 
 void check_handles(void) {
-    struct leak leaks[MOST_LEAKS_SHOWN] = {0}, *end = leaks + LENGTH(leaks);
+    struct leak leaks[MOST_LEAKS_SHOWN] = {0};
+    int count = 0;
     for (uint32_t slot = HANDLE_PREDEFINED_SLOTS; slot < origin_room; slot++) {
         const struct origin *origin = &origins[slot];
         enum handle_kind kind = origin->handle ? handle_table.slots[slot].key >> 32 : 0;
         const struct object *object = kind ? handle_find(kind, origin->handle) : NULL;
         if (!object) continue;
         check_finished(object, origin->call);
-        struct leak *leak = leaks;
-        while (leak < end && leak->count && leak->origin.site != origin->call.site) leak++;
-        if (leak < end && leak_noun(kind)) *leak = (struct leak){origin->call, leak_noun(kind), leak->count + 1};
+        int i = 0;
+        while (i < count && leaks[i].origin.site != origin->call.site) i++;
+        if (i == MOST_LEAKS_SHOWN || !leak_noun(kind)) continue;
+        leaks[i] = (struct leak){origin->call, leak_noun(kind), leaks[i].count + 1};
+        count += i == count;
     }
-    for (const struct leak *leak = leaks; leak < end && leak->count; leak++) warn_of_leak(leak);
+    warn_of_leaks(leaks, count);
 }

@@ -25,36 +25,33 @@ static bool is_programs(const struct transfer *transfer) {
 
 /* ---- On the way ---- */
 
-/* Programs often send anything as MPI_BYTE, and MPI_PACKED matches everything, so those get no stamp. */
-static struct stamp stamp_of(struct type *type, int64_t bytes) {
+/* A stamp is a hash of the signature, above an element_code. Programs often send anything as MPI_BYTE, and
+ * MPI_PACKED matches everything, so those get none. */
+enum { ELEMENT_BITS = 8 };
+
+static uint32_t stamp_of(struct type *type, int64_t bytes) {
+    if (bytes == 0 || type->untyped) return 0;
     struct signature signature = type_signature(type, bytes);
-    if (bytes == 0 || type->untyped) return (struct stamp){0};
-    uint32_t hash = (uint32_t)(signature.hash ^ signature.hash >> 32) + !signature.whole;
-    return (struct stamp){hash ? hash : 1, type->element ? type->element->number + 1 : 0};
+    uint32_t hash = (uint32_t)(signature.hash % 0xfffffd) + 1 + !signature.whole;
+    return hash << ELEMENT_BITS | element_code(type);
 }
 
-static struct stamp stamp_send(const struct transfer *send) {
-    return is_programs(send) ? stamp_of(send->data.type, send->total) : (struct stamp){0};
-}
-
-static bool forbids_buffering(const struct transfer *send) {
+static void inspect_send(struct transfer *send) {
     static struct sampler sampler;
-    return send->mode == SEND_STANDARD && is_programs(send) && is_sampled(&sampler);
-}
-
-static const char *stamp_label(struct stamp stamp) {
-    return stamp.element ? basics[stamp.element - 1].name : "mixed types";
+    if (!is_programs(send)) return;
+    send->stamp = stamp_of(send->data.type, send->total);
+    send->is_unbuffered = send->mode == SEND_STANDARD && is_sampled(&sampler);
 }
 
 /* A message that is too long is an error anyway, and one that the program may handle. */
-static void compare_stamps(const struct request *request, struct stamp sent) {
+static void compare_stamps(const struct request *request, uint32_t sent) {
     const struct transfer *receive = &request->transfer;
-    struct stamp expected = stamp_of(receive->data.type, receive->total);
-    if (!expected.hash || expected.hash == sent.hash || receive->total > request->bytes) return;
+    uint32_t expected = stamp_of(receive->data.type, receive->total);
+    if (!expected || (expected ^ sent) >> ELEMENT_BITS == 0 || receive->total > request->bytes) return;
     check_fail(origin_of(&request->object),
                "the datatypes of a send and its receive differ\n"
                "  rank %d sent %" PRId64 " bytes of %s with tag %d on %s, but the receive is for %" PRId64 " x %s",
-               request->source, receive->total, stamp_label(sent), request->tag, team_label(receive->team),
+               request->source, receive->total, element_label((uint8_t)sent), request->tag, team_label(receive->team),
                receive->data.count, type_label(receive->data.type));
 }
 
@@ -75,7 +72,7 @@ void check_leftovers(void) {
 }
 
 void check_messages_start(void) {
-    static const struct auditor hooks = {stamp_send, forbids_buffering, compare_stamps, note_lost};
+    static const struct auditor hooks = {inspect_send, compare_stamps, note_lost};
     auditor = &hooks;
 }
 

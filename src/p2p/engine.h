@@ -1,6 +1,7 @@
 /* The state of src/p2p, and what its files offer each other. */
 #pragma once
 
+#include "p2p/audit.h"
 #include "p2p/p2p.h"
 #include "p2p/packet.h"
 
@@ -19,6 +20,7 @@ struct peer {
     struct list streams; /* sends that have been asked for data */
     struct list blocked; /* in engine.blocked while either of those has entries */
     int64_t eager_limit;
+    int64_t at_once_limit; /* the same for sends without a request; -1 under an auditor */
 
     /* Where MORE packets go: to one of these. */
     struct request *incoming;

@@ -2,6 +2,7 @@
 #include "p2p/engine.h"
 
 struct engine engine;
+const struct auditor *auditor;
 
 int p2p_start(void) {
     match_init(&engine.posted);
@@ -26,6 +27,7 @@ struct peer *peer_meet(peer_id id) {
     list_init(&peer->blocked);
     /* Half a ring, but never so little that programs which count on some buffering get stuck. */
     peer->eager_limit = max64(2 * link_ordered_limit(&peer->link), 16 * KIB);
+    peer->at_once_limit = auditor ? -1 : peer->eager_limit;
     return peer;
 }
 

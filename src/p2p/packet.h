@@ -15,6 +15,7 @@
 enum packet_kind {
     PACKET_INLINE = CELL_FIRST_FREE_KIND,
     PACKET_EAGER,
+    PACKET_STAMPED, /* as EAGER, but no fast path takes it */
     PACKET_ANNOUNCE,
     PACKET_MORE,
     PACKET_ASK,
@@ -33,6 +34,7 @@ struct description {
     uint32_t sender_id; /* of an announced message's transfer; 0 if its data comes unasked */
     char *address;      /* of an announced message's data, if that is dense */
     bool is_synchronous;
+    uint32_t stamp; /* see audit.h */
 };
 
 /* Every packet that is neither matched nor MORE. */

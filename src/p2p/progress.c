@@ -10,6 +10,7 @@ static inline bool handle_packet(struct queue_end *reader, const struct packet *
     switch (packet->cell.label.kind) {
     case PACKET_INLINE:
     case PACKET_ANNOUNCE: return recv_first_packet(packet, packet->payload, caller_may_be_done);
+    case PACKET_STAMPED:
     case PACKET_EAGER: return recv_first_packet(packet, shm_data(reader, &packet->cell), caller_may_be_done);
     case PACKET_MORE: recv_more_packet(packet, shm_data(reader, &packet->cell)); break;
     case PACKET_ASK: rendezvous_asked(&packet->control); break;

@@ -70,6 +70,7 @@ static inline void note_match(struct request *request, const struct envelope *en
 static void accept(struct request *request, struct peer *peer, const struct description *description,
                    int64_t arrived, const char *data) {
     request->transfer.peer = peer;
+    if (unlikely(description->stamp) && auditor) auditor->compare(request, description->stamp);
     if (description->sender_id) {
         rendezvous_accept(request, description);
         return;

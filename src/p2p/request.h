@@ -23,7 +23,8 @@ struct request_class {
 
 enum request_phase { REQUEST_INACTIVE, REQUEST_ACTIVE, REQUEST_COMPLETE };
 
-enum send_mode { SEND_STANDARD, SEND_SYNCHRONOUS, SEND_BUFFERED };
+/* SEND_COPIED is the standard send of the copy that a buffered one makes. */
+enum send_mode { SEND_STANDARD, SEND_SYNCHRONOUS, SEND_BUFFERED, SEND_COPIED };
 
 /* Takes the packed bytes [offset, offset + bytes) of a message in place of buffer_unpack. The pieces come in
  * order, and all but the last are multiples of 64 bytes. It must not release the lock. */
@@ -48,8 +49,10 @@ struct transfer {
     struct team *team;
     int rank, tag; /* as the caller gave them */
     uint8_t mode, step;
+    bool is_unbuffered; /* a send that an auditor wants announced */
     uint32_t serial; /* tells this process's messages apart, for cancelling */
     uint32_t id;     /* by which the other end refers to it, or 0 */
+    uint32_t stamp;  /* what an auditor says of a send's datatype, or 0 */
     struct peer *peer;
     int64_t total, moved; /* the message's bytes */
     receive_sink *sink;

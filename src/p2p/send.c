@@ -1,8 +1,8 @@
 /* The sender's side of a message, up to its last eager piece or its announcement. */
 #include "p2p/engine.h"
 
-static inline bool may_send_unasked(const struct peer *peer, int64_t bytes) {
-    return bytes <= peer->eager_limit &&
+static inline bool may_send_unasked(const struct peer *peer, int64_t bytes, int64_t limit) {
+    return bytes <= limit &&
            !atomic_load_explicit(&peer->link.mailbox->congested, memory_order_relaxed);
 }
 
@@ -30,20 +30,20 @@ static ALWAYS_INLINE bool send_inline(struct peer *peer, const struct buffer *da
 
 /* The cell is written last, in one burst, because the receiver keeps reading its line. */
 static bool send_piece(struct peer *peer, const struct buffer *data, int64_t offset, int64_t bytes, int tag,
-                       const struct team *team, uint32_t serial) {
+                       const struct team *team, uint32_t serial, uint32_t stamp) {
     struct slot slot;
     if (unlikely(!link_claim(&peer->link, bytes, &slot))) return false;
     piece_pack(data, offset, bytes, slot.data, STORES_CACHED);
     address_packet(&slot, team, tag, serial)->description =
-        (struct description){.total = buffer_bytes(data), .piece = (uint32_t)bytes};
-    link_send(&peer->link, &slot, offset == 0 ? PACKET_EAGER : PACKET_MORE);
+        (struct description){.total = buffer_bytes(data), .piece = (uint32_t)bytes, .stamp = stamp};
+    link_send(&peer->link, &slot, offset > 0 ? PACKET_MORE : stamp ? PACKET_STAMPED : PACKET_EAGER);
     return true;
 }
 
 static bool send_pieces(struct transfer *send) {
     int64_t most = piece_size(&send->data, link_ordered_limit(&send->peer->link));
     for (int64_t bytes; (bytes = min64(send->total - send->moved, most)) > 0; send->moved += bytes)
-        if (!send_piece(send->peer, &send->data, send->moved, bytes, send->tag, send->team, send->serial))
+        if (!send_piece(send->peer, &send->data, send->moved, bytes, send->tag, send->team, send->serial, send->stamp))
             return false;
     return true;
 }
@@ -51,9 +51,9 @@ static bool send_pieces(struct transfer *send) {
 static ALWAYS_INLINE bool send_whole(struct peer *peer, const struct buffer *data, int tag,
                                      const struct team *team, uint32_t serial) {
     int64_t bytes = buffer_bytes(data);
-    if (unlikely(!list_is_empty(&peer->backlog) || !may_send_unasked(peer, bytes))) return false;
+    if (unlikely(!list_is_empty(&peer->backlog) || !may_send_unasked(peer, bytes, peer->at_once_limit))) return false;
     if (bytes <= INLINE_LIMIT) return send_inline(peer, data, bytes, tag, team, serial);
-    return bytes <= SMALLEST_PIECE && send_piece(peer, data, 0, bytes, tag, team, serial);
+    return bytes <= SMALLEST_PIECE && send_piece(peer, data, 0, bytes, tag, team, serial, 0);
 }
 
 bool send_at_once(const struct buffer *data, int dest, int tag, struct team *team) {
@@ -67,6 +67,7 @@ static bool announce(struct request *request) {
     struct description description = {.total = send->total,
                                       .sender_id = transfer_id(request),
                                       .is_synchronous = send->mode == SEND_SYNCHRONOUS,
+ .stamp = send->stamp,
                                       .address = send->data.type->dense ? buffer_start(&send->data) : NULL};
     address_packet(&slot, send->team, send->tag, send->serial)->description = description;
     link_send(&send->peer->link, &slot, PACKET_ANNOUNCE);
@@ -75,14 +76,14 @@ static bool announce(struct request *request) {
 
 bool send_push(struct request *request) {
     struct transfer *send = &request->transfer;
-    if (send->moved == 0 && (send->mode == SEND_SYNCHRONOUS || !may_send_unasked(send->peer, send->total))) {
+    if (send->moved == 0 && (send->mode == SEND_SYNCHRONOUS || send->is_unbuffered || !may_send_unasked(send->peer, send->total, send->peer->eager_limit))) {
         if (!announce(request)) return false;
         list_remove(&send->queued);
         list_append(&engine.announced, &send->queued);
         send->step = STEP_ANNOUNCED;
         return true;
     }
-    if (send->total <= INLINE_LIMIT) {
+    if (send->total <= INLINE_LIMIT && !send->stamp) {
         if (!send_inline(send->peer, &send->data, send->total, send->tag, send->team, send->serial))
             return false;
     } else if (!send_pieces(send)) {
@@ -117,6 +118,9 @@ int send_launch(struct request *request) {
     send->total = buffer_bytes(&send->data);
     send->moved = 0;
     send->step = STEP_QUEUED;
+    send->stamp = 0;
+    send->is_unbuffered = false;
+    if (unlikely(auditor)) auditor->inspect(send);
     list_init(&send->queued);
     if (!list_is_empty(&send->peer->backlog) || !send_push(request))
         outbox_queue(send->peer, &send->peer->backlog, request);

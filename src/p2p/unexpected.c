@@ -88,6 +88,7 @@ struct unexpected *unexpected_withdraw(const struct peer *peer, uint32_t serial)
 void unexpected_discard_team(const struct team *team) {
     for (struct unexpected *message; (message = unexpected_find(team, MPI_ANY_SOURCE, MPI_ANY_TAG));) {
         match_remove(&engine.unexpected, &message->entry);
+        if (auditor && !message->description.sender_id) auditor->lost(message);
         if (message->description.sender_id)
             list_append(&orphans, &message->entry.order);
         else

@@ -50,6 +50,12 @@ static void unmatched_fence(void) {
     if (world_rank == 0) MPI_Win_fence(0, win);
 }
 
+static void skipped_write(void) {
+    MPI_File file;
+    MPI_File_open(WORLD, "data", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    if (world_rank == 0) MPI_File_write_ordered(file, data, 1, MPI_INT, MPI_STATUS_IGNORE);
+}
+
 /* ---- Bad arguments ---- */
 
 static void short_buffer(void) {
@@ -140,7 +146,7 @@ int main(int argc, char **argv) {
         SCENARIO(recv_recv),        SCENARIO(ssend_ssend),
         SCENARIO(wrong_tag),        SCENARIO(wrong_communicator),
         SCENARIO(skipped_barrier),  SCENARIO(unmatched_fence),
-        SCENARIO(short_buffer),     SCENARIO(bad_rank),
+        SCENARIO(skipped_write), SCENARIO(short_buffer),     SCENARIO(bad_rank),
         SCENARIO(returned_error),   SCENARIO(uncommitted_type),
         SCENARIO(stale_type),       SCENARIO(stale_comm),
         SCENARIO(no_finalize),      SCENARIO(before_init, .before_init = ask_rank),

@@ -49,6 +49,9 @@ class Mistakes(ScenarioCase):
     def test_unmatched_fence(self):
         self.assert_fails(self.job(2, "unmatched_fence"), 1, DEADLOCK + "  rank 0 waits in MPI_Win_fence")
 
+    def test_skipped_write(self):
+        self.assert_fails(self.job(2, "skipped_write", cwd=self.folder), 1, DEADLOCK + "  rank 0 waits in MPI_File_write")
+
     def test_detection_can_be_turned_off(self):
         result = self.job(2, "recv_recv", flags=("--timeout", 1.5), variables={"WEFT_DEADLOCK": "off"})
         self.assert_fails(result, 124, "timeout of 1.5 s\n  rank")
