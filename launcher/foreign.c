@@ -1,5 +1,5 @@
-/* Notices a program that was built for another MPI. Its library finds no launcher that it knows, so each process
- * takes itself for a whole job, and the mistake would show only in the results. */
+/* Notices a program that was built for another MPI. Its library finds no launcher that it knows, so each
+ * process takes itself for a whole job, and the mistake would show only in the results. */
 #include <elf.h>
 #include <limits.h>
 #include <stdio.h>
@@ -43,8 +43,7 @@ bool foreign_check_running(struct job *job) {
     while (maps && !job->is_foreign && fgets(line, sizeof line, maps)) {
         line[strcspn(line, "\n")] = '\0';
         const char *path = strchr(line, '/'), *name = path ? strrchr(path, '/') + 1 : "";
-        if (is_mpi_library(name) && strncmp(path, own, strlen(own)) != 0)
-            warn(job, rank, path);
+        if (is_mpi_library(name) && strncmp(path, own, strlen(own)) != 0) warn(job, rank, path);
     }
     if (maps) fclose(maps);
     free(own);
@@ -69,7 +68,8 @@ static FILE *open_program(const char *name) {
 static bool find_needed(FILE *file, char *name, size_t room) {
     Elf64_Ehdr header;
     Elf64_Shdr section;
-    if (fread(&header, sizeof header, 1, file) != 1 || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return false;
+    if (fread(&header, sizeof header, 1, file) != 1 || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return false;
     for (int i = 0; i < header.e_shnum; i++) {
         if (fseek(file, (long)(header.e_shoff + i * sizeof section), SEEK_SET) != 0 ||
             fread(&section, sizeof section, 1, file) != 1)

@@ -233,7 +233,8 @@ static void read_notice(struct watch *watch) {
 }
 
 static void time_out(struct watch *unused) {
-    watch_fail(STATUS_TIMEOUT, "the job is still running after its --timeout of %g s%s", chosen->timeout, overview());
+    watch_fail(STATUS_TIMEOUT, "the job is still running after its --timeout of %g s%s", chosen->timeout,
+               overview());
     patience.deadline = clock_now() + TERMINATE_DELAY + KILL_DELAY + STRAGGLER_DELAY;
 }
 

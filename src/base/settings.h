@@ -7,14 +7,15 @@
  * with an optional K, M or G), or "TEXT" (checked by the code that uses it). */
 #define SETTINGS(X)                                                                                          \
     X(ALGORITHMS, "", "TEXT", "Forces collective algorithms, as in allreduce=butterfly,bcast=binomial")      \
-    X(CHECK, "off", "off|on", "Looks for mistakes that take time to find, as mpiexec --check does") \
-    X(DEADLOCK, "end", "end|warn|off", "Whether a deadlock ends the job, is only reported, or is left alone") \
+    X(CHECK, "off", "off|on", "Looks for mistakes that take time to find, as mpiexec --check does")          \
+    X(DEADLOCK, "end", "end|warn|off",                                                                       \
+      "Whether a deadlock ends the job, is only reported, or is left alone")                                 \
     X(KERNELS, "auto", "auto|baseline|avx2|avx512",                                                          \
       "The widest instructions that packing, copying and reductions may use")                                \
     X(LARGE_MESSAGES, "auto", "auto|cached|streamed|direct",                                                 \
       "How large messages travel; auto keeps to the way that measures fastest")                              \
-    X(PROFILE, "off", "off|on", "Prints the time and bytes of each MPI call, as mpiexec --profile does") \
-    X(TRACE, "", "TEXT", "A file to write a timeline to, as mpiexec --trace does") \
+    X(PROFILE, "off", "off|on", "Prints the time and bytes of each MPI call, as mpiexec --profile does")     \
+    X(TRACE, "", "TEXT", "A file to write a timeline to, as mpiexec --trace does")                           \
     X(UNEXPECTED_LIMIT, "64M", "SIZE",                                                                       \
       "How much unreceived data a rank holds before its senders have to wait")
 

@@ -7,7 +7,8 @@
 
 enum { SITE_ROOM = 96, SITE_THIS_PROCESS = 0 };
 
-/* If the return address is in the Fortran bindings, and on this thread's stack, gives that of their caller. */
+/* If the return address is in the Fortran bindings, and on this thread's stack, gives that of their caller.
+ */
 const void *site_in_program(const void *return_address);
 
 /* Writes " at halo.c:42" for a return address in that process, or "" if it cannot be told. Returns `text`.

@@ -149,8 +149,10 @@ static void warn_of_other_launcher(void) {
         const char *size = getenv(variables[i][0]), *rank = getenv(variables[i][1]);
         if (!size || !rank || strtol(size, NULL, 10) < 2) continue;
         if (strtol(rank, NULL, 10) == 0)
-            say("warning: another launcher has started this program (%s=%s), so its processes run as separate "
-                "one-rank jobs\n  start it with Weft's mpiexec", variables[i][0], size);
+            say("warning: another launcher has started this program (%s=%s), so its processes run as "
+                "separate "
+                "one-rank jobs\n  start it with Weft's mpiexec",
+                variables[i][0], size);
         return;
     }
 }
@@ -239,7 +241,9 @@ noreturn void boot_abort_call(int status, struct call call, const char *report) 
     _exit(exit_status);
 }
 
-noreturn void boot_abort(int status, const char *report) { boot_abort_call(status, (struct call){0}, report); }
+noreturn void boot_abort(int status, const char *report) {
+    boot_abort_call(status, (struct call){0}, report);
+}
 
 bool boot_is_first_to_say(uint64_t hash) {
     for (size_t i = 0; i < LENGTH(boot.control->things_said); i++) {

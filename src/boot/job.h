@@ -84,8 +84,8 @@ int64_t job_control_bytes(int size);
 /* Makes the file, close-on-exec, and maps its block. Returns NULL and sets errno if it cannot. */
 struct job_control *job_create(int size, int *fd);
 
-/* Appends a line for each group of ranks that are doing the same, and hints. `is_stuck` says that all ranks which
- * have not left are known to be stalled. */
+/* Appends a line for each group of ranks that are doing the same, and hints. `is_stuck` says that all ranks
+ * which have not left are known to be stalled. */
 void job_overview(const struct job_control *control, bool is_stuck, char *text, size_t room);
 
 /* Tells apart processes that would not agree on what a pid means. 0 if unknown. */

@@ -53,7 +53,8 @@ void diagnose_leave(int error) {
     if (!frame) return;
     if (diagnosis.checks && !error && frame->facts.result) check_result(&frame->facts);
     int64_t ended = is_timing() ? clock_now() : 0, bytes = error ? 0 : frame->bytes;
-    if (diagnosis.profiles && stack.depth == 0) profile_record(current_call.name, ended - frame->began, bytes);
+    if (diagnosis.profiles && stack.depth == 0)
+        profile_record(current_call.name, ended - frame->began, bytes);
     if (diagnosis.traces) trace_record(current_call.name, frame->began, ended, bytes);
 }
 
@@ -71,7 +72,8 @@ static int64_t collective_bytes(const struct collective *call, const struct team
     return bytes_in(call->receive, call->receive_blocks, around ? around->source_count : team->size);
 }
 
-static int inspect_collective(const struct collective *call, struct team *team, const struct coll_form *form) {
+static int inspect_collective(const struct collective *call, struct team *team,
+                              const struct coll_form *form) {
     struct frame *frame = innermost();
     /* Any later ones within this call are the library's own. */
     if (is_timing() && frame && (frame->facts.traits & CALL_COLLECTIVE)) {

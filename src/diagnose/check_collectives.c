@@ -40,7 +40,8 @@ static void claim_fill(struct claim *claim, const struct collective *call, bool 
     claim->kind = call->kind;
     claim->root = is_between_groups ? -1 : call->root;
     if (is_between_groups) return;
-    if (call->op) text_copy(claim->op, sizeof claim->op, call->op->name ? call->op->name : "its own operation");
+    if (call->op)
+        text_copy(claim->op, sizeof claim->op, call->op->name ? call->op->name : "its own operation");
     claim->bytes = call->bytes;
     struct type *type = call->bytes > 0 ? type_in(call) : NULL;
     if (!type || type->untyped) return;
@@ -56,7 +57,8 @@ static const char *difference(const struct claim *a, const struct claim *b) {
     return a->signature && b->signature && a->signature != b->signature ? "give different datatypes" : NULL;
 }
 
-static void claim_write(const struct claim *claim, const struct team *team, int rank, char *text, size_t room) {
+static void claim_write(const struct claim *claim, const struct team *team, int rank, char *text,
+                        size_t room) {
     const struct job_rank *place = &boot.control->ranks[peer_at(&team->peers, rank) - boot.first_peer];
     char where[SITE_ROOM] = "";
     if (place->shares_pids) site_describe(place->pid, claim->site, where);

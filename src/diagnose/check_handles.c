@@ -8,7 +8,7 @@ enum { MOST_LEAKS_SHOWN = 16 };
 static struct origin {
     struct call call;
     uint32_t handle;
-} *origins;
+} * origins;
 static uint32_t origin_room;
 
 const char *call_describe(struct call call, char text[CALL_TEXT_ROOM]) {
@@ -76,7 +76,8 @@ static void check_finished(const struct object *object, struct call origin) {
                    CALL_TEXT(origin));
     const struct request *request = (const struct request *)object;
     if (object->class->kind != HANDLE_REQUEST || request->phase == REQUEST_INACTIVE) return;
-    check_fail(current_call, "a request was never completed\n  it came from %s; call MPI_Wait or MPI_Request_free",
+    check_fail(current_call,
+               "a request was never completed\n  it came from %s; call MPI_Wait or MPI_Request_free",
                CALL_TEXT(origin));
 }
 

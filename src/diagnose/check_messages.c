@@ -50,9 +50,10 @@ static void compare_stamps(const struct request *request, uint32_t sent) {
     if (!expected || (expected ^ sent) >> ELEMENT_BITS == 0 || receive->total > request->bytes) return;
     check_fail(origin_of(&request->object),
                "the datatypes of a send and its receive differ\n"
-               "  rank %d sent %" PRId64 " bytes of %s with tag %d on %s, but the receive is for %" PRId64 " x %s",
-               request->source, receive->total, element_label((uint8_t)sent), request->tag, team_label(receive->team),
-               receive->data.count, type_label(receive->data.type));
+               "  rank %d sent %" PRId64 " bytes of %s with tag %d on %s, but the receive is for %" PRId64
+               " x %s",
+               request->source, receive->total, element_label((uint8_t)sent), request->tag,
+               team_label(receive->team), receive->data.count, type_label(receive->data.type));
 }
 
 /* The first message that can no longer be received. */
@@ -93,7 +94,9 @@ static uint64_t checksum(const struct buffer *data) {
 }
 
 /* A send has no other use for its `state`, which holds the checksum or else NULL. */
-static void *seal_of(const struct request *request) { return (void *)(checksum(&request->transfer.data) | 1); }
+static void *seal_of(const struct request *request) {
+    return (void *)(checksum(&request->transfer.data) | 1);
+}
 
 static void seal(struct request *request) {
     static struct sampler sampler;
@@ -124,9 +127,10 @@ static bool surely_overlap(const struct buffer *a, const struct buffer *b) {
 void check_receive_buffer(const struct buffer *data) {
     for (size_t i = 0; i < LENGTH(receiving); i++)
         if (receiving[i] && surely_overlap(data, &receiving[i]->transfer.data))
-            check_fail(current_call,
-                       "two receive buffers overlap\n  the other belongs to %s, whose request is not complete",
-                       CALL_TEXT(origin_of(&receiving[i]->object)));
+            check_fail(
+                current_call,
+                "two receive buffers overlap\n  the other belongs to %s, whose request is not complete",
+                CALL_TEXT(origin_of(&receiving[i]->object)));
 }
 
 static void reserve(struct request *request) {

@@ -3,8 +3,8 @@
  *
  * When all ranks seem stalled, the judge opens an inquiry and rings every bell. Each rank polls, and if it is
  * still stalled it answers with a count of all that it has ever done. If two inquiries in a row get the same
- * counts, then there was a moment after which each rank has polled in vain and none has done anything, so none
- * ever will. A rank that computes, sleeps or is stopped never answers; time proves nothing here. */
+ * counts, then there was a moment after which each rank has polled in vain and none has done anything, so
+ * none ever will. A rank that computes, sleeps or is stopped never answers; time proves nothing here. */
 #include "base/settings.h"
 #include "diagnose/parts.h"
 
@@ -117,15 +117,17 @@ static void conclude_stuck(const struct findings *findings) {
 
 static void conclude_quiet(const struct findings *findings) {
     char headline[160];
-    snprintf(headline, sizeof headline,
-             "warning: all ranks have waited for %d s; only another thread, such as one of rank %d, can end that",
-             QUIET_SPELL_SECONDS, findings->free_thread_rank);
+    snprintf(
+        headline, sizeof headline,
+        "warning: all ranks have waited for %d s; only another thread, such as one of rank %d, can end that",
+        QUIET_SPELL_SECONDS, findings->free_thread_rank);
     report(headline, false);
     if (findings->can_relieve) relieve();
 }
 
 static void weigh(const struct findings *findings) {
-    bool is_unchanged = inquiry.has_earlier && findings->activity == inquiry.earlier.activity && findings->ranks == inquiry.earlier.ranks;
+    bool is_unchanged = inquiry.has_earlier && findings->activity == inquiry.earlier.activity &&
+                        findings->ranks == inquiry.earlier.ranks;
     bool is_certain = findings->free_thread_rank < 0;
     bool is_proved = is_unchanged && is_certain && inquiry.earlier.free_thread_rank < 0;
     inquiry.is_open = false;

@@ -49,7 +49,9 @@ void check_handles(void);
 void origins_free(void);
 
 /* What all of a type's elements are, in a form that can be sent. */
-static inline uint8_t element_code(const struct type *type) { return type->element ? type->element->number + 1 : 0; }
+static inline uint8_t element_code(const struct type *type) {
+    return type->element ? type->element->number + 1 : 0;
+}
 static inline const char *element_label(uint8_t code) { return code ? basics[code - 1].name : "mixed types"; }
 
 void check_messages_start(void);

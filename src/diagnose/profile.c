@@ -67,7 +67,8 @@ static struct row *row_named(const char *name) {
     for (size_t slot = key % SLOTS;; slot = (slot + 1) % SLOTS) {
         struct row *row = &profile()->rows[slot];
         uint64_t found = 0;
-        if (atomic_compare_exchange_strong(&row->key, &found, key)) text_copy(row->name, sizeof row->name, name);
+        if (atomic_compare_exchange_strong(&row->key, &found, key))
+            text_copy(row->name, sizeof row->name, name);
         if (!found || found == key) return row;
     }
 }
@@ -117,7 +118,8 @@ void profile_print(void) {
                     (int64_t)row->calls, (int64_t)row->bytes, mean_of(&row->time), least_of(&row->time),
                     most_of(&row->time), rank_in(row->time.most));
     const struct spread *work = &all->outside;
-    fprintf(stderr, "  outside MPI: mean %.6f s, least %.6f s on rank %d, most %.6f s on rank %d; imbalance %.0f%%\n",
+    fprintf(stderr,
+            "  outside MPI: mean %.6f s, least %.6f s on rank %d, most %.6f s on rank %d; imbalance %.0f%%\n",
             mean_of(work), least_of(work), rank_in(~work->least), most_of(work), rank_in(work->most),
             percent(most_of(work) - mean_of(work), most_of(work)));
 }

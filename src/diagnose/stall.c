@@ -52,8 +52,8 @@ static void write_hint(char hint[JOB_TEXT_ROOM]) {
         int distance = distance_to_receives(message, &is_elsewhere);
         if (message->tag < 0 || distance >= least) continue;
         least = distance;
-        snprintf(hint, JOB_TEXT_ROOM, "holds an unreceived message from rank %d with tag %d%s", message->source,
-                 message->tag, is_elsewhere ? " on another communicator" : "");
+        snprintf(hint, JOB_TEXT_ROOM, "holds an unreceived message from rank %d with tag %d%s",
+                 message->source, message->tag, is_elsewhere ? " on another communicator" : "");
     }
 }
 
@@ -90,8 +90,8 @@ static void answer(uint16_t inquiry, int stalled) {
     struct job_answer answer = own_place()->answer;
     if (wait_outsiders > 0 || (answer.inquiry == inquiry && !answer.has_free_thread)) return;
     answer = (struct job_answer){.inquiry = inquiry,
-                             .has_free_thread = has_free_thread(stalled),
-                             .can_relieve = !list_is_empty(&engine.fetchable) && !relief_has_failed};
+                                 .has_free_thread = has_free_thread(stalled),
+                                 .can_relieve = !list_is_empty(&engine.fetchable) && !relief_has_failed};
     /* A thread may have left its wait, done something and ended. */
     if (!answer.has_free_thread && stalled != stalled_before) {
         stalled_before = stalled;
@@ -117,7 +117,8 @@ static void publish(uint16_t inquiry) {
 /* ---- Stalls ---- */
 
 static void stall_begin(struct stall *stall, const struct wait *wait) {
-    *stall = (struct stall){.idle_since = wait->idle_since, .shown.site = (uintptr_t)site_in_program(current_call.site)};
+    *stall = (struct stall){.idle_since = wait->idle_since,
+                            .shown.site = (uintptr_t)site_in_program(current_call.site)};
     text_copy(stall->shown.call, sizeof stall->shown.call, current_call.name);
     if (wait->describe) wait->describe(wait->subject, stall->shown.arguments, sizeof stall->shown.arguments);
     write_hint(own_place()->hint);

@@ -49,8 +49,8 @@ int trace_start(void) {
     /* A pipe or a device cannot be emptied, and need not be. */
     if (!ledger()->trace_began && (ftruncate(fd, 0) == 0 || errno == EINVAL)) trace_add("[\n");
     if (!ledger()->trace_began) ledger()->trace_began = clock_now();
-    trace_add("{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":%d,\"args\":{\"name\":\"rank %d\"}},\n", boot.rank + 1,
-              boot.rank);
+    trace_add("{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":%d,\"args\":{\"name\":\"rank %d\"}},\n",
+              boot.rank + 1, boot.rank);
     trace_flush();
     if (fd >= 0) flock(fd, LOCK_UN);
     return MPI_SUCCESS;
@@ -63,13 +63,14 @@ void trace_record(const char *name, int64_t began, int64_t ended, int64_t bytes)
     int64_t start = began - ledger()->trace_began, length = ended - began;
     trace_add("{\"ph\":\"X\",\"name\":\"%s\",\"pid\":%d,\"tid\":%d,\"ts\":%" PRId64 ".%03d,\"dur\":%" PRId64
               ".%03d,\"args\":{\"bytes\":%" PRId64 "}},\n",
-              name, boot.rank + 1, thread, start / 1000, (int)(start % 1000),
-              length / 1000, (int)(length % 1000), bytes);
+              name, boot.rank + 1, thread, start / 1000, (int)(start % 1000), length / 1000,
+              (int)(length % 1000), bytes);
 }
 
 /* JSON allows no comma before the bracket, so one more event goes there. */
 void trace_close(bool is_last) {
-    if (is_last) trace_add("{\"ph\":\"M\",\"name\":\"trace_end\",\"pid\":%d,\"args\":{}}\n]\n", boot.rank + 1);
+    if (is_last)
+        trace_add("{\"ph\":\"M\",\"name\":\"trace_end\",\"pid\":%d,\"args\":{}}\n]\n", boot.rank + 1);
     trace_flush();
     if (fd >= 0) close(fd);
     fd = -1;

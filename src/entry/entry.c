@@ -14,8 +14,8 @@ static bool is_allowed_in_child(unsigned traits) {
 
 static bool is_seen(void) { return diagnose_sees_calls() && !boot.is_forked; }
 
-void entry_enter_by_detour(unsigned traits, const void *buffer, int64_t count, uint32_t type, const void *result,
-                           enum handle_kind result_kind) {
+void entry_enter_by_detour(unsigned traits, const void *buffer, int64_t count, uint32_t type,
+                           const void *result, enum handle_kind result_kind) {
     library_prepare();
     if (!(traits & CALL_ANYTIME)) runtime_require();
     if (boot.is_forked && !is_allowed_in_child(traits))

@@ -17,7 +17,8 @@ void (*relief_witness)(void);
 
 static void deliver(struct fetch *fetch) {
     struct request *taker = fetch->taker;
-    if (auditor && fetch->message->description.stamp) auditor->compare(taker, fetch->message->description.stamp);
+    if (auditor && fetch->message->description.stamp)
+        auditor->compare(taker, fetch->message->description.stamp);
     if (relief_witness) relief_witness();
     recv_store(taker, 0, fetch->message->description.total, fetch->data);
     unexpected_free(fetch->message);

@@ -2,8 +2,7 @@
 #include "p2p/engine.h"
 
 static inline bool may_send_unasked(const struct peer *peer, int64_t bytes, int64_t limit) {
-    return bytes <= limit &&
-           !atomic_load_explicit(&peer->link.mailbox->congested, memory_order_relaxed);
+    return bytes <= limit && !atomic_load_explicit(&peer->link.mailbox->congested, memory_order_relaxed);
 }
 
 static inline struct packet *address_packet(const struct slot *slot, const struct team *team, int tag,
@@ -43,7 +42,8 @@ static bool send_piece(struct peer *peer, const struct buffer *data, int64_t off
 static bool send_pieces(struct transfer *send) {
     int64_t most = piece_size(&send->data, link_ordered_limit(&send->peer->link));
     for (int64_t bytes; (bytes = min64(send->total - send->moved, most)) > 0; send->moved += bytes)
-        if (!send_piece(send->peer, &send->data, send->moved, bytes, send->tag, send->team, send->serial, send->stamp))
+        if (!send_piece(send->peer, &send->data, send->moved, bytes, send->tag, send->team, send->serial,
+                        send->stamp))
             return false;
     return true;
 }
@@ -51,7 +51,8 @@ static bool send_pieces(struct transfer *send) {
 static ALWAYS_INLINE bool send_whole(struct peer *peer, const struct buffer *data, int tag,
                                      const struct team *team, uint32_t serial) {
     int64_t bytes = buffer_bytes(data);
-    if (unlikely(!list_is_empty(&peer->backlog) || !may_send_unasked(peer, bytes, peer->at_once_limit))) return false;
+    if (unlikely(!list_is_empty(&peer->backlog) || !may_send_unasked(peer, bytes, peer->at_once_limit)))
+        return false;
     if (bytes <= INLINE_LIMIT) return send_inline(peer, data, bytes, tag, team, serial);
     return bytes <= SMALLEST_PIECE && send_piece(peer, data, 0, bytes, tag, team, serial, 0);
 }
@@ -67,7 +68,7 @@ static bool announce(struct request *request) {
     struct description description = {.total = send->total,
                                       .sender_id = transfer_id(request),
                                       .is_synchronous = send->mode == SEND_SYNCHRONOUS,
- .stamp = send->stamp,
+                                      .stamp = send->stamp,
                                       .address = send->data.type->dense ? buffer_start(&send->data) : NULL};
     address_packet(&slot, send->team, send->tag, send->serial)->description = description;
     link_send(&send->peer->link, &slot, PACKET_ANNOUNCE);
@@ -76,7 +77,8 @@ static bool announce(struct request *request) {
 
 bool send_push(struct request *request) {
     struct transfer *send = &request->transfer;
-    if (send->moved == 0 && (send->mode == SEND_SYNCHRONOUS || send->is_unbuffered || !may_send_unasked(send->peer, send->total, send->peer->eager_limit))) {
+    if (send->moved == 0 && (send->mode == SEND_SYNCHRONOUS || send->is_unbuffered ||
+                             !may_send_unasked(send->peer, send->total, send->peer->eager_limit))) {
         if (!announce(request)) return false;
         list_remove(&send->queued);
         list_append(&engine.announced, &send->queued);

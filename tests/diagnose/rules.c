@@ -34,7 +34,8 @@ static MPI_Datatype pair_of(MPI_Datatype first, MPI_Datatype second) {
 
 static void swapped_fields(void) {
     MPI_Request request;
-    if (world_rank == 1) MPI_Irecv(data, 2, pair_of(MPI_DOUBLE, MPI_INT), 0, 0, WORLD, &request); /* swapped */
+    if (world_rank == 1)
+        MPI_Irecv(data, 2, pair_of(MPI_DOUBLE, MPI_INT), 0, 0, WORLD, &request); /* swapped */
     MPI_Barrier(WORLD);
     if (world_rank == 0) MPI_Send(data, 2, pair_of(MPI_INT, MPI_DOUBLE), 1, 0, WORLD);
     if (world_rank == 1) MPI_Wait(&request, MPI_STATUS_IGNORE);
@@ -65,7 +66,7 @@ static void overlapping_receives(void) {
 /* ---- Collectives ---- */
 
 static void mixed_collectives(void) {
-    if (world_rank == 0) MPI_Bcast(data, 1, MPI_INT, 0, WORLD); /* bcast */
+    if (world_rank == 0) MPI_Bcast(data, 1, MPI_INT, 0, WORLD);                 /* bcast */
     if (world_rank != 0) MPI_Reduce(data, NULL, 1, MPI_INT, MPI_SUM, 0, WORLD); /* reduce */
 }
 
@@ -170,10 +171,21 @@ static void tidy(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario all[] = {SCENARIO(int_as_float), SCENARIO(late_mismatch), SCENARIO(swapped_fields),
-        SCENARIO(changed_buffer), SCENARIO(overlapping_receives), SCENARIO(mixed_collectives),
-        SCENARIO(different_roots), SCENARIO(different_operations), SCENARIO(different_sizes),
-        SCENARIO(different_types), SCENARIO(unreceived), SCENARIO(unfinished), SCENARIO(leaks),
-        SCENARIO(near_misses), SCENARIO(measured), SCENARIO(tidy)};
+    static const struct scenario all[] = {SCENARIO(int_as_float),
+                                          SCENARIO(late_mismatch),
+                                          SCENARIO(swapped_fields),
+                                          SCENARIO(changed_buffer),
+                                          SCENARIO(overlapping_receives),
+                                          SCENARIO(mixed_collectives),
+                                          SCENARIO(different_roots),
+                                          SCENARIO(different_operations),
+                                          SCENARIO(different_sizes),
+                                          SCENARIO(different_types),
+                                          SCENARIO(unreceived),
+                                          SCENARIO(unfinished),
+                                          SCENARIO(leaks),
+                                          SCENARIO(near_misses),
+                                          SCENARIO(measured),
+                                          SCENARIO(tidy)};
     return run_scenario(all, COUNT_OF(all), argc, argv);
 }

@@ -142,15 +142,24 @@ static void linger(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario all[] = {
-        SCENARIO(recv_recv),        SCENARIO(ssend_ssend),
-        SCENARIO(wrong_tag),        SCENARIO(wrong_communicator),
-        SCENARIO(skipped_barrier),  SCENARIO(unmatched_fence),
-        SCENARIO(skipped_write), SCENARIO(short_buffer),     SCENARIO(bad_rank),
-        SCENARIO(returned_error),   SCENARIO(uncommitted_type),
-        SCENARIO(stale_type),       SCENARIO(stale_comm),
-        SCENARIO(no_finalize),      SCENARIO(before_init, .before_init = ask_rank),
-        SCENARIO(child_communicates), SCENARIO(die_in_collective),
-        SCENARIO(abort_code),       SCENARIO(linger)};
+    static const struct scenario all[] = {SCENARIO(recv_recv),
+                                          SCENARIO(ssend_ssend),
+                                          SCENARIO(wrong_tag),
+                                          SCENARIO(wrong_communicator),
+                                          SCENARIO(skipped_barrier),
+                                          SCENARIO(unmatched_fence),
+                                          SCENARIO(skipped_write),
+                                          SCENARIO(short_buffer),
+                                          SCENARIO(bad_rank),
+                                          SCENARIO(returned_error),
+                                          SCENARIO(uncommitted_type),
+                                          SCENARIO(stale_type),
+                                          SCENARIO(stale_comm),
+                                          SCENARIO(no_finalize),
+                                          SCENARIO(before_init, .before_init = ask_rank),
+                                          SCENARIO(child_communicates),
+                                          SCENARIO(die_in_collective),
+                                          SCENARIO(abort_code),
+                                          SCENARIO(linger)};
     return run_scenario(all, COUNT_OF(all), argc, argv);
 }

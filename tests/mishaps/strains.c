@@ -42,9 +42,11 @@ static void count_ranks(MPI_Comm comm) {
 
 static void all_to_all(long count) {
     double *out = allocate(count * world_size, sizeof *out), *in = allocate(count * world_size, sizeof *in);
-    for (int peer = 0; peer < world_size; peer++) fill(out + count * peer, count, world_rank * world_size + peer);
+    for (int peer = 0; peer < world_size; peer++)
+        fill(out + count * peer, count, world_rank * world_size + peer);
     MPI_Alltoall(out, (int)count, MPI_DOUBLE, in, (int)count, MPI_DOUBLE, WORLD);
-    for (int peer = 0; peer < world_size; peer++) verify(in + count * peer, count, peer * world_size + world_rank);
+    for (int peer = 0; peer < world_size; peer++)
+        verify(in + count * peer, count, peer * world_size + world_rank);
     free(out);
     free(in);
 }
@@ -71,7 +73,8 @@ static struct rusage usage(void) {
 /* ---- Slow, but not stuck. The number is milliseconds. ---- */
 
 static void slow_compute(void) {
-    for (double end = MPI_Wtime() + 1e-3 * (double)scenario_number; world_rank == 0 && MPI_Wtime() < end;) continue;
+    for (double end = MPI_Wtime() + 1e-3 * (double)scenario_number; world_rank == 0 && MPI_Wtime() < end;)
+        continue;
     count_ranks(WORLD);
 }
 
@@ -291,24 +294,42 @@ static void forbid_process_vm(void) {
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
     };
     EXPECT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L), 0);
-    EXPECT_EQ(prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(rules), rules}), 0);
+    EXPECT_EQ(prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(rules), rules}),
+              0);
 }
 
 static void no_process_vm(void) { large_messages(); }
 
-static void limit(int resource, rlim_t most) { EXPECT_EQ(setrlimit(resource, &(struct rlimit){most, most}), 0); }
+static void limit(int resource, rlim_t most) {
+    EXPECT_EQ(setrlimit(resource, &(struct rlimit){most, most}), 0);
+}
 static void limit_memory(void) { limit(RLIMIT_AS, MIB); }
 static void limit_descriptors(void) { limit(RLIMIT_NOFILE, 3); }
 static void no_memory(void) {}
 static void no_descriptors(void) {}
 
 int main(int argc, char **argv) {
-    static const struct scenario all[] = {SCENARIO(slow_compute), SCENARIO(slow_sleep), SCENARIO(stopped_rank),
-        SCENARIO(late_thread, .has_threads = true), SCENARIO(stuck_threads, .has_threads = true),
-        SCENARIO(near_stalls), SCENARIO(idle_wait), SCENARIO(head_to_head), SCENARIO(flood_each_other),
-        SCENARIO(flood), SCENARIO(many_comms), SCENARIO(huge_message), SCENARIO(huge_type), SCENARIO(many_ranks),
-        SCENARIO(short_job), SCENARIO(output_lines), SCENARIO(read_stdin), SCENARIO(fork_system),
-        SCENARIO(without_dev_shm), SCENARIO(no_process_vm, .before_init = forbid_process_vm),
-        SCENARIO(no_memory, .before_init = limit_memory), SCENARIO(no_descriptors, .before_init = limit_descriptors)};
+    static const struct scenario all[] = {SCENARIO(slow_compute),
+                                          SCENARIO(slow_sleep),
+                                          SCENARIO(stopped_rank),
+                                          SCENARIO(late_thread, .has_threads = true),
+                                          SCENARIO(stuck_threads, .has_threads = true),
+                                          SCENARIO(near_stalls),
+                                          SCENARIO(idle_wait),
+                                          SCENARIO(head_to_head),
+                                          SCENARIO(flood_each_other),
+                                          SCENARIO(flood),
+                                          SCENARIO(many_comms),
+                                          SCENARIO(huge_message),
+                                          SCENARIO(huge_type),
+                                          SCENARIO(many_ranks),
+                                          SCENARIO(short_job),
+                                          SCENARIO(output_lines),
+                                          SCENARIO(read_stdin),
+                                          SCENARIO(fork_system),
+                                          SCENARIO(without_dev_shm),
+                                          SCENARIO(no_process_vm, .before_init = forbid_process_vm),
+                                          SCENARIO(no_memory, .before_init = limit_memory),
+                                          SCENARIO(no_descriptors, .before_init = limit_descriptors)};
     return run_scenario(all, COUNT_OF(all), argc, argv);
 }
