@@ -23,8 +23,8 @@ static line_copier *copiers[] = {[STORES_CACHED] = copy_portably, [STORES_STREAM
 LINE_COPIER(stream_baseline, , __m128i, _mm_loadu_si128, _mm_stream_si128, true)
 LINE_COPIER(stream_avx2, TARGET_AVX2, __m256i, _mm256_loadu_si256, _mm256_stream_si256, true)
 LINE_COPIER(stream_avx512, TARGET_AVX512, __m512i, _mm512_loadu_si512, _mm512_stream_si512, true)
-LINE_COPIER(copy_avx2, TARGET_AVX2, __m256i, _mm256_loadu_si256, _mm256_store_si256, false)
-LINE_COPIER(copy_avx512, TARGET_AVX512, __m512i, _mm512_loadu_si512, _mm512_store_si512, false)
+LINE_COPIER(copy_avx2, TARGET_AVX2, __m256i, _mm256_loadu_si256, _mm256_storeu_si256, false)
+LINE_COPIER(copy_avx512, TARGET_AVX512, __m512i, _mm512_loadu_si512, _mm512_storeu_si512, false)
 
 void copy_shared_prepare(void) {
     enum kernel_set set = cpu_kernel_set();
@@ -36,12 +36,14 @@ void copy_shared_prepare(void) {}
 #endif
 
 void copy_shared(char *to, const char *from, int64_t bytes, enum stores stores) {
-    if (bytes < 2 * KIB) {
+    if (bytes < 2 * CACHE_LINE) {
         memcpy(to, from, bytes);
         return;
     }
-    int64_t head = (int64_t)(-(uintptr_t)to % CACHE_LINE), body = (bytes - head) / CACHE_LINE * CACHE_LINE;
-    if (head) memcpy(to, from, head);
+    /* Streamed stores must be aligned. The ends are copied as whole lines that overlap the body. */
+    int64_t head = stores == STORES_STREAMED ? (int64_t)(-(uintptr_t)to % CACHE_LINE) : 0;
+    int64_t body = (bytes - head) / CACHE_LINE * CACHE_LINE;
+    if (head) memcpy(to, from, CACHE_LINE);
     copiers[stores](to + head, from + head, body);
-    if (head + body < bytes) memcpy(to + head + body, from + head + body, bytes - head - body);
+    if (head + body < bytes) memcpy(to + bytes - CACHE_LINE, from + bytes - CACHE_LINE, CACHE_LINE);
 }

@@ -8,6 +8,8 @@
 enum {
     /* A process that has run out has probably only been sending, and gains nothing from shuttles. */
     SENDS_BETWEEN_REFILLS = 1024,
+    /* Large buffers start near the start of a page, and a copy between equal offsets in two pages is slow. */
+    SKEW = 2 * KIB,
     HEADER_BYTES = 64 * KIB, /* a multiple of any page size */
 };
 
@@ -31,7 +33,7 @@ static bool map_pool(void) {
     char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, boot.memory_fd, offset);
     if (memory == MAP_FAILED) return false;
     pool = (struct pool *)memory;
-    shuttles.memory = memory + HEADER_BYTES;
+    shuttles.memory = memory + HEADER_BYTES - SKEW;
     shuttles.spacing = own_segment.geometry->shuttle_bytes;
     return true;
 }
