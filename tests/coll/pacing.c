@@ -91,12 +91,12 @@ static void progress_elsewhere(void) {
     enum { COUNT = 300000 };
     int *values = allocate(COUNT, sizeof(int)), token = 0;
     MPI_Request request;
-    values[COUNT - 1] = 1;
+    for (int i = 0; i < COUNT; i++) values[i] = i;
     MPI_Iallreduce(MPI_IN_PLACE, values, COUNT, MPI_INT, MPI_SUM, WORLD, &request);
     if (world_rank == 0) MPI_Recv(&token, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     if (world_rank == 1) MPI_Send(&token, 1, MPI_INT, 0, 0, WORLD);
-    EXPECT_EQ(values[COUNT - 1], world_size);
+    for (int i = 0; i < COUNT; i++) EXPECT_EQ(values[i], i * world_size);
     free(values);
 }
 

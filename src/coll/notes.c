@@ -1,0 +1,296 @@
+/* The steps that write and read notes on a board. */
+#include "coll/collective.h"
+#include "coll/lane.h"
+#include "coll/order.h"
+#include "shm/shm.h"
+
+/* ---- Waiting and waking ----
+ * Ringing every reader's bell after every note would cost time in proportion to the team. Instead a rank that
+ * is about to sleep marks the lane that it waits for, and only then does the lane's owner ring. */
+
+static NOINLINE bool await_word(struct schedule *schedule, int rank, _Atomic uint64_t *word, uint64_t least) {
+    schedule->awaited = rank;
+    if (likely(!(atomic_load_explicit(&waiting.bell->state, memory_order_relaxed) & 1))) return false;
+    atomic_store(&lane_of(schedule->board, rank)->watched, true);
+    return atomic_load(word) >= least;
+}
+
+/* Whether a word in the lane of `rank` has reached `least`. */
+static inline bool has_reached(struct schedule *schedule, int rank, _Atomic uint64_t *word, uint64_t least) {
+    return atomic_load_explicit(word, memory_order_acquire) >= least ||
+           await_word(schedule, rank, word, least);
+}
+
+static COLD void ring_team(const struct team *team, struct lane *lane) {
+    atomic_store(&lane->watched, false);
+    for (int rank = 0; rank < team->size; rank++) bell_ring(peer_bell(peer_at(&team->peers, rank)));
+}
+
+static inline void announce(const struct board *board, struct lane *lane, _Atomic uint64_t *word,
+                            uint64_t value) {
+    atomic_store_explicit(word, value, memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (unlikely(atomic_load_explicit(&lane->watched, memory_order_relaxed))) ring_team(board->team, lane);
+}
+
+bool step_await_turn(struct schedule *schedule, const struct step *step) {
+    (void)step;
+    if (schedule->mode == COLL_BLOCKING) return list_is_empty(&schedule->board->queue);
+    return board_is_turn_of(schedule_stored(schedule));
+}
+
+void board_pass_turn(struct stored_schedule *stored) {
+    struct list *queue = &stored->schedule.board->queue;
+    bool had_turn = board_is_turn_of(stored);
+    list_remove(&stored->turn);
+    stored->turn.next = NULL;
+    if (!had_turn || list_is_empty(queue)) return;
+    struct stored_schedule *next = CONTAINER_OF(queue->next, struct stored_schedule, turn);
+    if (next->launched) task_schedule(&next->task);
+}
+
+/* ---- Writing ---- */
+
+static NOINLINE bool have_all_left(struct schedule *schedule, uint64_t needed) {
+    struct board *board = schedule->board;
+    uint64_t least = UINT64_MAX;
+    for (int rank = 0; rank < board->team->size; rank++) {
+        _Atomic uint64_t *word = &lane_of(board, rank)->left;
+        if (!has_reached(schedule, rank, word, needed)) return false;
+        uint64_t left = atomic_load_explicit(word, memory_order_acquire);
+        if (left < least) least = left;
+    }
+    board->all_left = least;
+    return true;
+}
+
+/* Where cores share a cache, ordinary stores are the fastest. Where they do not, taking each line back from
+ * its readers is several times slower than bypassing the caches. A virtual machine hides which is the case
+ * and may change it, so now and then a writer times both kinds on a segment that it is about to reuse. */
+enum { TRIAL_BYTES = 8 * KIB, TRIAL_RUN = KIB, SEGMENTS_BETWEEN_TRIALS = 15, STREAMED_LEAST_BYTES = 512 };
+
+static int64_t clock_after_stores(void) {
+    static atomic_int fence;
+    atomic_exchange(&fence, 0);
+    return clock_now();
+}
+
+static NOINLINE void try_stores(struct board *board, char *segment) {
+    /* Different parts of a note have had different readers. */
+    static const char zeros[TRIAL_BYTES];
+    int stride = board->segment_bytes / (TRIAL_BYTES / TRIAL_RUN);
+    int64_t start = clock_after_stores();
+    for (int at = 0; at < board->segment_bytes; at += stride) memcpy(segment + at, zeros, TRIAL_RUN);
+    int64_t middle = clock_after_stores();
+    copy_streamed(segment + TRIAL_RUN, zeros, TRIAL_BYTES);
+    int64_t end = clock_after_stores();
+    /* An interrupt can spoil one trial, so a change takes two in a row. */
+    bool differs = (middle - start > 2 * (end - middle)) != board->streams;
+    if (differs && board->doubts) board->streams = !board->streams;
+    board->doubts = differs && !board->doubts;
+    board->segments_to_trial = board->doubts ? 0 : SEGMENTS_BETWEEN_TRIALS;
+}
+
+static bool open_in_segment(struct schedule *schedule, uint64_t round) {
+    struct board *board = schedule->board;
+    if (schedule->trades || board->segment_used + schedule->note_bytes > board->segment_bytes) {
+        int next = (board->segment + 1) % BOARD_SEGMENTS;
+        uint64_t needed = board->segments[next].free_at;
+        if (board->all_left < needed && !have_all_left(schedule, needed)) return false;
+        board->segment = next;
+        board->segment_used = 0;
+        if (needed && !schedule->trades && board->segment_bytes >= 2 * TRIAL_BYTES &&
+            board->segments_to_trial-- == 0)
+            try_stores(board, board->segments[next].start);
+    }
+    schedule->draft = board->segments[board->segment].start + board->segment_used;
+    board->segment_used +=
+        schedule->trades ? board->segment_bytes : (int)round_up(schedule->note_bytes, CACHE_PAIR);
+    board->segments[board->segment].free_at = round + 1;
+    return true;
+}
+
+bool step_open(struct schedule *schedule, const struct step *step) {
+    struct board *board = schedule->board;
+    if (unlikely(step->round >= board->all_left + BOARD_SLOTS) &&
+        !have_all_left(schedule, step->round - BOARD_SLOTS + 1))
+        return false;
+    struct note *note = note_of(board, board->team->rank, step->round);
+    if (schedule->note_bytes > NOTE_INLINE_BYTES) return open_in_segment(schedule, step->round);
+    schedule->draft = note->data;
+    return true;
+}
+
+static NOINLINE void put_streamed(char *to, const struct buffer *data, int64_t offset, int64_t bytes) {
+    char packed[16 * KIB];
+    int64_t done = (int64_t)(-(uintptr_t)to % CACHE_LINE),
+            most = data->type->dense ? bytes : (int64_t)sizeof packed;
+    if (done) buffer_pack(data, offset, done, to);
+    for (; done < bytes; done += most) {
+        int64_t part = min64(most, bytes - done);
+        if (!data->type->dense) buffer_pack(data, offset + done, part, packed);
+        copy_streamed(to + done, data->type->dense ? buffer_start(data) + offset + done : packed, part);
+    }
+}
+
+bool step_put(struct schedule *schedule, const struct step *step) {
+    char *to = schedule->draft + step->at;
+    if (step->bytes >= STREAMED_LEAST_BYTES && !schedule->trades &&
+        (schedule->board->streams || schedule->streams))
+        put_streamed(to, &step->data, step->offset, step->bytes);
+    else if (step->data.type->dense)
+        memcpy(to, buffer_start(&step->data) + step->offset, (size_t)step->bytes);
+    else
+        buffer_pack(&step->data, step->offset, step->bytes, to);
+    return true;
+}
+
+static inline uint64_t label_for(const struct schedule *schedule, int64_t whole) {
+    return schedule->label | ((uint64_t)whole & (((uint64_t)1 << LABEL_SIZE_BITS) - 1));
+}
+
+bool step_publish(struct schedule *schedule, const struct step *step) {
+    const struct board *board = schedule->board;
+    struct lane *lane = lane_of(board, board->team->rank);
+    struct note *note = &lane->notes[step->round % BOARD_SLOTS];
+    if (schedule->note_bytes > NOTE_INLINE_BYTES) note->position = schedule->draft - board->lanes;
+    /* After an error the note may be wrong, and its readers should fail too. */
+    note->label = label_for(schedule, schedule->error ? 0 : step->bytes);
+    announce(board, lane, &note->round, step->round);
+    return true;
+}
+
+/* Taking a line back from its last reader costs as much as reading it. So two ranks that have read each
+ * other's notes swap the segments that hold them, and each will write in lines that it has in its own cache.
+ * Both see the same two labels, so either both trade or neither does. */
+static void trade_segments(struct board *board, uint64_t round) {
+    const struct note *theirs = note_of(board, !board->team->rank, round);
+    if (theirs->label != note_of(board, board->team->rank, round)->label) return;
+    for (struct board_segment *segment = board->segments; segment < board->segments + BOARD_SEGMENTS;
+         segment++)
+        if (segment->free_at == round + 1)
+            *segment = (struct board_segment){board->lanes + theirs->position, 0};
+}
+
+bool step_leave(struct schedule *schedule, const struct step *step) {
+    struct board *board = schedule->board;
+    struct lane *lane = lane_of(board, board->team->rank);
+    if (schedule->trades) trade_segments(board, step->round - 1);
+    if ((uint64_t)step->offset > board->all_left && !schedule->error)
+        board->all_left = (uint64_t)step->offset;
+    announce(board, lane, &lane->left, step->round);
+    return true;
+}
+
+/* ---- Reading ---- */
+
+static COLD void fail_label(struct schedule *schedule, int rank, uint64_t label, int64_t expected) {
+    uint64_t call = label >> LABEL_SIZE_BITS << LABEL_SIZE_BITS;
+    if (call == schedule->label) {
+        schedule_fail_size(schedule, rank, (int64_t)(label - call), expected);
+        return;
+    }
+    unsigned kind = (label >> LABEL_SIZE_BITS) % (1 << LABEL_KIND_BITS);
+    schedule_fail(schedule, fail(MPI_ERR_NOT_SAME,
+                                 "rank %d of %s is in another collective (%s); all ranks must call the same "
+                                 "collectives in the same order, with matching sizes",
+                                 rank, team_label(schedule->team), collective_name(kind)));
+}
+
+/* Whether the note has been published. One of the wrong collective or size fails the schedule. */
+static inline bool has_note(struct schedule *schedule, int rank, uint64_t round, int64_t whole) {
+    struct note *note = note_of(schedule->board, rank, round);
+    if (!has_reached(schedule, rank, &note->round, round)) return false;
+    if (unlikely(note->label != label_for(schedule, whole))) fail_label(schedule, rank, note->label, whole);
+    return true;
+}
+
+static inline const char *note_data(const struct schedule *schedule, int rank, uint64_t round) {
+    const struct board *board = schedule->board;
+    const struct note *note = note_of(board, rank, round);
+    if (schedule->note_bytes <= NOTE_INLINE_BYTES) return note->data;
+    /* A mismatch that the label misses must still not lead outside the board. */
+    uint64_t last = (uint64_t)(board->team->size * board->lane_bytes - schedule->note_bytes);
+    return board->lanes + ((uint64_t)note->position < last ? (uint64_t)note->position : last);
+}
+
+/* Ranks that share a core push results of this size out of its cache before they can use them. */
+enum { EVICTED_BYTES = 512 * KIB };
+
+bool step_take(struct schedule *schedule, const struct step *step) {
+    if (!has_note(schedule, step->rank, step->round, buffer_bytes(&step->data))) return false;
+    if (schedule->error || step->bytes <= 0) return true;
+    const char *from = note_data(schedule, step->rank, step->round) + step->at;
+    if (!step->data.type->dense)
+        buffer_unpack(&step->data, step->offset, step->bytes, from);
+    else if (schedule->board->crowded && buffer_bytes(&step->data) >= EVICTED_BYTES &&
+             step->bytes >= STREAMED_LEAST_BYTES)
+        put_streamed(buffer_start(&step->data) + step->offset, BYTES(from, step->bytes), 0, step->bytes);
+    else
+        memcpy(buffer_start(&step->data) + step->offset, from, (size_t)step->bytes);
+    return true;
+}
+
+/* A reduction goes tile by tile, so that its partial results stay in the first-level cache. */
+enum { TILE_SPACE = 16 * KIB };
+
+struct tile {
+    struct schedule *schedule;
+    const struct step *step;
+    struct order order;
+    int64_t offset, bytes;
+};
+
+static inline const char *tile_operand(const struct tile *tile, int rank) {
+    const struct step *step = tile->step;
+    if (rank == tile->schedule->team->rank) return step->mine + tile->offset;
+    return note_data(tile->schedule, rank, step->round) + step->at + tile->offset;
+}
+
+static const char *combine_leaves(const struct tile *tile, int first, int leaves, char *out, char *spare);
+
+/* The value of some leaves: where it already is, or else worked out in `spare`, which has room for a tile at
+ * each level below. */
+static inline const char *value_of(const struct tile *tile, int first, int leaves, char *spare) {
+    int span = tile->step->span;
+    if (leaves == span || (leaves == 1 && first >= tile->order.pairs))
+        return tile_operand(tile, order_rank(tile->order, first));
+    return combine_leaves(tile, first, leaves, spare, spare);
+}
+
+static const char *combine_leaves(const struct tile *tile, int first, int leaves, char *out, char *spare) {
+    int half = leaves / 2;
+    const char *left = half ? value_of(tile, first, half, spare) : tile_operand(tile, 2 * first);
+    const char *right = half ? value_of(tile, first + half, half, spare + round_up(tile->bytes, CACHE_LINE))
+                             : tile_operand(tile, 2 * first + 1);
+    reduce_packed(tile->schedule, out, left, right, tile->bytes);
+    return out;
+}
+
+static void combine_notes(struct schedule *schedule, const struct step *step, struct order order) {
+    _Alignas(CACHE_LINE) char spare[TILE_SPACE];
+    int64_t most = step->bytes;
+    if (most > BOARD_LARGEST_ELEMENT && schedule->team->size > 2) {
+        int64_t room = TILE_SPACE / (__builtin_ctz((unsigned)step->leaves) + 1) / CACHE_LINE * CACHE_LINE;
+        most = room - room % schedule->reducer.element_bytes;
+    }
+    for (struct tile tile = {schedule, step, order, 0, 0}; tile.offset < step->bytes; tile.offset += most) {
+        tile.bytes = min64(most, step->bytes - tile.offset);
+        combine_leaves(&tile, step->rank, step->leaves, step->data.base + tile.offset, spare);
+    }
+}
+
+bool step_combine(struct schedule *schedule, const struct step *step) {
+    struct order order = order_of(schedule->team->size);
+    int first = order_rank(order, step->rank), span = step->span;
+    int notes = span ? step->leaves / span : order_rank(order, step->rank + step->leaves) - first;
+    for (int i = schedule->ready; i < notes; i++) {
+        int rank = span ? order_rank(order, step->rank + i * span) : first + i;
+        if (rank == schedule->team->rank || has_note(schedule, rank, step->round, step->data.count)) continue;
+        schedule->ready = i;
+        return false;
+    }
+    schedule->ready = 0;
+    if (step->bytes > 0 && !schedule->error) combine_notes(schedule, step, order);
+    return true;
+}
