@@ -93,7 +93,7 @@ int epoch_admit(struct win *win, int rank) {
 int win_fence(struct win *win, int assertion) {
     TRY(epoch_check_none(win));
     win->epoch = assertion & MPI_MODE_NOSUCCEED ? EPOCH_NONE : EPOCH_FENCE;
-    atomic_thread_fence(memory_order_seq_cst);
+    memory_fence();
     return coll_barrier(&win->comm->team, COLL_NOW);
 }
 

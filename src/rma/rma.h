@@ -88,6 +88,14 @@ struct win {
     int unit, flavour, model;
 };
 
+static inline void memory_fence(void) {
+#ifdef __SANITIZE_THREAD__
+    __sync_synchronize(); /* gcc warns of the standard form there */
+#else
+    atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
+
 static inline struct target *win_self(const struct win *win) { return &win->targets[win->team.rank]; }
 
 static inline bool win_is_open_to(const struct win *win, const struct target *target) {
@@ -180,7 +188,7 @@ static inline void win_keep_progress(struct win *win, int effort) {
 }
 
 static inline int win_sync(struct win *win) {
-    atomic_thread_fence(memory_order_seq_cst);
+    memory_fence();
     win_keep_progress(win, 1);
     return MPI_SUCCESS;
 }

@@ -13,7 +13,8 @@ static void test_window(enum flavour flavour, MPI_Comm comm) {
     MPI_Type_commit(&spaced);
     for (int target = 0; target < size; target++) {
         MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, window.win);
-        MPI_Accumulate((int[]){1, rank}, 2, MPI_INT, target, window.start[target], 1, spaced, MPI_SUM, window.win);
+        MPI_Accumulate((int[]){1, rank}, 2, MPI_INT, target, window.start[target], 1, spaced, MPI_SUM,
+                       window.win);
         MPI_Win_unlock(target, window.win);
     }
     MPI_Win_fence(0, window.win);
