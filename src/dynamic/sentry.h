@@ -16,7 +16,7 @@ void sentry_lock(void);
 void sentry_unlock(void);
 
 /* Returns what sentry_clear_alarm needs, or -1; then the waiter notices the events when its sleep ends. */
-int sentry_set_alarm(int fd, short events);
+int sentry_set_alarm(int fd, short wanted);
 void sentry_clear_alarm(int alarm);
 
 /* A message that every process of this user gets on connecting to the address. */
