@@ -4,7 +4,7 @@
 
 #include "p2p/engine.h"
 
-enum { TAG_NOTICE, TAG_RUN };
+enum { TAG_NOTICE = TAG_INTERNAL, TAG_RUN = TAG_INTERNAL - 1 };
 
 struct greeting {
     uint64_t context;

@@ -4,6 +4,8 @@
 
 #include "dynamic/family.h"
 
+enum { LONG_PAUSE = 900 * 1000 };
+
 static const char *story;
 
 static int is(const char *name) { return strcmp(story, name) == 0; }
@@ -21,7 +23,8 @@ static int be_child(MPI_Comm parent) {
     if (is("child_crashes") && world_rank == 1) raise(SIGKILL);
     if (is("child_crashes") || is("parent_crashes")) wait_for_ever(parent);
     if (is("child_finalizes_late")) {
-        usleep(200 * 1000);
+        /* Long enough for the sleeping parents to be taken for deadlocked, if they could be. */
+        usleep(LONG_PAUSE);
         say("finalizing");
     } else {
         MPI_Comm_disconnect(&parent);
@@ -40,6 +43,7 @@ static int be_parent(void) {
     /* Far from MPI, so that no wait can be what notices. */
     if (is("child_crashes")) pause();
     if (!is("child_finalizes_late")) MPI_Comm_disconnect(&children);
+    if (is("parent_deadlocks")) wait_for_ever(WORLD);
     if (is("child_fails_alone")) usleep(400 * 1000);
     MPI_Finalize();
     say("parent done");
@@ -63,6 +67,15 @@ static int be_stranger(const char *given_port) {
     return MPI_Finalize();
 }
 
+static int forget_a_partition(void) {
+    int data[2] = {0};
+    MPI_Request request;
+    MPI_Psend_init(data, 2, 1, MPI_INT, 1 - world_rank, 3, WORLD, MPI_INFO_NULL, &request);
+    MPI_Start(&request);
+    MPI_Pready(1, request);
+    return MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 static int use_sessions(void) {
     MPI_Session session;
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
@@ -77,6 +90,7 @@ int main(int argc, char **argv) {
     if (strstr(story, "session")) return use_sessions();
     if (is("strangers_as_nobody")) EXPECT_EQ(seteuid(65534), 0);
     start_job();
+    if (is("partition_forgotten")) return forget_a_partition();
     if (strstr(story, "strangers")) return be_stranger(argv[2]);
     return parent_comm() == MPI_COMM_NULL ? be_parent() : be_child(parent_comm());
 }

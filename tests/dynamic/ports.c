@@ -73,7 +73,7 @@ static void be_client(void) {
 /* ---- Within one job ---- */
 
 static void test_own_job(void) {
-    char port[MPI_MAX_PORT_NAME];
+    char port[MPI_MAX_PORT_NAME] = "";
     MPI_Comm other;
     if (world_rank == 0) MPI_Open_port(MPI_INFO_NULL, port);
     MPI_Bcast(port, sizeof port, MPI_CHAR, 0, WORLD);

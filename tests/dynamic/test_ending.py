@@ -1,8 +1,11 @@
 """How connected jobs, and jobs that use sessions, end: with a launcher and without one."""
 import os
 import subprocess
+import tempfile
+import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 BUILD = os.environ["TEST_BUILD"]
 PROGRAM = f"{BUILD}/tests/dynamic.ending"
@@ -62,6 +65,20 @@ class Family(unittest.TestCase):
             self.assertEqual(result.returncode, 9)
             self.assertIn("parent done", result.stdout)
 
+    def test_a_child_leaves_the_trace_alone(self):
+        with tempfile.TemporaryDirectory() as folder:
+            result = run(LAUNCHED[0], "--trace", f"{folder}/trace.json", *LAUNCHED[1:], "plain")
+            self.assertEqual(result.returncode, 0, result.stderr)
+            self.assertIn("MPI_Comm_spawn", Path(folder, "trace.json").read_text())
+
+
+class Deadlocks(unittest.TestCase):
+    def test_reports_resume_after_disconnecting(self):
+        self.assertIn("deadlock", run(*LAUNCHED, "parent_deadlocks").stderr)
+
+    def test_a_forgotten_partition_is_named(self):
+        self.assertIn("not all partitions are marked ready", run(*LAUNCHED, "partition_forgotten").stderr)
+
 
 class Strangers(unittest.TestCase):
     def meet(self, story, before=lambda port: None):
@@ -74,7 +91,8 @@ class Strangers(unittest.TestCase):
         return server.returncode, client.returncode, errors
 
     def test_separate_jobs_connect(self):
-        self.assertEqual(self.meet("strangers"), (0, 0, ""))
+        """The pause would let a wait in MPI_Comm_accept be taken for a deadlock."""
+        self.assertEqual(self.meet("strangers", lambda port: time.sleep(0.9)), (0, 0, ""))
 
     def test_a_failure_crosses_launchers(self):
         server, client, errors = self.meet("strangers_crash")
