@@ -205,17 +205,16 @@ static inline void copy_few(char *to, const char *from, int64_t bytes) {
     }
 }
 
-/* Small pieces let the receiver start sooner, but each costs about as much as copying this many bytes. */
-enum { SMALLEST_PIECE = 4 * KIB };
+/* Small pieces let the receiver start sooner, but each one costs it a wait for another cache line. The two
+ * balance near the geometric mean of the message's size and PIECE_COST. A dense buffer is copied in so much
+ * faster than it is copied out that a short one gains nothing from pieces. */
+enum { PIECE_COST = 4 * KIB, SHORT_DENSE_MESSAGE = 16 * KIB };
 
-/* The two costs balance at the geometric mean of that and the message's size. */
 static inline int64_t piece_size(const struct buffer *data, int64_t limit) {
-    int64_t balanced = (int64_t)1 << (63 - __builtin_clzll((uint64_t)buffer_bytes(data) | SMALLEST_PIECE) +
-                                      __builtin_ctz(SMALLEST_PIECE)) /
-                                         2;
-
-    return min64(data->type->dense ? balanced : round_up(round_up(balanced, buffer_grain(data)), CACHE_LINE),
-                 limit);
+    int magnitude = 63 - __builtin_clzll((uint64_t)buffer_bytes(data) | PIECE_COST);
+    int64_t balanced = (int64_t)1 << (magnitude + __builtin_ctz(PIECE_COST)) / 2;
+    if (data->type->dense) return min64(max64(balanced, SHORT_DENSE_MESSAGE), limit);
+    return min64(round_up(round_up(balanced, buffer_grain(data)), CACHE_LINE), limit);
 }
 
 /* Move a range of packed bytes into and out of the transport's memory. */

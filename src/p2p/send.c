@@ -54,7 +54,8 @@ static ALWAYS_INLINE bool send_whole(struct peer *peer, const struct buffer *dat
     if (unlikely(!list_is_empty(&peer->backlog) || !may_send_unasked(peer, bytes, peer->at_once_limit)))
         return false;
     if (bytes <= INLINE_LIMIT) return send_inline(peer, data, bytes, tag, team, serial);
-    return bytes <= SMALLEST_PIECE && send_piece(peer, data, 0, bytes, tag, team, serial, 0);
+    bool is_one_piece = bytes <= PIECE_COST || bytes <= piece_size(data, link_ordered_limit(&peer->link));
+    return is_one_piece && send_piece(peer, data, 0, bytes, tag, team, serial, 0);
 }
 
 bool send_at_once(const struct buffer *data, int dest, int tag, struct team *team) {
