@@ -14,7 +14,7 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 # $(call build,FOLDER,CMAKE OPTIONS)
 build = { test -f $(1)/build.ninja || cmake -S . -B $(1) -G Ninja $(2); } && cmake --build $(1) --parallel $(JOBS)
 
-.PHONY: all demo bench install test test-plain test-asan test-tsan test-slow test-abi test-packages clean
+.PHONY: all demo bench install test test-plain test-asan test-tsan test-slow test-abi test-apps test-packages clean
 .NOTPARALLEL:
 
 all:
@@ -55,6 +55,10 @@ test-slow: test-packages
 test-abi: all
 	@scripts/get-packages abi
 	reference=$$(scripts/get-mpich5) && python3 -B tests/abi/compare.py build "$$reference"
+
+test-apps: all
+	@scripts/get-packages apps
+	apps=$$(tests/apps/install) && python3 -B tests/apps/run.py build "$$apps"
 
 clean:
 	rm -rf build build-test build-asan build-tsan

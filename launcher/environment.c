@@ -3,11 +3,12 @@
 #include "base/prefix.h"
 #include "base/settings.h"
 #include "launcher.h"
+#include "redirect.h"
 
 #define SEARCH_PATH "LD_LIBRARY_PATH"
 
 /* For the launcher's own variables and the final NULL. */
-enum { SPARE_VARIABLES = 8 };
+enum { SPARE_VARIABLES = 16 };
 
 /* The place of the variable that `assignment` names, or else of the final NULL. */
 static char **environment_find(const struct environment *environment, const char *assignment) {
@@ -23,6 +24,13 @@ void environment_put(struct environment *environment, char *assignment) {
     *variable = assignment;
 }
 
+const char *environment_get(const struct environment *environment, const char *name) {
+    char *start = text_format("%s=", name);
+    const char *assignment = *environment_find(environment, start);
+    free(start);
+    return assignment ? assignment + strlen(name) + 1 : "";
+}
+
 static void environment_put_all(struct environment *environment, const struct assignments *assignments) {
     for (int i = 0; i < assignments->count; i++) environment_put(environment, assignments->texts[i]);
 }
@@ -31,8 +39,7 @@ static void environment_put_all(struct environment *environment, const struct as
  */
 static void add_library_folder(struct environment *environment) {
     char prefix[PATH_MAX];
-    const char *given = *environment_find(environment, SEARCH_PATH "=");
-    const char *folders = given ? given + strlen(SEARCH_PATH "=") : "";
+    const char *folders = environment_get(environment, SEARCH_PATH);
     environment_put(environment, text_format(SEARCH_PATH "=%s%s%s/lib/weft/standard", folders,
                                              *folders ? ":" : "", installation_prefix(prefix)));
 }
@@ -51,6 +58,7 @@ static struct environment environment_of_user(const struct options *options, con
 struct environment environment_create(const struct options *options, const struct program *program) {
     struct environment environment = environment_of_user(options, program);
     add_library_folder(&environment);
+    redirect_environment(options, &environment);
     return environment;
 }
 

@@ -4,20 +4,21 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "base/prefix.h"
 #include "launcher.h"
 #include "output.h"
+#include "redirect.h"
 
-/* The standard ABI's name is left out: it may be that of another installation of Weft, which can join. */
+/* Version 12 is MPICH's, whose ranks find each other through pmi.c, as do those of its libmpi_abi. */
 static bool is_mpi_library(const char *name) {
-    static const char *const starts[] = {"libmpi.so", "libmpich.so", "libmpi_cray.so"};
-    for (size_t i = 0; i < LENGTH(starts); i++)
-        if (strncmp(name, starts[i], strlen(starts[i])) == 0) return true;
-    return false;
+    return strncmp(name, "libmpi.so.", strlen("libmpi.so.")) == 0 && !strstr(name, ".so.12");
 }
 
 static void warn(struct job *job, const struct rank *rank, const char *library) {
     job->is_foreign = true;
+    if (job->abi) {
+        redirect_fail(rank, library);
+        return;
+    }
     char *text = text_format("warning: %s uses another MPI library (%s), so its %d processes run as separate "
                              "one-rank jobs\n  rebuild it with Weft's mpicc, or start it with that library's "
                              "own mpiexec",
@@ -29,7 +30,7 @@ static void warn(struct job *job, const struct rank *rank, const char *library) 
 static bool is_doubtful(const struct job *job) {
     for (int i = 0; i < job->size; i++)
         if (job->control->ranks[i].state != RANK_NOT_STARTED) return false;
-    return job->size > 1 && !job->is_foreign;
+    return (job->size > 1 || job->abi) && !job->is_foreign;
 }
 
 /* ---- A running process shows its libraries, even one that an interpreter has loaded ---- */
@@ -37,16 +38,15 @@ static bool is_doubtful(const struct job *job) {
 bool foreign_check_running(struct job *job) {
     const struct rank *rank = &job->ranks[0];
     if (!is_doubtful(job) || !rank->child) return false;
-    char line[PATH_MAX + 128], prefix[PATH_MAX], *own = text_format("%s/lib/", installation_prefix(prefix));
+    char line[PATH_MAX + 128];
     snprintf(line, sizeof line, "/proc/%d/maps", rank->child);
     FILE *maps = fopen(line, "re");
     while (maps && !job->is_foreign && fgets(line, sizeof line, maps)) {
         line[strcspn(line, "\n")] = '\0';
         const char *path = strchr(line, '/'), *name = path ? strrchr(path, '/') + 1 : "";
-        if (is_mpi_library(name) && strncmp(path, own, strlen(own)) != 0) warn(job, rank, path);
+        if (is_mpi_library(name)) warn(job, rank, path);
     }
     if (maps) fclose(maps);
-    free(own);
     return !job->is_foreign;
 }
 

@@ -52,6 +52,7 @@ struct rank {
     pid_t child;          /* 0 once it has been reaped */
     struct watch wrapped; /* a pidfd for the MPI process, if that is not the child itself */
     bool is_watched;
+    struct pmi_client *pmi;
 };
 
 /* The ranks that share one MPI_COMM_WORLD. */
@@ -60,6 +61,7 @@ struct job {
     struct job_control *control;
     int size;
     struct rank *ranks;
+    const char *abi; /* as in the options */
     struct watch doorbell;
     const struct rank *deserter; /* the first to end without having called MPI_Init */
     bool is_foreign;             /* the user has been told that it uses another MPI */
@@ -76,6 +78,9 @@ struct environment {
 
 struct environment environment_create(const struct options *options, const struct program *program);
 void environment_put(struct environment *environment, char *assignment);
+
+/* The value of a variable, or "" if it has none. */
+const char *environment_get(const struct environment *environment, const char *name);
 
 /* Exits if a setting's value is bad, and warns of misspelt names. */
 void environment_check_settings(const struct options *options);
@@ -94,6 +99,9 @@ void foreign_check_ended(struct job *job);
 void watch_setup(const struct options *options, int notice_pipe);
 void watch_job(struct job *job, int doorbell);
 void watch_rank(struct rank *rank, pid_t child);
+
+/* Looks at the ranks' states, as when the doorbell rings. */
+void job_inspect(struct job *job);
 
 /* Says why, and ends all ranks. Only the first failure counts. */
 PRINTF_LIKE(2) void watch_fail(int status, const char *format, ...);

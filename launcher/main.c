@@ -6,6 +6,7 @@
 
 #include "launcher.h"
 #include "output.h"
+#include "redirect.h"
 
 void *allocated(void *memory) {
     if (memory) return memory;
@@ -33,6 +34,7 @@ int main(int argc, char **argv) {
     fill_standard_descriptors();
     options_parse(&options, argc, argv);
     environment_check_settings(&options);
+    redirect_check(&options);
 
     int notices = guard_fork();
     output_setup(options.tag_output);

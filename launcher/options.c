@@ -18,6 +18,7 @@ enum option_kind {
     GRACE,
     TAG,
     BIND,
+    ABI,
     CHECK,
     PROFILE,
     TRACE,
@@ -41,6 +42,7 @@ static const struct option {
     {GRACE, 1, {"--grace"}, "SECONDS", "Time for ranks to act on SIGINT or SIGTERM (default 2)"},
     {TAG, 0, {"--tag-output"}, "", "Starts each line of output with [RANK]"},
     {BIND, 1, {"--bind-to"}, "core|none", "Confines each rank to one core, or not (default none)"},
+    {ABI, 1, {"--abi"}, "mpich|standard", "Runs on Weft a program built for another library of this ABI"},
     {CHECK, 0, {"--check"}, "", "Looks for mistakes that take time to find"},
     {PROFILE, 0, {"--profile"}, "", "Prints the time and bytes of each MPI call at the end"},
     {TRACE, 1, {"--trace"}, "FILE", "Writes a timeline of MPI calls that Perfetto opens"},
@@ -131,6 +133,11 @@ static void option_apply(struct options *options, enum option_kind kind, const c
         options->bind_to_core = strcmp(values[0], "core") == 0;
         if (!options->bind_to_core && strcmp(values[0], "none") != 0)
             refuse("%s needs core or none, not '%s'", name, values[0]);
+        break;
+    case ABI:
+        options->abi = values[0];
+        if (strcmp(values[0], "mpich") != 0 && strcmp(values[0], "standard") != 0)
+            refuse("%s needs mpich or standard, not '%s'", name, values[0]);
         break;
     case CHECK: assign(&options->variables, name, "WEFT_CHECK", "on"); break;
     case PROFILE: assign(&options->variables, name, "WEFT_PROFILE", "on"); break;

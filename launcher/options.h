@@ -22,8 +22,9 @@ struct options {
     int program_count;
     int ranks; /* of all programs */
     struct assignments variables;
-    double timeout; /* in seconds; 0 for none */
-    double grace;   /* the seconds that ranks get to act on a signal that ends the job */
+    double timeout;  /* in seconds; 0 for none */
+    double grace;    /* the seconds that ranks get to act on a signal that ends the job */
+    const char *abi; /* of the libraries that Weft is to replace; NULL for none */
     bool tag_output, bind_to_core;
 };
 

@@ -11,19 +11,20 @@
 
 #include "launcher.h"
 #include "output.h"
+#include "pmi.h"
 
-/* A rank costs the launcher two pipes, and a pidfd if it has a wrapper. */
-enum { DESCRIPTORS_PER_RANK = 3, SPARE_DESCRIPTORS = 16 };
+/* A rank costs the launcher two pipes, a socket, and a pidfd if it has a wrapper. */
+enum { DESCRIPTORS_PER_RANK = 4, SPARE_DESCRIPTORS = 16 };
 
 enum start_step { STEP_RESOURCES, STEP_FOLDER, STEP_BINDING, STEP_PROGRAM };
 
 /* What a new process needs. It shares the launcher's memory until exec, and leaves any failure here. */
 struct start {
     const struct program *program;
-    char **environment;
+    struct environment environment;
     const char *fallbacks[2]; /* where else the program may be; NULL if nowhere */
     int standard[3];          /* to become stdin, stdout and stderr */
-    int inherited[2];         /* the job's file and doorbell */
+    int inherited[3];         /* the job's file and doorbell, and the rank's PMI socket */
     int nothing;              /* /dev/null */
     int bound_cpu;
     volatile enum start_step step;
@@ -72,7 +73,7 @@ static void become_rank(struct start *start) {
 /* vfork copies no page tables, and tells of a missing program before a second rank is tried. */
 static NOINLINE pid_t spawn(struct start *start) {
     char **own = environ;
-    environ = start->environment;
+    environ = start->environment.variables;
     pid_t child = vfork();
     if (child == 0) {
         become_rank(start);
@@ -105,9 +106,11 @@ static bool rank_start(struct rank *rank, struct start *start) {
     start->standard[STDIN_FILENO] = rank->number == 0 ? STDIN_FILENO : start->nothing;
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
         if ((start->standard[fd] = output_open(rank->number, fd)) < 0) start->error = errno;
+    if ((start->inherited[2] = pmi_open(rank, &start->environment)) < 0) start->error = errno;
     pid_t child = start->error ? -1 : spawn(start);
     close(start->standard[STDOUT_FILENO]);
     close(start->standard[STDERR_FILENO]);
+    close(start->inherited[2]);
     if (start->error)
         report_failure(start, rank);
     else
@@ -144,14 +147,13 @@ static void start_programs(struct job *job, const struct options *options, struc
     for (int app = 0; app < options->program_count; app++) {
         start->program = &options->programs[app];
         choose_fallbacks(start);
-        struct environment environment = job_environment(options, start);
-        start->environment = environment.variables;
+        start->environment = job_environment(options, start);
         for (int end = number + start->program->ranks; number < end; number++) {
             struct rank *rank = &job->ranks[number];
             *rank = (struct rank){.job = job, .number = number, .program = start->program->words[0]};
             job->control->ranks[number].app_number = app;
             start->bound_cpu = options->bind_to_core ? cpus[number] : JOB_NO_CPU;
-            environment_put(&environment, text_format(JOB_RANK_VARIABLE "=%d", number));
+            environment_put(&start->environment, text_format(JOB_RANK_VARIABLE "=%d", number));
             if (!rank_start(rank, start)) return;
         }
     }
@@ -171,7 +173,7 @@ void job_start(const struct options *options) {
     control->pid_namespace = job_pid_namespace();
 
     struct job *job = allocated(malloc(sizeof *job));
-    *job = (struct job){.control = control, .size = options->ranks};
+    *job = (struct job){.control = control, .size = options->ranks, .abi = options->abi};
     job->ranks = allocated(calloc(job->size, sizeof *job->ranks));
     watch_job(job, doorbell[0]);
 

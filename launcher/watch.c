@@ -11,6 +11,7 @@
 
 #include "launcher.h"
 #include "output.h"
+#include "pmi.h"
 
 #define TERMINATE_DELAY (100 * MILLISECOND)
 #define KILL_DELAY SECOND
@@ -109,8 +110,9 @@ static void job_check_report(const struct job *job) {
     if (control->has_report) watch_fail(control->abort_status, "%.*s", JOB_REPORT_ROOM - 1, control->report);
 }
 
-static void job_inspect(struct job *job) {
+void job_inspect(struct job *job) {
     job_check_report(job);
+    pmi_check_mixture(job);
     for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
         if (!is_inside_mpi(state_of(rank))) continue;
         watch_wrapped_process(rank);
@@ -175,6 +177,7 @@ static void reap_children(struct watch *watch) {
         rank->job->control->ranks[rank->number].has_left = true;
         running_ranks--;
         job_check_report(rank->job);
+        pmi_drain(rank);
         if (is_ending) continue;
         if (WIFSIGNALED(status))
             rank_was_killed(rank, WTERMSIG(status));

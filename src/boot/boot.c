@@ -167,7 +167,9 @@ const char *boot_join(void) {
     const char *complaint = claim_place();
     if (complaint) return complaint;
     if (has_launcher) {
+        /* An MPI program that this one starts is not the rank, whichever library it uses. */
         unsetenv(JOB_VARIABLE);
+        unsetenv(JOB_PMI_VARIABLE);
         buffer_stdout_by_line();
         spread_out();
     } else {
@@ -221,8 +223,7 @@ static void compose(char *text, size_t room, struct call call, const char *repor
 }
 
 noreturn void boot_abort_call(int status, struct call call, const char *report) {
-    /* Only the low byte reaches the shell, and a failure must not look like success. */
-    int exit_status = (status & 0xff) || !status ? status & 0xff : 1;
+    int exit_status = job_exit_status(status);
     fflush(NULL);
     if (!boot.control) claim_place();
     if (!has_launcher) {

@@ -19,6 +19,8 @@ enum { JOB_FORMAT = 2, JOB_MAX_RANKS = 65536, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_
 #define JOB_VARIABLE_FORMAT "%d:%d:%ju:%d:%ju"
 #define JOB_RANK_VARIABLE "WEFT_JOB_RANK"
 #define JOB_SIZE_VARIABLE "WEFT_JOB_SIZE"
+/* The descriptor on which the launcher serves other MPI libraries. */
+#define JOB_PMI_VARIABLE "PMI_FD"
 
 enum rank_state { RANK_NOT_STARTED, RANK_RUNNING, RANK_FINALIZING, RANK_FINALIZED, RANK_ABORTED };
 
@@ -77,6 +79,9 @@ struct job_control {
 
     struct job_rank ranks[];
 };
+
+/* Only the low byte of an abort's code reaches the shell, and a failure must not look like success. */
+static inline int job_exit_status(int code) { return (code & 0xff) || !code ? code & 0xff : 1; }
 
 /* The length of the block, in whole pages. */
 int64_t job_control_bytes(int size);

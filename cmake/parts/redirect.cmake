@@ -1,0 +1,17 @@
+# What `mpiexec --abi` needs: a module for the dynamic loader, for each ABI.
+
+foreach(abi IN LISTS WEFT_ABIS)
+  add_library(redirect_${abi} MODULE launcher/audit/audit.c)
+  target_include_directories(redirect_${abi} PRIVATE src)
+  target_compile_definitions(redirect_${abi} PRIVATE REDIRECT_${abi})
+  # It is loaded into programs that have no sanitizer, and beside those that do.
+  target_compile_options(redirect_${abi} PRIVATE -fvisibility=hidden -fno-sanitize=all)
+  target_link_options(redirect_${abi} PRIVATE -fno-sanitize=all)
+  target_link_libraries(redirect_${abi} PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(redirect_${abi} PROPERTIES
+    PREFIX ""
+    OUTPUT_NAME redirect-${abi}
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/weft)
+  install(TARGETS redirect_${abi} DESTINATION lib/weft)
+  add_dependencies(mpiexec redirect_${abi})
+endforeach()
