@@ -4,36 +4,16 @@
  *
  * Each case moves a square matrix of doubles that is dealt out to a grid of the ranks. The times are those of
  * the system's cache, as nothing is flushed. */
-#include <mpi.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include "timing.h"
 
-enum { REPEATS = 7, RECORDS = 1000 };
+enum { RECORDS = 1000 };
 
-static int rank, size;
 static char path[4096];
 
-static void require(int condition, const char *what) {
-    if (condition) return;
-    fprintf(stderr, "files: rank %d: %s\n", rank, what);
-    MPI_Abort(MPI_COMM_WORLD, 1);
-    exit(1);
-}
-
-static double start_clock(void) {
-    MPI_Barrier(MPI_COMM_WORLD);
-    return MPI_Wtime();
-}
-
-static int compare_times(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-/* A call lasts as long as it does on the slowest rank. */
-static void report(const char *what, const char *name, double *seconds) {
-    MPI_Allreduce(MPI_IN_PLACE, seconds, REPEATS, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-    qsort(seconds, REPEATS, sizeof *seconds, compare_times);
-    if (rank == 0) printf("%s %s\t%.2f\n", what, name, 1e6 * seconds[REPEATS / 2]);
+static void report_matrix(const char *action, const char *matrix, double *seconds) {
+    char name[64];
+    snprintf(name, sizeof name, "file_%s_%s", action, matrix);
+    report(name, seconds);
 }
 
 static MPI_File open_new(void) {
@@ -64,8 +44,7 @@ static struct part deal(int order, int block) {
     MPI_Type_commit(&part.filetype);
     int bytes;
     MPI_Type_size(part.filetype, &bytes);
-    part.values = malloc(bytes + 1);
-    require(part.values != NULL, "no memory");
+    part.values = allocate(bytes);
     for (int i = 0; i < order * order; i++)
         if (i / order / block % grid[0] * grid[1] + i % order / block % grid[1] == rank)
             part.values[part.count++] = i;
@@ -76,19 +55,19 @@ static void check_file(int order, int added) {
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank != 0) return;
     FILE *file = fopen(path, "rb");
-    double *row = malloc(order * sizeof *row);
-    require(file && row, "cannot check the file");
+    double *row = allocate(order * sizeof *row);
+    require(file != NULL, "the file exists");
     for (int i = 0; i < order; i++) {
-        require(fread(row, sizeof *row, order, file) == (size_t)order, "the file is too short");
+        require(fread(row, sizeof *row, order, file) == (size_t)order, "the file is long enough");
         for (int j = 0; j < order; j++)
-            require(row[j] == i * order + j + added, "the file has a wrong value");
+            require(row[j] == i * order + j + added, "the file has the right values");
     }
     free(row);
     fclose(file);
 }
 
 static void time_writes(MPI_File file, struct part *part, int afresh, double *seconds) {
-    for (int repeat = 0; repeat < REPEATS; repeat++) {
+    for (int repeat = 0; repeat < BATCHES; repeat++) {
         for (int i = 0; i < part->count; i++) part->values[i]++;
         if (afresh) MPI_File_set_size(file, 0);
         double start = start_clock();
@@ -98,31 +77,30 @@ static void time_writes(MPI_File file, struct part *part, int afresh, double *se
 }
 
 static void time_reads(MPI_File file, const struct part *part, double *seconds) {
-    double *back = calloc(part->count + 1, sizeof *back);
-    require(back != NULL, "no memory");
-    for (int repeat = 0; repeat < REPEATS; repeat++) {
+    double *back = allocate(part->count * sizeof *back);
+    for (int repeat = 0; repeat < BATCHES; repeat++) {
         double start = start_clock();
         MPI_File_read_at_all(file, 0, back, part->count, MPI_DOUBLE, MPI_STATUS_IGNORE);
         seconds[repeat] = MPI_Wtime() - start;
         for (int i = 0; i < part->count; back[i++] = 0)
-            require(back[i] == part->values[i], "a wrong value was read");
+            require(back[i] == part->values[i], "the right values are read");
     }
     free(back);
 }
 
 static void time_matrix(const char *name, int order, int block) {
-    double seconds[REPEATS];
+    double seconds[BATCHES];
     struct part part = deal(order, block);
     MPI_File file = open_new();
     MPI_File_set_view(file, 0, MPI_DOUBLE, part.filetype, "native", MPI_INFO_NULL);
     time_writes(file, &part, 1, seconds);
-    check_file(order, REPEATS);
-    report("write_all", name, seconds);
+    check_file(order, BATCHES);
+    report_matrix("write", name, seconds);
     time_writes(file, &part, 0, seconds);
-    check_file(order, 2 * REPEATS);
-    report("rewrite_all", name, seconds);
+    check_file(order, 2 * BATCHES);
+    report_matrix("rewrite", name, seconds);
     time_reads(file, &part, seconds);
-    report("read_all", name, seconds);
+    report_matrix("read", name, seconds);
     MPI_File_close(&file);
     MPI_Type_free(&part.filetype);
     free(part.values);
@@ -131,42 +109,40 @@ static void time_matrix(const char *name, int order, int block) {
 /* ---- Small things ---- */
 
 static void time_shared_log(void) {
-    double seconds[REPEATS];
+    double seconds[BATCHES];
     MPI_File file = open_new();
-    for (int repeat = 0; repeat < REPEATS; repeat++) {
+    for (int repeat = 0; repeat < BATCHES; repeat++) {
         double start = start_clock();
         for (int i = 0; i < RECORDS; i++)
             MPI_File_write_shared(file, &start, 1, MPI_DOUBLE, MPI_STATUS_IGNORE);
         seconds[repeat] = (MPI_Wtime() - start) / RECORDS;
     }
-    report("write_shared", "8 B", seconds);
+    report("file_write_shared_8B", seconds);
     MPI_Offset bytes;
     MPI_File_get_size(file, &bytes);
-    require(bytes == (MPI_Offset)sizeof(double) * REPEATS * RECORDS * size, "records are missing");
+    require(bytes == (MPI_Offset)sizeof(double) * BATCHES * RECORDS * size, "all records are there");
     MPI_File_close(&file);
 }
 
 static void time_opening(void) {
-    double seconds[REPEATS];
-    for (int repeat = 0; repeat < REPEATS; repeat++) {
+    double seconds[BATCHES];
+    for (int repeat = 0; repeat < BATCHES; repeat++) {
         double start = start_clock();
         MPI_File file = open_new();
         MPI_File_close(&file);
         seconds[repeat] = MPI_Wtime() - start;
     }
-    report("open", "and close", seconds);
+    report("file_open_close", seconds);
 }
 
 int main(int argc, char **argv) {
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    timing_start(MPI_THREAD_SINGLE);
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
     snprintf(path, sizeof path, "%s/files-benchmark.data", argc > 1 ? argv[1] : ".");
-    time_matrix("block-cyclic 64, 32 MiB", 2048, 64);
-    time_matrix("block-cyclic 16, 512 KiB", 256, 16);
-    time_matrix("cyclic, 512 KiB", 256, 1);
-    time_matrix("half rows, 32 MiB", 2048, 1024);
+    time_matrix("blocks_32MiB", 2048, 64);
+    time_matrix("blocks_512KiB", 256, 16);
+    time_matrix("cyclic_512KiB", 256, 1);
+    time_matrix("half_rows_32MiB", 2048, 1024);
     time_shared_log();
     time_opening();
     MPI_Finalize();
