@@ -9,6 +9,7 @@ from .__main__ import SPEC, main, write
 from .fortran_interfaces import classic_interfaces, f08_interfaces
 from .fortran_model import bindings_of
 from .fortran_shims import shims_source
+from .header import REMOVED_COMBINERS
 from .model import HANDLES, Constant
 from .parse import read_chapters, read_constants
 
@@ -27,7 +28,7 @@ def value_of(constant: Constant, abi: str) -> int:
 
 def integer_constants(constants: list[Constant], abi: str) -> Iterator[tuple[str, int]]:
     yield from {"MPI_VERSION": 5, "MPI_SUBVERSION": 0, "MPI_INTEGER_KIND": 4, "MPI_ADDRESS_KIND": 8,
-                "MPI_OFFSET_KIND": 8, "MPI_COUNT_KIND": 8}.items()
+                "MPI_OFFSET_KIND": 8, "MPI_COUNT_KIND": 8, **REMOVED_COMBINERS}.items()
     if abi == "standard":
         yield from {"MPI_ABI_VERSION": 1, "MPI_ABI_SUBVERSION": 0}.items()
     for c in (c for c in constants if c.c_type == "int" and not c.name.startswith("MPI_T_")):

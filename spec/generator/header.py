@@ -17,6 +17,10 @@ extern MPI_Fint *MPI_F_STATUSES_IGNORE;
 extern MPI_F08_status *MPI_F08_STATUS_IGNORE;
 extern MPI_F08_status *MPI_F08_STATUSES_IGNORE;"""
 
+# MPI 3.0 removed these, and no datatype has them, but old code that decodes datatypes lists them.
+REMOVED_COMBINERS = {"MPI_COMBINER_HVECTOR_INTEGER": 5, "MPI_COMBINER_HINDEXED_INTEGER": 8,
+                     "MPI_COMBINER_STRUCT_INTEGER": 11}
+
 STATUS_TYPES = {"c": "MPI_Status", "f": "MPI_Fint", "f08": "MPI_F08_status"}
 
 PARTICULARS = {
@@ -32,11 +36,7 @@ typedef int64_t MPI_Count;""",
 
 typedef long MPI_Aint;
 typedef long long MPI_Offset;
-typedef long long MPI_Count;
-
-#define MPI_COMBINER_HVECTOR_INTEGER 5
-#define MPI_COMBINER_HINDEXED_INTEGER 8
-#define MPI_COMBINER_STRUCT_INTEGER 11""",
+typedef long long MPI_Count;""",
 }
 
 
@@ -111,6 +111,7 @@ def mpi_h(abi: str, constants: list[Constant], callbacks: list[str], functions: 
         ["typedef MPI_Comm_errhandler_function MPI_Handler_function;"],
         [MPICH_SYMBOLS] if abi == "mpich" else [],
         (definition(c, c.values[abi]) for c in constants if not c.c_type.startswith("enum ")),
+        (f"#define {name} {value}" for name, value in REMOVED_COMBINERS.items()),
         (f"{function.prototype('MPI_')};" for function in functions),
         (f"{function.prototype('PMPI_')};" for function in functions),
         ["#define WEFT_INLINE static __inline__", *fortran_conversions(abi, functions), *status_conversions(abi),

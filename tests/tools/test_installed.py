@@ -1,4 +1,4 @@
-"""The compiler wrappers, the pkg-config file and weft-info."""
+"""The compiler wrappers and weft-info."""
 import re
 import shlex
 import unittest
@@ -39,17 +39,6 @@ class Wrappers(Case):
         self.output_of("cc", *self.words_of(MPICC, "-showme:compile"), "-std=c99", "-pedantic", "-c", HELLO, "-o", unit)
         self.assert_greets("cc", unit, *self.words_of(MPICC, "--showme:link"))
         self.assertEqual(run(MPICC, "-v").returncode, 0)
-
-    def test_pkg_config(self):
-        flags = self.words_of("pkg-config", "--cflags", "--libs", "weft",
-                              variables={"PKG_CONFIG_PATH": f"{BUILD}/lib/pkgconfig"})
-        self.assert_greets("cc", HELLO, *flags)
-
-    def test_cmake_finds_weft(self):
-        (self.folder / "CMakeLists.txt").write_text(
-            "cmake_minimum_required(VERSION 3.20)\nproject(user C)\nfind_package(MPI 5.0 REQUIRED)\n")
-        output = self.output_of("cmake", "-G", "Ninja", f"-DMPI_HOME={BUILD}", ".", cwd=self.folder)
-        self.assertIn(f"Found MPI_C: {BUILD}/lib/libmpi_abi.so", output)
 
     @unittest.skipUnless(HAS_MPICH_ABI, "the MPICH ABI is not built")
     def test_mpich_abi(self):

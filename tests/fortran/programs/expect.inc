@@ -1,0 +1,1 @@
+#define EXPECT(condition) call expect_at(condition, __LINE__)

@@ -1,0 +1,146 @@
+! Array sections in mpi_f08. The model is the compiler's own assignment to the same section.
+#include "expect.inc"
+program sections
+  use mpi_f08
+  implicit none
+  integer, parameter :: n = 6
+  integer, target, asynchronous :: source(n, n, n), actual(n, n, n), model(n, n, n)
+  integer, pointer, asynchronous :: from(:, :, :), to(:, :, :), wanted(:, :, :)
+  integer :: rank, round, i, seed = 2024, items
+  integer, allocatable :: mine(:), others(:)
+  type(MPI_Request) :: requests(2)
+  type(MPI_Win) :: win
+  integer, target :: exposed(n**3)
+
+  call MPI_Init()
+  call MPI_Comm_rank(MPI_COMM_WORLD, rank)
+  call MPI_Win_create(exposed, 4_8 * n**3, 4, MPI_INFO_NULL, MPI_COMM_WORLD, win)
+  source = reshape([(1000 * rank + i, i = 1, n**3)], shape(source))
+  do round = 1, 700
+    call choose_sections()
+    select case (mod(round, 7))
+    case (0); call exchange(MPI_INTEGER, items)
+    case (1); call exchange(MPI_BYTE, 4 * items)
+    case (2); call exchange(MPI_2INTEGER, items / 2)  ! an item may lie across a gap
+    case (3); call reduce_blocking()
+    case (4); call reduce_while_writing()
+    case (5); call reduce_persistently()
+    case (6); call put_and_get()
+    end select
+    EXPECT(all(actual == model))
+  end do
+  call receive_without_waiting()
+  call mistakes()
+  call MPI_Win_free(win)
+  call MPI_Finalize()
+
+contains
+
+  ! The same on both ranks.
+  integer function random_up_to(most)
+    integer, intent(in) :: most
+    seed = int(mod(seed * 48271_8, 2147483647_8))
+    random_up_to = 1 + mod(seed, most)
+  end function
+
+  subroutine choose_bounds(first, last, step)
+    integer, intent(out) :: first(3), last(3), step(3)
+    integer :: d
+    do d = 1, 3
+      first(d) = random_up_to(n)
+      last(d) = random_up_to(n)
+      step(d) = sign(random_up_to(3), last(d) - first(d))
+      if (random_up_to(3) > 1) cycle
+      first(d) = 1
+      last(d) = n
+      step(d) = 1
+    end do
+  end subroutine
+
+  subroutine choose_sections()
+    integer :: f(3), l(3), s(3)
+    call choose_bounds(f, l, s)
+    from => source(f(1):l(1):s(1), f(2):l(2):s(2), f(3):l(3):s(3))
+    call choose_bounds(f, l, s)
+    to => actual(f(1):l(1):s(1), f(2):l(2):s(2), f(3):l(3):s(3))
+    wanted => model(f(1):l(1):s(1), f(2):l(2):s(2), f(3):l(3):s(3))
+    items = random_up_to(min(size(from), size(to)))
+    mine = reshape(from, [items])
+    others = mine + 1000 * (1 - 2 * rank)
+    actual = -1
+    model = -1
+  end subroutine
+
+  subroutine predict(values)
+    integer, intent(in) :: values(:)
+    wanted = reshape(values, shape(wanted), pad=[-1])
+  end subroutine
+
+  subroutine exchange(datatype, count)
+    type(MPI_Datatype), intent(in) :: datatype
+    integer, intent(in) :: count
+    integer :: bytes
+    call MPI_Irecv(to, count, datatype, 1 - rank, 0, MPI_COMM_WORLD, requests(1))
+    call MPI_Isend(from, count, datatype, 1 - rank, 0, MPI_COMM_WORLD, requests(2))
+    call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
+    call MPI_Type_size(datatype, bytes)
+    call predict(others(:count * bytes / 4))
+  end subroutine
+
+  subroutine reduce_blocking()
+    call MPI_Allreduce(from, to, items, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD)
+    call predict(mine + others)
+  end subroutine
+
+  subroutine reduce_while_writing()
+    call MPI_Iallreduce(from, to, items, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, requests(1))
+    call predict(mine + others)
+    if (items < size(to)) then
+      to(size(to, 1), size(to, 2), size(to, 3)) = 5
+      wanted(size(to, 1), size(to, 2), size(to, 3)) = 5
+    end if
+    call MPI_Wait(requests(1), MPI_STATUS_IGNORE)
+  end subroutine
+
+  subroutine reduce_persistently()
+    integer :: start
+    call MPI_Allreduce_init(MPI_IN_PLACE, to, items, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL, requests(1))
+    to = reshape(mine, shape(to), pad=[-1])
+    do start = 1, 2
+      call MPI_Start(requests(1))
+      call MPI_Wait(requests(1), MPI_STATUS_IGNORE)
+    end do
+    call MPI_Request_free(requests(1))
+    call predict(2 * (mine + others))
+  end subroutine
+
+  subroutine put_and_get()
+    call MPI_Win_fence(0, win)
+    call MPI_Put(from, items, MPI_INTEGER, 1 - rank, 0_8, items, MPI_INTEGER, win)
+    call MPI_Win_fence(0, win)
+    call MPI_Get(to, items, MPI_INTEGER, rank, 0_8, items, MPI_INTEGER, win)
+    call MPI_Win_fence(0, win)
+    call predict(others)
+  end subroutine
+
+  subroutine receive_without_waiting()
+    integer, asynchronous :: row(4)
+    row = 0
+    call MPI_Irecv(row(1:4:2), 1, MPI_2INTEGER, 0, 0, MPI_COMM_SELF, requests(1))
+    call MPI_Request_free(requests(1))
+    call MPI_Ssend([7, 8], 1, MPI_2INTEGER, 0, 0, MPI_COMM_SELF)
+    EXPECT(all(row == [7, 0, 8, 0]))
+  end subroutine
+
+  subroutine mistakes()
+    integer :: e
+    call MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN)
+    call MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN)
+    call MPI_Isend(source(1, :, 1), n + 1, MPI_INTEGER, 0, 0, MPI_COMM_WORLD, requests(1), e)
+    EXPECT(e == MPI_ERR_COUNT .and. requests(1) == MPI_REQUEST_NULL)
+    call MPI_Put(source(1, :, 1), 1, MPI_2INTEGER, 0, 0_8, 1, MPI_2INTEGER, win, e)
+    EXPECT(e == MPI_ERR_BUFFER)
+    call MPI_Send(source(1, 2:1, 1), 0, MPI_INTEGER, MPI_PROC_NULL, 0, MPI_COMM_WORLD, e)
+    EXPECT(e == MPI_SUCCESS)
+  end subroutine
+end program
