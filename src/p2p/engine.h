@@ -227,13 +227,13 @@ static inline void piece_pack(const struct buffer *data, int64_t offset, int64_t
 }
 
 static inline void piece_unpack(const struct buffer *data, int64_t offset, int64_t bytes, const char *packed,
-                                enum stores stores) {
+                                int64_t total) {
     if (unlikely(!data->type->dense))
         buffer_unpack(data, offset, bytes, packed);
     else if (bytes <= INLINE_LIMIT)
         copy_few(buffer_start(data) + offset, packed, bytes);
     else
-        copy_shared(buffer_start(data) + offset, packed, bytes, stores);
+        copy_arrived(buffer_start(data) + offset, packed, bytes, total);
 }
 
 /* ---- send.c ---- */

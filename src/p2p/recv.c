@@ -3,9 +3,6 @@
 
 #include "p2p/engine.h"
 
-/* A message this long would only push itself out of the cache as it arrives. */
-enum { LARGER_THAN_CACHES = 16 * MIB };
-
 /* ---- Receives that have a request ---- */
 
 void recv_store(struct request *request, int64_t offset, int64_t bytes, const char *packed) {
@@ -15,8 +12,7 @@ void recv_store(struct request *request, int64_t offset, int64_t bytes, const ch
     if (unlikely(receive->sink))
         receive->sink(request->state, offset, bytes, packed);
     else
-        piece_unpack(&receive->data, offset, bytes, packed,
-                     request->bytes >= LARGER_THAN_CACHES ? STORES_STREAMED : STORES_CACHED);
+        piece_unpack(&receive->data, offset, bytes, packed, request->bytes);
 }
 
 static COLD int fail_truncated(const struct request *request) {
@@ -217,8 +213,7 @@ static ALWAYS_INLINE bool take_packet(struct queue_end *reader, const struct pac
                  !envelope_matches(wanted, &packet->envelope) ||
                  match_receive(&engine.posted, &packet->envelope)))
         return false;
-    piece_unpack(data, 0, bytes, is_inline ? packet->payload : shm_data(reader, &packet->cell),
-                 STORES_CACHED);
+    piece_unpack(data, 0, bytes, is_inline ? packet->payload : shm_data(reader, &packet->cell), bytes);
 
     status_fill(status, packet->envelope.source, packet->envelope.tag, bytes, false);
     shm_consume(reader, &packet->cell);

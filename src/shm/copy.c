@@ -7,7 +7,27 @@ typedef void line_copier(char *to, const char *from, int64_t bytes);
 
 static void copy_portably(char *to, const char *from, int64_t bytes) { memcpy(to, from, bytes); }
 
+/* Copying from another core's cache is bound by how many lines are on their way at once. Two halves side by
+ * side, each fetched well ahead, keep more of them coming than the processor would by itself. */
+static ALWAYS_INLINE void fetch_halves(char *to, const char *from, int64_t bytes) {
+    typedef char line __attribute__((vector_size(CACHE_LINE), aligned(1), may_alias));
+    enum { AHEAD = 2 * KIB, TO_SECOND_LEVEL = 2 };
+    int64_t half = round_up(bytes / 2, CACHE_LINE), second = bytes - half;
+    for (int64_t at = -AHEAD; at < half; at += CACHE_LINE) {
+        if (at + AHEAD < half) {
+            __builtin_prefetch(from + at + AHEAD, 0, TO_SECOND_LEVEL);
+            __builtin_prefetch(from + second + at + AHEAD, 0, TO_SECOND_LEVEL);
+        }
+        if (at < 0) continue;
+        *(line *)(to + at) = *(const line *)(from + at);
+        *(line *)(to + second + at) = *(const line *)(from + second + at);
+    }
+}
+
+static void fetch_portably(char *to, const char *from, int64_t bytes) { fetch_halves(to, from, bytes); }
+
 static line_copier *copiers[] = {[STORES_CACHED] = copy_portably, [STORES_STREAMED] = copy_portably};
+static line_copier *fetcher = fetch_portably;
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -26,10 +46,18 @@ LINE_COPIER(stream_avx512, TARGET_AVX512, __m512i, _mm512_loadu_si512, _mm512_st
 LINE_COPIER(copy_avx2, TARGET_AVX2, __m256i, _mm256_loadu_si256, _mm256_storeu_si256, false)
 LINE_COPIER(copy_avx512, TARGET_AVX512, __m512i, _mm512_loadu_si512, _mm512_storeu_si512, false)
 
+static TARGET_AVX2 void fetch_avx2(char *to, const char *from, int64_t bytes) {
+    fetch_halves(to, from, bytes);
+}
+static TARGET_AVX512 void fetch_avx512(char *to, const char *from, int64_t bytes) {
+    fetch_halves(to, from, bytes);
+}
+
 void copy_shared_prepare(void) {
     enum kernel_set set = cpu_kernel_set();
     copiers[STORES_CACHED] = (line_copier *[]){copy_portably, copy_avx2, copy_avx512}[set];
     copiers[STORES_STREAMED] = (line_copier *[]){stream_baseline, stream_avx2, stream_avx512}[set];
+    fetcher = (line_copier *[]){fetch_portably, fetch_avx2, fetch_avx512}[set];
 }
 #else
 void copy_shared_prepare(void) {}
@@ -46,4 +74,13 @@ void copy_shared(char *to, const char *from, int64_t bytes, enum stores stores) 
     if (head) memcpy(to, from, CACHE_LINE);
     copiers[stores](to + head, from + head, body);
     if (head + body < bytes) memcpy(to + bytes - CACHE_LINE, from + bytes - CACHE_LINE, CACHE_LINE);
+}
+
+void copy_arrived(char *to, const char *from, int64_t bytes, int64_t total) {
+    /* Past the first, the stores miss the cache too; past the second, the data would only push itself out. */
+    enum { WITHIN_OWN_CACHE = 512 * KIB, BEYOND_ALL_CACHES = 16 * MIB };
+    if (bytes >= 4 * KIB && total <= WITHIN_OWN_CACHE)
+        fetcher(to, from, bytes);
+    else
+        copy_shared(to, from, bytes, total < BEYOND_ALL_CACHES ? STORES_CACHED : STORES_STREAMED);
 }

@@ -129,6 +129,10 @@ void ticket_retire(uint64_t ticket);
 
 void copy_shared_prepare(void);
 void copy_shared(char *to, const char *from, int64_t bytes, enum stores stores);
+
+/* Copies out what another process has just written, as part of a message of `total` bytes. */
+void copy_arrived(char *to, const char *from, int64_t bytes, int64_t total);
+
 static inline void copy_streamed(void *to, const void *from, int64_t bytes) {
     copy_shared(to, from, bytes, STORES_STREAMED);
 }
