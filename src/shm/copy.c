@@ -10,17 +10,19 @@ static void copy_portably(char *to, const char *from, int64_t bytes) { memcpy(to
 /* Copying from another core's cache is bound by how many lines are on their way at once. Two halves side by
  * side, each fetched well ahead, keep more of them coming than the processor would by itself. */
 static ALWAYS_INLINE void fetch_halves(char *to, const char *from, int64_t bytes) {
-    typedef char line __attribute__((vector_size(CACHE_LINE), aligned(1), may_alias));
+    typedef char half_line __attribute__((vector_size(CACHE_LINE / 2), aligned(1), may_alias));
     enum { AHEAD = 2 * KIB, TO_SECOND_LEVEL = 2 };
-    int64_t half = round_up(bytes / 2, CACHE_LINE), second = bytes - half;
+    int64_t half = round_up(bytes, 2 * CACHE_LINE) / 2, second = bytes - half;
     for (int64_t at = -AHEAD; at < half; at += CACHE_LINE) {
         if (at + AHEAD < half) {
             __builtin_prefetch(from + at + AHEAD, 0, TO_SECOND_LEVEL);
             __builtin_prefetch(from + second + at + AHEAD, 0, TO_SECOND_LEVEL);
         }
         if (at < 0) continue;
-        *(line *)(to + at) = *(const line *)(from + at);
-        *(line *)(to + second + at) = *(const line *)(from + second + at);
+        _Pragma("GCC unroll 4") for (int part = 0; part < 4; part++) {
+            int64_t place = at + part / 2 * second + part % 2 * (int64_t)sizeof(half_line);
+            *(half_line *)(to + place) = *(const half_line *)(from + place);
+        }
     }
 }
 
@@ -49,15 +51,12 @@ LINE_COPIER(copy_avx512, TARGET_AVX512, __m512i, _mm512_loadu_si512, _mm512_stor
 static TARGET_AVX2 void fetch_avx2(char *to, const char *from, int64_t bytes) {
     fetch_halves(to, from, bytes);
 }
-static TARGET_AVX512 void fetch_avx512(char *to, const char *from, int64_t bytes) {
-    fetch_halves(to, from, bytes);
-}
 
 void copy_shared_prepare(void) {
     enum kernel_set set = cpu_kernel_set();
     copiers[STORES_CACHED] = (line_copier *[]){copy_portably, copy_avx2, copy_avx512}[set];
     copiers[STORES_STREAMED] = (line_copier *[]){stream_baseline, stream_avx2, stream_avx512}[set];
-    fetcher = (line_copier *[]){fetch_portably, fetch_avx2, fetch_avx512}[set];
+    fetcher = set >= KERNELS_AVX2 ? fetch_avx2 : fetch_portably;
 }
 #else
 void copy_shared_prepare(void) {}
