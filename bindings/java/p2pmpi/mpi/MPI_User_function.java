@@ -1,0 +1,9 @@
+package p2pmpi.mpi;
+
+/** The arithmetic of an Op. It must be associative, and must not communicate. */
+public abstract class MPI_User_function {
+    public MPI_User_function() {}
+
+    /** Sets each of count items of inoutvec to (invec op inoutvec). */
+    public abstract void Call(Object invec, int inoffset, Object inoutvec, int inoutoffset, int count, Datatype type);
+}
