@@ -1,27 +1,29 @@
 /* Which way large messages travel from each peer.
  *
  * The fastest depends on whether the two cores share a cache, which a virtual machine hides and may change at
- * any time. So the receiver measures: it gives each method a short trial, and keeps to the winner for a spell
- * that grows while the same one wins. A lasting change in the winner's own speed ends the spell early. */
+ * any time. So the receiver measures. It keeps to one method for a spell, then gives each of the others a
+ * short trial; the spell grows while the same one wins. A lasting rise in the winner's own cost ends a spell
+ * early. */
 #include "base/settings.h"
 #include "p2p/engine.h"
 
 enum {
     SIZE_CLASSES = 10, /* powers of two, from 64 KiB */
-    /* A block is the run of messages that one measurement covers, after one that warms the caches. */
-    BLOCK_BYTES = 4 * MIB,
-    FEWEST_IN_BLOCK = 2,
-    MOST_IN_BLOCK = 8,
-    /* In blocks. */
-    SHORTEST_SPELL = 16,
-    LONGEST_SPELL = 256,
-    ODD_BLOCKS_TO_END_SPELL = 3,
+    /* A block is the run of messages that one measurement covers. Its first only warms the caches. */
+    TRIAL_BLOCK = 3,
+    SPELL_BLOCK = 8,
+    /* In messages. A trial of a poor method may cost as much as ten of them. */
+    FIRST_SPELL = 64,
+    SHORTEST_SPELL = 512,
+    LONGEST_SPELL = 4096,
+    SLOW_BLOCKS_TO_END_SPELL = 4,
 };
 
 struct contest {
-    float cost[METHODS]; /* nanoseconds for a byte */
-    uint8_t method, winner, odd_blocks;
-    int spell, spell_left; /* no blocks left means that trials are on */
+    float cost[METHODS];    /* nanoseconds for a byte */
+    uint8_t method, winner; /* they differ during a trial */
+    uint8_t slow_blocks;
+    int spell, spell_used;
 
     /* The present block. */
     int chosen, ended;
@@ -38,39 +40,48 @@ static struct contest *contest_for(const struct peer *peer, int64_t bytes, int c
     return &peer->methods->contests[min64(size_class, SIZE_CLASSES - 1)][choices - 1];
 }
 
-static void end_trial(struct contest *contest, float cost, int choices) {
-    contest->cost[contest->method] = cost;
-    if (++contest->method < choices) return;
-    uint8_t best = 0;
-    for (int method = 1; method < choices; method++)
+/* A challenger must win clearly, since its trial was short. */
+static void name_winner(struct contest *contest, int choices) {
+    uint8_t best = contest->winner;
+    contest->cost[best] *= 0.95F;
+    for (int method = 0; method < choices; method++)
         if (contest->cost[method] < contest->cost[best]) best = (uint8_t)method;
     contest->spell = best == contest->winner
                          ? (int)min64(max64(2 * contest->spell, SHORTEST_SPELL), LONGEST_SPELL)
                          : SHORTEST_SPELL;
-    contest->spell_left = contest->spell;
     contest->method = contest->winner = best;
-    contest->odd_blocks = 0;
+    contest->spell_used = contest->slow_blocks = 0;
 }
 
-static void continue_spell(struct contest *contest, float cost) {
-    float expected = contest->cost[contest->winner];
-    contest->odd_blocks = cost > expected * 1.3F || cost < expected / 1.3F ? contest->odd_blocks + 1 : 0;
-    if (--contest->spell_left > 0 && contest->odd_blocks < ODD_BLOCKS_TO_END_SPELL) return;
-    contest->spell_left = contest->method = 0;
+/* Returns whether the spell goes on. The winner's cost follows the cheaper blocks quickly, since a late
+ * sender or a busy core only ever adds to one. */
+static bool continue_spell(struct contest *contest, float cost) {
+    float *usual = &contest->cost[contest->winner];
+    contest->slow_blocks = *usual > 0 && cost > *usual * 1.5F ? contest->slow_blocks + 1 : 0;
+    contest->spell_used += contest->chosen;
+    if (*usual == 0 || contest->slow_blocks == SLOW_BLOCKS_TO_END_SPELL)
+        *usual = cost;
+    else if (!contest->slow_blocks)
+        *usual += (cost - *usual) / (cost < *usual ? 2.0F : 8.0F);
+    return contest->spell_used < max64(contest->spell, FIRST_SPELL) &&
+           contest->slow_blocks < SLOW_BLOCKS_TO_END_SPELL;
+}
+
+static void end_block(struct contest *contest, int choices) {
+    float cost = (float)contest->nanoseconds / (float)contest->bytes;
+    if (contest->method != contest->winner)
+        contest->cost[contest->method] = cost;
+    else if (continue_spell(contest, cost))
+        return;
+    contest->method = (uint8_t)((contest->method + 1) % choices);
+    if (contest->method == contest->winner) name_winner(contest, choices);
 }
 
 /* A block ends only when none of its messages is in flight, since they share the time between them. */
-static void end_block_if_due(struct contest *contest, int64_t bytes, int choices) {
-    if (contest->ended < contest->chosen ||
-        contest->chosen < min64(max64(BLOCK_BYTES / bytes, FEWEST_IN_BLOCK), MOST_IN_BLOCK))
-        return;
-    if (contest->bytes) {
-        float cost = (float)contest->nanoseconds / (float)contest->bytes;
-        if (contest->spell_left)
-            continue_spell(contest, cost);
-        else
-            end_trial(contest, cost, choices);
-    }
+static void end_block_if_due(struct contest *contest, int choices) {
+    int length = contest->method == contest->winner ? SPELL_BLOCK : TRIAL_BLOCK;
+    if (contest->ended < contest->chosen || contest->chosen < length) return;
+    if (contest->bytes) end_block(contest, choices);
     contest->chosen = contest->ended = 0;
     contest->bytes = contest->nanoseconds = 0;
 }
@@ -83,7 +94,7 @@ void method_choose(struct transfer *receive, int64_t bytes, int choices) {
     if (forced >= 0 || choices == 1 || bytes < 16 * KIB) return;
     if (!peer->methods && !(peer->methods = calloc(1, sizeof *peer->methods))) return;
     struct contest *contest = state->contest = contest_for(peer, bytes, choices);
-    end_block_if_due(contest, bytes, choices);
+    end_block_if_due(contest, choices);
     contest->chosen++;
     state->method = contest->method;
 }
