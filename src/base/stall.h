@@ -10,3 +10,6 @@ extern void (*stall_handler)(struct wait *wait, int64_t nanoseconds);
 
 /* Releases the lock, and sleeps until the bell rings or the time is up. */
 void wait_sleep(struct wait *wait, int64_t nanoseconds);
+
+/* How many threads have released the lock in order to yield or sleep. */
+extern int wait_resting_threads;

@@ -21,6 +21,7 @@ static struct bell bell_before_start;
 struct waiting waiting = {.bell = &bell_before_start};
 struct call current_call;
 atomic_int wait_outsiders;
+int wait_resting_threads;
 void (*stall_handler)(struct wait *wait, int64_t nanoseconds);
 
 void wait_setup(struct bell *bell, int processes, int cores) {
@@ -35,10 +36,20 @@ void bell_wake(struct bell *bell) {
         futex_wake(&bell->state, FUTEX_EVERYONE);
 }
 
-static void yield(void) {
-    struct call paused = call_pause();
-    sched_yield();
+static struct call rest_begin(void) {
+    wait_resting_threads++;
+    return call_pause();
+}
+
+static void rest_end(struct call paused) {
     call_resume(paused);
+    wait_resting_threads--;
+}
+
+static void yield(void) {
+    struct call paused = rest_begin();
+    sched_yield();
+    rest_end(paused);
 }
 
 /* The kernel likes to wake a process on its waker's core, and is slow to part two that keep yielding. In a
@@ -55,9 +66,9 @@ static void yield_or_go_home(int64_t now) {
 }
 
 void wait_sleep(struct wait *wait, int64_t nanoseconds) {
-    struct call paused = call_pause();
+    struct call paused = rest_begin();
     futex_sleep(&waiting.bell->state, wait->bell_state, nanoseconds);
-    call_resume(paused);
+    rest_end(paused);
     wait->bell_state = 0;
 }
 

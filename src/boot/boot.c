@@ -14,6 +14,7 @@
 
 #include "base/settings.h"
 #include "base/site.h"
+#include "base/stall.h"
 #include "base/text.h"
 
 struct boot boot;
@@ -183,6 +184,7 @@ const char *boot_join(void) {
     pthread_atfork(NULL, NULL, leave_forked_child);
     own_place()->current_call = &current_call;
     own_place()->library_lock = &library_lock;
+    own_place()->resting_threads = &wait_resting_threads;
     boot.size = boot.control->size;
     boot.cores = boot.control->cores;
     boot.first_peer = boot.control->first_peer;

@@ -54,6 +54,7 @@ struct job_rank {
     /* What it is doing. The addresses are in its own memory. */
     const struct call *current_call;
     const struct lock *library_lock;
+    const int *resting_threads;
     _Atomic int32_t sleepers; /* its stalled threads, but for any that are taking a look */
     _Atomic struct job_answer answer;
     int32_t wait_count; /* `sleepers` when `waits` was written */

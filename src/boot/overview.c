@@ -83,12 +83,14 @@ static bool peek(pid_t process, const void *remote, void *local, size_t bytes) {
 static void observe_running(const struct job_rank *place, struct line *line) {
     struct call call;
     struct lock lock;
+    int resting;
     line->doing = RUNNING;
     if (!place->shares_pids || !peek(place->pid, place->current_call, &call, sizeof call) ||
         !peek(place->pid, place->library_lock, &lock, sizeof lock) ||
+        !peek(place->pid, place->resting_threads, &resting, sizeof resting) ||
         !peek(place->pid, call.name, line->call, sizeof line->call - 1))
         return;
-    line->doing = lock.favourite_inside || lock.by_mutex || (place->bell.state & 1) ? INSIDE : OUTSIDE;
+    line->doing = lock.favourite_inside || lock.by_mutex || resting ? INSIDE : OUTSIDE;
     site_describe(place->pid, (uintptr_t)call.site, line->place);
 }
 
