@@ -63,6 +63,13 @@ extern int (*collective_inspector)(const struct collective *call, struct team *t
 
 const char *collective_name(unsigned kind);
 
+/* What --check keeps of a team's calls; see diagnose/check_collectives.c. */
+struct collective_record {
+    uint64_t history;
+    int64_t calls, claimed_call, claimed_at;
+    uint8_t own_skips, their_skips;
+};
+
 /* Made at a team's first collective. */
 struct coll_state {
     uint32_t calls, persistent_calls; /* these number the tags */
@@ -71,6 +78,7 @@ struct coll_state {
     struct board *board;
     struct scratch *orphans; /* of abandoned schedules */
     uint8_t hinted[KIND_CHOICES];
+    struct collective_record record;
 };
 
 int coll_state_create(struct team *team);

@@ -1,5 +1,8 @@
 /* --check for collectives. Each rank tells the next what it has called, so if any two differ, some rank
- * notices. A blocking call waits to hear from the rank before it, as any collective may; others go on. */
+ * notices. A blocking call waits to hear from the rank before it, as any collective may; others go on.
+ *
+ * That would take longer than small collectives do. So in a long and tight loop a rank says that it will skip
+ * some calls, and its next claim vouches for those with a hash. */
 #include <inttypes.h>
 
 #include "base/site.h"
@@ -7,7 +10,12 @@
 #include "p2p/p2p.h"
 #include "shm/shm.h"
 
-enum { TAG_CLAIM = TAG_COLLECTIVE + 1 };
+enum {
+    TAG_CLAIM = TAG_COLLECTIVE + 1,
+    CALLS_BEFORE_SKIPPING = 1000,
+    SKIPPED_CALLS = 63,
+    TIGHT_LOOP_NS = 5000
+};
 
 struct claim {
     char name[JOB_CALL_ROOM], op[24];
@@ -16,6 +24,8 @@ struct claim {
     uint64_t signature; /* 0 if any will do */
     int32_t root;       /* negative if there is none to compare */
     uint8_t kind, mode, element;
+    uint8_t skips;    /* no claim comes for this many further calls */
+    uint64_t history; /* of the calls before this one */
 };
 
 struct comparison {
@@ -50,6 +60,7 @@ static void claim_fill(struct claim *claim, const struct collective *call, bool 
 }
 
 static const char *difference(const struct claim *a, const struct claim *b) {
+    if (a->history != b->history) return "made collective calls that differ, shortly before these";
     if (a->kind != b->kind || a->mode != b->mode) return "make different collective calls";
     if (a->root != b->root) return "give different roots";
     if (strcmp(a->op, b->op) != 0) return "give different operations";
@@ -81,7 +92,7 @@ static void compare(const struct comparison *comparison) {
 
 static bool conclude(struct task *task) {
     struct comparison *comparison = CONTAINER_OF(task, struct comparison, task);
-    compare(comparison);
+    if (comparison->receive) compare(comparison);
     object_release(comparison->send);
     object_release(comparison->receive);
     free(comparison);
@@ -100,37 +111,73 @@ static bool is_within_job(const struct team *team) {
     return true;
 }
 
-static int exchange(struct comparison *comparison) {
+static int send_claim(struct comparison *comparison, struct collective_record *record) {
     struct team *team = comparison->team;
-    const struct buffer *ours = BUFFER(&comparison->ours, sizeof comparison->ours, type_byte);
-    int after = rank_after(team, team->rank, 1);
-    if (!send_at_once(ours, after, TAG_CLAIM, team))
-        TRY(send_start(ours, after, TAG_CLAIM, team, SEND_STANDARD, &comparison->send));
-    return recv_start(BUFFER(&comparison->theirs, sizeof comparison->theirs, type_byte), comparison->before,
-                      TAG_CLAIM, team, &comparison->receive);
+    int64_t now = clock_now();
+    bool is_tight = record->calls > CALLS_BEFORE_SKIPPING &&
+                    now - record->claimed_at < TIGHT_LOOP_NS * (record->calls - record->claimed_call);
+    record->claimed_at = now;
+    record->claimed_call = record->calls;
+    /* Only in a blocking call is the next rank sure to hear of it in time. */
+    if (is_tight && comparison->ours.mode == COLL_BLOCKING)
+        record->own_skips = comparison->ours.skips = SKIPPED_CALLS;
+    return send_start(BUFFER(&comparison->ours, sizeof comparison->ours, type_byte),
+                      rank_after(team, team->rank, 1), TAG_CLAIM, team, SEND_STANDARD, &comparison->send);
+}
+
+static int receive_claim(struct comparison *comparison) {
+    TRY(recv_start(BUFFER(&comparison->theirs, sizeof comparison->theirs, type_byte), comparison->before,
+                   TAG_CLAIM, comparison->team, &comparison->receive));
+    struct wait wait = WAIT(describe_comparison, comparison);
+    while (comparison->ours.mode == COLL_BLOCKING && request_is_pending(comparison->receive))
+        TRY(progress_wait(&wait));
+    /* A send that the next rank has not taken must not put off the verdict. */
+    if (!request_is_pending(comparison->receive)) compare(comparison);
+    task_await(&comparison->task, comparison->receive);
+    return MPI_SUCCESS;
+}
+
+/* Counts the call, and returns the history before it. */
+static uint64_t record_call(struct collective_record *record, const struct collective *call,
+                            bool is_between_groups) {
+    uint64_t before = record->history, op = call->op && call->op->name ? call->op->reduction + 1 : 0;
+    uint64_t arguments =
+        is_between_groups ? 0 : (uint64_t)call->bytes << 32 ^ (uint64_t)max64(call->root, 0) << 12 ^ op << 5;
+    record->history = ((before << 29 | before >> 35) ^ arguments ^ call->kind) * UINT64_C(0x9e3779b97f4a7c15);
+    record->calls++;
+    return before;
+}
+
+static bool is_due(uint8_t *skips) {
+    if (*skips == 0) return true;
+    --*skips;
+    return false;
 }
 
 int check_collective(const struct collective *call, struct team *whole, const struct coll_form *form) {
     struct team *team = whole->local ? whole->local : whole;
     if (team->size == 1 || !is_within_job(team)) return MPI_SUCCESS;
-    struct comparison *comparison = malloc(sizeof *comparison);
+    if (!team->coll) TRY(coll_state_create(team));
+    struct collective_record *record = &team->coll->record;
+    uint64_t history = record_call(record, call, whole->local);
+    bool sends = is_due(&record->own_skips), receives = is_due(&record->their_skips);
+    if (!sends && !receives) return MPI_SUCCESS;
+
+    struct comparison *comparison = calloc(1, sizeof *comparison);
     if (!comparison) return fail_no_memory("checking a collective");
-    memset(comparison, 0, sizeof *comparison);
     comparison->task.run = conclude;
     comparison->call = current_call;
     comparison->team = team;
     comparison->before = rank_after(team, team->rank, -1);
     comparison->ours.mode = form->mode;
+    comparison->ours.history = history;
     claim_fill(&comparison->ours, call, whole->local);
 
     /* After an error the memory stays, since a message may be using it. */
-    TRY(exchange(comparison));
-    struct wait wait = WAIT(describe_comparison, comparison);
-    while (form->mode == COLL_BLOCKING && request_is_pending(comparison->receive)) TRY(progress_wait(&wait));
-    /* A send that the next rank has not taken must not put off the verdict. */
-    if (!request_is_pending(comparison->receive)) compare(comparison);
-    if (comparison->send) task_await(&comparison->task, comparison->send);
-    task_await(&comparison->task, comparison->receive);
+    if (sends) TRY(send_claim(comparison, record));
+    if (receives) TRY(receive_claim(comparison));
+    if (receives && form->mode == COLL_BLOCKING) record->their_skips = comparison->theirs.skips;
+    if (sends) task_await(&comparison->task, comparison->send);
     if (!comparison->task.awaited) conclude(&comparison->task);
     return MPI_SUCCESS;
 }

@@ -30,10 +30,19 @@ static bool is_programs(const struct transfer *transfer) {
 enum { ELEMENT_BITS = 8 };
 
 static uint32_t stamp_of(struct type *type, int64_t bytes) {
+    static struct stamped {
+        const struct type *type;
+        int64_t bytes;
+        uint32_t stamp;
+    } latest[BASIC_TYPES + 1];
     if (bytes == 0 || type->untyped) return 0;
+    struct stamped *known = &latest[element_code(type)];
+    if (known->type == type && known->bytes == bytes) return known->stamp;
     struct signature signature = type_signature(type, bytes);
     uint32_t hash = (uint32_t)(signature.hash % 0xfffffd) + 1 + !signature.whole;
-    return hash << ELEMENT_BITS | element_code(type);
+    uint32_t stamp = hash << ELEMENT_BITS | element_code(type);
+    if (type->object.predefined) *known = (struct stamped){type, bytes, stamp};
+    return stamp;
 }
 
 static void inspect_send(struct transfer *send) {
@@ -116,6 +125,7 @@ static void unseal(struct request *request) {
 
 /* The latest receives that the program has not seen complete. Each one's `state` is its place here. */
 static struct request *receiving[32];
+static size_t reserved; /* how many requests have a place, or have lost it to a later one */
 
 /* Types with gaps may interleave, so they overlap for certain only if they start alike. */
 static bool surely_overlap(const struct buffer *a, const struct buffer *b) {
@@ -125,7 +135,7 @@ static bool surely_overlap(const struct buffer *a, const struct buffer *b) {
 }
 
 void check_receive_buffer(const struct buffer *data) {
-    for (size_t i = 0; i < LENGTH(receiving); i++)
+    for (size_t i = 0; i < LENGTH(receiving) && reserved > 0; i++)
         if (receiving[i] && surely_overlap(data, &receiving[i]->transfer.data))
             check_fail(
                 current_call,
@@ -138,10 +148,12 @@ static void reserve(struct request *request) {
     check_receive_buffer(&request->transfer.data);
     request->state = &receiving[turn++ % LENGTH(receiving)];
     *(struct request **)request->state = request;
+    reserved++;
 }
 
 static void unreserve(struct request *request) {
     struct request **place = request->state;
+    reserved -= place != NULL;
     if (place && *place == request) *place = NULL;
     request->state = NULL;
 }

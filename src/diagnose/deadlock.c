@@ -110,6 +110,9 @@ static void conclude_stuck(const struct findings *findings) {
     }
     if (!ledger()->has_been_stuck) {
         job_overview(boot.control, true, ledger()->before_relief, sizeof ledger()->before_relief);
+        /* The hints would only name the same messages again. */
+        char *hints = strstr(ledger()->before_relief, "\n  hint");
+        if (hints) *hints = '\0';
         ledger()->has_been_stuck = true;
     }
     relieve();

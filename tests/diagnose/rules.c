@@ -78,6 +78,10 @@ static void different_operations(void) {
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+static void different_roots_in_a_loop(void) {
+    for (int i = 0; i < 5000; i++) MPI_Bcast(data, 0, MPI_INT, i == scenario_number ? world_rank : 0, WORLD);
+}
+
 static void different_sizes(void) { MPI_Bcast(data, 1 + world_rank, MPI_INT, 0, WORLD); }
 static void different_types(void) { MPI_Bcast(data, 2, world_rank ? MPI_INT : MPI_FLOAT, 0, WORLD); }
 
@@ -147,6 +151,11 @@ static void near_misses(void) {
     MPI_Type_free(&mixed);
     interleave_receives();
     reuse_buffers();
+    for (int i = 0; i < 3000; i++) {
+        MPI_Request request = MPI_REQUEST_NULL;
+        i % 7 ? MPI_Barrier(WORLD) : MPI_Ibarrier(WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
 }
 
 /* Rank 0 works while the others wait. */
@@ -179,6 +188,7 @@ int main(int argc, char **argv) {
                                           SCENARIO(mixed_collectives),
                                           SCENARIO(different_roots),
                                           SCENARIO(different_operations),
+                                          SCENARIO(different_roots_in_a_loop),
                                           SCENARIO(different_sizes),
                                           SCENARIO(different_types),
                                           SCENARIO(unreceived),

@@ -36,6 +36,7 @@ class Modes(ScenarioCase):
                      f"rank 0 calls MPI_Bcast{self.at('bcast')}", f"rank 1 calls MPI_Reduce{self.at('reduce')}")
         self.refused(2, "different_roots", "different roots", "rank 0 calls .*root 0", "rank 1 calls .*root 1")
         self.refused(5, "different_operations", "different operations", "rank 3 calls MPI_Iallreduce.*MPI_MAX")
+        self.refused(2, "different_roots_in_a_loop 4000", "different roots|calls that differ, shortly before")
         self.refused(2, "different_sizes", "different amounts", "rank 1 .* 8 bytes")
         self.refused(2, "different_types", "different datatypes", "rank 0 .* of MPI_FLOAT")
 
