@@ -293,7 +293,7 @@ static inline struct unexpected *unexpected_find(const struct team *team, int so
 
 void rendezvous_accept(struct request *request, const struct description *description);
 void rendezvous_asked(const struct control *question);
-void rendezvous_data(const struct control *piece, const char *data);
+void rendezvous_data(const struct queue_end *reader, const struct packet *packet);
 void rendezvous_done(const struct control *done);
 
 /* Sends a piece of a stream. Returns false if there is no room. */

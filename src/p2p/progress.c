@@ -14,7 +14,7 @@ static inline bool handle_packet(struct queue_end *reader, const struct packet *
     case PACKET_EAGER: return recv_first_packet(packet, shm_data(reader, &packet->cell), caller_may_be_done);
     case PACKET_MORE: recv_more_packet(packet, shm_data(reader, &packet->cell)); break;
     case PACKET_ASK: rendezvous_asked(&packet->control); break;
-    case PACKET_DATA: rendezvous_data(&packet->control, shm_data(reader, &packet->cell)); break;
+    case PACKET_DATA: rendezvous_data(reader, packet); break;
     case PACKET_DONE: rendezvous_done(&packet->control); break;
     case PACKET_CANCEL: cancel_asked(peer_of(packet->cell.sender), &packet->control); break;
     case PACKET_CANCEL_ANSWER: cancel_answered(&packet->control); break;

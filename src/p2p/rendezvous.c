@@ -116,11 +116,22 @@ void rendezvous_accept(struct request *request, const struct description *descri
     if (own_share) read_directly(receive, 0, own_share);
 }
 
-void rendezvous_data(const struct control *piece, const char *data) {
+static void store_piece(struct request *request, const struct queue_end *reader,
+                        const struct packet *packet) {
+    const struct buffer *data = &request->transfer.data;
+    int64_t offset = packet->control.from, bytes = packet->control.to - offset;
+    bool is_plain = data->type->dense && !request->transfer.sink;
+    if (!is_plain ||
+        !copy_and_give_up(buffer_start(data) + offset, reader, &packet->cell, bytes, request->bytes))
+        recv_store(request, offset, bytes, shm_data(reader, &packet->cell));
+}
+
+void rendezvous_data(const struct queue_end *reader, const struct packet *packet) {
+    const struct control *piece = &packet->control;
     struct request *request = transfer_find(piece->to_id);
     struct rendezvous *state = &request->transfer.rendezvous;
     close_offer(&request->transfer);
-    if (piece->method != METHOD_DIRECT) recv_store(request, piece->from, piece->to - piece->from, data);
+    if (piece->method != METHOD_DIRECT) store_piece(request, reader, packet);
     state->from = piece->to;
     if (state->from == state->to) conclude(request);
 }

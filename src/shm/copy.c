@@ -3,6 +3,10 @@
 #include "base/cpu.h"
 #include "shm/shm.h"
 
+/* Sizes of messages. Past the first, a receiver's stores miss its cache too; past the second, the data would
+ * only push itself out of all caches. */
+enum { WITHIN_OWN_CACHE = 512 * KIB, BEYOND_ALL_CACHES = 16 * MIB };
+
 typedef void line_copier(char *to, const char *from, int64_t bytes);
 
 static void copy_portably(char *to, const char *from, int64_t bytes) { memcpy(to, from, bytes); }
@@ -30,6 +34,7 @@ static void fetch_portably(char *to, const char *from, int64_t bytes) { fetch_ha
 
 static line_copier *copiers[] = {[STORES_CACHED] = copy_portably, [STORES_STREAMED] = copy_portably};
 static line_copier *fetcher = fetch_portably;
+static void (*drainer)(char *to, char *from, int64_t bytes);
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -52,11 +57,22 @@ static TARGET_AVX2 void fetch_avx2(char *to, const char *from, int64_t bytes) {
     fetch_halves(to, from, bytes);
 }
 
+/* A line is cheapest to write while it is still in the first-level cache. */
+static TARGET_AVX2 void drain_avx2(char *to, char *from, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += CACHE_LINE) {
+        const __m256i *line = (const __m256i *)(from + at);
+        _mm256_storeu_si256((__m256i *)(to + at), _mm256_load_si256(line));
+        _mm256_storeu_si256((__m256i *)(to + at) + 1, _mm256_load_si256(line + 1));
+        *(volatile char *)line = 0;
+    }
+}
+
 void copy_shared_prepare(void) {
     enum kernel_set set = cpu_kernel_set();
     copiers[STORES_CACHED] = (line_copier *[]){copy_portably, copy_avx2, copy_avx512}[set];
     copiers[STORES_STREAMED] = (line_copier *[]){stream_baseline, stream_avx2, stream_avx512}[set];
     fetcher = set >= KERNELS_AVX2 ? fetch_avx2 : fetch_portably;
+    drainer = set >= KERNELS_AVX2 && cpu_migrates_written_lines() ? drain_avx2 : NULL;
 }
 #else
 void copy_shared_prepare(void) {}
@@ -76,10 +92,17 @@ void copy_shared(char *to, const char *from, int64_t bytes, enum stores stores) 
 }
 
 void copy_arrived(char *to, const char *from, int64_t bytes, int64_t total) {
-    /* Past the first, the stores miss the cache too; past the second, the data would only push itself out. */
-    enum { WITHIN_OWN_CACHE = 512 * KIB, BEYOND_ALL_CACHES = 16 * MIB };
     if (bytes >= 4 * KIB && total <= WITHIN_OWN_CACHE)
         fetcher(to, from, bytes);
     else
         copy_shared(to, from, bytes, total < BEYOND_ALL_CACHES ? STORES_CACHED : STORES_STREAMED);
+}
+
+bool copy_and_give_up(char *to, const struct queue_end *reader, const struct cell *cell, int64_t bytes,
+                      int64_t total) {
+    if (!drainer || !shm_data_goes_back(cell) || bytes % CACHE_LINE || total >= BEYOND_ALL_CACHES)
+        return false;
+    drainer(to, shm_data(reader, cell), bytes);
+    ((struct cell *)cell)->label.is_uncached = true;
+    return true;
 }

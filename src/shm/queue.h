@@ -19,7 +19,7 @@ struct cell_label {
     uint32_t inline_bytes : 6;
     uint32_t lines : 11;             /* of data */
     uint32_t shuttle : SHUTTLE_BITS; /* where the data is, if not in the queue */
-    uint32_t stores : 1;
+    uint32_t is_uncached : 1; /* streamed in, or already given up: its lines cost the next writer little */
 };
 
 enum { MOST_CELL_DATA = 64 * KIB };
@@ -136,8 +136,8 @@ static inline bool queue_claim_shared(struct queue_end *writer, uint32_t lines, 
 static ALWAYS_INLINE void queue_publish(const struct slot *slot, uint8_t kind) {
 
     slot->cell->sender = boot.self;
-    slot->cell->label =
-        (struct cell_label){kind, slot->inline_bytes, slot->lines, slot->shuttle, slot->stores};
+    slot->cell->label = (struct cell_label){kind, slot->inline_bytes, slot->lines, slot->shuttle,
+                                            slot->stores == STORES_STREAMED};
     atomic_store_explicit(&slot->cell->stamp, slot->stamp, memory_order_release);
 }
 

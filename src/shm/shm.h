@@ -93,13 +93,18 @@ static inline char *shm_data(const struct queue_end *reader, const struct cell *
     return cell->label.shuttle ? shuttle_data(cell->label.shuttle) : queue_peek_data(reader, cell);
 }
 
+/* Whether another core will be the next to write the cell's data, and must first take it from this one's
+ * cache. */
+static inline bool shm_data_goes_back(const struct cell *cell) {
+    return !cell->label.is_uncached &&
+           (!cell->label.shuttle || shuttles.held_count == own_segment.geometry->shuttles);
+}
+
 /* The cell and its data must not be touched afterwards. */
 static ALWAYS_INLINE void shm_consume(struct queue_end *reader, const struct cell *cell) {
     if (cell->label.lines) {
-        if (cell->label.shuttle)
-            shuttle_keep(cell);
-        else if (cell->label.stores == STORES_CACHED)
-            lines_give_up(queue_peek_data(reader, cell), cell->label.lines);
+        if (shm_data_goes_back(cell)) lines_give_up(shm_data(reader, cell), cell->label.lines);
+        if (cell->label.shuttle) shuttle_keep(cell);
     }
     bool is_time_to_tell = queue_advance(reader, cell);
     lines_give_up((char *)cell + CACHE_LINE - 1, 1);
@@ -132,6 +137,11 @@ void copy_shared(char *to, const char *from, int64_t bytes, enum stores stores);
 
 /* Copies out what another process has just written, as part of a message of `total` bytes. */
 void copy_arrived(char *to, const char *from, int64_t bytes, int64_t total);
+
+/* Copies a cell's data and gives up its lines in one pass. Returns false, having done nothing, where that is
+ * no gain. */
+bool copy_and_give_up(char *to, const struct queue_end *reader, const struct cell *cell, int64_t bytes,
+                      int64_t total);
 
 static inline void copy_streamed(void *to, const void *from, int64_t bytes) {
     copy_shared(to, from, bytes, STORES_STREAMED);

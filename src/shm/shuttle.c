@@ -63,6 +63,6 @@ bool shuttle_refill(void) {
 
 void shuttle_return(const struct cell *cell) {
     int i = cell->label.shuttle - 1;
-    lines_give_up(shuttle_data(cell->label.shuttle), cell->label.lines);
+
     atomic_fetch_and(&pool->taken[i / 64], ~((uint64_t)1 << i % 64));
 }
