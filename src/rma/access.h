@@ -55,19 +55,18 @@ enum { WIDEST_ELEMENT = 32 };
     PLACE((place)->win, (place)->rank, (place)->displacement, (place)->count, (place)->type)
 
 static ALWAYS_INLINE bool place_matches(const struct place *place, const struct buffer *buffer) {
-    return place->type == buffer->type && place->count == buffer->count;
+    return likely(place->type == buffer->type) && likely(place->count == buffer->count);
 }
 
 /* Where the data is, or NULL if there is no short path to it. Its size must be known to fit in 63 bits. */
 static ALWAYS_INLINE char *place_memory(const struct place *place) {
     const struct type *type = place->type;
-    if (unlikely(place->rank < 0 || !type->dense || type->true_lb != 0)) return NULL;
+    if (unlikely(place->rank < 0) || unlikely(!type->dense) || unlikely(type->true_lb != 0)) return NULL;
     const struct target *target = &place->win->targets[place->rank];
-    int64_t offset;
-    if (unlikely(!target->is_mapped || !win_is_open_to(place->win, target) ||
-                 __builtin_mul_overflow(place->displacement, target->unit, &offset) || offset < 0 ||
-                 place->count * type->size > target->size - offset || place->count == 0))
-        return NULL;
+    if (unlikely(!target->is_mapped) || unlikely(!win_is_open_to(place->win, target))) return NULL;
+    int64_t offset, bytes = place->count * type->size;
+    if (unlikely(__builtin_mul_overflow(place->displacement, target->unit, &offset))) return NULL;
+    if (unlikely(offset < 0) || unlikely(bytes == 0) || unlikely(bytes > target->size - offset)) return NULL;
     return address_add(target->base, offset);
 }
 
@@ -106,7 +105,8 @@ static ALWAYS_INLINE int access_get(const struct buffer *origin, const struct pl
 }
 
 static ALWAYS_INLINE bool op_has_short_path(const struct op *op, const struct type *type, bool fetches) {
-    return type->basic && (op_reducer(op, type).kernel || op == op_replace || (fetches && op == op_no_op));
+    return likely(type->basic) &&
+           (likely(op_reducer(op, type).kernel) || op == op_replace || (fetches && op == op_no_op));
 }
 
 /* For a predefined type. */

@@ -99,7 +99,7 @@ static inline void memory_fence(void) {
 static inline struct target *win_self(const struct win *win) { return &win->targets[win->team.rank]; }
 
 static inline bool win_is_open_to(const struct win *win, const struct target *target) {
-    return win->epoch >= EPOCH_FENCE || target->access == ACCESS_OPEN;
+    return likely(win->epoch >= EPOCH_FENCE) || target->access == ACCESS_OPEN;
 }
 
 /* ---- win.c ---- */
@@ -182,7 +182,7 @@ COLD int fail_not_locked(const struct win *win, int rank);
 
 /* A program may wait by polling a window, so the calls that it would use now and then let messages move and
  * other ranks have the core. `effort` is in units of one access to shared memory. */
-COLD void win_make_progress(struct win *win);
+void win_make_progress(struct win *win);
 static inline void win_keep_progress(struct win *win, int effort) {
     if (unlikely((win->patience -= effort) < 0)) win_make_progress(win);
 }
@@ -195,18 +195,22 @@ static inline int win_sync(struct win *win) {
 
 enum flush { FLUSH_AT_ORIGIN, FLUSH_AT_TARGET };
 
-static inline int win_flush_all(struct win *win, enum flush flush) {
-    if (unlikely(win->epoch != EPOCH_LOCK && win->epoch != EPOCH_LOCK_ALL))
-        return fail_not_locked(win, MPI_PROC_NULL);
-    if (flush == FLUSH_AT_TARGET) return win_sync(win);
+static inline int win_flush_locked(struct win *win, enum flush flush) {
+    if (flush == FLUSH_AT_TARGET) memory_fence();
     win_keep_progress(win, 1);
     return MPI_SUCCESS;
 }
 
+static inline int win_flush_all(struct win *win, enum flush flush) {
+    bool is_locked = win->epoch == EPOCH_LOCK_ALL || win->epoch == EPOCH_LOCK;
+    return likely(is_locked) ? win_flush_locked(win, flush) : fail_not_locked(win, MPI_PROC_NULL);
+}
+
 static inline int win_flush(struct win *win, int rank, enum flush flush) {
-    if (unlikely(rank == MPI_PROC_NULL)) return MPI_SUCCESS;
-    if (unlikely(!win_is_open_to(win, &win->targets[rank]))) return fail_not_locked(win, rank);
-    return win_flush_all(win, flush);
+    if (likely(win->epoch == EPOCH_LOCK_ALL) || rank == MPI_PROC_NULL ||
+        likely(win->epoch == EPOCH_LOCK && win->targets[rank].access == ACCESS_OPEN))
+        return win_flush_locked(win, flush);
+    return fail_not_locked(win, rank);
 }
 
 /* ---- gate.c ---- */
@@ -223,7 +227,7 @@ wait_describer awaited_describe;
 /* One step of waiting for the gate's state to change. */
 int gate_wait(struct gate *gate, struct wait *wait);
 
-COLD void gate_wake(const struct win *win, struct gate *gate);
+void gate_wake(const struct win *win, struct gate *gate);
 static inline void gate_announce(const struct win *win, struct gate *gate) {
     atomic_signal_fence(memory_order_seq_cst);
     if (unlikely(atomic_load_explicit(&gate->watched, memory_order_relaxed))) gate_wake(win, gate);
