@@ -147,6 +147,23 @@ static void test_atomicity(const struct window *window) {
     MPI_Type_free(&spaced);
 }
 
+/* Two ranks each write a word, flush, and read the other's. At least one must see the new value. */
+static void test_flush_precedes_get(const struct window *window) {
+    enum { TRIES = 20000 };
+    static int seen[TRIES];
+    if (world_size != 2 || window->flavour >= CREATED) return;
+    MPI_Win_lock_all(0, window->win);
+    for (long try = 1; try <= TRIES; try++) {
+        MPI_Barrier(WORLD);
+        put(window, &try, next, 0);
+        MPI_Win_flush(next, window->win);
+        seen[try - 1] = get(window, world_rank, 0) == try;
+    }
+    MPI_Win_unlock_all(window->win);
+    MPI_Allreduce(MPI_IN_PLACE, seen, TRIES, MPI_INT, MPI_LOR, WORLD);
+    for (int i = 0; i < TRIES; i++) EXPECT(seen[i]);
+}
+
 /* Rank 0 makes no MPI call until all the others are done with it. */
 static void test_target_computes(const struct window *window) {
     if (world_rank == 0) {
@@ -197,6 +214,7 @@ int main(void) {
                                                     test_reader_passes_waiting_writer,
                                                     test_lock_all_holds_nothing_while_waiting,
                                                     test_atomicity,
+                                                    test_flush_precedes_get,
                                                     test_target_computes,
                                                     test_polling_makes_progress};
     deny_copies_if_asked();
