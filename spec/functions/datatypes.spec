@@ -125,16 +125,16 @@ group pack_input = inbuf: data(incount, datatype), incount: natural_count, datat
 group unpack_output = outbuf: out data(outcount, datatype), outcount: natural_count, datatype: committed_type
 
 Pack(@pack_input, outbuf: out buffer, outsize: packed_size, position: inout count, comm: comm) hot
-    -> pack_next(NULL, BUFFER(inbuf, incount, datatype), outbuf, outsize, position)
+    -> pack_next(BUFFER(inbuf, incount, datatype), outbuf, outsize, position, PACK)
 Unpack(inbuf: buffer, insize: packed_size, position: inout count, @unpack_output, comm: comm) hot
-    -> unpack_next(NULL, BUFFER(outbuf, outcount, datatype), inbuf, insize, position)
+    -> pack_next(BUFFER(outbuf, outcount, datatype), inbuf, insize, position, UNPACK)
 Pack_size(incount: natural_count, datatype: type, comm: comm, size: out count)
     -> pack_size(NULL, incount, datatype, size)
 
 Pack_external(datarep: string, @pack_input, outbuf: out buffer, outsize: external_size, position: inout byte_count)
-    -> pack_next(datarep, BUFFER(inbuf, incount, datatype), outbuf, outsize, position)
+    -> pack_external_next(datarep, BUFFER(inbuf, incount, datatype), outbuf, outsize, position, PACK)
 Unpack_external(datarep: string, inbuf: buffer, insize: external_size, position: inout byte_count, @unpack_output)
-    -> unpack_next(datarep, BUFFER(outbuf, outcount, datatype), inbuf, insize, position)
+    -> pack_external_next(datarep, BUFFER(outbuf, outcount, datatype), inbuf, insize, position, UNPACK)
 Pack_external_size(datarep: string, incount: natural_count, datatype: type, size: out byte_count) -> pack_size
 
 # MPI 3.0 removed these, but old programs still call them.

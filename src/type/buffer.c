@@ -1,22 +1,58 @@
 /* Moving the data of a buffer. */
 #include "type/type.h"
 
-enum { LARGEST_GRAIN = 64 * KIB };
+enum { LARGEST_GRAIN = 64 * KIB, LARGEST_HABIT = 4 * KIB, STREAK_BEFORE_HABIT = 64 };
 
-static ALWAYS_INLINE void buffer_move(const struct buffer *buffer, int64_t offset, int64_t bytes,
-                                      char *packed, enum direction direction) {
-    struct type *type = buffer->type;
-    char *memory = address_add(buffer->base, type->layout.offset);
-    if (bytes == 0) return;
+static COLD void form_habit(struct type *type, int64_t bytes) {
+    struct habit *habit = &type->habit;
+    habit->flat = layout_flatten((struct layout){0, bytes, &type->items}, bytes);
+    if (!habit->flat) return;
+    habit->bytes = bytes;
+    for (enum direction direction = PACK; habit->flat->picks && direction <= UNPACK; direction++)
+        habit->kernels[direction] = picks_kernel_for(habit->flat->body.size, direction);
+}
+
+/* A type forms one habit at most, which bounds the time that it can waste on them. */
+static void note_use(struct type *type, int64_t bytes) {
+    struct habit *habit = &type->habit;
+    habit->streak = bytes == habit->last_bytes ? habit->streak + 1 : 1;
+    habit->last_bytes = bytes;
+    if (habit->streak == STREAK_BEFORE_HABIT && !habit->flat) form_habit(type, bytes);
+}
+
+void type_forget(struct type *type) {
+    node_forget_plans(&type->items);
+    if (type->habit.flat) node_release(type->habit.flat);
+    type->habit = (struct habit){0};
+}
+
+static NOINLINE void move_by_walking(struct type *type, char *memory, char *packed, int64_t offset,
+                                     int64_t bytes, enum direction direction) {
     bool in_first_item = offset + bytes <= type->size;
-    if (!type->layout.node && (type->dense || in_first_item))
-        memcpy(direction == PACK ? packed : memory + offset, direction == PACK ? memory + offset : packed,
-               bytes);
-    else if (in_first_item && bytes == type->size)
+    if (offset == 0 && bytes <= LARGEST_HABIT) note_use(type, bytes);
+    if (in_first_item && bytes == type->size)
         node_move(type->layout.node, memory, packed, direction);
     else
         node_move_range(in_first_item ? type->layout.node : &type->items, memory, packed, offset, bytes,
                         direction);
+}
+
+static ALWAYS_INLINE void buffer_move(const struct buffer *buffer, int64_t offset, int64_t bytes,
+                                      char *packed, enum direction direction) {
+    struct type *type = buffer->type;
+    const struct node *flat = type->habit.flat;
+    char *memory = address_add(buffer->base, type->layout.offset);
+    if (bytes == 0) return;
+    bool habitual = bytes == type->habit.bytes && offset == 0;
+    if (habitual && flat->picks)
+        type->habit.kernels[direction](memory, packed, flat->picks, flat->count, flat->body.size);
+    else if (habitual)
+        wide_kernels.runs[direction](memory, packed, flat->offsets, flat->starts, flat->count);
+    else if (!type->layout.node && (type->dense || offset + bytes <= type->size))
+        memcpy(direction == PACK ? packed : memory + offset, direction == PACK ? memory + offset : packed,
+               bytes);
+    else
+        move_by_walking(type, memory, packed, offset, bytes, direction);
 }
 
 void buffer_pack(const struct buffer *from, int64_t offset, int64_t bytes, void *packed) {

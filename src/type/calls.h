@@ -87,9 +87,32 @@ int status_set_elements(MPI_Status *status, struct type *type, int64_t elements)
 
 /* ---- pack.c ---- */
 
+COLD int fail_pack_room(const struct buffer *buffer, int64_t bytes, const void *packed, int64_t size,
+                        int64_t position);
+
+/* Moves the position past `bytes` bytes, if the packed buffer has them. */
+static ALWAYS_INLINE int pack_advance(const struct buffer *buffer, int64_t bytes, const void *packed,
+                                      int64_t size, int64_t *position) {
+    if (unlikely(*position < 0 || bytes > size - *position || (!packed && bytes > 0)))
+        return fail_pack_room(buffer, bytes, packed, size, *position);
+    *position += bytes;
+    return MPI_SUCCESS;
+}
+
+static ALWAYS_INLINE int pack_next(const struct buffer *buffer, const void *packed, int64_t size,
+                                   int64_t *position, enum direction direction) {
+    int64_t bytes = buffer_bytes(buffer);
+    char *start = address_add(packed, *position);
+    TRY(pack_advance(buffer, bytes, packed, size, position));
+    if (direction == PACK)
+        buffer_pack(buffer, 0, bytes, start);
+    else
+        buffer_unpack(buffer, 0, bytes, start);
+    return MPI_SUCCESS;
+}
+
+int pack_external_next(const char *representation, const struct buffer *buffer, const void *packed,
+                       int64_t size, int64_t *position, enum direction direction);
+
 /* `representation` is the name that the program gave, or NULL for the native one. */
-int pack_next(const char *representation, const struct buffer *from, void *packed, int64_t size,
-              int64_t *position);
-int unpack_next(const char *representation, const struct buffer *to, const void *packed, int64_t size,
-                int64_t *position);
 int pack_size(const char *representation, int64_t count, const struct type *type, int64_t *size);

@@ -67,6 +67,28 @@ static void tally_indexed(struct tally *tally, struct blocks blocks) {
     tally_add(tally, blocks.old, items, all);
 }
 
+/* The length of every block, or 0 if they differ. */
+static int64_t common_length(struct blocks blocks) {
+    int64_t length = blocks.count > 0 ? block_length(&blocks, 0) : 0;
+    for (int64_t i = 1; i < blocks.length_count; i++)
+        if (integer_at(blocks.lengths, i) != length) return 0;
+    return length;
+}
+
+/* Of equal blocks, only the outermost two can set a bound. */
+static void tally_equal(struct tally *tally, struct blocks blocks, int64_t length) {
+    int64_t least = INT64_MAX, greatest = INT64_MIN;
+    for (int64_t i = 0; i < blocks.count; i++) {
+        int64_t place = integer_at(blocks.displacements, i);
+        least = min64(least, place), greatest = max64(greatest, place);
+    }
+    int64_t one_end = tally_product(tally, least, blocks.unit),
+            other = tally_product(tally, greatest, blocks.unit);
+    struct span starts = {min64(one_end, other), max64(one_end, other)};
+    tally_add(tally, blocks.old, tally_product(tally, blocks.count, length),
+              span_repeat(tally, starts, length, blocks.old->extent));
+}
+
 static void add_dense_blocks(struct sequence *sequence, struct blocks blocks) {
     int64_t offset = blocks.old->layout.offset, size = blocks.old->size;
     for (int64_t i = 0; i < blocks.count; i++) {
@@ -95,23 +117,39 @@ static void add_sparse_blocks(struct sequence *sequence, struct blocks blocks, b
     layout_release(part);
 }
 
-static int derive_indexed(int combiner, struct blocks blocks, bool large, struct type **result) {
+/* `length` is that of every block, or 0. */
+static struct layout indexed_layout(struct blocks blocks, int64_t length, const struct tally *tally) {
     enum { SHORT_BLOCK = 4 };
+    const struct type *old = blocks.old;
+    if (tally->size == 0) return (struct layout){0};
+    if ((length == 1 || (length > 1 && old->dense)) && tally->true_ub - tally->true_lb <= INT32_MAX) {
+        struct layout block = {old->layout.offset, length * old->size, old->layout.node};
+        struct layout picked = layout_pick(block, blocks.displacements, blocks.count, blocks.unit);
+        if (picked.size > 0) return picked;
+    }
+    struct sequence sequence = {0};
+    sequence_reserve(&sequence, blocks.count);
+    if (old->dense)
+        add_dense_blocks(&sequence, blocks);
+    else
+        add_sparse_blocks(&sequence, blocks, tally->size / old->size / SHORT_BLOCK <= blocks.count);
+    return sequence_finish(&sequence);
+}
+
+static int derive_indexed(int combiner, struct blocks blocks, bool large, struct type **result) {
     struct type *old = blocks.old;
     blocks.unit =
         combiner == MPI_COMBINER_HINDEXED || combiner == MPI_COMBINER_HINDEXED_BLOCK ? 1 : old->extent;
     struct tally tally = {0};
-    tally_indexed(&tally, blocks);
+    int64_t length = common_length(blocks);
+    if (length > 0)
+        tally_equal(&tally, blocks, length);
+    else
+        tally_indexed(&tally, blocks);
     TRY(tally_finish(&tally));
-    struct sequence sequence = {0};
-    sequence_reserve(&sequence, blocks.count);
-    if (!old->dense)
-        add_sparse_blocks(&sequence, blocks, tally.size / old->size / SHORT_BLOCK <= blocks.count);
-    else if (tally.size > 0)
-        add_dense_blocks(&sequence, blocks);
     struct derivation derivation = {combiner, large, blocks.count, 1 + blocks.length_count + blocks.count,
                                     .old = old};
-    TRY(type_derive(&derivation, &tally, sequence_finish(&sequence), result));
+    TRY(type_derive(&derivation, &tally, indexed_layout(blocks, length, &tally), result));
     int64_t *numbers = (*result)->recipe.numbers;
     numbers[0] = blocks.count;
     recipe_keep(recipe_keep(numbers + 1, blocks.lengths, blocks.length_count), blocks.displacements,

@@ -64,7 +64,7 @@ void type_fill(struct type *type, const struct tally *tally, struct layout layou
 static void type_destroy(struct object *object) {
     struct type *type = (struct type *)object;
     for (int64_t i = 0; i < type->recipe.type_count; i++) object_release(type->recipe.types[i]);
-    node_forget_plans(&type->items);
+    type_forget(type);
     layout_release(type->layout);
     free(type);
 }

@@ -5,6 +5,9 @@ enum {
     MOST_FLATTENED_RUNS = 8,
     /* Unequal runs are cut into equal blocks if that makes at most so many times more of them. */
     MOST_BLOCKS_PER_RUN = 2,
+    /* Beyond these, the time that a flat loop saves in starting is lost to better loops. */
+    MOST_FLAT_PICKS = 160,
+    MOST_FLAT_RUNS = 16,
 };
 
 static const struct layout empty_layout = {0}, failed_layout = {.size = LAYOUT_FAILED};
@@ -27,14 +30,15 @@ static struct node *node_allocate(int64_t words) {
 }
 
 static ALWAYS_INLINE void node_init_loop(struct node *node, struct layout body, int64_t count, int64_t stride,
-                                         int64_t *offsets) {
-    node->kind = offsets ? NODE_INDEXED : NODE_STRIDED;
+                                         int32_t *picks) {
+    node->kind = picks ? NODE_INDEXED : NODE_STRIDED;
     node->references = 1;
     node->count = count;
     node->runs = count * layout_run_count(body);
     node->body = (struct layout){0, body.size, body.node};
     node->stride = stride;
-    node->offsets = offsets;
+    node->picks = picks;
+    node->offsets = NULL;
     node->starts = NULL;
     node->nodes = NULL;
     node_choose_method(node);
@@ -101,8 +105,18 @@ void sequence_add_flattened(struct sequence *sequence, struct layout part) {
 
 static bool are_alike(struct layout a, struct layout b) { return a.size == b.size && a.node == b.node; }
 
-/* Whether the parts are the first `period` of them over and over, at a constant stride. */
-static bool has_period(const struct layout *parts, int64_t count, int64_t period) {
+/* Whether the items are the first `period` of them over and over, at a constant stride. */
+typedef bool period_test(const void *items, int64_t count, int64_t period);
+
+static bool picks_have_period(const void *items, int64_t count, int64_t period) {
+    const int32_t *picks = items;
+    for (int64_t i = period; i < count; i++)
+        if ((int64_t)picks[i] - picks[i - period] != picks[period]) return false;
+    return true;
+}
+
+static bool parts_have_period(const void *items, int64_t count, int64_t period) {
+    const struct layout *parts = items;
     int64_t stride = parts[period].offset - parts[0].offset;
     for (int64_t i = period; i < count; i++)
         if (!are_alike(parts[i], parts[i - period]) || parts[i].offset - parts[i - period].offset != stride)
@@ -111,24 +125,27 @@ static bool has_period(const struct layout *parts, int64_t count, int64_t period
 }
 
 /* The longest period that divides the count, or 0. Trying prime numbers of repetitions is enough. */
-static int64_t find_period(const struct layout *parts, int64_t count) {
+static int64_t find_period(const void *items, int64_t count, period_test *has_period) {
     for (int64_t rest = count, prime = 2; rest > 1; prime++) {
         if (prime * prime > rest) prime = rest;
         if (rest % prime != 0) continue;
-        if (has_period(parts, count, count / prime)) return count / prime;
+        if (has_period(items, count, count / prime)) return count / prime;
         while (rest % prime == 0) rest /= prime;
     }
     return 0;
 }
 
 /* The layout of which every part is one copy or, for runs, a few adjoining ones. Its size is 0 if there is
- * none. Equal blocks are worth having: their loop does not branch on each one's width. */
+ * none, or picks cannot reach them all. Equal blocks are worth having: their loop does not branch on each
+ * one's width. */
 static struct layout common_block(const struct layout *parts, int64_t count, int64_t size) {
     struct layout block = parts[0];
     for (int64_t i = 1; i < count; i++)
         if (parts[i].size < block.size) block = parts[i];
     if (size / block.size > MOST_BLOCKS_PER_RUN * count) return empty_layout;
     for (int64_t i = 0; i < count; i++) {
+        int64_t at = parts[i].offset - parts[0].offset;
+        if (at < INT32_MIN || at > INT32_MAX - (parts[i].size - block.size)) return empty_layout;
         if (are_alike(parts[i], block)) continue;
         if (parts[i].node || block.node || block.size > CACHE_LINE || parts[i].size % block.size != 0)
             return empty_layout;
@@ -138,13 +155,13 @@ static struct layout common_block(const struct layout *parts, int64_t count, int
 
 static struct node *make_indexed(const struct layout *parts, int64_t count, struct layout block,
                                  int64_t blocks) {
-    struct node *node = node_allocate(blocks);
+    struct node *node = node_allocate((blocks + 1) / 2);
     if (!node) return NULL;
-    int64_t *offsets = (int64_t *)(node + 1), *next = offsets;
+    int32_t *picks = (int32_t *)(node + 1), *next = picks;
     for (int64_t i = 0; i < count; i++)
         for (int64_t at = 0; at < parts[i].size; at += block.size)
-            *next++ = parts[i].offset - parts[0].offset + at;
-    node_init_loop(node, layout_share(block), blocks, 0, offsets);
+            *next++ = (int32_t)(parts[i].offset - parts[0].offset + at);
+    node_init_loop(node, layout_share(block), blocks, 0, picks);
     return node;
 }
 
@@ -163,7 +180,7 @@ static struct node *make_list(const struct layout *parts, int64_t count) {
                           .starts = words + count,
                           .nodes = nested ? (struct node **)(words + 2 * count + 1) : NULL};
     node->starts[0] = 0;
-    node->method = nested ? METHOD_BY_PART : METHOD_BY_PICK;
+    node->method = nested ? METHOD_BY_PART : METHOD_BY_RUN;
     for (int64_t i = 0; i < count; i++) {
         node->offsets[i] = parts[i].offset - parts[0].offset;
         node->starts[i + 1] = node->starts[i] + parts[i].size;
@@ -172,17 +189,21 @@ static struct node *make_list(const struct layout *parts, int64_t count) {
     return node;
 }
 
-/* Borrows the parts. */
-static struct layout combine(const struct layout *parts, int64_t count) {
-    if (count == 1) return layout_share(parts[0]);
-    int64_t period = find_period(parts, count), size = 0;
-    if (period)
-        return layout_repeat(combine(parts, period), count / period, parts[period].offset - parts[0].offset);
+/* Both of these borrow the parts. This one looks for no period, and needs at least two. */
+static struct layout enumerate(const struct layout *parts, int64_t count) {
+    int64_t size = 0;
     for (int64_t i = 0; i < count; i++) size += parts[i].size;
     struct layout block = common_block(parts, count, size);
     struct node *node =
         block.size ? make_indexed(parts, count, block, size / block.size) : make_list(parts, count);
     return node ? (struct layout){parts[0].offset, size, node} : failed_layout;
+}
+
+static struct layout combine(const struct layout *parts, int64_t count) {
+    if (count == 1) return layout_share(parts[0]);
+    int64_t period = find_period(parts, count, parts_have_period);
+    if (!period) return enumerate(parts, count);
+    return layout_repeat(combine(parts, period), count / period, parts[period].offset - parts[0].offset);
 }
 
 struct layout sequence_finish(struct sequence *sequence) {
@@ -191,4 +212,37 @@ struct layout sequence_finish(struct sequence *sequence) {
     release_all(sequence->parts, sequence->count);
     free(sequence->parts);
     return result;
+}
+
+/* ---- Short cuts ---- */
+
+struct layout layout_pick(struct layout body, struct integers places, int64_t count, int64_t unit) {
+    struct node *node = count > 1 ? node_allocate((count + 1) / 2) : NULL;
+    if (!node) return empty_layout;
+    int32_t *picks = (int32_t *)(node + 1);
+    int64_t first = integer_at(places, 0) * unit, adjoining = 0;
+    for (int64_t i = 0, previous = 0; i < count; i++) {
+        int64_t at = integer_at(places, i) * unit - first;
+        adjoining += at - previous == body.size;
+        picks[i] = (int32_t)(previous = at);
+    }
+    bool worth_merging = !body.node && adjoining > (body.size > CACHE_LINE ? 0 : count / 4);
+    if (worth_merging || find_period(picks, count, picks_have_period)) {
+        free(node);
+        return empty_layout;
+    }
+    node_init_loop(node, layout_share(body), count, 0, picks);
+    return (struct layout){body.offset + first, count * body.size, node};
+}
+
+struct node *layout_flatten(struct layout layout, int64_t bytes) {
+    struct run runs[MOST_FLAT_PICKS];
+    struct layout parts[MOST_FLAT_PICKS];
+    struct run_list list = {runs, 0, MOST_FLAT_PICKS};
+    if (!layout_list_runs(layout, 0, bytes, &list) || list.count < 2) return NULL;
+    for (int i = 0; i < list.count; i++) parts[i] = (struct layout){runs[i].offset, runs[i].bytes, NULL};
+    struct node *node = enumerate(parts, list.count).node;
+    if (!node || node->count <= (node->picks ? MOST_FLAT_PICKS : MOST_FLAT_RUNS)) return node;
+    node_release(node);
+    return NULL;
 }

@@ -17,15 +17,16 @@ enum { LAYOUT_FAILED = -1 };
 
 enum node_kind {
     NODE_STRIDED, /* copies of `body`, `stride` apart */
-    NODE_INDEXED, /* copies of `body` at `offsets` */
-    NODE_LIST,    /* unlike parts at `offsets` */
+    NODE_INDEXED, /* copies of `body` at `picks` */
+    NODE_LIST,    /* parts at `offsets` that are unlike, or too far apart for `picks` */
 };
 
 /* How a node's parts are moved, where no plan does it. */
 enum node_method {
     METHOD_BY_PART,
     METHOD_BY_BLOCK,  /* strided runs */
-    METHOD_BY_PICK,   /* runs at offsets */
+    METHOD_BY_PICK,   /* equal runs at picks */
+    METHOD_BY_RUN,    /* runs at offsets */
     METHOD_BY_ROW,    /* strided copies of a few strided runs */
     METHOD_BY_COLUMN, /* the parts are the columns of a matrix, and move much faster several at a time */
 };
@@ -37,6 +38,7 @@ struct node {
     int64_t runs;  /* in all of the parts */
     struct layout body;
     int64_t stride;
+    int32_t *picks;
     int64_t *offsets;
     int64_t *starts;     /* of a list: the packed bytes before each part, and lastly the total */
     struct node **nodes; /* of a list: those of its parts, or NULL if all are runs */
@@ -53,8 +55,7 @@ static inline struct layout node_part(const struct node *node, int64_t i) {
     if (node->kind == NODE_LIST)
         return (struct layout){node->offsets[i], node->starts[i + 1] - node->starts[i],
                                node->nodes ? node->nodes[i] : NULL};
-    return (struct layout){node->offsets ? node->offsets[i] : i * node->stride, node->body.size,
-                           node->body.node};
+    return (struct layout){node->picks ? node->picks[i] : i * node->stride, node->body.size, node->body.node};
 }
 
 /* ---- Building (layout.c) ----
@@ -117,6 +118,15 @@ static inline void sequence_add(struct sequence *sequence, struct layout part) {
 /* For a part that has a node. Adds a small one run by run, so that it can merge with its neighbours. */
 void sequence_add_flattened(struct sequence *sequence, struct layout part);
 struct layout sequence_finish(struct sequence *sequence);
+
+/* Copies of `body` at each of `places`, times `unit`: what a sequence would make of an irregular list, but
+ * much sooner. Returns an empty layout if the list needs a sequence. The body is borrowed, and the places
+ * span under 2 GiB. */
+struct layout layout_pick(struct layout body, struct integers places, int64_t count, int64_t unit);
+
+/* The first `bytes` packed bytes as one loop over runs, if that is the quickest way to move them; or else
+ * NULL. */
+struct node *layout_flatten(struct layout layout, int64_t bytes);
 
 /* Sets up the unending loop over items that lie `extent` apart. It borrows the item's reference. */
 void node_init_items(struct node *node, struct layout item, int64_t extent);

@@ -27,8 +27,8 @@ static bool are_columns(const struct node *body, int64_t stride) {
 
 static enum node_method method_for(const struct node *node) {
     const struct node *body = node->body.node;
-    if (!body) return node->offsets ? METHOD_BY_PICK : METHOD_BY_BLOCK;
-    if (node->offsets) return METHOD_BY_PART;
+    if (!body) return node->picks ? METHOD_BY_PICK : METHOD_BY_BLOCK;
+    if (node->picks) return METHOD_BY_PART;
     if (are_columns(body, node->stride)) return METHOD_BY_COLUMN;
     return is_row_of_blocks(body) && body->count < SHORT_ROW ? METHOD_BY_ROW : METHOD_BY_PART;
 }
@@ -75,9 +75,7 @@ static NOINLINE void move_by_part(const struct node *node, char *memory, char *p
 
 static NOINLINE void move_by_pick(const struct node *node, char *memory, char *packed, int64_t first,
                                   int64_t count, enum direction direction) {
-    struct picks picks = {node->offsets + first, count, node->body.size,
-                          node->starts ? node->starts + first : NULL};
-    copy_picks(memory, packed, &picks, direction);
+    picks_kernel_for(node->body.size, direction)(memory, packed, node->picks + first, count, node->body.size);
 }
 
 static NOINLINE void move_by_row(const struct node *node, char *memory, char *packed, int64_t first,
@@ -131,6 +129,8 @@ static ALWAYS_INLINE void move_by_method(const struct node *node, char *memory, 
         move_by_row(node, memory, packed, first, count, direction);
     else if (node->method == METHOD_BY_PICK)
         move_by_pick(node, memory, packed, first, count, direction);
+    else if (node->method == METHOD_BY_RUN)
+        wide_kernels.runs[direction](memory, packed, node->offsets + first, node->starts + first, count);
     else if (node->method == METHOD_BY_COLUMN)
         move_by_column(node, memory, packed, first, count, direction);
     else
@@ -156,7 +156,7 @@ static NOINLINE void move_by_plan(struct node *node, char *memory, char *packed,
     }
     const struct plan *plan = node->plans[direction];
     int64_t done = plan ? plan->move(plan, memory + first * node->stride,
-                                     node->offsets ? node->offsets + first : NULL, packed, count)
+                                     node->picks ? node->picks + first : NULL, packed, count)
                         : 0;
     if (done < count)
         move_by_method(node, memory, packed + done * node->body.size, first + done, count - done, direction);

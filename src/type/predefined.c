@@ -60,7 +60,7 @@ static void fill_pair(struct type *type, const struct basic *basic) {
     int64_t index_at = round_up(value->size, index->alignment);
     *pair = (struct pair){{value, index},
                           {NODE_LIST, .references = 1, .count = 2, .runs = 2, .offsets = pair->offsets,
-                           .starts = pair->starts, .method = METHOD_BY_PICK},
+                           .starts = pair->starts, .method = METHOD_BY_RUN},
                           {0, index_at},
                           {0, value->size, basic->width}};
     struct tally tally = {0};
@@ -188,7 +188,7 @@ int type_parameterised(int combiner, int precision, int range, struct type **res
 
 void type_finish(void) {
     for (struct type *type = predefined_types; type < predefined_types + BASIC_TYPES; type++) {
-        node_forget_plans(&type->items);
+        type_forget(type);
         attribute_discard_all(&type->object);
         free(type->object.name);
         type->object.name = NULL;

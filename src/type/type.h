@@ -27,6 +27,15 @@ struct digest {
     uint64_t value, shift;
 };
 
+/* A small buffer costs more to walk than to move. So once the same few bytes of a type have been moved many
+ * times running, their runs are listed, and from then on a single call of a kernel moves them. */
+struct habit {
+    int64_t bytes;            /* 0 until there is a habit */
+    struct node *flat;        /* a reference */
+    picks_kernel *kernels[2]; /* by direction, if `flat` has picks */
+    int64_t last_bytes, streak;
+};
+
 struct type {
     struct object object;
     int64_t size; /* of one item's data */
@@ -36,6 +45,7 @@ struct type {
     const struct basic *basic;   /* what a predefined type is; NULL for a derived one */
     const struct basic *element; /* what all of its elements are, a pair being one; NULL if they differ */
     struct layout layout;
+    struct habit habit;
     struct node items; /* the loop over any number of items */
 
     int64_t elements;      /* in one item, a pair being two */
@@ -93,6 +103,9 @@ static inline char *buffer_start(const struct buffer *buffer) {
  * They need the lock, since a type learns faster ways as it is used. */
 void buffer_pack(const struct buffer *from, int64_t offset, int64_t bytes, void *packed);
 void buffer_unpack(const struct buffer *to, int64_t offset, int64_t bytes, const void *packed);
+
+/* Frees what a type has learnt from being used. */
+void type_forget(struct type *type);
 
 /* Copies the first `bytes` packed bytes between two buffers that do not overlap. */
 void buffer_copy(const struct buffer *to, const struct buffer *from, int64_t bytes);

@@ -50,6 +50,15 @@ static void check(MPI_Datatype type, int count) {
     MPI_Type_commit(&type);
     move_both_ways(type, count, memory_area, span, packed_area);
     move_both_ways(type, count, memory_area + ROOM - span, span, packed_area + ROOM - place_count);
+    /* A type takes a short cut for a small buffer once it has moved it often, and then only for that one. */
+    for (int i = 0; i < 20 && place_count <= 4096 && span <= 16384; i++) {
+        move_both_ways(type, count, memory_area, span, packed_area);
+        move_both_ways(type, count, memory_area + ROOM - span, span, packed_area + ROOM - place_count);
+    }
+    if (count > 1) {
+        place_count -= place_count / count;
+        move_both_ways(type, count - 1, memory_area, span, packed_area);
+    }
     MPI_Type_free(&type);
     place_count = 0;
 }
@@ -138,6 +147,34 @@ static void check_unmapped_gaps(void) {
     munmap(area, 2 * PAGES * page);
 }
 
+/* Equal blocks whose distances from the first are on both sides of what 32 bits hold. */
+static void check_far_blocks(MPI_Aint distance) {
+    enum { BLOCKS = 5 };
+    MPI_Aint span = labs(distance) + page, sign = distance < 0 ? -1 : 1;
+    unsigned char *area =
+        mmap(NULL, span + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    EXPECT(area != MAP_FAILED);
+    unsigned char *first = area + (distance < 0 ? -distance + 64 : 64);
+    MPI_Aint at[BLOCKS] = {0, 24 * sign, distance - 40 * sign, distance, distance + 8};
+    for (int i = 0; i < BLOCKS; i++)
+        EXPECT(mprotect(area + (first + at[i] - area) / page * page, page, PROT_READ | PROT_WRITE) == 0);
+    MPI_Datatype type;
+    MPI_Type_create_hindexed_block(BLOCKS, 1, at, MPI_INT64_T, &type);
+    MPI_Type_commit(&type);
+    for (int64_t repeat = 0; repeat < 50; repeat++) {
+        int64_t values[BLOCKS], back[BLOCKS];
+        for (int i = 0; i < BLOCKS; i++) values[i] = BLOCKS * repeat + i;
+        MPI_Unpack(values, sizeof values, &(int){0}, first, 1, type, WORLD);
+        MPI_Pack(first, 1, type, back, sizeof back, &(int){0}, WORLD);
+        for (int i = 0; i < BLOCKS; i++) {
+            EXPECT_EQ(*(int64_t *)(first + at[i]), values[i]);
+            EXPECT_EQ(back[i], values[i]);
+        }
+    }
+    MPI_Type_free(&type);
+    munmap(area, span + page);
+}
+
 int main(void) {
     struct random random = {7};
     start_job();
@@ -160,5 +197,9 @@ int main(void) {
     }
     for (int i = 0; i < 200; i++) check_records(&random, i % 2);
     check_unmapped_gaps();
+    for (MPI_Aint distance = INT32_MAX - 23; distance < INT32_MAX + 24L; distance += 8) {
+        check_far_blocks(distance);
+        check_far_blocks(-distance);
+    }
     return MPI_Finalize();
 }

@@ -7,40 +7,76 @@ static ALWAYS_INLINE void copy_block(char *to, const char *from, int64_t width, 
     if (!exact) memcpy(to + width - chunk, from + width - chunk, chunk);
 }
 
-/* Expands loop(..., chunk, exact) once for each class of width. 3, 12 and 24 are pixels and points. */
-#define FOR_WIDTH(width, loop, ...)                                                                          \
-    switch (width) {                                                                                         \
-    case 1: loop(__VA_ARGS__, 1, true); break;                                                               \
-    case 2: loop(__VA_ARGS__, 2, true); break;                                                               \
-    case 3: loop(__VA_ARGS__, 3, true); break;                                                               \
-    case 4: loop(__VA_ARGS__, 4, true); break;                                                               \
-    case 8: loop(__VA_ARGS__, 8, true); break;                                                               \
-    case 12: loop(__VA_ARGS__, 12, true); break;                                                             \
-    case 16: loop(__VA_ARGS__, 16, true); break;                                                             \
-    case 24: loop(__VA_ARGS__, 24, true); break;                                                             \
-    default:                                                                                                 \
-        if ((width) < 8)                                                                                     \
-            loop(__VA_ARGS__, 4, false);                                                                     \
-        else if ((width) < 16)                                                                               \
-            loop(__VA_ARGS__, 8, false);                                                                     \
-        else                                                                                                 \
-            loop(__VA_ARGS__, 16, false);                                                                    \
+/* The classes of width, as X(chunk, exact, ...). 3, 12 and 24 are pixels and points. */
+#define EXACT_WIDTHS(X, ...)                                                                                 \
+    X(1, true, __VA_ARGS__)                                                                                  \
+    X(2, true, __VA_ARGS__) X(3, true, __VA_ARGS__) X(4, true, __VA_ARGS__) X(8, true, __VA_ARGS__)          \
+        X(12, true, __VA_ARGS__) X(16, true, __VA_ARGS__) X(24, true, __VA_ARGS__)
+#define OTHER_WIDTHS(X, ...) X(4, false, __VA_ARGS__) X(8, false, __VA_ARGS__) X(16, false, __VA_ARGS__)
+
+#define IF_EXACT(chunk, exact, width, action, ...)                                                           \
+    case chunk:                                                                                              \
+        action(__VA_ARGS__, chunk, exact);                                                                   \
+        break;
+#define IF_COVERED(chunk, exact, width, action, ...)                                                         \
+    if ((width) <= 2 * (chunk)) {                                                                            \
+        action(__VA_ARGS__, chunk, exact);                                                                   \
+        break;                                                                                               \
     }
 
-static ALWAYS_INLINE void strided_loop(char *to, int64_t to_step, const char *from, int64_t from_step,
-                                       int64_t count, int64_t width, int chunk, bool exact) {
-    for (int64_t fours = count >> 2; fours > 0; fours--, to += 4 * to_step, from += 4 * from_step) {
+/* Expands action(..., chunk, exact) for the class of a narrow width. */
+#define FOR_WIDTH(width, ...)                                                                                \
+    switch (width) {                                                                                         \
+        EXACT_WIDTHS(IF_EXACT, width, __VA_ARGS__)                                                           \
+    default: OTHER_WIDTHS(IF_COVERED, width, __VA_ARGS__)                                                    \
+    }
+
+/* Stores are scarcer than loads, so two words that will adjoin are stored as one vector. */
+static ALWAYS_INLINE void pack_two(char *to, const char *first, const char *second, int64_t width, int chunk,
+                                   bool exact) {
+    typedef uint64_t two_words __attribute__((vector_size(16)));
+    if (exact && chunk == sizeof(uint64_t)) {
+        uint64_t low, high;
+        memcpy(&low, first, sizeof low);
+        memcpy(&high, second, sizeof high);
+        two_words both = {low, high};
+        memcpy(to, &both, sizeof both);
+    } else {
+        copy_block(to, first, width, chunk, exact);
+        copy_block(to + width, second, width, chunk, exact);
+    }
+}
+
+/* `tight`, a constant, says that the targets adjoin. */
+static ALWAYS_INLINE void copy_two(char *to, int64_t to_step, const char *from, int64_t from_step,
+                                   int64_t width, bool tight, int chunk, bool exact) {
+    if (tight) {
+        pack_two(to, from, from + from_step, width, chunk, exact);
+    } else {
         copy_block(to, from, width, chunk, exact);
         copy_block(to + to_step, from + from_step, width, chunk, exact);
-        copy_block(to + 2 * to_step, from + 2 * from_step, width, chunk, exact);
-        copy_block(to + 3 * to_step, from + 3 * from_step, width, chunk, exact);
+    }
+}
+
+static ALWAYS_INLINE void row_loop(char *to, int64_t to_step, const char *from, int64_t from_step,
+                                   int64_t count, int64_t width, bool tight, int chunk, bool exact) {
+    for (int64_t fours = count >> 2; fours > 0; fours--, to += 4 * to_step, from += 4 * from_step) {
+        copy_two(to, to_step, from, from_step, width, tight, chunk, exact);
+        copy_two(to + 2 * to_step, to_step, from + 2 * from_step, from_step, width, tight, chunk, exact);
     }
     if (count & 2) {
-        copy_block(to, from, width, chunk, exact);
-        copy_block(to + to_step, from + from_step, width, chunk, exact);
+        copy_two(to, to_step, from, from_step, width, tight, chunk, exact);
         to += 2 * to_step, from += 2 * from_step;
     }
     if (count & 1) copy_block(to, from, width, chunk, exact);
+}
+
+static ALWAYS_INLINE void strided_loop(char *to, int64_t to_step, const char *from, int64_t from_step,
+                                       int64_t count, int64_t width, int chunk, bool exact) {
+    if (exact && chunk == sizeof(uint64_t) && to_step == chunk)
+        row_loop(to, chunk, from, from_step, count, chunk, true, chunk, exact);
+    else
+        row_loop(to, to_step, from, from_step, count, width, false, chunk, exact);
 }
 
 void copy_strided(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
@@ -68,34 +104,45 @@ void copy_grid(char *to, const char *from, const struct grid *grid) {
     (grid->width > NARROW_BYTES ? wide_kernels.grid : copy_narrow_grid)(to, from, grid);
 }
 
-static ALWAYS_INLINE void copy_toward(enum direction direction, char *memory, char *packed, int64_t width,
-                                      int chunk, bool exact) {
-    copy_block(direction == PACK ? packed : memory, direction == PACK ? memory : packed, width, chunk, exact);
-}
-
-static ALWAYS_INLINE void picks_loop(char *memory, char *packed, const struct picks *picks,
-                                     enum direction direction, int chunk, bool exact) {
-    const int64_t *offset = picks->offsets, count = picks->count, width = exact ? chunk : picks->width;
-    for (int64_t pairs = count >> 1; pairs > 0; pairs--, offset += 2, packed += 2 * width) {
-        int64_t first = offset[0], second = offset[1];
-        copy_toward(direction, memory + first, packed, width, chunk, exact);
-        copy_toward(direction, memory + second, packed + width, width, chunk, exact);
-    }
-    if (count & 1) copy_toward(direction, memory + *offset, packed, width, chunk, exact);
-}
-
-static NOINLINE void copy_narrow_picks(char *memory, char *packed, const struct picks *picks,
-                                       enum direction direction) {
+static ALWAYS_INLINE void pick_two(char *memory, char *packed, const int32_t *picks, int64_t width,
+                                   enum direction direction, int chunk, bool exact) {
+    char *first = memory + picks[0], *second = memory + picks[1];
     if (direction == PACK) {
-        FOR_WIDTH(picks->width, picks_loop, memory, packed, picks, PACK)
+        pack_two(packed, first, second, width, chunk, exact);
     } else {
-        FOR_WIDTH(picks->width, picks_loop, memory, packed, picks, UNPACK)
+        copy_block(first, packed, width, chunk, exact);
+        copy_block(second, packed + width, width, chunk, exact);
     }
 }
 
-void copy_picks(char *memory, char *packed, const struct picks *picks, enum direction direction) {
-    if (picks->starts || picks->width > NARROW_BYTES)
-        wide_kernels.picks[direction](memory, packed, picks);
-    else
-        copy_narrow_picks(memory, packed, picks, direction);
+static ALWAYS_INLINE void picks_loop(char *memory, char *packed, const int32_t *picks, int64_t count,
+                                     int64_t width, enum direction direction, int chunk, bool exact) {
+    if (exact) width = chunk;
+    for (const int32_t *end = picks + (count & ~3); picks < end; picks += 4, packed += 4 * width) {
+        pick_two(memory, packed, picks, width, direction, chunk, exact);
+        pick_two(memory, packed + 2 * width, picks + 2, width, direction, chunk, exact);
+    }
+    for (count &= 3; count > 0; count--, picks++, packed += width)
+        copy_block(direction == PACK ? packed : memory + *picks, direction == PACK ? memory + *picks : packed,
+                   width, chunk, exact);
+}
+
+#define PICKS_KERNEL(chunk, exact, direction)                                                                \
+    static void picks_##direction##_##chunk##_##exact(char *memory, char *packed, const int32_t *picks,      \
+                                                      int64_t count, int64_t width) {                        \
+        picks_loop(memory, packed, picks, count, width, direction, chunk, exact);                            \
+    }
+#define PICKS_KERNELS(chunk, exact, unused)                                                                  \
+    PICKS_KERNEL(chunk, exact, PACK) PICKS_KERNEL(chunk, exact, UNPACK)
+EXACT_WIDTHS(PICKS_KERNELS, )
+OTHER_WIDTHS(PICKS_KERNELS, )
+
+#define NAME_KERNEL(direction, chunk, exact) picks_##direction##_##chunk##_##exact
+#define CHOOSE_KERNEL(kernel, chunk, exact)                                                                  \
+    (kernel) = direction == PACK ? NAME_KERNEL(PACK, chunk, exact) : NAME_KERNEL(UNPACK, chunk, exact)
+
+picks_kernel *picks_kernel_for(int64_t width, enum direction direction) {
+    picks_kernel *kernel = wide_kernels.picks[direction];
+    FOR_WIDTH(width, CHOOSE_KERNEL, kernel)
+    return kernel;
 }

@@ -29,20 +29,19 @@ void copy_strided(char *to, int64_t to_step, const char *from, int64_t from_step
  * that both sides use whole cache lines. */
 void copy_transposed(char *to, const char *from, const struct grid *grid);
 
-/* Blocks that lie at `offsets` in memory, and adjoin when packed. */
-struct picks {
-    const int64_t *offsets;
-    int64_t count;
-    int64_t width;         /* of each, or 0 if they differ */
-    const int64_t *starts; /* then block i has starts[i + 1] - starts[i] bytes */
-};
+/* Equal blocks that lie at `picks` in memory, and adjoin when packed. */
+typedef void picks_kernel(char *memory, char *packed, const int32_t *picks, int64_t count, int64_t width);
+picks_kernel *picks_kernel_for(int64_t width, enum direction direction);
 
-void copy_picks(char *memory, char *packed, const struct picks *picks, enum direction direction);
+/* Unequal blocks: the one at offsets[i] has starts[i + 1] - starts[i] bytes. */
+typedef void runs_kernel(char *memory, char *packed, const int64_t *offsets, const int64_t *starts,
+                         int64_t count);
 
 /* Blocks of up to this many bytes are narrow (copy.c); wider and unequal ones use vectors (wide.c). */
 enum { NARROW_BYTES = 32 };
 
 extern struct wide_kernels {
     void (*grid)(char *to, const char *from, const struct grid *grid);
-    void (*picks[2])(char *memory, char *packed, const struct picks *picks); /* by direction */
+    picks_kernel *picks[2]; /* by direction */
+    runs_kernel *runs[2];
 } wide_kernels;

@@ -19,23 +19,23 @@ struct fields {
 
 /* Makes the moves of 2^power bytes for TOGETHER records. */
 static ALWAYS_INLINE void move_size(const struct fields *fields, int power, char *memory,
-                                    const int64_t *offsets, int64_t stride, char *packed, int64_t bytes,
+                                    const int32_t *picks, int64_t stride, char *packed, int64_t bytes,
                                     enum direction direction) {
     for (const struct move *move = fields->starts[power], *end = fields->starts[power + 1]; move < end;
          move++) {
         char *first = memory + move->memory_at, *tight = packed + move->packed_at;
         /* Unrolled any further, this would need more registers than there are. */
 #pragma GCC unroll 1
-        for (int four = 0; four < TOGETHER; four += 4, first += offsets ? 0 : 4 * stride, tight += 4 * bytes)
+        for (int four = 0; four < TOGETHER; four += 4, first += picks ? 0 : 4 * stride, tight += 4 * bytes)
 #pragma GCC unroll 4
             for (int i = 0; i < 4; i++) {
-                char *field = first + (offsets ? offsets[four + i] : i * stride), *place = tight + i * bytes;
+                char *field = first + (picks ? picks[four + i] : i * stride), *place = tight + i * bytes;
                 memcpy(direction == PACK ? place : field, direction == PACK ? field : place, 1 << power);
             }
     }
 }
 
-static ALWAYS_INLINE int64_t move_fields(const struct fields *fields, char *memory, const int64_t *offsets,
+static ALWAYS_INLINE int64_t move_fields(const struct fields *fields, char *memory, const int32_t *picks,
                                          char *packed, int64_t count, enum direction direction) {
     const int64_t stride = fields->stride, bytes = fields->bytes;
     if (count < TOGETHER) return 0;
@@ -44,24 +44,24 @@ static ALWAYS_INLINE int64_t move_fields(const struct fields *fields, char *memo
         int64_t first = min64(done, count - TOGETHER);
 #pragma GCC unroll 5
         for (int power = 0; power < SIZES; power++)
-            move_size(fields, power, memory + first * stride, offsets ? offsets + first : NULL, stride,
+            move_size(fields, power, memory + first * stride, picks ? picks + first : NULL, stride,
                       packed + first * bytes, bytes, direction);
     }
     return count;
 }
 
-static int64_t pack_fields(const struct plan *plan, char *memory, const int64_t *offsets, char *packed,
+static int64_t pack_fields(const struct plan *plan, char *memory, const int32_t *picks, char *packed,
                            int64_t count) {
     const struct fields *fields = (const struct fields *)plan;
-    return offsets ? move_fields(fields, memory, offsets, packed, count, PACK)
-                   : move_fields(fields, memory, NULL, packed, count, PACK);
+    return picks ? move_fields(fields, memory, picks, packed, count, PACK)
+                 : move_fields(fields, memory, NULL, packed, count, PACK);
 }
 
-static int64_t unpack_fields(const struct plan *plan, char *memory, const int64_t *offsets, char *packed,
+static int64_t unpack_fields(const struct plan *plan, char *memory, const int32_t *picks, char *packed,
                              int64_t count) {
     const struct fields *fields = (const struct fields *)plan;
-    return offsets ? move_fields(fields, memory, offsets, packed, count, UNPACK)
-                   : move_fields(fields, memory, NULL, packed, count, UNPACK);
+    return picks ? move_fields(fields, memory, picks, packed, count, UNPACK)
+                 : move_fields(fields, memory, NULL, packed, count, UNPACK);
 }
 
 /* Lists those moves of a run that have `size` bytes. Its last move may overlap the one before. */

@@ -11,16 +11,15 @@ struct run {
 struct record {
     const struct run *runs;
     int count;
-    int64_t stride; /* 0 if the copies are picked by offsets */
+    int64_t stride; /* 0 if the copies are picked */
     enum direction direction;
 };
 
 /* The head of one allocation, which free() frees. */
 struct plan {
-    /* Moves most of `count` records, from the first on, and returns how many. They lie at `offsets`, or else
+    /* Moves most of `count` records, from the first on, and returns how many. They lie at `picks`, or else
      * at the record's stride. */
-    int64_t (*move)(const struct plan *plan, char *memory, const int64_t *offsets, char *packed,
-                    int64_t count);
+    int64_t (*move)(const struct plan *plan, char *memory, const int32_t *picks, char *packed, int64_t count);
 };
 
 /* By byte shuffles. NULL if plain moves would be as fast, or memory has run out. */

@@ -29,15 +29,22 @@ struct shuffle {
     struct step steps[];
 };
 
+/* A vector that straddles two cache lines costs double even if its mask does not, so a step with few packed
+ * bytes uses `half` a vector for them. */
 static TARGET_AVX512 ALWAYS_INLINE void take_step(const struct step *step, __m512i order, char *memory,
-                                                  char *packed, enum direction direction) {
+                                                  char *packed, enum direction direction, bool half) {
     memory += step->memory_at;
     packed += step->packed_at;
     if (direction == PACK) {
-        __m512i data = _mm512_maskz_loadu_epi8(step->memory_mask, memory);
-        _mm512_mask_storeu_epi8(packed, step->packed_mask, _mm512_permutexvar_epi8(order, data));
+        __m512i data = _mm512_permutexvar_epi8(order, _mm512_maskz_loadu_epi8(step->memory_mask, memory));
+        if (half)
+            _mm256_mask_storeu_epi8(packed, (__mmask32)step->packed_mask, _mm512_castsi512_si256(data));
+        else
+            _mm512_mask_storeu_epi8(packed, step->packed_mask, data);
     } else {
-        __m512i data = _mm512_maskz_loadu_epi8(step->packed_mask, packed);
+        __m512i data =
+            half ? _mm512_castsi256_si512(_mm256_maskz_loadu_epi8((__mmask32)step->packed_mask, packed))
+                 : _mm512_maskz_loadu_epi8(step->packed_mask, packed);
         _mm512_mask_storeu_epi8(memory, step->memory_mask, _mm512_permutexvar_epi8(order, data));
     }
 }
@@ -45,8 +52,8 @@ static TARGET_AVX512 ALWAYS_INLINE void take_step(const struct step *step, __m51
 /* The first `held` steps, a constant, are copied to where no store can change them, and so stay in registers.
  */
 static TARGET_AVX512 ALWAYS_INLINE void wide_loop(const struct shuffle *shuffle, char *memory,
-                                                  const int64_t *offsets, char *packed, int64_t groups,
-                                                  enum direction direction, int held) {
+                                                  const int32_t *picks, char *packed, int64_t groups,
+                                                  enum direction direction, int held, bool half) {
     enum { MOST_HELD = 3 };
     const int64_t stride = shuffle->stride, bytes = shuffle->bytes;
     const struct step *steps = shuffle->steps, *end = steps + shuffle->count;
@@ -55,41 +62,43 @@ static TARGET_AVX512 ALWAYS_INLINE void wide_loop(const struct shuffle *shuffle,
 #pragma GCC unroll 3
     for (int k = 0; k < held; k++) copies[k] = steps[k], orders[k] = _mm512_loadu_si512(steps[k].order);
     for (int64_t i = 0; i < groups; i++, packed += bytes) {
-        char *group = memory + (offsets ? offsets[i] : i * stride);
+        char *group = memory + (picks ? picks[i] : i * stride);
 #pragma GCC unroll 3
-        for (int k = 0; k < held; k++) take_step(&copies[k], orders[k], group, packed, direction);
+        for (int k = 0; k < held; k++) take_step(&copies[k], orders[k], group, packed, direction, half);
         for (const struct step *step = steps + held; held == MOST_HELD && step < end; step++)
-            take_step(step, _mm512_loadu_si512(step->order), group, packed, direction);
+            take_step(step, _mm512_loadu_si512(step->order), group, packed, direction, half);
     }
 }
 
 static TARGET_AVX512 ALWAYS_INLINE int64_t move_wide(const struct shuffle *shuffle, char *memory,
-                                                     const int64_t *offsets, char *packed, int64_t count,
+                                                     const int32_t *picks, char *packed, int64_t count,
                                                      enum direction direction) {
     int64_t groups = count / shuffle->records;
-    if (shuffle->count == 1 && !offsets)
-        wide_loop(shuffle, memory, NULL, packed, groups, direction, 1);
+    if (shuffle->count == 1 && !picks && shuffle->bytes <= WIDE_VECTOR / 2)
+        wide_loop(shuffle, memory, NULL, packed, groups, direction, 1, true);
+    else if (shuffle->count == 1 && !picks)
+        wide_loop(shuffle, memory, NULL, packed, groups, direction, 1, false);
     else if (shuffle->count == 1)
-        wide_loop(shuffle, memory, offsets, packed, groups, direction, 1);
+        wide_loop(shuffle, memory, picks, packed, groups, direction, 1, false);
     else if (shuffle->count == 2)
-        wide_loop(shuffle, memory, offsets, packed, groups, direction, 2);
+        wide_loop(shuffle, memory, picks, packed, groups, direction, 2, false);
     else
-        wide_loop(shuffle, memory, offsets, packed, groups, direction, 3);
+        wide_loop(shuffle, memory, picks, packed, groups, direction, 3, false);
     return groups * shuffle->records;
 }
 
-static TARGET_AVX512 int64_t pack_wide(const struct plan *plan, char *memory, const int64_t *offsets,
+static TARGET_AVX512 int64_t pack_wide(const struct plan *plan, char *memory, const int32_t *picks,
                                        char *packed, int64_t count) {
-    return move_wide((const struct shuffle *)plan, memory, offsets, packed, count, PACK);
+    return move_wide((const struct shuffle *)plan, memory, picks, packed, count, PACK);
 }
 
-static TARGET_AVX512 int64_t unpack_wide(const struct plan *plan, char *memory, const int64_t *offsets,
+static TARGET_AVX512 int64_t unpack_wide(const struct plan *plan, char *memory, const int32_t *picks,
                                          char *packed, int64_t count) {
-    return move_wide((const struct shuffle *)plan, memory, offsets, packed, count, UNPACK);
+    return move_wide((const struct shuffle *)plan, memory, picks, packed, count, UNPACK);
 }
 
 /* Whole vectors reach past their group on both sides, so enough records are left to cover the excess. */
-static TARGET_AVX2 int64_t pack_narrow(const struct plan *plan, char *memory, const int64_t *offsets,
+static TARGET_AVX2 int64_t pack_narrow(const struct plan *plan, char *memory, const int32_t *picks,
                                        char *packed, int64_t count) {
     const struct shuffle *shuffle = (const struct shuffle *)plan;
     const int64_t stride = shuffle->stride, bytes = shuffle->bytes,
@@ -156,6 +165,7 @@ struct plan *plan_shuffle(const struct record *record) {
     int64_t vector = narrow ? NARROW_VECTOR : WIDE_VECTOR, spare = vector - (high - low), records = 1;
     bool fits = spare >= 0 && bytes <= vector;
     if (narrow && !(fits && stride > 0 && stride <= vector)) return NULL;
+    if (narrow && record->count == 1 && bytes >= 8) return NULL;
     if (fits && stride && stride > -vector) records = min64(spare / llabs(stride) + 1, vector / bytes);
     int most = (int)min64(MOST_STEPS, records * moves / MOVES_PER_STEP);
     struct shuffle *shuffle = most ? malloc(sizeof *shuffle + most * sizeof(struct step)) : NULL;

@@ -60,13 +60,21 @@ static ALWAYS_INLINE void move_baseline(char *to, const char *from, int64_t widt
     move_any(to, from, width, 16);
 }
 
-#define PICKS_KERNEL(name, target, move, to, from)                                                           \
-    static target void name(char *memory, char *packed, const struct picks *picks) {                         \
-        const int64_t *offsets = picks->offsets, *starts = picks->starts;                                    \
-        for (int64_t i = 0, count = picks->count, width = picks->width; i < count; i++, packed += width) {   \
-            char *block = memory + offsets[i];                                                               \
-            if (starts) width = starts[i + 1] - starts[i];                                                   \
+#define LIST_KERNELS(name, target, move, to, from)                                                           \
+    static target void name##_picks(char *memory, char *packed, const int32_t *picks, int64_t count,         \
+                                    int64_t width) {                                                         \
+        for (int64_t i = 0; i < count; i++, packed += width) {                                               \
+            char *block = memory + picks[i];                                                                 \
             move(to, from, width);                                                                           \
+        }                                                                                                    \
+    }                                                                                                        \
+    static target void name##_runs(char *memory, char *packed, const int64_t *offsets,                       \
+                                   const int64_t *starts, int64_t count) {                                   \
+        for (int64_t i = 0; i < count; i++) {                                                                \
+            char *block = memory + offsets[i];                                                               \
+            int64_t width = starts[i + 1] - starts[i];                                                       \
+            move(to, from, width);                                                                           \
+            packed += width;                                                                                 \
         }                                                                                                    \
     }
 
@@ -77,9 +85,10 @@ static ALWAYS_INLINE void move_baseline(char *to, const char *from, int64_t widt
             for (int64_t i = 0, columns = grid->columns; i < columns; i++)                                   \
                 move_##set(to + i * to_step, from + i * from_step, width);                                   \
     }                                                                                                        \
-    PICKS_KERNEL(pack_##set, target, move_##set, packed, block)                                              \
-    PICKS_KERNEL(unpack_##set, target, move_##set, block, packed)                                            \
-    static const struct wide_kernels set##_kernels = {grid_##set, {pack_##set, unpack_##set}};
+    LIST_KERNELS(pack_##set, target, move_##set, packed, block)                                              \
+    LIST_KERNELS(unpack_##set, target, move_##set, block, packed)                                            \
+    static const struct wide_kernels set##_kernels = {                                                       \
+        grid_##set, {pack_##set##_picks, unpack_##set##_picks}, {pack_##set##_runs, unpack_##set##_runs}};
 
 WIDE_KERNELS(baseline, )
 
