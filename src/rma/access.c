@@ -227,7 +227,9 @@ int access_get_any(const struct buffer *origin, const struct place *place) {
 
 int access_accumulate_any(const struct buffer *origin, const struct buffer *result, const struct place *place,
                           struct op *op) {
-    TRY(check_accumulate_op("op", op, place->type, result != NULL));
+    /* Programs pass MPI_BYTE with any reduction when there is nothing to reduce. */
+    bool reduces_nothing = place->count == 0 && op->name && op != op_no_op;
+    if (!reduces_nothing) TRY(check_accumulate_op("op", op, place->type, result != NULL));
     return run(&(struct access){.origin = op == op_no_op ? NULL : origin, .result = result, .op = op}, place,
                ATOMIC);
 }

@@ -70,6 +70,8 @@ static void test_arguments(const struct window *window) {
     EXPECT_ERROR(MPI_Accumulate(data, 1, MPI_INT, other, start, 1, MPI_INT, MPI_NO_OP, win), MPI_ERR_OP);
     EXPECT_ERROR(MPI_Accumulate(data, 1, MPI_FLOAT, other, start, 1, MPI_FLOAT, MPI_BOR, win), MPI_ERR_OP);
     EXPECT_ERROR(MPI_Accumulate(data, 1, MPI_FLOAT, other, start, 1, MPI_INT, MPI_SUM, win), MPI_ERR_TYPE);
+    EXPECT_ERROR(MPI_Accumulate(NULL, 0, MPI_BYTE, other, start, 0, MPI_BYTE, MPI_SUM, win), MPI_SUCCESS);
+    EXPECT_ERROR(MPI_Accumulate(NULL, 0, MPI_BYTE, other, start, 0, MPI_BYTE, own, win), MPI_ERR_OP);
     EXPECT_ERROR(MPI_Fetch_and_op(data, result, derived, other, start, MPI_SUM, win), MPI_ERR_TYPE);
     EXPECT_ERROR(MPI_Compare_and_swap(data, data, result, MPI_FLOAT, other, start, win), MPI_ERR_TYPE);
     EXPECT_ERROR(MPI_Get_accumulate(NULL, -1, MPI_DATATYPE_NULL, result, 1, MPI_INT, other, start, 1, MPI_INT,
