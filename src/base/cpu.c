@@ -31,3 +31,16 @@ void cpu_move_to(int cpu) {
     CPU_SET(cpu, &only);
     if (sched_setaffinity(0, sizeof only, &only) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
 }
+
+int cpu_any_other(void) {
+    cpu_set_t allowed;
+    int here = sched_getcpu();
+    if (here < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return -1;
+    CPU_CLR(here, &allowed);
+    if (CPU_COUNT(&allowed) == 0) return -1;
+    int cpu = 0;
+    for (int64_t skipped = clock_now() / 100 % CPU_COUNT(&allowed);
+         !CPU_ISSET(cpu, &allowed) || skipped-- > 0;)
+        cpu++;
+    return cpu;
+}

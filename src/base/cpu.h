@@ -24,6 +24,9 @@ static inline bool cpu_migrates_written_lines(void) {
 /* Moves this thread to a core, if its affinity allows that one, without confining it there. */
 void cpu_move_to(int cpu);
 
+/* One of the other cores that this thread may use, picked by the clock; -1 if there is none. */
+int cpu_any_other(void);
+
 /* Tells the processor that this is a spin loop. */
 static inline void cpu_relax(void) {
 #if defined(__x86_64__)

@@ -11,6 +11,8 @@ enum {
     AWAKE_NS = 1000 * 1000,
     /* A yield that takes longer than this has let something else run. */
     LONE_YIELD_NS = 3 * 1000,
+    /* Between two moves from core to core, each of which takes tens of microseconds. */
+    SETTLING_NS = 200 * 1000,
     LONGEST_SLEEP_NS = 500 * 1000 * 1000,
 };
 
@@ -18,14 +20,23 @@ enum {
 static int home_cpu = -1;
 
 static struct bell bell_before_start;
-struct waiting waiting = {.bell = &bell_before_start};
+static atomic_int sleepers_before_start;
+struct waiting waiting = {.bell = &bell_before_start, .processes = 1, .sleepers = &sleepers_before_start};
 struct call current_call;
 atomic_int wait_outsiders;
 int wait_resting_threads;
 void (*stall_handler)(struct wait *wait, int64_t nanoseconds);
 
-void wait_setup(struct bell *bell, int processes, int cores) {
-    waiting = (struct waiting){.bell = bell, .spins = processes > cores ? 0 : SPINS};
+static bool is_crowded_now(void) {
+    bool crowded =
+        waiting.processes - atomic_load_explicit(waiting.sleepers, memory_order_relaxed) > waiting.cores;
+    waiting.spins = crowded ? 0 : SPINS;
+    return crowded;
+}
+
+void wait_setup(struct bell *bell, atomic_int *sleepers, int processes, int cores) {
+    waiting = (struct waiting){.bell = bell, .processes = processes, .cores = cores, .sleepers = sleepers};
+    is_crowded_now();
     if (processes > 1) home_cpu = sched_getcpu();
 }
 
@@ -52,23 +63,32 @@ static void yield(void) {
     rest_end(paused);
 }
 
-/* The kernel likes to wake a process on its waker's core, and is slow to part two that keep yielding. In a
- * crowd every yield lets something else run, so there a process looks only now and then. */
-static void yield_or_go_home(int64_t now) {
+/* The kernel likes to wake a process on its waker's core, and is slow to part two that keep yielding. So a
+ * process that finds itself sharing a core goes home. In a crowd every yield lets something else run, and it
+ * looks only now and then. If most of a crowd is asleep, the two that are awake may have one home, and a coin
+ * says who leaves. */
+static void yield_and_spread(int64_t now) {
     static int64_t last_look;
     yield();
+    bool is_crowded = is_crowded_now();
     bool is_only_caller = atomic_load_explicit(&library_lock.favourite, memory_order_relaxed);
-    if (home_cpu < 0 || !is_only_caller) return;
-    if (waiting.spins ? clock_now() - now > LONE_YIELD_NS : now - last_look > AWAKE_NS) {
-        last_look = now;
+    if (home_cpu < 0 || !is_only_caller || now - last_look < (is_crowded ? AWAKE_NS : SETTLING_NS)) return;
+    int64_t yielded = clock_now() - now;
+    if (!is_crowded && yielded < LONE_YIELD_NS) return;
+    last_look = now;
+    if (is_crowded || waiting.processes <= waiting.cores)
         cpu_move_to(home_cpu);
-    }
+    else if (yielded / 10 % 2)
+        cpu_move_to(cpu_any_other());
 }
 
 void wait_sleep(struct wait *wait, int64_t nanoseconds) {
+    static int sleeping_threads;
+    if (sleeping_threads++ == 0) atomic_fetch_add_explicit(waiting.sleepers, 1, memory_order_relaxed);
     struct call paused = rest_begin();
     futex_sleep(&waiting.bell->state, wait->bell_state, nanoseconds);
     rest_end(paused);
+    if (--sleeping_threads == 0) atomic_fetch_sub_explicit(waiting.sleepers, 1, memory_order_relaxed);
     wait->bell_state = 0;
 }
 
@@ -80,12 +100,12 @@ static void sleep_on_bell(struct wait *wait, int64_t idle) {
 int wait_step(struct wait *wait) {
     if (wait_spin(wait)) return 0;
     int64_t now = clock_now();
-    if (wait->steps <= waiting.spins) {
-        wait->steps = waiting.spins + 1;
+    if (wait->steps <= SPINS) {
+        wait->steps = SPINS + 1;
         wait->idle_since = now;
     }
     if (now - wait->idle_since < AWAKE_NS)
-        yield_or_go_home(now);
+        yield_and_spread(now);
     else if (!wait->bell_state)
         wait->bell_state = atomic_fetch_or(&waiting.bell->state, 1) | 1;
     else
@@ -94,5 +114,5 @@ int wait_step(struct wait *wait) {
 }
 
 void wait_after_failed_poll(void) {
-    if (waiting.spins == 0 || lock_is_wanted()) yield();
+    if (is_crowded_now() || lock_is_wanted()) yield();
 }

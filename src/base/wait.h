@@ -39,7 +39,10 @@ struct wait {
 
 struct waiting {
     struct bell *bell; /* this process's own */
-    uint32_t spins;    /* steps before the first yield; none if the processes outnumber the cores */
+    uint32_t
+        spins; /* steps before the first yield; none while the processes that are awake outnumber the cores */
+    int processes, cores;
+    atomic_int *sleepers; /* how many of the processes are asleep; shared by them */
 };
 
 extern struct waiting waiting;
@@ -47,7 +50,7 @@ extern struct waiting waiting;
 /* Above 0 while something outside the job may end a wait: a connected job, or a socket that is waited for. */
 extern atomic_int wait_outsiders;
 
-void wait_setup(struct bell *bell, int processes, int cores);
+void wait_setup(struct bell *bell, atomic_int *sleepers, int processes, int cores);
 
 static inline bool wait_is_spinning(const struct wait *wait) { return wait->steps < waiting.spins; }
 

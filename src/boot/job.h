@@ -76,7 +76,8 @@ struct job_control {
     char report[JOB_REPORT_ROOM];
 
     _Atomic uint64_t things_said[128];
-    _Alignas(CACHE_LINE) char ledger[JOB_LEDGER_ROOM]; /* belongs to src/diagnose, and is zero at first */
+    _Alignas(CACHE_PAIR) atomic_int sleepers;          /* see base/wait.h */
+    _Alignas(CACHE_PAIR) char ledger[JOB_LEDGER_ROOM]; /* belongs to src/diagnose, and is zero at first */
 
     struct job_rank ranks[];
 };

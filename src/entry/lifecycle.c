@@ -39,7 +39,7 @@ static int runtime_start(void) {
     if (problem) return fail(MPI_ERR_OTHER, "%s", problem);
     control_settle();
     dynamic_show_life();
-    wait_setup(boot_bell(boot.rank), boot.size, boot.cores);
+    wait_setup(boot_bell(boot.rank), &boot.control->sleepers, boot.size, boot.cores);
     pthread_atfork(NULL, NULL, entry_take_detour);
     TRY(diagnose_start());
     TRY(coll_start());

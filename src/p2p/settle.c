@@ -101,12 +101,10 @@ int p2p_await_everybody(void) {
 
 /* Connected jobs compete for the same cores. */
 static void note_connection(int change) {
-    static uint32_t spins_alone;
     int processes = boot.size;
     for (const struct segment *other = own_segment.next; other; other = other->next)
         if (other->connections > 0) processes += other->job.size;
-    if (waiting.spins) spins_alone = waiting.spins;
-    waiting.spins = processes > boot.cores ? 0 : spins_alone;
+    waiting.processes = processes;
     wait_outsiders += change;
 }
 
