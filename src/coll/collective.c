@@ -131,6 +131,7 @@ int collective_run(const struct collective *call, struct team *team, const struc
     struct type *received = object_retain(type_in(call->receive, call->receive_blocks));
     object_retain(call->op);
     int error = run(call, team, form);
+    if (form->mode == COLL_BLOCKING && !error) progress_in_passing();
     object_release(call->op);
     object_release(received);
     object_release(sent);

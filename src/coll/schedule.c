@@ -272,12 +272,21 @@ static bool run_steps(struct task *task) {
     return true;
 }
 
+/* A thread that sleeps in a wait must take on the rest, should this one leave MPI. */
+static void end_start(const struct request *request) {
+    if (request_is_pending(request))
+        wait_wake_threads();
+    else
+        progress_in_passing();
+}
+
 static int restart(struct request *request) {
     struct stored_schedule *stored = request->state;
     if (stored->schedule.abandoned)
         return fail(MPI_ERR_REQUEST, "this collective ran out of memory earlier, and can only be freed");
     stored->next = 0;
     run_steps(&stored->task);
+    end_start(request);
     return MPI_SUCCESS;
 }
 
@@ -339,5 +348,6 @@ int schedule_launch(struct stored_schedule *stored, struct request **request) {
         complete(stored);
     else
         await_step(stored);
+    end_start(*request);
     return MPI_SUCCESS;
 }

@@ -80,6 +80,8 @@ static bool has_room(const struct send_buffer *buffer, int64_t charge) {
 int buffered_send(struct request *request) {
     struct transfer *send = &request->transfer;
     int64_t bytes = buffer_bytes(&send->data), charge = bytes + MPI_BSEND_OVERHEAD;
+    const struct send_buffer *earlier = buffer_for(send->team);
+    if (earlier && earlier->used) progress_in_passing();
     while (!has_room(buffer_for(send->team), charge) && progress_sweep()) continue;
     struct send_buffer *buffer = buffer_for(send->team);
     if (!buffer)

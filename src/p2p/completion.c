@@ -52,7 +52,9 @@ static inline int let_go(struct request *request) {
 int request_free(struct request **request) {
     struct request *freed = *request;
     *request = NULL;
-    return let_go(freed);
+    int error = let_go(freed);
+    if (!error) progress_in_passing();
+    return error;
 }
 
 /* NULL for a null or an inactive request. */

@@ -49,6 +49,7 @@ struct engine {
     struct list announced; /* sends that wait to be matched */
     struct list fetchable; /* unexpected announcements of the program's standard sends */
     bool is_relieving;
+    int transfers_with_id;
     uint64_t completions;
     uint32_t serial;
     struct request *spare_requests;

@@ -69,3 +69,19 @@ bool progress_poll(void) { return poll_queues(1); }
 bool progress_sweep(void) {
     return poll_queues(shm.reader_count) || (engine.is_relieving && relief_continue());
 }
+
+static bool has_work_under_way(void) {
+    return engine.transfers_with_id || !match_is_empty(&engine.posted) || !list_is_empty(&engine.blocked) ||
+           !list_is_empty(&engine.tasks);
+}
+
+/* With no work under way, a poll would mostly turn messages into unexpected ones, so then it is rare. */
+void progress_in_passing(void) {
+    enum { CALLS_PER_IDLE_POLL = 4096 };
+    static unsigned calls;
+    static bool is_polling; /* tasks come here too, and must not nest as deeply as they are many */
+    if (likely(!has_work_under_way() && ++calls % CALLS_PER_IDLE_POLL) || is_polling) return;
+    is_polling = true;
+    progress_poll();
+    is_polling = false;
+}

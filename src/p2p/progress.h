@@ -32,6 +32,10 @@ struct task {
 /* The task must not be scheduled already. */
 void task_schedule(struct task *task);
 
+/* For calls that have succeeded without waiting. A program may make no others for ever, as the slowest rank
+ * in a loop of collectives does, while its peers wait for its other messages. May release the lock. */
+void progress_in_passing(void);
+
 /* One turn for a program that polls. If nothing happens, other ranks and threads get their chance. */
 static inline void progress_test(void) {
     if (!progress_poll()) wait_after_failed_poll();

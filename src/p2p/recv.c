@@ -248,6 +248,14 @@ static NOINLINE int recv_and_wait(const struct buffer *data, int source, int tag
     return error;
 }
 
+/* A source that is always ahead must not keep all else waiting, so now and then a receive goes the long way.
+ */
+static inline bool is_turn_of_others(const struct queue_end *reader) {
+    enum { CELLS_PER_TURN = 16 };
+    return unlikely(reader->at.cell % CELLS_PER_TURN == 0) &&
+           (!engine_is_idle(reader) || shm.reader_count > WATCHED_QUEUES);
+}
+
 int recv_blocking(const struct buffer *data, int source, int tag, struct team *team, MPI_Status *status) {
     struct wait wait = {0};
     if (likely(source >= 0 && !unexpected_find(team, source, tag))) {
@@ -255,7 +263,8 @@ int recv_blocking(const struct buffer *data, int source, int tag, struct team *t
         const struct cell *cell;
         while (!(cell = queue_peek(reader)) && engine_is_idle(reader) && wait_spin(&wait)) continue;
         struct envelope wanted = {team->context, source, tag};
-        if (cell && take_packet(reader, (const struct packet *)cell, &wanted, data, 0, status))
+        if (cell && !is_turn_of_others(reader) &&
+            take_packet(reader, (const struct packet *)cell, &wanted, data, 0, status))
             return MPI_SUCCESS;
     }
     return recv_and_wait(data, source, tag, team, status, &wait);

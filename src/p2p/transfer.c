@@ -59,10 +59,13 @@ uint32_t transfer_id(struct request *request) {
     transfer->id = handle_create(request);
     if (!transfer->id) boot_abort(1, "no memory is left for a large message's handle");
     handle_publish(HANDLE_TRANSFER, transfer->id);
+    engine.transfers_with_id++;
     return transfer->id;
 }
 
 void transfer_forget_id(struct request *request) {
-    if (request->transfer.id) handle_destroy(request->transfer.id);
+    if (!request->transfer.id) return;
+    handle_destroy(request->transfer.id);
+    engine.transfers_with_id--;
     request->transfer.id = 0;
 }
