@@ -71,14 +71,15 @@ static char lost[JOB_TEXT_ROOM];
 static void note_lost(const struct unexpected *message) {
     const struct envelope *envelope = &message->entry.envelope;
     if (envelope->tag < 0 || *lost) return;
-    snprintf(lost, sizeof lost, "rank %d sent %" PRId64 " bytes with tag %d", envelope->source,
-             message->description.total, envelope->tag);
+    message_describe(envelope, lost, sizeof lost);
+    if (envelope->source >> PEER_BITS == 0)
+        text_append(lost, sizeof lost, ", of %" PRId64 " bytes", message->description.total);
 }
 
 void check_leftovers(void) {
     for (struct list *all = &engine.unexpected.order, *link = all->next; link != all; link = link->next)
         note_lost((const struct unexpected *)match_entry_of(link));
-    if (*lost) check_fail(current_call, "a message was never received\n  %s", lost);
+    if (*lost) check_fail(current_call, "a message was never received\n  it is the %s", lost);
 }
 
 void check_messages_start(void) {

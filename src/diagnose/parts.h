@@ -24,6 +24,9 @@ static inline struct ledger *ledger(void) { return (struct ledger *)boot.control
 
 /* ---- stall.c, deadlock.c ---- */
 
+/* Appends "message from rank 0 with tag 5". */
+void message_describe(const struct envelope *message, char *text, size_t room);
+
 void stall_handle(struct wait *wait, int64_t nanoseconds);
 
 /* For a stalled rank that is about to sleep. Returns how long it may. */
@@ -59,7 +62,7 @@ void check_leftovers(void);
 void check_receive_buffer(const struct buffer *data);
 void check_new_request(struct request *request);
 
-int check_collective(const struct collective *call, struct team *team, const struct coll_form *form);
+int check_collective(const struct collective *call, struct team *whole, const struct coll_form *form);
 
 /* ---- profile.c, trace.c ---- */
 

@@ -26,6 +26,13 @@ static struct stall *stall_of(struct list *link) { return CONTAINER_OF(link, str
 
 /* ---- Hints ---- */
 
+/* A partitioned send greets its receive with a source beyond all ranks. */
+void message_describe(const struct envelope *message, char *text, size_t room) {
+    text_append(text, room, "%s from rank %d with tag %d",
+                message->source >> PEER_BITS ? "MPI_Psend_init" : "message",
+                message->source % (1 << PEER_BITS), message->tag);
+}
+
 /* In how many of communicator, source and tag the message differs from the posted receive most like it. */
 static int distance_to_receives(const struct envelope *message, bool *is_elsewhere) {
     int least = 4, searched = 0;
@@ -52,8 +59,9 @@ static void write_hint(char hint[JOB_TEXT_ROOM]) {
         int distance = distance_to_receives(message, &is_elsewhere);
         if (message->tag < 0 || distance >= least) continue;
         least = distance;
-        snprintf(hint, JOB_TEXT_ROOM, "holds an unreceived message from rank %d with tag %d%s",
-                 message->source, message->tag, is_elsewhere ? " on another communicator" : "");
+        text_copy(hint, JOB_TEXT_ROOM, "holds an unreceived ");
+        message_describe(message, hint, JOB_TEXT_ROOM);
+        if (is_elsewhere) text_append(hint, JOB_TEXT_ROOM, " on another communicator");
     }
 }
 

@@ -42,7 +42,7 @@ class Modes(ScenarioCase):
 
     def test_what_is_left(self):
         for words in "unreceived", "unreceived 1":
-            self.refused(2, words, "rank 1: MPI_Finalize.* never received\n  rank 0 sent 12 bytes with tag 8")
+            self.refused(2, words, "rank 1: MPI_Finalize.* never received\n.*from rank 0 with tag 8, of 12 bytes")
         self.refused(2, "unfinished", f"never completed\n  it came from MPI_Irecv{self.at('unfinished')}")
 
     def test_leaks_are_warnings_and_are_told_once(self):
@@ -60,7 +60,8 @@ class Modes(ScenarioCase):
     def test_profile(self):
         result = self.job(3, "measured", 7, flags=["--profile"])
         self.assert_fails(result, 0, r"^weft: profile of 3 ranks: [\s\S]*outside MPI: .* imbalance \d+%\n$")
-        rows = {name: (int(calls), int(size)) for name, calls, size in re.findall(r"(MPI_\w+) +(\d+) +(\d+)", result.stderr)}
+        rows = {name: (int(calls), int(size))
+                for name, calls, size in re.findall(r"(MPI_\w+) +(\d+) +(\d+)", result.stderr)}
         self.assertEqual(rows, {"MPI_Send": (7, 280), "MPI_Recv": (7, 280), "MPI_Allreduce": (3, 36),
                                 "MPI_Barrier": (3, 0), "MPI_Comm_rank": (3, 0), "MPI_Comm_size": (3, 0)})
 
@@ -81,11 +82,13 @@ class Modes(ScenarioCase):
             self.assertEqual(starts, sorted(starts))
 
     def test_trace_that_cannot_be_written(self):
-        self.assert_fails(self.job(2, "measured", flags=["--trace", self.folder / "no/trace"]), 1, "cannot write the trace")
+        self.assert_fails(self.job(2, "measured", flags=["--trace", self.folder / "no/trace"]), 1,
+                          "cannot write the trace")
         self.assert_fails(self.job(2, "measured", flags=["--trace", "/dev/full"]), 0, "trace is incomplete.*No space")
 
     def test_clean_under_valgrind(self):
-        self.output_of(MPIEXEC, "-n", 2, "valgrind", "-q", "--leak-check=full", "--show-leak-kinds=all", self.path, "tidy")
+        self.output_of(MPIEXEC, "-n", 2, "valgrind", "-q", "--leak-check=full", "--show-leak-kinds=all",
+                       self.path, "tidy")
 
 
 if __name__ == "__main__":

@@ -39,6 +39,13 @@ static void wrong_communicator(void) {
     if (world_rank == 1) MPI_Recv(data, 1, MPI_INT, 0, 5, WORLD, MPI_STATUS_IGNORE);
 }
 
+static void lone_partitions(void) {
+    MPI_Request request;
+    if (world_rank == 1) return;
+    MPI_Psend_init(data, 1, 1, MPI_INT, 1, 6, WORLD, MPI_INFO_NULL, &request);
+    MPI_Recv(data, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
 static void skipped_barrier(void) {
     if (world_rank != 2) MPI_Barrier(WORLD); /* barrier */
 }
@@ -142,24 +149,16 @@ static void linger(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario all[] = {SCENARIO(recv_recv),
-                                          SCENARIO(ssend_ssend),
-                                          SCENARIO(wrong_tag),
-                                          SCENARIO(wrong_communicator),
-                                          SCENARIO(skipped_barrier),
-                                          SCENARIO(unmatched_fence),
-                                          SCENARIO(skipped_write),
-                                          SCENARIO(short_buffer),
-                                          SCENARIO(bad_rank),
-                                          SCENARIO(returned_error),
-                                          SCENARIO(uncommitted_type),
-                                          SCENARIO(stale_type),
-                                          SCENARIO(stale_comm),
-                                          SCENARIO(no_finalize),
-                                          SCENARIO(before_init, .before_init = ask_rank),
-                                          SCENARIO(child_communicates),
-                                          SCENARIO(die_in_collective),
-                                          SCENARIO(abort_code),
-                                          SCENARIO(linger)};
+    static const struct scenario all[] = {
+        SCENARIO(recv_recv),          SCENARIO(ssend_ssend),
+        SCENARIO(wrong_tag),          SCENARIO(wrong_communicator),
+        SCENARIO(lone_partitions),    SCENARIO(skipped_barrier),
+        SCENARIO(unmatched_fence),    SCENARIO(skipped_write),
+        SCENARIO(short_buffer),       SCENARIO(bad_rank),
+        SCENARIO(returned_error),     SCENARIO(uncommitted_type),
+        SCENARIO(stale_type),         SCENARIO(stale_comm),
+        SCENARIO(no_finalize),        SCENARIO(before_init, .before_init = ask_rank),
+        SCENARIO(child_communicates), SCENARIO(die_in_collective),
+        SCENARIO(abort_code),         SCENARIO(linger)};
     return run_scenario(all, COUNT_OF(all), argc, argv);
 }

@@ -41,6 +41,9 @@ class Mistakes(ScenarioCase):
     def test_the_hint_is_the_nearest_message(self):
         self.assert_fails(self.job(2, "wrong_communicator"), 1, "from rank 0 with tag 5 on another communicator\n$")
 
+    def test_the_hint_knows_partitioned_sends(self):
+        self.assert_fails(self.job(2, "lone_partitions"), 1, "unreceived MPI_Psend_init from rank 0 with tag 6\n$")
+
     def test_skipped_barrier(self):
         result = self.job(4, "skipped_barrier")
         self.assert_fails(result, 1, rf"in MPI_Barrier\(MPI_COMM_WORLD, waiting for rank 2\){self.at('barrier')}")
@@ -50,7 +53,8 @@ class Mistakes(ScenarioCase):
         self.assert_fails(self.job(2, "unmatched_fence"), 1, DEADLOCK + "  rank 0 waits in MPI_Win_fence")
 
     def test_skipped_write(self):
-        self.assert_fails(self.job(2, "skipped_write", cwd=self.folder), 1, DEADLOCK + "  rank 0 waits in MPI_File_write")
+        self.assert_fails(self.job(2, "skipped_write", cwd=self.folder), 1,
+                          DEADLOCK + "  rank 0 waits in MPI_File_write")
 
     def test_detection_can_be_turned_off(self):
         result = self.job(2, "recv_recv", flags=("--timeout", 1.5), variables={"WEFT_DEADLOCK": "off"})
@@ -77,7 +81,8 @@ class Mistakes(ScenarioCase):
         bare = self.folder / "a program; $(with) 'no' symbols"
         self.output_of("strip", "-o", bare, self.path)
         self.assert_fails(run(bare, "bad_rank"), 1, "^weft: rank 0: MPI_Send: invalid rank")
-        self.assert_fails(run(self.path, "bad_rank", variables={"PATH": ""}), 1, "^weft: rank 0: MPI_Send: invalid rank")
+        self.assert_fails(run(self.path, "bad_rank", variables={"PATH": ""}), 1,
+                          "^weft: rank 0: MPI_Send: invalid rank")
         shutil.copy(self.path, bare)
         self.assert_fails(run(bare, "bad_rank"), 1, self.at("bad rank"))
 
@@ -165,7 +170,8 @@ class Mistakes(ScenarioCase):
 
     def test_launcher_of_another_mpi(self):
         for rank, count in ("0", 1), ("1", 0):
-            result = run(self.path, "no_finalize", variables={"OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_RANK": rank})
+            result = run(self.path, "no_finalize",
+                         variables={"OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_RANK": rank})
             self.assertEqual((result.returncode, result.stderr.count("separate one-rank jobs")), (0, count))
 
 
