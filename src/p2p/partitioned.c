@@ -228,7 +228,8 @@ static bool greeting_arrived(struct task *task) {
 
 static int start_receiving(struct request *request) {
     struct channel *channel = request->state;
-    begin_round(channel, channel->partition_bytes);
+    /* An empty partition has no bytes to show its arrival, so it arrives with the whole message. */
+    begin_round(channel, max64(1, channel->partition_bytes));
     request->source = channel->rank;
     if (channel->rank == MPI_PROC_NULL) {
         stop_listening(channel, MPI_SUCCESS);

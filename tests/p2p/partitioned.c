@@ -173,6 +173,21 @@ static void test_null_partner(void) {
     MPI_Request_free(&receive);
 }
 
+static void test_empty_partitions_arrive_only_once_sent(void) {
+    int arrived;
+    MPI_Request requests[2];
+    MPI_Psend_init(NULL, 2, 0, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_INFO_NULL, &requests[0]);
+    MPI_Precv_init(NULL, 2, 0, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_INFO_NULL, &requests[1]);
+    MPI_Startall(2, requests);
+    MPI_Parrived(requests[1], 1, &arrived);
+    EXPECT(!arrived);
+    MPI_Pready_range(0, 1, requests[0]);
+    while (!arrived) MPI_Parrived(requests[1], 1, &arrived);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    MPI_Request_free(&requests[0]);
+    MPI_Request_free(&requests[1]);
+}
+
 static void test_mistakes(void) {
     int out[4] = {1, 2, 3, 4}, in[4] = {0}, flag;
     MPI_Request send, receive;
@@ -211,6 +226,7 @@ int main(void) {
     for (int i = 0; i < 60; i++) test_random_shape(&random);
     test_matching();
     test_partitions_arrive_singly();
+    test_empty_partitions_arrive_only_once_sent();
     test_threads();
     test_null_partner();
     test_mistakes();
