@@ -50,7 +50,7 @@ struct handle_table {
     uint32_t used, capacity, first_free;
 };
 
-extern struct handle_table handle_table;
+extern INTERNAL struct handle_table handle_table;
 
 static inline uint32_t handle_slot_number(uint32_t handle) {
 #ifdef WEFT_MPICH_ABI
@@ -69,7 +69,9 @@ static inline void *handle_find(enum handle_kind kind, uint32_t handle) {
     uint32_t number = handle_slot_number(handle);
     if (unlikely(number >= handle_table.used)) return NULL;
     const struct handle_slot *slot = &handle_table.slots[number];
-    return likely(slot->key == handle_key(kind, handle)) ? slot->object : NULL;
+    if (unlikely(slot->key != handle_key(kind, handle))) return NULL;
+    if (!slot->object) __builtin_unreachable();
+    return slot->object;
 }
 
 /* A handle is found only between these two calls. */

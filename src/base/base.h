@@ -16,6 +16,8 @@
 #define NOINLINE __attribute__((noinline))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define EXPORT __attribute__((visibility("default")))
+/* On the declaration of a variable that hot paths use, so that they reach it in one instruction. */
+#define INTERNAL __attribute__((visibility("hidden")))
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))

@@ -8,7 +8,7 @@ struct call {
     const void *site; /* the return address in the program */
 };
 
-extern struct call current_call;
+extern INTERNAL struct call current_call;
 
 /* Brackets the program's own code, or a sleep: other calls may run meanwhile, and change any state. */
 static inline struct call call_pause(void) {

@@ -15,7 +15,7 @@ struct lock {
     atomic_int contenders;        /* threads that are waiting to come in */
 };
 
-extern struct lock library_lock;
+extern INTERNAL struct lock library_lock;
 
 void lock_acquire_mutex(void);
 void lock_release_mutex(void);

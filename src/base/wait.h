@@ -45,7 +45,7 @@ struct waiting {
     atomic_int *sleepers; /* how many of the processes are asleep; shared by them */
 };
 
-extern struct waiting waiting;
+extern INTERNAL struct waiting waiting;
 
 /* Above 0 while something outside the job may end a wait: a connected job, or a socket that is waited for. */
 extern atomic_int wait_outsiders;

@@ -20,7 +20,7 @@ struct boot {
     bool is_forked; /* this is a child of the rank, and has no part in the job */
 };
 
-extern struct boot boot;
+extern INTERNAL struct boot boot;
 
 /* Loads the settings, and joins the job that started this process or else makes a job of one. Returns NULL,
  * or why it could not. */

@@ -9,7 +9,7 @@
 #define ENTRY_COMPACT __attribute__((cold))
 
 /* Set while MPI is not running, while src/diagnose wants to see calls, and in a child of fork(). */
-extern bool entry_detour;
+extern INTERNAL bool entry_detour;
 
 void entry_take_detour(void);
 

@@ -56,7 +56,7 @@ struct engine {
     int spare_count;
 };
 
-extern struct engine engine;
+extern INTERNAL struct engine engine;
 
 /* Whether a poll would find nothing to do, other than in `except`. */
 static inline bool engine_is_idle(const struct queue_end *except) {

@@ -45,7 +45,7 @@ struct segment {
 };
 
 /* This process's own job, followed by any that it has connected to. */
-extern struct segment own_segment;
+extern INTERNAL struct segment own_segment;
 
 /* Maps a job's memory. The rank may send to that job's processes afterwards. */
 int segment_attach(const struct boot *job);

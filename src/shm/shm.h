@@ -34,7 +34,7 @@ struct shm {
     int next_unwatched, next_to_replace;
 };
 
-extern struct shm shm;
+extern INTERNAL struct shm shm;
 
 int shm_start(void);
 void shm_finish(void);

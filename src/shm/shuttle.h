@@ -15,7 +15,7 @@ struct shuttles {
     uint16_t held[MOST_SHUTTLES]; /* numbered from 1; the last was read most lately */
 };
 
-extern struct shuttles shuttles;
+extern INTERNAL struct shuttles shuttles;
 
 int64_t shuttle_pool_bytes(void);
 void shuttle_unmap_pool(void);
