@@ -195,7 +195,8 @@ final class DatatypeChecks {
         Expect.refused("3 are needed",
                 () -> WORLD.Allgatherv(four, 0, 1, MPI.INT, four, 0, Expect.ints(1), four, MPI.INT));
         Expect.refused("more than an int", () -> Datatype.Vector(most, most, most, MPI.INT2));
-        Expect.refused("cannot mix", () -> Datatype.Struct(Expect.ints(1, 1), four, new Datatype[] {MPI.INT, MPI.LONG}));
+        Expect.refused("cannot mix",
+                () -> Datatype.Struct(Expect.ints(1, 1), four, new Datatype[] {MPI.INT, MPI.LONG}));
         Expect.refused("pairs", () -> SELF.Allreduce(four, 0, four, 0, 1, MPI.INT, MPI.MINLOC));
         Expect.refused("objects", () -> SELF.Allreduce(new String[1], 0, new String[1], 0, 1, MPI.OBJECT, MPI.SUM));
         Expect.refused("rank", () -> SELF.Isend(four, 0, 1, MPI.INT, 5, 0));

@@ -119,6 +119,7 @@ final class MessageChecks {
         Expect.that(all[5].tag == 3 && all[0].tag == MPI.ANY_TAG);
         Flavour.holds(in, rank, 0, 7, 7);
         Expect.that(Request.Waitany(requests).index == MPI.UNDEFINED && Request.Waitsome(requests) == null);
+        Expect.same(Request.Testsome(requests).length, 0);
     }
 
     /** Every rank sends before it completes its receive, and the collector moves the arrays meanwhile. */

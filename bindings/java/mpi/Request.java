@@ -48,7 +48,7 @@ public class Request {
     public static Status Waitany(Request[] requests) { return any(requests, true); }
     public static Status Testany(Request[] requests) { return any(requests, false); }
 
-    /** With no active request, these return null. */
+    /** With no active request, Waitsome returns null and Testsome an empty array. */
     public static Status[] Waitsome(Request[] requests) { return some(requests, true); }
     public static Status[] Testsome(Request[] requests) { return some(requests, false); }
 
@@ -99,7 +99,7 @@ public class Request {
     private static Status[] some(Request[] requests, boolean wait) {
         Status first = any(requests, wait);
         if (first == null) return new Status[0];
-        if (first.index == Library.UNDEFINED) return null;
+        if (first.index == Library.UNDEFINED) return wait ? null : new Status[0];
         List<Status> statuses = new ArrayList<>(List.of(first));
         for (int i = first.index + 1; i < requests.length; i++) {
             // One that has failed is left for the next call, whose exception then loses no other's status.
