@@ -11,6 +11,7 @@ import mpi.Intracomm;
 import mpi.Keyval;
 import mpi.MPI;
 import mpi.Op;
+import mpi.Request;
 import mpi.ShiftParms;
 import mpi.User_function;
 
@@ -44,6 +45,8 @@ public class MpiTest {
         intercommunicators();
         topologies();
         collectorRunsWhileThreadsWait();
+        threads();
+        leaveWorkForFinalize();
         MPI.Finalize();
         Expect.refused("before MPI.Finalize", WORLD::Barrier);
         System.out.println("passed");
@@ -156,5 +159,43 @@ public class MpiTest {
         sender.join();
         receiver.join();
         Expect.same(in, out);
+    }
+
+    private static void threads() throws InterruptedException {
+        Request never = WORLD.Irecv(new Object[1], 0, 1, MPI.OBJECT, rank, 99);
+        Thread canceller = new Thread(never::Cancel);
+        canceller.start();
+        Expect.that(never.Wait().Test_cancelled());
+        int[] arrived = new int[4];
+        Thread[] workers = new Thread[arrived.length];
+        for (int i = 0; i < workers.length; i++) {
+            int tag = i;
+            workers[i] = new Thread(() -> {
+                for (int round = 0; round < 10; round++) {
+                    int[][] rows = {Expect.table(round * 5000, j -> tag)};
+                    WORLD.Sendrecv_replace(rows, 0, 1, MPI.OBJECT, (rank + 1) % 3, tag, (rank + 2) % 3, tag);
+                    Expect.same(rows[0], Expect.table(round * 5000, j -> tag));
+                    arrived[tag]++;
+                }
+            });
+            workers[i].start();
+        }
+        for (Thread worker : workers) worker.join();
+        Expect.same(arrived, Expect.ints(10, 10, 10, 10));
+    }
+
+    /** Rank 0 is in MPI.Finalize while the others receive what it has sent. */
+    private static void leaveWorkForFinalize() throws InterruptedException {
+        int[] row = Expect.table(25_000, i -> i), in = new int[row.length];
+        int[][] rows = {rank == 0 ? row : null};
+        if (rank == 0) {
+            WORLD.Send(rows, 0, 1, MPI.OBJECT, 1, 0);
+            WORLD.Isend(row, 0, row.length, MPI.INT, 2, 0);
+            return;
+        }
+        Thread.sleep(100);
+        if (rank == 1) WORLD.Recv(rows, 0, 1, MPI.OBJECT, 0, 0);
+        else WORLD.Recv(in, 0, in.length, MPI.INT, 0, 0);
+        Expect.same(rank == 1 ? rows[0] : in, row);
     }
 }
