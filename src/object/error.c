@@ -226,12 +226,18 @@ int error_add_string(int code, const char *text) {
     return MPI_SUCCESS;
 }
 
+static int check_no_string(int code) {
+    if (!added_find(code)->text) return MPI_SUCCESS;
+    return fail(MPI_ERR_ARG, "%d still has a string; call MPI_Remove_error_string first", code);
+}
+
 int error_remove_class(int error_class) {
     if (!is_added_class(error_class)) return fail_not_added(error_class, "MPI_Add_error_class");
     struct added_code *entry = added_find(error_class);
     if (entry->members)
         return fail(MPI_ERR_ARG, "class %d still has %d codes; remove them first", error_class,
                     entry->members);
+    TRY(check_no_string(error_class));
     added_remove(entry);
     return MPI_SUCCESS;
 }
@@ -239,6 +245,7 @@ int error_remove_class(int error_class) {
 int error_remove_code(int code) {
     struct added_code *entry = added_find(code);
     if (!entry || entry->error_class == code) return fail_not_added(code, "MPI_Add_error_code");
+    TRY(check_no_string(code));
     struct added_code *error_class = added_find(entry->error_class);
     if (error_class) error_class->members--;
     added_remove(entry);

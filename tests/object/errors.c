@@ -104,6 +104,7 @@ static void test_added_codes(void) {
     MPI_Add_error_string(io_code, "first");
     MPI_Add_error_string(io_code, "100%s second");
     EXPECT_TEXT(string_of(io_code), "100%s second");
+    EXPECT_ERROR(MPI_Remove_error_code(io_code), MPI_ERR_ARG);
     MPI_Remove_error_string(io_code);
     EXPECT_TEXT(string_of(io_code), "");
     EXPECT_ERROR(MPI_Remove_error_string(io_code), MPI_ERR_ARG);
