@@ -27,12 +27,6 @@ static int bytes;
 static unsigned char *source, *target;
 static char *packed, *expected;
 
-/* A type that holds addresses is made for the source, and used from MPI_BOTTOM. */
-static void *origin_of(unsigned char *memory) {
-    if (shape->make != make_arrays) return memory;
-    return memory == source ? MPI_BOTTOM : (void *)((uintptr_t)memory - (uintptr_t)source);
-}
-
 static void *from, *to;
 
 static void hand_pack(void) { shape->pack(source, packed); }
@@ -58,17 +52,27 @@ static void time_case(const char *action, void (*step)(void), bool fills_target)
     require(step == build || memcmp(packed, expected, bytes) == 0, name);
 }
 
+/* Only messages use MPI_BOTTOM, as MPICH 4.0 refuses it in MPI_Pack. */
+static void count_from_bottom(void) {
+    MPI_Type_free(&type);
+    arrays_origin = 0;
+    type = make_arrays();
+    MPI_Type_commit(&type);
+    from = MPI_BOTTOM, to = (void *)((uintptr_t)target - (uintptr_t)source);
+}
+
 static void time_shape(void) {
     type = shape->make();
     MPI_Type_commit(&type);
     MPI_Type_size(type, &bytes);
-    from = origin_of(source), to = origin_of(target);
+    from = source, to = target;
     packed = allocate(bytes), expected = allocate(bytes);
     shape->pack(source, expected);
     time_case("hand_pack", hand_pack, false);
     time_case("pack", pack, false);
     time_case("hand_unpack", hand_unpack, true);
     time_case("unpack", unpack, true);
+    if (shape->make == make_arrays) count_from_bottom();
     if (size == 2) time_case("send", send, true);
     if (shape->make == make_small_y || shape->make == make_gather || shape->make == make_nested)
         time_case("build", build, false);
@@ -81,6 +85,7 @@ int main(int argc, char **argv) {
     timing_start(MPI_THREAD_SINGLE);
     source = arrays_base = allocate_pattern(ARENA);
     target = allocate(ARENA);
+    MPI_Get_address(source, &arrays_origin);
     choose_picks();
     for (shape = shapes; shape < shapes + sizeof shapes / sizeof *shapes; shape++) {
         bool wanted = argc == 1;

@@ -176,6 +176,7 @@ struct arrays {
 };
 
 static void *arrays_base;
+static MPI_Aint arrays_origin; /* the address from which the displacements count */
 
 BY_HAND(arrays, struct arrays, EACH(array, ARRAYS) EACH(i, CHOSEN) MOVE(&memory->values[array][picks[i]], 8);
         EACH(i, CHOSEN) MOVE(&memory->ids[picks[i]], 4);)
@@ -190,6 +191,7 @@ static MPI_Datatype make_arrays(void) {
         ones[i] = 1;
         if (i < ARRAYS) members[i] = doubles;
         MPI_Get_address(i < ARRAYS ? (void *)arrays->values[i] : (void *)arrays->ids, &addresses[i]);
+        addresses[i] -= arrays_origin;
     }
     MPI_Type_create_struct(ARRAYS + 1, ones, addresses, members, &type);
     MPI_Type_free(&doubles);
