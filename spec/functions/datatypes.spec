@@ -100,7 +100,7 @@ Status_set_elements_x(status: inout status, datatype: type,
 # Names and decoding. The large-count forms have more parameters, so they are declared apart.
 
 Type_set_name(datatype: type, type_name: string) -> object_set_name(&datatype->object, type_name)
-Type_get_name(datatype: type, type_name: out string, resultlen: out int) -> type_get_name
+Type_get_name(datatype: type or_null, type_name: out string, resultlen: out int) -> type_get_name
 
 Type_get_envelope(datatype: type, num_integers: out int, num_addresses: out int, num_datatypes: out int,
         combiner: out int)

@@ -106,6 +106,7 @@ enum basic_number {
 #undef BASIC_ENUMERATOR
         BASIC_LB,
     BASIC_UB,
+    BASIC_C_FLOAT16,
     BASIC_TYPES
 };
 

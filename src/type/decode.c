@@ -72,6 +72,7 @@ const char *type_label(const struct type *type) {
 static bool is_named(const struct type *type) { return type->recipe.combiner == MPI_COMBINER_NAMED; }
 
 int type_get_name(const struct type *type, char *name, int *length) {
+    if (!type) return object_get_name(NULL, "MPI_DATATYPE_NULL", name, length);
     return object_get_name(&type->object, is_named(type) ? type->basic->name : "", name, length);
 }
 

@@ -21,9 +21,11 @@ enum {
                       &basics[BASIC_##value],                                                                \
                       &basics[BASIC_##index]},
 
-const struct basic basics[BASIC_TYPES] = {[BASIC_LB] = {"MPI_LB", BASIC_LB, CLASS_MARKER, 0, 0, NULL, NULL},
-                                          [BASIC_UB] = {"MPI_UB", BASIC_UB, CLASS_MARKER, 0, 0, NULL, NULL},
-                                          SCALAR_TYPES(SCALAR) PAIR_TYPES(PAIR)};
+const struct basic basics[BASIC_TYPES] = {
+    [BASIC_LB] = {"MPI_LB", BASIC_LB, CLASS_MARKER, 0, 0, NULL, NULL},
+    [BASIC_UB] = {"MPI_UB", BASIC_UB, CLASS_MARKER, 0, 0, NULL, NULL},
+    [BASIC_C_FLOAT16] = {"MPIX_C_FLOAT16", BASIC_C_FLOAT16, CLASS_FLOATING, 2, 2, NULL, NULL},
+    SCALAR_TYPES(SCALAR) PAIR_TYPES(PAIR)};
 
 struct type predefined_types[BASIC_TYPES];
 struct type *const type_byte = &predefined_types[BASIC_BYTE], *const type_int = &predefined_types[BASIC_INT],
@@ -91,6 +93,9 @@ void type_prepare(void) {
 #ifdef MPI_LB
     predefine(BASIC_LB, MPI_LB);
     predefine(BASIC_UB, MPI_UB);
+#endif
+#ifdef MPIX_C_FLOAT16
+    predefine(BASIC_C_FLOAT16, MPIX_C_FLOAT16);
 #endif
 }
 

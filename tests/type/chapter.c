@@ -215,6 +215,7 @@ static void test_names_and_attributes(void) {
     MPI_Datatype type, copy, outer, inner;
     int key, found, count;
     void *value;
+    expect_name(MPI_DATATYPE_NULL, "MPI_DATATYPE_NULL");
     expect_name(MPI_DOUBLE_INT, "MPI_DOUBLE_INT");
     MPI_Type_set_name(MPI_CHARACTER, "letter");
     expect_name(MPI_CHARACTER, "letter");
