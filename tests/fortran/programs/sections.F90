@@ -30,8 +30,10 @@ program sections
     EXPECT(all(actual == model))
   end do
   call receive_without_waiting()
+  call arrays_of_every_origin()
   call mistakes()
   call MPI_Win_free(win)
+  deallocate(mine, others)
   call MPI_Finalize()
 
 contains
@@ -130,6 +132,55 @@ contains
     call MPI_Request_free(requests(1))
     call MPI_Ssend([7, 8], 1, MPI_2INTEGER, 0, 0, MPI_COMM_SELF)
     EXPECT(all(row == [7, 0, 8, 0]))
+  end subroutine
+
+  subroutine expect_sent(array, values)
+    type(*), dimension(..) :: array
+    integer, intent(in) :: values(4)
+    integer :: got(4)
+    call MPI_Sendrecv(array, 4, MPI_INTEGER, 0, 0, got, 4, MPI_INTEGER, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE)
+    EXPECT(all(got == values))
+  end subroutine
+
+  function made() result(array)
+    integer, allocatable :: array(:)
+    array = [1, 2, 3, 4]
+  end function
+
+  subroutine pass_on(assumed_size, assumed_shape)
+    integer :: assumed_size(2, *), assumed_shape(:)
+    call expect_sent(assumed_size, [1, 2, 3, 4])
+    call expect_sent(assumed_shape, [4, 3, 2, 1])
+  end subroutine
+
+  ! The compiler fills in a descriptor in a different way for each of these.
+  subroutine arrays_of_every_origin()
+    type :: record
+      integer :: first, second, third
+    end type
+    type(record), target :: records(4)
+    integer, pointer :: component(:)
+    integer, allocatable :: assigned(:), square(:, :), moved(:)
+    character(len=8) :: texts(3) = ['abcdefgh', 'ijklmnop', 'qrstuvwx']
+    records = [(record(0, i, 0), i = 1, 4)]
+    component => records%second
+    call expect_sent(component, [1, 2, 3, 4])
+    call expect_sent(records%second, [1, 2, 3, 4])
+    call expect_sent(records(1:3:2), [0, 1, 0, 0])
+    assigned = made()
+    square = reshape(assigned, [2, 2])
+    call expect_sent(assigned, [1, 2, 3, 4])
+    call expect_sent(square, [1, 2, 3, 4])
+    call expect_sent(made(), [1, 2, 3, 4])
+    call expect_sent(assigned + 1, [2, 3, 4, 5])
+    call expect_sent(transpose(square), [1, 3, 2, 4])
+    call expect_sent(cshift(assigned, 1), [2, 3, 4, 1])
+    call expect_sent(pack(square, square > 0), [1, 2, 3, 4])
+    call expect_sent(assigned([2, 1, 4, 3]), [2, 1, 4, 3])
+    call pass_on(square, assigned(4:1:-1))
+    call move_alloc(assigned, moved)
+    call expect_sent(moved, [1, 2, 3, 4])
+    call expect_sent(texts(1:3:2), transfer('abcdefghqrstuvwx', 0, 4))
   end subroutine
 
   subroutine mistakes()
