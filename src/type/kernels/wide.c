@@ -61,14 +61,14 @@ static ALWAYS_INLINE void move_baseline(char *to, const char *from, int64_t widt
 }
 
 #define LIST_KERNELS(name, target, move, to, from)                                                           \
-    static target void name##_picks(char *memory, char *packed, const int32_t *picks, int64_t count,         \
+    static void target name##_picks(char *memory, char *packed, const int32_t *picks, int64_t count,         \
                                     int64_t width) {                                                         \
         for (int64_t i = 0; i < count; i++, packed += width) {                                               \
             char *block = memory + picks[i];                                                                 \
             move(to, from, width);                                                                           \
         }                                                                                                    \
     }                                                                                                        \
-    static target void name##_runs(char *memory, char *packed, const int64_t *offsets,                       \
+    static void target name##_runs(char *memory, char *packed, const int64_t *offsets,                       \
                                    const int64_t *starts, int64_t count) {                                   \
         for (int64_t i = 0; i < count; i++) {                                                                \
             char *block = memory + offsets[i];                                                               \
