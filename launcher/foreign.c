@@ -15,7 +15,7 @@ static bool is_mpi_library(const char *name) {
 
 static void warn(struct job *job, const struct rank *rank, const char *library) {
     job->is_foreign = true;
-    if (job->abi) {
+    if (job->options->abi) {
         redirect_fail(rank, library);
         return;
     }
@@ -30,7 +30,7 @@ static void warn(struct job *job, const struct rank *rank, const char *library) 
 static bool is_doubtful(const struct job *job) {
     for (int i = 0; i < job->size; i++)
         if (job->control->ranks[i].state != RANK_NOT_STARTED) return false;
-    return (job->size > 1 || job->abi) && !job->is_foreign;
+    return (job->size > 1 || job->options->abi) && !job->is_foreign;
 }
 
 /* ---- A running process shows its libraries, even one that an interpreter has loaded ---- */

@@ -61,14 +61,15 @@ struct job {
     struct job_control *control;
     int size;
     struct rank *ranks;
-    const char *abi; /* as in the options */
+    const struct options *options;
+    struct pmi_job *pmi;
     struct watch doorbell;
     const struct rank *deserter; /* the first to end without having called MPI_Init */
     bool is_foreign;             /* the user has been told that it uses another MPI */
 };
 
-/* Starts the ranks of all the programs. If it cannot, it has called watch_fail. */
-void job_start(const struct options *options);
+/* Starts the ranks of all the programs. If it cannot, it has called watch_fail and returns NULL. */
+struct job *job_start(const struct options *options);
 
 /* The launcher's environment with the user's changes. `variables` has room for the job's own. */
 struct environment {

@@ -25,6 +25,7 @@ struct options {
     double timeout;  /* in seconds; 0 for none */
     double grace;    /* the seconds that ranks get to act on a signal that ends the job */
     const char *abi; /* of the libraries that Weft is to replace; NULL for none */
+    bool is_spawned; /* by a rank that uses another MPI library */
     bool tag_output, bind_to_core;
 };
 

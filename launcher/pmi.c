@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "output.h"
+#include "pmi_spawn.h"
 #include "pmi_wire.h"
 #include "redirect.h"
 
@@ -19,16 +20,18 @@ struct pmi_client {
     const struct rank *rank;
     bool is_active, is_in_barrier;
     int key_count;
+    struct pmi_spawn *spawn; /* while such a request is being read */
     size_t used;
     char *line; /* PMI_LINE_ROOM bytes, once the rank has spoken */
 };
 
-/* A rank's Weft-spawned children have an mpiexec of their own, so there is only one job to serve. */
-static struct {
-    void *keys, *services; /* trees of struct pair */
+struct pmi_job {
+    void *keys; /* a tree of struct pair */
     int active, in_barrier;
-    bool has_hinted;
-} server;
+};
+
+/* The names that have been published, which all jobs share. */
+static void *services;
 
 /* ---- Names and their values ---- */
 
@@ -51,6 +54,7 @@ static const char *value_of(void **tree, const char *name) {
 }
 
 static bool value_set(struct pmi_client *client, void **tree, const char *name, const char *value) {
+    if (value && strlen(value) >= PMI_VALUE_ROOM) return false;
     struct pair *pair = pair_find(tree, name);
     if (!pair) {
         if (!name || client->key_count == MOST_KEYS_PER_RANK) return false;
@@ -88,14 +92,15 @@ PRINTF_LIKE(2) static void reply(struct pmi_client *client, const char *format, 
 static const char *outcome(bool is_done) { return is_done ? "rc=0 msg=success" : "rc=1 msg=refused"; }
 
 static void set_active(struct pmi_client *client, bool is_active) {
-    server.active += is_active - client->is_active;
+    client->rank->job->pmi->active += is_active - client->is_active;
     client->is_active = is_active;
     place_of(client->rank)->state = is_active ? RANK_RUNNING : RANK_FINALIZED;
 }
 
 static void hint(const struct rank *rank) {
-    if (server.has_hinted || !isatty(STDERR_FILENO)) return;
-    server.has_hinted = true;
+    static bool has_hinted;
+    if (has_hinted || !isatty(STDERR_FILENO)) return;
+    has_hinted = true;
     char *text = text_format("hint: %s runs on its own MPI library; mpiexec --abi mpich would run it on Weft",
                              rank->program);
     output_say(text);
@@ -105,7 +110,7 @@ static void hint(const struct rank *rank) {
 static void on_init(struct pmi_client *client, const struct pmi_request *request) {
     struct job *job = client->rank->job;
     const char *version = pmi_word(request, "pmi_version", PMI_KEY_ROOM);
-    if (job->abi) {
+    if (job->options->abi) {
         redirect_fail(client->rank, NULL);
     } else if (!version || strcmp(version, "1") != 0) {
         refuse(client, "has an MPI library that needs a later PMI than version 1; use --abi mpich, or that "
@@ -115,7 +120,7 @@ static void on_init(struct pmi_client *client, const struct pmi_request *request
         set_active(client, true);
         /* From now on a rank that joins Weft rings the doorbell, and the mixture is noticed. */
         job->control->is_deserted = true;
-        if (server.active == 1) job_inspect(job);
+        if (job->pmi->active == 1) job_inspect(job);
         reply(client, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0");
     }
 }
@@ -140,12 +145,14 @@ static void on_get_my_kvsname(struct pmi_client *client, const struct pmi_reques
 
 static void on_put(struct pmi_client *client, const struct pmi_request *request) {
     const char *value = pmi_word(request, "value", PMI_VALUE_ROOM);
-    bool is_done = value && value_set(client, &server.keys, pmi_word(request, "key", PMI_KEY_ROOM), value);
+    bool is_done = value && value_set(client, &client->rank->job->pmi->keys,
+                                      pmi_word(request, "key", PMI_KEY_ROOM), value);
     reply(client, "cmd=put_result %s", outcome(is_done));
 }
 
 static void on_get(struct pmi_client *client, const struct pmi_request *request) {
-    const char *key = pmi_word(request, "key", PMI_KEY_ROOM), *value = value_of(&server.keys, key);
+    const char *key = pmi_word(request, "key", PMI_KEY_ROOM),
+               *value = value_of(&client->rank->job->pmi->keys, key);
     if (value)
         reply(client, "cmd=get_result %s value=%s", outcome(true), value);
     else if (key && strcmp(key, "PMI_process_mapping") == 0) /* from machine 0, 1 machine has all the ranks */
@@ -156,10 +163,10 @@ static void on_get(struct pmi_client *client, const struct pmi_request *request)
 
 static void on_barrier_in(struct pmi_client *client, const struct pmi_request *request) {
     const struct job *job = client->rank->job;
-    server.in_barrier += !client->is_in_barrier;
+    job->pmi->in_barrier += !client->is_in_barrier;
     client->is_in_barrier = true;
-    if (server.in_barrier < job->size) return;
-    server.in_barrier = 0;
+    if (job->pmi->in_barrier < job->size) return;
+    job->pmi->in_barrier = 0;
     for (int i = 0; i < job->size; i++) {
         job->ranks[i].pmi->is_in_barrier = false;
         reply(job->ranks[i].pmi, "cmd=barrier_out rc=0");
@@ -169,19 +176,18 @@ static void on_barrier_in(struct pmi_client *client, const struct pmi_request *r
 static void on_publish_name(struct pmi_client *client, const struct pmi_request *request) {
     const char *service = pmi_word(request, "service", PMI_NAME_ROOM);
     const char *port = pmi_word(request, "port", PMI_VALUE_ROOM);
-    bool is_done =
-        port && !value_of(&server.services, service) && value_set(client, &server.services, service, port);
+    bool is_done = port && !value_of(&services, service) && value_set(client, &services, service, port);
     reply(client, "cmd=publish_result info=ok %s", outcome(is_done));
 }
 
 static void on_unpublish_name(struct pmi_client *client, const struct pmi_request *request) {
     const char *service = pmi_word(request, "service", PMI_NAME_ROOM);
-    bool is_done = value_of(&server.services, service) && value_set(client, &server.services, service, NULL);
+    bool is_done = value_of(&services, service) && value_set(client, &services, service, NULL);
     reply(client, "cmd=unpublish_result info=ok %s", outcome(is_done));
 }
 
 static void on_lookup_name(struct pmi_client *client, const struct pmi_request *request) {
-    const char *port = value_of(&server.services, pmi_word(request, "service", PMI_NAME_ROOM));
+    const char *port = value_of(&services, pmi_word(request, "service", PMI_NAME_ROOM));
     reply(client, "cmd=lookup_result port=%s info=ok %s", port ? port : "none", outcome(port));
 }
 
@@ -199,7 +205,7 @@ static void on_abort(struct pmi_client *client, const struct pmi_request *reques
 
 static void on_other_library(struct pmi_client *client, const struct pmi_request *request) {
     const char *library = pmi_word(request, "value", PMI_LINE_ROOM);
-    if (client->rank->job->abi)
+    if (client->rank->job->options->abi)
         redirect_fail(client->rank, library);
     else
         refuse(client, "uses another MPI library in spite of the LD_AUDIT that it has inherited");
@@ -207,7 +213,7 @@ static void on_other_library(struct pmi_client *client, const struct pmi_request
 
 /* ---- Reading requests ---- */
 
-static void handle_line(struct pmi_client *client, char *line, size_t length) {
+static void handle_request(struct pmi_client *client, char *line, size_t length) {
 #define COMMAND(name)                                                                                        \
     { #name, on_##name }
     static const struct {
@@ -228,15 +234,34 @@ static void handle_line(struct pmi_client *client, char *line, size_t length) {
             commands[i].handle(client, &request);
             return;
         }
-    if (is_parsed && pmi_word(&request, "mcmd", PMI_KEY_ROOM))
-        refuse(client,
-               "calls MPI_Comm_spawn in its own MPI library, which this mpiexec cannot serve; use --abi "
-               "mpich, or that library's own mpiexec");
-    else if (name)
+    if (name)
         refuse(client, text_format("has sent the unknown PMI request '%s'", name));
     else
         refuse(client,
                "has written something other than a PMI request to the descriptor in " JOB_PMI_VARIABLE);
+}
+
+static void start_spawned_job(struct pmi_client *client) {
+    struct pmi_spawn *spawn = client->spawn;
+    client->spawn = NULL;
+    struct job *job = job_start(&spawn->options);
+    if (!job) return;
+    for (int i = 0; i < spawn->presets.count; i += 2)
+        value_set(job->ranks[0].pmi, &job->pmi->keys, spawn->presets.texts[i], spawn->presets.texts[i + 1]);
+    reply(client, "cmd=spawn_result rc=0");
+}
+
+static void handle_line(struct pmi_client *client, char *line, size_t length) {
+    line[length] = '\0';
+    if (!client->spawn && strcmp(line, PMI_SPAWN_START) != 0) {
+        handle_request(client, line, length);
+        return;
+    }
+    if (!client->spawn) client->spawn = pmi_spawn_create(client->rank->job->options);
+    enum spawn_progress progress = pmi_spawn_read(client->spawn, line);
+    if (progress == SPAWN_COMPLETE) start_spawned_job(client);
+    if (progress == SPAWN_MALFORMED)
+        refuse(client, "has sent a PMI request to spawn that is malformed or too large");
 }
 
 static void read_requests(struct watch *watch) {
@@ -261,6 +286,7 @@ void pmi_drain(const struct rank *rank) {
 int pmi_open(struct rank *rank, struct environment *environment) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return -1;
+    if (!rank->job->pmi) rank->job->pmi = allocated(calloc(1, sizeof *rank->job->pmi));
     rank->pmi = allocated(calloc(1, sizeof *rank->pmi));
     rank->pmi->rank = rank;
     loop_add(&rank->pmi->watch, ends[0], read_requests);
@@ -269,12 +295,14 @@ int pmi_open(struct rank *rank, struct environment *environment) {
     environment_put(environment, text_format("PMI_SIZE=%d", rank->job->size));
     environment_put(environment, text_format("MPI_LOCALRANKID=%d", rank->number));
     environment_put(environment, text_format("MPI_LOCALNRANKS=%d", rank->job->size));
+    environment_put(environment, rank->job->options->is_spawned ? "PMI_SPAWNED=1" : "PMI_SPAWNED=0");
     return ends[1];
 }
 
 void pmi_check_mixture(const struct job *job) {
     const struct rank *own = NULL, *other = NULL;
-    for (const struct rank *rank = job->ranks; rank < job->ranks + job->size && server.active; rank++) {
+    for (const struct rank *rank = job->ranks; rank < job->ranks + job->size && job->pmi && job->pmi->active;
+         rank++) {
         if (rank->pmi && rank->pmi->is_active)
             other = rank;
         else if (rank->pmi && place_of(rank)->state == RANK_RUNNING)

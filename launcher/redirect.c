@@ -44,7 +44,7 @@ void redirect_environment(const struct options *options, struct environment *env
 }
 
 void redirect_fail(const struct rank *rank, const char *library) {
-    const char *abi = rank->job->abi, *cause;
+    const char *abi = rank->job->options->abi, *cause;
     if (!library)
         cause = "it is linked statically, or a wrapper or set-user-ID program has dropped LD_AUDIT";
     else if (strstr(library, ".so.40"))

@@ -103,7 +103,8 @@ static void report_failure(const struct start *start, const struct rank *rank) {
 
 static bool rank_start(struct rank *rank, struct start *start) {
     start->step = STEP_RESOURCES;
-    start->standard[STDIN_FILENO] = rank->number == 0 ? STDIN_FILENO : start->nothing;
+    start->standard[STDIN_FILENO] =
+        rank->number == 0 && !rank->job->options->is_spawned ? STDIN_FILENO : start->nothing;
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
         if ((start->standard[fd] = output_open(rank->number, fd)) < 0) start->error = errno;
     if ((start->inherited[2] = pmi_open(rank, &start->environment)) < 0) start->error = errno;
@@ -159,21 +160,21 @@ static void start_programs(struct job *job, const struct options *options, struc
     }
 }
 
-void job_start(const struct options *options) {
-    if (!reserve_descriptors(options->ranks)) return;
+struct job *job_start(const struct options *options) {
+    if (!reserve_descriptors(options->ranks)) return NULL;
     struct start start = {0};
     int doorbell[2];
     struct job_control *control = job_create(options->ranks, &start.inherited[0]);
     if (!control || pipe2(doorbell, O_CLOEXEC | O_NONBLOCK) != 0 ||
         (start.nothing = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0) {
         watch_fail(STATUS_FAILURE, "cannot create the job's shared memory and pipes: %s", strerror(errno));
-        return;
+        return NULL;
     }
     start.inherited[1] = doorbell[1];
     control->pid_namespace = job_pid_namespace();
 
     struct job *job = allocated(malloc(sizeof *job));
-    *job = (struct job){.control = control, .size = options->ranks, .abi = options->abi};
+    *job = (struct job){.control = control, .size = options->ranks, .options = options};
     job->ranks = allocated(calloc(job->size, sizeof *job->ranks));
     watch_job(job, doorbell[0]);
 
@@ -183,4 +184,5 @@ void job_start(const struct options *options) {
     start_programs(job, options, &start, cpus);
     free(cpus);
     close(start.nothing);
+    return start.error ? NULL : job;
 }

@@ -98,6 +98,22 @@ class Protocol(PrebuiltCase):
                                   "cmd=unpublish_name service=a", "cmd=lookup_name service=a"):
             self.assertIn("rc=1", reply)
 
+    def test_spawn(self):
+        """Debian's MPICH cannot spawn, so the request is spelt out."""
+        script = self.folder / "child"
+        script.write_text('#!/bin/bash\necho "cmd=get key=port" >&$PMI_FD; read -r -u $PMI_FD reply\n'
+                          'echo "$PMI_RANK/$PMI_SIZE $PMI_SPAWNED $PWD [$1] ${reply##*=}"')
+        script.chmod(0o700)
+        common = "totspawns=2", f"execname={script}", "preput_key_0=port", "preput_val_0=harbour"
+        requests = ("mcmd=spawn", "nprocs=1", *common, "arg1=a b;c=d", "info_key_0=wdir", "info_val_0=/", "endcmd",
+                    "mcmd=spawn", "nprocs=2", *common, "info_key_0=host", "info_val_0=/", "endcmd", "cmd=get key=port")
+        result = converse("".join(f"{request}\n" for request in requests).encode())
+        self.assertEqual((result.returncode, sorted(result.stdout.splitlines())),
+                         (0, ["0/3 1 / [a b;c=d] harbour", f"1/3 1 {os.getcwd()} [] harbour",
+                              f"2/3 1 {os.getcwd()} [] harbour", "cmd=get_result rc=1 msg=no_such_key",
+                              "cmd=spawn_result rc=0"]))
+        self.assert_fails(converse(b"mcmd=spawn\nnprocs=2\nexecname=/absent\nendcmd\n"), 127, "cannot run /absent")
+
     def test_junk_ends_the_job(self):
         for requests, complaint in ((b"hello\n", "something other than a PMI request"),
                                     (b"\n", "something other than"),
@@ -107,6 +123,11 @@ class Protocol(PrebuiltCase):
                                     (b"cmd=%n%s\n", "unknown PMI request '%n%s'"),
                                     (b"x" * 100000, "more than 2048 bytes"),
                                     (b"cmd=get_maxes\n" * 100000, "does not read the replies"),
+                                    (b"mcmd=spawn\nnprocs=1\nendcmd\n", "spawn that is malformed"),
+                                    (b"mcmd=spawn\nnprocs=-1\nexecname=true\nendcmd\n", "spawn that is malformed"),
+                                    (b"mcmd=spawn\narg1=a\n", "spawn that is malformed"),
+                                    (b"mcmd=spawn\npreput_val_0=a\n", "spawn that is malformed"),
+                                    (b"mcmd=spawn\n" + (b"a=" + b"b" * 2000 + b"\n") * 600, "or too large"),
                                     (b"cmd=init pmi_version=2 pmi_subversion=0\n", "needs a later PMI")):
             self.assert_fails(converse(requests), 1, complaint)
 
