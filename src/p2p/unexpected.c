@@ -68,10 +68,15 @@ void unexpected_free(struct unexpected *message) {
     free(message);
 }
 
+/* From both ends at once, since programs cancel their sends oldest first or newest first. */
 static struct unexpected *find_sent(struct list *list, const struct peer *peer, uint32_t serial) {
-    for (struct list *link = list->prev; link != list; link = link->prev) {
-        struct unexpected *message = (struct unexpected *)match_entry_of(link);
-        if (message->peer == peer && message->serial == serial && !message->fetch) return message;
+    struct list *ends[] = {list->prev, list->next};
+    for (; ends[0] != list; ends[0] = ends[0]->prev, ends[1] = ends[1]->next) {
+        for (size_t i = 0; i < LENGTH(ends); i++) {
+            struct unexpected *message = (struct unexpected *)match_entry_of(ends[i]);
+            if (message->peer == peer && message->serial == serial && !message->fetch) return message;
+        }
+        if (ends[0] == ends[1] || ends[0]->prev == ends[1]) break;
     }
     return NULL;
 }
