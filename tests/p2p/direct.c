@@ -1,6 +1,7 @@
 // Large messages arrive whole however early or late the system starts to refuse copies between processes.
-// While it allows them, a receive needs no help from a sender that is outside MPI. run:
-// WEFT_LARGE_MESSAGES=direct -n 5 run: -n 3
+// While it allows them, a receive needs no help from a sender that is outside MPI.
+// run: WEFT_LARGE_MESSAGES=direct -n 5
+// run: -n 3
 #include <errno.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -18,6 +19,8 @@ static bool system_refuses;
 static ssize_t copy_within_allowance(long call, pid_t pid, struct iovec here, struct iovec there) {
     int rank = 0;
     while (noticeboard->pids[rank] != pid) rank++;
+    /* Gives the other end a chance to start on its own half. */
+    if (call == SYS_process_vm_readv) usleep(1000);
     if (allowances[rank] == 0) {
         refusals++;
         errno = EPERM;

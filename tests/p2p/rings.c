@@ -1,5 +1,7 @@
 // Messages keep their order while a sender moves its few rings from peer to peer, and while a receiver has
-// more rings than it watches. run: -n 20 run: -n 66
+// more rings than it watches.
+// run: -n 20
+// run: -n 66
 #include "support/job.h"
 #include "support/random.h"
 
