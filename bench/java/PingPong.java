@@ -12,9 +12,9 @@ public class PingPong {
 
     private static double secondsFor(int trips, Object buffer, int bytes) {
         int rank = MPI.COMM_WORLD.Rank();
-        double[] seconds = {MPI.Wtime()};
+        long start = System.nanoTime();
         for (int i = 0; i < trips; i++) trip(rank, buffer, bytes);
-        seconds[0] = MPI.Wtime() - seconds[0];
+        double[] seconds = {(System.nanoTime() - start) / 1e9};
         MPI.COMM_WORLD.Bcast(seconds, 0, 1, MPI.DOUBLE, 0);
         return seconds[0];
     }
