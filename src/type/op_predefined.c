@@ -20,8 +20,8 @@ enum {
     X(PROD, NUMBERS)                                                                                         \
     X(MIN, REALS)                                                                                            \
     X(MAX, REALS)                                                                                            \
-    X(LAND, TRUTHS) X(LOR, TRUTHS) X(LXOR, TRUTHS) X(BAND, BITS) X(BOR, BITS) X(BXOR, BITS) X(MINLOC, PAIRS) \
-        X(MAXLOC, PAIRS)
+    X(LAND, TRUTHS)                                                                                          \
+    X(LOR, TRUTHS) X(LXOR, TRUTHS) X(BAND, BITS) X(BOR, BITS) X(BXOR, BITS) X(MINLOC, PAIRS) X(MAXLOC, PAIRS)
 
 #define CLASSES_OF(name, classes) [REDUCE_##name] = (classes),
 static const unsigned allowed_classes[REDUCTION_COUNT] = {REDUCTIONS(CLASSES_OF)};
