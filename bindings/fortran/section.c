@@ -32,6 +32,12 @@ static void section_read(struct section *section, const struct descriptor *array
     }
 }
 
+/* A scalar or a whole vector, as most buffers are. */
+static inline bool is_plain(const struct descriptor *array) {
+    return array->rank == 0 || (array->rank == 1 && array->dimensions[0].stride == 1 &&
+                                array->span == (ptrdiff_t)array->element_bytes);
+}
+
 /* ---- By a copy ---- */
 
 /* While a request is pending the program may change the elements that the operation leaves alone. So such a
@@ -101,9 +107,10 @@ static void *section_copy(struct scratch *scratch, const struct section *section
 }
 
 void *section_in(struct scratch *scratch, const struct descriptor *array, enum section_use use) {
+    if (likely(is_plain(array))) return buffer_in(array->base);
     struct section section;
     section_read(&section, array);
-    return section.depth == 0 ? buffer_in(section.base) : section_copy(scratch, &section, use);
+    return section.depth == 0 ? section.base : section_copy(scratch, &section, use);
 }
 
 /* ---- By a datatype ---- */
@@ -154,8 +161,11 @@ static MPI_Datatype type_of_items(struct scratch *scratch, const struct section 
     return *whole;
 }
 
-static NOINLINE struct items items_with_gaps(struct scratch *scratch, const struct section *section,
-                                             enum section_use use, struct items items) {
+static NOINLINE struct items items_of_section(struct scratch *scratch, const struct descriptor *array,
+                                              enum section_use use, struct items items) {
+    struct section shape, *section = &shape;
+    section_read(section, array);
+    if (section->depth == 0) return items;
     MPI_Count lb, extent, start, width, reach;
     if (!scratch_passes(scratch, PMPI_Type_get_extent_c(items.type, &lb, &extent)) ||
         !scratch_passes(scratch, PMPI_Type_get_true_extent_c(items.type, &start, &width)))
@@ -173,9 +183,8 @@ static NOINLINE struct items items_with_gaps(struct scratch *scratch, const stru
 
 struct items section_items(struct scratch *scratch, const struct descriptor *array, enum section_use use,
                            MPI_Count count, int type) {
-    struct section section;
-    section_read(&section, array);
-    struct items items = {buffer_in(section.base), count, HANDLE_IN_C(MPI_Datatype, type)};
-    if (section.depth == 0 || count <= 0 || items.type == MPI_DATATYPE_NULL) return items;
-    return items_with_gaps(scratch, &section, use, items);
+    MPI_Datatype datatype = HANDLE_IN_C(MPI_Datatype, type);
+    if (likely(is_plain(array)) || count <= 0 || datatype == MPI_DATATYPE_NULL)
+        return (struct items){buffer_in(array->base), count, datatype};
+    return items_of_section(scratch, array, use, (struct items){array->base, count, datatype});
 }
