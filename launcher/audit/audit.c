@@ -123,7 +123,7 @@ static bool tell_launcher(const char *library) {
 }
 
 /* Profiling tools and one-process stand-ins define MPI_Init too, but only a real library has PMPI_Init. */
-EXPORT unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie) {
+EXPORT unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cookie) {
     if (after(map->l_name, folder) || !defines(map, "PMPI_Init")) return 0;
     const char *library = *map->l_name ? map->l_name : "built into the program";
     if (!tell_launcher(library))
