@@ -35,9 +35,9 @@ static ssize_t copy_within_allowance(long call, pid_t pid, struct iovec here, st
 
 /* The library finds these two before libc's. */
 #define STAND_IN(name)                                                                                       \
-    __attribute__((visibility("default"))) ssize_t name(pid_t pid, const struct iovec *here,                 \
-                                                        unsigned long here_count, const struct iovec *there, \
-                                                        unsigned long there_count, unsigned long flags) {    \
+    __attribute__((visibility("default"))) __typeof__(name) stand_in_##name __asm__(#name);                  \
+    ssize_t stand_in_##name(pid_t pid, const struct iovec *here, unsigned long here_count,                   \
+                            const struct iovec *there, unsigned long there_count, unsigned long flags) {     \
         EXPECT(here_count == 1 && there_count == 1 && flags == 0);                                           \
         return copy_within_allowance(SYS_##name, pid, *here, *there);                                        \
     }
