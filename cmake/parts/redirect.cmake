@@ -3,11 +3,10 @@
 foreach(abi IN LISTS WEFT_ABIS)
   add_library(redirect_${abi} MODULE launcher/audit/audit.c)
   target_include_directories(redirect_${abi} PRIVATE src)
-  target_compile_definitions(redirect_${abi} PRIVATE REDIRECT_${abi})
-  # It is loaded into programs that have no sanitizer, and beside those that do.
-  target_compile_options(redirect_${abi} PRIVATE -fvisibility=hidden -fno-sanitize=all)
-  target_link_options(redirect_${abi} PRIVATE -fno-sanitize=all)
-  target_link_libraries(redirect_${abi} PRIVATE ${CMAKE_DL_LIBS})
+  target_compile_definitions(redirect_${abi} PRIVATE REDIRECT_${abi} MODULE_NAME="redirect-${abi}.so")
+  # It must need no other library, not even libc.
+  target_compile_options(redirect_${abi} PRIVATE -fvisibility=hidden -fno-sanitize=all -fno-builtin -fno-stack-protector)
+  target_link_options(redirect_${abi} PRIVATE -fno-sanitize=all -nostartfiles LINKER:--as-needed)
   set_target_properties(redirect_${abi} PROPERTIES
     PREFIX ""
     OUTPUT_NAME redirect-${abi}

@@ -54,6 +54,10 @@ class Redirecting(PrebuiltCase):
     def test_through_a_wrapper(self):
         self.assertEqual(self.lines_of(*MPICH, "-n", 2, "sh", "-c", '"$0"; true', self.for_mpich), places(2, "Weft"))
 
+    def test_clean_under_valgrind(self):
+        valgrind = "valgrind", "-q", "--leak-check=full", "--run-libc-freeres=no"
+        self.assertEqual(self.lines_of(*MPICH, *valgrind, self.for_mpich), places(1, "Weft"))
+
     def test_both_abis_in_one_job(self):
         self.assertEqual(self.lines_of(*MPICH, self.for_mpich, ":", FOR_WEFT),
                          ["0 of 2 in app 0, sum 1, on Weft", "1 of 2 in app 1, sum 1, on Weft"])
@@ -116,7 +120,7 @@ class Redirecting(PrebuiltCase):
         program = self.compile("main", "int main(void) {}", *self.linked_to("libmpi.so.40"))
         result = run(MPIEXEC, *MPICH, "env", "PMI_FD=1", program)
         self.assertEqual((result.returncode, result.stdout), (1, ""))
-        self.assertRegex(result.stderr, r"process \d+ uses another MPI library \(.*libmpi.so.40\) in spite of")
+        self.assertRegex(result.stderr, r"a process uses another MPI library \(.*libmpi.so.40\) in spite of")
 
     def test_wrapper_that_drops_the_module(self):
         self.assert_fails(run(MPIEXEC, *MPICH, "-n", 2, "env", "-u", "LD_AUDIT", self.for_mpich), 1,
