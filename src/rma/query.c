@@ -23,7 +23,7 @@ int win_get_attribute(struct win *win, int key, void **value, int *found) {
 
 static int first_rank_with_memory(const struct win *win) {
     for (int rank = 0; rank < win->team.size; rank++)
-        if (win->targets[rank].is_mapped && win->targets[rank].size > 0) return rank;
+        if (win->targets[rank].size > 0) return rank;
     return 0;
 }
 

@@ -160,6 +160,8 @@ static void test_alignment_and_units(const char *alignment) {
     EXPECT(size == 64 && theirs[5L * unit] == 'x');
     MPI_Win_shared_query(created, next, &size, &unit, &theirs);
     EXPECT_EQ(size, next == world_rank ? 64 : 0);
+    MPI_Win_shared_query(created, MPI_PROC_NULL, &size, &unit, &theirs);
+    EXPECT(size == (world_rank == 0 ? 64 : 0) && unit == 1);
     MPI_Win_free(&created);
     MPI_Win_free(&allocated);
 }
