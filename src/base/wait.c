@@ -13,6 +13,11 @@ enum {
     LONE_YIELD_NS = 3 * 1000,
     /* Between two moves from core to core, each of which takes tens of microseconds. */
     SETTLING_NS = 200 * 1000,
+    /* And one that takes longer than this has given a whole time slice to something that computes. */
+    SLICE_NS = 1000 * 1000,
+    YIELDS_TO_FORGIVE = 32,
+    LONGEST_SHUNNING_NS = 256 * 1000 * 1000,
+    POLLING_SLEEP_NS = 50 * 1000,
     LONGEST_SLEEP_NS = 500 * 1000 * 1000,
 };
 
@@ -57,10 +62,27 @@ static void rest_end(struct call paused) {
     wait_resting_threads--;
 }
 
-static void yield(void) {
+/* Beside a process that computes, each yield costs a time slice, whereas a sleeper gets its core back as soon
+ * as it is woken. So yields that keep taking that long are shunned, for twice as long each time. */
+static struct {
+    int64_t until, length;
+    int quick_yields;
+} shunning;
+
+/* Returns how long it took. */
+static int64_t yield(int64_t now) {
     struct call paused = rest_begin();
     sched_yield();
+    int64_t took = clock_now() - now;
     rest_end(paused);
+    if (took >= SLICE_NS) {
+        shunning.until = now + took + shunning.length;
+        shunning.length = min64(max64(2 * shunning.length, 4 * SLICE_NS), LONGEST_SHUNNING_NS);
+        shunning.quick_yields = 0;
+    } else if (shunning.length && ++shunning.quick_yields == YIELDS_TO_FORGIVE) {
+        shunning.length = 0;
+    }
+    return took;
 }
 
 /* The kernel likes to wake a process on its waker's core, and is slow to part two that keep yielding. So a
@@ -69,11 +91,10 @@ static void yield(void) {
  * says who leaves. */
 static void yield_and_spread(int64_t now) {
     static int64_t last_look;
-    yield();
+    int64_t yielded = yield(now);
     bool is_crowded = is_crowded_now();
     bool is_only_caller = atomic_load_explicit(&library_lock.favourite, memory_order_relaxed);
     if (home_cpu < 0 || !is_only_caller || now - last_look < (is_crowded ? AWAKE_NS : SETTLING_NS)) return;
-    int64_t yielded = clock_now() - now;
     if (!is_crowded && yielded < LONE_YIELD_NS) return;
     last_look = now;
     if (is_crowded || waiting.processes <= waiting.cores)
@@ -94,7 +115,12 @@ void wait_sleep(struct wait *wait, int64_t nanoseconds) {
 
 /* Each sleep is as long as the idleness before it, so an idle process wakes ever more rarely. */
 static void sleep_on_bell(struct wait *wait, int64_t idle) {
-    (idle >= STALL_NS && stall_handler ? stall_handler : wait_sleep)(wait, min64(idle, LONGEST_SLEEP_NS));
+    (idle >= STALL_NS && stall_handler ? stall_handler
+                                       : wait_sleep)(wait, min64(max64(idle, AWAKE_NS), LONGEST_SLEEP_NS));
+}
+
+static void announce_sleep(struct wait *wait) {
+    wait->bell_state = atomic_fetch_or(&waiting.bell->state, 1) | 1;
 }
 
 int wait_step(struct wait *wait) {
@@ -104,15 +130,23 @@ int wait_step(struct wait *wait) {
         wait->steps = SPINS + 1;
         wait->idle_since = now;
     }
-    if (now - wait->idle_since < AWAKE_NS)
+    if (now - wait->idle_since < AWAKE_NS && now >= shunning.until)
         yield_and_spread(now);
     else if (!wait->bell_state)
-        wait->bell_state = atomic_fetch_or(&waiting.bell->state, 1) | 1;
+        announce_sleep(wait);
     else
         sleep_on_bell(wait, now - wait->idle_since);
     return 0;
 }
 
 void wait_after_failed_poll(void) {
-    if (is_crowded_now() || lock_is_wanted()) yield();
+    if (!is_crowded_now() && !lock_is_wanted()) return;
+    int64_t now = clock_now();
+    if (now >= shunning.until) {
+        yield(now);
+        return;
+    }
+    struct wait wait = {0};
+    announce_sleep(&wait);
+    wait_sleep(&wait, POLLING_SLEEP_NS);
 }
