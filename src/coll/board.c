@@ -38,15 +38,14 @@ static int64_t affordable_segment(int ranks) {
 }
 
 /* Takes the page faults now and in one go, rather than one in every few collectives. Older kernels refuse. */
-static void populate(const struct board *board) {
+void board_populate(struct board *board) {
+    board->is_populated = true;
 #ifdef MADV_POPULATE_WRITE
     /* A pair writes in both lanes. */
     bool pair = board->team->size == 2;
     uintptr_t start = (uintptr_t)lane_of(board, pair ? 0 : board->team->rank);
     uintptr_t page = start - start % (uintptr_t)sysconf(_SC_PAGESIZE);
     madvise((void *)page, start - page + (size_t)((1 + pair) * board->lane_bytes), MADV_POPULATE_WRITE);
-#else
-    (void)board;
 #endif
 }
 
@@ -95,7 +94,6 @@ int board_create(struct team *team, bool insists, struct board **result) {
     for (int i = 0; i < BOARD_SEGMENTS; i++)
         board->segments[i].start = lane_of(board, team->rank)->segments + i * least[0];
     list_init(&board->queue);
-    populate(board);
     *result = board;
     return MPI_SUCCESS;
 }

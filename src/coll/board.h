@@ -41,6 +41,7 @@ struct board {
     uint64_t all_left;   /* every rank is known to have left the rounds before this one */
     int segment, segment_used;
     struct board_segment segments[BOARD_SEGMENTS];
+    bool is_populated;
     struct list queue; /* unfinished nonblocking collectives */
 
     bool streams, doubts; /* large notes bypass the cache; the last trial said otherwise */
@@ -53,6 +54,9 @@ struct board {
 /* Collective and blocking. Gives NULL on every rank unless all of them can have the memory. */
 int board_create(struct team *team, bool insists, struct board **result);
 void board_destroy(struct board *board);
+
+/* For the first note that needs a segment; a team whose notes are all small never pays for those. */
+void board_populate(struct board *board);
 
 static inline bool board_is_turn_of(const struct stored_schedule *stored) {
     return stored->schedule.board->queue.next == &stored->turn;

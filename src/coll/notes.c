@@ -93,6 +93,7 @@ static NOINLINE void try_stores(struct board *board, char *segment) {
 
 static bool open_in_segment(struct schedule *schedule, uint64_t round) {
     struct board *board = schedule->board;
+    if (unlikely(!board->is_populated)) board_populate(board);
     if (schedule->trades || board->segment_used + schedule->note_bytes > board->segment_bytes) {
         int next = (board->segment + 1) % BOARD_SEGMENTS;
         uint64_t needed = board->segments[next].free_at;
