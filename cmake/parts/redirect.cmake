@@ -6,7 +6,11 @@ foreach(abi IN LISTS WEFT_ABIS)
   target_compile_definitions(redirect_${abi} PRIVATE REDIRECT_${abi} MODULE_NAME="redirect-${abi}.so")
   # It must need no other library, not even libc.
   target_compile_options(redirect_${abi} PRIVATE -fvisibility=hidden -fno-sanitize=all -fno-builtin -fno-stack-protector)
-  target_link_options(redirect_${abi} PRIVATE -fno-sanitize=all -nostartfiles LINKER:--as-needed)
+  target_link_options(redirect_${abi} PRIVATE -fno-sanitize=all -nostdlib LINKER:-z,defs)
+  if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+    # For syscall().
+    target_link_libraries(redirect_${abi} PRIVATE c)
+  endif()
   set_target_properties(redirect_${abi} PROPERTIES
     PREFIX ""
     OUTPUT_NAME redirect-${abi}

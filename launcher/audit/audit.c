@@ -123,7 +123,7 @@ static struct symbol_range candidates(const struct link_map *map, const char *na
     const uint32_t *buckets = (const void *)(table->filter + table->filter_words);
     const uint32_t *chains = buckets + table->bucket_count;
     uint32_t first = buckets[hash % table->bucket_count], last = first;
-    if (!first) return (struct symbol_range){0};
+    if (!first) return (struct symbol_range){first, first};
     while (!(chains[last - table->first_hashed] & 1)) last++;
     return (struct symbol_range){first, last + 1};
 }
@@ -175,7 +175,8 @@ static int number_in(const char *text) {
  */
 static bool tell_launcher(const char *library) {
     int fd = number_in(variable(JOB_PMI_VARIABLE "=")), launcher = number_in(variable(JOB_VARIABLE "="));
-    struct ucred peer = {0};
+    struct ucred peer;
+    peer.pid = 0; /* an initialiser could become a call of memset */
     socklen_t length = sizeof peer;
     system_call(SYS_getsockopt, fd, SOL_SOCKET, SO_PEERCRED, (long)&peer, (long)&length);
     return launcher && peer.pid == launcher &&
