@@ -18,11 +18,6 @@ enum {
 
 static int64_t lane_bytes_held;
 
-/* Boards in a row that were freed before they had paid for themselves. After a few of those, this program
- * seems to use its communicators only briefly, and a team has to ask twice. */
-static int boards_wasted;
-enum { MOST_WASTED = 4, ROUNDS_TO_PAY = 1000 };
-
 static int64_t lane_bytes_for(int64_t segment_bytes) {
     return (int64_t)sizeof(struct lane) + BOARD_SEGMENTS * segment_bytes;
 }
@@ -67,7 +62,9 @@ static int share_memory(struct board *board) {
 }
 
 int board_create(struct team *team, bool insists, struct board **result) {
-    struct board *board = insists || boards_wasted < MOST_WASTED ? malloc(sizeof *board) : NULL;
+    /* A board takes about half a millisecond to make. Any team but the world's may be about to go, and has to
+     * ask twice. */
+    struct board *board = insists || team->owner->predefined ? malloc(sizeof *board) : NULL;
     int64_t least[] = {board ? affordable_segment(team->size) : 0, boot.size <= boot.cores};
     /* Held from now on, since another thread may be making a board too. */
     int64_t offered = lane_bytes_for(least[0]);
@@ -104,6 +101,5 @@ void board_destroy(struct board *board) {
     region_unmap(&board->address, board->memory);
     if (last) region_destroy(&board->address);
     lane_bytes_held -= board->lane_bytes;
-    boards_wasted = board->next_round < ROUNDS_TO_PAY ? (int)min64(boards_wasted + 1, MOST_WASTED) : 0;
     free(board);
 }
