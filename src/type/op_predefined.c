@@ -15,16 +15,11 @@ enum {
     PAIRS = ONLY(PAIR),
 };
 
-#define REDUCTIONS(X)                                                                                        \
-    X(SUM, NUMBERS)                                                                                          \
-    X(PROD, NUMBERS)                                                                                         \
-    X(MIN, REALS)                                                                                            \
-    X(MAX, REALS)                                                                                            \
-    X(LAND, TRUTHS)                                                                                          \
-    X(LOR, TRUTHS) X(LXOR, TRUTHS) X(BAND, BITS) X(BOR, BITS) X(BXOR, BITS) X(MINLOC, PAIRS) X(MAXLOC, PAIRS)
-
-#define CLASSES_OF(name, classes) [REDUCE_##name] = (classes),
-static const unsigned allowed_classes[REDUCTION_COUNT] = {REDUCTIONS(CLASSES_OF)};
+static const unsigned allowed_classes[REDUCTION_COUNT] = {
+    [REDUCE_SUM] = NUMBERS, [REDUCE_PROD] = NUMBERS, [REDUCE_MIN] = REALS,    [REDUCE_MAX] = REALS,
+    [REDUCE_LAND] = TRUTHS, [REDUCE_LOR] = TRUTHS,   [REDUCE_LXOR] = TRUTHS,  [REDUCE_BAND] = BITS,
+    [REDUCE_BOR] = BITS,    [REDUCE_BXOR] = BITS,    [REDUCE_MINLOC] = PAIRS, [REDUCE_MAXLOC] = PAIRS,
+};
 
 enum { OP_REPLACE = REDUCTION_COUNT, OP_NO_OP, OP_COUNT };
 
@@ -67,8 +62,11 @@ static void predefine(int number, const char *name, MPI_Op handle) {
 }
 
 void op_prepare(void) {
-#define PREDEFINE(name, classes) predefine(REDUCE_##name, "MPI_" #name, MPI_##name);
-    REDUCTIONS(PREDEFINE)
+#define PREDEFINE(name) predefine(REDUCE_##name, "MPI_" #name, MPI_##name)
+    PREDEFINE(SUM), PREDEFINE(PROD), PREDEFINE(MIN), PREDEFINE(MAX);
+    PREDEFINE(LAND), PREDEFINE(LOR), PREDEFINE(LXOR);
+    PREDEFINE(BAND), PREDEFINE(BOR), PREDEFINE(BXOR);
+    PREDEFINE(MINLOC), PREDEFINE(MAXLOC);
     predefine(OP_REPLACE, "MPI_REPLACE", MPI_REPLACE);
     predefine(OP_NO_OP, "MPI_NO_OP", MPI_NO_OP);
     enum kernel_set set = cpu_kernel_set();

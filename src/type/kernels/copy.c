@@ -8,12 +8,10 @@ static ALWAYS_INLINE void copy_block(char *to, const char *from, int64_t width, 
 }
 
 /* The classes of width, as X(chunk, exact, ...). 3, 12 and 24 are pixels and points. */
-#define EXACT_WIDTHS(X, ...)                                                                                 \
-    X(1, true, __VA_ARGS__)                                                                                  \
-    X(2, true, __VA_ARGS__)                                                                                  \
-    X(3, true, __VA_ARGS__)                                                                                  \
-    X(4, true, __VA_ARGS__)                                                                                  \
-    X(8, true, __VA_ARGS__) X(12, true, __VA_ARGS__) X(16, true, __VA_ARGS__) X(24, true, __VA_ARGS__)
+#define SHORT_WIDTHS(X, ...) X(1, true, __VA_ARGS__) X(2, true, __VA_ARGS__) X(3, true, __VA_ARGS__)
+#define WORD_WIDTHS(X, ...) X(4, true, __VA_ARGS__) X(8, true, __VA_ARGS__) X(12, true, __VA_ARGS__)
+#define LONG_WIDTHS(X, ...) X(16, true, __VA_ARGS__) X(24, true, __VA_ARGS__)
+#define EXACT_WIDTHS(...) SHORT_WIDTHS(__VA_ARGS__) WORD_WIDTHS(__VA_ARGS__) LONG_WIDTHS(__VA_ARGS__)
 #define OTHER_WIDTHS(X, ...) X(4, false, __VA_ARGS__) X(8, false, __VA_ARGS__) X(16, false, __VA_ARGS__)
 
 #define IF_EXACT(chunk, exact, width, action, ...)                                                           \
