@@ -90,9 +90,19 @@ def check_layers(build: Path) -> bool:
     return not faults
 
 
+def check_notes(build: Path) -> bool:
+    """clang-format joins a note to a long comment line above it, where CMake no longer sees it."""
+    faults = [f"{path}: '{note}:' must start its own comment line, or CMake ignores it"
+              for path in files(".c") if path.parts[0] == "tests"
+              for note in re.findall(r"^(?!// (?:run|sanitizers): )\s*(?://|/?\*).*\b(run|sanitizers):(?= |$)",
+                                     path.read_text(), re.MULTILINE)]
+    print(*faults, sep="\n")
+    return not faults
+
+
 CHECKS: dict[str, Callable[[Path], bool]] = {
     "format": check_format, "tidy": check_tidy, "flake8": check_flake8, "mypy": check_mypy, "java": check_java,
-    "layers": check_layers}
+    "layers": check_layers, "notes": check_notes}
 
 
 def main() -> None:

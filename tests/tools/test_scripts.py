@@ -12,10 +12,10 @@ class Packages(Case):
             path = self.folder / name.replace("_", "-")
             path.write_text(f"#!/bin/sh\n{script}\n")
             path.chmod(0o700)
-        return run(SOURCE / "scripts/get-packages", "build", variables={"PATH": str(self.folder)})
+        return run(SOURCE / "scripts/get-packages", "build", variables={"PATH": str(self.folder), "FC": ""})
 
     def test_nothing_missing(self):
-        result = self.get_packages(cmake="", ninja="", apt_get="echo apt")
+        result = self.get_packages(cmake="", gfortran="", ninja="", apt_get="echo apt")
         self.assertEqual((result.returncode, result.stdout), (0, ""))
 
     def test_says_what_it_installs_first(self):
@@ -23,21 +23,29 @@ class Packages(Case):
             result = self.get_packages(cmake="", id=f"echo {user}", apt_get='echo apt "$@"', sudo='echo sudo "$@"')
             self.assertEqual(result.returncode, 0)
             self.assertRegex(result.stdout,
-                             f"^Installing .*: ninja-build\n{first} .*\n{first} .*install.* ninja-build\n")
+                             f"^Installing .*: gfortran ninja-build\n{first} .*\n{first} .*install.* ninja-build\n")
 
     def test_names_them_elsewhere(self):
         result = self.get_packages()
         self.assertEqual(result.returncode, 1)
-        self.assertIn("cmake ninja-build", result.stderr)
+        self.assertIn("cmake gfortran ninja-build", result.stderr)
 
 
-class Layers(Case):
-    def test_include_against_the_order_is_found(self):
+class Lint(Case):
+    def lint(self, check, name, text):
         (self.folder / "scripts").mkdir()
-        (self.folder / "src/shm").mkdir(parents=True)
-        lint = shutil.copy(SOURCE / "scripts/lint.py", self.folder / "scripts")
-        (self.folder / "src/shm/ring.c").write_text('#include "base/base.h"\n#include "p2p/p2p.h"\n')
-        result = run(sys.executable, lint, "layers", self.folder)
+        (self.folder / name).parent.mkdir(parents=True)
+        (self.folder / name).write_text(text)
+        script = shutil.copy(SOURCE / "scripts/lint.py", self.folder / "scripts")
+        return run(sys.executable, script, check, self.folder)
+
+    def test_folded_note_is_found(self):
+        result = self.lint("notes", "tests/p2p/ring.c", "// A long\n// title. run: -n 2\n// sanitizers: thread\n")
+        self.assertEqual(result.returncode, 1)
+        self.assertRegex(result.stdout, "^tests/p2p/ring.c: 'run:' must start its own .*\n$")
+
+    def test_include_against_the_order_is_found(self):
+        result = self.lint("layers", "src/shm/ring.c", '#include "base/base.h"\n#include "p2p/p2p.h"\n')
         self.assertEqual((result.returncode, result.stdout), (1, "src/shm/ring.c may not include p2p/p2p.h\n"))
 
 
