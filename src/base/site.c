@@ -17,9 +17,15 @@
 
 enum { PATIENCE_MILLISECONDS = 3000, REMEMBERED_SITES = 64 };
 
+/* A line of the Fortran or Java bindings would tell the program's author nothing. */
+static bool is_bindings(const char *path) {
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    return strstr(name, "libmpifort.") == name || strstr(name, "libweft_java.") == name;
+}
+
 static bool is_in_bindings(const void *address) {
     Dl_info about;
-    return dladdr(address, &about) && strstr(about.dli_fname, "libmpifort");
+    return dladdr(address, &about) && is_bindings(about.dli_fname);
 }
 
 const void *site_in_program(const void *return_address) {
@@ -125,7 +131,8 @@ const char *site_describe(pid_t process, uintptr_t return_address, char text[SIT
     struct spot spot;
     *text = '\0';
     /* The return address itself may belong to the next line. */
-    if (!return_address || !find_spot(process, return_address - 1, &spot)) return text;
+    if (!return_address || !find_spot(process, return_address - 1, &spot) || is_bindings(spot.path))
+        return text;
     uint64_t key = text_hash(spot.path) + spot.offset;
     size_t i = 0;
     while (i < LENGTH(known) && known[i].key != key) i++;

@@ -16,7 +16,7 @@ static peer_id random_first_peer(int size) {
     uint32_t random;
     if (getrandom(&random, sizeof random, GRND_NONBLOCK) != sizeof random)
         random = (uint32_t)clock_now() * 2654435761u + (uint32_t)getpid();
-    return 1 + random % ((1u << PEER_BITS) - 1 - (uint32_t)size);
+    return JOB_MAX_RANKS + random % ((1u << PEER_BITS) - JOB_MAX_RANKS - (uint32_t)size);
 }
 
 struct job_control *job_create(int size, int *fd) {

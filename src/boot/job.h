@@ -7,7 +7,8 @@
 
 #include "base/wait.h"
 
-/* Names a process on this machine, whatever its job. A job's peers are consecutive, from a random start. */
+/* Names a process on this machine, whatever its job. A job's peers are consecutive, from a random start
+ * that is at least JOB_MAX_RANKS, so that a report can tell a peer from a rank. */
 typedef uint32_t peer_id;
 enum { PEER_BITS = 28 };
 

@@ -14,7 +14,7 @@ struct meeting {
 static struct meeting meeting_in(uint64_t context, int tag, struct object *owner) {
     struct team everybody = {.context = context,
                              .rank = (int)boot.self,
-                             .size = 1 << PEER_BITS,
+                             .size = ALL_PEERS,
                              .peers = {.stride = 1},
                              .owner = owner};
     return (struct meeting){everybody, tag};

@@ -72,7 +72,7 @@ static void note_lost(const struct unexpected *message) {
     const struct envelope *envelope = &message->entry.envelope;
     if (envelope->tag < 0 || *lost) return;
     message_describe(envelope, lost, sizeof lost);
-    if (envelope->source >> PEER_BITS == 0)
+    if (envelope->source < JOB_MAX_RANKS)
         text_append(lost, sizeof lost, ", of %" PRId64 " bytes", message->description.total);
 }
 

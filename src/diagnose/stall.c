@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/site.h"
+#include "comm/comm.h"
 #include "diagnose/parts.h"
 #include "p2p/engine.h"
 
@@ -26,8 +27,15 @@ static struct stall *stall_of(struct list *link) { return CONTAINER_OF(link, str
 
 /* ---- Hints ---- */
 
-/* A partitioned send greets its receive with a source beyond all ranks. */
+/* A partitioned send greets its receive with a source beyond all peers. A peer as the source is
+ * creating a communicator; a string tag has become a hash, which would tell nothing. */
 void message_describe(const struct envelope *message, char *text, size_t room) {
+    if (message->source >= JOB_MAX_RANKS && message->source < ALL_PEERS) {
+        text_append(text, room, "call to create a communicator from ");
+        describe_peer((peer_id)message->source, text, room);
+        if (message->context != CONTEXT_FROM_GROUPS) text_append(text, room, " with tag %d", message->tag);
+        return;
+    }
     text_append(text, room, "%s from rank %d with tag %d",
                 message->source >> PEER_BITS ? "MPI_Psend_init" : "message",
                 message->source % (1 << PEER_BITS), message->tag);

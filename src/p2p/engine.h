@@ -181,6 +181,7 @@ static inline struct request *request_of_queued(struct list *queued) {
 }
 
 void transfer_destroy(struct request *request);
+void describe_peer(peer_id peer, char *text, size_t room); /* appends */
 void describe_envelope(const char *role, int rank, int tag, const struct team *team, char *text, size_t room);
 
 /* Gives the transfer an id for the other end to use, until transfer_forget_id. */

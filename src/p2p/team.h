@@ -25,6 +25,9 @@ struct team {
     struct send_buffer **session_send_buffer; /* where its session keeps one; NULL outside a session */
 };
 
+/* The size of a team whose ranks are the peers themselves. New communicators' members meet in one. */
+enum { ALL_PEERS = 1 << PEER_BITS };
+
 static inline peer_id peer_at(const struct peer_map *map, int rank) {
     return map->table ? map->table[rank] : map->first + (peer_id)(rank * map->stride);
 }

@@ -1,11 +1,24 @@
 /* Sends and receives as requests, in their nonblocking and persistent forms. */
 #include <stdio.h>
 
+#include "base/text.h"
 #include "p2p/calls.h"
 #include "p2p/engine.h"
 
+void describe_peer(peer_id peer, char *text, size_t room) {
+    if (peer - boot.first_peer < (peer_id)boot.size)
+        text_append(text, room, "world rank %d", (int)(peer - boot.first_peer));
+    else
+        text_append(text, room, "a process of another job");
+}
+
 void describe_envelope(const char *role, int rank, int tag, const struct team *team, char *text,
                        size_t room) {
+    if (team->size == ALL_PEERS) {
+        text_copy(text, room, "waiting for ");
+        describe_peer((peer_id)rank, text, room);
+        return;
+    }
     char rank_text[16] = "MPI_ANY_SOURCE", tag_text[24] = "tag=MPI_ANY_TAG, ";
     if (rank != MPI_ANY_SOURCE) snprintf(rank_text, sizeof rank_text, "%d", rank);
     if (tag != MPI_ANY_TAG) snprintf(tag_text, sizeof tag_text, "tag=%d, ", tag);

@@ -52,6 +52,10 @@ class Binding(Case):
     def test_abort_from_a_jar(self):
         self.assertEqual(run(BUILD / "bin/fmpjrun", *QUICK, "-jar", self.make_jar(), "abort").returncode, 7)
 
+    def test_reports_name_no_line_of_the_binding(self):
+        result = run(MPIEXEC, "--check", "java", *QUICK, "-cp", f"{JAR}:{self.classes}", "Endings", "mismatch")
+        self.assert_fails(result, 1, r"^weft: rank 0: MPI_\w+: check failed: the datatypes")
+
     def test_fatal_errors_from_a_list_of_files(self):
         (self.folder / "files").write_text(f"input.txt\n{self.make_jar()}")
         result = run(BUILD / "bin/p2pmpirun", "-l", self.folder / "files", "-class", "Endings", *QUICK, "fatal")

@@ -46,6 +46,11 @@ static void lone_partitions(void) {
     MPI_Recv(data, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
+static void leaders_differ_in_tag(void) {
+    MPI_Comm both;
+    MPI_Intercomm_create(MPI_COMM_SELF, 0, WORLD, next_rank(), 7 + world_rank, &both);
+}
+
 static void skipped_barrier(void) {
     if (world_rank != 2) MPI_Barrier(WORLD); /* barrier */
 }
@@ -149,16 +154,26 @@ static void linger(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario all[] = {
-        SCENARIO(recv_recv),          SCENARIO(ssend_ssend),
-        SCENARIO(wrong_tag),          SCENARIO(wrong_communicator),
-        SCENARIO(lone_partitions),    SCENARIO(skipped_barrier),
-        SCENARIO(unmatched_fence),    SCENARIO(skipped_write),
-        SCENARIO(short_buffer),       SCENARIO(bad_rank),
-        SCENARIO(returned_error),     SCENARIO(uncommitted_type),
-        SCENARIO(stale_type),         SCENARIO(stale_comm),
-        SCENARIO(no_finalize),        SCENARIO(before_init, .before_init = ask_rank),
-        SCENARIO(child_communicates), SCENARIO(die_in_collective),
-        SCENARIO(abort_code),         SCENARIO(linger)};
+    static const struct scenario all[] = {SCENARIO(recv_recv),
+                                          SCENARIO(ssend_ssend),
+                                          SCENARIO(wrong_tag),
+                                          SCENARIO(wrong_communicator),
+                                          SCENARIO(lone_partitions),
+                                          SCENARIO(skipped_barrier),
+                                          SCENARIO(unmatched_fence),
+                                          SCENARIO(skipped_write),
+                                          SCENARIO(short_buffer),
+                                          SCENARIO(bad_rank),
+                                          SCENARIO(returned_error),
+                                          SCENARIO(uncommitted_type),
+                                          SCENARIO(stale_type),
+                                          SCENARIO(stale_comm),
+                                          SCENARIO(no_finalize),
+                                          SCENARIO(before_init, .before_init = ask_rank),
+                                          SCENARIO(child_communicates),
+                                          SCENARIO(die_in_collective),
+                                          SCENARIO(abort_code),
+                                          SCENARIO(linger),
+                                          SCENARIO(leaders_differ_in_tag)};
     return run_scenario(all, COUNT_OF(all), argc, argv);
 }

@@ -44,6 +44,11 @@ class Mistakes(ScenarioCase):
     def test_the_hint_knows_partitioned_sends(self):
         self.assert_fails(self.job(2, "lone_partitions"), 1, "unreceived MPI_Psend_init from rank 0 with tag 6\n$")
 
+    def test_leaders_differ_in_tag(self):
+        result = self.job(2, "leaders_differ_in_tag")
+        self.assert_fails(result, 1, DEADLOCK + r"  rank 0 waits in MPI_Intercomm_create\(waiting for world rank 1\)")
+        self.assertIn("call to create a communicator from world rank 1 with tag 8\n", result.stderr)
+
     def test_skipped_barrier(self):
         result = self.job(4, "skipped_barrier")
         self.assert_fails(result, 1, rf"in MPI_Barrier\(MPI_COMM_WORLD, waiting for rank 2\){self.at('barrier')}")
