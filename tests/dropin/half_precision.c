@@ -20,6 +20,12 @@ int main(void) {
     MPI_Init(NULL, NULL);
     MPI_Allreduce(MPI_IN_PLACE, values, 2, half, MPI_SUM, MPI_COMM_WORLD);
     EXPECT(values[0] == THREE && values[1] == MINUS_TWO);
+    uint16_t received[2] = {0};
+    int rank;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Sendrecv(values, 2, half, 1 - rank, 0, received, 2, half, 1 - rank, 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+    EXPECT(received[0] == THREE && received[1] == MINUS_TWO);
     MPI_Type_get_name(half, name, &length);
     EXPECT_TEXT(name, expected_name);
     return MPI_Finalize();

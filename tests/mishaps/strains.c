@@ -1,16 +1,12 @@
 /* Programs that must run to their end: slow ones, large ones, and ones in tight places. */
 // sanitizers: none, since only Python tests run it
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stddef.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "support/sandbox.h"
 #include "support/scenario.h"
 
 enum { MIB = 1024 * 1024 };
@@ -285,19 +281,6 @@ static void without_dev_shm(void) {
     fclose(maps);
 }
 
-static void forbid_process_vm(void) {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-    };
-    EXPECT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L), 0);
-    EXPECT_EQ(prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(rules), rules}),
-              0);
-}
-
 static void no_process_vm(void) { large_messages(); }
 
 static void limit(int resource, rlim_t most) {
@@ -328,7 +311,7 @@ int main(int argc, char **argv) {
                                           SCENARIO(read_stdin),
                                           SCENARIO(fork_system),
                                           SCENARIO(without_dev_shm),
-                                          SCENARIO(no_process_vm, .before_init = forbid_process_vm),
+                                          SCENARIO(no_process_vm, .before_init = deny_copies),
                                           SCENARIO(no_memory, .before_init = limit_memory),
                                           SCENARIO(no_descriptors, .before_init = limit_descriptors)};
     return run_scenario(all, COUNT_OF(all), argc, argv);

@@ -1,14 +1,8 @@
 /* Windows of every flavour behind one face, for the tests of this folder. */
 #pragma once
 
-#include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-
 #include "support/job.h"
+#include "support/sandbox.h"
 
 enum flavour { ALLOCATED, SHARED, CREATED, DYNAMIC, FLAVOURS };
 enum { MOST_RANKS = 16 };
@@ -56,15 +50,5 @@ static inline MPI_Group group_of(int count, const int *ranks) {
 
 /* With TEST_DENY_COPIES set, forbids copies between processes, as a container may. */
 static inline void deny_copies_if_asked(void) {
-    if (!getenv("TEST_DENY_COPIES")) return;
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-    };
-    EXPECT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L), 0);
-    EXPECT_EQ(prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(rules), rules}),
-              0);
+    if (getenv("TEST_DENY_COPIES")) deny_copies();
 }
