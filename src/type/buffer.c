@@ -37,6 +37,17 @@ static NOINLINE void move_by_walking(struct type *type, char *memory, char *pack
                         direction);
 }
 
+static NOINLINE void move_pinned(const struct buffer *buffer, int64_t offset, int64_t bytes, char *packed,
+                                 enum direction direction) {
+    const struct type *type = buffer->type;
+    struct buffer pinned = {type->pinning.pin(buffer->base), buffer->count, type->recipe.types[0]};
+    if (direction == PACK)
+        buffer_pack(&pinned, offset, bytes, packed);
+    else
+        buffer_unpack(&pinned, offset, bytes, packed);
+    type->pinning.unpin(buffer->base, pinned.base, direction == UNPACK);
+}
+
 static ALWAYS_INLINE void buffer_move(const struct buffer *buffer, int64_t offset, int64_t bytes,
                                       char *packed, enum direction direction) {
     struct type *type = buffer->type;
@@ -48,6 +59,8 @@ static ALWAYS_INLINE void buffer_move(const struct buffer *buffer, int64_t offse
         type->habit.kernels[direction](memory, packed, flat->picks, flat->count, flat->body.size);
     else if (habitual)
         wide_kernels.runs[direction](memory, packed, flat->offsets, flat->starts, flat->count);
+    else if (unlikely(!type->dense && type->pinning.pin))
+        move_pinned(buffer, offset, bytes, packed, direction);
     else if (!type->layout.node && (type->dense || offset + bytes <= type->size))
         memcpy(direction == PACK ? packed : memory + offset, direction == PACK ? memory + offset : packed,
                bytes);

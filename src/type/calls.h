@@ -23,6 +23,10 @@ int type_struct(int64_t count, struct integers lengths, struct integers displace
                 const MPI_Datatype *members, bool large, struct type **result);
 int type_resized(struct type *old, int64_t lb, int64_t extent, bool large, struct type **result);
 int type_dup(struct type *old, struct type **result);
+
+/* A committed type like `old`, for memory that must be pinned. */
+int type_movable(struct type *old, struct pinning pinning, struct type **result);
+
 int type_free(struct type **type);
 
 static inline int type_commit(struct type **type) {

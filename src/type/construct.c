@@ -24,6 +24,13 @@ int type_contiguous(int64_t count, struct type *old, bool large, struct type **r
     return MPI_SUCCESS;
 }
 
+int type_movable(struct type *old, struct pinning pinning, struct type **result) {
+    TRY(type_contiguous(1, old, false, result));
+    (*result)->dense = false;
+    (*result)->pinning = pinning;
+    return type_commit(result);
+}
+
 int type_vector(int combiner, int64_t count, int64_t length, int64_t stride, struct type *old, bool large,
                 struct type **result) {
     struct tally tally = {0};

@@ -59,6 +59,7 @@ static void describe(const struct type *type, char *text, size_t room) {
 }
 
 const char *type_label(const struct type *type) {
+    if (type->pinning.pin) type = type->recipe.types[0];
     /* One message may name several types. */
     static char labels[4][192];
     static unsigned next;

@@ -36,6 +36,14 @@ struct habit {
     int64_t last_bytes, streak;
 };
 
+/* A garbage collector may move memory while a call waits. So a buffer of a movable type has for its base a
+ * token, which these turn into an address for the length of one copy. They run under the lock, on whichever
+ * thread makes progress. Such a type is only for two-sided messages and packing, and is part of no other. */
+struct pinning {
+    void *(*pin)(void *token);
+    void (*unpin)(void *token, void *address, int changed);
+};
+
 struct type {
     struct object object;
     int64_t size; /* of one item's data */
@@ -56,6 +64,7 @@ struct type {
     bool lb_marked, ub_marked; /* the bound was set explicitly, and so overrides the data in derived types */
     int alignment, depth;
     struct recipe recipe;
+    struct pinning pinning; /* null unless the type is movable, and so not dense */
 };
 
 /* `count` items of a committed type. Their packed size fits in 63 bits. */

@@ -39,6 +39,7 @@ public class MpiTest {
             new CollectiveChecks(WORLD, rank, flavour, flavour.type(), join).run();
         }
         DatatypeChecks.run();
+        new LongArrayChecks().run();
         communicators();
         attributes();
         groups();

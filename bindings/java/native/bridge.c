@@ -123,27 +123,55 @@ NATIVE(void, copy, jarray array, jlong origin, void *memory, jlong bytes, jboole
     bridge_copy(env, array, origin, memory, bytes, to_array);
 }
 
-/* Packing waits for no other process, and the library never keeps its lock while it waits or runs Java. */
+static JNIEnv *current_env(void) {
+    JNIEnv *env;
+    if ((*machine)->GetEnv(machine, (void **)&env, JNI_VERSION_10) != JNI_OK &&
+        (*machine)->AttachCurrentThreadAsDaemon(machine, (void **)&env, NULL) != JNI_OK)
+        abort();
+    return env;
+}
+
+static void *place_pin(void *token) {
+    const struct place *place = token;
+    JNIEnv *env = current_env();
+    char *data = pin(env, place->array, place->origin);
+    if (!data) (*env)->FatalError(env, "Weft: no memory to reach an array in the middle of a message");
+    return data;
+}
+
+static void place_unpin(void *token, void *data, int changed) {
+    const struct place *place = token;
+    unpin(current_env(), place->array, place->origin, data, changed);
+}
+
+int WEFT_Type_movable(MPI_Datatype type, void *(*pin)(void *), void (*unpin)(void *, void *, int),
+                      MPI_Datatype *movable);
+
+int bridge_movable(MPI_Datatype type, MPI_Datatype *movable) {
+    return WEFT_Type_movable(type, place_pin, place_unpin, movable);
+}
+
+static int pack(struct place *place, int count, MPI_Datatype type, void *memory, jlong bytes, bool to_array) {
+    MPI_Count position = 0;
+    int error = bridge_movable(type, &type);
+    if (error) return error;
+    error = to_array ? MPI_Unpack_c(memory, bytes, &position, place, count, type, MPI_COMM_SELF)
+                     : MPI_Pack_c(place, count, type, memory, bytes, &position, MPI_COMM_SELF);
+    MPI_Type_free(&type);
+    return error;
+}
+
+/* Only this thread packs, so a local reference serves. */
 NATIVE(void, pack, jarray array, jlong origin, int count, jobject layout, void *memory, jlong bytes,
        jboolean to_array) {
-    MPI_Datatype type = HANDLE(layout);
-    MPI_Count position = 0;
-    char *data = pin(env, array, origin);
-    int error = MPI_ERR_NO_MEM;
-    if (data) {
-        error = ATTEMPT(to_array ? MPI_Unpack_c(memory, bytes, &position, data, count, type, MPI_COMM_SELF)
-                                 : MPI_Pack_c(data, count, type, memory, bytes, &position, MPI_COMM_SELF));
-        unpin(env, array, origin, data, to_array);
-    }
-    bridge_check(env, error);
+    CALL(pack(&(struct place){array, origin}, count, HANDLE(layout), memory, bytes, to_array));
 }
 
 /* ---- Reductions written in Java ---- */
 
 /* Runs on whichever Java thread makes progress. The datatype tells Java which reduction this is. */
 static void combine(void *in, void *inout, int *count, MPI_Datatype *type) {
-    JNIEnv *env;
-    if ((*machine)->AttachCurrentThreadAsDaemon(machine, (void **)&env, NULL) != JNI_OK) abort();
+    JNIEnv *env = current_env();
     (*env)->CallStaticVoidMethod(env, native_class, combine_method, (jlong)(intptr_t)in,
                                  (jlong)(intptr_t)inout, *count, (jlong)(intptr_t)*type);
     /* Java keeps what the program throws. Only a failure to enter it, for lack of stack, arrives here. */

@@ -1,8 +1,9 @@
 /* The native methods of weft.Native. Each is one MPI call or one copy; Java has checked all that could make
  * it touch the wrong memory.
  *
- * An array is pinned only for the length of a copy. Every call that may wait works on native memory, so the
- * collector runs while a thread waits.
+ * An array is pinned only for the length of a copy. Every call that may wait works on native memory or a
+ * movable datatype, so the collector runs while a thread waits. No thread calls MPI with an array pinned: the
+ * holder of the library's lock may be waiting for the collector.
  *
  * A Java long that holds an address or a handle is declared here as the pointer it is. */
 #pragma once
@@ -53,3 +54,12 @@ void ints_close(struct ints *ints);
 /* Copies between native memory and the bytes at `origin` of an array. With no array, `origin` is an address.
  */
 bool bridge_copy(JNIEnv *env, jarray array, jlong origin, void *memory, jlong bytes, bool to_array);
+
+/* The buffer argument that goes with a movable datatype. The library pins the array for each piece that it
+ * copies, perhaps from another thread. */
+struct place {
+    jarray array;
+    jlong origin;
+};
+
+int bridge_movable(MPI_Datatype type, MPI_Datatype *movable);

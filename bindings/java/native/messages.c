@@ -50,6 +50,51 @@ NATIVE(void, receive, void *data, int count, MPI_Datatype type, int source, int 
         report(env, outcome, &status, false, MPI_SUCCESS);
 }
 
+/* One side of a long message, which the library copies straight between an array and shared memory. */
+struct side {
+    JNIEnv *env;
+    struct place place;
+    MPI_Datatype type;
+};
+
+static bool side_open(struct side *side, jarray array, jlong origin, MPI_Datatype type) {
+    JNIEnv *env = side->env;
+    side->place = (struct place){(*env)->NewGlobalRef(env, array), origin};
+    return CALL(side->place.array ? bridge_movable(type, &side->type) : MPI_ERR_NO_MEM);
+}
+
+static void side_close(struct side *side) {
+    if (side->type) (void)ATTEMPT(MPI_Type_free(&side->type));
+    if (side->place.array) (*side->env)->DeleteGlobalRef(side->env, side->place.array);
+}
+
+#define SIDE(name) __attribute__((cleanup(side_close))) struct side name = {.env = env}
+
+NATIVE(void, sendLong, int mode, jarray array, jlong origin, int count, MPI_Datatype type, int dest, int tag,
+       MPI_Comm comm) {
+    SIDE(out);
+    if (side_open(&out, array, origin, type)) CALL(sends[mode](&out.place, count, out.type, dest, tag, comm));
+}
+
+NATIVE(void, receiveLong, jarray array, jlong origin, int count, MPI_Datatype type, int source, int tag,
+       MPI_Comm comm, jlongArray outcome) {
+    SIDE(in);
+    if (side_open(&in, array, origin, type))
+        Java_weft_Native_receive(env, class, &in.place, count, in.type, source, tag, comm, outcome);
+}
+
+NATIVE(void, sendReceiveLong, jarray out_array, jlong out_origin, int out_count, MPI_Datatype out_type,
+       int dest, int send_tag, jarray in_array, jlong in_origin, int in_count, MPI_Datatype in_type,
+       int source, int receive_tag, MPI_Comm comm, jlongArray outcome) {
+    SIDE(out);
+    SIDE(in);
+    MPI_Status status;
+    if (side_open(&out, out_array, out_origin, out_type) && side_open(&in, in_array, in_origin, in_type) &&
+        CALL(MPI_Sendrecv(&out.place, out_count, out.type, dest, send_tag, &in.place, in_count, in.type,
+                          source, receive_tag, comm, &status)))
+        report(env, outcome, &status, false, MPI_SUCCESS);
+}
+
 NATIVE(MPI_Request, startSend, int mode, void *data, int count, MPI_Datatype type, int dest, int tag,
        MPI_Comm comm) {
     RETURN(MPI_Request, send_starts[mode](data, count, type, dest, tag, comm, &out));

@@ -84,6 +84,9 @@ public final class Channel {
         } else if (data.isShort()) {
             Native.sendShort(mode.ordinal(), data.buffer, data.origin(), (int) data.bytes(), data.elements,
                     data.wireType(), dest, tag, handle());
+        } else if (data.isLong()) {
+            Native.sendLong(mode.ordinal(), data.buffer, data.origin(), data.elements, data.wireType(), dest, tag,
+                    handle());
         } else {
             try (Stage stage = Stage.toSend(data)) {
                 Native.send(mode.ordinal(), stage.address, data.elements, data.wireType(), dest, tag, handle());
@@ -96,6 +99,11 @@ public final class Channel {
         Outcome outcome = new Outcome();
         if (data.isShort()) {
             Native.receiveShort(data.buffer, data.origin(), data.elements, data.wireType(), source, tag, handle(),
+                    outcome.fields);
+            return outcome;
+        }
+        if (data.isLong()) {
+            Native.receiveLong(data.buffer, data.origin(), data.elements, data.wireType(), source, tag, handle(),
                     outcome.fields);
             return outcome;
         }
@@ -120,6 +128,12 @@ public final class Channel {
     /** The two slices may be the same. */
     public Outcome sendReceive(Slice out, int dest, int sendTag, Slice in, int source, int receiveTag) {
         long comm = handle();
+        if (out.isLong() && in.isLong() && out.buffer != in.buffer) {
+            Outcome outcome = new Outcome();
+            Native.sendReceiveLong(out.buffer, out.origin(), out.elements, out.wireType(), dest, sendTag, in.buffer,
+                    in.origin(), in.elements, in.wireType(), source, receiveTag, comm, outcome.fields);
+            return outcome;
+        }
         Transfer sending = out == in && out.isDirect()
                 ? new Transfer().send(Mode.STANDARD, new Stage(out.bytes(), out).load(), out, dest, sendTag, comm)
                 : startSend(Mode.STANDARD, out, dest, sendTag);

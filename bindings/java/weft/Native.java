@@ -86,6 +86,12 @@ final class Native {
     static native void receive(long data, int count, long type, int source, int tag, long comm, long[] outcome);
     static native void receiveShort(Object array, long origin, int count, long type, int source, int tag, long comm,
             long[] outcome);
+    static native void sendLong(int mode, Object array, long origin, int count, long type, int dest, int tag,
+            long comm);
+    static native void receiveLong(Object array, long origin, int count, long type, int source, int tag, long comm,
+            long[] outcome);
+    static native void sendReceiveLong(Object out, long outOrigin, int outCount, long outType, int dest, int sendTag,
+            Object in, long inOrigin, int inCount, long inType, int source, int receiveTag, long comm, long[] outcome);
     static native long startSend(int mode, long data, int count, long type, int dest, int tag, long comm);
     static native long startReceive(long data, int count, long type, int source, int tag, long comm);
     static native boolean probe(int source, int tag, long comm, boolean wait, long[] outcome);

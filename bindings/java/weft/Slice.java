@@ -9,6 +9,9 @@ import java.util.Arrays;
 
 /** Items in an array or a direct ByteBuffer. That one exists proves that they lie within it. */
 public final class Slice {
+    /** From this size, a blocking call lets the library copy to and from the array itself. */
+    private static final int LONG_BYTES = 16 << 10;
+
     final Object buffer;
     final int offset, count, elements;
     final Layout layout;
@@ -61,6 +64,7 @@ public final class Slice {
     long wireType() { return kind.type.value; }
     boolean isDirect() { return buffer instanceof ByteBuffer; }
     boolean isShort() { return layout.isDense() && bytes() <= Native.SHORT_BYTES && !isDirect(); }
+    boolean isLong() { return layout.isDense() && bytes() >= LONG_BYTES && !isDirect() && !kind.isObject(); }
 
     /** Where the items start: in bytes within the array, or as an address. */
     long origin() { return (long) offset * kind.width + (isDirect() ? Native.addressOf((ByteBuffer) buffer) : 0); }
