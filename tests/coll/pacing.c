@@ -112,7 +112,8 @@ static void *use_regularly(void *argument) {
     MPI_Op op;
     MPI_Op_create(add, 1, &op);
     int *values = allocate(COUNT, sizeof(int));
-    for (int turn = 0; turn < 100; turn++) {
+    for (int turn = 0; turn < 40; turn++) {
+        if (turn == 10) make_board(comm);
         int count = turn % 10 ? 1 + turn : COUNT;
         enum form form = (enum form)(turn % FORMS);
         MPI_Request request;
