@@ -9,7 +9,6 @@
 #include "p2p/engine.h"
 
 enum {
-
     /* How long a receiver gives its sender to take the ticket. */
     PATIENCE_NS = 100 * 1000,
 };
@@ -55,7 +54,6 @@ static void conclude(struct request *request) {
     }
     if (!state->covers_all)
         outbox_send_control(receive->peer, PACKET_DONE, &(struct control){.to_id = state->partner});
-
     transfer_forget_id(request);
     recv_finish(request);
 }
