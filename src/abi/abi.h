@@ -64,7 +64,7 @@ static inline uint64_t handle_key(enum handle_kind kind, uint32_t handle) {
     return (uint64_t)kind << 32 | handle;
 }
 
-/* The object, or NULL if the program has no such handle. */
+/* The object, or NULL if the program has no such handle. A published slot always has an object. */
 static inline void *handle_find(enum handle_kind kind, uint32_t handle) {
     uint32_t number = handle_slot_number(handle);
     if (unlikely(number >= handle_table.used)) return NULL;
@@ -95,6 +95,7 @@ static inline uint32_t handle_successor(uint32_t handle) {
 uint32_t handle_create(void *object);
 void handle_destroy(uint32_t handle);
 void handle_predefine(enum handle_kind kind, uint32_t handle, void *object);
+void handle_undefine(uint32_t handle);
 
 /* Gives the table's memory back, unless the program has left objects in it. */
 void handle_finish(void);

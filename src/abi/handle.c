@@ -56,8 +56,12 @@ void handle_finish(void) {
 
 void handle_predefine(enum handle_kind kind, uint32_t handle, void *object) {
     struct handle_slot *slot = &handle_table.slots[handle_slot_number(handle)];
-    assert(!slot->key || slot->key == handle_key(kind, handle));
+    assert(object && (!slot->key || slot->key == handle_key(kind, handle)));
     *slot = (struct handle_slot){.key = handle_key(kind, handle), .object = object};
+}
+
+void handle_undefine(uint32_t handle) {
+    handle_table.slots[handle_slot_number(handle)] = (struct handle_slot){0};
 }
 
 uint32_t handle_null(enum handle_kind kind) {

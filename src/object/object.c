@@ -37,7 +37,7 @@ void object_retire_predefined(struct object *object) {
     object_strip(object);
     object->errhandler = NULL;
     object->name = NULL;
-    handle_predefine(object->class->kind, object->handle, NULL);
+    handle_undefine(object->handle);
 }
 
 void object_destroy(struct object *object) {
