@@ -13,7 +13,8 @@ enum {
     TRIAL_BLOCK = 3,
     SPELL_BLOCK = 8,
     /* In messages. A trial of a poor method may cost as much as ten of them. */
-    FIRST_SPELL = 64,
+    FIRST_SPELL = 64, /* or fewer, if they add up to FIRST_SPELL_BYTES */
+    FIRST_SPELL_BYTES = 256 * MIB,
     SHORTEST_SPELL = 512,
     LONGEST_SPELL = 4096,
     SLOW_BLOCKS_TO_END_SPELL = 4,
@@ -57,14 +58,13 @@ static void name_winner(struct contest *contest, int choices) {
  * sender or a busy core only ever adds to one. */
 static bool continue_spell(struct contest *contest, float cost) {
     float *usual = &contest->cost[contest->winner];
-    contest->slow_blocks = *usual > 0 && cost > *usual * 1.5F ? contest->slow_blocks + 1 : 0;
+    contest->slow_blocks = *usual > 0 && cost > *usual * 1.3F ? contest->slow_blocks + 1 : 0;
     contest->spell_used += contest->chosen;
     if (*usual == 0 || contest->slow_blocks == SLOW_BLOCKS_TO_END_SPELL)
         *usual = cost;
     else if (!contest->slow_blocks)
         *usual += (cost - *usual) / (cost < *usual ? 2.0F : 8.0F);
-    return contest->spell_used < max64(contest->spell, FIRST_SPELL) &&
-           contest->slow_blocks < SLOW_BLOCKS_TO_END_SPELL;
+    return contest->spell_used < contest->spell && contest->slow_blocks < SLOW_BLOCKS_TO_END_SPELL;
 }
 
 static void end_block(struct contest *contest, int choices) {
@@ -94,6 +94,7 @@ void method_choose(struct transfer *receive, int64_t bytes, int choices) {
     if (forced >= 0 || choices == 1 || bytes < 16 * KIB) return;
     if (!peer->methods && !(peer->methods = calloc(1, sizeof *peer->methods))) return;
     struct contest *contest = state->contest = contest_for(peer, bytes, choices);
+    if (!contest->spell) contest->spell = (int)min64(FIRST_SPELL_BYTES / bytes + 1, FIRST_SPELL);
     end_block_if_due(contest, choices);
     contest->chosen++;
     state->method = contest->method;
