@@ -109,9 +109,22 @@ static ALWAYS_INLINE bool op_has_short_path(const struct op *op, const struct ty
            (likely(op_reducer(op, type).kernel) || op == op_replace || (fetches && op == op_no_op));
 }
 
+/* Counters are what programs update most, and a vector kernel takes longer to start than to add one integer.
+ */
+static ALWAYS_INLINE bool add_to_counter(char *memory, const void *origin, const struct type *type) {
+    enum { INTEGERS = 1 << CLASS_SIGNED | 1 << CLASS_UNSIGNED | 1 << CLASS_FORTRAN_INTEGER };
+    typedef uint64_t wide __attribute__((aligned(1), may_alias));
+    typedef uint32_t narrow __attribute__((aligned(1), may_alias));
+    if (!(INTEGERS >> type->basic->class & 1)) return false;
+    if (type->size == sizeof(wide)) *(wide *)memory += *(const wide *)origin;
+    if (type->size == sizeof(narrow)) *(narrow *)memory += *(const narrow *)origin;
+    return type->size == sizeof(wide) || type->size == sizeof(narrow);
+}
+
 /* For a predefined type. */
 static ALWAYS_INLINE void place_update(const struct place *place, char *memory, const void *origin,
                                        const struct op *op) {
+    if (op == op_sum && place->count == 1 && add_to_counter(memory, origin, place->type)) return;
     reduce_kernel *kernel = op_reducer(op, place->type).kernel;
     if (likely(kernel))
         kernel(memory, origin, memory, place->count);
