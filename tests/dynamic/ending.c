@@ -1,5 +1,6 @@
 /* Jobs that end in various ways, for test_ending.py. The first argument names the story. */
 #include <signal.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "dynamic/family.h"
@@ -17,6 +18,14 @@ static void say(const char *text) {
     fflush(stdout);
 }
 
+/* Two jobs' lines reach the reader by different ways, so only the clock can order them. */
+static void say_time(const char *event) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    printf("%s at %lld\n", event, now.tv_sec * 1000000000LL + now.tv_nsec);
+    fflush(stdout);
+}
+
 static int be_child(MPI_Comm parent) {
     say("child");
     MPI_Barrier(parent);
@@ -25,7 +34,7 @@ static int be_child(MPI_Comm parent) {
     if (is("child_finalizes_late")) {
         /* Long enough for the sleeping parents to be taken for deadlocked, if they could be. */
         usleep(LONG_PAUSE);
-        say("finalizing");
+        say_time("finalizing");
     } else {
         MPI_Comm_disconnect(&parent);
     }
@@ -46,6 +55,7 @@ static int be_parent(void) {
     if (is("parent_deadlocks")) wait_for_ever(WORLD);
     if (is("child_fails_alone")) usleep(400 * 1000);
     MPI_Finalize();
+    say_time("finalized");
     say("parent done");
     return 0;
 }

@@ -1,5 +1,6 @@
 """How connected jobs, and jobs that use sessions, end: with a launcher and without one."""
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -45,8 +46,10 @@ class Family(unittest.TestCase):
     def test_finalize_waits_for_connected_children(self):
         for result in both_ways("child_finalizes_late"):
             self.assertEqual(result.returncode, 0, result.stderr)
-            self.assertIn("parent done", result.stdout)
-        self.assertLess(result.stdout.rindex("finalizing"), result.stdout.index("parent done"))
+            children, parents = (list(map(int, re.findall(rf"{event} at (\d+)", result.stdout)))
+                                 for event in ("finalizing", "finalized"))
+            self.assertEqual(len(children), 2)
+            self.assertLess(max(children), min(parents))
 
     def test_a_childs_failure_ends_the_parent(self):
         for result in both_ways("child_crashes"):
