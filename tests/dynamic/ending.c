@@ -29,6 +29,10 @@ static void say_time(const char *event) {
 static int be_child(MPI_Comm parent) {
     say("child");
     MPI_Barrier(parent);
+    if (is("child_needs_buffering")) {
+        MPI_Send(NULL, 0, MPI_INT, 1 - world_rank, 0, WORLD);
+        MPI_Recv(NULL, 0, MPI_INT, 1 - world_rank, 0, WORLD, MPI_STATUS_IGNORE);
+    }
     if (is("child_crashes") && world_rank == 1) raise(SIGKILL);
     if (is("child_crashes") || is("parent_crashes")) wait_for_ever(parent);
     if (is("child_finalizes_late")) {

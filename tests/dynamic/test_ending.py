@@ -79,6 +79,10 @@ class Deadlocks(unittest.TestCase):
     def test_reports_resume_after_disconnecting(self):
         self.assertIn("deadlock", run(*LAUNCHED, "parent_deadlocks").stderr)
 
+    def test_checking_makes_no_connected_job_hang(self):
+        result = run(LAUNCHED[0], "--check", *LAUNCHED[1:], "child_needs_buffering")
+        self.assertEqual((result.returncode, result.stdout.count("child done")), (0, 2), result.stderr)
+
     def test_a_forgotten_partition_is_named(self):
         self.assertIn("not all partitions are marked ready", run(*LAUNCHED, "partition_forgotten").stderr)
 
