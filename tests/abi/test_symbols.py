@@ -2,6 +2,7 @@
 import re
 import unittest
 
+import exports
 from installation import BUILD, HAS_MPICH_ABI, MPICC, MPIEXEC, SOURCE, Case
 
 ABIS = {"standard": ("include/mpi.h", "lib/libmpi_abi.so.1")}
@@ -23,6 +24,32 @@ int MPI_Finalize(void) {
     return error;
 }
 """
+
+
+class Compatibility(Case):
+    def test_exports_are_the_listed_ones(self):
+        listed = exports.parse(exports.LIST.read_text())
+        for library, present in exports.exported(BUILD).items():
+            with self.subTest(library):
+                gone, new = sorted(listed[library] - present), sorted(present - listed[library])
+                self.assertFalse(gone, "these are no longer exported, so programs that use them would not load")
+                self.assertFalse(new, f"these are new; if they are meant to be public, `make exports` adds them to "
+                                      f"{exports.LIST.relative_to(SOURCE)}")
+
+    def test_list_survives_rewriting(self):
+        listed = exports.parse(exports.LIST.read_text())
+        self.assertEqual(set(listed), set(exports.LIBRARIES))
+        listed["mpich"] |= {"MPIX_New_c", "PMPIX_New_c", "MPI_NEW", "mpi_New__", "WEFT_new", "other"}
+        self.assertEqual(exports.parse(exports.render(listed)), listed)
+
+    def test_files_and_sonames(self):
+        """A library under another name would otherwise pass as one that is not built."""
+        built = {str(path.relative_to(BUILD)) for path in BUILD.glob("lib/**/*.so*") if not path.is_symlink()}
+        sonames = dict(exports.LIBRARIES.values())
+        self.assertEqual(built - set(sonames), set(), "each library needs a line in LIBRARIES in tests/abi/exports.py")
+        for path in built:
+            found = re.search(r"SONAME.*\[(.*)\]", self.output_of("readelf", "-d", BUILD / path))
+            self.assertEqual(found and found[1], sonames[path])
 
 
 class Symbols(Case):
@@ -48,7 +75,6 @@ class Symbols(Case):
     def test_only_libc_is_needed(self):
         for _, library in ABIS.values():
             section = self.output_of("readelf", "-d", BUILD / library)
-            self.assertIn(f"[{library.rpartition('/')[2]}]", section)
             for needed in re.findall(r"NEEDED.*\[(.*)\]", section):
                 self.assertRegex(needed, r"^(libc\.so|ld-linux)")
 
