@@ -11,9 +11,17 @@ TSAN = $(STRICT) -DWEFT_ABIS=standard -DWEFT_SANITIZE=thread
 # ThreadSanitizer cannot start if the kernel randomises addresses more than it expects.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
-# $(call build,FOLDER,CMAKE OPTIONS)
-build = { test -f $(1)/build.ninja || cmake -S . -B $(1) -G Ninja $(2); } && cmake --build $(1) --parallel $(JOBS)
+CLANG = $(STRICT) -DCMAKE_C_COMPILER=clang
+AARCH64 = $(STRICT) -DWEFT_ABIS=standard -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake
+NO_AVX = $(STRICT) -DWEFT_ABIS=standard -DWEFT_EMULATOR='qemu-x86_64 -cpu Nehalem'
+PORT_PROGRAMS = --target tests.type tests.op tests.p2p
+PORT_TESTS = -R '^(type|op|p2p)\.'
+PYTHON_TEST = PYTHONPATH=tests/support python3 -B
 
+# $(call build,FOLDER,CMAKE OPTIONS,BUILD OPTIONS). It always configures, to find what has been installed since.
+build = cmake -S . -B $(1) -G Ninja $(2) && cmake --build $(1) --parallel $(JOBS) $(3)
+
+.PHONY: package exports coverage test-release test-ports test-clang test-aarch64 test-no-avx
 .PHONY: all demo bench install test test-plain test-asan test-tsan test-slow test-abi test-apps test-packages clean
 .NOTPARALLEL:
 
@@ -30,6 +38,14 @@ bench: all
 
 install: all
 	cmake --install build --prefix "$$PREFIX"
+
+package:
+	@scripts/get-packages build package
+	$(call build,build)
+	scripts/package build
+
+exports: test-packages all
+	python3 -B tests/abi/exports.py build
 
 test: test-plain test-asan test-tsan
 
@@ -50,7 +66,7 @@ test-tsan: test-packages
 
 test-slow: test-packages
 	$(call build,build-test,$(STRICT))
-	TEST_BUILD="$$PWD/build-test" PYTHONPATH=tests/support python3 -B tests/mishaps/slow.py
+	TEST_BUILD="$$PWD/build-test" $(PYTHON_TEST) tests/mishaps/slow.py
 
 test-abi: all
 	@scripts/get-packages abi
@@ -60,5 +76,32 @@ test-apps: all
 	@scripts/get-packages apps
 	apps=$$(tests/apps/install) && python3 -B tests/apps/run.py build "$$apps"
 
+test-release: test-packages package
+	TEST_BUILD="$$PWD/build" $(PYTHON_TEST) tests/release/check.py
+
+test-ports: test-clang test-aarch64 test-no-avx
+
+test-clang: test-packages
+	$(call build,build-clang,$(CLANG))
+	$(CTEST) build-clang $(PORT_TESTS)
+
+test-aarch64:
+	@scripts/get-packages build ports
+	$(call build,build-aarch64,$(AARCH64),$(PORT_PROGRAMS))
+	$(CTEST) build-aarch64 $(PORT_TESTS)
+
+test-no-avx:
+	@scripts/get-packages build ports
+	$(call build,build-no-avx,$(NO_AVX),$(PORT_PROGRAMS))
+	$(CTEST) build-no-avx $(PORT_TESTS)
+
+# The counting code adds symbols to the libraries. A failed test does not prevent the report.
+coverage:
+	@scripts/get-packages build test coverage
+	$(call build,build-coverage,-DWEFT_TESTS=ON -DWEFT_COVERAGE=ON)
+	find build-coverage -name '*.gcda' -delete
+	$(CTEST) build-coverage -R "$${TESTS:-.}" -E '^(lint\.|abi\.symbols)'; \
+	    status=$$?; scripts/line_coverage.py build-coverage && exit $$status
+
 clean:
-	rm -rf build build-test build-asan build-tsan
+	rm -rf build $(addprefix build-,test asan tsan clang aarch64 no-avx coverage)

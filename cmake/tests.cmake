@@ -1,4 +1,7 @@
-# Finds the tests under tests/AREA/. tests/README.md describes their three forms.
+# Finds the tests under tests/AREA/. tests/README.md describes their three forms. The target tests.AREA builds what the
+# C tests of one area need.
+
+separate_arguments(emulator UNIX_COMMAND "${WEFT_EMULATOR}")
 
 # Sets `result` to the text after each "// KEY:" or "# KEY:" line of a test.
 function(weft_test_notes source key result)
@@ -23,6 +26,11 @@ function(weft_test_program target source library)
   target_compile_options(${target} PRIVATE -O1)
   target_link_libraries(${target} PRIVATE ${library} m pthread)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+  string(REGEX MATCH "^[^.]+" area ${target})
+  if(NOT TARGET tests.${area})
+    add_custom_target(tests.${area})
+  endif()
+  add_dependencies(tests.${area} ${target} mpiexec)
 endfunction()
 
 function(weft_add_test name)
@@ -39,7 +47,8 @@ function(weft_add_jobs name target runs)
     list(FILTER words EXCLUDE REGEX "^[A-Z_]+=")
     string(REGEX REPLACE "[^A-Za-z0-9_]+" "." label "${run}")
     string(REGEX REPLACE "^\\." "" label "${label}")
-    weft_add_test(${name}.${label} env ${settings} ${CMAKE_BINARY_DIR}/bin/mpiexec ${words} $<TARGET_FILE:${target}>)
+    weft_add_test(${name}.${label} env ${settings} ${emulator} ${CMAKE_BINARY_DIR}/bin/mpiexec ${words}
+                  ${emulator} $<TARGET_FILE:${target}>)
   endforeach()
 endfunction()
 
@@ -54,7 +63,7 @@ foreach(source IN LISTS c_tests)
     continue()
   elseif(name MATCHES "\\.unit_")
     weft_test_program(${name} ${source} weft_core_${first_abi})
-    weft_add_test(${name} $<TARGET_FILE:${name}>)
+    weft_add_test(${name} ${emulator} $<TARGET_FILE:${name}>)
     continue()
   endif()
   weft_test_program(${name} ${source} weft_${first_abi})
@@ -67,7 +76,7 @@ foreach(source IN LISTS c_tests)
   endif()
 endforeach()
 
-if(NOT WEFT_SANITIZE)
+if(NOT WEFT_SANITIZE AND NOT emulator)
   file(GLOB python_tests CONFIGURE_DEPENDS tests/*/test_*.py)
   foreach(source IN LISTS python_tests)
     string(REGEX REPLACE ".*/([^/]+)/test_([^/]+)\\.py" "\\1.\\2" name ${source})

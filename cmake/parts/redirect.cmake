@@ -5,7 +5,8 @@ foreach(abi IN LISTS WEFT_ABIS)
   target_include_directories(redirect_${abi} PRIVATE src)
   target_compile_definitions(redirect_${abi} PRIVATE REDIRECT_${abi} MODULE_NAME="redirect-${abi}.so")
   # It must need no other library, not even libc.
-  target_compile_options(redirect_${abi} PRIVATE -fvisibility=hidden -fno-sanitize=all -fno-builtin -fno-stack-protector)
+  target_compile_options(redirect_${abi} PRIVATE -fvisibility=hidden -fno-sanitize=all -fno-builtin -fno-stack-protector
+                         $<$<BOOL:${WEFT_COVERAGE}>:-fno-profile-arcs -fno-test-coverage>)
   target_link_options(redirect_${abi} PRIVATE -fno-sanitize=all -nostdlib LINKER:-z,defs)
   if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
     # For syscall().
