@@ -19,6 +19,8 @@ enum option_kind {
     TAG,
     BIND,
     ABI,
+    TOLERANCE,
+    REPLICAS,
     CHECK,
     PROFILE,
     TRACE,
@@ -43,6 +45,12 @@ static const struct option {
     {TAG, 0, {"--tag-output"}, "", "Starts each line of output with [RANK]"},
     {BIND, 1, {"--bind-to"}, "core|none", "Confines each rank to one core, or not (default none)"},
     {ABI, 1, {"--abi"}, "mpich|standard", "Runs on Weft a program built for another library of this ABI"},
+    {TOLERANCE,
+     1,
+     {"--with-ft"},
+     "ulfm|no",
+     "Lets the job go on when a rank dies, for the program to recover"},
+    {REPLICAS, 1, {"--replicas"}, "COUNT", "Runs each rank COUNT times, and goes on while one of them lives"},
     {CHECK, 0, {"--check"}, "", "Looks for mistakes that take time to find"},
     {PROFILE, 0, {"--profile"}, "", "Prints the time and bytes of each MPI call at the end"},
     {TRACE, 1, {"--trace"}, "FILE", "Writes a timeline of MPI calls that Perfetto opens"},
@@ -120,7 +128,7 @@ static const char *absolute_path(const char *option, const char *path) {
 static void option_apply(struct options *options, enum option_kind kind, const char *name, char **values) {
     struct program *program = &options->programs[options->program_count];
     switch (kind) {
-    case RANKS: program->ranks = parse_count(name, values[0], JOB_MAX_RANKS); break;
+    case RANKS: program->ranks = parse_count(name, values[0], NODE_MAX_RANKS); break;
     case WORDS: program->word_count = parse_count(name, values[0], INT_MAX); break;
     case FOLDER: program->folder = values[0]; break;
     case LOCAL: assign(&program->variables, name, values[0], values[1]); break;
@@ -139,6 +147,12 @@ static void option_apply(struct options *options, enum option_kind kind, const c
         if (strcmp(values[0], "mpich") != 0 && strcmp(values[0], "standard") != 0)
             refuse("%s needs mpich or standard, not '%s'", name, values[0]);
         break;
+    case TOLERANCE:
+        options->with_ulfm = strcmp(values[0], "ulfm") == 0;
+        if (!options->with_ulfm && strcmp(values[0], "no") != 0)
+            refuse("%s needs ulfm or no, not '%s'", name, values[0]);
+        break;
+    case REPLICAS: options->replicas = parse_count(name, values[0], JOB_MAX_REPLICAS); break;
     case CHECK: assign(&options->variables, name, "WEFT_CHECK", "on"); break;
     case PROFILE: assign(&options->variables, name, "WEFT_PROFILE", "on"); break;
     case TRACE: assign(&options->variables, name, "WEFT_TRACE", absolute_path(name, values[0])); break;
@@ -175,7 +189,7 @@ static char **program_parse(struct options *options, char **words) {
     program->words = words;
     options->program_count++;
     options->ranks += program->ranks;
-    if (options->ranks > JOB_MAX_RANKS) refuse("a job has at most %d ranks", JOB_MAX_RANKS);
+    if (options->ranks > NODE_MAX_RANKS) refuse("a job has at most %d ranks", NODE_MAX_RANKS);
     int count = 0;
     while (words[count] && (count < program->word_count || !is_separator(words[count]))) count++;
     if (program->word_count && count != program->word_count)
@@ -184,7 +198,7 @@ static char **program_parse(struct options *options, char **words) {
 }
 
 void options_parse(struct options *options, int argc, char **argv) {
-    *options = (struct options){.grace = DEFAULT_GRACE_SECONDS};
+    *options = (struct options){.grace = DEFAULT_GRACE_SECONDS, .replicas = 1};
     const char *timeout = getenv("MPIEXEC_TIMEOUT");
     if (timeout && *timeout) options->timeout = parse_seconds("MPIEXEC_TIMEOUT", timeout);
     options->programs = allocated(calloc(argc + 1, sizeof *options->programs));

@@ -26,7 +26,8 @@ struct options {
     double grace;    /* the seconds that ranks get to act on a signal that ends the job */
     const char *abi; /* of the libraries that Weft is to replace; NULL for none */
     bool is_spawned; /* by a rank that uses another MPI library */
-    bool tag_output, bind_to_core;
+    int replicas;
+    bool with_ulfm, tag_output, bind_to_core;
 };
 
 /* Exits after --help, --version or a mistake. The options point into `argv`, which is changed. */

@@ -29,7 +29,7 @@ static bool is_numbered(const char *name, const char *stem) {
 static int count_in(const char *text) {
     char *end;
     long count = strtol(text, &end, 10);
-    return *end || count < 1 || count > JOB_MAX_RANKS ? 0 : (int)count;
+    return *end || count < 1 || count > NODE_MAX_RANKS ? 0 : (int)count;
 }
 
 /* Lists come in order, so their numbers and lengths add nothing. Of the hints only "wdir" is followed. */
@@ -65,7 +65,7 @@ static enum spawn_progress end_block(struct pmi_spawn *spawn) {
     const struct program *program = &options->programs[options->program_count - 1];
     spawn->is_in_block = false;
     options->ranks += program->ranks;
-    if (!program->words || !program->ranks || options->ranks > JOB_MAX_RANKS || spawn->presets.count % 2)
+    if (!program->words || !program->ranks || options->ranks > NODE_MAX_RANKS || spawn->presets.count % 2)
         return SPAWN_MALFORMED;
     return options->program_count < spawn->programs_expected ? SPAWN_UNFINISHED : SPAWN_COMPLETE;
 }

@@ -145,7 +145,7 @@ static struct environment job_environment(const struct options *options, const s
 static void start_programs(struct job *job, const struct options *options, struct start *start,
                            const int *cpus) {
     int number = 0;
-    for (int app = 0; app < options->program_count; app++) {
+    for (int app = 0; number < job->size; app = (app + 1) % options->program_count) {
         start->program = &options->programs[app];
         choose_fallbacks(start);
         start->environment = job_environment(options, start);
@@ -154,17 +154,25 @@ static void start_programs(struct job *job, const struct options *options, struc
             *rank = (struct rank){.job = job, .number = number, .program = start->program->words[0]};
             job->control->ranks[number].app_number = app;
             start->bound_cpu = options->bind_to_core ? cpus[number] : JOB_NO_CPU;
-            environment_put(&start->environment, text_format(JOB_RANK_VARIABLE "=%d", number));
+            environment_put(&start->environment, text_format(JOB_PLACE_VARIABLE "=%d", number));
+            environment_put(&start->environment,
+                            text_format(JOB_RANK_VARIABLE "=%d", number % options->ranks));
             if (!rank_start(rank, start)) return;
         }
     }
 }
 
 struct job *job_start(const struct options *options) {
-    if (!reserve_descriptors(options->ranks)) return NULL;
+    int replicas = (int)max64(options->replicas, 1);
+    if (!reserve_descriptors(options->ranks * replicas)) return NULL;
     struct start start = {0};
     int doorbell[2];
-    struct job_control *control = job_create(options->ranks, &start.inherited[0]);
+    struct job_plan plan = {.shape = {.ranks = options->ranks,
+                                      .replicas = replicas,
+                                      .nodes = 1,
+                                      .survives_deaths = options->with_ulfm || replicas > 1}};
+    shape_draw(&plan.shape);
+    struct job_control *control = job_create(&plan, &start.inherited[0]);
     if (!control || pipe2(doorbell, O_CLOEXEC | O_NONBLOCK) != 0 ||
         (start.nothing = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0) {
         watch_fail(STATUS_FAILURE, "cannot create the job's shared memory and pipes: %s", strerror(errno));
@@ -174,7 +182,7 @@ struct job *job_start(const struct options *options) {
     control->pid_namespace = job_pid_namespace();
 
     struct job *job = allocated(malloc(sizeof *job));
-    *job = (struct job){.control = control, .size = options->ranks, .options = options};
+    *job = (struct job){.control = control, .size = control->size, .options = options};
     job->ranks = allocated(calloc(job->size, sizeof *job->ranks));
     watch_job(job, doorbell[0]);
 

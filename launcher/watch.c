@@ -159,6 +159,15 @@ static void rank_exited(const struct rank *rank, int status) {
     }
 }
 
+static bool job_survives(const struct rank *rank, int status) {
+    struct job_control *control = rank->job->control;
+    bool has_died = WIFSIGNALED(status) || is_inside_mpi(state_of(rank));
+    if (!has_died || !job_map(control)->shape.survives_deaths) return false;
+    output_say(text_format("rank %d has lost a process", job_rank_at(control, rank->number)));
+    job_announce_death(control, control->first_peer + (peer_id)rank->number);
+    return true;
+}
+
 static struct rank *rank_find(pid_t child) {
     for (struct list *link = jobs.next; link != &jobs; link = link->next)
         for (int i = 0; i < job_of(link)->size; i++)
@@ -179,6 +188,7 @@ static void reap_children(struct watch *watch) {
         job_check_report(rank->job);
         pmi_drain(rank);
         if (is_ending) continue;
+        if (job_survives(rank, status)) continue;
         if (WIFSIGNALED(status))
             rank_was_killed(rank, WTERMSIG(status));
         else

@@ -19,9 +19,13 @@ struct bell {
 
 void bell_wake(struct bell *bell);
 
-static inline void bell_ring(struct bell *bell) {
+static inline bool bell_is_awaited(struct bell *bell) {
     atomic_signal_fence(memory_order_seq_cst);
-    if (unlikely(atomic_load_explicit(&bell->state, memory_order_relaxed) & 1)) bell_wake(bell);
+    return atomic_load_explicit(&bell->state, memory_order_relaxed) & 1;
+}
+
+static inline void bell_ring(struct bell *bell) {
+    if (unlikely(bell_is_awaited(bell))) bell_wake(bell);
 }
 
 /* Writes what is being waited for, such as "source=1, tag=0, MPI_COMM_WORLD", for reports. */

@@ -28,8 +28,6 @@ struct shared_file {
     uintmax_t inode;
 };
 
-static struct job_rank *own_place(void) { return &boot.control->ranks[boot.rank]; }
-
 static const char *explain(const char *problem) {
     static char text[256];
     snprintf(text, sizeof text, "%s: %s", problem, strerror(errno));
@@ -60,27 +58,26 @@ static int shared_file_open(int launcher, struct shared_file file, mode_t kind) 
 
 static const char *map_control(void) {
     struct job_control header;
-    if (pread(boot.memory_fd, &header, sizeof header, 0) != sizeof header || header.format != JOB_FORMAT)
+    if (pread(boot.node.memory_fd, &header, sizeof header, 0) != sizeof header || header.format != JOB_FORMAT)
         return "mpiexec belongs to another version of Weft; use the one that came with this library";
-    if (boot.rank < 0 || boot.rank >= header.size) return JOB_RANK_VARIABLE " is not a rank of this job";
-    void *control =
-        mmap(NULL, job_control_bytes(header.size), PROT_READ | PROT_WRITE, MAP_SHARED, boot.memory_fd, 0);
+    if (boot.place < 0 || boot.place >= header.size) return JOB_PLACE_VARIABLE " is not a place in this job";
+    void *control = mmap(NULL, header.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, boot.node.memory_fd, 0);
     if (control == MAP_FAILED) return explain("cannot map the job's shared memory");
-    boot.control = control;
+    boot.node.control = control;
     return NULL;
 }
 
 static void close_files(void) {
-    close(boot.memory_fd);
+    close(boot.node.memory_fd);
     if (doorbell >= 0) close(doorbell);
-    boot.memory_fd = doorbell = -1;
+    boot.node.memory_fd = doorbell = -1;
 }
 
 /* While the holder of a place lives, another process with its environment is a child of its, and runs alone.
  */
 static const char *give_up_place(pid_t holder) {
-    int size = boot.control->size;
-    munmap(boot.control, job_control_bytes(size));
+    int size = shape_processes(&job_map(boot.node.control)->shape);
+    munmap(boot.node.control, boot.node.control->bytes);
     close_files();
     boot = (struct boot){0};
     if (size == 1 || kill(holder, 0) == 0 || errno != ESRCH) return NULL;
@@ -89,15 +86,15 @@ static const char *give_up_place(pid_t holder) {
 
 /* Takes the place that the environment names, if it names one. `has_launcher` tells whether it did. */
 static const char *claim_place(void) {
-    const char *job = getenv(JOB_VARIABLE), *rank = getenv(JOB_RANK_VARIABLE);
+    const char *job = getenv(JOB_VARIABLE), *place = getenv(JOB_PLACE_VARIABLE);
     if (!job || !*job) return NULL;
     int launcher;
     struct shared_file memory, bell;
-    if (!rank ||
+    if (!place ||
         sscanf(job, JOB_VARIABLE_FORMAT, &launcher, &memory.fd, &memory.inode, &bell.fd, &bell.inode) != 5)
-        return JOB_VARIABLE " or " JOB_RANK_VARIABLE " is not as mpiexec set it";
-    boot.rank = (int)strtol(rank, NULL, 10);
-    if ((boot.memory_fd = shared_file_open(launcher, memory, S_IFREG)) < 0 ||
+        return JOB_VARIABLE " or " JOB_PLACE_VARIABLE " is not as mpiexec set it";
+    boot.place = (int)strtol(place, NULL, 10);
+    if ((boot.node.memory_fd = shared_file_open(launcher, memory, S_IFREG)) < 0 ||
         (doorbell = shared_file_open(launcher, bell, S_IFIFO)) < 0)
         return explain("cannot reach the mpiexec that " JOB_VARIABLE
                        " names (it must be running, as this user)");
@@ -105,18 +102,19 @@ static const char *claim_place(void) {
     if (complaint) return complaint;
 
     int32_t holder = 0;
-    if (!atomic_compare_exchange_strong(&own_place()->pid, &holder, getpid())) return give_up_place(holder);
-    own_place()->shares_pids = job_pid_namespace() == boot.control->pid_namespace;
-    own_place()->is_wrapped = getppid() != launcher && own_place()->shares_pids;
+    if (!atomic_compare_exchange_strong(&boot_own_place()->pid, &holder, getpid()))
+        return give_up_place(holder);
+    boot_own_place()->shares_pids = job_pid_namespace() == boot.node.control->pid_namespace;
+    boot_own_place()->is_wrapped = getppid() != launcher && boot_own_place()->shares_pids;
     has_launcher = true;
     return NULL;
 }
 
 /* Takes one of the CPUs that the launcher has chosen, or any of them for JOB_NO_CPU. */
 static int take_cpu(int wanted) {
-    int size = boot.control->size;
+    int size = boot.node.control->size;
     for (int i = 0; i < min64(size, CPU_SETSIZE); i++) {
-        _Atomic int32_t *offer = &boot.control->ranks[(boot.rank + i) % size].free_cpu;
+        _Atomic int32_t *offer = &boot.node.control->ranks[(boot.place + i) % size].free_cpu;
         int32_t cpu = *offer;
         bool is_wanted = cpu != JOB_NO_CPU && (cpu == wanted || wanted == JOB_NO_CPU);
         if (is_wanted && atomic_compare_exchange_strong(offer, &cpu, JOB_NO_CPU)) return cpu;
@@ -164,6 +162,20 @@ static void leave_forked_child(void) {
     close_files();
 }
 
+static void read_identity(void) {
+    const struct job_control *control = boot.node.control;
+    boot.node.first_peer = control->first_peer;
+    boot.node.size = control->size;
+    boot.node.cores = control->cores;
+    boot.node.memory_start = control->bytes;
+    boot.map = job_map(control);
+    boot.process = control->first_peer + (peer_id)boot.place;
+    boot.rank = boot_rank_of(boot.process);
+    boot.size = boot.map->shape.ranks;
+    boot.self = map_peer_of_rank(boot.map, boot.rank);
+    boot.app_number = boot_own_place()->app_number;
+}
+
 const char *boot_join(void) {
     const char *complaint = claim_place();
     if (complaint) return complaint;
@@ -176,40 +188,52 @@ const char *boot_join(void) {
     } else {
         settings_warn_of_unknown();
         warn_of_other_launcher();
-        boot.control = job_create(1, &boot.memory_fd);
-        if (!boot.control) return explain("cannot create shared memory");
-        own_place()->pid = getpid();
-        own_place()->shares_pids = true;
+        struct job_plan plan = {.shape = {.ranks = 1, .replicas = 1, .nodes = 1}};
+        shape_draw(&plan.shape);
+        boot.node.control = job_create(&plan, &boot.node.memory_fd);
+        if (!boot.node.control) return explain("cannot create shared memory");
+        boot_own_place()->pid = getpid();
+        boot_own_place()->shares_pids = true;
     }
     pthread_atfork(NULL, NULL, leave_forked_child);
-    own_place()->current_call = &current_call;
-    own_place()->library_lock = &library_lock;
-    own_place()->resting_threads = &wait_resting_threads;
-    boot.size = boot.control->size;
-    boot.cores = boot.control->cores;
-    boot.first_peer = boot.control->first_peer;
-    boot.self = boot.first_peer + boot.rank;
-    boot.app_number = own_place()->app_number;
-    boot.memory_start = job_control_bytes(boot.size);
+    boot_own_place()->current_call = &current_call;
+    boot_own_place()->library_lock = &library_lock;
+    boot_own_place()->resting_threads = &wait_resting_threads;
+    read_identity();
 
     /* The launcher sets `is_deserted` and then reads the states, so one of the two sees the other. */
-    own_place()->state = RANK_RUNNING;
-    if (own_place()->is_wrapped || boot.control->is_deserted) ring_doorbell();
+    boot_own_place()->state = RANK_RUNNING;
+    if (boot_own_place()->is_wrapped || boot.node.control->is_deserted) ring_doorbell();
     return settings_load();
 }
 
-void boot_announce_finalize(void) {
-    own_place()->state = RANK_FINALIZING;
-    if (++boot.control->finalizing < boot.size) return;
-    for (int rank = 0; rank < boot.size; rank++) bell_ring(boot_bell(rank));
+/* The launcher looks for new addresses when the doorbell rings, and writes those of other nodes. */
+const char *boot_publish_address(const void *address, size_t bytes) {
+    if (bytes == 0 || bytes > NET_ADDRESS_ROOM) return "the network's addresses are longer than Weft allows";
+    struct net_address *own = &map_process(boot.map, boot.process)->address;
+    memcpy(own->data, address, bytes);
+    own->bytes = (uint32_t)bytes;
+    ring_doorbell();
+    return NULL;
 }
 
-bool boot_all_finalizing(void) { return boot.control->finalizing == boot.size; }
+const struct net_address *boot_find_address(peer_id process) {
+    const struct net_address *address = &map_process(boot.map, process)->address;
+    return address->bytes ? address : NULL;
+}
+
+void boot_announce_finalize(void) {
+    boot_own_place()->state = RANK_FINALIZING;
+    if (++boot.node.control->finalizing < boot.node.size) return;
+    for (int place = 0; place < boot.node.size; place++) bell_ring(boot_bell(place));
+}
+
+bool boot_all_finalizing(void) { return boot.node.control->finalizing == boot.node.size; }
 
 /* The control block stays mapped: bells may still be rung, and a later error reported. */
 void boot_leave(void) {
-    own_place()->state = RANK_FINALIZED;
-    own_place()->has_left = true;
+    boot_own_place()->state = RANK_FINALIZED;
+    boot_own_place()->has_left = true;
     close_files();
 }
 
@@ -227,19 +251,19 @@ static void compose(char *text, size_t room, struct call call, const char *repor
 noreturn void boot_abort_call(int status, struct call call, const char *report) {
     int exit_status = job_exit_status(status);
     fflush(NULL);
-    if (!boot.control) claim_place();
+    if (!boot.node.control) claim_place();
     if (!has_launcher) {
         char text[JOB_REPORT_ROOM];
         compose(text, sizeof text, call, report);
         say("%s", text);
         _exit(exit_status);
     }
-    if (!atomic_exchange(&boot.control->has_reporter, true)) {
-        compose(boot.control->report, sizeof boot.control->report, call, report);
-        boot.control->abort_status = exit_status;
-        boot.control->has_report = true;
+    if (!atomic_exchange(&boot.node.control->has_reporter, true)) {
+        compose(boot.node.control->report, sizeof boot.node.control->report, call, report);
+        boot.node.control->abort_status = exit_status;
+        boot.node.control->has_report = true;
     }
-    own_place()->state = RANK_ABORTED;
+    boot_own_place()->state = RANK_ABORTED;
     ring_doorbell();
     _exit(exit_status);
 }
@@ -249,9 +273,9 @@ noreturn void boot_abort(int status, const char *report) {
 }
 
 bool boot_is_first_to_say(uint64_t hash) {
-    for (size_t i = 0; i < LENGTH(boot.control->things_said); i++) {
+    for (size_t i = 0; i < LENGTH(boot.node.control->things_said); i++) {
         uint64_t said = 0;
-        if (atomic_compare_exchange_strong(&boot.control->things_said[i], &said, hash)) return true;
+        if (atomic_compare_exchange_strong(&boot.node.control->things_said[i], &said, hash)) return true;
         if (said == hash) break;
     }
     return false;

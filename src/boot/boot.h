@@ -1,7 +1,7 @@
 /* Who this process is, and who its peers are.
  *
- * The processes of a job share one anonymous file. It starts with the control block of job.h, which the
- * launcher reads too; everything from `memory_start` on belongs to src/shm, and is zero at first. */
+ * A job's processes on one node share one anonymous file. It starts with the control block of job.h, which
+ * the launcher reads too; everything from `memory_start` on belongs to src/shm, and is zero at first. */
 #pragma once
 
 #include <stdnoreturn.h>
@@ -9,14 +9,24 @@
 #include "abi/abi.h"
 #include "boot/job.h"
 
-struct boot {
-    peer_id first_peer, self; /* self is first_peer + rank */
-    int rank, size;
-    int app_number; /* which of the launcher's programs this is */
-    int cores;      /* that the whole job may use */
+/* A job's processes on this machine, and their file. */
+struct shared_node {
+    peer_id first_peer;
+    int size;
+    int cores; /* that all of them together may use */
     int memory_fd;
     int64_t memory_start; /* a multiple of the page size */
     struct job_control *control;
+};
+
+struct boot {
+    struct shared_node node;
+    int place;       /* on the node */
+    peer_id process; /* node.first_peer + place */
+    peer_id self;    /* what groups know this process as: `process`, or under replicas its rank's peer */
+    int rank, size;  /* in MPI_COMM_WORLD */
+    struct job_map *map;
+    int app_number; /* which of the launcher's programs this is */
     bool is_forked; /* this is a child of the rank, and has no part in the job */
 };
 
@@ -26,9 +36,25 @@ extern INTERNAL struct boot boot;
  * or why it could not. */
 const char *boot_join(void);
 
-static inline struct bell *boot_bell(int rank) { return &boot.control->ranks[rank].bell; }
+static inline struct job_rank *boot_own_place(void) { return &boot.node.control->ranks[boot.place]; }
+static inline struct bell *boot_bell(int place) { return &boot.node.control->ranks[place].bell; }
 
-/* MPI_Finalize: announce, wait until all have announced (the last one rings every bell), and leave. */
+static inline bool node_has(const struct shared_node *node, peer_id peer) {
+    return peer - node->first_peer < (peer_id)node->size;
+}
+
+/* A peer's rank in MPI_COMM_WORLD, or -1 if it belongs to another job. */
+static inline int boot_rank_of(peer_id peer) { return map_rank_of_peer(boot.map, peer); }
+
+/* Makes this process's address known to the job's other nodes. Every process of a job that has several calls
+ * it once, while it starts, and it may wait for the others. Returns NULL, or why it could not. */
+const char *boot_publish_address(const void *address, size_t bytes);
+
+/* The address of a process of this job. NULL while it is not known yet; the bell rings once it is. */
+const struct net_address *boot_find_address(peer_id process);
+
+/* MPI_Finalize: announce, wait until all on this node have announced (the last one rings every bell), and
+ * leave. */
 void boot_announce_finalize(void);
 bool boot_all_finalizing(void);
 void boot_leave(void);

@@ -3,24 +3,20 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-int64_t job_control_bytes(int size) {
-    size_t bytes = sizeof(struct job_control) + (size_t)size * sizeof(struct job_rank);
-    return round_up((int64_t)bytes, sysconf(_SC_PAGESIZE));
+static int places_in(const struct job_plan *plan) {
+    int places = 0;
+    for (int number = 0; number < shape_processes(&plan->shape); number++)
+        places += !plan->nodes || plan->nodes[number] == plan->node;
+    return places;
 }
 
-static peer_id random_first_peer(int size) {
-    uint32_t random;
-    if (getrandom(&random, sizeof random, GRND_NONBLOCK) != sizeof random)
-        random = (uint32_t)clock_now() * 2654435761u + (uint32_t)getpid();
-    return JOB_MAX_RANKS + random % ((1u << PEER_BITS) - JOB_MAX_RANKS - (uint32_t)size);
-}
-
-struct job_control *job_create(int size, int *fd) {
-    int64_t bytes = job_control_bytes(size);
+struct job_control *job_create(const struct job_plan *plan, int *fd) {
+    int size = places_in(plan);
+    size_t before_map = sizeof(struct job_control) + (size_t)size * sizeof(struct job_rank);
+    int64_t bytes = round_up((int64_t)before_map + map_bytes(&plan->shape), sysconf(_SC_PAGESIZE));
     *fd = memfd_create("weft", MFD_CLOEXEC);
     if (*fd < 0) return NULL;
     struct job_control *control = MAP_FAILED;
@@ -35,8 +31,15 @@ struct job_control *job_create(int size, int *fd) {
     control->format = JOB_FORMAT;
     control->size = size;
     control->cores = job_usable_cores();
-    control->first_peer = random_first_peer(size);
+    control->bytes = bytes;
+    map_build(job_map(control), plan);
+    control->first_peer = map_node(job_map(control), plan->node)->first_peer;
     return control;
+}
+
+void job_announce_death(struct job_control *control, peer_id peer) {
+    if (!map_note_death(job_map(control), peer)) return;
+    for (int place = 0; place < control->size; place++) bell_wake(&control->ranks[place].bell);
 }
 
 uint64_t job_pid_namespace(void) {

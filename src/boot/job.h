@@ -1,4 +1,5 @@
-/* The control block: the start of a job's anonymous file, shared by the launcher and the ranks.
+/* The control block: the start of the anonymous file that a job's processes on one node share with their
+ * launcher. A process's place is its index among those.
  *
  * Nothing here depends on the ABI. A rank joins by mapping the block and claiming its place, with no answer
  * from the launcher. The launcher reads a rank's state when the rank ends, or when a byte on the doorbell
@@ -6,18 +7,16 @@
 #pragma once
 
 #include "base/wait.h"
+#include "boot/map.h"
 
-/* Names a process on this machine, whatever its job. A job's peers are consecutive, from a random start
- * that is at least JOB_MAX_RANKS, so that a report can tell a peer from a rank. */
-typedef uint32_t peer_id;
-enum { PEER_BITS = 28 };
-
-enum { JOB_FORMAT = 2, JOB_MAX_RANKS = 65536, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_CPU = -1 };
+enum { JOB_FORMAT = 3, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_CPU = -1 };
 
 /* The first holds the launcher's pid, then the number and inode of the file's and the doorbell's descriptors.
  */
 #define JOB_VARIABLE "WEFT_JOB"
 #define JOB_VARIABLE_FORMAT "%d:%d:%ju:%d:%ju"
+#define JOB_PLACE_VARIABLE "WEFT_JOB_PLACE"
+/* These two are for scripts. */
 #define JOB_RANK_VARIABLE "WEFT_JOB_RANK"
 #define JOB_SIZE_VARIABLE "WEFT_JOB_SIZE"
 /* The descriptor on which the launcher serves other MPI libraries. */
@@ -64,9 +63,10 @@ struct job_rank {
 };
 
 struct job_control {
-    uint32_t format; /* stays first in every format */
-    int32_t size, cores;
+    uint32_t format;     /* stays first in every format */
+    int32_t size, cores; /* of this node */
     peer_id first_peer;
+    int64_t bytes;           /* of the whole block, which ends with the map; a multiple of the page size */
     uint64_t pid_namespace;  /* the launcher's */
     atomic_bool is_deserted; /* a rank has ended without joining, so whoever joins must ring the doorbell */
     _Atomic int32_t finalizing;
@@ -86,11 +86,20 @@ struct job_control {
 /* Only the low byte of an abort's code reaches the shell, and a failure must not look like success. */
 static inline int job_exit_status(int code) { return (code & 0xff) || !code ? code & 0xff : 1; }
 
-/* The length of the block, in whole pages. */
-int64_t job_control_bytes(int size);
+static inline struct job_map *job_map(const struct job_control *control) {
+    return (struct job_map *)(void *)&control->ranks[control->size];
+}
+
+/* The rank in MPI_COMM_WORLD of the process at a place. */
+static inline int job_rank_at(const struct job_control *control, int place) {
+    return map_rank_of_peer(job_map(control), control->first_peer + (peer_id)place);
+}
 
 /* Makes the file, close-on-exec, and maps its block. Returns NULL and sets errno if it cannot. */
-struct job_control *job_create(int size, int *fd);
+struct job_control *job_create(const struct job_plan *plan, int *fd);
+
+/* Tells this node's processes that one has died, on whatever node; see map_note_death. */
+void job_announce_death(struct job_control *control, peer_id peer);
 
 /* Appends a line for each group of ranks that are doing the same, and hints. `is_stuck` says that all ranks
  * which have not left are known to be stalled. */

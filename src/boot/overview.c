@@ -118,7 +118,7 @@ void job_overview(const struct job_control *control, bool is_stuck, char *text, 
         const struct job_rank *place = &control->ranks[rank];
         /* A stalled rank wakes for a moment now and then. */
         bool is_waiting = is_stuck ? !place->has_left : place->sleepers > 0;
-        observe(&overview, place, rank, is_waiting ? place->wait_count : 0);
+        observe(&overview, place, job_rank_at(control, rank), is_waiting ? place->wait_count : 0);
     }
     for (int i = 0; i < overview.line_count; i++) line_write(&overview.lines[i], text, room);
     if (overview.rest.ranks) text_append(text, room, "\n  %d more ranks are elsewhere", overview.rest.ranks);
@@ -126,7 +126,8 @@ void job_overview(const struct job_control *control, bool is_stuck, char *text, 
     for (int rank = 0, hints = 0; rank < control->size && hints < MOST_HINTS; rank++) {
         const struct job_rank *place = &control->ranks[rank];
         if (!*place->hint || !(is_stuck ? !place->has_left : place->sleepers)) continue;
-        text_append(text, room, "\n  hint: rank %d %.*s", rank, JOB_TEXT_ROOM - 1, place->hint);
+        text_append(text, room, "\n  hint: rank %d %.*s", job_rank_at(control, rank), JOB_TEXT_ROOM - 1,
+                    place->hint);
         hints++;
     }
 }

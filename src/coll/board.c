@@ -26,7 +26,7 @@ static int64_t lane_bytes_for(int64_t segment_bytes) {
  * none fits.
  */
 static int64_t affordable_segment(int ranks) {
-    int64_t left = max64(JOB_ALLOWANCE / boot.size, LEAST_ALLOWANCE) - lane_bytes_held;
+    int64_t left = max64(JOB_ALLOWANCE / boot.node.size, LEAST_ALLOWANCE) - lane_bytes_held;
     for (int64_t bytes = LARGEST_SEGMENT >> (ranks == 2); bytes >= SMALLEST_SEGMENT; bytes /= 2)
         if (lane_bytes_for(bytes) <= left * 3 / 4) return bytes;
     return 0;
@@ -65,7 +65,7 @@ int board_create(struct team *team, bool insists, struct board **result) {
     /* A board takes about half a millisecond to make. Any team but the world's may be about to go, and has to
      * ask twice. */
     struct board *board = insists || team->owner->predefined ? malloc(sizeof *board) : NULL;
-    int64_t least[] = {board ? affordable_segment(team->size) : 0, boot.size <= boot.cores};
+    int64_t least[] = {board ? affordable_segment(team->size) : 0, boot.node.size <= boot.node.cores};
     /* Held from now on, since another thread may be making a board too. */
     int64_t offered = lane_bytes_for(least[0]);
     lane_bytes_held += offered;

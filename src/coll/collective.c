@@ -58,7 +58,7 @@ static NOINLINE int earn_board(const struct collective *call, struct team *team,
     bool insists = forced || state->has_asked;
     state->credit = -CALLS_BEFORE_RETRY;
     state->has_asked = true;
-    return board_create(team, insists, &state->board);
+    return team_shares_memory(team) ? board_create(team, insists, &state->board) : MPI_SUCCESS;
 }
 
 /* ---- Running ---- */

@@ -48,18 +48,17 @@ static void comm_destroy(struct object *object) {
 
 static const struct object_class comm_class = {HANDLE_COMM, comm_destroy};
 
-static int comm_predefine(struct comm *comm, MPI_Comm handle, const char *name, uint64_t context,
-                          peer_id first, int size) {
-    TRY(group_of_stride(first, 1, size, &comm->group));
+static int comm_predefine(struct comm *comm, MPI_Comm handle, const char *name, uint64_t context) {
     object_predefine(&comm->object, &comm_class, HANDLE_BITS(handle));
     comm->team = team_over(comm->group, comm, context);
     return object_set_name(&comm->object, name);
 }
 
 int comm_start_world(void) {
-    TRY(comm_predefine(&comm_world, MPI_COMM_WORLD, "MPI_COMM_WORLD", CONTEXT_WORLD, boot.first_peer,
-                       boot.size));
-    return comm_predefine(&comm_self, MPI_COMM_SELF, "MPI_COMM_SELF", CONTEXT_SELF, boot.self, 1);
+    TRY(group_of_world(&comm_world.group));
+    TRY(group_of_stride(boot.self, 1, 1, &comm_self.group));
+    TRY(comm_predefine(&comm_world, MPI_COMM_WORLD, "MPI_COMM_WORLD", CONTEXT_WORLD));
+    return comm_predefine(&comm_self, MPI_COMM_SELF, "MPI_COMM_SELF", CONTEXT_SELF);
 }
 
 void comm_stop_world(void) {

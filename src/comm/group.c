@@ -18,6 +18,12 @@ int group_free(struct group **group) {
     return MPI_SUCCESS;
 }
 
+int group_of_world(struct group **group) {
+    if (boot.map->is_in_order || boot.map->shape.replicas > 1)
+        return group_of_stride(map_peer_of_rank(boot.map, 0), 1, boot.size, group);
+    return group_of_peers(map_peers(boot.map), boot.size, group);
+}
+
 void group_inherit(struct group *group, const struct group *origin) {
     if (!group->session && group != &empty) group->session = object_retain(origin->session);
 }

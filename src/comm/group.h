@@ -22,6 +22,7 @@ void group_prepare(void);
 /* Each gives one reference. The peers must be distinct. */
 int group_of_stride(peer_id first, int stride, int size, struct group **group);
 int group_of_peers(const peer_id *peers, int size, struct group **group);
+int group_of_world(struct group **group);
 
 /* Makes `group` derive from the session of `origin`, unless it has one. */
 void group_inherit(struct group *group, const struct group *origin);

@@ -48,11 +48,9 @@ int session_get_hints(const struct session *session, struct info **info) {
 
 static const char *const pset_names[PSET_COUNT] = {[PSET_WORLD] = "mpi://WORLD", [PSET_SELF] = "mpi://SELF"};
 
-static int pset_find(const char *name, peer_id *first, int *size) {
-    bool is_world = strcasecmp(name, pset_names[PSET_WORLD]) == 0;
-    *first = is_world ? boot.first_peer : boot.self;
-    *size = is_world ? boot.size : 1;
-    if (is_world || strcasecmp(name, pset_names[PSET_SELF]) == 0) return MPI_SUCCESS;
+static int pset_find(const char *name, bool *is_world) {
+    *is_world = strcasecmp(name, pset_names[PSET_WORLD]) == 0;
+    if (*is_world || strcasecmp(name, pset_names[PSET_SELF]) == 0) return MPI_SUCCESS;
     return fail(MPI_ERR_ARG, "there is no process set \"%.80s\", only %s and %s", name,
                 pset_names[PSET_WORLD], pset_names[PSET_SELF]);
 }
@@ -68,18 +66,16 @@ int pset_get_name(int n, int *room, char *name) {
 }
 
 int pset_describe(const char *name, struct info **info) {
-    peer_id first;
-    int size;
-    TRY(pset_find(name, &first, &size));
+    bool is_world;
+    TRY(pset_find(name, &is_world));
     TRY(info_create(info));
-    return object_release_on(info_set_number(*info, "mpi_size", size), info);
+    return object_release_on(info_set_number(*info, "mpi_size", is_world ? boot.size : 1), info);
 }
 
 int pset_get_group(struct session *session, const char *name, struct group **group) {
-    peer_id first;
-    int size;
-    TRY(pset_find(name, &first, &size));
-    TRY(group_of_stride(first, 1, size, group));
+    bool is_world;
+    TRY(pset_find(name, &is_world));
+    TRY(is_world ? group_of_world(group) : group_of_stride(boot.self, 1, 1, group));
     (*group)->session = object_retain(session);
     return MPI_SUCCESS;
 }

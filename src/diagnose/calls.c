@@ -114,7 +114,7 @@ void diagnose_conclude(void) {
     if (diagnosis.checks) check_handles();
     if (diagnosis.profiles) profile_hand_in();
     if (diagnosis.traces) trace_flush();
-    bool is_last = ++ledger()->concluded == boot.size;
+    bool is_last = ++ledger()->concluded == boot.node.size;
     if (diagnosis.profiles && is_last) profile_print();
     if (diagnosis.traces) trace_close(is_last);
     diagnosis.profiles = diagnosis.traces = false;

@@ -70,9 +70,11 @@ static const char *difference(const struct claim *a, const struct claim *b) {
 
 static void claim_write(const struct claim *claim, const struct team *team, int rank, char *text,
                         size_t room) {
-    const struct job_rank *place = &boot.control->ranks[peer_at(&team->peers, rank) - boot.first_peer];
+    peer_id peer = peer_at(&team->peers, rank);
+    const struct job_rank *place =
+        node_has(&boot.node, peer) ? &boot.node.control->ranks[peer - boot.node.first_peer] : NULL;
     char where[SITE_ROOM] = "";
-    if (place->shares_pids) site_describe(place->pid, claim->site, where);
+    if (place && place->shares_pids) site_describe(place->pid, claim->site, where);
     text_append(text, room, "\n  rank %d calls %s%s", rank, claim->name, where);
     if (claim->root >= 0) text_append(text, room, ", root %d", claim->root);
     if (*claim->op) text_append(text, room, ", %s", claim->op);
@@ -107,7 +109,7 @@ static void describe_comparison(const void *subject, char *text, size_t room) {
 /* Another job may be running without checks. */
 static bool is_within_job(const struct team *team) {
     for (int rank = 0; own_segment.next && rank < team->size; rank++)
-        if (peer_at(&team->peers, rank) - boot.first_peer >= (peer_id)boot.size) return false;
+        if (boot_rank_of(peer_at(&team->peers, rank)) < 0) return false;
     return true;
 }
 

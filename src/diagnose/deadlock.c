@@ -30,22 +30,22 @@ static struct {
     struct findings earlier;
 } inquiry;
 
-static bool is_finished(int rank) { return boot.control->ranks[rank].has_left; }
+static bool is_finished(int rank) { return boot.node.control->ranks[rank].has_left; }
 
 static bool is_judge(void) {
-    for (int rank = 0; rank < boot.rank; rank++)
+    for (int rank = 0; rank < boot.place; rank++)
         if (!is_finished(rank)) return false;
     return true;
 }
 
 static bool all_seem_stalled(void) {
-    for (int rank = 0; rank < boot.size; rank++)
-        if (!is_finished(rank) && !boot.control->ranks[rank].sleepers) return false;
+    for (int rank = 0; rank < boot.node.size; rank++)
+        if (!is_finished(rank) && !boot.node.control->ranks[rank].sleepers) return false;
     return true;
 }
 
 static void ring_all(void) {
-    for (int rank = 0; rank < boot.size; rank++) bell_wake(boot_bell(rank));
+    for (int rank = 0; rank < boot.node.size; rank++) bell_wake(boot_bell(rank));
 }
 
 static void open_inquiry(void) {
@@ -58,9 +58,9 @@ static void open_inquiry(void) {
 
 static bool collect_answers(struct findings *findings) {
     *findings = (struct findings){.free_thread_rank = -1};
-    for (int rank = boot.size - 1; rank >= 0; rank--) {
+    for (int rank = boot.node.size - 1; rank >= 0; rank--) {
         if (is_finished(rank)) continue;
-        struct job_answer answer = boot.control->ranks[rank].answer;
+        struct job_answer answer = boot.node.control->ranks[rank].answer;
         if (answer.inquiry != ledger()->inquiry) return false;
         findings->ranks++;
         findings->activity += answer.activity;
@@ -95,7 +95,7 @@ static void report(const char *headline, bool ends_job) {
     char text[JOB_REPORT_ROOM];
     if (inquiry.has_warned || setting_number(SETTING_DEADLOCK) == DEADLOCK_IGNORE) return;
     text_copy(text, sizeof text, headline);
-    job_overview(boot.control, true, text, sizeof text);
+    job_overview(boot.node.control, true, text, sizeof text);
     if (ends_job) boot_abort(EXIT_FAILURE, text);
     say("%s", text);
     inquiry.has_warned = true;
@@ -109,7 +109,7 @@ static void conclude_stuck(const struct findings *findings) {
         return;
     }
     if (!ledger()->has_been_stuck) {
-        job_overview(boot.control, true, ledger()->before_relief, sizeof ledger()->before_relief);
+        job_overview(boot.node.control, true, ledger()->before_relief, sizeof ledger()->before_relief);
         /* The hints would only name the same messages again. */
         char *hints = strstr(ledger()->before_relief, "\n  hint");
         if (hints) *hints = '\0';

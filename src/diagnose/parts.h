@@ -20,7 +20,7 @@ struct ledger {
     _Alignas(CACHE_LINE) char profile[];
 };
 
-static inline struct ledger *ledger(void) { return (struct ledger *)boot.control->ledger; }
+static inline struct ledger *ledger(void) { return (struct ledger *)boot.node.control->ledger; }
 
 /* ---- stall.c, deadlock.c ---- */
 

@@ -5,7 +5,7 @@
 #include "diagnose/parts.h"
 
 /* More than there are functions. */
-enum { SLOTS = 1021, RANK_BITS = 16 };
+enum { SLOTS = 1021, RANK_BITS = 20 };
 
 /* ---- This rank's sums, by the address of the name ---- */
 

@@ -22,7 +22,6 @@ struct stall {
 static struct list sleepers = LIST_EMPTY(sleepers);
 static uint32_t changes;
 
-static struct job_rank *own_place(void) { return &boot.control->ranks[boot.rank]; }
 static struct stall *stall_of(struct list *link) { return CONTAINER_OF(link, struct stall, link); }
 
 /* ---- Hints ---- */
@@ -103,7 +102,7 @@ static bool relief_has_failed;
 /* With several stalled threads, the last to fall asleep gives the answer that stands. */
 static void answer(uint16_t inquiry, int stalled) {
     static int stalled_before;
-    struct job_answer answer = own_place()->answer;
+    struct job_answer answer = boot_own_place()->answer;
     if (wait_outsiders > 0 || (answer.inquiry == inquiry && !answer.has_free_thread)) return;
     answer = (struct job_answer){.inquiry = inquiry,
                                  .has_free_thread = has_free_thread(stalled),
@@ -114,11 +113,11 @@ static void answer(uint16_t inquiry, int stalled) {
         changes++;
     }
     answer.activity = changes + engine.serial + (uint32_t)engine.completions;
-    own_place()->answer = answer;
+    boot_own_place()->answer = answer;
 }
 
 static void publish(uint16_t inquiry) {
-    struct job_rank *place = own_place();
+    struct job_rank *place = boot_own_place();
     int count = 0;
     bool have_all_polled = true;
     for (struct list *link = sleepers.next; link != &sleepers; link = link->next, count++) {
@@ -137,7 +136,7 @@ static void stall_begin(struct stall *stall, const struct wait *wait) {
                             .shown.site = (uintptr_t)site_in_program(current_call.site)};
     text_copy(stall->shown.call, sizeof stall->shown.call, current_call.name);
     if (wait->describe) wait->describe(wait->subject, stall->shown.arguments, sizeof stall->shown.arguments);
-    write_hint(own_place()->hint);
+    write_hint(boot_own_place()->hint);
     changes++;
     /* The job may be ended before this rank wakes. */
     if (diagnosis.traces) trace_flush();
@@ -171,5 +170,5 @@ void stall_handle(struct wait *wait, int64_t nanoseconds) {
     publish(inquiry);
     wait_sleep(wait, deadlock_judge(nanoseconds));
     list_remove(&stall.link);
-    own_place()->sleepers--;
+    boot_own_place()->sleepers--;
 }

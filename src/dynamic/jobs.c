@@ -14,7 +14,7 @@
 
 struct other_job {
     struct list link;
-    struct boot boot;
+    struct shared_node node;
     struct segment *segment;
     bool shows_life; /* false where the system keeps no locks */
     bool is_over;
@@ -29,19 +29,19 @@ static struct other_job *other_of(struct list *link) { return CONTAINER_OF(link,
 
 /* Closing any descriptor of the file would drop the lock, so a process never fetches its own job. */
 void dynamic_show_life(void) {
-    fcntl(boot.memory_fd, F_SETLK, &(struct flock){.l_type = F_RDLCK, .l_len = 1});
+    fcntl(boot.node.memory_fd, F_SETLK, &(struct flock){.l_type = F_RDLCK, .l_len = 1});
 }
 
-static bool is_unlocked(const struct boot *job) {
+static bool is_unlocked(const struct shared_node *job) {
     struct flock lock = {.l_type = F_WRLCK, .l_len = 1};
     return fcntl(job->memory_fd, F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
 }
 
 static bool has_no_process(const struct other_job *other) {
-    return other->shows_life && is_unlocked(&other->boot);
+    return other->shows_life && is_unlocked(&other->node);
 }
 
-static bool has_unfinished_rank(const struct boot *job) {
+static bool has_unfinished_rank(const struct shared_node *job) {
     for (int rank = 0; rank < job->size; rank++) {
         enum rank_state state = job->control->ranks[rank].state;
         if (state != RANK_FINALIZED && state != RANK_NOT_STARTED) return true;
@@ -52,13 +52,13 @@ static bool has_unfinished_rank(const struct boot *job) {
 void jobs_patrol(void) {
     for (struct list *link = others.next; link != &others; link = link->next) {
         const struct other_job *other = other_of(link);
-        if (!other->segment->connections || !has_no_process(other) || !has_unfinished_rank(&other->boot))
+        if (!other->segment->connections || !has_no_process(other) || !has_unfinished_rank(&other->node))
             continue;
         char report[256];
         snprintf(report, sizeof report,
                  "rank %d: a connected job has failed (its rank 0 was process %d), so this one cannot go on\n"
                  "  jobs are independent only after MPI_Comm_disconnect",
-                 boot.rank, (int)other->boot.control->ranks[0].pid);
+                 boot.rank, (int)other->node.control->ranks[0].pid);
         boot_abort(EXIT_FAILURE, report);
     }
 }
@@ -71,7 +71,7 @@ static uint64_t inode_of(int fd) {
 }
 
 int job_offer(const struct segment *segment, struct card *card) {
-    const struct boot *job = &segment->job;
+    const struct shared_node *job = &segment->node;
     *card =
         (struct card){.inode = inode_of(job->memory_fd), .first_peer = job->first_peer, .size = job->size};
     TRY(address_draw("job", &card->handout));
@@ -82,7 +82,7 @@ int job_offer(const struct segment *segment, struct card *card) {
 static int find_attached(const struct card *card, bool *is_attached) {
     *is_attached = false;
     for (const struct segment *segment = &own_segment; segment; segment = segment->next) {
-        const struct boot *job = &segment->job;
+        const struct shared_node *job = &segment->node;
         if (card->first_peer >= job->first_peer + (peer_id)job->size ||
             job->first_peer >= card->first_peer + (peer_id)card->size)
             continue;
@@ -96,33 +96,32 @@ static int find_attached(const struct card *card, bool *is_attached) {
     return MPI_SUCCESS;
 }
 
-static int map_control(const struct card *card, int fd, struct boot *job) {
+static int map_control(const struct card *card, int fd, struct shared_node *job) {
     struct job_control header;
     struct stat about;
-    int64_t bytes = job_control_bytes(card->size);
-    if (fstat(fd, &about) != 0 || about.st_ino != card->inode || about.st_size < bytes ||
+    if (fstat(fd, &about) != 0 || about.st_ino != card->inode ||
         pread(fd, &header, sizeof header, 0) != sizeof header || header.format != JOB_FORMAT ||
-        header.size != card->size || header.first_peer != card->first_peer)
+        about.st_size < header.bytes || header.size != card->size || header.first_peer != card->first_peer)
         return fail(MPI_ERR_OTHER,
                     "the other job's memory is not as expected; both need one version of Weft");
-    void *control = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *control = mmap(NULL, header.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (control == MAP_FAILED)
         return fail(MPI_ERR_NO_MEM, "cannot map another job's shared memory: %s", strerror(errno));
-    *job = (struct boot){.first_peer = card->first_peer,
-                         .size = card->size,
-                         .cores = header.cores,
-                         .memory_fd = fd,
-                         .memory_start = bytes,
-                         .control = control};
+    *job = (struct shared_node){.first_peer = card->first_peer,
+                                .size = card->size,
+                                .cores = header.cores,
+                                .memory_fd = fd,
+                                .memory_start = header.bytes,
+                                .control = control};
     return MPI_SUCCESS;
 }
 
-static void job_close(const struct boot *job) {
+static void job_close(const struct shared_node *job) {
     if (job->control) munmap(job->control, job->memory_start);
     close(job->memory_fd);
 }
 
-static int job_register(const struct boot *job) {
+static int job_register(const struct shared_node *job) {
     struct other_job *other = malloc(sizeof *other);
     int error = other ? segment_attach(job) : fail_no_memory("another job");
     if (error || !other) {
@@ -130,7 +129,7 @@ static int job_register(const struct boot *job) {
         return error;
     }
     *other = (struct other_job){
-        .boot = *job, .segment = segment_of(job->first_peer), .shows_life = !is_unlocked(job)};
+        .node = *job, .segment = segment_of(job->first_peer), .shows_life = !is_unlocked(job)};
     sentry_lock();
     list_append(&others, &other->link);
     sentry_unlock();
@@ -139,12 +138,12 @@ static int job_register(const struct boot *job) {
 
 int job_attach(const struct card *card) {
     bool is_attached;
-    if (card->size < 1 || card->size > JOB_MAX_RANKS || card->first_peer > (1u << PEER_BITS) - card->size)
+    if (card->size < 1 || card->size > NODE_MAX_RANKS || card->first_peer > (1u << PEER_BITS) - card->size)
         return fail(MPI_ERR_OTHER, "the other side describes a job that cannot exist");
     TRY(find_attached(card, &is_attached));
     if (is_attached) return MPI_SUCCESS;
     uint64_t inode;
-    struct boot job = {0};
+    struct shared_node job = {0};
     int cause = socket_fetch(&card->handout, &inode, sizeof inode, &job.memory_fd);
     if (cause) return fail(MPI_ERR_OTHER, "cannot get another job's shared memory: %s", strerror(cause));
     /* Another thread may have fetched it meanwhile. */
@@ -175,7 +174,7 @@ static void remove_jobs(bool all) {
         list_remove(link);
         sentry_unlock();
         if (!all) p2p_forget_job(other->segment);
-        job_close(&other->boot);
+        job_close(&other->node);
         free(other);
     }
 }

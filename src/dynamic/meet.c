@@ -79,7 +79,7 @@ static int swap(const struct meeting *meeting, const void *mine, size_t my_bytes
 
 static bool has_card(const struct side *side, const struct segment *segment) {
     for (int i = side->summary.job_count - 1; i >= 0; i--)
-        if (side->roster[i].first_peer == segment->job.first_peer) return true;
+        if (side->roster[i].first_peer == segment->node.first_peer) return true;
     return false;
 }
 
@@ -185,7 +185,7 @@ int meet_by_socket(struct comm *comm, int root, int fd, int error, int error_cla
 
 static bool is_within_own_job(const struct group *group) {
     for (int rank = 0; rank < group->size; rank++)
-        if (group_peer(group, rank) - boot.first_peer >= (peer_id)boot.size) return false;
+        if (boot_rank_of(group_peer(group, rank)) < 0) return false;
     return true;
 }
 

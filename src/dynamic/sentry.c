@@ -59,7 +59,7 @@ static void *keep_watch(void *unused) {
         int meaning =
             epoll_wait(events, &event, 1, PATROL_MILLISECONDS) == 1 ? (int)event.data.u64 : INT32_MIN;
         if (meaning == EVENT_STOP) return NULL;
-        if (meaning == EVENT_ALARM) bell_wake(boot_bell(boot.rank));
+        if (meaning == EVENT_ALARM) bell_wake(boot_bell(boot.place));
         sentry_lock();
         bool is_served = meaning < 0 || serve(meaning);
         if (clock_now() >= next_patrol) {

@@ -104,7 +104,7 @@ static int count_ranks(const struct program *programs, int count, int *total) {
             return fail(MPI_ERR_ARG, "maxprocs is %d, but must be at least 1", programs[i].ranks);
         sum += programs[i].ranks;
     }
-    if (sum > JOB_MAX_RANKS) return fail(MPI_ERR_SPAWN, "a job has at most %d ranks", JOB_MAX_RANKS);
+    if (sum > NODE_MAX_RANKS) return fail(MPI_ERR_SPAWN, "a job has at most %d ranks", NODE_MAX_RANKS);
     *total = (int)sum;
     return MPI_SUCCESS;
 }

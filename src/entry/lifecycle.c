@@ -39,7 +39,7 @@ static int runtime_start(void) {
     if (problem) return fail(MPI_ERR_OTHER, "%s", problem);
     control_settle();
     dynamic_show_life();
-    wait_setup(boot_bell(boot.rank), &boot.control->sleepers, boot.size, boot.cores);
+    wait_setup(boot_bell(boot.place), &boot.node.control->sleepers, boot.node.size, boot.node.cores);
     pthread_atfork(NULL, NULL, entry_take_detour);
     TRY(diagnose_start());
     TRY(coll_start());
@@ -62,7 +62,7 @@ static void runtime_stop(void) {
 static void runtime_count_user(int change) {
     runtime_users += change;
     entry_detour = runtime_users == 0 || diagnose_sees_calls();
-    boot.control->ranks[boot.rank].state = runtime_users ? RANK_RUNNING : RANK_FINALIZED;
+    boot_own_place()->state = runtime_users ? RANK_RUNNING : RANK_FINALIZED;
 }
 
 static int runtime_acquire(void) {

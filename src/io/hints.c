@@ -31,7 +31,7 @@ void file_hints_update(struct file *file, const struct info *info) {
 void file_hints_init(struct file *file, const struct info *info) {
     int64_t permissions = number_in(info, "file_perm", 8, 0, -1);
     file->hints = (struct file_hints){.aggregate = true,
-                                      .aggregators = (int)min64(USUAL_AGGREGATORS, max64(boot.cores, 1)),
+                                      .aggregators = (int)min64(USUAL_AGGREGATORS, max64(boot.node.cores, 1)),
                                       .stripe = USUAL_STRIPE,
                                       .permissions = permissions <= 07777 ? (int)permissions : -1};
     file_hints_update(file, info);

@@ -44,10 +44,11 @@ struct unexpected {
 struct engine {
     struct match_queue posted, unexpected;
     struct list tasks;
-    struct list blocked;   /* peers */
-    struct list offers;    /* receives whose sender has yet to take its ticket */
-    struct list announced; /* sends that wait to be matched */
-    struct list fetchable; /* unexpected announcements of the program's standard sends */
+    struct list blocked;           /* peers */
+    struct list offers;            /* receives whose sender has yet to take its ticket */
+    struct list announced;         /* sends that wait to be matched */
+    struct list fetchable;         /* unexpected announcements of the program's standard sends */
+    const struct carrier *carrier; /* to the peers that share no memory; NULL while there are none */
     bool is_relieving;
     int transfers_with_id;
     uint64_t completions;
@@ -62,16 +63,19 @@ extern INTERNAL struct engine engine;
 static inline bool engine_is_idle(const struct queue_end *except) {
     for (int i = 0; i < shm.reader_count && i < WATCHED_QUEUES; i++)
         if (shm.readers[i] != except && queue_peek(shm.readers[i])) return false;
-    return list_is_empty(&engine.blocked) && list_is_empty(&engine.tasks);
+    return list_is_empty(&engine.blocked) && list_is_empty(&engine.tasks) && !engine.carrier;
 }
 
-/* ---- p2p.c ---- */
+/* ---- peers.c ---- */
 
-COLD struct peer *peer_meet(peer_id id);
+/* NULL for a peer that has not been met. */
+struct peer *peer_find(peer_id id);
+struct peer *peer_meet(peer_id id);
+void peers_finish(void);
 
 static inline struct peer *peer_of(peer_id id) {
-    peer_id rank = id - boot.first_peer;
-    struct link *link = likely(rank < (peer_id)boot.size) ? own_segment.links[rank] : NULL;
+    peer_id rank = id - boot.node.first_peer;
+    struct link *link = likely(rank < (peer_id)boot.node.size) ? own_segment.links[rank] : NULL;
     return likely(link) ? (struct peer *)link : peer_meet(id);
 }
 
@@ -295,7 +299,8 @@ static inline struct unexpected *unexpected_find(const struct team *team, int so
 
 void rendezvous_accept(struct request *request, const struct description *description);
 void rendezvous_asked(const struct control *question);
-void rendezvous_data(const struct queue_end *reader, const struct packet *packet);
+/* `reader` is NULL for a packet that a carrier has brought. */
+void rendezvous_data(const struct queue_end *reader, const struct packet *packet, const char *data);
 void rendezvous_done(const struct control *done);
 
 /* Sends a piece of a stream. Returns false if there is no room. */

@@ -1,4 +1,4 @@
-/* Starting and finishing, peers, and contexts. */
+/* Starting and finishing, and contexts. */
 #include "p2p/engine.h"
 
 struct engine engine;
@@ -15,20 +15,6 @@ int p2p_start(void) {
     unexpected_setup();
     probe_prepare();
     return shm_start();
-}
-
-struct peer *peer_meet(peer_id id) {
-    const struct segment *segment = segment_of(id);
-    struct peer *peer = segment ? (struct peer *)segment->links[id - segment->job.first_peer] : NULL;
-    if (peer) return peer;
-    peer = (struct peer *)link_create(id, sizeof *peer);
-    list_init(&peer->backlog);
-    list_init(&peer->streams);
-    list_init(&peer->blocked);
-    /* Half a ring, but never so little that programs which count on some buffering get stuck. */
-    peer->eager_limit = max64(2 * link_ordered_limit(&peer->link), 16 * KIB);
-    peer->at_once_limit = auditor ? -1 : peer->eager_limit;
-    return peer;
 }
 
 static void abandon(struct request *request) {
@@ -52,9 +38,7 @@ void p2p_finish(void) {
     unexpected_discard_all();
     match_destroy(&engine.posted);
     request_free_spares();
-    for (const struct segment *segment = &own_segment; segment; segment = segment->next)
-        for (int rank = 0; rank < segment->job.size; rank++)
-            if (segment->links[rank]) free(((struct peer *)segment->links[rank])->methods);
+    peers_finish();
     shm_finish();
 }
 

@@ -3,18 +3,23 @@
 /* Bounds the time in one poll, so that a flood from one peer starves no other. */
 enum { PACKETS_PER_TURN = 64 };
 
+static inline const char *data_of(struct queue_end *reader, const struct packet *packet,
+                                  const char *carried) {
+    return reader ? shm_data(reader, &packet->cell) : carried;
+}
+
 /* Returns false if the packet stays where it is for now. An unexpected message does if the caller may be
  * about to return, since the program may post its receive next, which saves a copy. */
-static inline bool handle_packet(struct queue_end *reader, const struct packet *packet,
-                                 bool caller_may_be_done) {
+static ALWAYS_INLINE bool handle_packet(struct queue_end *reader, const struct packet *packet,
+                                        const char *carried, bool caller_may_be_done) {
     switch (packet->cell.label.kind) {
     case PACKET_INLINE:
     case PACKET_ANNOUNCE: return recv_first_packet(packet, packet->payload, caller_may_be_done);
     case PACKET_STAMPED:
-    case PACKET_EAGER: return recv_first_packet(packet, shm_data(reader, &packet->cell), caller_may_be_done);
-    case PACKET_MORE: recv_more_packet(packet, shm_data(reader, &packet->cell)); break;
+    case PACKET_EAGER: return recv_first_packet(packet, data_of(reader, packet, carried), caller_may_be_done);
+    case PACKET_MORE: recv_more_packet(packet, data_of(reader, packet, carried)); break;
     case PACKET_ASK: rendezvous_asked(&packet->control); break;
-    case PACKET_DATA: rendezvous_data(reader, packet); break;
+    case PACKET_DATA: rendezvous_data(reader, packet, data_of(reader, packet, carried)); break;
     case PACKET_DONE: rendezvous_done(&packet->control); break;
     case PACKET_CANCEL: cancel_asked(peer_of(packet->cell.sender), &packet->control); break;
     case PACKET_CANCEL_ANSWER: cancel_answered(&packet->control); break;
@@ -27,12 +32,17 @@ static NOINLINE void drain(struct queue_end *reader, uint64_t completions) {
     const struct cell *cell;
     for (int turn = recv_inline_run(reader, PACKETS_PER_TURN);
          turn < PACKETS_PER_TURN && (cell = queue_peek(reader)); turn++) {
-        if (!handle_packet(reader, (const struct packet *)cell, engine.completions != completions)) return;
+        if (!handle_packet(reader, (const struct packet *)cell, NULL, engine.completions != completions))
+            return;
         /* Two processes that exchange large messages must take turns at reading and writing. */
         bool is_bulk = cell->label.kind == PACKET_DATA;
         shm_consume(reader, cell);
         if (is_bulk && !list_is_empty(&engine.blocked)) return;
     }
+}
+
+static void handle_carried(const struct cell *cell, const char *data) {
+    handle_packet(NULL, (const struct packet *)cell, data, false);
 }
 
 void task_schedule(struct task *task) { list_append(&engine.tasks, &task->link); }
@@ -59,6 +69,7 @@ static inline bool poll_queues(int unwatched_rings) {
         drain(shm.readers[i], completions);
         progressed = true;
     }
+    if (unlikely(engine.carrier)) progressed |= engine.carrier->poll(handle_carried);
     if (!list_is_empty(&engine.blocked)) progressed |= outbox_push();
     if (!progressed && !list_is_empty(&engine.offers)) progressed = rendezvous_take_over();
     if (!list_is_empty(&engine.tasks)) progressed |= run_tasks();

@@ -100,7 +100,8 @@ void rendezvous_accept(struct request *request, const struct description *descri
     }
     bool both_dense = state->remote && receive->data.type->dense && !receive->sink;
     bool may_read = both_dense && link_allows_direct(&receive->peer->link);
-    method_choose(receive, bytes, may_read ? METHODS : state->remote ? METHOD_DIRECT : METHOD_STREAMED);
+    if (!receive->peer->link.carrier)
+        method_choose(receive, bytes, may_read ? METHODS : state->remote ? METHOD_DIRECT : METHOD_STREAMED);
     state->began = clock_now();
     int64_t own_share = state->method == METHOD_DIRECT ? bytes / 2 / CACHE_LINE * CACHE_LINE : 0;
     /* In an exchange both cores are busy anyway, and reading is cheaper than writing to another's cache. */
@@ -114,22 +115,22 @@ void rendezvous_accept(struct request *request, const struct description *descri
     if (own_share) read_directly(receive, 0, own_share);
 }
 
-static void store_piece(struct request *request, const struct queue_end *reader,
-                        const struct packet *packet) {
+static void store_piece(struct request *request, const struct queue_end *reader, const struct packet *packet,
+                        const char *packed) {
     const struct buffer *data = &request->transfer.data;
     int64_t offset = packet->control.from, bytes = packet->control.to - offset;
-    bool is_plain = data->type->dense && !request->transfer.sink;
+    bool is_plain = reader && data->type->dense && !request->transfer.sink;
     if (!is_plain ||
         !copy_and_give_up(buffer_start(data) + offset, reader, &packet->cell, bytes, request->bytes))
-        recv_store(request, offset, bytes, shm_data(reader, &packet->cell));
+        recv_store(request, offset, bytes, packed);
 }
 
-void rendezvous_data(const struct queue_end *reader, const struct packet *packet) {
+void rendezvous_data(const struct queue_end *reader, const struct packet *packet, const char *data) {
     const struct control *piece = &packet->control;
     struct request *request = transfer_find(piece->to_id);
     struct rendezvous *state = &request->transfer.rendezvous;
     close_offer(&request->transfer);
-    if (piece->method != METHOD_DIRECT) store_piece(request, reader, packet);
+    if (piece->method != METHOD_DIRECT) store_piece(request, reader, packet, data);
     state->from = piece->to;
     if (state->from == state->to) conclude(request);
 }
@@ -163,8 +164,7 @@ bool rendezvous_push(struct request *request) {
     struct transfer *send = &request->transfer;
     struct rendezvous *state = &send->rendezvous;
     /* What has been written directly needs only a packet that says so. */
-    int64_t most =
-        state->method == METHOD_DIRECT ? 0 : piece_size(&send->data, link_bulk_limit(&send->peer->link));
+    int64_t most = state->method == METHOD_DIRECT ? 0 : piece_size(&send->data, send->peer->link.bulk_limit);
     int64_t piece = min64(most, state->to - state->from);
     enum stores stores = state->method == METHOD_STREAMED ? STORES_STREAMED : STORES_CACHED;
     struct slot slot;

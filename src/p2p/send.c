@@ -2,7 +2,7 @@
 #include "p2p/engine.h"
 
 static inline bool may_send_unasked(const struct peer *peer, int64_t bytes, int64_t limit) {
-    return bytes <= limit && !atomic_load_explicit(&peer->link.mailbox->congested, memory_order_relaxed);
+    return bytes <= limit && !atomic_load_explicit(peer->link.congested, memory_order_relaxed);
 }
 
 static inline struct packet *address_packet(const struct slot *slot, const struct team *team, int tag,
@@ -16,7 +16,7 @@ static inline struct packet *address_packet(const struct slot *slot, const struc
 static ALWAYS_INLINE bool send_inline(struct peer *peer, const struct buffer *data, int64_t bytes, int tag,
                                       const struct team *team, uint32_t serial) {
     struct slot slot;
-    if (unlikely(!link_claim_lines(&peer->link, 0, &slot))) return false;
+    if (unlikely(!link_claim_queued(&peer->link, 0, &slot))) return false;
     if (likely(data->type->dense))
         copy_few(((struct packet *)slot.cell)->payload, buffer_start(data), bytes);
     else
@@ -40,7 +40,7 @@ static bool send_piece(struct peer *peer, const struct buffer *data, int64_t off
 }
 
 static bool send_pieces(struct transfer *send) {
-    int64_t most = piece_size(&send->data, link_ordered_limit(&send->peer->link));
+    int64_t most = piece_size(&send->data, send->peer->link.ordered_limit);
     for (int64_t bytes; (bytes = min64(send->total - send->moved, most)) > 0; send->moved += bytes)
         if (!send_piece(send->peer, &send->data, send->moved, bytes, send->tag, send->team, send->serial,
                         send->stamp))
@@ -54,7 +54,7 @@ static ALWAYS_INLINE bool send_whole(struct peer *peer, const struct buffer *dat
     if (unlikely(!list_is_empty(&peer->backlog) || !may_send_unasked(peer, bytes, peer->at_once_limit)))
         return false;
     if (bytes <= INLINE_LIMIT) return send_inline(peer, data, bytes, tag, team, serial);
-    bool is_one_piece = bytes <= PIECE_COST || bytes <= piece_size(data, link_ordered_limit(&peer->link));
+    bool is_one_piece = bytes <= PIECE_COST || bytes <= piece_size(data, peer->link.ordered_limit);
     return is_one_piece && send_piece(peer, data, 0, bytes, tag, team, serial, 0);
 }
 

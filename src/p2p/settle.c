@@ -71,7 +71,7 @@ int p2p_settle(team_test *is_chosen, const void *subject) {
     return MPI_SUCCESS;
 }
 
-static bool is_finalizing(const struct boot *job) {
+static bool is_finalizing(const struct shared_node *job) {
     for (int rank = 0; rank < job->size && job->control->finalizing < job->size; rank++) {
         enum rank_state state = job->control->ranks[rank].state;
         if (state != RANK_FINALIZING && state != RANK_FINALIZED) return false;
@@ -81,7 +81,7 @@ static bool is_finalizing(const struct boot *job) {
 
 static bool are_connected_jobs_finalizing(void) {
     for (const struct segment *other = own_segment.next; other; other = other->next)
-        if (other->connections > 0 && !is_finalizing(&other->job)) return false;
+        if (other->connections > 0 && !is_finalizing(&other->node)) return false;
     return true;
 }
 
@@ -91,7 +91,7 @@ int p2p_await_everybody(void) {
     boot_announce_finalize();
     while (!boot_all_finalizing()) TRY(progress_wait(&wait));
     for (const struct segment *other = own_segment.next; other; other = other->next)
-        for (int rank = 0; rank < other->job.size; rank++) bell_ring(&other->job.control->ranks[rank].bell);
+        for (int rank = 0; rank < other->node.size; rank++) bell_ring(&other->node.control->ranks[rank].bell);
     while (!are_connected_jobs_finalizing()) TRY(progress_wait(&wait));
     while (progress_sweep()) continue;
     return MPI_SUCCESS;
@@ -101,9 +101,9 @@ int p2p_await_everybody(void) {
 
 /* Connected jobs compete for the same cores. */
 static void note_connection(int change) {
-    int processes = boot.size;
+    int processes = boot.node.size;
     for (const struct segment *other = own_segment.next; other; other = other->next)
-        if (other->connections > 0) processes += other->job.size;
+        if (other->connections > 0) processes += other->node.size;
     waiting.processes = processes;
     wait_outsiders += change;
 }
@@ -131,7 +131,7 @@ static void peer_forget(struct peer *peer) {
 }
 
 void p2p_forget_job(struct segment *segment) {
-    for (int rank = 0; rank < segment->job.size; rank++)
+    for (int rank = 0; rank < segment->node.size; rank++)
         if (segment->links[rank]) peer_forget((struct peer *)segment->links[rank]);
     segment_detach(segment);
 }

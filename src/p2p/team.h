@@ -32,6 +32,11 @@ static inline peer_id peer_at(const struct peer_map *map, int rank) {
     return map->table ? map->table[rank] : map->first + (peer_id)(rank * map->stride);
 }
 
+/* Whether regions can be used with a peer, or with all of `peers`. For a team that is no intercommunicator's,
+ * every member gets the same answer. Under replicas no two ranks share memory. */
+bool peer_shares_memory(peer_id id);
+bool team_shares_memory(const struct team *team);
+
 /* `count` consecutive contexts that no other call in any process returns: this peer, and a counter. Those
  * below CONTEXT_FIRST_CREATED are left for the predefined communicators. */
 enum { CONTEXT_FIRST_CREATED = 16 };

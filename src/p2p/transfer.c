@@ -6,8 +6,8 @@
 #include "p2p/engine.h"
 
 void describe_peer(peer_id peer, char *text, size_t room) {
-    if (peer - boot.first_peer < (peer_id)boot.size)
-        text_append(text, room, "world rank %d", (int)(peer - boot.first_peer));
+    if (boot_rank_of(peer) >= 0)
+        text_append(text, room, "world rank %d", boot_rank_of(peer));
     else
         text_append(text, room, "a process of another job");
 }

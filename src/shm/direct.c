@@ -18,8 +18,8 @@ static bool is_under_valgrind(void) {
 void direct_prepare(void) {
     if (is_under_valgrind()) return;
     /* Yama lets only ancestors in by default. Naming the launcher admits its descendants: this job. */
-    if (boot.size > 1 && !boot.control->ranks[boot.rank].is_wrapped) prctl(PR_SET_PTRACER, getppid());
-    proof = (uint64_t)clock_now() << PEER_BITS | boot.self;
+    if (boot.node.size > 1 && !boot_own_place()->is_wrapped) prctl(PR_SET_PTRACER, getppid());
+    proof = (uint64_t)clock_now() << PEER_BITS | boot.process;
     shm.mailbox->proof = proof;
     shm.mailbox->proof_address = (uintptr_t)&proof;
     atomic_store(&shm.mailbox->pid, getpid());

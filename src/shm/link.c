@@ -24,9 +24,9 @@ static struct loan {
 struct shm shm;
 
 int shm_start(void) {
-    TRY(segment_attach(&boot));
-    shm = (struct shm){.mailbox = segment_mailbox(&own_segment, boot.self),
-                       .inbox = segment_inbox(&own_segment, boot.self),
+    TRY(segment_attach(&boot.node));
+    shm = (struct shm){.mailbox = segment_mailbox(&own_segment, boot.process),
+                       .inbox = segment_inbox(&own_segment, boot.process),
                        .readers = calloc(WATCHED_QUEUES, sizeof(struct queue_end *)),
                        .reader_count = 1,
                        .reader_capacity = WATCHED_QUEUES};
@@ -44,17 +44,40 @@ void shm_finish(void) {
     segment_detach_all();
 }
 
+static struct link *link_allocate(size_t size) {
+    struct link *link = calloc(1, size);
+    if (!link) boot_abort(1, "no memory is left for another peer");
+    return link;
+}
+
 struct link *link_create(peer_id peer, size_t size) {
     struct segment *segment = segment_of(peer);
     if (!segment) boot_abort(1, "a message is to or from a job that this one is not connected to");
-    struct link *link = calloc(1, size);
-    if (!link) boot_abort(1, "no memory is left for another peer");
+    struct link *link = link_allocate(size);
     *link = (struct link){.peer = peer,
                           .mailbox = segment_mailbox(segment, peer),
                           .bell = peer_bell(peer),
                           .from = &shm.inbox,
                           .inbox = segment_inbox(segment, peer)};
-    return segment->links[peer - segment->job.first_peer] = link;
+    link->congested = &link->mailbox->congested;
+    link->ordered_limit =
+        (int32_t)min64(own_segment.geometry->ring.lines, link->inbox.size.lines) / 4 * CACHE_LINE;
+    link->bulk_limit = (int32_t)min64((int64_t)link->inbox.size.lines / 4 * CACHE_LINE, MOST_CELL_DATA);
+    return segment->links[peer - segment->node.first_peer] = link;
+}
+
+struct link *link_create_carried(peer_id peer, size_t size, const struct carrier *carrier) {
+    static struct bell always_awaited = {1};
+    struct link *link = link_allocate(size);
+    /* None of the peer's cells is ever in the inbox, so looking for one there does no harm. */
+    *link = (struct link){.peer = peer,
+                          .congested = &link->is_congested,
+                          .bell = &always_awaited,
+                          .from = &shm.inbox,
+                          .direct = DIRECT_FAILS,
+                          .carrier = carrier};
+    carrier->open(link);
+    return link;
 }
 
 void link_close(struct link *link) {
@@ -62,7 +85,7 @@ void link_close(struct link *link) {
         struct loan *loan = &loans[number];
         if (loan->borrower != link && loan->returner != link) continue;
         *loan = (struct loan){.at = loan->borrower ? link->ring.at : loan->at};
-        atomic_store(&segment_ring(&own_segment, boot.self, number).queue->taken, position_word(loan->at));
+        atomic_store(&segment_ring(&own_segment, boot.process, number).queue->taken, position_word(loan->at));
     }
     for (int reader = 1; reader < shm.reader_count; reader++)
         if (shm.readers[reader] == &link->ring_back) shm.readers[reader] = shm.readers[--shm.reader_count];
@@ -72,8 +95,8 @@ void link_close(struct link *link) {
 
 static bool claim_in_inbox(struct link *link, uint32_t lines, struct slot *slot) {
     if (queue_claim_shared(&link->inbox, lines, slot)) return true;
-    _Atomic uint64_t *word = &link->mailbox->stalled[boot.self % STALLED_BITS / 64];
-    uint64_t bit = (uint64_t)1 << boot.self % 64;
+    _Atomic uint64_t *word = &link->mailbox->stalled[boot.process % STALLED_BITS / 64];
+    uint64_t bit = (uint64_t)1 << boot.process % 64;
     if (!(atomic_load(word) & bit)) {
         atomic_fetch_or(word, bit);
         atomic_store(&link->mailbox->any_stalled, true);
@@ -81,7 +104,20 @@ static bool claim_in_inbox(struct link *link, uint32_t lines, struct slot *slot)
     return false;
 }
 
+static bool claim_carried(struct link *link, int64_t bytes, struct slot *slot) {
+    *slot = (struct slot){0};
+    return link->carrier->claim(link, bytes, slot);
+}
+
+void link_alert(struct link *link) {
+    if (link->carrier)
+        link->carrier->send(link);
+    else
+        bell_wake(link->bell);
+}
+
 bool link_claim_bulk(struct link *link, int64_t bytes, enum stores stores, struct slot *slot) {
+    if (link->carrier) return claim_carried(link, bytes, slot);
     bool by_shuttle = bytes > 0 && stores == STORES_CACHED && shuttle_can_carry(link->peer, bytes);
     if (!claim_in_inbox(link, by_shuttle ? 0 : lines_for(bytes), slot)) return false;
     if (by_shuttle) shuttle_load(slot, lines_for(bytes));
@@ -109,7 +145,7 @@ static void populate(const struct queue_end *ring) {
 
 static void lend_ring(struct link *link, int number) {
     struct loan *loan = &loans[number];
-    struct queue_end ring = segment_ring(&own_segment, boot.self, number);
+    struct queue_end ring = segment_ring(&own_segment, boot.process, number);
     atomic_store_explicit(&ring.queue->released, false, memory_order_relaxed);
     loan->returner = NULL;
     if (!send_ring_cell(link, CELL_RING_OPENED, number, loan->at)) return;
@@ -132,10 +168,10 @@ static void recall_if_idle(int number) {
 
 static COLD void find_ring(struct link *link) {
     static unsigned next_to_recall;
-    int rings = (int)min64(own_segment.geometry->rings, boot.size);
+    int rings = (int)min64(own_segment.geometry->rings, boot.node.size);
     for (int number = 0; number < rings; number++) {
         const struct loan *loan = &loans[number];
-        struct queue *ring = segment_ring(&own_segment, boot.self, number).queue;
+        struct queue *ring = segment_ring(&own_segment, boot.process, number).queue;
         if (!loan->borrower && (!loan->returner || atomic_load(&ring->released))) {
             lend_ring(link, number);
             return;
@@ -145,7 +181,9 @@ static COLD void find_ring(struct link *link) {
     if (loans[number].borrower) recall_if_idle(number);
 }
 
-bool link_claim_without_ring(struct link *link, uint32_t lines, struct slot *slot) {
+bool link_claim_without_ring(struct link *link, int64_t bytes, struct slot *slot) {
+    if (link->carrier) return claim_carried(link, bytes, slot);
+    uint32_t lines = lines_for(bytes);
     if (link->cells_without_ring >= CELLS_TO_EARN_RING) {
         link->cells_without_ring = 0;
         find_ring(link);
@@ -165,9 +203,9 @@ static void wake_stalled(void) {
         for (uint64_t bits = atomic_exchange(&shm.mailbox->stalled[word], 0); bits; bits &= bits - 1) {
             peer_id residue = word * 64 + (peer_id)__builtin_ctzll(bits);
             for (const struct segment *segment = &own_segment; segment; segment = segment->next)
-                for (peer_id rank = (residue - segment->job.first_peer) % STALLED_BITS;
-                     rank < (peer_id)segment->job.size; rank += STALLED_BITS)
-                    bell_ring(peer_bell(segment->job.first_peer + rank));
+                for (peer_id rank = (residue - segment->node.first_peer) % STALLED_BITS;
+                     rank < (peer_id)segment->node.size; rank += STALLED_BITS)
+                    bell_ring(peer_bell(segment->node.first_peer + rank));
         }
     }
 }

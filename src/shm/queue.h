@@ -135,7 +135,7 @@ static inline bool queue_claim_shared(struct queue_end *writer, uint32_t lines, 
 
 static ALWAYS_INLINE void queue_publish(const struct slot *slot, uint8_t kind) {
 
-    slot->cell->sender = boot.self;
+    slot->cell->sender = boot.process;
     slot->cell->label = (struct cell_label){kind, slot->inline_bytes, slot->lines, slot->shuttle,
                                             slot->stores == STORES_STREAMED};
     atomic_store_explicit(&slot->cell->stamp, slot->stamp, memory_order_release);

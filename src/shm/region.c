@@ -24,16 +24,17 @@ int region_create(int64_t bytes, struct region_address *address) {
         return fail(MPI_ERR_NO_MEM, "%" PRId64 " bytes of shared memory are more than this machine has",
                     bytes);
     bytes = round_up(max64(bytes, 1), sysconf(_SC_PAGESIZE));
-    int64_t offset = atomic_fetch_add(&segment_mailbox(&own_segment, boot.first_peer)->region_bytes, bytes);
-    *address = (struct region_address){.offset = boot.memory_start + own_segment.bytes +
+    int64_t offset =
+        atomic_fetch_add(&segment_mailbox(&own_segment, boot.node.first_peer)->region_bytes, bytes);
+    *address = (struct region_address){.offset = boot.node.memory_start + own_segment.bytes +
                                                  shuttle_pool_bytes() + offset,
                                        .bytes = bytes,
-                                       .creator = boot.self};
+                                       .creator = boot.process};
     return segment_commit(&own_segment, address->offset, bytes);
 }
 
 int region_map(const struct region_address *address, void **memory) {
-    int fd = segment_of(address->creator)->job.memory_fd;
+    int fd = segment_of(address->creator)->node.memory_fd;
     *memory = mmap(NULL, address->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, address->offset);
     if (*memory != MAP_FAILED) return MPI_SUCCESS;
     *memory = NULL;
@@ -44,11 +45,11 @@ int region_map(const struct region_address *address, void **memory) {
 void region_unmap(const struct region_address *address, void *memory) { munmap(memory, address->bytes); }
 
 void region_destroy(const struct region_address *address) {
-    int fd = segment_of(address->creator)->job.memory_fd;
+    int fd = segment_of(address->creator)->node.memory_fd;
     fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, address->offset, address->bytes);
 }
 
 struct bell *peer_bell(peer_id peer) {
-    const struct boot *job = &segment_of(peer)->job;
-    return &job->control->ranks[peer - job->first_peer].bell;
+    const struct shared_node *node = &segment_of(peer)->node;
+    return &node->control->ranks[peer - node->first_peer].bell;
 }

@@ -32,39 +32,40 @@ int segment_commit(const struct segment *segment, int64_t offset, int64_t bytes)
                     "the job's shared memory must grow to %" PRId64
                     " bytes, which is over the file size limit; raise it with ulimit -f",
                     offset + bytes);
-    while (fallocate(segment->job.memory_fd, 0, offset, bytes) != 0)
+    while (fallocate(segment->node.memory_fd, 0, offset, bytes) != 0)
         if (errno != EINTR)
             return fail(MPI_ERR_NO_MEM, "cannot get %" PRId64 " bytes of shared memory: %s", bytes,
                         strerror(errno));
     return MPI_SUCCESS;
 }
 
-static int map_segment(struct segment *segment, const struct boot *job) {
+static int map_segment(struct segment *segment, const struct shared_node *node) {
     const struct geometry *geometry = geometries;
-    while (job->size > geometry->most_ranks) geometry++;
+    while (node->size > geometry->most_ranks) geometry++;
     int64_t rank_bytes = (int64_t)sizeof(struct mailbox) + queue_bytes(geometry->inbox) +
-                         min64(geometry->rings, job->size) * queue_bytes(geometry->ring);
-    int64_t bytes = round_up(rank_bytes * job->size, sysconf(_SC_PAGESIZE));
-    *segment = (struct segment){.job = *job, .geometry = geometry, .rank_bytes = rank_bytes, .bytes = bytes};
-    TRY(segment_commit(segment, job->memory_start + bytes - 1, 1));
+                         min64(geometry->rings, node->size) * queue_bytes(geometry->ring);
+    int64_t bytes = round_up(rank_bytes * node->size, sysconf(_SC_PAGESIZE));
+    *segment =
+        (struct segment){.node = *node, .geometry = geometry, .rank_bytes = rank_bytes, .bytes = bytes};
+    TRY(segment_commit(segment, node->memory_start + bytes - 1, 1));
     segment->memory =
-        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, job->memory_fd, job->memory_start);
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, node->memory_fd, node->memory_start);
     if (segment->memory == MAP_FAILED)
         return fail(MPI_ERR_NO_MEM, "cannot map %" PRId64 " bytes of shared memory: %s", bytes,
                     strerror(errno));
     /* A child of fork() has no place in the job, and a core dump no use for other ranks' queues. */
     madvise(segment->memory, bytes, MADV_DONTFORK);
     madvise(segment->memory, bytes, MADV_DONTDUMP);
-    segment->links = calloc(job->size, sizeof(struct link *));
+    segment->links = calloc(node->size, sizeof(struct link *));
     if (segment->links) return MPI_SUCCESS;
     munmap(segment->memory, bytes);
     return fail_no_memory("the table of peers");
 }
 
-int segment_attach(const struct boot *job) {
-    if (job->first_peer == boot.first_peer) return map_segment(&own_segment, job);
+int segment_attach(const struct shared_node *node) {
+    if (node->first_peer == boot.node.first_peer) return map_segment(&own_segment, node);
     struct segment mapped, *segment = malloc(sizeof *segment);
-    int error = segment ? map_segment(&mapped, job) : fail_no_memory("another job's peers");
+    int error = segment ? map_segment(&mapped, node) : fail_no_memory("another job's peers");
     if (error) {
         free(segment);
         return error;
@@ -76,7 +77,7 @@ int segment_attach(const struct boot *job) {
 }
 
 static void unmap_segment(struct segment *segment) {
-    for (int rank = 0; rank < segment->job.size; rank++) free(segment->links[rank]);
+    for (int rank = 0; rank < segment->node.size; rank++) free(segment->links[rank]);
     free(segment->links);
     munmap(segment->memory, segment->bytes);
 }
@@ -97,13 +98,13 @@ void segment_detach_all(void) {
 
 struct segment *segment_of(peer_id peer) {
     struct segment *segment = &own_segment;
-    while (segment && peer - segment->job.first_peer >= (peer_id)segment->job.size) segment = segment->next;
+    while (segment && !node_has(&segment->node, peer)) segment = segment->next;
     return segment;
 }
 
 struct mailbox *segment_mailbox(const struct segment *segment, peer_id peer) {
     return (struct mailbox *)(void *)(segment->memory +
-                                      (peer - segment->job.first_peer) * segment->rank_bytes);
+                                      (peer - segment->node.first_peer) * segment->rank_bytes);
 }
 
 struct queue_end segment_inbox(const struct segment *segment, peer_id peer) {

@@ -35,7 +35,7 @@ struct geometry {
 
 /* One job's memory, as this process has mapped it. */
 struct segment {
-    struct boot job;
+    struct shared_node node;
     const struct geometry *geometry;
     char *memory;
     int64_t rank_bytes, bytes;
@@ -48,7 +48,7 @@ struct segment {
 extern INTERNAL struct segment own_segment;
 
 /* Maps a job's memory. The rank may send to that job's processes afterwards. */
-int segment_attach(const struct boot *job);
+int segment_attach(const struct shared_node *node);
 void segment_detach(struct segment *other);
 void segment_detach_all(void);
 

@@ -6,6 +6,7 @@
  * order whichever way they go. Bulk data needs no order, and always takes the inbox, which is larger. */
 #pragma once
 
+#include "shm/carrier.h"
 #include "shm/shuttle.h"
 
 /* The first kinds of cell are this layer's own. */
@@ -13,14 +14,21 @@ enum { CELL_RING_OPENED, CELL_RING_CLOSED, CELL_FIRST_FREE_KIND };
 
 /* The way to one peer and back. */
 struct link {
-    struct queue_end ring; /* to the peer; queue is NULL while it has none */
-    struct mailbox *mailbox;
+    struct queue_end ring;        /* to the peer; queue is NULL while it has none */
+    const atomic_bool *congested; /* the peer holds too much unreceived data */
     struct bell *bell;
     struct queue_end *from; /* where the peer's next cell will be: in `ring_back` or in our inbox */
+    int32_t ordered_limit, bulk_limit; /* the most data that one cell may carry; multiples of a line */
     struct queue_end ring_back, inbox;
+    struct mailbox *mailbox;
     peer_id peer;
     uint32_t cells_without_ring;
     enum { DIRECT_UNTRIED, DIRECT_WORKS, DIRECT_FAILS } direct;
+
+    /* Only of a carried link, which has no mailbox and no queues. */
+    const struct carrier *carrier;
+    void *route;              /* the carrier's own */
+    atomic_bool is_congested; /* what `congested` points to; the carrier keeps it up to date */
 };
 
 /* The queues that are looked at on every poll: the inbox, and the rings that were most lately busy. */
@@ -42,18 +50,13 @@ void shm_finish(void);
 /* Makes the link to a peer, as the start of `size` zeroed bytes. Ends the job if it cannot. */
 struct link *link_create(peer_id peer, size_t size);
 
+/* The same for a peer that shares no memory. The caller keeps the link, and frees it. */
+struct link *link_create_carried(peer_id peer, size_t size, const struct carrier *carrier);
+
 /* For a peer that has exited: takes back the ring lent to it, and stops looking at its own. */
 void link_close(struct link *link);
 
 /* ---- Sending ---- */
-
-/* The most data that one cell may carry. */
-static inline int64_t link_ordered_limit(const struct link *link) {
-    return min64(own_segment.geometry->ring.lines, link->inbox.size.lines) / 4 * CACHE_LINE;
-}
-static inline int64_t link_bulk_limit(const struct link *link) {
-    return min64((int64_t)link->inbox.size.lines / 4 * CACHE_LINE, MOST_CELL_DATA);
-}
 
 static inline uint32_t lines_for(int64_t bytes) {
     return (uint32_t)((uint64_t)(bytes + CACHE_LINE - 1) / CACHE_LINE);
@@ -61,28 +64,31 @@ static inline uint32_t lines_for(int64_t bytes) {
 
 /* These return false if there is no room now; our bell rings when there may be. A claim must be sent
  * promptly. */
-bool link_claim_without_ring(struct link *link, uint32_t lines, struct slot *slot);
+bool link_claim_without_ring(struct link *link, int64_t bytes, struct slot *slot);
 bool link_claim_bulk(struct link *link, int64_t bytes, enum stores stores, struct slot *slot);
 
-static ALWAYS_INLINE bool link_claim_lines(struct link *link, uint32_t lines, struct slot *slot) {
+static ALWAYS_INLINE bool link_claim_queued(struct link *link, int64_t bytes, struct slot *slot) {
+    uint32_t lines = lines_for(bytes);
     if (likely(link->ring.queue)) return queue_claim(&link->ring, lines, slot);
     /* A copy, so that the caller's slot can live in registers. */
     struct slot claimed;
-    if (!link_claim_without_ring(link, lines, &claimed)) return false;
+    if (!link_claim_without_ring(link, bytes, &claimed)) return false;
     *slot = (struct slot){.cell = claimed.cell, .data = claimed.data, .stamp = claimed.stamp, .lines = lines};
     return true;
 }
 
 static ALWAYS_INLINE bool link_claim(struct link *link, int64_t bytes, struct slot *slot) {
     bool by_shuttle = bytes > 0 && shuttle_can_carry(link->peer, bytes);
-    if (unlikely(!link_claim_lines(link, by_shuttle ? 0 : lines_for(bytes), slot))) return false;
+    if (unlikely(!link_claim_queued(link, by_shuttle ? 0 : bytes, slot))) return false;
     if (by_shuttle) shuttle_load(slot, lines_for(bytes));
     return true;
 }
 
+void link_alert(struct link *link);
+
 static ALWAYS_INLINE void link_send(struct link *link, const struct slot *slot, uint8_t kind) {
     queue_publish(slot, kind);
-    bell_ring(link->bell);
+    if (unlikely(bell_is_awaited(link->bell))) link_alert(link);
 }
 
 /* ---- Receiving ---- */

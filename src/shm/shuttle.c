@@ -21,16 +21,16 @@ struct pool {
 struct shuttles shuttles;
 static struct pool *pool;
 
-static int shuttle_count(void) { return own_segment.geometry->shuttles * boot.size; }
+static int shuttle_count(void) { return own_segment.geometry->shuttles * boot.node.size; }
 
 int64_t shuttle_pool_bytes(void) {
     return HEADER_BYTES + shuttle_count() * own_segment.geometry->shuttle_bytes;
 }
 
 static bool map_pool(void) {
-    int64_t offset = boot.memory_start + own_segment.bytes, bytes = shuttle_pool_bytes();
+    int64_t offset = boot.node.memory_start + own_segment.bytes, bytes = shuttle_pool_bytes();
     if (segment_commit(&own_segment, offset + bytes - 1, 1) != MPI_SUCCESS) return false;
-    char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, boot.memory_fd, offset);
+    char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, boot.node.memory_fd, offset);
     if (memory == MAP_FAILED) return false;
     pool = (struct pool *)memory;
     shuttles.memory = memory + HEADER_BYTES - SKEW;

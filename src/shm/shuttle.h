@@ -29,8 +29,7 @@ static inline char *shuttle_data(uint32_t shuttle) {
 }
 
 static inline bool shuttle_can_carry(peer_id to, int64_t bytes) {
-    if (bytes > own_segment.geometry->shuttle_bytes || to - boot.first_peer >= (peer_id)boot.size)
-        return false;
+    if (bytes > own_segment.geometry->shuttle_bytes || !node_has(&boot.node, to)) return false;
     return shuttles.held_count > 0 || (--shuttles.sends_until_refill < 0 && shuttle_refill());
 }
 

@@ -106,7 +106,7 @@ class Joining(LauncherCase):
     def test_job_that_has_ended(self):
         job = self.output_of(MPIEXEC, "printenv", "WEFT_JOB").strip()
         for value, message in (job, "cannot reach the mpiexec"), ("nonsense", "not as mpiexec set it"):
-            result = run(RANK, *WHOLE_LIFE, variables={"WEFT_JOB": value, "WEFT_JOB_RANK": "0"})
+            result = run(RANK, *WHOLE_LIFE, variables={"WEFT_JOB": value, "WEFT_JOB_PLACE": "0"})
             self.assertNotEqual(result.returncode, 0)
             self.assertIn(message, result.stderr)
 

@@ -1,0 +1,27 @@
+/* A link to a peer that shares no memory with this process has a carrier, which moves its cells in the place
+ * of the queues. The layers above send and take the same cells either way, and links through shared memory
+ * pay nothing for the choice: a carried link has no ring, and its bell always wants ringing. */
+#pragma once
+
+#include "shm/queue.h"
+
+struct link;
+
+/* Acts on a cell and its data, which last only for the call. It may send, but never waits or polls. */
+typedef void cell_handler(const struct cell *cell, const char *data);
+
+/* A link's cells arrive once each, and in order. Their `sender` names the link's peer. */
+struct carrier {
+    /* Sets a new link's limits and `route`. Ends the job if it cannot. */
+    void (*open)(struct link *link);
+
+    /* Gives room for a cell and `bytes` of data, by setting the slot's `cell` and `data`. Returns false if
+     * there is none now; this process's bell then rings when there may be. */
+    bool (*claim)(struct link *link, int64_t bytes, struct slot *slot);
+
+    /* Sends what the last claim gave, which has been filled in. No other claim comes between the two. */
+    void (*send)(struct link *link);
+
+    /* Hands over some of the cells that have arrived. Returns whether anything happened. */
+    bool (*poll)(cell_handler *handle);
+};
