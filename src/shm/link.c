@@ -60,6 +60,9 @@ struct link *link_create(peer_id peer, size_t size) {
                           .from = &shm.inbox,
                           .inbox = segment_inbox(segment, peer)};
     link->congested = &link->mailbox->congested;
+    const struct job_map *map = job_map(segment->node.control);
+    if (map->shape.survives_deaths || boot.map->shape.survives_deaths)
+        link->is_dead = &map_process(map, peer)->is_dead;
     link->ordered_limit =
         (int32_t)min64(own_segment.geometry->ring.lines, link->inbox.size.lines) / 4 * CACHE_LINE;
     link->bulk_limit = (int32_t)min64((int64_t)link->inbox.size.lines / 4 * CACHE_LINE, MOST_CELL_DATA);
@@ -89,12 +92,16 @@ void link_close(struct link *link) {
     }
     for (int reader = 1; reader < shm.reader_count; reader++)
         if (shm.readers[reader] == &link->ring_back) shm.readers[reader] = shm.readers[--shm.reader_count];
+    link->ring.queue = NULL;
+    link->from = &shm.inbox;
 }
 
 /* ---- The sender's side ---- */
 
 static bool claim_in_inbox(struct link *link, uint32_t lines, struct slot *slot) {
-    if (queue_claim_shared(&link->inbox, lines, slot)) return true;
+    if (unlikely(link->is_dead) ? link_claim_openly(link, lines, slot)
+                                : queue_claim_shared(&link->inbox, lines, slot))
+        return true;
     _Atomic uint64_t *word = &link->mailbox->stalled[boot.process % STALLED_BITS / 64];
     uint64_t bit = (uint64_t)1 << boot.process % 64;
     if (!(atomic_load(word) & bit)) {

@@ -4,7 +4,7 @@
 
 #include "shm/queue.h"
 
-enum { MAX_RINGS = 15, MOST_SHUTTLES = 32, STALLED_BITS = 1024, TICKETS = 64 };
+enum { MAX_RINGS = 15, MOST_SHUTTLES = 32, STALLED_BITS = 1024, TICKETS = 64, MOST_INBOX_CELLS = 512 };
 
 /* What a process shows to those that send to it. */
 struct mailbox {
@@ -22,6 +22,10 @@ struct mailbox {
 
     /* Only in rank 0's: how much of the file has been handed out as regions. */
     _Atomic int64_t region_bytes;
+
+    /* Only where processes may die; see death.c. */
+    _Atomic uint64_t intent; /* the inbox and cell that this process last tried to claim */
+    _Alignas(CACHE_PAIR) _Atomic uint64_t starts[MOST_INBOX_CELLS]; /* the positions of its inbox's cells */
 };
 
 /* Chosen from the job's size alone, so that memory grows linearly with it. */

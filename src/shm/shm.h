@@ -24,6 +24,7 @@ struct link {
     peer_id peer;
     uint32_t cells_without_ring;
     enum { DIRECT_UNTRIED, DIRECT_WORKS, DIRECT_FAILS } direct;
+    const atomic_bool *is_dead; /* NULL unless a job at either end survives deaths */
 
     /* Only of a carried link, which has no mailbox and no queues. */
     const struct carrier *carrier;
@@ -34,12 +35,19 @@ struct link {
 /* The queues that are looked at on every poll: the inbox, and the rings that were most lately busy. */
 enum { WATCHED_QUEUES = 8 };
 
+/* How far this process has got through map_deaths. */
+struct shm_deaths {
+    int noticed, forgotten;
+    uint32_t horizon; /* no cell of the inbox from here on is from one that has been noticed */
+};
+
 struct shm {
     struct mailbox *mailbox;
     struct queue_end inbox;
     struct queue_end **readers; /* the inbox, then every ring lent to this process */
     int reader_count, reader_capacity;
     int next_unwatched, next_to_replace;
+    struct shm_deaths deaths;
 };
 
 extern INTERNAL struct shm shm;
@@ -122,6 +130,19 @@ bool link_change_ring(struct link *link, const struct cell *cell);
 
 /* Looks at `rings` of the unwatched rings, in turn, and starts to watch the first that holds a cell. */
 void shm_look_further(int rings);
+
+/* ---- Deaths, in a job that survives them ---- */
+
+/* Every claim on such a link fails, once it has no ring. */
+static inline bool link_is_dead(const struct link *link) { return link->is_dead && *link->is_dead; }
+
+/* Claims a cell of the peer's inbox in such a way that this process may die before it has published it. */
+bool link_claim_openly(struct link *link, uint32_t lines, struct slot *slot);
+
+/* Call this between polls of the queues. It steps over what the dead left unfinished in the inbox, and closes
+ * their links once all that they did publish has been taken. No cell comes through shared memory any more
+ * from the first `shm.deaths.forgotten` of map_deaths. Returns whether anything happened. */
+bool shm_forget_dead(void);
 
 /* ---- Copying straight between two address spaces, where the system allows it ---- */
 
