@@ -45,27 +45,27 @@ void board_populate(struct board *board) {
 }
 
 /* Sets `memory` on all ranks or on none. */
-static int share_memory(struct board *board) {
-    struct team *team = board->team;
-    int64_t bytes = (int64_t)sizeof(struct board_header) + team->size * board->lane_bytes;
-    if (team->rank == 0 && region_create(bytes, &board->address)) board->address.bytes = 0;
-    int error = coll_bcast_bytes(&board->address, sizeof board->address, 0, team);
-    if (error || board->address.bytes == 0) return error;
-    bool mapped = !region_map(&board->address, &board->memory);
+static int share_memory(struct board *board, struct team *team) {
+    const struct team *readers = board->team;
+    int64_t bytes = (int64_t)sizeof(struct board_header) + readers->size * board->lane_bytes;
+    if (readers->rank == 0 && region_create(bytes, &board->address)) board->address.bytes = 0;
+    int error = coll_bcast_bytes(&board->address, sizeof board->address,
+                                 readers == team ? 0 : ROOT_OF_EACH_NODE, team);
+    bool mapped = !error && board->address.bytes && !region_map(&board->address, &board->memory);
     int64_t all_mapped = mapped;
-    error = coll_allreduce_int64(&all_mapped, 1, MPI_MIN, team);
+    if (!error) error = coll_allreduce_int64(&all_mapped, 1, MPI_MIN, team);
     if (!error && all_mapped) return MPI_SUCCESS;
     if (mapped) region_unmap(&board->address, board->memory);
-    if (team->rank == 0) region_destroy(&board->address);
+    if (readers->rank == 0 && board->address.bytes) region_destroy(&board->address);
     board->memory = NULL;
     return error;
 }
 
-int board_create(struct team *team, bool insists, struct board **result) {
+int board_create(struct team *team, struct team *readers, bool insists, struct board **result) {
     /* A board takes about half a millisecond to make. Any team but the world's may be about to go, and has to
      * ask twice. */
     struct board *board = insists || team->owner->predefined ? malloc(sizeof *board) : NULL;
-    int64_t least[] = {board ? affordable_segment(team->size) : 0, boot.node.size <= boot.node.cores};
+    int64_t least[] = {board ? affordable_segment(readers->size) : 0, boot.node.size <= boot.node.cores};
     /* Held from now on, since another thread may be making a board too. */
     int64_t offered = lane_bytes_for(least[0]);
     lane_bytes_held += offered;
@@ -76,10 +76,10 @@ int board_create(struct team *team, bool insists, struct board **result) {
         *board = (struct board){.lane_bytes = lane_bytes_for(least[0]),
                                 .segment_bytes = (int)least[0],
                                 .crowded = !least[1],
-                                .team = team,
+                                .team = readers,
                                 .next_round = 1,
                                 .all_left = 1};
-        error = share_memory(board);
+        error = share_memory(board, team);
     }
     lane_bytes_held -= offered;
     if (!wanted || !board->memory) {
@@ -89,7 +89,7 @@ int board_create(struct team *team, bool insists, struct board **result) {
     lane_bytes_held += board->lane_bytes;
     board->lanes = (char *)board->memory + sizeof(struct board_header);
     for (int i = 0; i < BOARD_SEGMENTS; i++)
-        board->segments[i].start = lane_of(board, team->rank)->segments + i * least[0];
+        board->segments[i].start = lane_of(board, readers->rank)->segments + i * least[0];
     list_init(&board->queue);
     *result = board;
     return MPI_SUCCESS;

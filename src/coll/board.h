@@ -51,8 +51,9 @@ struct board {
     void *memory;
 };
 
-/* Collective and blocking. Gives NULL on every rank unless all of them can have the memory. */
-int board_create(struct team *team, bool insists, struct board **result);
+/* Collective over `team`, and blocking. `readers` is the team itself, or its tier on this node. Gives NULL on
+ * every rank unless all of them can have the memory. */
+int board_create(struct team *team, struct team *readers, bool insists, struct board **result);
 void board_destroy(struct board *board);
 
 /* For the first note that needs a segment; a team whose notes are all small never pays for those. */

@@ -2,6 +2,7 @@
 #include "coll/collective.h"
 
 #include "coll/board.h"
+#include "coll/tiers.h"
 
 static const struct {
     const char *name;
@@ -29,8 +30,14 @@ int (*collective_inspector)(const struct collective *call, struct team *team, co
 const char *collective_name(unsigned kind) { return kind < KIND_COUNT ? kinds[kind].name : "unknown"; }
 
 int coll_state_create(struct team *team) {
-    team->coll = calloc(1, sizeof *team->coll);
-    return team->coll ? MPI_SUCCESS : fail_no_memory("a communicator's collectives");
+    struct tiers *tiers;
+    TRY(tiers_create(team, &tiers));
+    if (!(team->coll = calloc(1, sizeof *team->coll))) {
+        free(tiers);
+        return fail_no_memory("a communicator's collectives");
+    }
+    team->coll->tiers = tiers;
+    return MPI_SUCCESS;
 }
 
 void coll_retire(struct team *team) {
@@ -38,6 +45,7 @@ void coll_retire(struct team *team) {
     if (!team->coll) return;
     if (team->coll->board) board_destroy(team->coll->board);
     scratch_free(team->coll->orphans);
+    free(team->coll->tiers);
     free(team->coll);
     team->coll = NULL;
 }
@@ -58,7 +66,8 @@ static NOINLINE int earn_board(const struct collective *call, struct team *team,
     bool insists = forced || state->has_asked;
     state->credit = -CALLS_BEFORE_RETRY;
     state->has_asked = true;
-    return team_shares_memory(team) ? board_create(team, insists, &state->board) : MPI_SUCCESS;
+    if (state->tiers) return board_create(team, &state->tiers->node.team, insists, &state->board);
+    return team_shares_memory(team) ? board_create(team, team, insists, &state->board) : MPI_SUCCESS;
 }
 
 /* ---- Running ---- */
@@ -75,6 +84,7 @@ static inline struct type *type_in(const struct buffer *buffer, const struct blo
 }
 
 static inline void plan(struct schedule *schedule, const struct collective *call) {
+    if (unlikely(schedule->team->coll->tiers) && plan_tiered(schedule, call)) return;
     (schedule->team->local ? plan_between_groups : kinds[call->kind].plan)(schedule, call);
 }
 

@@ -75,7 +75,8 @@ struct coll_state {
     uint32_t calls, persistent_calls; /* these number the tags */
     int64_t credit;                   /* towards a board */
     bool has_asked;
-    struct board *board;
+    struct board *board;     /* with tiers, that of this node */
+    struct tiers *tiers;     /* NULL for most teams; see tiers.h */
     struct scratch *orphans; /* of abandoned schedules */
     uint8_t hinted[KIND_CHOICES];
     struct collective_record record;
@@ -170,6 +171,7 @@ const char *plan_packed_input(struct schedule *schedule, const struct buffer *da
 char *plan_packed_output(struct schedule *schedule, const struct buffer *data);
 void plan_delivery(struct schedule *schedule, const struct buffer *data, const char *packed);
 
+void plan_vector_reduction(struct schedule *schedule, struct vector vector, int root);
 void plan_reduce_binomial(struct schedule *schedule, struct vector vector, int root);
 
 /* Gives each rank its block of a packed vector that rank 0 has. */

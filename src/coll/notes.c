@@ -1,7 +1,7 @@
 /* The steps that write and read notes on a board. */
-#include "coll/collective.h"
 #include "coll/lane.h"
 #include "coll/order.h"
+#include "coll/tiers.h"
 #include "shm/shm.h"
 
 /* ---- Waiting and waking ----
@@ -186,6 +186,7 @@ bool step_leave(struct schedule *schedule, const struct step *step) {
 /* ---- Reading ---- */
 
 static COLD void fail_label(struct schedule *schedule, int rank, uint64_t label, int64_t expected) {
+    rank = tier_rank(schedule->tier, rank);
     uint64_t call = label >> LABEL_SIZE_BITS << LABEL_SIZE_BITS;
     if (call == schedule->label) {
         schedule_fail_size(schedule, rank, (int64_t)(label - call), expected);

@@ -75,9 +75,7 @@ void plan_receive_reducing(struct schedule *schedule, char *out, const char *min
         struct reducing_sink *sink = (void *)schedule_scratch(schedule, sizeof *sink);
         if (schedule->abandoned) return;
         *sink = (struct reducing_sink){schedule->reducer, out, mine, mine_is_left};
-        schedule_add(
-            schedule, step_receive,
-            &(struct step){.data = *BYTES(out, bytes), .rank = rank, .team = schedule->team, .sink = sink});
+        plan_message(schedule, step_receive, BYTES(out, bytes), rank, sink);
         plan_wait(schedule);
         return;
     }

@@ -148,12 +148,16 @@ static NOINLINE void reduce_by_messages(struct schedule *schedule, struct vector
     }
 }
 
+inline void plan_vector_reduction(struct schedule *schedule, struct vector vector, int root) {
+    if (!schedule->board || !plan_shared_reduction(schedule, &vector, root))
+        reduce_by_messages(schedule, vector, root);
+}
+
 void plan_reduction(struct schedule *schedule, const struct collective *call) {
     bool receives = call->root == NO_ROOT || call->root == schedule->team->rank;
     struct vector vector = {plan_packed_input(schedule, call->send),
                             receives ? plan_packed_output(schedule, call->receive) : NULL, call->bytes};
-    if (!schedule->board || !plan_shared_reduction(schedule, &vector, call->root))
-        reduce_by_messages(schedule, vector, call->root);
+    plan_vector_reduction(schedule, vector, call->root);
     if (receives) plan_delivery(schedule, call->receive, vector.out);
 }
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "coll/board.h"
-#include "coll/collective.h"
+#include "coll/tiers.h"
 #include "p2p/p2p.h"
 
 /* ---- Errors and memory ---- */
@@ -165,14 +165,22 @@ bool step_copy(struct schedule *schedule, const struct step *step) {
     return true;
 }
 
+inline void plan_message(struct schedule *schedule, step_action *run, const struct buffer *data, int rank,
+                         struct reducing_sink *sink) {
+    const struct tier *tier = schedule->tier;
+    schedule_add(schedule, run,
+                 &(struct step){.data = *data,
+                                .rank = tier_rank(tier, rank),
+                                .team = tier ? tier->whole : schedule->team,
+                                .sink = sink});
+}
+
 void plan_send(struct schedule *schedule, const struct buffer *data, int rank) {
-    if (rank == MPI_PROC_NULL) return;
-    schedule_add(schedule, step_send, &(struct step){.data = *data, .rank = rank, .team = schedule->team});
+    if (rank != MPI_PROC_NULL) plan_message(schedule, step_send, data, rank, NULL);
 }
 
 void plan_receive(struct schedule *schedule, const struct buffer *data, int rank) {
-    if (rank == MPI_PROC_NULL) return;
-    schedule_add(schedule, step_receive, &(struct step){.data = *data, .rank = rank, .team = schedule->team});
+    if (rank != MPI_PROC_NULL) plan_message(schedule, step_receive, data, rank, NULL);
 }
 
 void plan_wait(struct schedule *schedule) { schedule_add(schedule, step_wait, &(struct step){0}); }
@@ -188,8 +196,9 @@ void plan_copy(struct schedule *schedule, const struct buffer *to, const struct 
     if (from->base == MPI_IN_PLACE ||
         (from->base == to->base && from->type == to->type && from->count == to->count))
         return;
-    schedule_add(schedule, step_copy,
-                 &(struct step){.data = *to, .from = *from, .rank = schedule->team->rank});
+    schedule_add(
+        schedule, step_copy,
+        &(struct step){.data = *to, .from = *from, .rank = tier_rank(schedule->tier, schedule->team->rank)});
 }
 
 /* ---- Steps that have to wait ---- */
@@ -197,9 +206,9 @@ void plan_copy(struct schedule *schedule, const struct buffer *to, const struct 
 static void describe_schedule(const void *subject, char *text, size_t room) {
     const struct schedule *schedule = subject;
     char root[32] = "", awaited[48] = "an earlier collective";
-    int rank =
-        schedule->pending_count ? schedule->pending[schedule->pending_count - 1].rank : schedule->awaited;
-    if (schedule->root >= 0) snprintf(root, sizeof root, "root=%d, ", schedule->root);
+    int rank = schedule->pending_count ? schedule->pending[schedule->pending_count - 1].rank
+                                       : tier_rank(schedule->tier, schedule->awaited);
+    if (schedule->root >= 0 && !schedule->tier) snprintf(root, sizeof root, "root=%d, ", schedule->root);
     if (rank >= 0) snprintf(awaited, sizeof awaited, "rank %d", rank);
     snprintf(text, room, "%s%s, waiting for %s", root, team_label(schedule->team), awaited);
 }

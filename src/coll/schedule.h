@@ -13,7 +13,7 @@
 
 #include "coll/coll.h"
 
-enum { NO_ROOT = INT32_MIN };
+enum { NO_ROOT = INT32_MIN, ROOT_OF_EACH_NODE };
 
 struct schedule;
 struct step;
@@ -55,7 +55,8 @@ struct pending {
 };
 
 struct schedule {
-    struct team *team; /* of the messages being added: the collective's own, or its `local` */
+    struct team *team;       /* of the messages being added: the collective's own, its `local` or a tier's */
+    const struct tier *tier; /* NULL unless `team` is a tier's; see tiers.h */
     int tag, root;
     uint8_t mode, forced; /* an enum coll_mode, and an enum algorithm */
     bool live;
@@ -101,6 +102,7 @@ static inline struct stored_schedule *schedule_stored(struct schedule *schedule)
  * the whole would be a noticeable part of a small collective. */
 static inline void schedule_init(struct schedule *schedule, struct team *team, enum coll_mode mode, int tag) {
     schedule->team = team;
+    schedule->tier = NULL;
     schedule->tag = tag;
     schedule->mode = (uint8_t)mode;
     schedule->live = mode != COLL_PERSISTENT;
@@ -152,6 +154,9 @@ step_action step_send, step_receive, step_wait, step_copy, step_reduce;
 void plan_send(struct schedule *schedule, const struct buffer *data, int rank);
 void plan_receive(struct schedule *schedule, const struct buffer *data, int rank);
 void plan_wait(struct schedule *schedule);
+
+void plan_message(struct schedule *schedule, step_action *run, const struct buffer *data, int rank,
+                  struct reducing_sink *sink);
 
 /* A send, a receive and a wait. Either rank may be MPI_PROC_NULL. */
 void plan_exchange(struct schedule *schedule, const struct buffer *out, int to, const struct buffer *in,

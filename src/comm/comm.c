@@ -130,12 +130,12 @@ static int *universe_size(void) {
 }
 
 static int *predefined_attribute(int key) {
-    static int largest_tag = INT_MAX, host = MPI_PROC_NULL, io = MPI_ANY_SOURCE, one_clock = true;
+    static int largest_tag = INT_MAX, host = MPI_PROC_NULL, io = MPI_ANY_SOURCE, one_clock;
     switch (key) {
     case MPI_TAG_UB: return &largest_tag;
     case MPI_HOST: return &host;
     case MPI_IO: return &io;
-    case MPI_WTIME_IS_GLOBAL: return &one_clock;
+    case MPI_WTIME_IS_GLOBAL: one_clock = boot.map->shape.nodes == 1; return &one_clock;
     case MPI_APPNUM: return &boot.app_number;
     case MPI_UNIVERSE_SIZE: return universe_size();
     case MPI_LASTUSEDCODE: return &error_last_class;

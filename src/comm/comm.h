@@ -60,7 +60,7 @@ int comm_free(struct comm **comm);
 
 int comm_dup(struct comm *comm, const struct info *info, struct comm **copy);
 int comm_idup(struct comm *comm, const struct info *info, struct comm **copy, struct request **request);
-int comm_split(struct comm *comm, int colour, int key, struct comm **part);
+int comm_split(struct comm *comm, int64_t colour, int key, struct comm **part);
 int comm_create(struct comm *comm, struct group *group, struct comm **part);
 int intercomm_merge(struct comm *comm, bool high, struct comm **merged);
 

@@ -41,7 +41,9 @@ static int part_of(int processor, const struct level *level) {
 
 /* The one part that holds all the processors that the caller may run on, or NO_PART. */
 static int own_part(const struct level *level) {
-    if (level == &levels[0]) return 0; /* a job runs on one machine */
+    if (level == &levels[0]) return 0;
+    /* A rank's replicas may be on different machines, and must give the same answer. */
+    if (boot.self != boot.process) return NO_PART;
     cpu_set_t allowed[MOST_PROCESSORS / CPU_SETSIZE];
     if (sched_getaffinity(0, sizeof allowed, allowed) != 0) return NO_PART;
     int own = NO_PART;
@@ -70,11 +72,26 @@ static int own_part_by_name(const char *name) {
     return NO_PART;
 }
 
+static peer_id lowest_neighbour(const struct group *group, peer_id lowest) {
+    for (int rank = 0; group && rank < group->size; rank++)
+        if (group_peer(group, rank) < lowest && peer_shares_memory(group_peer(group, rank)))
+            lowest = group_peer(group, rank);
+    return lowest;
+}
+
+/* Tells a part from all others, on any node. Jobs on one machine are on one node once they are connected. */
+static int64_t colour_of(const struct comm *comm, int part) {
+    if (part == NO_PART) return MPI_UNDEFINED;
+    return (int64_t)lowest_neighbour(comm->group, lowest_neighbour(comm->remote, boot.self)) *
+               MOST_PROCESSORS +
+           part;
+}
+
 /* Collective: finds the largest kind of part on which the ranks differ, or NULL. */
-static int first_dividing_level(struct comm *comm, const struct level **level, int *part) {
+static int first_dividing_level(struct comm *comm, const struct level **level, int64_t *colour) {
     int64_t own[LENGTH(levels)], extremes[LENGTH(levels)][2];
     for (size_t i = 0; i < LENGTH(levels); i++) {
-        own[i] = own_part(&levels[i]);
+        own[i] = colour_of(comm, own_part(&levels[i]));
         extremes[i][0] = own[i];
         extremes[i][1] = -own[i];
     }
@@ -82,7 +99,7 @@ static int first_dividing_level(struct comm *comm, const struct level **level, i
     for (size_t i = LENGTH(levels); i-- > 0;)
         if (extremes[i][0] != -extremes[i][1]) {
             *level = &levels[i];
-            *part = (int)own[i];
+            *colour = own[i];
         }
     return MPI_SUCCESS;
 }
@@ -94,9 +111,9 @@ static int split_unguided(struct comm *comm, int key, struct info *info, struct 
     TRY(comm_split(comm, 0, key, &willing));
     if (!willing) return MPI_SUCCESS;
     const struct level *level = NULL;
-    int own = NO_PART;
-    int error = first_dividing_level(willing, &level, &own);
-    if (!error) error = comm_split(willing, own == NO_PART ? MPI_UNDEFINED : own, key, part);
+    int64_t colour = MPI_UNDEFINED;
+    int error = first_dividing_level(willing, &level, &colour);
+    if (!error) error = comm_split(willing, colour, key, part);
     if (!error && *part && info && level) error = info_set(info, RESOURCE_KEY, level->name);
     object_release(willing);
     return object_release_on(error, part);
@@ -118,5 +135,5 @@ int comm_split_type(struct comm *comm, int type, int key, struct info *info, str
         return fail(MPI_ERR_ARG, "split_type is %d, but must be MPI_UNDEFINED or an MPI_COMM_TYPE_ constant",
                     type);
     }
-    return comm_split(comm, own == NO_PART ? MPI_UNDEFINED : own, key, part);
+    return comm_split(comm, colour_of(comm, own), key, part);
 }

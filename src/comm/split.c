@@ -2,7 +2,7 @@
 #include "comm/comm.h"
 
 struct choice {
-    int32_t colour, key;
+    int64_t colour, key;
 };
 
 static int compare_int64(const void *a, const void *b) {
@@ -12,7 +12,7 @@ static int compare_int64(const void *a, const void *b) {
 
 /* The members of `whole` that chose `colour`, by key and then by rank. `order` and `peers` are scratch space.
  */
-static int group_of_colour(struct group *whole, const struct choice *choices, int colour, int64_t *order,
+static int group_of_colour(struct group *whole, const struct choice *choices, int64_t colour, int64_t *order,
                            peer_id *peers, struct group **group) {
     int size = 0;
     bool sorted = true;
@@ -41,9 +41,9 @@ static int split_group(struct team *team, struct group *whole, struct choice min
     return error;
 }
 
-int comm_split(struct comm *comm, int colour, int key, struct comm **part) {
+int comm_split(struct comm *comm, int64_t colour, int key, struct comm **part) {
     if (colour < 0 && colour != MPI_UNDEFINED)
-        return fail(MPI_ERR_ARG, "color is %d, but must be MPI_UNDEFINED or not negative", colour);
+        return fail(MPI_ERR_ARG, "color is %d, but must be MPI_UNDEFINED or not negative", (int)colour);
     struct choice mine = {colour == MPI_UNDEFINED ? -1 : colour, key};
     struct group *group = NULL, *remote = NULL;
     uint64_t context;

@@ -60,6 +60,7 @@ static double compose(double left, double right) {
 }
 
 static MPI_Op composition;
+static int leaders[MOST_RANKS]; /* the lowest rank on the node of each */
 
 static void compose_all(void *in, void *inout, int *count, MPI_Datatype *type) {
     const struct layout *layout = layouts;
@@ -141,17 +142,31 @@ static double apply(const struct trial *t, double left, double right) {
 }
 
 /* The documented order: first enough pairs to leave a power of two, and then a perfect tree. */
-static double reduced(const struct trial *t, int first, int ranks, int index) {
-    double values[MOST_RANKS] = {0};
+static double bracketed(const struct trial *t, double *values, int given) {
     int count = 1;
-    while (2 * count <= ranks) count *= 2;
-    for (int leaf = 0, member = first; leaf < count; leaf++) {
-        values[leaf] = datum(t, member++, 0, index);
-        if (leaf < ranks - count) values[leaf] = apply(t, values[leaf], datum(t, member++, 0, index));
+    while (2 * count <= given) count *= 2;
+    for (int leaf = 0, next = 0; leaf < count; leaf++) {
+        values[leaf] = values[next++];
+        if (leaf < given - count) values[leaf] = apply(t, values[leaf], values[next++]);
     }
     for (; count > 1; count /= 2)
         for (int i = 0; i < count / 2; i++) values[i] = apply(t, values[2 * i], values[2 * i + 1]);
     return values[0];
+}
+
+/* Sums go node by node, except between groups. */
+static double reduced(const struct trial *t, int first, int ranks, int index) {
+    double of_nodes[MOST_RANKS] = {0};
+    int nodes = 0;
+    for (int leader = 0; leader < ranks; leader++) {
+        double values[MOST_RANKS] = {0};
+        int count = 0;
+        for (int member = 0; member < ranks; member++)
+            if (leader == (t->composes || t->at.inter ? 0 : leaders[member]))
+                values[count++] = datum(t, first + member, 0, index);
+        if (count) of_nodes[nodes++] = bracketed(t, values, count);
+    }
+    return bracketed(t, of_nodes, nodes);
 }
 
 /* `doubles` must be set. Blocks of a v or w form lie in reverse order. */
@@ -352,11 +367,20 @@ static void run_batch(struct place at, struct random *random) {
     }
 }
 
+static void find_leaders(MPI_Comm comm, int rank) {
+    MPI_Comm node;
+    MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Bcast(&rank, 1, MPI_INT, 0, node);
+    MPI_Allgather(&rank, 1, MPI_INT, leaders, 1, MPI_INT, comm);
+    MPI_Comm_free(&node);
+}
+
 static void try_ranks(int size, int batches, struct random random) {
     MPI_Comm comm;
     int rank = size - 1 - world_rank;
     MPI_Comm_split(WORLD, rank >= 0 ? 0 : MPI_UNDEFINED, rank, &comm);
     if (comm == MPI_COMM_NULL) return;
+    find_leaders(comm, rank);
     /* The automatic choice comes both before and after the communicator has shared memory. */
     static const int algorithms[] = {0, 1, 2, 3, 4, 1, 0};
     for (int i = 0; i < COUNT_OF(algorithms); i++) {

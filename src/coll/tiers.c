@@ -1,0 +1,81 @@
+/* Working out a team's tiers. */
+#include "coll/tiers.h"
+
+enum { NO_LEADER = -1 };
+
+static int node_of(const struct team *team, int rank) {
+    const struct map_process *process = map_process(boot.map, peer_at(&team->peers, rank));
+    return process ? process->node : -1;
+}
+
+int tiers_leader_of(const struct tiers *tiers, int rank) {
+    return tiers->leader_of_node[node_of(tiers->node.whole, rank)];
+}
+
+/* Numbers the nodes by their lowest ranks, and counts the ranks of each in the place after its own. Returns
+ * how many there are, or 0 if some rank is on none of the job's. */
+static int number_nodes(const struct team *team, int *leader_of_node, int *leaders, int *starts) {
+    int count = 0;
+    for (int node = 0; node < boot.map->shape.nodes; node++) leader_of_node[node] = NO_LEADER;
+    for (int rank = 0; rank < team->size; rank++) {
+        int node = node_of(team, rank);
+        if (node < 0) return 0;
+        if (leader_of_node[node] == NO_LEADER) {
+            leaders[count] = rank;
+            leader_of_node[node] = count++;
+        }
+        starts[leader_of_node[node] + 1]++;
+    }
+    return count;
+}
+
+/* A counting sort, after which the counts in `starts` have become the starts. */
+static void sort_by_node(struct tiers *tiers, int count, int *by_node, int *starts) {
+    for (int leader = 0, before = 0; leader < count; leader++) {
+        int ranks = starts[leader + 1];
+        starts[leader + 1] = before;
+        before += ranks;
+    }
+    tiers->are_runs = true;
+    for (int rank = 0; rank < tiers->node.whole->size; rank++) {
+        int place = starts[tiers_leader_of(tiers, rank) + 1]++;
+        by_node[place] = rank;
+        tiers->are_runs &= place == rank;
+    }
+}
+
+static struct tier tier_over(struct team *whole, const int *ranks, int size) {
+    struct tier tier = {{.rank = MPI_UNDEFINED, .size = size, .owner = whole->owner}, whole, ranks};
+    for (int i = 0; i < size; i++)
+        if (ranks[i] == whole->rank) tier.team.rank = i;
+    return tier;
+}
+
+int tiers_create(struct team *team, struct tiers **result) {
+    *result = NULL;
+    if (!boot.map || boot.map->shape.nodes == 1 || team->local || team->size < 3) return MPI_SUCCESS;
+    int nodes = boot.map->shape.nodes, most_leaders = (int)min64(nodes, team->size);
+    size_t numbers = (size_t)team->size + nodes + 2 * (size_t)most_leaders + 1 + boot.node.size;
+    struct tiers *tiers = calloc(1, sizeof *tiers + numbers * sizeof(int));
+    if (!tiers) return fail_no_memory("the list of a communicator's nodes");
+    int *by_node = (int *)(tiers + 1), *leader_of_node = by_node + team->size;
+    int *leaders = leader_of_node + nodes, *starts = leaders + most_leaders;
+    peer_id *neighbours = (peer_id *)(starts + most_leaders + 1);
+
+    int count = number_nodes(team, leader_of_node, leaders, starts);
+    if (count <= 1 || count == team->size) {
+        free(tiers);
+        return MPI_SUCCESS;
+    }
+    *tiers = (struct tiers){
+        .node.whole = team, .by_node = by_node, .starts = starts, .leader_of_node = leader_of_node};
+    sort_by_node(tiers, count, by_node, starts);
+    int own = tiers->own = tiers_leader_of(tiers, team->rank);
+    tiers->leaders = tier_over(team, leaders, count);
+    tiers->node = tier_over(team, by_node + starts[own], starts[own + 1] - starts[own]);
+    for (int i = 0; i < tiers->node.team.size; i++)
+        neighbours[i] = peer_at(&team->peers, tiers->node.ranks[i]);
+    tiers->node.team.peers.table = neighbours;
+    *result = tiers;
+    return MPI_SUCCESS;
+}
