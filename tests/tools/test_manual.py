@@ -2,11 +2,12 @@
 import re
 import unittest
 
-from installation import BUILD, Case
+from installation import BUILD, Case, run
 
 PAGES = BUILD / "share/man"
 
 
+@unittest.skipUnless(run("sh", "-c", "man --version").stdout.startswith("man "), "man is missing, or is a stub")
 class Manual(Case):
     def page(self, name):
         return self.output_of("man", "--warnings=w", "-M", PAGES, name,
