@@ -224,11 +224,20 @@ const struct net_address *boot_find_address(peer_id process) {
 
 void boot_announce_finalize(void) {
     boot_own_place()->state = RANK_FINALIZING;
-    if (++boot.node.control->finalizing < boot.node.size) return;
+    boot_own_place()->is_finalizing = true;
+    if (++boot.node.control->finalizing < boot.node.size && !boot.map->shape.survives_deaths) return;
     for (int place = 0; place < boot.node.size; place++) bell_ring(boot_bell(place));
 }
 
-bool boot_all_finalizing(void) { return boot.node.control->finalizing == boot.node.size; }
+/* A process may die before, after or halfway through its announcement, so the count tells nothing then. */
+bool boot_all_finalizing(void) {
+    if (!boot.map->shape.survives_deaths) return boot.node.control->finalizing == boot.node.size;
+    for (int place = 0; place < boot.node.size; place++)
+        if (!boot.node.control->ranks[place].is_finalizing &&
+            !map_process(boot.map, boot.node.first_peer + (peer_id)place)->is_dead)
+            return false;
+    return true;
+}
 
 /* The control block stays mapped: bells may still be rung, and a later error reported. */
 void boot_leave(void) {

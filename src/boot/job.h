@@ -48,8 +48,9 @@ struct job_rank {
     bool is_wrapped; /* the launcher is not its parent, but can watch it by `pid`; set before `state` */
     /* A CPU for one rank to start on, not necessarily this one. JOB_NO_CPU once it is taken. */
     _Atomic int32_t free_cpu;
-    bool shares_pids;     /* with the launcher, so `pid` means the same to both; set before `state` */
-    atomic_bool has_left; /* for good; a rank that is only RANK_FINALIZED may start a session */
+    bool shares_pids;          /* with the launcher, so `pid` means the same to both; set before `state` */
+    atomic_bool has_left;      /* for good; a rank that is only RANK_FINALIZED may start a session */
+    atomic_bool is_finalizing; /* has announced MPI_Finalize, whatever `state` has become since */
 
     /* What it is doing. The addresses are in its own memory. */
     const struct call *current_call;
