@@ -10,11 +10,14 @@
     X(CHECK, "off", "off|on", "Looks for mistakes that take time to find, as mpiexec --check does")          \
     X(DEADLOCK, "end", "end|warn|off",                                                                       \
       "Whether a deadlock ends the job, is only reported, or is left alone")                                 \
+    X(HOST_TIMEOUT, "10", "TEXT", "How many seconds a host may be silent before it counts as lost")          \
+    X(INTERFACE, "", "TEXT", "The network interfaces to use, best first: names, addresses or subnets")       \
     X(KERNELS, "auto", "auto|baseline|avx2|avx512",                                                          \
       "The widest instructions that packing, copying and reductions may use")                                \
     X(LARGE_MESSAGES, "auto", "auto|cached|streamed|direct",                                                 \
       "How large messages travel; auto keeps to the way that measures fastest")                              \
     X(PROFILE, "off", "off|on", "Prints the time and bytes of each MPI call, as mpiexec --profile does")     \
+    X(PROVIDER, "", "TEXT", "The libfabric providers to use between hosts, best first")                      \
     X(TRACE, "", "TEXT", "A file to write a timeline to, as mpiexec --trace does")                           \
     X(UNEXPECTED_LIMIT, "64M", "SIZE",                                                                       \
       "How much unreceived data a rank holds before its senders have to wait")

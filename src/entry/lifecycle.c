@@ -74,6 +74,7 @@ static int runtime_acquire(void) {
         runtime_phase = RUNTIME_STARTED;
         runtime_process = getpid();
     }
+    p2p_resume();
     runtime_count_user(1);
     return MPI_SUCCESS;
 }
@@ -82,6 +83,7 @@ static void runtime_release(void) {
     if (runtime_users == 1) {
         rma_finish();
         dynamic_rest();
+        p2p_rest();
     }
     runtime_count_user(-1);
 }

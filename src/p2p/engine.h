@@ -316,7 +316,9 @@ void relief_hand_over(struct fetch *fetch, struct request *taker);
 
 /* ---- method.c ---- */
 
-enum method { METHOD_CACHED, METHOD_STREAMED, METHOD_DIRECT, METHODS };
+/* The first three are for shared memory. The last is a carrier's cargo, whose tag is in the ticket's place.
+ */
+enum method { METHOD_CACHED, METHOD_STREAMED, METHOD_DIRECT, METHODS, METHOD_SHIPPED = METHODS };
 
 /* `choices` is how many of the methods, from the first, can carry this message. */
 void method_choose(struct transfer *receive, int64_t bytes, int choices);

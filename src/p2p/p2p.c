@@ -1,5 +1,7 @@
 /* Starting and finishing, and contexts. */
+#include "net/net.h"
 #include "p2p/engine.h"
+#include "p2p/settle.h"
 
 struct engine engine;
 const struct auditor *auditor;
@@ -14,7 +16,17 @@ int p2p_start(void) {
     list_init(&engine.fetchable);
     unexpected_setup();
     probe_prepare();
-    return shm_start();
+    TRY(shm_start());
+    if (boot.map->shape.nodes == 1) return MPI_SUCCESS;
+    /* No rank can tell from this node's memory alone that the job is stuck. */
+    wait_outsiders++;
+    return p2p_start_network();
+}
+
+int p2p_start_network(void) {
+    TRY(net_start());
+    if (!engine.carrier) engine.carrier = &net_carrier;
+    return MPI_SUCCESS;
 }
 
 static void abandon(struct request *request) {
@@ -38,6 +50,7 @@ void p2p_finish(void) {
     unexpected_discard_all();
     match_destroy(&engine.posted);
     request_free_spares();
+    net_finish();
     peers_finish();
     shm_finish();
 }

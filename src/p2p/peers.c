@@ -1,38 +1,14 @@
 /* The peers that this process has talked to. Those that share memory with it are kept by their segment. The
  * others are in a hash table, so that a peer which is never talked to costs nothing. */
+#include "base/table.h"
 #include "p2p/engine.h"
 
-static struct {
-    struct peer **slots; /* a power of two of them, at most half in use */
-    uint32_t room, count;
-} carried;
-
-static struct peer **carried_slot(peer_id id) {
-    uint32_t index = id * 2654435761u >> 8;
-    for (;; index++) {
-        struct peer **slot = &carried.slots[index & (carried.room - 1)];
-        if (!*slot || (*slot)->link.peer == id) return slot;
-    }
-}
-
-static void carried_add(struct peer *peer) {
-    if (2 * ++carried.count > carried.room) {
-        struct peer **old = carried.slots;
-        uint32_t old_room = carried.room;
-        carried.room = old_room ? 2 * old_room : 16;
-        carried.slots = calloc(carried.room, sizeof(struct peer *));
-        if (!carried.slots) boot_abort(1, "no memory is left for the table of peers");
-        for (uint32_t i = 0; i < old_room; i++)
-            if (old[i]) *carried_slot(old[i]->link.peer) = old[i];
-        free(old);
-    }
-    *carried_slot(peer->link.peer) = peer;
-}
+static struct table carried;
 
 struct peer *peer_find(peer_id id) {
     const struct segment *segment = segment_of(id);
     if (segment) return (struct peer *)segment->links[id - segment->node.first_peer];
-    return carried.count ? *carried_slot(id) : NULL;
+    return table_find(&carried, id);
 }
 
 struct peer *peer_meet(peer_id id) {
@@ -41,7 +17,8 @@ struct peer *peer_meet(peer_id id) {
     bool is_carried = engine.carrier && !peer_shares_memory(id);
     peer = (struct peer *)(is_carried ? link_create_carried(id, sizeof *peer, engine.carrier)
                                       : link_create(id, sizeof *peer));
-    if (is_carried) carried_add(peer);
+    if (is_carried && !table_add(&carried, id, peer))
+        boot_abort(1, "no memory is left for the table of peers");
     list_init(&peer->backlog);
     list_init(&peer->streams);
     list_init(&peer->blocked);
@@ -63,10 +40,7 @@ void peers_finish(void) {
     for (const struct segment *segment = &own_segment; segment; segment = segment->next)
         for (int place = 0; place < segment->node.size; place++)
             if (segment->links[place]) free(((struct peer *)segment->links[place])->methods);
-    for (uint32_t i = 0; i < carried.room; i++) {
-        if (carried.slots[i]) free(carried.slots[i]->methods);
-        free(carried.slots[i]);
-    }
-    free(carried.slots);
-    memset(&carried, 0, sizeof carried);
+    struct peer *peer;
+    for (uint32_t i = 0; (peer = table_next(&carried, &i));) free(peer);
+    table_clear(&carried);
 }

@@ -1,4 +1,4 @@
-#include "p2p/engine.h"
+#include "p2p/carried.h"
 
 /* Bounds the time in one poll, so that a flood from one peer starves no other. */
 enum { PACKETS_PER_TURN = 64 };
@@ -42,7 +42,11 @@ static NOINLINE void drain(struct queue_end *reader, uint64_t completions) {
 }
 
 static void handle_carried(const struct cell *cell, const char *data) {
-    handle_packet(NULL, (const struct packet *)cell, data, false);
+    const struct packet *packet = (const struct packet *)cell;
+    if (likely(carried_is_sound(packet)))
+        handle_packet(NULL, packet, data, false);
+    else
+        carried_reject(packet);
 }
 
 void task_schedule(struct task *task) { list_append(&engine.tasks, &task->link); }

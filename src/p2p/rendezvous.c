@@ -5,12 +5,17 @@
  *
  * The sender may be computing, far from MPI. So an ASK carries a ticket, and whichever side takes it moves
  * the range: a receiver with nothing to do reads the data itself. The sender's buffer is in use until the
- * sender has delivered every byte, or has been told DONE. */
+ * sender has delivered every byte, or has been told DONE.
+ *
+ * Over a carrier there are no tickets. Dense data is shipped as a cargo, and all else goes in DATA packets.
+ */
 #include "p2p/engine.h"
 
 enum {
     /* How long a receiver gives its sender to take the ticket. */
     PATIENCE_NS = 100 * 1000,
+    /* Copying less than this costs less than preparing not to. */
+    SMALLEST_CARGO = 16 * KIB,
 };
 
 /* ---- The receiver ---- */
@@ -88,6 +93,27 @@ bool rendezvous_take_over(void) {
     return true;
 }
 
+static void cargo_received(void *request) { conclude(request); }
+
+/* A cargo cannot be called back, so it is not for jobs whose transfers may fail. */
+static bool ask_for_cargo(struct request *request) {
+    struct transfer *receive = &request->transfer;
+    struct rendezvous *state = &receive->rendezvous;
+    struct link *link = &receive->peer->link;
+    struct cargo cargo = {buffer_start(&receive->data), request->bytes, {cargo_received, request}};
+    struct control question = {
+        .to_id = state->partner, .to = cargo.bytes, .method = METHOD_SHIPPED, .yes = true};
+    if (!link->carrier->expect || boot.map->shape.survives_deaths || cargo.bytes < SMALLEST_CARGO)
+        return false;
+    if (!(state->shipment = link->carrier->expect(link, &cargo, &question.ticket))) return false;
+    state->method = METHOD_SHIPPED;
+    state->covers_all = true;
+    state->to = cargo.bytes;
+    question.from_id = transfer_id(request);
+    outbox_send_control(receive->peer, PACKET_ASK, &question);
+    return true;
+}
+
 void rendezvous_accept(struct request *request, const struct description *description) {
     struct transfer *receive = &request->transfer;
     struct rendezvous *state = &receive->rendezvous;
@@ -102,6 +128,8 @@ void rendezvous_accept(struct request *request, const struct description *descri
     bool may_read = both_dense && link_allows_direct(&receive->peer->link);
     if (!receive->peer->link.carrier)
         method_choose(receive, bytes, may_read ? METHODS : state->remote ? METHOD_DIRECT : METHOD_STREAMED);
+    else if (both_dense && ask_for_cargo(request))
+        return;
     state->began = clock_now();
     int64_t own_share = state->method == METHOD_DIRECT ? bytes / 2 / CACHE_LINE * CACHE_LINE : 0;
     /* In an exchange both cores are busy anyway, and reading is cheaper than writing to another's cache. */
@@ -130,6 +158,10 @@ void rendezvous_data(const struct queue_end *reader, const struct packet *packet
     struct request *request = transfer_find(piece->to_id);
     struct rendezvous *state = &request->transfer.rendezvous;
     close_offer(&request->transfer);
+    if (unlikely(state->method == METHOD_SHIPPED)) {
+        request->transfer.peer->link.carrier->withdraw(state->shipment);
+        state->method = METHOD_CACHED;
+    }
     if (piece->method != METHOD_DIRECT) store_piece(request, reader, packet, data);
     state->from = piece->to;
     if (state->from == state->to) conclude(request);
@@ -142,17 +174,28 @@ static void note_matched(struct transfer *send) {
     send->step = STEP_MATCHED;
 }
 
+static void cargo_sent(void *request) { send_finish(request); }
+
+static bool ship(struct request *request, const struct control *question) {
+    struct link *link = &request->transfer.peer->link;
+    struct cargo cargo = {buffer_start(&request->transfer.data), question->to, {cargo_sent, request}};
+    return link->carrier->ship(link, &cargo, question->ticket);
+}
+
 void rendezvous_asked(const struct control *question) {
     struct request *request = transfer_find(question->to_id);
     struct transfer *send = &request->transfer;
     note_matched(send);
-    if (question->ticket && !ticket_take(send->peer->link.mailbox, question->ticket)) return;
+    bool wants_cargo = question->method == METHOD_SHIPPED;
+    if (!wants_cargo && question->ticket && !ticket_take(send->peer->link.mailbox, question->ticket)) return;
     struct rendezvous *state = &send->rendezvous;
     *state = (struct rendezvous){.partner = question->from_id,
                                  .method = question->method,
                                  .covers_all = question->yes,
                                  .from = question->from,
                                  .to = question->to};
+    if (wants_cargo && ship(request, question)) return;
+    if (wants_cargo) state->method = METHOD_CACHED;
     if (state->method == METHOD_DIRECT &&
         !link_write(&send->peer->link, question->address + state->from,
                     buffer_start(&send->data) + state->from, state->to - state->from))

@@ -37,7 +37,10 @@ struct rendezvous {
     bool covers_all;  /* the sender has been asked for every byte, so it needs no word of the end */
     int64_t from, to; /* the bytes that the sender has been asked for, and not yet delivered */
     int64_t missing;  /* this many bytes at the start are still to be asked for */
-    char *remote;     /* the other end's data, if that is dense */
+    union {
+        char *remote;              /* the other end's data, if that is dense */
+        struct shipment *shipment; /* of a receive whose carrier expects the data as a cargo */
+    };
     uint64_t ticket;
     int64_t began; /* 0 if the time taken says nothing of the method */
     struct contest *contest;

@@ -2,7 +2,8 @@
 
 #include <stdio.h>
 
-#include "p2p/engine.h"
+#include "net/net.h"
+#include "p2p/carried.h"
 
 static uint64_t list_length(const struct list *list) {
     uint64_t length = 0;
@@ -90,11 +91,23 @@ int p2p_await_everybody(void) {
     while (!list_is_empty(&engine.blocked)) TRY(progress_wait(&wait));
     boot_announce_finalize();
     while (!boot_all_finalizing()) TRY(progress_wait(&wait));
+    TRY(nodes_await_all());
     for (const struct segment *other = own_segment.next; other; other = other->next)
         for (int rank = 0; rank < other->node.size; rank++) bell_ring(&other->node.control->ranks[rank].bell);
     while (!are_connected_jobs_finalizing()) TRY(progress_wait(&wait));
     while (progress_sweep()) continue;
     return MPI_SUCCESS;
+}
+
+void p2p_rest(void) {
+    if (!engine.carrier || boot.is_forked) return;
+    net_set_resting(true);
+    struct wait wait = WAIT(describe_nothing, NULL);
+    while (!net_is_flushed() && progress_wait(&wait) == MPI_SUCCESS) continue;
+}
+
+void p2p_resume(void) {
+    if (engine.carrier && !boot.is_forked) net_set_resting(false);
 }
 
 /* ---- Other jobs ---- */

@@ -19,6 +19,15 @@ int p2p_settle(team_test *is_chosen, const void *subject);
  * connected ones have done the same. So a sender is there for as long as its data may be asked for. */
 int p2p_await_everybody(void);
 
+/* For the last user of the runtime, after which the process may exit in any way: waits until what it has sent
+ * to other nodes has arrived there. p2p_resume is for each new user. */
+void p2p_rest(void);
+void p2p_resume(void);
+
+/* Lets this process reach peers that share no memory with it; see net/net.h. A job of several nodes has done
+ * so from the start. */
+int p2p_start_network(void);
+
 /* Another job is connected to this process while a team includes any of its peers. Call this with 1 for a new
  * team and with -1 at its end. */
 void team_count_connections(const struct team *team, int change);

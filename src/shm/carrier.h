@@ -10,7 +10,20 @@ struct link;
 /* Acts on a cell and its data, which last only for the call. It may send, but never waits or polls. */
 typedef void cell_handler(const struct cell *cell, const char *data);
 
-/* A link's cells arrive once each, and in order. Their `sender` names the link's peer. */
+/* Dense data that goes without cells. Its owner is told during a poll when all has arrived or left. */
+struct cargo {
+    char *start;
+    int64_t bytes;
+    struct cargo_owner {
+        void (*landed)(void *subject);
+        void *subject;
+    } owner;
+};
+
+struct shipment;
+
+/* A link's cells arrive once each, and in order. Their `sender` names the link's peer, and their `stamp` is
+ * how many bytes of data have come with them. */
 struct carrier {
     /* Sets a new link's limits and `route`. Ends the job if it cannot. */
     void (*open)(struct link *link);
@@ -24,4 +37,11 @@ struct carrier {
 
     /* Hands over some of the cells that have arrived. Returns whether anything happened. */
     bool (*poll)(cell_handler *handle);
+
+    /* A carrier may lack these three. The receiver expects a cargo and passes the tag to the sender, who
+     * ships as many bytes. Either may refuse, with NULL or false; if the sender does, the receiver withdraws.
+     */
+    struct shipment *(*expect)(struct link *link, const struct cargo *cargo, uint64_t *tag);
+    bool (*ship)(struct link *link, const struct cargo *cargo, uint64_t tag);
+    void (*withdraw)(struct shipment *shipment);
 };

@@ -1,0 +1,121 @@
+/* libfabric's objects: opening and closing them, addresses, and registered memory. */
+#include <rdma/fi_cm.h>
+
+#include "base/settings.h"
+#include "base/text.h"
+#include "net/state.h"
+#include "object/object.h"
+
+static struct endpoint *const own = &net.endpoint;
+
+/* An address ends with a mark, since one provider would misread another's. */
+typedef uint32_t address_mark;
+
+static int choose_offer(void) {
+    struct fi_info *offers;
+    const char *complaint = fabric_list_offers(&offers);
+    if (complaint) return fail(MPI_ERR_OTHER, "on host %s: %s", net.card.host, complaint);
+    char problem[1024];
+    struct fabric_wishes wishes = {setting_text(SETTING_PROVIDER), setting_text(SETTING_INTERFACE),
+                                   net.card.host};
+    struct fi_info *best = fabric_choose(offers, &wishes, problem, sizeof problem);
+    if (best) own->offer = libfabric.dupinfo(best);
+    libfabric.freeinfo(offers);
+    if (!best) return fail(MPI_ERR_OTHER, "on host %s: %s", net.card.host, problem);
+    return own->offer ? MPI_SUCCESS : fail_no_memory("the network's description");
+}
+
+static int check(const char *step, int result) {
+    if (result == 0) return MPI_SUCCESS;
+    char offer[256] = "";
+    fabric_describe(own->offer, offer, sizeof offer);
+    return fail(MPI_ERR_OTHER,
+                "on host %s: libfabric's provider %s cannot %s: %s; choose another with WEFT_PROVIDER or "
+                "WEFT_INTERFACE",
+                net.card.host, offer, step, libfabric.strerror(-result));
+}
+
+static int open_completions(void) {
+    struct fi_cq_attr attributes = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+    if (fi_cq_open(own->domain, &attributes, &own->completions, NULL) == 0) {
+        if (fi_control(&own->completions->fid, FI_GETWAIT, &own->wait_fd) != 0) own->wait_fd = -1;
+        return 0;
+    }
+    attributes = (struct fi_cq_attr){.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_NONE};
+    return fi_cq_open(own->domain, &attributes, &own->completions, NULL);
+}
+
+static int read_own_address(void) {
+    address_mark mark = (address_mark)text_hash(own->offer->fabric_attr->prov_name) + own->offer->addr_format;
+    size_t bytes = sizeof net.card.address - sizeof mark;
+    TRY(fi_getname(&own->port->fid, net.card.address, &bytes));
+    memcpy(net.card.address + bytes, &mark, sizeof mark);
+    net.card.address_bytes = (uint32_t)(sizeof mark + bytes);
+    return 0;
+}
+
+int endpoint_open(void) {
+    *own = (struct endpoint){.wait_fd = -1};
+    TRY(choose_offer());
+    struct fi_info *offer = own->offer;
+    TRY(check("send frames", offer->ep_attr->max_msg_size < WIRE_CELL_FRAME + KIB ? -FI_EMSGSIZE : 0));
+    TRY(check("open its fabric", libfabric.fabric(offer->fabric_attr, &own->fabric, NULL)));
+    TRY(check("open its domain", fi_domain(own->fabric, offer, &own->domain, NULL)));
+    struct fi_av_attr table = {.type = offer->domain_attr->av_type};
+    TRY(check("make a table of addresses", fi_av_open(own->domain, &table, &own->addresses, NULL)));
+    TRY(check("make a completion queue", open_completions()));
+    TRY(check("make an endpoint", fi_endpoint(own->domain, offer, &own->port, NULL)));
+    TRY(check("bind its addresses", fi_ep_bind(own->port, &own->addresses->fid, 0)));
+    TRY(check("bind its queue", fi_ep_bind(own->port, &own->completions->fid, FI_TRANSMIT | FI_RECV)));
+    TRY(check("listen", fi_enable(own->port)));
+    return check("give its address", read_own_address());
+}
+
+void endpoint_stop(void) {
+    if (own->port) fi_close(&own->port->fid);
+    own->port = NULL;
+}
+
+void endpoint_close(void) {
+    if (own->completions) fi_close(&own->completions->fid);
+    if (own->addresses) fi_close(&own->addresses->fid);
+    if (own->domain) fi_close(&own->domain->fid);
+    if (own->fabric) fi_close(&own->fabric->fid);
+    if (own->offer) libfabric.freeinfo(own->offer);
+    *own = (struct endpoint){.wait_fd = -1};
+}
+
+bool endpoint_understands(const char *address, size_t bytes) {
+    bool is_text = own->offer->addr_format == FI_ADDR_STR;
+    if (bytes <= sizeof(address_mark) || bytes > NET_ADDRESS_ROOM) return false;
+    size_t length = bytes - sizeof(address_mark), own_length = net.card.address_bytes - sizeof(address_mark);
+    return memcmp(address + length, net.card.address + own_length, sizeof(address_mark)) == 0 &&
+           (is_text || length == own_length);
+}
+
+int endpoint_add_address(const char *address, size_t bytes, fi_addr_t *added) {
+    _Alignas(uint64_t) char name[NET_ADDRESS_ROOM] = "";
+    memcpy(name, address, bytes - sizeof(address_mark));
+    int count = fi_av_insert(own->addresses, name, 1, added, 0, NULL);
+    return count == 1 ? 0 : count < 0 ? count : -FI_EADDRNOTAVAIL;
+}
+
+/* The key is ignored under FI_MR_PROV_KEY, and must otherwise be unique. It opens nothing to peers. */
+int endpoint_register(struct operation *operation, void *memory, size_t bytes, uint64_t access) {
+    int mode = own->offer->domain_attr->mr_mode;
+    struct fid_mr *region;
+    operation->region = NULL;
+    if (!(mode & FI_MR_LOCAL)) return 0;
+    TRY(fi_mr_reg(own->domain, memory, bytes, access, 0, own->next_key++, 0, &region, NULL));
+    operation->region = region;
+    if (!(mode & FI_MR_ENDPOINT)) return 0;
+    int result = fi_mr_bind(region, &own->port->fid, 0);
+    if (!result) result = fi_mr_enable(region);
+    if (result) endpoint_unregister(operation);
+    return result;
+}
+
+void endpoint_unregister(struct operation *operation) {
+    if (operation->region) fi_close(&operation->region->fid);
+    operation->region = NULL;
+}

@@ -1,0 +1,156 @@
+/* Noticing that a peer cannot be reached.
+ *
+ * A peer that has been quiet for a while is asked for an answer, which its thread gives whatever the program
+ * is doing. An error gets as much time as silence, since the launcher may have a better report or a death to
+ * announce. Time counts only while this process runs, so a job may be suspended as a whole. */
+#include <inttypes.h>
+
+#include "base/settings.h"
+#include "base/text.h"
+#include "net/state.h"
+#include "object/object.h"
+
+static int64_t patience; /* 0 for no limit */
+static int64_t age;
+
+int health_setup(void) {
+    enum { MOST_SECONDS = 1000 * 1000 };
+    const char *text = setting_text(SETTING_HOST_TIMEOUT);
+    char *end;
+    long seconds = strtol(text, &end, 10);
+    if (*end || end == text || seconds < 0 || seconds > MOST_SECONDS)
+        return fail(
+            MPI_ERR_OTHER,
+            "WEFT_HOST_TIMEOUT is \"%.40s\", but must be a number of seconds up to %d, or 0 for no limit",
+            text, MOST_SECONDS);
+    /* A death must have time to be announced. */
+    patience = (int64_t)seconds * SECOND * (boot.map->shape.survives_deaths ? 2 : 1);
+    return MPI_SUCCESS;
+}
+
+noreturn void health_abort(const char *problem, const struct route *route, const char *detail) {
+    char report[1024] = "";
+    text_append(report, sizeof report, "rank %d on host %s %s%s", boot.rank, net.card.host, problem,
+                route ? " " : "");
+    if (route) route_describe(route, report, sizeof report);
+    text_append(report, sizeof report, ": %s\n  it uses libfabric's provider ", detail);
+    fabric_describe(net.endpoint.offer, report, sizeof report);
+    boot_abort(1, report);
+}
+
+void health_note_error(struct route *route, int error) {
+    if (route->error) return;
+    route->error = error;
+    route->silence = 0;
+}
+
+/* The provider may never give back what it holds for the peer, nor a buffer that the peer was filling. */
+static void give_up(struct route *route) {
+    if (route->is_gone) return;
+    outgoing_discard(route);
+    net.held_bytes -= route->held_bytes;
+    route->is_gone = true;
+    route->is_congested = false;
+    if (route->link) route->link->is_congested = false;
+    if ((size_t)net.receives_wanted < net.endpoint.offer->rx_attr->size / 2) net.receives_wanted++;
+    wait_wake_threads();
+}
+
+void health_note_deaths(void) {
+    for (int32_t count = boot.map->death_count; net.deaths_seen < count; net.deaths_seen++) {
+        struct route *route = route_find(map_deaths(boot.map)[net.deaths_seen]);
+        if (route) give_up(route);
+    }
+}
+
+static void lose(struct route *route) {
+    if (!route->is_watched) {
+        outgoing_discard(route);
+        return;
+    }
+    if (route->is_resting) {
+        give_up(route);
+        return;
+    }
+    char detail[256];
+    snprintf(detail, sizeof detail,
+             "no answer for %" PRId64
+             " s\n  check the host, the link and any firewall; WEFT_INTERFACE chooses "
+             "the link, and WEFT_HOST_TIMEOUT the time",
+             patience / SECOND);
+    health_abort(route->received ? "has lost its connection to" : "cannot reach", route,
+                 route->error ? libfabric.strerror(route->error) : detail);
+}
+
+static bool has_undelivered(const struct route *route) {
+    return !list_is_empty(&route->waiting) || count_is_before(route->delivered, route->awaited);
+}
+
+static void check_route(struct route *route, int64_t elapsed) {
+    bool is_of_concern =
+        has_undelivered(route) || (route->is_watched && !route->is_resting && !net.is_resting);
+    if (route->is_gone || route->address == FI_ADDR_NOTAVAIL || !is_of_concern) return;
+    int64_t before = route->silence;
+    route->silence += elapsed;
+    if (!patience) return;
+    if (route->silence >= patience)
+        lose(route);
+    else if (route->silence / (patience / 4) != before / (patience / 4))
+        outgoing_signal(route, true);
+}
+
+/* A peer that talks to nobody could vanish unseen, so each process makes itself known on the next node. */
+static void greet_next_node(void) {
+    const struct map_node *next = map_node(boot.map, (boot.map->node + 1) % boot.map->shape.nodes);
+    outgoing_signal(route_of(next->first_peer + (peer_id)(boot.place % next->size)), true);
+}
+
+void health_check(int64_t elapsed) {
+    elapsed = min64(elapsed, 2 * HEALTH_PERIOD);
+    bool is_time_to_greet = age < patience / 8 && age + elapsed >= patience / 8;
+    age += elapsed;
+    if (is_time_to_greet && boot.map->shape.nodes > 1 && !net.is_resting) greet_next_node();
+    health_note_deaths();
+    struct route *route;
+    for (uint32_t i = 0; (route = route_next(&i));) {
+        if (route->is_watched && !route->is_gone) route_resolve(route);
+        check_route(route, elapsed);
+    }
+}
+
+/* ---- Resting ---- */
+
+void net_set_resting(bool is_resting) {
+    net_lock();
+    bool is_news = net.is_open && is_resting != net.is_resting;
+    net.is_resting = is_resting;
+    net.rest_began = clock_now();
+    struct route *route;
+    for (uint32_t i = 0; is_news && (route = route_next(&i));) {
+        bool knows_this_process = route->is_watched || route->sent;
+        if (!knows_this_process) outgoing_discard(route);
+        if (knows_this_process && (is_resting || !route->is_resting))
+            outgoing_signal(route, is_resting && !route->is_resting);
+        if (!route->error) route->silence = 0;
+    }
+    net_unlock();
+}
+
+/* A peer that rests may have exited, and one that has only been greeted may have done so before. They get a
+ * moment, since they may as well be there and need what is left. */
+static bool is_flushed(const struct route *route, int64_t waited) {
+    if (route->is_gone) return true;
+    if (!route->is_resting && route->is_watched) return !has_undelivered(route);
+    bool has_unsent = route->held_bytes > 0 && !route->error;
+    if (route->is_resting && route->repaid == route->spent) return !has_unsent || waited > HEALTH_PERIOD / 8;
+    return !has_undelivered(route) || waited > SECOND;
+}
+
+bool net_is_flushed(void) {
+    net_lock();
+    int64_t waited = clock_now() - net.rest_began;
+    const struct route *route = NULL;
+    for (uint32_t i = 0; net.is_open && (route = route_next(&i)) && is_flushed(route, waited);) continue;
+    net_unlock();
+    return !route;
+}

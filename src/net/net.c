@@ -1,0 +1,146 @@
+/* Starting and finishing, and the cards by which jobs meet. */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "net/state.h"
+#include "object/object.h"
+
+enum {
+    POSTED_RECEIVES = 16,
+    /* The windows of all of a job's processes towards one of them add up to this, within the next two. */
+    ALL_WINDOWS = 256 * MIB,
+    SMALLEST_WINDOW = 4 * WIRE_LARGEST_FRAME,
+    LARGEST_WINDOW = 4 * MIB,
+};
+
+struct net net = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                  .posted = LIST_EMPTY(net.posted),
+                  .arrived = LIST_EMPTY(net.arrived),
+                  .landed = LIST_EMPTY(net.landed),
+                  .stalled = LIST_EMPTY(net.stalled)};
+
+static pid_t listener;
+
+/* A job of one node may have no secret, and then each process that listens has its own. */
+static int make_card(void) {
+    net.card = (struct net_card){.peer = boot.process};
+    snprintf(net.card.host, sizeof net.card.host, "%s", map_node(boot.map, boot.map->node)->name);
+    if (!*net.card.host) gethostname(net.card.host, sizeof net.card.host - 1);
+    memcpy(net.card.secret, boot.map->shape.secret, sizeof net.card.secret);
+    bool has_secret = boot.map->shape.nodes > 1 ||
+                      getrandom(net.card.secret, sizeof net.card.secret, 0) == sizeof net.card.secret;
+    if (has_secret && shipments_draw_tags()) return MPI_SUCCESS;
+    return fail(MPI_ERR_OTHER, "the system gives no random bytes for the network's secrets: %s",
+                strerror(errno));
+}
+
+/* A provider may need a descriptor for each peer. */
+static void allow_descriptors(int peers) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur / 2 >= (rlim_t)peers) return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+/* Our thread and the provider's inherit a full mask, so the program's signals never go to them. */
+static int open_endpoint(void) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = endpoint_open();
+    if (!error) {
+        shipments_set_limits();
+        net.receives_wanted =
+            (int)min64(POSTED_RECEIVES, (int64_t)(net.endpoint.offer->rx_attr->size / 2 + 1));
+        net.is_open = true;
+        error = watch_start();
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
+
+static void free_operations(struct list *list) {
+    while (!list_is_empty(list)) {
+        struct operation *operation = operation_of(list->next);
+        list_remove(&operation->link);
+        if (operation->kind == RECEIVE_DATA || operation->kind == SEND_DATA)
+            shipment_free((struct shipment *)operation);
+        else
+            parcel_give_back((struct parcel *)operation);
+    }
+}
+
+/* Links may outlive this, so routes do. */
+static void close_endpoint(void) {
+    watch_stop();
+    net_lock();
+    net.is_open = net.has_news = false;
+    endpoint_stop();
+    struct route *route;
+    for (uint32_t i = 0; (route = route_next(&i));) {
+        outgoing_discard(route);
+        free_operations(&route->early);
+    }
+    free_operations(&net.posted);
+    free_operations(&net.arrived);
+    free_operations(&net.landed);
+    net.arrived_count = net.receives_posted = 0;
+    parcels_finish();
+    endpoint_close();
+    net_unlock();
+}
+
+int net_start(void) {
+    if (net.is_open) return MPI_SUCCESS;
+    int processes = shape_processes(&boot.map->shape);
+    net.window = (uint32_t)min64(max64(ALL_WINDOWS / processes, SMALLEST_WINDOW), LARGEST_WINDOW);
+    allow_descriptors(processes - boot.node.size);
+    TRY(health_setup());
+    TRY(make_card());
+    int error = open_endpoint();
+    if (error) {
+        close_endpoint();
+        return error;
+    }
+    listener = getpid();
+    const char *problem =
+        boot.map->shape.nodes > 1 ? boot_publish_address(net.card.address, net.card.address_bytes) : NULL;
+    return problem ? fail(MPI_ERR_OTHER, "%s", problem) : MPI_SUCCESS;
+}
+
+/* The rest of the library is freed after all destructors, and so after libfabric's, which unloads the
+ * providers. This one runs before that, since libfabric was loaded later. */
+__attribute__((destructor)) static void close_before_libfabric(void) {
+    if (listener == getpid() && net.is_open) close_endpoint();
+}
+
+void net_finish(void) {
+    close_before_libfabric();
+    routes_finish();
+}
+
+/* ---- Other jobs ---- */
+
+void net_own_card(struct net_card *card) { *card = net.card; }
+
+int net_introduce(const struct net_card *card) {
+    if (map_process(boot.map, card->peer)) return MPI_SUCCESS;
+    if (card->peer < JOB_MAX_RANKS || card->peer >> PEER_BITS)
+        return fail(MPI_ERR_OTHER, "the other job has sent a damaged description of its processes");
+    if (!endpoint_understands(card->address, card->address_bytes))
+        return fail(MPI_ERR_OTHER,
+                    "the job on host %.*s has chosen another provider or kind of address; give both jobs the "
+                    "same WEFT_PROVIDER and WEFT_INTERFACE",
+                    NODE_NAME_ROOM, card->host);
+    net_lock();
+    struct route *route = route_of(card->peer);
+    if (!route->card && (route->card = malloc(sizeof *card))) *route->card = *card;
+    bool is_known = route->card;
+    net_unlock();
+    watch_hurry();
+    return is_known ? MPI_SUCCESS : fail_no_memory("a process of another job");
+}

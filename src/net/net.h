@@ -1,0 +1,49 @@
+/* Moving cells to processes on other nodes, through one reliable-datagram endpoint of libfabric.
+ *
+ * A cell travels in a frame (wire.h), which proves the job's secret and has its place in a sequence, since
+ * completions come in any order. All that is known of a peer is in its route, which is made on first use. A
+ * sender may have only a window of data that the receiver has not taken, so memory is bounded at both ends.
+ * Dense data needs no frames: it is shipped from one buffer of the program's to another, under a random tag.
+ *
+ * libfabric moves nothing unless it is called. While the program polls, it does that itself. While it sleeps
+ * or computes, a thread does (watch.c), which also answers the peers that ask whether this process is still
+ * there. So silence means a fault, however long a rank computes. The thread never takes the library's lock.
+ */
+#pragma once
+
+#include "shm/shm.h"
+
+extern const struct carrier net_carrier;
+
+/* Loads libfabric and starts to listen; in a job of several nodes, also publishes the address. Does nothing
+ * the second time, so a job of one node may call it whenever it first needs to. */
+int net_start(void);
+void net_finish(void);
+
+/* A process that rests may exit at any time, so its peers stop watching it. It must first poll until
+ * net_is_flushed, when they know that and have all that it has sent. */
+void net_set_resting(bool is_resting);
+bool net_is_flushed(void);
+
+/* Cells, since the start. Once the sums over all processes are equal, none is on its way. */
+struct net_counts {
+    uint64_t sent, handled;
+};
+
+struct net_counts net_count_cells(void);
+
+/* ---- Other jobs ---- */
+
+/* What a process of another job needs to reach this one. It may be sent as bytes, and must be kept secret. */
+struct net_card {
+    peer_id peer;
+    uint32_t address_bytes;
+    char address[NET_ADDRESS_ROOM];
+    uint8_t secret[JOB_SECRET_BYTES];
+    char host[NODE_NAME_ROOM];
+};
+
+void net_own_card(struct net_card *card);
+
+/* Each of two processes must be introduced to the other. Until then, what it sends to the other waits. */
+int net_introduce(const struct net_card *card);

@@ -1,0 +1,114 @@
+/* Dense data, as tagged messages between the program's own buffers. The receiver posts first and tells the
+ * sender the tag, which a stranger cannot guess. */
+#include <rdma/fi_tagged.h>
+#include <sys/random.h>
+
+#include "net/state.h"
+
+/* Frames pass between the parts, so that a slow link does not look like a silent peer. */
+enum { LARGEST_PART = 16 * MIB };
+
+static uint64_t next_tag, tag_mask;
+static int64_t part_limit;
+
+bool shipments_draw_tags(void) { return getrandom(&next_tag, sizeof next_tag, 0) == sizeof next_tag; }
+
+void shipments_set_limits(void) {
+    const struct fi_ep_attr *limits = net.endpoint.offer->ep_attr;
+    part_limit = limits->max_msg_size < LARGEST_PART ? (int64_t)limits->max_msg_size : LARGEST_PART;
+    tag_mask = limits->mem_tag_format ? UINT64_MAX >> __builtin_clzll(limits->mem_tag_format) : UINT64_MAX;
+}
+
+static size_t part_bytes(const struct shipment *shipment) {
+    return (size_t)min64(shipment->bytes - shipment->moved, part_limit);
+}
+
+ssize_t shipment_post(struct shipment *shipment) {
+    struct operation *operation = &shipment->operation;
+    char *part = shipment->start + shipment->moved;
+    void *descriptor = operation_descriptor(operation);
+    uint64_t tag = shipment->tag & tag_mask;
+    ssize_t result = operation->kind == SEND_DATA
+                         ? fi_tsend(net.endpoint.port, part, part_bytes(shipment), descriptor,
+                                    operation->route->address, tag, operation)
+                         : fi_trecv(net.endpoint.port, part, part_bytes(shipment), descriptor, FI_ADDR_UNSPEC,
+                                    tag, 0, operation);
+    if (result == 0) list_append(&net.posted, &operation->link);
+    return result;
+}
+
+void shipment_free(struct shipment *shipment) {
+    endpoint_unregister(&shipment->operation);
+    net.shipments--;
+    free(shipment);
+}
+
+void shipment_advance(struct shipment *shipment, size_t bytes) {
+    struct route *route = shipment->operation.route;
+    bool is_receive = shipment->operation.kind == RECEIVE_DATA;
+    if (route && is_receive && bytes != part_bytes(shipment)) health_note_error(route, FI_ETRUNC);
+    if (!route || route->error || route->is_gone) {
+        shipment_free(shipment);
+        return;
+    }
+    if (is_receive) route->silence = 0;
+    shipment->moved += (int64_t)part_bytes(shipment);
+    shipment->tag++;
+    if (shipment->moved < shipment->bytes) {
+        outgoing_submit(&shipment->operation);
+        return;
+    }
+    endpoint_unregister(&shipment->operation);
+    list_append(&net.landed, &shipment->operation.link);
+    atomic_store_explicit(&net.has_news, true, memory_order_relaxed);
+}
+
+static struct shipment *shipment_create(enum operation_kind kind, struct route *route,
+                                        const struct cargo *cargo, uint64_t tag) {
+    struct shipment *shipment = net.is_open && !route->is_gone ? malloc(sizeof *shipment) : NULL;
+    if (!shipment) return NULL;
+    *shipment = (struct shipment){.operation = {.kind = kind, .route = route},
+                                  .start = cargo->start,
+                                  .bytes = cargo->bytes,
+                                  .tag = tag,
+                                  .owner = cargo->owner};
+    net.shipments++;
+    uint64_t access = kind == SEND_DATA ? FI_SEND : FI_RECV;
+    if (endpoint_register(&shipment->operation, cargo->start, (size_t)cargo->bytes, access) == 0)
+        return shipment;
+    shipment_free(shipment);
+    return NULL;
+}
+
+/* Sends need the provider's room too, so receives take no more than their share of it. */
+struct shipment *shipment_expect(struct link *link, const struct cargo *cargo, uint64_t *tag) {
+    net_lock();
+    bool has_room = net.is_open && (size_t)net.shipments < net.endpoint.offer->rx_attr->size / 2;
+    struct shipment *shipment = has_room ? shipment_create(RECEIVE_DATA, link->route, cargo, next_tag) : NULL;
+    if (shipment && shipment_post(shipment) != 0) {
+        shipment_free(shipment);
+        shipment = NULL;
+    }
+    *tag = next_tag;
+    if (shipment) next_tag += (uint64_t)(cargo->bytes / part_limit + 1);
+    net_unlock();
+    return shipment;
+}
+
+bool shipment_send(struct link *link, const struct cargo *cargo, uint64_t tag) {
+    net_lock();
+    struct shipment *shipment = shipment_create(SEND_DATA, link->route, cargo, tag);
+    if (shipment) outgoing_submit(&shipment->operation);
+    net_unlock();
+    return shipment;
+}
+
+/* Without a route, it is freed when the provider gives it back. */
+void shipment_withdraw(struct shipment *shipment) {
+    net_lock();
+    if (net.is_open) {
+        shipment->operation.route = NULL;
+        fi_cancel(&net.endpoint.port->fid, shipment);
+    }
+    net_unlock();
+}
