@@ -85,10 +85,15 @@ static bool is_among(const char *list, offer_test *fits, const struct fi_info *o
     return place_in(list, fits, offer) != UNWANTED;
 }
 
+static bool is_loopback(const struct fi_info *offer) {
+    return is_among("lo,127.0.0.0/8,::1", has_interface, offer);
+}
+
 /* A link-local address means nothing without the name of the other host's interface. */
 static bool is_usable(const struct fi_info *offer) {
-    return provider_of(offer) && interface_of(offer) && !is_among("shm,sm2", has_provider, offer) &&
-           !ip_is_in(ip_of(offer), "fe80::/10");
+    if (!provider_of(offer) || !interface_of(offer) || is_among("shm,sm2", has_provider, offer)) return false;
+    bool stays_on_host = (offer->caps & (FI_LOCAL_COMM | FI_REMOTE_COMM)) == FI_LOCAL_COMM;
+    return (!stays_on_host || is_loopback(offer)) && !ip_is_in(ip_of(offer), "fe80::/10");
 }
 
 /* ---- Ranking: less is better ---- */
@@ -103,7 +108,7 @@ static int provider_rank(const struct fi_info *offer) {
 
 static int interface_place(const struct fi_info *offer, const char *wished) {
     if (*wished) return place_in(wished, has_interface, offer);
-    return is_among("lo,127.0.0.0/8,::1", has_interface, offer) ? UNWANTED : 0;
+    return is_loopback(offer) ? UNWANTED : 0;
 }
 
 /* Signs of the interface by which other hosts reach this one. */

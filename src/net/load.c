@@ -54,7 +54,7 @@ static const char *load(void) {
 static const char *ask_for_offers(struct fi_info **offers) {
     struct fi_info *hints = libfabric.dupinfo(NULL);
     if (!hints) return "no memory is left to ask libfabric for its providers";
-    hints->caps = FI_MSG | FI_TAGGED | FI_REMOTE_COMM;
+    hints->caps = FI_MSG | FI_TAGGED;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
