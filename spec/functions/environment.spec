@@ -19,7 +19,7 @@ Is_thread_main(flag: out logical) -> flag = world_is_main_thread()
 Get_version(version: out int, subversion: out int) anytime -> environment_version
 Get_library_version(version: out string, resultlen: out int) anytime -> environment_library_version
 Get_processor_name(name: out string, resultlen: out int) anytime -> environment_processor_name
-Wtime() returns=double -> environment_time
+Wtime() returns=double -> environment_time(__builtin_return_address(0))
 Wtick() returns=double -> environment_tick
 
 Alloc_mem(size: aint where check_not_negative(MPI_ERR_ARG), info: hints, baseptr: out pointer)

@@ -8,6 +8,7 @@
 #include "base/site.h"
 #include "diagnose/parts.h"
 #include "p2p/p2p.h"
+#include "replica/replica.h"
 #include "shm/shm.h"
 
 enum {
@@ -115,7 +116,7 @@ static bool is_within_job(const struct team *team) {
 
 static int send_claim(struct comparison *comparison, struct collective_record *record) {
     struct team *team = comparison->team;
-    int64_t now = clock_now();
+    int64_t now = replica_clock();
     bool is_tight = record->calls > CALLS_BEFORE_SKIPPING &&
                     now - record->claimed_at < TIGHT_LOOP_NS * (record->calls - record->claimed_call);
     record->claimed_at = now;

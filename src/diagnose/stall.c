@@ -7,7 +7,7 @@
 #include "base/site.h"
 #include "comm/comm.h"
 #include "diagnose/parts.h"
-#include "p2p/engine.h"
+#include "p2p/replicated.h"
 
 enum { HINT_SEARCH = 64 };
 
@@ -147,6 +147,10 @@ static bool relieve_if_asked(void) {
     static uint32_t reliefs;
     if (reliefs == ledger()->reliefs) return false;
     reliefs = ledger()->reliefs;
+    if (job_has_replicas()) {
+        replica_ask_relief();
+        return true;
+    }
     relief_has_failed = !list_is_empty(&engine.fetchable) && !p2p_relieve();
     engine.is_relieving = true;
     return true;

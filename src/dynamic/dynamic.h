@@ -32,6 +32,13 @@ int spawn_await_all(void);
 
 /* ---- The program's calls. What only the root looks at may be NULL elsewhere. ---- */
 
+/* Each replica would start or meet a job of its own. */
+static inline int dynamic_refuse_replicas(void) {
+    if (boot.self == boot.process) return MPI_SUCCESS;
+    return fail(MPI_ERR_UNSUPPORTED_OPERATION,
+                "a job with --replicas cannot start or connect to other jobs; run it without that option");
+}
+
 /* `codes` may be NULL. */
 int spawn_one(const char *command, char **arguments, int ranks, const struct info *info, int root,
               struct comm *comm, struct comm **children, int *codes);

@@ -40,6 +40,7 @@ static int fail_not_own(const char *name) {
 }
 
 int port_open(char *name) {
+    TRY(dynamic_refuse_replicas());
     struct address address;
     TRY(sentry_start());
     TRY(address_draw(PURPOSE, &address));
@@ -134,6 +135,7 @@ int port_call(const char *name, int64_t deadline, int *fd) {
 }
 
 int port_accept(const char *name, int root, struct comm *comm, struct comm **joined) {
+    TRY(dynamic_refuse_replicas());
     int fd = -1, error = comm->team.rank == root ? port_take_call(name, NULL, NULL, &fd) : MPI_SUCCESS;
     return meet_by_socket(comm, root, fd, error, MPI_ERR_PORT, joined);
 }
@@ -150,6 +152,7 @@ static int call_with_hints(const char *name, const struct info *info, int *fd) {
 
 int port_connect(const char *name, const struct info *info, int root, struct comm *comm,
                  struct comm **joined) {
+    TRY(dynamic_refuse_replicas());
     int fd = -1, error = comm->team.rank == root ? call_with_hints(name, info, &fd) : MPI_SUCCESS;
     return meet_by_socket(comm, root, fd, error, MPI_ERR_PORT, joined);
 }
@@ -209,6 +212,7 @@ static int service_address(const char *service, struct address *address) {
 }
 
 int name_publish(const char *service, const char *port) {
+    TRY(dynamic_refuse_replicas());
     struct address address;
     TRY(service_address(service, &address));
     struct publication publication = {0};
@@ -234,6 +238,7 @@ int name_unpublish(const char *service, const char *port) {
 }
 
 int name_look_up(const char *service, char *port) {
+    TRY(dynamic_refuse_replicas());
     struct address address;
     TRY(service_address(service, &address));
     struct publication publication;

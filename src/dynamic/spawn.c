@@ -125,6 +125,7 @@ static int start_job(const struct program *programs, int count, struct launcher 
 /* `programs` is NULL except at the root, which may bring an `error` instead. */
 static int spawn(const struct program *programs, int count, int error, int root, struct comm *comm,
                  struct comm **children, int *codes) {
+    TRY(dynamic_refuse_replicas());
     struct launcher *launcher = NULL;
     int total = 0, fd = -1;
     if (programs) error = count_ranks(programs, count, &total);

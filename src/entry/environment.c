@@ -8,6 +8,7 @@
 
 #include "boot/boot.h"
 #include "entry/lifecycle.h"
+#include "replica/replica.h"
 
 int environment_version(int *version, int *subversion) {
     *version = MPI_VERSION;
@@ -21,13 +22,31 @@ int environment_library_version(char *text, int *length) {
     return MPI_SUCCESS;
 }
 
+/* Below MPI_THREAD_SERIALIZED, other threads may ask for the time or the name at any moment. */
+static bool replicas_must_agree(void) {
+    return job_has_replicas() && (world.phase == WORLD_UNBORN ||
+                                  world.thread_level == MPI_THREAD_SERIALIZED || world_is_main_thread());
+}
+
 int environment_processor_name(char *name, int *length) {
-    struct utsname system;
-    *length = text_copy(name, MPI_MAX_PROCESSOR_NAME, uname(&system) == 0 ? system.nodename : "localhost");
+    struct utsname system = {0};
+    if (uname(&system) != 0) strcpy(system.nodename, "localhost");
+    if (replicas_must_agree()) replica_agree(system.nodename, sizeof system.nodename);
+    *length = text_copy(name, MPI_MAX_PROCESSOR_NAME, system.nodename);
     return MPI_SUCCESS;
 }
 
-double environment_time(void) { return (double)clock_now() * 1e-9; }
+static COLD int64_t agreed_time(const void *site) {
+    lock_acquire();
+    current_call = (struct call){"MPI_Wtime", site};
+    int64_t now = replica_clock();
+    lock_release();
+    return now;
+}
+
+double environment_time(const void *site) {
+    return (double)(unlikely(replicas_must_agree()) ? agreed_time(site) : clock_now()) * 1e-9;
+}
 
 double environment_tick(void) {
     struct timespec resolution = {.tv_nsec = 1};

@@ -6,7 +6,7 @@
 int environment_version(int *version, int *subversion);
 int environment_library_version(char *text, int *length);
 int environment_processor_name(char *name, int *length);
-double environment_time(void);
+double environment_time(const void *site);
 double environment_tick(void);
 
 int environment_allocate(int64_t size, const struct info *info, void **memory);

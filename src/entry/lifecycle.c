@@ -12,6 +12,7 @@
 #include "object/error.h"
 #include "p2p/p2p.h"
 #include "p2p/settle.h"
+#include "replica/replica.h"
 #include "rma/rma.h"
 #include "tool/tool.h"
 
@@ -129,6 +130,11 @@ const char *thread_level_name(int level) {
     }
 }
 
+/* Replicas could not agree on the order of threads. */
+static int level_offered(int asked) {
+    return asked == MPI_THREAD_MULTIPLE && job_has_replicas() ? MPI_THREAD_SERIALIZED : asked;
+}
+
 int world_init(int thread_level, int *provided) {
     if (world.phase == WORLD_FINALIZED)
         return fail(MPI_ERR_OTHER, "MPI_Finalize has already been called, and MPI cannot be started again");
@@ -138,6 +144,7 @@ int world_init(int thread_level, int *provided) {
         return fail(MPI_ERR_ARG, "required is %d, which is none of the MPI_THREAD_ levels", thread_level);
     TRY(runtime_acquire());
     TRY(comm_start_world());
+    thread_level = level_offered(thread_level);
     world = (struct world){WORLD_RUNNING, thread_level, __builtin_thread_pointer()};
     diagnosis.threads_may_call |= thread_level == MPI_THREAD_MULTIPLE;
     info_clear(info_environment); /* there is more to tell now */
@@ -195,7 +202,10 @@ int session_init(const struct info *info, struct errhandler *errhandler, struct 
                     "thread_level is \"%.40s\", but must name one of the MPI_THREAD_ levels", asked);
     diagnosis.threads_may_call = true; /* each session has a level of its own */
     TRY(session_create(level, errhandler, session));
-    return object_release_on(runtime_acquire(), session);
+    TRY(object_release_on(runtime_acquire(), session));
+    if (level == thread_level_name(MPI_THREAD_MULTIPLE))
+        (*session)->thread_level = thread_level_name(level_offered(MPI_THREAD_MULTIPLE));
+    return MPI_SUCCESS;
 }
 
 int session_finalize(struct session **session) {

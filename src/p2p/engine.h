@@ -191,7 +191,11 @@ void describe_envelope(const char *role, int rank, int tag, const struct team *t
 /* Gives the transfer an id for the other end to use, until transfer_forget_id. */
 uint32_t transfer_id(struct request *request);
 void transfer_forget_id(struct request *request);
-static inline struct request *transfer_find(uint32_t id) { return handle_find(HANDLE_TRANSFER, id); }
+struct request *alias_find(uint32_t alias); /* see replicated.h */
+static inline struct request *transfer_find(uint32_t id) {
+    struct request *request = handle_find(HANDLE_TRANSFER, id);
+    return likely(request) ? request : alias_find(id);
+}
 
 /* For at most INLINE_LIMIT bytes, where a call of memcpy would cost more than the copy. */
 static inline void copy_few(char *to, const char *from, int64_t bytes) {

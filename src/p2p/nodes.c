@@ -71,9 +71,9 @@ static int await_each_survivor(void) {
 
 int nodes_await_all(void) {
     const struct job_shape *shape = &boot.map->shape;
-    if (shape->nodes == 1) return MPI_SUCCESS;
     everybody.rank = (int)boot.self;
     /* Replicas hide deaths from ranks. */
     if (shape->replicas > 1) return disseminate(boot.rank, boot.size, rank_itself);
+    if (shape->nodes == 1) return MPI_SUCCESS;
     return shape->survives_deaths ? await_each_survivor() : await_through_leaders();
 }

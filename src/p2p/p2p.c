@@ -1,6 +1,6 @@
 /* Starting and finishing, and contexts. */
 #include "net/net.h"
-#include "p2p/engine.h"
+#include "p2p/replicated.h"
 #include "p2p/settle.h"
 
 struct engine engine;
@@ -17,6 +17,7 @@ int p2p_start(void) {
     unexpected_setup();
     probe_prepare();
     TRY(shm_start());
+    if (job_has_replicas()) TRY(replicated_start());
     if (boot.map->shape.nodes == 1) return MPI_SUCCESS;
     /* No rank can tell from this node's memory alone that the job is stuck. */
     wait_outsiders++;
@@ -50,6 +51,7 @@ void p2p_finish(void) {
     unexpected_discard_all();
     match_destroy(&engine.posted);
     request_free_spares();
+    if (job_has_replicas()) replicated_finish();
     net_finish();
     peers_finish();
     shm_finish();

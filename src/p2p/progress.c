@@ -1,4 +1,7 @@
 #include "p2p/carried.h"
+#include "replica/replica.h"
+
+bool progress_is_replicated;
 
 /* Bounds the time in one poll, so that a flood from one peer starves no other. */
 enum { PACKETS_PER_TURN = 64 };
@@ -64,7 +67,7 @@ static bool run_tasks(void) {
     return progressed;
 }
 
-static inline bool poll_queues(int unwatched_rings) {
+static inline bool poll_shared(int unwatched_rings) {
     bool progressed = false;
     uint64_t completions = engine.completions;
     if (unlikely(shm.reader_count > WATCHED_QUEUES)) shm_look_further(unwatched_rings);
@@ -73,7 +76,18 @@ static inline bool poll_queues(int unwatched_rings) {
         drain(shm.readers[i], completions);
         progressed = true;
     }
-    if (unlikely(engine.carrier)) progressed |= engine.carrier->poll(handle_carried);
+    return progressed;
+}
+
+/* Under replicas the queues are the carrier's. */
+static NOINLINE bool poll_with_carrier(int unwatched_rings) {
+    bool progressed = !progress_is_replicated && poll_shared(unwatched_rings);
+    return engine.carrier->poll(handle_carried) || progressed;
+}
+
+static inline bool poll_queues(int unwatched_rings) {
+    bool progressed =
+        unlikely(engine.carrier) ? poll_with_carrier(unwatched_rings) : poll_shared(unwatched_rings);
     if (!list_is_empty(&engine.blocked)) progressed |= outbox_push();
     if (!progressed && !list_is_empty(&engine.offers)) progressed = rendezvous_take_over();
     if (!list_is_empty(&engine.tasks)) progressed |= run_tasks();
@@ -82,6 +96,7 @@ static inline bool poll_queues(int unwatched_rings) {
 
 bool progress_poll(void) { return poll_queues(1); }
 bool progress_sweep(void) {
+    if (unlikely(progress_is_replicated)) replica_look_closely();
     return poll_queues(shm.reader_count) || (engine.is_relieving && relief_continue());
 }
 

@@ -14,7 +14,11 @@
 bool progress_poll(void);
 bool progress_sweep(void);
 
+extern INTERNAL bool progress_is_replicated;
+int progress_wait_replicated(struct wait *wait);
+
 static inline int progress_wait(struct wait *wait) {
+    if (unlikely(progress_is_replicated)) return progress_wait_replicated(wait);
     if (!(wait_is_spinning(wait) ? progress_poll() : progress_sweep())) return wait_step(wait);
     wait_restart(wait);
     return 0;

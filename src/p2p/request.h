@@ -55,6 +55,7 @@ struct transfer {
     bool is_unbuffered; /* a send that an auditor wants announced */
     uint32_t serial;    /* tells this process's messages apart, for cancelling */
     uint32_t id;        /* by which the other end refers to it, or 0 */
+    uint32_t alias;     /* of `id`, under replicas; else the same */
     uint32_t stamp;     /* what an auditor says of a send's datatype, or 0 */
     struct peer *peer;
     int64_t total, moved; /* the message's bytes */

@@ -4,6 +4,7 @@
 
 #include "net/net.h"
 #include "p2p/carried.h"
+#include "replica/replica.h"
 
 static uint64_t list_length(const struct list *list) {
     uint64_t length = 0;
@@ -90,7 +91,7 @@ int p2p_await_everybody(void) {
     struct wait wait = WAIT(describe_nothing, NULL);
     while (!list_is_empty(&engine.blocked)) TRY(progress_wait(&wait));
     boot_announce_finalize();
-    while (!boot_all_finalizing()) TRY(progress_wait(&wait));
+    while (!job_has_replicas() && !boot_all_finalizing()) TRY(progress_wait(&wait));
     TRY(nodes_await_all());
     for (const struct segment *other = own_segment.next; other; other = other->next)
         for (int rank = 0; rank < other->node.size; rank++) bell_ring(&other->node.control->ranks[rank].bell);
@@ -101,13 +102,21 @@ int p2p_await_everybody(void) {
 
 void p2p_rest(void) {
     if (!engine.carrier || boot.is_forked) return;
+    if (job_has_replicas()) {
+        replica_rest();
+        return;
+    }
     net_set_resting(true);
     struct wait wait = WAIT(describe_nothing, NULL);
     while (!net_is_flushed() && progress_wait(&wait) == MPI_SUCCESS) continue;
 }
 
 void p2p_resume(void) {
-    if (engine.carrier && !boot.is_forked) net_set_resting(false);
+    if (!engine.carrier || boot.is_forked) return;
+    if (job_has_replicas())
+        replica_wake();
+    else
+        net_set_resting(false);
 }
 
 /* ---- Other jobs ---- */

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "p2p/calls.h"
-#include "p2p/engine.h"
+#include "p2p/replicated.h"
 
 void describe_peer(peer_id peer, char *text, size_t room) {
     if (boot_rank_of(peer) >= 0)
@@ -68,16 +68,17 @@ int recv_prepare(const struct buffer *data, int source, int tag, struct team *te
 
 uint32_t transfer_id(struct request *request) {
     struct transfer *transfer = &request->transfer;
-    if (transfer->id) return transfer->id;
+    if (transfer->id) return transfer->alias;
     transfer->id = handle_create(request);
     if (!transfer->id) boot_abort(1, "no memory is left for a large message's handle");
     handle_publish(HANDLE_TRANSFER, transfer->id);
     engine.transfers_with_id++;
-    return transfer->id;
+    return transfer->alias = unlikely(progress_is_replicated) ? alias_create(request) : transfer->id;
 }
 
 void transfer_forget_id(struct request *request) {
     if (!request->transfer.id) return;
+    if (unlikely(progress_is_replicated)) alias_destroy(request->transfer.alias);
     handle_destroy(request->transfer.id);
     engine.transfers_with_id--;
     request->transfer.id = 0;

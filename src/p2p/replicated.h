@@ -1,0 +1,13 @@
+/* The engine under replicas, where it must do the same in each of them; see replica/replica.h. */
+#pragma once
+
+#include "p2p/engine.h"
+#include "replica/replica.h"
+
+int replicated_start(void);
+void replicated_finish(void);
+
+/* Handles differ between replicas if a garbage collector frees them, so other ranks know a transfer by an
+ * alias, which is never a handle. */
+uint32_t alias_create(struct request *request);
+void alias_destroy(uint32_t alias);
