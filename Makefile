@@ -14,6 +14,8 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 CLANG = $(STRICT) -DCMAKE_C_COMPILER=clang
 AARCH64 = $(STRICT) -DWEFT_ABIS=standard -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake
 NO_AVX = $(STRICT) -DWEFT_ABIS=standard -DWEFT_EMULATOR='qemu-x86_64 -cpu Nehalem'
+FUZZ = $(ASAN) -DCMAKE_C_COMPILER=clang -DWEFT_FUZZ=ON
+FUZZ_SECONDS ?= 30
 PORT_PROGRAMS = --target tests.type tests.op tests.p2p
 PORT_TESTS = -R '^(type|op|p2p)\.'
 PYTHON_TEST = PYTHONPATH=tests/support python3 -B
@@ -21,7 +23,7 @@ PYTHON_TEST = PYTHONPATH=tests/support python3 -B
 # $(call build,FOLDER,CMAKE OPTIONS,BUILD OPTIONS). It always configures, to find what has been installed since.
 build = cmake -S . -B $(1) -G Ninja $(2) && cmake --build $(1) --parallel $(JOBS) $(3)
 
-.PHONY: package exports coverage test-release test-ports test-clang test-aarch64 test-no-avx
+.PHONY: test-cluster fuzz package exports coverage test-release test-ports test-clang test-aarch64 test-no-avx
 .PHONY: all demo bench install test test-plain test-asan test-tsan test-slow test-abi test-apps test-packages clean
 .NOTPARALLEL:
 
@@ -68,6 +70,16 @@ test-slow: test-packages
 	$(call build,build-test,$(STRICT))
 	TEST_BUILD="$$PWD/build-test" $(PYTHON_TEST) tests/mishaps/slow.py
 
+test-cluster:
+	@scripts/get-packages build cluster
+	$(call build,build-test,$(STRICT))
+	TEST_BUILD="$$PWD/build-test" $(PYTHON_TEST) -m unittest discover -v -s tests/cluster -p 'check_*.py'
+
+fuzz:
+	@scripts/get-packages build fuzz
+	$(call build,build-fuzz,$(FUZZ),--target tests.fuzz)
+	tests/fuzz/run build-fuzz $(FUZZ_SECONDS)
+
 test-abi: all
 	@scripts/get-packages abi
 	reference=$$(scripts/get-mpich5) && python3 -B tests/abi/compare.py build "$$reference"
@@ -104,4 +116,4 @@ coverage:
 	    status=$$?; scripts/line_coverage.py build-coverage && exit $$status
 
 clean:
-	rm -rf build $(addprefix build-,test asan tsan clang aarch64 no-avx coverage)
+	rm -rf build $(addprefix build-,test asan tsan clang aarch64 no-avx coverage fuzz)

@@ -16,6 +16,11 @@
       "The widest instructions that packing, copying and reductions may use")                                \
     X(LARGE_MESSAGES, "auto", "auto|cached|streamed|direct",                                                 \
       "How large messages travel; auto keeps to the way that measures fastest")                              \
+    X(LAUNCHER, "auto", "auto|pmi|pmix|none",                                                                \
+      "Which kind of launcher other than mpiexec to join; none runs each process alone")                     \
+    X(PLACEMENT, "launcher", "launcher|exchange",                                                            \
+      "Under other launchers, who finds out which ranks share a node")                                       \
+    X(PMIX_LIBRARY, "libpmix.so.2", "TEXT", "The library to load under a PMIx launcher")                     \
     X(PROFILE, "off", "off|on", "Prints the time and bytes of each MPI call, as mpiexec --profile does")     \
     X(PROVIDER, "", "TEXT", "The libfabric providers to use between hosts, best first")                      \
     X(TRACE, "", "TEXT", "A file to write a timeline to, as mpiexec --trace does")                           \

@@ -1,7 +1,10 @@
 /* Who this process is, and who its peers are.
  *
  * A job's processes on one node share one anonymous file. It starts with the control block of job.h, which
- * the launcher reads too; everything from `memory_start` on belongs to src/shm, and is zero at first. */
+ * the launcher reads too; everything from `memory_start` on belongs to src/shm, and is zero at first.
+ *
+ * Weft's launcher makes that file (place.c). Under another launcher the ranks make it themselves (guest.h),
+ * and a process that nobody has launched makes its own. From then on all three look the same. */
 #pragma once
 
 #include <stdnoreturn.h>
@@ -19,6 +22,8 @@ struct shared_node {
     struct job_control *control;
 };
 
+enum starter { STARTER_NONE, STARTER_MPIEXEC, STARTER_OTHER };
+
 struct boot {
     struct shared_node node;
     int place;       /* on the node */
@@ -26,7 +31,9 @@ struct boot {
     peer_id self;    /* what groups know this process as: `process`, or under replicas its rank's peer */
     int rank, size;  /* in MPI_COMM_WORLD */
     struct job_map *map;
-    int app_number; /* which of the launcher's programs this is */
+    int app_number;    /* which of the launcher's programs this is */
+    int universe_size; /* as another launcher gives it, or 0 */
+    enum starter starter;
     bool is_forked; /* this is a child of the rank, and has no part in the job */
 };
 
@@ -58,6 +65,12 @@ const struct net_address *boot_find_address(peer_id process);
 void boot_announce_finalize(void);
 bool boot_all_finalizing(void);
 void boot_leave(void);
+
+/* MPI_Finalize is over, and no session is open. The process may now end without running its exit handlers. */
+void boot_rest(void);
+
+/* The process is exiting while MPI is in use. Ends the job, unless the launcher can be relied on for that. */
+void boot_note_desertion(int status);
 
 /* Ends the whole job with this exit status, after showing `report`. Works before boot_join too. */
 noreturn void boot_abort(int status, const char *report);

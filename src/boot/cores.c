@@ -66,9 +66,11 @@ int job_quota_cores(const char *membership, const char *root) {
     return (int)cores;
 }
 
+int job_own_quota(void) { return job_quota_cores("/proc/self/cgroup", "/sys/fs/cgroup"); }
+
 int job_usable_cores(void) {
     cpu_set_t allowed;
     bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
     int64_t cores = is_known ? CPU_COUNT(&allowed) : max64(1, sysconf(_SC_NPROCESSORS_ONLN));
-    return (int)min64(cores, job_quota_cores("/proc/self/cgroup", "/sys/fs/cgroup"));
+    return (int)min64(cores, job_own_quota());
 }

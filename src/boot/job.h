@@ -11,6 +11,8 @@
 
 enum { JOB_FORMAT = 3, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_CPU = -1 };
 
+#define JOB_FILE_NAME "weft"
+
 /* The first holds the launcher's pid, then the number and inode of the file's and the doorbell's descriptors.
  */
 #define JOB_VARIABLE "WEFT_JOB"
@@ -111,6 +113,9 @@ uint64_t job_pid_namespace(void);
 
 /* How many cores this process's affinity and its cgroup's quota allow. */
 int job_usable_cores(void);
+
+/* How many the quota alone allows. INT_MAX if there is none. */
+int job_own_quota(void);
 
 /* The cores allowed by the tightest quota among the cgroups listed in the file `membership` and their
  * ancestors, which are mounted under `root`. INT_MAX if there is none. */

@@ -97,7 +97,10 @@ static void runtime_exit(int status, void *unused) {
         runtime_stop();
     }
     lock_release();
-    if (!is_unused) return;
+    if (!is_unused) {
+        boot_note_desertion(status);
+        return;
+    }
     fflush(NULL);
     int children = spawn_await_all();
     if (children && !status) _exit(children);
@@ -172,6 +175,7 @@ int world_finalize(void) {
     if (runtime_users == 1) diagnose_leftovers();
     comm_stop_world();
     runtime_release();
+    if (runtime_users == 0) boot_rest();
     info_clear(info_environment);
     world.phase = WORLD_FINALIZED;
     return error;

@@ -174,10 +174,10 @@ class Mistakes(ScenarioCase):
                 job.terminate()
 
     def test_launcher_of_another_mpi(self):
-        for rank, count in ("0", 1), ("1", 0):
+        for rank in "0", "1":
             result = run(self.path, "no_finalize",
                          variables={"OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_RANK": rank})
-            self.assertEqual((result.returncode, result.stderr.count("separate one-rank jobs")), (0, count))
+            self.assert_fails(result, 1, "Open MPI's launcher has started this program as 2 processes")
 
 
 if __name__ == "__main__":

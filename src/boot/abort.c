@@ -1,0 +1,76 @@
+/* Ending a job early, with one report however many ranks have one. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/site.h"
+#include "base/text.h"
+#include "boot/parts.h"
+
+static void compose(char *text, size_t room, struct call call, const char *report) {
+    char place[SITE_ROOM];
+    *text = '\0';
+    if (call.name && boot.size > 0)
+        text_append(text, room, "%srank %d: ", boot.is_forked ? "a child of " : "", boot.rank);
+    if (call.name)
+        text_append(text, room, "%s%s: ", call.name,
+                    site_describe(SITE_THIS_PROCESS, (uintptr_t)site_in_program(call.site), place));
+    text_append(text, room, "%s", report);
+}
+
+static bool is_reporter(void) {
+    return boot.starter == STARTER_NONE || !boot.node.control ||
+           !atomic_exchange(&boot.node.control->has_reporter, true);
+}
+
+/* The launcher shows the report, after what the rank has printed. */
+static void report_to_mpiexec(int status, struct call call, const char *report) {
+    if (is_reporter()) {
+        compose(boot.node.control->report, sizeof boot.node.control->report, call, report);
+        boot.node.control->abort_status = status;
+        boot.node.control->has_report = true;
+    }
+    boot_own_place()->state = RANK_ABORTED;
+    place_ring_doorbell();
+}
+
+static void report_directly(int status, struct call call, const char *report) {
+    bool is_first = is_reporter();
+    if (is_first) {
+        char text[JOB_REPORT_ROOM];
+        compose(text, sizeof text, call, report);
+        say("%s", text);
+    }
+    guest_abort(status, is_first);
+}
+
+noreturn void boot_abort_call(int status, struct call call, const char *report) {
+    int exit_status = job_exit_status(status);
+    fflush(NULL);
+    boot_reach_launcher();
+    if (boot.starter == STARTER_MPIEXEC)
+        report_to_mpiexec(exit_status, call, report);
+    else
+        report_directly(exit_status, call, report);
+    _exit(exit_status);
+}
+
+noreturn void boot_abort(int status, const char *report) {
+    boot_abort_call(status, (struct call){0}, report);
+}
+
+/* Weft's launcher sees this for itself. Slurm would let the other ranks wait until the job's time is up. */
+void boot_note_desertion(int status) {
+    if (boot.starter != STARTER_OTHER) return;
+    boot_abort(
+        status ? status : EXIT_FAILURE,
+        boot_complain("rank %d exited with status %d without calling MPI_Finalize", boot.rank, status));
+}
+
+bool boot_is_first_to_say(uint64_t hash) {
+    for (size_t i = 0; i < LENGTH(boot.node.control->things_said); i++) {
+        uint64_t said = 0;
+        if (atomic_compare_exchange_strong(&boot.node.control->things_said[i], &said, hash)) return true;
+        if (said == hash) break;
+    }
+    return false;
+}

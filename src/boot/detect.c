@@ -1,0 +1,84 @@
+/* Which launcher has started this process. Launchers nest, as when Hydra starts its helpers with srun, and
+ * the environment then shows both. The innermost one is wanted. */
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "base/settings.h"
+#include "boot/guest.h"
+
+/* In the order of WEFT_LAUNCHER's words. */
+enum { LAUNCHER_AUTO, LAUNCHER_PMI, LAUNCHER_PMIX, LAUNCHER_NONE };
+
+#define TO_RUN_ALONE "\n  to run each process as a job of its own instead, set WEFT_LAUNCHER=none"
+
+int whole_number(const char *text) {
+    if (!text || !*text || text[strspn(text, "0123456789")]) return -1;
+    long long number = strtoll(text, NULL, 10);
+    return number <= INT_MAX ? (int)number : -1;
+}
+
+static int number_in(const char *variable) { return whole_number(getenv(variable)); }
+
+int detect_pmi_socket(void) {
+    struct stat about;
+    int fd = number_in(JOB_PMI_VARIABLE);
+    return fd >= 0 && fstat(fd, &about) == 0 && S_ISSOCK(about.st_mode) ? fd : -1;
+}
+
+static bool has_pmi_port(void) { return getenv("PMI_PORT") && getenv("PMI_ID"); }
+
+static const char *refuse_closed_socket(void) {
+    return boot_complain(
+        "this is one of %d processes that a launcher has started, but its socket (PMI_FD=%.20s) is not open\n"
+        "  a wrapper may have closed it: keep it open (close_fds=False in Python), or give Hydra's mpiexec "
+        "-pmi-port" TO_RUN_ALONE,
+        number_in("PMI_SIZE"), getenv(JOB_PMI_VARIABLE));
+}
+
+static const char *refuse_if_several(const char *variable, const char *starter, const char *remedy) {
+    if (number_in(variable) <= 1) return NULL;
+    return boot_complain(
+        "%s has started this program as %d processes (%s), but offers them neither PMI-1 nor "
+        "PMIx to find each other\n  %s" TO_RUN_ALONE,
+        starter, number_in(variable), variable, remedy);
+}
+
+/* A job of one process needs nothing from its launcher, and so does not depend on reaching it. */
+static const char *unless_alone(const struct protocol *found, const char *size_variable,
+                                const struct protocol **protocol) {
+    if (number_in(size_variable) != 1) *protocol = found;
+    return NULL;
+}
+
+static const char *detect_innermost(const struct protocol **protocol) {
+    static const char slurm_prefix[] = "slurm.pmix.", other_remedy[] = "start it with Weft's mpiexec";
+    const char *namespace = getenv("PMIX_NAMESPACE");
+    bool is_slurms = namespace && strncmp(namespace, slurm_prefix, strlen(slurm_prefix)) == 0;
+    /* Open MPI's launchers pass on no descriptors, so a socket that is open is from further in. */
+    if (detect_pmi_socket() >= 0) return unless_alone(&pmi1_protocol, "PMI_SIZE", protocol);
+    if (has_pmi_port()) {
+        *protocol = &pmi1_protocol;
+        return NULL;
+    }
+    if (namespace && !is_slurms) return unless_alone(&pmix_protocol, "OMPI_COMM_WORLD_SIZE", protocol);
+    if (getenv(JOB_PMI_VARIABLE) && getenv("PMI_SIZE"))
+        return number_in("PMI_SIZE") > 1 ? refuse_closed_socket() : NULL;
+    if (getenv("OMPI_COMM_WORLD_SIZE"))
+        return refuse_if_several("OMPI_COMM_WORLD_SIZE", "Open MPI's launcher", other_remedy);
+    if (is_slurms) return unless_alone(&pmix_protocol, "SLURM_STEP_NUM_TASKS", protocol);
+    if (getenv("PMI_SIZE")) return refuse_if_several("PMI_SIZE", "a launcher", other_remedy);
+    /* A batch script and salloc's shell have SLURM_NTASKS, but are no step of several tasks. */
+    return refuse_if_several("SLURM_STEP_NUM_TASKS", "srun", "use srun --mpi=pmi2 or srun --mpi=pmix");
+}
+
+const char *detect_protocol(const struct protocol **protocol) {
+    int64_t choice = setting_number(SETTING_LAUNCHER);
+    if (choice == LAUNCHER_NONE || lineage_is_below_rank()) return NULL;
+    if (choice == LAUNCHER_AUTO) return detect_innermost(protocol);
+    if (choice == LAUNCHER_PMI && detect_pmi_socket() < 0 && !has_pmi_port())
+        return "WEFT_LAUNCHER is pmi, but neither PMI_FD nor PMI_PORT leads to a launcher";
+    if (choice == LAUNCHER_PMIX && !getenv("PMIX_NAMESPACE"))
+        return "WEFT_LAUNCHER is pmix, but no launcher has set PMIX_NAMESPACE";
+    *protocol = choice == LAUNCHER_PMI ? &pmi1_protocol : &pmix_protocol;
+    return NULL;
+}

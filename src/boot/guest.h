@@ -1,0 +1,75 @@
+/* Joining a job that another launcher has started, such as Slurm or Hydra.
+ *
+ * Such a launcher offers a store: each rank puts values under keys, all meet at a fence, and then each can
+ * get any rank's values. A node's lowest rank is its leader. It makes the node's file, and puts the name of a
+ * socket from which the others fetch it. Rank 0 puts what the nodes must agree on. So a rank makes a fixed
+ * number of requests, and one more for each peer on another node that none on its own has asked for yet. */
+#pragma once
+
+#include "boot/parts.h"
+
+enum { STORE_KEY_ROOM = 24, STORE_VALUE_ROOM = 256, NO_LEADER = -1 };
+
+/* A way to talk to a launcher. */
+struct protocol {
+    /* Sets `boot.rank` and `boot.size`, and if the launcher knows them `app_number` and `universe_size`. */
+    const char *(*connect)(void);
+
+    /* The lowest rank on this node. For all ranks alike it is NO_LEADER if the launcher does not tell. */
+    const char *(*find_leader)(int *leader);
+    /* Gives each rank a number that only those on its node share. */
+    const char *(*label_nodes)(uint64_t *labels);
+
+    const char *(*put)(const char *key, const void *value, size_t bytes);
+    const char *(*fence)(void);
+    /* The value must have exactly that size. */
+    const char *(*get)(int rank, const char *key, void *value, size_t bytes);
+
+    void (*finish)(void);
+    void (*abort)(int status);
+    void (*forget)(void);
+};
+
+extern const struct protocol pmi1_protocol, pmix_protocol;
+
+static inline const char *store_lacks(int rank, const char *key, const char *cause) {
+    return boot_complain(
+        "the launcher cannot give the '%s' of rank %d (%s); all ranks must use one version of Weft", key,
+        rank, cause);
+}
+
+/* ---- detect.c ---- */
+
+/* Finds how to reach the launcher that the environment shows. NULL if the process is to run alone. */
+const char *detect_protocol(const struct protocol **protocol);
+
+/* The socket that PMI_FD names, or -1 if there is none. */
+int detect_pmi_socket(void);
+
+/* The value of a text that is a decimal number from 0 to INT_MAX, else -1. The text may be NULL. */
+int whole_number(const char *text);
+
+/* ---- placement.c ---- */
+
+struct placement {
+    int leader;
+    /* The rest is set only in a leader. Nodes are numbered in the order of their leaders. */
+    int node_count, local_ranks;
+    int32_t *nodes; /* by rank; the caller frees it */
+};
+
+const char *placement_learn(const struct protocol *protocol, struct placement *placement);
+
+/* ---- handover.c ---- */
+
+/* Where a leader hands out its node's file. The name is public, since any user can list sockets. */
+struct door {
+    uint64_t name[2], password[2];
+    char host[NODE_NAME_ROOM];
+};
+
+const char *handover_open(struct door *door, int *listener);
+
+/* Returns when all ranks of the node have the file, and the control block is complete. */
+const char *handover_serve(const struct door *door, int listener);
+const char *handover_fetch(const struct door *door, int leader);

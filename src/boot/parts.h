@@ -1,0 +1,56 @@
+/* What the files of src/boot share. A function that returns text returns NULL, or why it has failed. */
+#pragma once
+
+#include "boot/boot.h"
+
+#define PASS_ON(call)                                                                                        \
+    do {                                                                                                     \
+        const char *passed_complaint = (call);                                                               \
+        if (passed_complaint) return passed_complaint;                                                       \
+    } while (0)
+
+/* ---- boot.c ---- */
+
+/* The text lasts until the next complaint, of which it may be a part. */
+PRINTF_LIKE(1) const char *boot_complain(const char *format, ...);
+
+/* A complaint that ends with errno's meaning. */
+const char *boot_explain(const char *problem);
+
+/* Sets `boot.starter`, and waits for no other rank. Only the first call does anything. */
+const char *boot_reach_launcher(void);
+
+/* ---- place.c ---- */
+
+/* Takes the place that the environment names, unless the process is a child of its holder. */
+const char *place_claim(void);
+
+/* Maps the control block at the start of `boot.node.memory_fd`. */
+const char *place_map_control(void);
+
+void place_spread_out(void);
+void place_ring_doorbell(void);
+void place_close_files(void);
+
+/* ---- guest.c ---- */
+
+const char *guest_connect(void);
+const char *guest_join(void);
+const char *guest_publish_address(const struct net_address *address);
+void guest_fetch_address(peer_id process);
+
+/* Each of these ends the connection to another launcher, if there is one. The last is for a forked child. */
+void guest_finish(void);
+void guest_abort(int status, bool has_reported);
+void guest_forget(void);
+
+/* ---- lineage.c ---- */
+
+/* Sees to it that an MPI program which this rank starts does not take itself for the rank. */
+void lineage_close(void);
+
+/* Whether the launcher's variables in this process's environment were meant for an ancestor. */
+bool lineage_is_below_rank(void);
+
+/* The ancestor that has started this rank, or its wrappers. 0 if unknown. */
+int lineage_launcher(void);
