@@ -99,17 +99,17 @@ Compare_and_swap(origin_addr: data(1, datatype), compare_addr: data(1, datatype)
 Rput(@origin, @place, win: win, request: out request)
     -> access_as_request(access_put_any(BUFFER(origin_addr, origin_count, origin_datatype),
                                         PLACE(win, target_rank, target_disp, target_count, target_datatype)),
-                         win, request)
+                         win, target_rank, request)
 Rget(@landing, @place, win: win, request: out request)
     -> access_as_request(access_get_any(BUFFER(origin_addr, origin_count, origin_datatype),
                                         PLACE(win, target_rank, target_disp, target_count, target_datatype)),
-                         win, request)
+                         win, target_rank, request)
 Raccumulate(@origin, @place, op: op, win: win, request: out request)
     -> access_as_request(access_accumulate(BUFFER(origin_addr, origin_count, origin_datatype), NULL,
                                            PLACE(win, target_rank, target_disp, target_count, target_datatype), op),
-                         win, request)
+                         win, target_rank, request)
 Rget_accumulate(@origin if op != op_no_op, @fetched, @place, op: op, win: win, request: out request)
     -> access_as_request(access_accumulate(BUFFER(origin_addr, origin_count, origin_datatype),
                                            BUFFER(result_addr, result_count, result_datatype),
                                            PLACE(win, target_rank, target_disp, target_count, target_datatype), op),
-                         win, request)
+                         win, target_rank, request)

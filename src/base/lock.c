@@ -40,14 +40,17 @@ static COLD void offer_bias(void) {
 }
 
 void lock_acquire_mutex(void) {
-    static bool bias_offered;
+    static void *first;
+    void *self = __builtin_thread_pointer();
     take_mutex();
-    if (unlikely(!bias_offered)) {
-        bias_offered = true;
+    if (unlikely(!first)) {
+        first = self;
+        library_lock.has_one_caller = true;
         offer_bias();
     } else if (unlikely(atomic_load_explicit(&library_lock.favourite, memory_order_relaxed))) {
         end_bias();
     }
+    if (self != first && self != library_lock.own_thread) library_lock.has_one_caller = false;
     library_lock.by_mutex = true;
 }
 

@@ -13,6 +13,8 @@ struct lock {
     bool by_mutex;                /* how the present holder came in */
     _Atomic uint32_t mutex;       /* free, held, or held and wanted */
     atomic_int contenders;        /* threads that are waiting to come in */
+    _Atomic(void *) own_thread;   /* the library's, if it has one that takes the lock */
+    bool has_one_caller; /* no other thread of the program has come, whatever has become of the bias */
 };
 
 extern INTERNAL struct lock library_lock;

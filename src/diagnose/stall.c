@@ -87,7 +87,7 @@ static bool is_library_thread(int folder, const char *id) {
 
 /* A program that has called MPI from two threads is not held to the level that it asked for. */
 static bool has_free_thread(int stalled) {
-    if (!diagnosis.threads_may_call && library_lock.favourite) return false;
+    if (!diagnosis.threads_may_call && library_lock.has_one_caller) return false;
     DIR *tasks = opendir("/proc/self/task");
     if (!tasks) return true;
     int threads = 0;

@@ -55,14 +55,17 @@ static void handle_carried(const struct cell *cell, const char *data) {
 void task_schedule(struct task *task) { list_append(&engine.tasks, &task->link); }
 
 /* A task is off the list while it runs, so the list may change in any way meanwhile. */
-static bool run_tasks(void) {
+static bool run_tasks(bool in_background) {
     bool progressed = false;
     size_t count = 0;
     for (struct list *link = engine.tasks.next; link != &engine.tasks; link = link->next) count++;
     for (; count > 0 && !list_is_empty(&engine.tasks); count--) {
         struct task *task = CONTAINER_OF(engine.tasks.next, struct task, link);
         list_remove(&task->link);
-        progressed |= task->run(task);
+        if (unlikely(in_background) && !task->suits_any_thread)
+            task_schedule(task);
+        else
+            progressed |= task->run(task);
     }
     return progressed;
 }
@@ -85,20 +88,22 @@ static NOINLINE bool poll_with_carrier(int unwatched_rings) {
     return engine.carrier->poll(handle_carried) || progressed;
 }
 
-static inline bool poll_queues(int unwatched_rings) {
+static inline bool poll_queues(int unwatched_rings, bool in_background) {
     bool progressed =
         unlikely(engine.carrier) ? poll_with_carrier(unwatched_rings) : poll_shared(unwatched_rings);
     if (!list_is_empty(&engine.blocked)) progressed |= outbox_push();
     if (!progressed && !list_is_empty(&engine.offers)) progressed = rendezvous_take_over();
-    if (!list_is_empty(&engine.tasks)) progressed |= run_tasks();
+    if (!list_is_empty(&engine.tasks)) progressed |= run_tasks(in_background);
     return progressed;
 }
 
-bool progress_poll(void) { return poll_queues(1); }
+bool progress_poll(void) { return poll_queues(1, false); }
 bool progress_sweep(void) {
     if (unlikely(progress_is_replicated)) replica_look_closely();
-    return poll_queues(shm.reader_count) || (engine.is_relieving && relief_continue());
+    return poll_queues(shm.reader_count, false) || (engine.is_relieving && relief_continue());
 }
+
+bool progress_sweep_in_background(void) { return poll_queues(shm.reader_count, true); }
 
 static bool has_work_under_way(void) {
     return engine.transfers_with_id || !match_is_empty(&engine.posted) || !list_is_empty(&engine.blocked) ||

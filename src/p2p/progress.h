@@ -17,6 +17,9 @@ bool progress_sweep(void);
 extern INTERNAL bool progress_is_replicated;
 int progress_wait_replicated(struct wait *wait);
 
+/* A sweep that runs only the tasks that suit any thread. */
+bool progress_sweep_in_background(void);
+
 static inline int progress_wait(struct wait *wait) {
     if (unlikely(progress_is_replicated)) return progress_wait_replicated(wait);
     if (!(wait_is_spinning(wait) ? progress_poll() : progress_sweep())) return wait_step(wait);
@@ -30,6 +33,7 @@ static inline int progress_wait(struct wait *wait) {
 struct task {
     bool (*run)(struct task *task); /* returns whether it got any further; may free the task */
     int awaited;                    /* requests that have yet to complete; see task_await */
+    bool suits_any_thread;          /* it never calls the program's code; see steward.h */
     struct list link;
 };
 

@@ -5,25 +5,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "rma/far.h"
 #include "rma/remote.h"
 
 enum { STAGE_BYTES = DESK_BYTES, MAPPED_PIECE = 8 * KIB };
 
 /* The library's lock is held for as long as these are in use. */
 static _Alignas(CACHE_LINE) char origin_stage[STAGE_BYTES], target_stage[STAGE_BYTES];
-
-/* An operation under way. */
-struct access {
-    struct win *win;
-    int rank;
-    bool is_mapped;
-    struct buffer there; /* its base is an address of the same kind as the target's */
-
-    /* What it does: any of these may be NULL, except `op`. */
-    const struct buffer *origin, *result;
-    const void *compare;
-    const struct op *op;
-};
 
 /* ---- Checks ---- */
 
@@ -79,7 +67,8 @@ static bool find_bounds(const struct place *place, int64_t offset, int64_t *low,
            !__builtin_add_overflow(*high, type->true_extent, high);
 }
 
-/* Sets the base of the target's data, if all of it is in the window. */
+/* Sets the base of the target's data, if all of it is in the window. Only a far rank itself knows what it has
+ * attached. */
 static int locate(const struct place *place, struct buffer *there) {
     struct win *win = place->win;
     const struct target *target = &win->targets[place->rank];
@@ -94,7 +83,8 @@ static int locate(const struct place *place, struct buffer *there) {
                     "the target (%" PRId64 " x %s at displacement %" PRId64 ") ends beyond 2^63 bytes",
                     place->count, type_label(place->type), place->displacement);
     there->base = address_add(target->base, offset);
-    if (is_dynamic) return attached_check(win, place->rank, there, low, high);
+    if (is_dynamic)
+        return target_is_far(target) ? MPI_SUCCESS : attached_check(win, place->rank, there, low, high);
     if (low >= 0 && high <= target->size) return MPI_SUCCESS;
     return fail(MPI_ERR_RMA_RANGE,
                 "the target (%" PRId64 " x %s at displacement %" PRId64 ", in units of %" PRId64
@@ -187,16 +177,16 @@ static int perform(const struct access *access) {
 
 /* ---- The operations ---- */
 
-enum atomicity { PLAIN, ATOMIC };
-
-static int admit_and_perform(struct access *access, const struct place *place, enum atomicity atomicity) {
+static int admit_and_perform(struct access *access, const struct place *place) {
     struct target *target = &place->win->targets[place->rank];
     if (!win_is_open_to(place->win, target)) TRY(epoch_admit(place->win, place->rank));
     TRY(check_sides(access));
     if (buffer_bytes(&access->there) == 0) return MPI_SUCCESS;
+    if (target_is_far(target)) TRY(channel_find(place->win, place->rank, &(struct channel *){NULL}));
     TRY(locate(place, &access->there));
+    if (target_is_far(target)) return far_perform(access);
     access->is_mapped = target->is_mapped;
-    if (atomicity == PLAIN) return perform(access);
+    if (!access->is_atomic) return perform(access);
     TRY(guard_acquire(place->win, place->rank));
     int error = perform(access);
     guard_release(place->win, target->exposure);
@@ -204,7 +194,7 @@ static int admit_and_perform(struct access *access, const struct place *place, e
 }
 
 /* Another thread may free the datatypes while this one waits for a post or a guard. */
-static int run(struct access *access, const struct place *place, enum atomicity atomicity) {
+static int run(struct access *access, const struct place *place) {
     if (place->rank == MPI_PROC_NULL) return MPI_SUCCESS;
     access->win = place->win;
     access->rank = place->rank;
@@ -212,17 +202,17 @@ static int run(struct access *access, const struct place *place, enum atomicity 
     struct type *types[] = {place->type, access->origin ? access->origin->type : NULL,
                             access->result ? access->result->type : NULL};
     for (size_t i = 0; i < LENGTH(types); i++) object_retain(types[i]);
-    int error = admit_and_perform(access, place, atomicity);
+    int error = admit_and_perform(access, place);
     for (size_t i = 0; i < LENGTH(types); i++) object_release(types[i]);
     return error;
 }
 
 int access_put_any(const struct buffer *origin, const struct place *place) {
-    return run(&(struct access){.origin = origin, .op = op_replace}, place, PLAIN);
+    return run(&(struct access){.origin = origin, .op = op_replace}, place);
 }
 
 int access_get_any(const struct buffer *origin, const struct place *place) {
-    return run(&(struct access){.result = origin, .op = op_no_op}, place, PLAIN);
+    return run(&(struct access){.result = origin, .op = op_no_op}, place);
 }
 
 int access_accumulate_any(const struct buffer *origin, const struct buffer *result, const struct place *place,
@@ -230,8 +220,9 @@ int access_accumulate_any(const struct buffer *origin, const struct buffer *resu
     /* Programs pass MPI_BYTE with any reduction when there is nothing to reduce. */
     bool reduces_nothing = place->count == 0 && op->name && op != op_no_op;
     if (!reduces_nothing) TRY(check_accumulate_op("op", op, place->type, result != NULL));
-    return run(&(struct access){.origin = op == op_no_op ? NULL : origin, .result = result, .op = op}, place,
-               ATOMIC);
+    struct access access = {
+        .origin = op == op_no_op ? NULL : origin, .result = result, .op = op, .is_atomic = true};
+    return run(&access, place);
 }
 
 int access_compare_and_swap_any(const void *origin, const void *compare, void *result,
@@ -239,19 +230,24 @@ int access_compare_and_swap_any(const void *origin, const void *compare, void *r
     struct access access = {.origin = BUFFER(origin, 1, place->type),
                             .result = BUFFER(result, 1, place->type),
                             .compare = compare,
-                            .op = op_replace};
-    return run(&access, place, ATOMIC);
+                            .op = op_replace,
+                            .is_atomic = true};
+    return run(&access, place);
 }
 
 static void describe_request(const void *subject, char *text, size_t room) {
     snprintf(text, room, "a one-sided operation");
 }
 
-int access_as_request(int error, struct win *win, struct request **request) {
+int access_as_request(int error, struct win *win, int rank, struct request **request) {
     static const struct request_class class = {.describe = describe_request};
     TRY(error);
     TRY(request_create(&class, &win->object, NULL, request));
-    request_complete(*request, MPI_SUCCESS);
+    const struct target *target = rank == MPI_PROC_NULL ? win_self(win) : &win->targets[rank];
+    if (target_is_far(target) && target->channel)
+        batches_complete(target->channel, *request);
+    else
+        request_complete(*request, MPI_SUCCESS);
     win_keep_progress(win, 2);
     return MPI_SUCCESS;
 }

@@ -16,6 +16,20 @@ struct place {
 #define PLACE(win, rank, displacement, count, type)                                                          \
     (&(struct place){(win), (rank), (displacement), (count), (type)})
 
+/* An operation under way. */
+struct access {
+    struct win *win;
+    int rank;
+    bool is_mapped, is_atomic;
+    struct buffer
+        there; /* its base is an address of the same kind as the target's, or for a far one an offset */
+
+    /* What it does: any of these may be NULL, except `op`. */
+    const struct buffer *origin, *result;
+    const void *compare;
+    const struct op *op;
+};
+
 int access_put_any(const struct buffer *origin, const struct place *place);
 int access_get_any(const struct buffer *origin, const struct place *place);
 
@@ -26,8 +40,8 @@ int access_accumulate_any(const struct buffer *origin, const struct buffer *resu
 int access_compare_and_swap_any(const void *origin, const void *compare, void *result,
                                 const struct place *place);
 
-/* Unless the operation has ended in `error`, gives a complete request for it. */
-int access_as_request(int error, struct win *win, struct request **request);
+/* Unless the operation has ended in `error`, gives a request for it. */
+int access_as_request(int error, struct win *win, int rank, struct request **request);
 
 COLD int fail_not_predefined(const char *name, const struct type *type);
 static inline int check_predefined(const char *name, const struct type *type) {

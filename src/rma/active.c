@@ -1,27 +1,45 @@
 /* Epochs in which the target takes part: fences, and post, start, complete and wait.
  *
  * Each rank has two sets of signals, with a bit for every rank: "I have posted to you" and "I have completed
- * on you". A pair of ranks can only alternate between the two, so one bit each is enough. */
-#include "rma/rma.h"
-
-enum signal { SIGNAL_POSTED, SIGNAL_COMPLETED, SIGNALS };
+ * on you". A pair of ranks can only alternate between the two, so one bit each is enough. The bits of near
+ * ranks are in the region, and those of a far one in its channel. */
+#include "rma/far.h"
 
 static int64_t signal_words(int ranks) { return round_up(ranks, CACHE_LINE * 8) / 64; }
 
 int64_t signals_bytes(int ranks) { return signal_words(ranks) * (int64_t)sizeof(uint64_t) * SIGNALS * ranks; }
 
-static _Atomic uint64_t *signal_word(const struct win *win, enum signal signal, int from, int to) {
-    return &win->signals[((int64_t)to * SIGNALS + signal) * signal_words(win->team.size) + from / 64];
+static int64_t near_index(const struct win *win, int rank) {
+    return win->targets[rank].exposure - win->exposures;
 }
 
-static void signal_send(const struct win *win, enum signal signal, int to) {
-    atomic_fetch_or(signal_word(win, signal, win->team.rank, to), (uint64_t)1 << win->team.rank % 64);
+static _Atomic uint64_t *signal_word(const struct win *win, enum signal signal, int from, int to,
+                                     uint64_t *bit) {
+    uint64_t column = near_index(win, from);
+    *bit = (uint64_t)1 << column % 64;
+    return &win->signals[(near_index(win, to) * SIGNALS + signal) * signal_words(win->near.count) +
+                         column / 64];
+}
+
+static int signal_send(struct win *win, enum signal signal, int to) {
+    if (target_is_far(&win->targets[to]))
+        return far_signal(win, to, signal == SIGNAL_POSTED ? STEP_POST : STEP_COMPLETE);
+    uint64_t bit;
+    _Atomic uint64_t *word = signal_word(win, signal, win->team.rank, to, &bit);
+    atomic_fetch_or(word, bit);
     bell_ring(peer_bell(peer_at(&win->team.peers, to)));
+    return MPI_SUCCESS;
 }
 
 static bool signal_take(const struct win *win, enum signal signal, int from) {
-    _Atomic uint64_t *word = signal_word(win, signal, from, win->team.rank);
-    uint64_t bit = (uint64_t)1 << from % 64;
+    if (target_is_far(&win->targets[from])) {
+        struct channel *channel = win->targets[from].channel;
+        if (!channel || !channel->signals[signal]) return false;
+        channel->signals[signal] = false;
+        return true;
+    }
+    uint64_t bit;
+    _Atomic uint64_t *word = signal_word(win, signal, from, win->team.rank, &bit);
     if (!(atomic_load(word) & bit)) return false;
     atomic_fetch_and(word, ~bit);
     return true;
@@ -71,10 +89,12 @@ int epoch_admit(struct win *win, int rank) {
     struct awaited awaited = {win, rank, "MPI_Win_post"};
     struct wait wait = WAIT(awaited_describe, &awaited);
     while (target->access == ACCESS_STARTED) {
-        if (signal_take(win, SIGNAL_POSTED, rank))
+        if (signal_take(win, SIGNAL_POSTED, rank)) {
             target->access = ACCESS_OPEN;
-        else
-            TRY(progress_wait(&wait));
+            break;
+        }
+        TRY(rank_check_alive(win, rank));
+        TRY(progress_wait(&wait));
     }
     if (win_is_open_to(win, target)) return MPI_SUCCESS;
     if (win->epoch == EPOCH_LOCK) return fail_not_locked(win, rank);
@@ -90,11 +110,18 @@ int epoch_admit(struct win *win, int rank) {
 
 /* ---- Epochs ---- */
 
+/* A rank whose operation was refused still meets the others. */
+static int fence_across_nodes(struct win *win) {
+    TRY(batches_await(win, NULL, win->far->last[FLUSH_AT_TARGET]));
+    TRY(coll_barrier(&win->comm->team, COLL_NOW));
+    return far_report(win->far);
+}
+
 int win_fence(struct win *win, int assertion) {
     TRY(epoch_check_none(win));
     win->epoch = assertion & MPI_MODE_NOSUCCEED ? EPOCH_NONE : EPOCH_FENCE;
     memory_fence();
-    return coll_barrier(&win->comm->team, COLL_NOW);
+    return likely(!win->far) ? coll_barrier(&win->comm->team, COLL_NOW) : fence_across_nodes(win);
 }
 
 /* Lists the group's members by their ranks in the window. */
@@ -112,7 +139,7 @@ int win_post(struct win *win, const struct group *group) {
     TRY(check_not_posted(win));
     TRY(list_ranks(win, group, &win->posted));
     win->is_posted = true;
-    for (int i = 0; i < win->posted.count; i++) signal_send(win, SIGNAL_POSTED, win->posted.ranks[i]);
+    for (int i = 0; i < win->posted.count; i++) TRY(signal_send(win, SIGNAL_POSTED, win->posted.ranks[i]));
     return MPI_SUCCESS;
 }
 
@@ -124,56 +151,75 @@ int win_start(struct win *win, const struct group *group) {
     return MPI_SUCCESS;
 }
 
-/* Completes on the targets that have posted. One that is late holds up no other. */
-static void complete_where_posted(struct win *win) {
+/* Completes on the targets that have posted. One that is late holds up no other, and one that is dead is
+ * given up. These two return the error of the last such. */
+static int complete_where_posted(struct win *win) {
     struct ranks *left = &win->started;
+    int error = MPI_SUCCESS;
     for (int i = left->count - 1; i >= 0; i--) {
-        int rank = left->ranks[i];
-        if (win->targets[rank].access == ACCESS_STARTED && !signal_take(win, SIGNAL_POSTED, rank)) continue;
+        int rank = left->ranks[i], problem = rank_check_alive(win, rank);
+        if (!problem && win->targets[rank].access == ACCESS_STARTED && !signal_take(win, SIGNAL_POSTED, rank))
+            continue;
         win->targets[rank].access = ACCESS_CLOSED;
-        signal_send(win, SIGNAL_COMPLETED, rank);
         left->ranks[i] = left->ranks[--left->count];
+        if (!problem) problem = signal_send(win, SIGNAL_COMPLETED, rank);
+        if (problem) error = problem;
     }
+    return error;
 }
 
-static void take_completions(struct win *win) {
-    struct ranks *left = &win->posted;
-    while (left->count > 0 && signal_take(win, SIGNAL_COMPLETED, left->ranks[left->count - 1])) left->count--;
+static int take_completions(struct win *win) {
+    int error = MPI_SUCCESS;
+    for (struct ranks *left = &win->posted; left->count > 0; left->count--) {
+        int rank = left->ranks[left->count - 1];
+        if (signal_take(win, SIGNAL_COMPLETED, rank)) continue;
+        int problem = rank_check_alive(win, rank);
+        if (!problem) break;
+        error = problem;
+    }
+    return error;
 }
 
-/* Waits until `shorten` has emptied the list. */
-static int await_all(struct win *win, const struct ranks *left, void (*shorten)(struct win *),
+/* Waits until `shorten` has emptied the list, even after an error, so that the epoch ends for the survivors.
+ */
+static int await_all(struct win *win, const struct ranks *left, int (*shorten)(struct win *),
                      const char *what) {
     struct awaited awaited = {.win = win, .what = what};
     struct wait wait = WAIT(awaited_describe, &awaited);
-    for (shorten(win); left->count > 0; shorten(win)) {
+    for (int error = MPI_SUCCESS;;) {
+        int problem = shorten(win);
+        if (problem) error = problem;
+        if (left->count == 0) return error;
         awaited.rank = left->ranks[left->count - 1];
         TRY(progress_wait(&wait));
     }
-    return MPI_SUCCESS;
 }
 
+/* Only in a dynamic window can a far target find a mistake that the origin has not. */
 int win_complete(struct win *win) {
     if (win->epoch != EPOCH_START) return fail_not_open(win, "start");
-    TRY(await_all(win, &win->started, complete_where_posted, "MPI_Win_post"));
+    int error = await_all(win, &win->started, complete_where_posted, "MPI_Win_post");
     win->epoch = EPOCH_NONE;
-    return MPI_SUCCESS;
+    if (win->far)
+        TRY(far_flush(win, ALL_TARGETS,
+                      win->flavour == MPI_WIN_FLAVOR_DYNAMIC ? FLUSH_AT_TARGET : FLUSH_AT_ORIGIN));
+    return error;
 }
 
 int win_wait(struct win *win) {
     if (!win->is_posted) return fail_not_open(win, "post");
-    TRY(await_all(win, &win->posted, take_completions, "MPI_Win_complete"));
+    int error = await_all(win, &win->posted, take_completions, "MPI_Win_complete");
     win->is_posted = false;
-    return MPI_SUCCESS;
+    return error;
 }
 
 int win_test(struct win *win, int *done) {
     if (!win->is_posted) return fail_not_open(win, "post");
-    take_completions(win);
+    int error = take_completions(win);
     *done = win->posted.count == 0;
     if (*done)
         win->is_posted = false;
-    else
+    else if (!error)
         progress_test();
-    return MPI_SUCCESS;
+    return error;
 }

@@ -1,5 +1,5 @@
 /* The memory of dynamic windows. Each rank keeps what it has attached in a sorted table in shared memory, so
- * that an origin can check an access by itself. The rank's guard covers the table. */
+ * that a near origin can check an access by itself. The rank's guard covers the table. */
 #include <inttypes.h>
 
 #include "rma/rma.h"
@@ -84,7 +84,7 @@ static bool table_remove(struct target *self, int64_t start) {
 }
 
 /* Attachments that adjoin count as one. */
-static bool table_covers(const struct target *target, int64_t start, int64_t end) {
+bool attached_covers(const struct target *target, int64_t start, int64_t end) {
     int64_t count = target->exposure->attached_count;
     for (int64_t i = table_search(target, start);
          start < end && i < count && target->attached[i].start <= start; i++)
@@ -122,6 +122,13 @@ int win_detach(struct win *win, const void *base) {
     return MPI_SUCCESS;
 }
 
+int fail_not_attached(const struct win *win, int rank, int64_t start, int64_t bytes) {
+    return fail(MPI_ERR_RMA_RANGE,
+                "the target includes %" PRId64 " bytes at address %#" PRIx64
+                ", which rank %d has not attached to %s; displacements must come from its MPI_Get_address",
+                bytes, start, rank, win_label(win));
+}
+
 /* One datatype may gather its data from several attachments. */
 static int check_runs(const struct win *win, int rank, const struct buffer *data) {
     struct run runs[64];
@@ -129,12 +136,8 @@ static int check_runs(const struct win *win, int rank, const struct buffer *data
         int count = buffer_runs(data, offset, total - offset, runs, LENGTH(runs));
         for (int i = 0; i < count; offset += runs[i++].bytes) {
             int64_t start = (intptr_t)address_add(data->base, runs[i].offset);
-            if (table_covers(&win->targets[rank], start, start + runs[i].bytes)) continue;
-            return fail(
-                MPI_ERR_RMA_RANGE,
-                "the target includes %" PRId64 " bytes at address %#" PRIx64
-                ", which rank %d has not attached to %s; displacements must come from its MPI_Get_address",
-                runs[i].bytes, start, rank, win_label(win));
+            if (!attached_covers(&win->targets[rank], start, start + runs[i].bytes))
+                return fail_not_attached(win, rank, start, runs[i].bytes);
         }
     }
     return MPI_SUCCESS;
@@ -144,12 +147,12 @@ int attached_check(struct win *win, int rank, const struct buffer *data, int64_t
     struct target *target = &win->targets[rank];
     TRY(guard_acquire(win, rank));
     int error = table_map(target);
-    if (!error && !table_covers(target, low, high)) error = check_runs(win, rank, data);
+    if (!error && !attached_covers(target, low, high)) error = check_runs(win, rank, data);
     guard_release(win, target->exposure);
     return error;
 }
 
 void attached_forget(struct win *win) {
     table_destroy(win_self(win));
-    for (int rank = 0; rank < win->team.size; rank++) table_unmap(&win->targets[rank]);
+    for (int i = 0; i < win->near.count; i++) table_unmap(&win->targets[win->near.ranks[i]]);
 }

@@ -1,11 +1,10 @@
 #include "rma/desk.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <sys/mman.h>
 
 #include "base/futex.h"
 #include "p2p/engine.h"
+#include "p2p/steward.h"
 
 enum { DESK_IDLE, DESK_ORDERED, DESK_CLOSED };
 
@@ -19,63 +18,59 @@ static struct {
     int windows;
     struct task task;
     bool is_scheduled;
-    const struct op *ops[REDUCTION_COUNT + 2]; /* by their numbers */
 } own;
 
 static struct list visits = LIST_EMPTY(visits);
 
-/* ---- Mutexes between processes ---- */
+/* ---- Mutexes between processes ----
+ * A mutex names the process that holds it, so that it can be taken over from one that has died. */
 
-enum { FREE, HELD, HELD_AND_WANTED };
+enum { FREE = 0, WANTED = 1 << PEER_BITS };
 
-static bool mutex_try(_Atomic uint32_t *mutex) {
-    return atomic_compare_exchange_strong(mutex, &(uint32_t){FREE}, HELD);
+/* A death wakes nobody here, so a job that outlives deaths looks for them now and then. */
+static void doze(_Atomic uint32_t *word, uint32_t value) {
+    enum { DEATH_WATCH_NS = 10 * 1000 * 1000 };
+    futex_sleep(word, value, boot.map->shape.survives_deaths ? DEATH_WATCH_NS : FUTEX_NO_LIMIT);
 }
 
-static void mutex_take(_Atomic uint32_t *mutex) {
-    if (mutex_try(mutex)) return;
-    while (atomic_exchange(mutex, HELD_AND_WANTED) != FREE)
-        futex_sleep(mutex, HELD_AND_WANTED, FUTEX_NO_LIMIT);
+static bool mutex_try(_Atomic uint32_t *mutex) {
+    return atomic_compare_exchange_strong(mutex, &(uint32_t){FREE}, boot.process);
+}
+
+/* Returns whether the last holder died with it. */
+static bool mutex_take(_Atomic uint32_t *mutex) {
+    if (mutex_try(mutex)) return false;
+    for (;;) {
+        uint32_t state = atomic_load(mutex);
+        if (state == FREE || process_is_dead(state & ~WANTED)) {
+            if (atomic_compare_exchange_strong(mutex, &state, boot.process | WANTED)) return state != FREE;
+        } else if (atomic_compare_exchange_strong(mutex, &state, state | WANTED)) {
+            doze(mutex, state | WANTED);
+        }
+    }
 }
 
 static void mutex_give(_Atomic uint32_t *mutex) {
-    if (atomic_exchange(mutex, FREE) == HELD_AND_WANTED) futex_wake(mutex, 1);
+    if (atomic_exchange(mutex, FREE) & WANTED) futex_wake(mutex, 1);
 }
 
 /* ---- Serving ---- */
 
-static inline void copy_run(char *to, const char *from, int64_t bytes) {
-    if (bytes <= 32)
-        copy_few(to, from, bytes);
-    else
-        memcpy(to, from, bytes);
-}
-
 static void serve_update(const struct order *order, char *data) {
-    char *memory = (char *)order->base;
     int64_t bytes = order->bytes;
-    if (order->fetches) copy_run(data + (1 + order->compares) * bytes, memory, bytes);
-    if (order->compares && memcmp(memory, data + bytes, bytes) != 0) return;
-    reduce_kernel *kernel = own.ops[order->reduction]->kernels[order->element];
-    if (kernel)
-        kernel(memory, data, memory, bytes / basics[order->element].width);
-    else
-        copy_run(memory, data, bytes);
+    update_apply(&(struct update){.memory = (char *)order->base,
+                                  .bytes = bytes,
+                                  .op = reduction_op(order->reduction),
+                                  .element = &basics[order->element],
+                                  .operand = data,
+                                  .compare = order->compares ? data + bytes : NULL,
+                                  .before = order->fetches ? data + (1 + order->compares) * bytes : NULL});
 }
 
 static void serve_copy(struct desk *desk, const struct order *order) {
     const struct series whole = {.bytes = order->bytes, .count = 1};
-    const struct series *next = order->series_count ? desk->series : &whole;
-    for (char *packed = desk->data; packed < desk->data + order->bytes;) {
-        struct series series = *next++;
-        for (int i = 0; i < series.count; i++, packed += series.bytes) {
-            char *memory = address_add((void *)order->base, series.offset + i * series.stride);
-            if (order->action == ORDER_WRITE)
-                copy_run(memory, packed, series.bytes);
-            else
-                copy_run(packed, memory, series.bytes);
-        }
-    }
+    series_move(order->series_count ? desk->series : &whole, (int)max64(order->series_count, 1),
+                (char *)order->base, desk->data, order->action == ORDER_WRITE ? UNPACK : PACK);
 }
 
 static bool is_ordered(struct desk *desk) {
@@ -134,31 +129,11 @@ static bool attend(struct task *task) {
 
 /* ---- The owner ---- */
 
-/* The thread inherits a full mask, so the program's signals never go to it. */
-static int helper_create(struct desk *desk) {
-    const MPI_Op handles[] = {MPI_SUM,  MPI_PROD, MPI_MIN,  MPI_MAX,    MPI_LAND,   MPI_LOR,    MPI_LXOR,
-                              MPI_BAND, MPI_BOR,  MPI_BXOR, MPI_MINLOC, MPI_MAXLOC, MPI_REPLACE};
-    for (size_t i = 0; i < LENGTH(handles); i++) {
-        const struct op *op = handle_find(HANDLE_OP, HANDLE_BITS(handles[i]));
-        if (op) own.ops[op->reduction] = op;
-    }
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int problem = pthread_create(&own.helper, NULL, helper_run, desk);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (problem)
-        return fail(MPI_ERR_OTHER,
-                    "cannot start the thread that serves this window: %s; MPI_Win_allocate needs none",
-                    strerror(problem));
-    pthread_setname_np(own.helper, "weft-windows");
-    return MPI_SUCCESS;
-}
-
 static int desk_create(void) {
     void *memory;
     TRY(region_create_mapped(sizeof(struct desk), &own.region, &memory));
-    int error = helper_create(memory);
+    reductions_prepare();
+    int error = thread_start(&own.helper, "weft-windows", helper_run, memory);
     if (error) {
         region_unmap(&own.region, memory);
         region_destroy(&own.region);
@@ -179,7 +154,7 @@ int desk_open(struct region_address *address) {
 
 void desk_close(void) { own.windows--; }
 
-void rma_finish(void) {
+void desk_finish(void) {
     struct desk *desk = own.desk;
     if (!desk) return;
     if (own.is_scheduled) list_remove(&own.task.link);
@@ -247,10 +222,15 @@ bool visit_finds_owner(struct visit *visit) {
     return false;
 }
 
+/* An origin that has died in the seat may have left an order, which must not be served half overwritten. */
 void desk_sit(struct desk *desk) {
     if (mutex_try(&desk->seat)) return;
-    if (waiting.spins > 0) watch(&desk->seat, HELD, ORDER_SPINS);
-    mutex_take(&desk->seat);
+    uint32_t state = atomic_load_explicit(&desk->seat, memory_order_relaxed);
+    if (waiting.spins > 0 && state != FREE && !(state & WANTED)) watch(&desk->seat, state, ORDER_SPINS);
+    if (!mutex_take(&desk->seat)) return;
+    mutex_take(&desk->server);
+    atomic_compare_exchange_strong(&desk->state, &(uint32_t){DESK_ORDERED}, DESK_IDLE);
+    mutex_give(&desk->server);
 }
 
 void desk_leave(struct desk *desk) { mutex_give(&desk->seat); }
@@ -271,6 +251,7 @@ enum order_outcome visit_order(struct visit *visit, bool has_other_way) {
     visit->was_prompt = false;
     if (has_other_way && withdraw(desk)) return ORDER_WITHDRAWN;
     if (is_ordered(desk)) summon_helper(desk);
-    while (is_ordered(desk)) futex_sleep(&desk->state, DESK_ORDERED, FUTEX_NO_LIMIT);
+    for (; is_ordered(desk); doze(&desk->state, DESK_ORDERED))
+        if (process_is_dead(visit->region.creator)) return ORDER_REFUSED;
     return ORDER_SERVED;
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "rma/rma.h"
+#include "rma/series.h"
 
 enum { DESK_SERIES = KIB, DESK_BYTES = 96 * KIB };
 
@@ -14,13 +15,6 @@ enum order_action {
     ORDER_READ,
     ORDER_WRITE,
     ORDER_UPDATE, /* of one run; the data is the operand, then any value to compare with, then any result */
-};
-
-/* Runs of one length, evenly spaced. Lines are slow to pass between cores, so orders list these and not runs.
- */
-struct series {
-    int64_t offset, stride;
-    int32_t bytes, count;
 };
 
 /* A small order and its data share the cache line of the desk's state. */
@@ -52,6 +46,9 @@ struct desk {
 int desk_open(struct region_address *address);
 void desk_close(void);
 
+/* Ends the helper. */
+void desk_finish(void);
+
 /* ---- Origins ---- */
 
 /* Another process's desk, as this one knows it. All the windows that need it share one. */
@@ -75,7 +72,11 @@ bool visit_finds_owner(struct visit *visit);
 void desk_sit(struct desk *desk);
 void desk_leave(struct desk *desk);
 
-enum order_outcome { ORDER_SERVED, ORDER_WITHDRAWN, ORDER_REFUSED /* the owner has left MPI for good */ };
+enum order_outcome {
+    ORDER_SERVED,
+    ORDER_WITHDRAWN,
+    ORDER_REFUSED /* the owner has left MPI for good, or died */
+};
 
 /* Has the order served. An origin that `has_other_way` takes it back rather than wake the helper. */
 enum order_outcome visit_order(struct visit *visit, bool has_other_way);

@@ -1,5 +1,5 @@
 /* Waiting for words of shared memory. A gate keeps no list of its waiters: once one of them is past spinning,
- * the next change rings the bell of every rank in the window. */
+ * the next change rings the bell of every near rank. */
 #include <stdio.h>
 
 #include "rma/rma.h"
@@ -18,7 +18,15 @@ int gate_wait(struct gate *gate, struct wait *wait) {
 
 void gate_wake(const struct win *win, struct gate *gate) {
     atomic_store(&gate->watched, false);
-    for (int rank = 0; rank < win->team.size; rank++) bell_ring(peer_bell(peer_at(&win->team.peers, rank)));
+    for (int i = 0; i < win->near.count; i++)
+        bell_ring(peer_bell(peer_at(&win->team.peers, win->near.ranks[i])));
+}
+
+/* The second look is for a holder that let go and then died. */
+bool guard_is_orphaned(struct exposure *exposure) {
+    peer_id holder = atomic_load(&exposure->guard.state);
+    return boot.map->death_count > 0 && process_is_dead(holder) &&
+           atomic_load(&exposure->guard.state) == holder;
 }
 
 int guard_acquire(const struct win *win, int rank) {
@@ -26,8 +34,10 @@ int guard_acquire(const struct win *win, int rank) {
     struct awaited awaited = {win, rank, "atomic access to the memory"};
     struct wait wait = WAIT(awaited_describe, &awaited);
     while (!guard_try(exposure)) {
-        do TRY(gate_wait(&exposure->guard, &wait));
-        while (atomic_load(&exposure->guard.state));
+        do {
+            if (guard_is_orphaned(exposure)) return fail_holder_dead(win, rank);
+            TRY(gate_wait(&exposure->guard, &wait));
+        } while (atomic_load(&exposure->guard.state));
     }
     return MPI_SUCCESS;
 }

@@ -1,20 +1,24 @@
-/* Locks. A lock's state is the number of readers, or WRITER.
+/* Locks. A lock's state is the number of readers, or LOCK_WRITER.
  *
  * A new reader lets waiting writers go first, or readers that poll would starve them. It does so only for a
  * while, because the readers that hold the lock may be waiting for it. */
-#include "rma/rma.h"
+#include "rma/far.h"
 
-enum {
-    UNCHECKED = 0,
-    READER = 1,
-    WRITER = 1 << 30,
-    COURTESY_NS = 500 * 1000,
-    PATIENCE = 512,
-};
+/* Far origins wait while a program polls its window, so there it has less patience. */
+enum { COURTESY_NS = 500 * 1000, PATIENCE = 512, FAR_PATIENCE = 8 };
 
 void win_make_progress(struct win *win) {
-    win->patience = PATIENCE;
+    win->patience = win->far ? 0 : PATIENCE;
+    if (win->far && win->far->patience-- > 0) return;
+    if (win->far) win->far->patience = FAR_PATIENCE;
     progress_test();
+}
+
+int win_flush_impatiently(struct win *win, int rank, enum flush flush) {
+    win->patience = 0;
+    if (win->far) TRY(far_flush(win, rank, flush));
+    win_make_progress(win);
+    return MPI_SUCCESS;
 }
 
 int fail_not_locked(const struct win *win, int rank) {
@@ -26,37 +30,77 @@ int fail_not_locked(const struct win *win, int rank) {
                 win_label(win));
 }
 
-static bool lock_try(struct target *target, uint32_t share, bool courteous) {
-    struct exposure *exposure = target->exposure;
-    if (share == READER && courteous && atomic_load(&exposure->waiting_writers) > 0) return false;
+/* ---- A lock in shared memory ---- */
+
+static bool lock_try(struct exposure *exposure, uint32_t share, bool courteous) {
+    if (share == LOCK_READER && courteous && atomic_load(&exposure->waiting_writers) > 0) return false;
     uint32_t state = atomic_load(&exposure->lock.state);
-    while (share == WRITER ? state == 0 : state < WRITER) {
-        if (!atomic_compare_exchange_weak(&exposure->lock.state, &state, state + share)) continue;
-        target->lock_share = share;
-        return true;
-    }
+    while (share == LOCK_WRITER ? state == 0 : state < LOCK_WRITER)
+        if (atomic_compare_exchange_weak(&exposure->lock.state, &state, state + share)) return true;
     return false;
 }
 
-static NOINLINE int lock_await(struct win *win, int rank, uint32_t share) {
-    struct target *target = &win->targets[rank];
-    struct awaited awaited = {win, rank, share == WRITER ? "the exclusive lock" : "the shared lock"};
-    struct wait wait = WAIT(awaited_describe, &awaited);
-    int64_t courteous_until = clock_now() + COURTESY_NS;
-    int error = MPI_SUCCESS;
-    if (share == WRITER) atomic_fetch_add(&target->exposure->waiting_writers, 1);
-    while (!error && !lock_try(target, share, share == READER && clock_now() < courteous_until))
-        error = gate_wait(&target->exposure->lock, &wait);
-    if (share == WRITER) atomic_fetch_sub(&target->exposure->waiting_writers, 1);
-    return error;
+struct bid bid_open(struct exposure *exposure, uint32_t share) {
+    if (share == LOCK_WRITER) atomic_fetch_add(&exposure->waiting_writers, 1);
+    return (struct bid){share, clock_now() + COURTESY_NS};
+}
+
+/* After a death a bid gets one try, and the waiting writer may be the one that has died. */
+bool bid_try(struct exposure *exposure, const struct bid *bid) {
+    return lock_try(exposure, bid->share,
+                    bid->share == LOCK_READER && boot.map->death_count == 0 &&
+                        clock_now() < bid->courteous_until);
+}
+
+void bid_close(struct exposure *exposure, struct bid *bid) {
+    if (bid->share == LOCK_WRITER) atomic_fetch_sub(&exposure->waiting_writers, 1);
+    bid->share = 0;
 }
 
 /* Even with no share to give back, this orders the epoch's accesses before all that follows. */
-static void lock_give_back(const struct win *win, struct target *target) {
-    atomic_fetch_sub(&target->exposure->lock.state, target->lock_share);
-    target->lock_share = UNCHECKED;
-    gate_announce(win, &target->exposure->lock);
+void lock_give_back(const struct win *win, struct exposure *exposure, uint32_t share) {
+    atomic_fetch_sub(&exposure->lock.state, share);
+    gate_announce(win, &exposure->lock);
 }
+
+static NOINLINE int lock_await(struct win *win, int rank, uint32_t share) {
+    struct exposure *exposure = win->targets[rank].exposure;
+    struct awaited awaited = {win, rank, share == LOCK_WRITER ? "the exclusive lock" : "the shared lock"};
+    struct wait wait = WAIT(awaited_describe, &awaited);
+    struct bid bid = bid_open(exposure, share);
+    int error = MPI_SUCCESS;
+    while (!error) {
+        bool has_died = win_has_lost_ranks(win);
+        if (bid_try(exposure, &bid)) break;
+        error = has_died ? fail_holder_dead(win, rank) : gate_wait(&exposure->lock, &wait);
+    }
+    bid_close(exposure, &bid);
+    return error;
+}
+
+/* ---- Any rank's lock ---- */
+
+static inline int lock_take(struct win *win, int rank, uint32_t share) {
+    struct target *target = &win->targets[rank];
+    if (target_is_far(target))
+        TRY(far_lock(win, rank, share == LOCK_WRITER ? STEP_LOCK_EXCLUSIVE : STEP_LOCK_SHARED));
+    else if (!lock_try(target->exposure, share, true))
+        TRY(lock_await(win, rank, share));
+    target->lock_share = share;
+    return MPI_SUCCESS;
+}
+
+/* Also completes the operations on that rank. */
+static inline int lock_drop(struct win *win, int rank) {
+    struct target *target = &win->targets[rank];
+    uint32_t share = target->lock_share;
+    target->lock_share = LOCK_UNCHECKED;
+    if (target_is_far(target)) return share ? far_unlock(win, rank) : far_flush(win, rank, FLUSH_AT_TARGET);
+    lock_give_back(win, target->exposure, share);
+    return MPI_SUCCESS;
+}
+
+/* ---- Epochs ---- */
 
 static void close_target(struct win *win, struct target *target) {
     target->access = ACCESS_CLOSED;
@@ -77,8 +121,8 @@ int win_lock(struct win *win, int lock_type, int rank, int assertion) {
     win->epoch = EPOCH_LOCK;
     win->locks++;
     target->access = ACCESS_LOCKING;
-    uint32_t share = lock_type == MPI_LOCK_SHARED ? READER : WRITER;
-    int error = assertion || lock_try(target, share, true) ? MPI_SUCCESS : lock_await(win, rank, share);
+    int error = assertion ? MPI_SUCCESS
+                          : lock_take(win, rank, lock_type == MPI_LOCK_SHARED ? LOCK_READER : LOCK_WRITER);
     if (error)
         close_target(win, target);
     else
@@ -91,29 +135,30 @@ int win_unlock(struct win *win, int rank) {
     struct target *target = &win->targets[rank];
     if (win->epoch != EPOCH_LOCK) TRY(epoch_check_no_access(win));
     if (target->access != ACCESS_OPEN) return fail_not_locked(win, rank);
-    lock_give_back(win, target);
+    int error = lock_drop(win, rank);
     close_target(win, target);
-    win_keep_progress(win, 4);
-    return MPI_SUCCESS;
+    if (likely(!error)) win_keep_progress(win, 4);
+    return error;
 }
 
-static void give_back_all(struct win *win) {
-    for (int rank = 0; rank < win->team.size; rank++)
-        if (win->targets[rank].lock_share) lock_give_back(win, &win->targets[rank]);
+static void give_back_near(struct win *win) {
+    for (int i = 0; i < win->near.count; i++)
+        if (win->targets[win->near.ranks[i]].lock_share) lock_drop(win, win->near.ranks[i]);
 }
 
 /* Holds no lock while it waits for one, since that one's holder may want another. */
-static int take_all(struct win *win) {
+static int take_near(struct win *win) {
     bool courteous = true;
-    for (int rank = 0; rank < win->team.size;) {
-        if (win->targets[rank].lock_share || lock_try(&win->targets[rank], READER, courteous)) {
-            rank++;
-            continue;
+    for (int i = 0; i < win->near.count;) {
+        int rank = win->near.ranks[i++];
+        struct target *target = &win->targets[rank];
+        if (!target->lock_share && !lock_try(target->exposure, LOCK_READER, courteous)) {
+            give_back_near(win);
+            TRY(lock_await(win, rank, LOCK_READER));
+            courteous = false;
+            i = 0;
         }
-        give_back_all(win);
-        TRY(lock_await(win, rank, READER));
-        courteous = false;
-        rank = 0;
+        target->lock_share = LOCK_READER;
     }
     return MPI_SUCCESS;
 }
@@ -121,7 +166,8 @@ static int take_all(struct win *win) {
 int win_lock_all(struct win *win, int assertion) {
     TRY(epoch_check_no_access(win));
     win->epoch = EPOCH_LOCKING_ALL;
-    int error = assertion ? MPI_SUCCESS : take_all(win);
+    int error = assertion ? MPI_SUCCESS : take_near(win);
+    if (win->far) win->far->locks_on_use = !assertion && !error;
     win->epoch = error ? EPOCH_NONE : EPOCH_LOCK_ALL;
     return error;
 }
@@ -131,7 +177,8 @@ int win_unlock_all(struct win *win) {
         TRY(epoch_check_no_access(win));
         return fail(MPI_ERR_RMA_SYNC, "%s is not locked; call MPI_Win_lock_all first", win_label(win));
     }
-    give_back_all(win);
+    give_back_near(win);
+    int error = win->far ? far_unlock_all(win) : MPI_SUCCESS;
     win->epoch = EPOCH_NONE;
-    return win_sync(win);
+    return error ? error : win_sync(win);
 }

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "object/attribute.h"
-#include "rma/rma.h"
+#include "rma/far.h"
 
 const char *win_label(const struct win *win) {
     return win->object.name && *win->object.name ? win->object.name : "the window";
@@ -22,9 +22,9 @@ int win_get_attribute(struct win *win, int key, void **value, int *found) {
 }
 
 static int first_rank_with_memory(const struct win *win) {
-    for (int rank = 0; rank < win->team.size; rank++)
-        if (win->targets[rank].size > 0) return rank;
-    return 0;
+    for (int i = 0; i < win->near.count; i++)
+        if (win->targets[win->near.ranks[i]].size > 0) return win->near.ranks[i];
+    return win->near.ranks[0];
 }
 
 int win_shared_query(const struct win *win, int rank, MPI_Aint *size, int64_t *unit, void **base) {
@@ -34,7 +34,7 @@ int win_shared_query(const struct win *win, int rank, MPI_Aint *size, int64_t *u
     const struct target *target = &win->targets[rank == MPI_PROC_NULL ? first_rank_with_memory(win) : rank];
     *size = target->is_mapped ? target->size : 0;
     *base = target->is_mapped ? target->base : NULL;
-    *unit = target->unit;
+    *unit = target_is_far(target) ? far_extent(win->far, rank).unit : target->unit;
     return MPI_SUCCESS;
 }
 

@@ -14,6 +14,7 @@ static struct link *link_to(const struct win *win, int rank) { return &team_peer
 
 static int begin_visit(struct win *win, int rank) {
     struct target *target = &win->targets[rank];
+    TRY(rank_check_alive(win, rank));
     if (win->patience > 0) win->patience -= REMOTE_EFFORT;
     return likely(target->visit) ? MPI_SUCCESS : visit_find(&target->exposure->desk, &target->visit);
 }
@@ -26,35 +27,8 @@ static bool prefers_kernel(struct visit *visit, bool is_possible, bool has_long_
 
 static int check_outcome(enum order_outcome outcome, const struct win *win, int rank) {
     if (outcome != ORDER_REFUSED) return MPI_SUCCESS;
+    TRY(rank_check_alive(win, rank));
     return fail(MPI_ERR_OTHER, "rank %d of %s has already called MPI_Finalize", rank, win_label(win));
-}
-
-static bool series_extend(struct series *series, struct run run) {
-    if (run.bytes != series->bytes) return false;
-    if (series->count == 1) series->stride = run.offset - series->offset;
-    if (run.offset != series->offset + series->count * series->stride) return false;
-    series->count++;
-    return true;
-}
-
-/* Describes as many of the bytes as a desk has room for, leaves that number in `bytes`, and returns the
- * number of series. */
-static int list_series(const struct buffer *there, int64_t offset, int64_t *bytes, struct series *list) {
-    struct run runs[128];
-    struct series open = {0};
-    int count = 0;
-    int64_t listed = 0;
-    while (listed < *bytes && count + (int)LENGTH(runs) < DESK_SERIES) {
-        int run_count = buffer_runs(there, offset + listed, *bytes - listed, runs, LENGTH(runs));
-        for (int i = 0; i < run_count; listed += runs[i++].bytes) {
-            if (series_extend(&open, runs[i])) continue;
-            if (open.count > 0) list[count++] = open;
-            open = (struct series){.offset = runs[i].offset, .bytes = (int32_t)runs[i].bytes, .count = 1};
-        }
-    }
-    list[count] = open;
-    *bytes = listed;
-    return count + 1;
 }
 
 /* Moves as many of the bytes as fit on the desk, and leaves that number in `bytes`. */
@@ -68,7 +42,7 @@ static enum order_outcome move_by_desk(struct visit *visit, const struct buffer 
     if (there->type->dense)
         order.base = (uintptr_t)buffer_start(there) + offset;
     else
-        order.series_count = (int16_t)list_series(there, offset, bytes, desk->series);
+        order.series_count = (int16_t)series_list(there, offset, bytes, desk->series, DESK_SERIES);
     order.bytes = (int32_t)*bytes;
     desk->order = order;
     if (action == ORDER_WRITE) memcpy(desk->data, packed, *bytes);

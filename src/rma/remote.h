@@ -14,16 +14,6 @@ int remote_move(struct win *win, int rank, const struct buffer *there, int64_t o
 
 enum { LARGEST_UPDATE = DESK_BYTES / 2 };
 
-/* An accumulation on one run of whole elements. `compare` and `before` may be NULL. */
-struct update {
-    char *memory;
-    int64_t bytes;
-    const struct op *op;
-    const struct basic *element;
-    const char *operand, *compare;
-    char *before;
-};
-
 /* Has the target do the update, unless reading and writing back would be faster; `done` says which. The
  * caller holds the target's guard. */
 int remote_update(struct win *win, int rank, const struct update *update, bool *done);

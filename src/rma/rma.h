@@ -1,11 +1,12 @@
 /* Windows: memory that other ranks read and write without its owner's help.
  *
- * The origin does all the work of an operation, and has done it when the call returns. So nothing is ever in
- * flight, a flush is a memory fence, and a request is complete from the start.
+ * A rank is near if it shares memory with this process, and otherwise far. With a near target the origin does
+ * all the work of an operation, and has done it when the call returns. So nothing is in flight, a flush is a
+ * memory fence, and a request is complete from the start. Far targets are sent their operations: see far.h.
  *
- * Each window has one region of shared memory. It holds every rank's locks and signals, and also the data of
- * an allocated window, which is then plain memory to all. The data of other windows is private to its owner,
- * and is reached through remote.h. */
+ * Each window has one region of shared memory on each node. It holds the locks and signals of the ranks
+ * there, and also their data if the window is allocated, which is then plain memory to all of them. The data
+ * of other windows is private to its owner, and near origins reach it through remote.h. */
 #pragma once
 
 #include "comm/comm.h"
@@ -20,7 +21,7 @@ struct gate {
 /* What a rank shows to the others, in the window's region. */
 struct exposure {
     /* Held for the length of any accumulation on this rank, which is what makes them atomic. It also covers
-     * the table of attached memory. */
+     * the table of attached memory. Its state is the process that holds it. */
     _Alignas(CACHE_PAIR) struct gate guard;
     int64_t attached_count;
     struct region_address attached;
@@ -38,15 +39,18 @@ enum access_state {
     ACCESS_OPEN,
 };
 
-/* A rank of the window, as this process knows it. */
+/* A rank of the window, as this process knows it. That of a far rank is all zero until it is used. */
 struct target {
     char *base; /* in this process if `is_mapped`, and otherwise in the target */
     int64_t size, unit;
-    struct exposure *exposure;
+    struct exposure *exposure; /* NULL for a far rank */
     enum access_state access;
     bool is_mapped;
-    uint32_t lock_share; /* what this process has added to the lock's state */
-    struct visit *visit; /* see desk.h; NULL until it is needed */
+    uint32_t lock_share;         /* what this process has added to the lock's state */
+    union {                      /* NULL until it is needed */
+        struct visit *visit;     /* to a near rank; see desk.h */
+        struct channel *channel; /* to a far one */
+    };
 
     /* This process's mapping of the target's table of attached memory. */
     struct attachment *attached;
@@ -76,10 +80,14 @@ struct win {
     bool has_desk;
     bool is_retired; /* all ranks have called MPI_Win_free */
 
+    struct ranks near; /* in order; the first one makes the region */
+    struct far *far;   /* NULL if all ranks are near */
+
     struct comm *comm; /* its own */
     struct region_address region;
     struct window_memory *memory;
-    _Atomic uint64_t *signals; /* see active.c */
+    struct exposure *exposures; /* in the order of `near` */
+    _Atomic uint64_t *signals;  /* see active.c */
     int64_t empty_attachments;
     struct info *hints;
 
@@ -97,6 +105,8 @@ static inline void memory_fence(void) {
 }
 
 static inline struct target *win_self(const struct win *win) { return &win->targets[win->team.rank]; }
+
+static inline bool target_is_far(const struct target *target) { return unlikely(!target->exposure); }
 
 static inline bool win_is_open_to(const struct win *win, const struct target *target) {
     return likely(win->epoch >= EPOCH_FENCE) || target->access == ACCESS_OPEN;
@@ -116,7 +126,8 @@ int region_create_mapped(int64_t bytes, struct region_address *address, void **m
 
 int check_displacement_unit(const char *name, int64_t unit);
 
-/* Ends the helper thread. Call it once all ranks of the job have left MPI; a later window starts another. */
+/* Ends the helper and the steward. Call it once all ranks of the job have left MPI; a later window starts
+ * others. */
 void rma_finish(void);
 
 /* ---- query.c ---- */
@@ -138,6 +149,10 @@ int win_detach(struct win *win, const void *base);
 /* Whether all of the data, which lies between the two addresses, is in memory that `rank` has attached. */
 int attached_check(struct win *win, int rank, const struct buffer *data, int64_t low, int64_t high);
 
+/* The same for one run. The caller is the target, or holds its guard and has mapped its table. */
+bool attached_covers(const struct target *target, int64_t start, int64_t end);
+COLD int fail_not_attached(const struct win *win, int rank, int64_t start, int64_t bytes);
+
 /* Gives up this process's mappings of the tables, and its own table. */
 void attached_forget(struct win *win);
 
@@ -152,6 +167,8 @@ COLD int fail_assertion(const char *name, int assertion, int allowed);
 static inline int check_assertion(const char *name, int assertion, int allowed) {
     return likely(!(assertion & ~allowed)) ? MPI_SUCCESS : fail_assertion(name, assertion, allowed);
 }
+
+enum signal { SIGNAL_POSTED, SIGNAL_COMPLETED, SIGNALS };
 
 /* The room that the signals of so many ranks need. */
 int64_t signals_bytes(int ranks);
@@ -171,6 +188,20 @@ int epoch_check_no_access(const struct win *win);
 int epoch_check_none(const struct win *win);
 
 /* ---- passive.c ---- */
+
+/* What a holder adds to a lock's state. */
+enum { LOCK_UNCHECKED = 0, LOCK_READER = 1, LOCK_WRITER = 1 << 30 };
+
+/* A request for a lock that may have to wait. Its share is 0 unless it is open. */
+struct bid {
+    uint32_t share;
+    int64_t courteous_until;
+};
+
+struct bid bid_open(struct exposure *exposure, uint32_t share);
+bool bid_try(struct exposure *exposure, const struct bid *bid);
+void bid_close(struct exposure *exposure, struct bid *bid);
+void lock_give_back(const struct win *win, struct exposure *exposure, uint32_t share);
 
 int win_lock(struct win *win, int lock_type, int rank, int assertion);
 int win_unlock(struct win *win, int rank);
@@ -193,25 +224,40 @@ static inline int win_sync(struct win *win) {
     return MPI_SUCCESS;
 }
 
-enum flush { FLUSH_AT_ORIGIN, FLUSH_AT_TARGET };
+enum flush { FLUSH_AT_ORIGIN, FLUSH_AT_TARGET, FLUSHES };
+enum { ALL_TARGETS = INT32_MIN };
 
-static inline int win_flush_locked(struct win *win, enum flush flush) {
+/* A window with far ranks never has patience, so the others need no test for it. */
+int win_flush_impatiently(struct win *win, int rank, enum flush flush);
+
+static inline int win_flush_locked(struct win *win, int rank, enum flush flush) {
     if (flush == FLUSH_AT_TARGET) memory_fence();
-    win_keep_progress(win, 1);
-    return MPI_SUCCESS;
+    return unlikely(--win->patience < 0) ? win_flush_impatiently(win, rank, flush) : MPI_SUCCESS;
 }
 
 static inline int win_flush_all(struct win *win, enum flush flush) {
     bool is_locked = win->epoch == EPOCH_LOCK_ALL || win->epoch == EPOCH_LOCK;
-    return likely(is_locked) ? win_flush_locked(win, flush) : fail_not_locked(win, MPI_PROC_NULL);
+    return likely(is_locked) ? win_flush_locked(win, ALL_TARGETS, flush)
+                             : fail_not_locked(win, MPI_PROC_NULL);
 }
 
 static inline int win_flush(struct win *win, int rank, enum flush flush) {
     if (likely(win->epoch == EPOCH_LOCK_ALL) || rank == MPI_PROC_NULL ||
         likely(win->epoch == EPOCH_LOCK && win->targets[rank].access == ACCESS_OPEN))
-        return win_flush_locked(win, flush);
+        return win_flush_locked(win, rank, flush);
     return fail_not_locked(win, rank);
 }
+
+/* ---- deaths.c: for jobs that outlive their processes ---- */
+
+/* Needs no lock. */
+bool process_is_dead(peer_id process);
+
+bool win_has_lost_ranks(const struct win *win);
+int rank_check_alive(const struct win *win, int rank);
+
+/* For a lock or a guard of that rank's. */
+COLD int fail_holder_dead(const struct win *win, int rank);
 
 /* ---- gate.c ---- */
 
@@ -235,8 +281,12 @@ static inline void gate_announce(const struct win *win, struct gate *gate) {
 
 /* A guard's holder keeps the library's lock, and so waits for no other MPI call. */
 static inline bool guard_try(struct exposure *exposure) {
-    return !atomic_exchange_explicit(&exposure->guard.state, 1, memory_order_acquire);
+    return atomic_compare_exchange_strong_explicit(&exposure->guard.state, &(uint32_t){0}, boot.process,
+                                                   memory_order_acquire, memory_order_relaxed);
 }
+
+/* Whether its holder has died. It then stays held, since the memory may be half changed. */
+bool guard_is_orphaned(struct exposure *exposure);
 
 int guard_acquire(const struct win *win, int rank);
 

@@ -2,12 +2,15 @@
  * ranks fail together and none is left waiting. */
 #include <inttypes.h>
 #include <limits.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "object/attribute.h"
+#include "p2p/steward.h"
 #include "rma/desk.h"
+#include "rma/far.h"
 
-/* The region: this, then the signals, then any data. */
+/* A node's region: this, then the signals, then any data. */
 struct window_memory {
     _Atomic int32_t leavers; /* the last one destroys the region */
     struct exposure exposures[];
@@ -37,16 +40,42 @@ int region_create_mapped(int64_t bytes, struct region_address *address, void **m
     return error;
 }
 
+void rma_finish(void) {
+    desk_finish();
+    steward_finish();
+}
+
+/* A large table is mapped, so that only the pages of the ranks that are used take memory. */
+enum { LARGE_TABLE_RANKS = 1024 };
+
+static struct target *targets_create(int ranks) {
+    if (ranks < LARGE_TABLE_RANKS) return calloc(ranks, sizeof(struct target));
+    size_t bytes = ranks * sizeof(struct target);
+    void *table = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (table == MAP_FAILED) return NULL;
+    madvise(table, bytes, MADV_NOHUGEPAGE);
+    return table;
+}
+
+static void targets_destroy(struct target *targets, int ranks) {
+    if (ranks < LARGE_TABLE_RANKS)
+        free(targets);
+    else if (targets)
+        munmap(targets, ranks * sizeof *targets);
+}
+
 static void win_destroy(struct object *object) {
     struct win *win = (struct win *)object;
-    for (int rank = 0; win->targets && rank < win->team.size; rank++) visit_release(win->targets[rank].visit);
+    for (int i = 0; i < win->near.count; i++) visit_release(win->targets[win->near.ranks[i]].visit);
+    if (win->far) far_destroy(win->far);
     if (win->has_desk) desk_close();
     if (win->memory) region_unmap(&win->region, win->memory);
     object_release(win->comm);
     object_release(win->hints);
     free(win->started.ranks);
     free(win->posted.ranks);
-    free(win->targets);
+    free(win->near.ranks);
+    targets_destroy(win->targets, win->team.size);
     free(win);
 }
 
@@ -76,19 +105,21 @@ static int64_t signals_start(int ranks) {
 }
 
 static bool is_contiguous(const struct win *win, const struct offer *offers) {
-    for (int rank = 0; rank < win->team.size; rank++)
-        if (!offers[rank].scattered) return true;
+    for (int i = 0; i < win->near.count; i++)
+        if (!offers[win->near.ranks[i]].scattered) return true;
     return false;
 }
 
 /* A mapping is only page-aligned, and at another address in each process. For a larger alignment, a part gets
  * room to spare and its owner chooses the start. A contiguous window is one part, which rank 0 owns. */
 static int lay_out(const struct win *win, const struct offer *offers, int64_t *own_start, int64_t *bytes) {
-    int64_t page = sysconf(_SC_PAGESIZE), end = signals_start(win->team.size) + signals_bytes(win->team.size);
+    int64_t page = sysconf(_SC_PAGESIZE),
+            end = signals_start(win->near.count) + signals_bytes(win->near.count);
     bool contiguous = is_contiguous(win, offers);
-    for (int rank = 0; is_allocated(win) && rank < win->team.size; rank++) {
+    for (int i = 0; is_allocated(win) && i < win->near.count; i++) {
+        int rank = win->near.ranks[i];
         const struct offer *offer = &offers[rank];
-        bool begins_part = rank == 0 || !contiguous;
+        bool begins_part = i == 0 || !contiguous;
         if (begins_part)
             end = round_up(end, offer->size >= page || offer->alignment > CACHE_PAIR ? page : CACHE_PAIR);
         if (rank == win->team.rank) *own_start = end;
@@ -104,12 +135,13 @@ static int lay_out(const struct win *win, const struct offer *offers, int64_t *o
 
 static void describe_targets(struct win *win, const struct offer *offers) {
     bool contiguous = is_contiguous(win, offers);
-    for (int rank = 0; rank < win->team.size; rank++) {
+    for (int i = 0; i < win->near.count; i++) {
+        int rank = win->near.ranks[i];
         struct target *target = &win->targets[rank];
         *target = (struct target){.base = (char *)offers[rank].base,
                                   .size = offers[rank].size,
                                   .unit = offers[rank].unit,
-                                  .exposure = &win->memory->exposures[rank],
+                                  .exposure = &win->exposures[i],
                                   .is_mapped = is_allocated(win) || rank == win->team.rank};
         if (!is_allocated(win)) continue;
         if (contiguous && rank > 0)
@@ -124,32 +156,68 @@ static void describe_targets(struct win *win, const struct offer *offers) {
 
 /* Maps the region, and fills in this rank's exposure. */
 static int join_region(struct win *win, const struct offer *offer, int64_t start) {
-    if (win->region.bytes == 0) return MPI_SUCCESS; /* rank 0 has failed, and will say so */
+    if (win->region.bytes == 0) return MPI_SUCCESS; /* its maker has failed, and will say so */
     TRY(region_map(&win->region, (void **)&win->memory));
     char *memory = (char *)win->memory;
-    win->signals = (void *)(memory + signals_start(win->team.size));
-    struct exposure *exposure = &win->memory->exposures[win->team.rank];
+    win->signals = (void *)(memory + signals_start(win->near.count));
+    struct exposure *exposure = win->exposures = win->memory->exposures;
+    for (const int *rank = win->near.ranks; *rank != win->team.rank; rank++) exposure++;
     exposure->start = round_up((intptr_t)memory + start, offer->alignment) - (intptr_t)memory;
     bool is_private = win->flavour == MPI_WIN_FLAVOR_DYNAMIC || (!is_allocated(win) && offer->size > 0);
-    if (!is_private || win->team.size == 1) return MPI_SUCCESS;
+    if (!is_private || win->near.count == 1) return MPI_SUCCESS;
     TRY(desk_open(&exposure->desk));
     win->has_desk = true;
     return MPI_SUCCESS;
 }
 
+static int meet_far_ranks(struct win *win, const struct offer *offers) {
+    struct extent *extents = malloc(win->team.size * sizeof *extents);
+    if (!extents) return fail_no_memory("a window");
+    for (int rank = 0; rank < win->team.size; rank++)
+        extents[rank] = (struct extent){offers[rank].size, offers[rank].unit};
+    return far_create(win, extents);
+}
+
+/* Collective: the first rank of each node tells the others there. `addresses` has room for every rank's. */
+static int announce_region(struct win *win, struct team *team, struct region_address *addresses) {
+    if (win->near.count == team->size) return coll_bcast_bytes(&win->region, sizeof win->region, 0, team);
+    TRY(coll_allgather_bytes(&win->region, sizeof win->region, addresses, team));
+    win->region = addresses[win->near.ranks[0]];
+    return MPI_SUCCESS;
+}
+
+/* Behind the offers is room for announce_region. */
 static int share(struct win *win, struct team *team, const struct offer *mine, struct offer *offers) {
     int64_t start = 0, bytes = 0;
+    bool is_maker = team->rank == win->near.ranks[0];
     TRY(coll_allgather_bytes(mine, sizeof *mine, offers, team));
-    TRY(lay_out(win, offers, &start, &bytes));
-    int error = team->rank == 0 ? region_create(bytes, &win->region) : MPI_SUCCESS;
+    int error = lay_out(win, offers, &start, &bytes);
+    if (!error && is_maker) error = region_create(bytes, &win->region);
     if (error) win->region.bytes = 0;
-    TRY(coll_bcast_bytes(&win->region, sizeof win->region, 0, team));
+    TRY(announce_region(win, team, (void *)(offers + team->size)));
+    if (!error && win->near.count < team->size) error = meet_far_ranks(win, offers);
     error = agree(team, error ? error : join_region(win, mine, start));
-    if (error && team->rank == 0 && win->region.bytes > 0) region_destroy(&win->region);
+    if (error && is_maker && win->region.bytes > 0) region_destroy(&win->region);
     TRY(error);
     describe_targets(win, offers);
     if (!is_allocated(win)) return MPI_SUCCESS;
     return info_set(win->hints, "alloc_shared_noncontig", is_contiguous(win, offers) ? "false" : "true");
+}
+
+static int list_near_ranks(struct win *win) {
+    const struct team *team = &win->team;
+    int count = 0;
+    for (int rank = 0; rank < team->size; rank++) count += peer_shares_memory(peer_at(&team->peers, rank));
+    if (count < team->size && win->flavour == MPI_WIN_FLAVOR_SHARED)
+        return fail(
+            MPI_ERR_RMA_SHARED,
+            "only %d of the communicator's %d ranks are on this node, but a shared window needs all; use "
+            "MPI_Comm_split_type with MPI_COMM_TYPE_SHARED, or MPI_Win_allocate",
+            count, team->size);
+    if (!(win->near.ranks = malloc(max64(count, 1) * sizeof(int)))) return fail_no_memory("a window");
+    for (int rank = 0; rank < team->size; rank++)
+        if (peer_shares_memory(peer_at(&team->peers, rank))) win->near.ranks[win->near.count++] = rank;
+    return MPI_SUCCESS;
 }
 
 /* The steps that involve no other rank. */
@@ -160,7 +228,8 @@ static int prepare(struct win *win, const struct offer *offer, const struct info
     win->size = offer->size;
     win->unit = offer->unit <= INT_MAX ? (int)offer->unit : MPI_UNDEFINED;
     win->model = MPI_WIN_UNIFIED;
-    if (!(win->targets = calloc(win->team.size, sizeof *win->targets))) return fail_no_memory("a window");
+    if (!(win->targets = targets_create(win->team.size))) return fail_no_memory("a window");
+    TRY(list_near_ranks(win));
     TRY(object_set_name(&win->comm->object, "the window"));
     TRY(info_create(&win->hints));
     if (is_allocated(win) && offer->alignment > 1)
@@ -173,7 +242,7 @@ static int assemble(int flavour, const struct offer *offer, const struct info *i
                     struct win **win) {
     struct comm *comm;
     TRY(comm_dup_bare(parent, &comm));
-    struct offer *offers = malloc(comm->team.size * sizeof *offers);
+    struct offer *offers = malloc(comm->team.size * (sizeof *offers + sizeof(struct region_address)));
     if (!offers || !(*win = object_create(&win_class, sizeof **win))) {
         free(offers);
         object_release(comm);
@@ -183,12 +252,18 @@ static int assemble(int flavour, const struct offer *offer, const struct info *i
     (*win)->flavour = flavour;
     int error = agree(&parent->team, prepare(*win, offer, info));
     if (!error) error = share(*win, &parent->team, offer, offers);
+    if (!error && (*win)->far) far_listen(*win);
     free(offers);
     return object_release_on(error, win);
 }
 
 int win_create(int flavour, void *base, int64_t size, int64_t unit, struct info *info, struct comm *comm,
                struct win **win) {
+    if (boot.map->shape.replicas > 1)
+        return fail(
+            MPI_ERR_UNSUPPORTED_OPERATION,
+            "a job with replicas can have no windows, because the replicas of a rank would see one-sided "
+            "operations in different orders; run it without replicas");
     struct offer offer = {.size = size,
                           .unit = unit,
                           .alignment = alignment_asked(info),
@@ -212,16 +287,25 @@ int win_allocate(int flavour, int64_t size, int64_t unit, struct info *info, str
 
 /* ---- Freeing ---- */
 
-/* The barrier comes first because an attribute's callback may free the memory. If a callback fails, the
- * program can call again without the other ranks. */
+/* Afterwards no other rank touches this one's memory. */
+static int retire(struct win *win) {
+    if (win->is_retired) return MPI_SUCCESS;
+    if (win->far) TRY(batches_await(win, NULL, win->far->last[FLUSH_AT_TARGET]));
+    TRY(coll_barrier(&win->comm->team, COLL_NOW));
+    if (win->far) TRY(far_close(win));
+    win->is_retired = true;
+    return MPI_SUCCESS;
+}
+
+/* Retiring comes first because an attribute's callback may free the memory. If a callback fails, the program
+ * can call again without the other ranks. */
 int win_free(struct win **handle) {
     struct win *win = *handle;
     TRY(epoch_check_none(win));
-    if (!win->is_retired) TRY(coll_barrier(&win->comm->team, COLL_NOW));
-    win->is_retired = true;
+    TRY(retire(win));
     TRY(attribute_delete_all(&win->object));
     attached_forget(win);
-    if (atomic_fetch_add(&win->memory->leavers, 1) == win->team.size - 1) region_destroy(&win->region);
+    if (atomic_fetch_add(&win->memory->leavers, 1) == win->near.count - 1) region_destroy(&win->region);
     object_free(&win->object);
     *handle = NULL;
     return MPI_SUCCESS;

@@ -1,0 +1,28 @@
+/* A lock does not know its readers. So once any rank of a window has died, a request for a lock that cannot
+ * be granted at once fails. All other waits know whom they wait for, and fail only if that process is dead.
+ */
+#include "rma/rma.h"
+
+bool process_is_dead(peer_id process) {
+    const struct map_process *known = map_process(boot.map, process);
+    return known && known->is_dead;
+}
+
+bool win_has_lost_ranks(const struct win *win) {
+    for (int i = boot.map->death_count - 1; i >= 0; i--)
+        if (group_rank_of(win->comm->group, map_deaths(boot.map)[i]) != MPI_UNDEFINED) return true;
+    return false;
+}
+
+int rank_check_alive(const struct win *win, int rank) {
+    if (likely(boot.map->death_count == 0) || !process_is_dead(peer_at(&win->team.peers, rank)))
+        return MPI_SUCCESS;
+    return fail(MPI_ERR_PROC_ABORTED, "rank %d of %s has died", rank, win_label(win));
+}
+
+int fail_holder_dead(const struct win *win, int rank) {
+    return fail(
+        MPI_ERR_PROC_ABORTED,
+        "a rank of %s has died, and may have held a lock on rank %d; make a new window among the survivors",
+        win_label(win), rank);
+}
