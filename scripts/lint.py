@@ -13,8 +13,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 
 # A folder of src/ includes only itself and those before it.
-LAYERS = ("base", "abi", "boot", "object", "type", "shm", "net", "replica", "p2p", "coll", "comm", "dynamic", "rma",
-          "io", "tool", "diagnose", "entry")
+LAYERS = ("base", "abi", "boot", "object", "type", "shm", "net", "replica", "p2p", "coll", "comm", "fault", "dynamic",
+          "rma", "io", "tool", "diagnose", "entry")
 
 
 def all_files() -> Iterator[Path]:

@@ -76,8 +76,8 @@ class Vocabulary:
         for item in split_list(text):
             if group := re.fullmatch(r"@(\w+)(?: if (.+))?", item):
                 for member in self.parameters(self.look_up("group", group[1])):
-                    conditions = [f"({c})" for c in (group[2], member.condition) if c]
-                    yield replace(member, condition=" && ".join(conditions))
+                    both = group[2] and member.condition and f"({group[2]}) && ({member.condition})"
+                    yield replace(member, condition=both or group[2] or member.condition)
             else:
                 name, use = match(r"(\w+): (.+)", item).groups()
                 yield self.parameter(name, use)

@@ -6,6 +6,7 @@
 
 #include "coll/board.h"
 #include "coll/tiers.h"
+#include "p2p/failure.h"
 #include "p2p/p2p.h"
 
 /* ---- Errors and memory ---- */
@@ -140,6 +141,8 @@ static void end_message(struct schedule *schedule, const struct pending *pending
     int error = request_wait(pending->request, NULL);
     if (error == MPI_ERR_TRUNCATE)
         schedule_fail_size(schedule, pending->rank, -1, pending->expected);
+    else if (error_is_fault(error))
+        abandon(schedule, error); /* the other messages are failing too, and step_wait sees them out */
     else if (error)
         schedule_fail(schedule, error);
     else if (bytes < pending->expected && !schedule->lenient)
@@ -213,14 +216,32 @@ static void describe_schedule(const void *subject, char *text, size_t room) {
     snprintf(text, room, "%s%s, waiting for %s", root, team_label(schedule->team), awaited);
 }
 
+/* After a failure a rank is out of step, and must not touch the board again. Messages that are under way must
+ * end first, as they do by themselves. */
+static COLD bool is_shut_out(struct schedule *schedule) {
+    int error = schedule->pending_count ? MPI_SUCCESS : overseer->judge_collectives(schedule->team);
+    if (error) abandon(schedule, error);
+    return error;
+}
+
+/* For a step that has just found that it must wait. */
+static COLD bool waits_in_vain(struct schedule *schedule, const struct step *step) {
+    if (step->run == step_wait || step->run == step_await_turn) return false;
+    int error = overseer->judge(schedule->board->team, schedule->awaited, schedule->tag);
+    if (error) abandon(schedule, error);
+    return error;
+}
+
 static void wait_for_step(struct schedule *schedule, const struct step *step) {
     struct wait wait = WAIT(describe_schedule, schedule);
     do {
+        if (unlikely(overseer) && waits_in_vain(schedule, step)) return;
         int error = progress_wait(&wait);
         if (unlikely(error)) {
             abandon(schedule, error);
             return;
         }
+        if (unlikely(overseer) && is_shut_out(schedule)) return;
     } while (!step->run(schedule, step));
 }
 
@@ -271,9 +292,11 @@ static void await_step(struct stored_schedule *stored) {
 static bool run_steps(struct task *task) {
     struct stored_schedule *stored = CONTAINER_OF(task, struct stored_schedule, task);
     int64_t first = stored->next;
+    if (unlikely(overseer)) is_shut_out(&stored->schedule);
     for (; stored->next < stored->count && !stored->schedule.abandoned; stored->next++) {
         const struct step *step = &stored->steps[stored->next];
         if (step->run(&stored->schedule, step)) continue;
+        if (unlikely(overseer) && waits_in_vain(&stored->schedule, step)) break;
         await_step(stored);
         return stored->next > first;
     }
@@ -291,7 +314,7 @@ static void end_start(const struct request *request) {
 
 static int restart(struct request *request) {
     struct stored_schedule *stored = request->state;
-    if (stored->schedule.abandoned)
+    if (stored->schedule.abandoned && !(overseer && is_shut_out(&stored->schedule)))
         return fail(MPI_ERR_REQUEST, "this collective ran out of memory earlier, and can only be freed");
     stored->next = 0;
     run_steps(&stored->task);
@@ -339,6 +362,7 @@ int schedule_store(const struct schedule *schedule, struct stored_schedule **res
     }
     object_retain(schedule->op);
     object_retain(schedule->type);
+    if (unlikely(overseer) && schedule->mode == COLL_NONBLOCKING) is_shut_out(&stored->schedule);
     *result = stored;
     return MPI_SUCCESS;
 }

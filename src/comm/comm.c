@@ -9,6 +9,8 @@
 #include "p2p/settle.h"
 
 struct comm comm_world, comm_self, *comm_parent;
+const struct comm_observer *comm_observer;
+static struct list all_comms = LIST_EMPTY(all_comms);
 
 /* Only intercommunicators pay for a second team. */
 struct intercomm {
@@ -31,7 +33,20 @@ static void count_connections(const struct comm *comm, int change) {
     if (comm->remote) team_count_connections(comm->team.local, change);
 }
 
+static void comm_begin(struct comm *comm, uint64_t context) {
+    comm->team = team_over(comm->remote ? comm->remote : comm->group, comm, context);
+    if (comm->remote) {
+        comm->team.local = &((struct intercomm *)comm)->local;
+        *comm->team.local = team_over(comm->group, comm, context + 1);
+    }
+    count_connections(comm, 1);
+    list_append(&all_comms, &comm->link);
+    if (unlikely(comm_observer)) comm_observer->has_begun(comm);
+}
+
 static void comm_retire(struct comm *comm) {
+    if (unlikely(comm_observer)) comm_observer->is_ending(comm);
+    list_remove(&comm->link);
     coll_retire(&comm->team);
     team_retire(&comm->team);
     if (comm->remote) team_retire(comm->team.local);
@@ -50,7 +65,7 @@ static const struct object_class comm_class = {HANDLE_COMM, comm_destroy};
 
 static int comm_predefine(struct comm *comm, MPI_Comm handle, const char *name, uint64_t context) {
     object_predefine(&comm->object, &comm_class, HANDLE_BITS(handle));
-    comm->team = team_over(comm->group, comm, context);
+    comm_begin(comm, context);
     return object_set_name(&comm->object, name);
 }
 
@@ -75,12 +90,7 @@ int comm_assemble(struct group *group, struct group *remote, uint64_t context, s
     if (!made) return fail_no_memory("a communicator");
     made->group = object_retain(group);
     made->remote = object_retain(remote);
-    made->team = team_over(remote ? remote : group, made, context);
-    if (remote) {
-        made->team.local = &((struct intercomm *)made)->local;
-        *made->team.local = team_over(group, made, context + 1);
-    }
-    count_connections(made, 1);
+    comm_begin(made, context);
     *comm = made;
     return MPI_SUCCESS;
 }
@@ -92,6 +102,29 @@ int comm_derive(const struct comm *parent, struct group *group, struct group *re
     TRY(comm_assemble(group, remote, context, comm));
     (*comm)->object.errhandler = object_retain(errhandler_of(&parent->object));
     return MPI_SUCCESS;
+}
+
+static void regroup(struct group **place, struct group *group) {
+    if (group) group_inherit(object_retain(group), *place);
+    object_release(*place);
+    *place = group;
+}
+
+void comm_regroup(struct comm *comm, struct group *group, struct group *remote, uint64_t context) {
+    struct coll_state *hinted = comm->team.coll;
+    count_connections(comm, -1);
+    list_remove(&comm->link);
+    regroup(&comm->group, group);
+    regroup(&comm->remote, remote);
+    comm_begin(comm, context);
+    comm->team.coll = hinted;
+}
+
+struct comm *comm_with_context(uint64_t context) {
+    for (struct list *link = all_comms.prev; link != &all_comms; link = link->prev)
+        if (CONTAINER_OF(link, struct comm, link)->team.context == context)
+            return CONTAINER_OF(link, struct comm, link);
+    return NULL;
 }
 
 int comm_free(struct comm **comm) {
@@ -119,19 +152,23 @@ int comm_compare(const struct comm *a, const struct comm *b) {
     return local == MPI_IDENT && remote == MPI_IDENT ? MPI_CONGRUENT : MPI_SIMILAR;
 }
 
-/* Any number of processes may be spawned, so there is a size only if the user names one, as for other
- * launchers. */
+/* Any number of processes may be spawned, so there is a size only if the user or another launcher names
+ * one. */
 static int *universe_size(void) {
     static int size;
     const char *given = getenv("MPIEXEC_UNIVERSE_SIZE");
-    int64_t wanted = given ? strtol(given, NULL, 10) : 0;
+    int64_t wanted = given ? strtol(given, NULL, 10) : boot.universe_size;
     size = (int)min64(max64(wanted, boot.size), INT_MAX);
     return wanted > 0 ? &size : NULL;
 }
 
 static int *predefined_attribute(int key) {
     static int largest_tag = INT_MAX, host = MPI_PROC_NULL, io = MPI_ANY_SOURCE, one_clock;
+    static int shows_deaths;
     switch (key) {
+    case MPIX_FT:
+        shows_deaths = boot.map->shape.survives_deaths && boot.map->shape.replicas == 1;
+        return &shows_deaths;
     case MPI_TAG_UB: return &largest_tag;
     case MPI_HOST: return &host;
     case MPI_IO: return &io;

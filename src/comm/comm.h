@@ -12,7 +12,7 @@
 enum { COMM_CONTEXTS = 2 };
 
 /* The contexts that nobody has to draw. */
-enum { CONTEXT_NONE = 0, CONTEXT_WORLD = 2, CONTEXT_SELF = 4, CONTEXT_FROM_GROUPS = 6 };
+enum { CONTEXT_NONE = 0, CONTEXT_WORLD = 2, CONTEXT_SELF = 4, CONTEXT_FROM_GROUPS = 6, CONTEXT_REVOKED = 8 };
 
 struct comm {
     struct object object;
@@ -21,6 +21,8 @@ struct comm {
     struct group *remote;      /* of an intercommunicator; else NULL */
     struct topology *topology; /* a reference, or NULL */
     unsigned assertions;       /* see hints.c */
+    struct list link;          /* among all communicators */
+    struct dossier *dossier;   /* src/fault's, or NULL */
 
     /* Contexts that all members know to be free, so that most new communicators need no message. */
     struct {
@@ -54,6 +56,18 @@ int comm_derive(const struct comm *parent, struct group *group, struct group *re
 int comm_dup_bare(struct comm *comm, struct comm **copy);
 
 int comm_free(struct comm **comm);
+
+/* Completes a communicator that was made with CONTEXT_NONE, before its groups and its context were known. */
+void comm_regroup(struct comm *comm, struct group *group, struct group *remote, uint64_t context);
+
+/* NULL if this process has none. Takes time in proportion to their number. */
+struct comm *comm_with_context(uint64_t context);
+
+/* If set, it sees each communicator get its context, and go. For src/fault. */
+extern const struct comm_observer {
+    void (*has_begun)(struct comm *comm);
+    void (*is_ending)(struct comm *comm);
+} * comm_observer;
 
 /* ---- Constructors ----
  * All are collective, and give NULL to a process that is left out. An `info` may be NULL. */

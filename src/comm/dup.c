@@ -82,11 +82,9 @@ static bool pending_dup_finish(struct task *task) {
         int outcome = pending->broadcasts[i] ? request_wait(pending->broadcasts[i], NULL) : MPI_SUCCESS;
         if (outcome) error = outcome;
     }
-    if (pending->copy) {
-        pending->copy->team.context = pending->context;
-        if (pending->copy->remote) pending->copy->team.local->context = pending->context + 1;
-    }
-    object_release(pending->copy);
+    struct comm *copy = pending->copy;
+    if (copy && !error) comm_regroup(copy, copy->group, copy->remote, pending->context);
+    object_release(copy);
     request_complete(pending->request, error);
     free(pending);
     return true;

@@ -4,6 +4,7 @@
  * a rank, so meetings of different groups cannot take each other's messages. */
 #include "comm/comm.h"
 #include "object/error.h"
+#include "p2p/failure.h"
 #include "p2p/p2p.h"
 
 struct meeting {
@@ -38,21 +39,29 @@ static int meeting_swap(struct meeting *meeting, peer_id other, const void *mine
                              &meeting->everybody, NULL);
 }
 
-/* Passes a context from `root` to all of `group`, down a binomial tree. */
+/* For those who learn only that there is no context to be had. */
+static int fail_meeting(const struct meeting *meeting) {
+    TRY(team_judge(&meeting->everybody, MPI_PROC_NULL, meeting->tag));
+    return fail(MPIX_ERR_PROC_FAILED, "a process that was to join the new communicator has died");
+}
+
+/* Passes a context from `root` to all of `group`, down a binomial tree. A member that has none, because of
+ * a failure, passes that on, so that nobody is left waiting. */
 static int meeting_spread(struct meeting *meeting, const struct group *group, int root, uint64_t *context) {
     const struct buffer *data = BUFFER(context, sizeof *context, type_byte);
-    int size = group->size, place = (group->rank - root + size) % size, reach = 1;
+    int size = group->size, place = (group->rank - root + size) % size, reach = 1, error = MPI_SUCCESS;
     while (reach < size && !(place & reach)) reach *= 2;
     if (place > 0) {
         peer_id parent = group_peer(group, (group->rank - reach + size) % size);
-        TRY(recv_blocking(data, (int)parent, meeting->tag, &meeting->everybody, NULL));
+        error = recv_blocking(data, (int)parent, meeting->tag, &meeting->everybody, NULL);
     }
     while (reach /= 2) {
         if (place + reach >= size) continue;
         peer_id child = group_peer(group, (group->rank + reach) % size);
-        TRY(send_blocking(data, (int)child, meeting->tag, &meeting->everybody, SEND_STANDARD));
+        int sent = send_blocking(data, (int)child, meeting->tag, &meeting->everybody, SEND_STANDARD);
+        if (!error) error = sent;
     }
-    return MPI_SUCCESS;
+    return error || *context != CONTEXT_NONE ? error : fail_meeting(meeting);
 }
 
 static int meeting_draw_context(struct meeting *meeting, const struct group *group, uint64_t *context) {
@@ -97,18 +106,40 @@ int comm_create_group(struct comm *comm, struct group *group, int tag, struct co
     return error;
 }
 
+/* Gives the remote group's peers, in memory that the caller must free. */
+static int leaders_meet(struct meeting *meeting, peer_id other, const struct group *local,
+                        struct offer *agreed, peer_id **theirs) {
+    TRY(leaders_agree(meeting, other, local->size, agreed));
+    size_t size = (size_t)agreed->size, my_size = (size_t)local->size;
+    if (!(*theirs = malloc((size + my_size) * sizeof **theirs))) return fail_no_memory("a group");
+    peer_id *mine = *theirs + size;
+    for (int rank = 0; rank < local->size; rank++) mine[rank] = group_peer(local, rank);
+    return meeting_swap(meeting, other, mine, my_size * sizeof *mine, *theirs, size * sizeof *mine);
+}
+
+/* What a leader that has failed tells its group, in the place of a size. */
+enum { SIZE_FAILED = -1, SIZE_DIED = -2, SIZE_REVOKED = -3 };
+
 /* `meeting` is NULL except at the leader. */
 static int learn_remote_group(struct comm *local, int leader, struct meeting *meeting, peer_id other,
-                              int size, struct group **remote) {
-    size_t my_size = meeting ? (size_t)local->group->size : 0, bytes = (size_t)size * sizeof(peer_id);
-    peer_id *theirs = malloc(bytes + my_size * sizeof *theirs);
-    if (!theirs) return fail_no_memory("a group");
-    peer_id *mine = theirs + size;
-    for (size_t rank = 0; rank < my_size; rank++) mine[rank] = group_peer(local->group, (int)rank);
-    int error =
-        meeting ? meeting_swap(meeting, other, mine, my_size * sizeof *mine, theirs, bytes) : MPI_SUCCESS;
-    if (!error) error = coll_bcast_bytes(theirs, (int64_t)bytes, leader, &local->team);
-    if (!error) error = group_of_peers(theirs, size, remote);
+                              struct offer *agreed, struct group **remote) {
+    peer_id *theirs = NULL;
+    int failure = meeting ? leaders_meet(meeting, other, local->group, agreed, &theirs) : MPI_SUCCESS;
+    if (failure)
+        agreed->size = failure == MPIX_ERR_REVOKED       ? SIZE_REVOKED
+                       : failure == MPIX_ERR_PROC_FAILED ? SIZE_DIED
+                                                         : SIZE_FAILED;
+    int error = coll_bcast_bytes(agreed, sizeof *agreed, leader, &local->team);
+    if (failure) error = failure;
+    if (!error && agreed->size < 0)
+        error = fail(agreed->size == SIZE_REVOKED ? MPIX_ERR_REVOKED
+                     : agreed->size == SIZE_DIED  ? MPIX_ERR_PROC_FAILED
+                                                  : MPI_ERR_OTHER,
+                     "the local leader could not reach the remote one");
+    int64_t bytes = agreed->size * (int64_t)sizeof *theirs;
+    if (!error && !meeting && !(theirs = malloc((size_t)bytes))) error = fail_no_memory("a group");
+    if (!error) error = coll_bcast_bytes(theirs, bytes, leader, &local->team);
+    if (!error) error = group_of_peers(theirs, (int)agreed->size, remote);
     free(theirs);
     return error;
 }
@@ -121,13 +152,10 @@ int intercomm_create(struct comm *local, int local_leader, struct comm *bridge, 
     peer_id other = 0;
     if (leads) {
         meeting = meeting_beside(bridge, tag);
-        meeting.everybody.owner = &local->object;
         other = peer_at(&bridge->team.peers, remote_leader);
-        TRY(leaders_agree(&meeting, other, local->group->size, &agreed));
     }
-    TRY(coll_bcast_bytes(&agreed, sizeof agreed, local_leader, &local->team));
     struct group *remote = NULL;
-    TRY(learn_remote_group(local, local_leader, leads ? &meeting : NULL, other, (int)agreed.size, &remote));
+    TRY(learn_remote_group(local, local_leader, leads ? &meeting : NULL, other, &agreed, &remote));
     int error = check_disjoint(local->group, remote, MPI_ERR_COMM);
     if (!error)
         error = introduce(local, local_leader, &(struct bridge){&meeting.everybody, (int)other, tag}, remote);
@@ -161,8 +189,10 @@ static int founding_context(const struct founding *founding, uint64_t *context) 
     if (local->rank == founding->local_leader) {
         struct offer agreed;
         TRY(check_leader("remote_leader", founding->remote_leader, remote));
-        TRY(leaders_agree(&meeting, group_peer(remote, founding->remote_leader), local->size, &agreed));
-        *context = agreed.context;
+        int error =
+            leaders_agree(&meeting, group_peer(remote, founding->remote_leader), local->size, &agreed);
+        if (error && !error_is_fault(error)) return error;
+        if (!error) *context = agreed.context;
     }
     return meeting_spread(&meeting, local, founding->local_leader, context);
 }

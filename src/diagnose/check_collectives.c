@@ -85,7 +85,7 @@ static void claim_write(const struct claim *claim, const struct team *team, int 
 
 static void compare(const struct comparison *comparison) {
     const char *problem = difference(&comparison->ours, &comparison->theirs);
-    if (!problem || comparison->receive->cancelled) return;
+    if (!problem || comparison->receive->cancelled || comparison->receive->error) return;
     const struct team *team = comparison->team;
     char text[KIB] = "";
     claim_write(&comparison->ours, team, team->rank, text, sizeof text);

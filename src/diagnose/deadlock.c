@@ -30,7 +30,14 @@ static struct {
     struct findings earlier;
 } inquiry;
 
-static bool is_finished(int rank) { return boot.node.control->ranks[rank].has_left; }
+/* Until a death has been announced, the others have not had their chance to go on without that rank. */
+static bool is_finished(int rank) {
+    const struct job_rank *place = &boot.node.control->ranks[rank];
+    if (!boot.map->shape.survives_deaths || place->state == RANK_FINALIZED) return place->has_left;
+    for (int i = 0; i < boot.map->death_count; i++)
+        if (map_deaths(boot.map)[i] == boot.node.first_peer + (peer_id)rank) return true;
+    return false;
+}
 
 static bool is_judge(void) {
     for (int rank = 0; rank < boot.place; rank++)

@@ -52,8 +52,8 @@ static int predefined_key(int key, const int *keys, size_t count) {
 }
 
 int fortran_comm_attribute(struct comm *comm, int key, intptr_t *value, int *found) {
-    static const int keys[] = {MPI_TAG_UB,        MPI_HOST,         MPI_IO,    MPI_WTIME_IS_GLOBAL,
-                               MPI_UNIVERSE_SIZE, MPI_LASTUSEDCODE, MPI_APPNUM};
+    static const int keys[] = {MPI_TAG_UB,        MPI_HOST,         MPI_IO,     MPI_WTIME_IS_GLOBAL,
+                               MPI_UNIVERSE_SIZE, MPI_LASTUSEDCODE, MPI_APPNUM, MPIX_FT};
     int predefined = predefined_key(key, keys, LENGTH(keys));
     if (predefined == MPI_KEYVAL_INVALID) return attribute_get_integer(&comm->object, key, value, found);
     void *pointer;

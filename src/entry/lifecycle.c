@@ -8,6 +8,7 @@
 #include "comm/session.h"
 #include "dynamic/dynamic.h"
 #include "entry/entry.h"
+#include "fault/fault.h"
 #include "io/file.h"
 #include "object/error.h"
 #include "p2p/p2p.h"
@@ -44,12 +45,15 @@ static int runtime_start(void) {
     pthread_atfork(NULL, NULL, entry_take_detour);
     TRY(diagnose_start());
     TRY(coll_start());
-    return p2p_start();
+    TRY(p2p_start());
+    fault_start();
+    return MPI_SUCCESS;
 }
 
 static void runtime_stop(void) {
     diagnose_conclude();
     diagnose_stop();
+    fault_finish();
     p2p_finish();
     dynamic_finish();
     files_finish();
@@ -172,7 +176,7 @@ int world_finalize(void) {
     error_forget_blame();
     if (runtime_users == 1) diagnose_conclude();
     error = p2p_await_everybody();
-    if (runtime_users == 1) diagnose_leftovers();
+    if (runtime_users == 1 && !fault_has_happened()) diagnose_leftovers();
     comm_stop_world();
     runtime_release();
     if (runtime_users == 0) boot_rest();

@@ -9,6 +9,8 @@
 
 #define CLASS(name, text)                                                                                    \
     { MPI_##name, "MPI_" #name, text }
+#define EXTENSION(name, text)                                                                                \
+    { MPIX_##name, "MPIX_" #name, text }
 
 static const struct {
     int code;
@@ -78,6 +80,9 @@ static const struct {
     CLASS(ERR_UNSUPPORTED_OPERATION, "unsupported operation"),
     CLASS(ERR_VALUE_TOO_LARGE, "value too large"),
     CLASS(ERR_WIN, "invalid window"),
+    EXTENSION(ERR_PROC_FAILED, "a process has failed"),
+    EXTENSION(ERR_PROC_FAILED_PENDING, "a process has failed, and the receive is still pending"),
+    EXTENSION(ERR_REVOKED, "communicator revoked"),
     CLASS(T_ERR_CANNOT_INIT, "the tool interface cannot be initialised"),
     CLASS(T_ERR_CVAR_SET_NEVER, "the variable can never be set"),
     CLASS(T_ERR_CVAR_SET_NOT_NOW, "the variable cannot be set now"),

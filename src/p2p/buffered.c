@@ -79,6 +79,7 @@ static bool has_room(const struct send_buffer *buffer, int64_t charge) {
 
 int buffered_send(struct request *request) {
     struct transfer *send = &request->transfer;
+    if (unlikely(overseer) && failure_refuses_send(request)) return MPI_SUCCESS;
     int64_t bytes = buffer_bytes(&send->data), charge = bytes + MPI_BSEND_OVERHEAD;
     const struct send_buffer *earlier = buffer_for(send->team);
     if (earlier && earlier->used) progress_in_passing();

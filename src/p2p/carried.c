@@ -59,7 +59,7 @@ static bool is_sound_control(const struct packet *packet, const struct peer *pee
 bool carried_is_sound(const struct packet *packet) {
     const struct peer *peer = peer_of(packet->cell.sender);
     int64_t bytes = atomic_load_explicit(&packet->cell.stamp, memory_order_relaxed);
-    if (!peer->link.carrier) return false;
+    if (!peer->link.carrier || (unlikely(overseer) && overseer->is_dead(peer->link.peer))) return false;
     switch (packet->cell.label.kind) {
     case PACKET_INLINE:
     case PACKET_EAGER:
@@ -71,6 +71,7 @@ bool carried_is_sound(const struct packet *packet) {
     case PACKET_DONE:
     case PACKET_CANCEL_ANSWER: return is_sound_control(packet, peer, bytes);
     case PACKET_CANCEL: return true;
+    case PACKET_NOTICE: return notice_piece_fits(peer->link.peer, &packet->control);
     default: return false;
     }
 }

@@ -68,12 +68,47 @@ static void report_nothing(MPI_Status *status) {
     if (status) status->MPI_ERROR = MPI_SUCCESS;
 }
 
+struct choice {
+    int count;
+    const MPI_Request *handles;
+};
+
+/* ---- After a death or a revocation ----
+ * A call then returns as soon as one of its requests has failed, or is a wildcard receive that is hindered.
+ * The others stay as they are, since the ranks that they wait for may have given up too. */
+
+static bool is_troubled(const struct request *request) {
+    return request &&
+           (request_is_pending(request) ? failure_hindrance(request) : error_is_fault(request->error));
+}
+
+static int first_troubled(const struct choice *choice) {
+    for (int i = 0; i < choice->count; i++)
+        if (is_troubled(live_request(choice->handles[i]))) return i;
+    return -1;
+}
+
+/* A message that has come already is better than an error. */
+static COLD int find_troubled(const struct choice *choice) {
+    if (first_troubled(choice) < 0) return -1;
+    progress_sweep();
+    return first_troubled(choice);
+}
+
+static COLD int report_pending(struct request *request) {
+    int error = failure_hindrance(request);
+    return error ? blame(request, error) : MPI_ERR_PENDING;
+}
+
+/* ---- Completing ---- */
+
 static inline int conclude(enum completion how, struct request *request, MPI_Request *handle,
                            MPI_Status *status) {
     if (!request) {
         report_nothing(status);
         return MPI_SUCCESS;
     }
+    if (unlikely(request_is_pending(request))) return report_pending(request);
     int error = blame(request, request_report(request, status));
     if (how == COMPLETION_PEEK) return error;
     if (request->class->start) {
@@ -101,11 +136,15 @@ static ALWAYS_INLINE bool conclude_plainly(struct request *request, MPI_Request 
     return true;
 }
 
-static inline int await_handle(MPI_Request handle) {
+/* Leaves the request pending if there is trouble with any of `all`. */
+static inline int await_handle(MPI_Request handle, const struct choice *all) {
     struct request *request = request_of(handle);
     if (!request || !request_is_pending(request)) return MPI_SUCCESS;
     object_retain(request);
-    int error = request_await(request, &(struct wait){0});
+    struct wait wait = WAIT(request->class->describe, request);
+    int error = MPI_SUCCESS;
+    while (!error && request_is_pending(request) && !(unlikely(overseer) && find_troubled(all) >= 0))
+        error = progress_wait(&wait);
     request_release(request);
     return error;
 }
@@ -118,16 +157,19 @@ static bool all_complete(int count, const MPI_Request *handles) {
     return true;
 }
 
-static bool test_all(int count, const MPI_Request *handles) {
-    if (all_complete(count, handles)) return true;
+/* Returns whether there is anything to report. */
+static bool test_all(int count, const MPI_Request *handles, int *done) {
+    if ((*done = all_complete(count, handles))) return true;
     progress_test();
-    return all_complete(count, handles);
+    bool has_trouble = unlikely(overseer) && find_troubled(&(struct choice){count, handles}) >= 0;
+    *done = all_complete(count, handles);
+    return *done || has_trouble;
 }
 
 int complete_one(enum completion how, MPI_Request *handle, int *done, MPI_Status *status) {
     if (how == COMPLETION_WAIT)
-        TRY(await_handle(*handle));
-    else if (!(*done = test_all(1, handle)))
+        TRY(await_handle(*handle, &(struct choice){1, handle}));
+    else if (!test_all(1, handle, done))
         return MPI_SUCCESS;
     if (how != COMPLETION_PEEK && conclude_plainly(request_of(*handle), handle, status)) return MPI_SUCCESS;
     return conclude(how, live_request(*handle), handle, status);
@@ -140,18 +182,24 @@ struct outcomes {
     int count;
     int first_error, first_failed;
     char *first_detail;
+    bool has_trouble;
 };
 
 static inline void conclude_next(struct outcomes *outcomes, enum completion how, MPI_Request *handles,
                                  int index) {
     MPI_Status *status = outcomes->statuses ? &outcomes->statuses[outcomes->count] : NULL;
     int error = conclude(how, live_request(handles[index]), &handles[index], status);
-    if (unlikely(error) && !outcomes->first_error) {
+    if (unlikely(error) && !outcomes->first_error)
+        for (int i = 0; status && i < outcomes->count; i++) outcomes->statuses[i].MPI_ERROR = MPI_SUCCESS;
+    if (unlikely(error) && (!outcomes->first_error || outcomes->first_error == MPI_ERR_PENDING)) {
         outcomes->first_error = error;
         outcomes->first_failed = index;
+        free(outcomes->first_detail);
         outcomes->first_detail = strdup(error_detail(error));
-        for (int i = 0; status && i < outcomes->count; i++) outcomes->statuses[i].MPI_ERROR = MPI_SUCCESS;
     }
+    if (unlikely(error))
+        outcomes->has_trouble |=
+            error_is_fault(error) || error == MPIX_ERR_PROC_FAILED_PENDING || error == MPI_ERR_PENDING;
     if (unlikely(outcomes->first_error) && status) status->MPI_ERROR = error;
     outcomes->count++;
 }
@@ -165,13 +213,14 @@ static int overall_error(struct outcomes *outcomes) {
 }
 
 int complete_all(enum completion how, int count, MPI_Request *handles, int *done, MPI_Status *statuses) {
-    if (how != COMPLETION_WAIT && !(*done = test_all(count, handles))) return MPI_SUCCESS;
+    if (how != COMPLETION_WAIT && !test_all(count, handles, done)) return MPI_SUCCESS;
     struct outcomes outcomes = {.statuses = statuses};
     int error = MPI_SUCCESS;
     for (int i = 0; i < count && !error;) {
         struct request *request = request_of(handles[i]);
-        if (request && request_is_pending(request)) {
-            error = await_handle(handles[i]);
+        if (request && request_is_pending(request) && how == COMPLETION_WAIT && !outcomes.has_trouble) {
+            error = await_handle(handles[i], &(struct choice){count - i, handles + i});
+            outcomes.has_trouble = unlikely(overseer) && !all_complete(1, &handles[i]);
         } else if (how != COMPLETION_PEEK && !outcomes.first_error &&
                    conclude_plainly(request, &handles[i], statuses ? &statuses[i] : NULL)) {
             outcomes.count = ++i;
@@ -184,11 +233,6 @@ int complete_all(enum completion how, int count, MPI_Request *handles, int *done
 }
 
 enum { NONE_COMPLETE = -1, NONE_LIVE = -2 };
-
-struct choice {
-    int count;
-    const MPI_Request *handles;
-};
 
 static int first_complete(const struct choice *choice) {
     int verdict = NONE_LIVE;
@@ -218,6 +262,10 @@ static int find_complete(enum completion how, const struct choice *choice, int *
     struct wait wait = WAIT(describe_choice, choice);
     while ((*index = first_complete(choice)) == NONE_COMPLETE) {
         uint64_t completions = engine.completions;
+        if (unlikely(overseer) && find_troubled(choice) >= 0) {
+            if ((*index = first_complete(choice)) == NONE_COMPLETE) *index = first_troubled(choice);
+            break;
+        }
         if (how == COMPLETION_WAIT) {
             while (engine.completions == completions) TRY(progress_wait(&wait));
             continue;
@@ -233,7 +281,7 @@ int complete_any(enum completion how, int count, MPI_Request *handles, int *inde
                  MPI_Status *status) {
     int found;
     TRY(find_complete(how, &(struct choice){count, handles}, &found));
-    if (done) *done = found != NONE_COMPLETE;
+    if (done) *done = found != NONE_COMPLETE && (found < 0 || all_complete(1, &handles[found]));
     *index = found >= 0 ? found : MPI_UNDEFINED;
     if (found == NONE_LIVE) report_nothing(status);
     return found >= 0 ? conclude(how, live_request(handles[found]), &handles[found], status) : MPI_SUCCESS;
@@ -246,7 +294,7 @@ int complete_some(enum completion how, int count, MPI_Request *handles, int *don
     struct outcomes outcomes = {.statuses = statuses};
     for (int i = first; first >= 0 && i < count; i++) {
         const struct request *request = live_request(handles[i]);
-        if (!request || request_is_pending(request)) continue;
+        if (!request || (request_is_pending(request) && i != first)) continue;
         indices[outcomes.count] = i;
         conclude_next(&outcomes, how, handles, i);
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "p2p/audit.h"
+#include "p2p/failure.h"
 #include "p2p/p2p.h"
 #include "p2p/packet.h"
 
@@ -341,6 +342,11 @@ void cancel_answered(const struct control *answer);
 int buffered_send(struct request *request);
 void buffered_forget(struct send_buffer **place);
 void buffered_finish(void);
+
+/* ---- notice.c ---- */
+
+bool notice_piece_fits(peer_id from, const struct control *piece);
+void notice_take_piece(peer_id from, const struct control *piece);
 
 /* ---- probe.c ---- */
 

@@ -23,6 +23,7 @@ enum packet_kind {
     PACKET_DONE,
     PACKET_CANCEL,
     PACKET_CANCEL_ANSWER,
+    PACKET_NOTICE,
 };
 
 enum { INLINE_LIMIT = 32 };

@@ -25,6 +25,7 @@ struct channel {
     int64_t partition_bytes;
     struct team *team, private_team, greeting_team;
     struct greeting greeting; /* a receiver's has no context until it has arrived */
+    int fault;                /* that has ended one of its messages; all later rounds get it too */
 
     /* The present round, which ends once its last notice has passed and no parcel is under way. */
     bool is_open;
@@ -88,10 +89,17 @@ static bool parcel_discard(struct task *task) {
     return true;
 }
 
+/* Returns the channel's fault. */
+static int parcel_note_fault(const struct parcel *parcel) {
+    if (error_is_fault(parcel->message->error))
+        parcel->channel->fault = request_report(parcel->message, NULL);
+    return parcel->channel->fault;
+}
+
 static void end_round_if_done(struct channel *channel) {
     if (channel->is_open || channel->under_way > 0) return;
     int64_t room = buffer_bytes(&channel->data);
-    int error = channel->error;
+    int error = channel->fault ? channel->fault : channel->error;
     if (!error && channel->greeting.bytes > room)
         error = fail(MPI_ERR_TRUNCATE,
                      "the partitions of rank %d with tag %d on %s have %" PRId64
@@ -110,6 +118,7 @@ static void begin_round(struct channel *channel, int64_t outstanding) {
 
 static bool sent(struct task *task) {
     struct channel *channel = CONTAINER_OF(task, struct parcel, task)->channel;
+    parcel_note_fault(CONTAINER_OF(task, struct parcel, task));
     channel->under_way--;
     end_round_if_done(channel);
     return parcel_discard(task);
@@ -160,7 +169,8 @@ static const struct request_class sending_class = {describe_send, start_sending,
 static bool run_arrived(struct task *task) {
     const struct parcel *parcel = CONTAINER_OF(task, struct parcel, task);
     struct channel *channel = parcel->channel;
-    for (int64_t at = parcel->notice.offset, end = at + parcel->message->bytes, step; at < end; at += step) {
+    int64_t bytes = parcel_note_fault(parcel) ? 0 : parcel->message->bytes;
+    for (int64_t at = parcel->notice.offset, end = at + bytes, step; at < end; at += step) {
         step = min64(end - at, channel->partition_bytes - at % channel->partition_bytes);
         channel->outstanding[at / channel->partition_bytes] -= step;
     }
@@ -201,7 +211,8 @@ static void stop_listening(struct channel *channel, int error) {
 /* Only the library's last clean-up cancels a parcel. */
 static bool notice_arrived(struct task *task) {
     const struct parcel *parcel = CONTAINER_OF(task, struct parcel, task);
-    int error = parcel->message->cancelled ? MPI_ERR_PENDING : receive_run(parcel->channel, &parcel->notice);
+    int error = parcel->message->cancelled ? MPI_ERR_PENDING : parcel_note_fault(parcel);
+    if (!error) error = receive_run(parcel->channel, &parcel->notice);
     if (error || parcel->notice.is_last)
         stop_listening(parcel->channel, error);
     else
@@ -222,6 +233,8 @@ static void listen_for_notice(struct channel *channel) {
 static bool greeting_arrived(struct task *task) {
     struct channel *channel = CONTAINER_OF(task, struct parcel, task)->channel;
     channel->private_team.context = channel->greeting.context;
+    if (parcel_note_fault(CONTAINER_OF(task, struct parcel, task)) && channel->is_open)
+        stop_listening(channel, channel->fault);
     if (channel->is_open && channel->private_team.context) listen_for_notice(channel);
     return parcel_discard(task);
 }
@@ -231,7 +244,7 @@ static int start_receiving(struct request *request) {
     /* An empty partition has no bytes to show its arrival, so it arrives with the whole message. */
     begin_round(channel, max64(1, channel->partition_bytes));
     request->source = channel->rank;
-    if (channel->rank == MPI_PROC_NULL) {
+    if (channel->rank == MPI_PROC_NULL || channel->fault) {
         stop_listening(channel, MPI_SUCCESS);
         return MPI_SUCCESS;
     }
@@ -379,6 +392,9 @@ int partitioned_has_arrived(struct request *request, int partition, int *arrived
     object_retain(request);
     if (!has_arrived(request, partition)) progress_test();
     *arrived = has_arrived(request, partition);
+    /* A partition that a failure has cut off must not pass for one that has arrived. */
+    bool is_lost = request->phase == REQUEST_COMPLETE && error_is_fault(request->error);
+    int error = is_lost ? blame(request, request_report(request, NULL)) : MPI_SUCCESS;
     request_release(request);
-    return MPI_SUCCESS;
+    return error;
 }

@@ -24,7 +24,7 @@ struct peer *peer_meet(peer_id id) {
     list_init(&peer->blocked);
     /* Half a ring, but never so little that programs which count on some buffering get stuck. */
     peer->eager_limit = max64(2 * (int64_t)peer->link.ordered_limit, 16 * KIB);
-    peer->at_once_limit = auditor ? -1 : peer->eager_limit;
+    peer->at_once_limit = auditor || overseer ? -1 : peer->eager_limit;
     return peer;
 }
 

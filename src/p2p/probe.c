@@ -49,12 +49,13 @@ static int probe_held_team(struct probing *probing, int *found, struct message *
     struct unexpected *unexpected;
     for (bool polled = false; !(unexpected = unexpected_find(probing->team, probing->source, probing->tag));
          polled = true) {
+        if (unlikely(overseer) && polled)
+            TRY(failure_judge_probe(probing->team, probing->source, probing->tag));
         if (!found) {
             TRY(progress_wait(&wait));
         } else if (!polled) {
             progress_test();
         } else {
-            *found = false;
             return MPI_SUCCESS;
         }
     }
@@ -71,6 +72,7 @@ int probe(int source, int tag, struct team *team, int *found, struct message **m
         status_fill(status, MPI_PROC_NULL, MPI_ANY_TAG, 0, false);
         return MPI_SUCCESS;
     }
+    if (found) *found = false;
     struct object *owner = object_retain(team->owner);
     int error = probe_held_team(&(struct probing){source, tag, team}, found, message, status);
     object_release(owner);
@@ -86,7 +88,9 @@ int message_start_receive(const struct buffer *data, struct message **message, s
         *request = transfer_create(&recv_class, data, envelope->source, envelope->tag, (*message)->team);
         if (!*request) return fail_no_memory("a request");
         request_activate(*request);
+        peer_id sender = unexpected->peer->link.peer;
         recv_unexpected(*request, unexpected);
+        if (unlikely(overseer) && overseer->is_dead(sender)) failure_drop_peer(sender);
     }
     object_free(&(*message)->object);
     *message = NULL;

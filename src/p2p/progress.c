@@ -26,6 +26,7 @@ static ALWAYS_INLINE bool handle_packet(struct queue_end *reader, const struct p
     case PACKET_DONE: rendezvous_done(&packet->control); break;
     case PACKET_CANCEL: cancel_asked(peer_of(packet->cell.sender), &packet->control); break;
     case PACKET_CANCEL_ANSWER: cancel_answered(&packet->control); break;
+    case PACKET_NOTICE: notice_take_piece(packet->cell.sender, &packet->control); break;
     default: return link_change_ring(&peer_of(packet->cell.sender)->link, &packet->cell);
     }
     return true;

@@ -10,6 +10,7 @@ struct fetch {
     struct unexpected *message;
     struct request *receive; /* NULL once the data is here */
     struct request *taker;   /* the program's receive, if it has come first */
+    int error;               /* the sender has died */
     char data[];
 };
 
@@ -17,6 +18,12 @@ void (*relief_witness)(void);
 
 static void deliver(struct fetch *fetch) {
     struct request *taker = fetch->taker;
+    if (fetch->error) {
+        taker->transfer.step = STEP_NONE;
+        request_complete(taker, fail(fetch->error, "rank %d has died during the message", taker->source));
+        unexpected_free(fetch->message);
+        return;
+    }
     if (auditor && fetch->message->description.stamp)
         auditor->compare(taker, fetch->message->description.stamp);
     if (relief_witness) relief_witness();
@@ -27,6 +34,7 @@ static void deliver(struct fetch *fetch) {
 
 static bool finish_fetch(struct task *task) {
     struct fetch *fetch = CONTAINER_OF(task, struct fetch, task);
+    fetch->error = fetch->receive->error;
     request_release(fetch->receive);
     fetch->receive = NULL;
     if (fetch->taker) deliver(fetch);

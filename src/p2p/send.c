@@ -118,6 +118,7 @@ int send_launch(struct request *request) {
         request_complete(request, MPI_SUCCESS);
         return MPI_SUCCESS;
     }
+    if (unlikely(overseer) && failure_refuses_send(request)) return MPI_SUCCESS;
     send->total = buffer_bytes(&send->data);
     send->moved = 0;
     send->step = STEP_QUEUED;

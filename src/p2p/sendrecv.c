@@ -28,7 +28,8 @@ static bool finish_exchange(struct task *task) {
     exchange->whole->source = exchange->receive->source;
     exchange->whole->tag = exchange->receive->tag;
     exchange->whole->bytes = exchange->receive->bytes;
-    request_complete(exchange->whole, request_report(exchange->receive, NULL));
+    int error = request_report(exchange->receive, NULL);
+    request_complete(exchange->whole, error ? error : request_report(exchange->send, NULL));
     return true;
 }
 

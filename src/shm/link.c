@@ -79,6 +79,9 @@ struct link *link_create_carried(peer_id peer, size_t size, const struct carrier
                           .from = &shm.inbox,
                           .direct = DIRECT_FAILS,
                           .carrier = carrier};
+    struct map_process *process = map_process(boot.map, peer);
+    if (process && boot.map->shape.survives_deaths && boot.map->shape.replicas == 1)
+        link->is_dead = &process->is_dead;
     carrier->open(link);
     return link;
 }
@@ -113,7 +116,7 @@ static bool claim_in_inbox(struct link *link, uint32_t lines, struct slot *slot)
 
 static bool claim_carried(struct link *link, int64_t bytes, struct slot *slot) {
     *slot = (struct slot){0};
-    return link->carrier->claim(link, bytes, slot);
+    return !link_is_dead(link) && link->carrier->claim(link, bytes, slot);
 }
 
 void link_alert(struct link *link) {

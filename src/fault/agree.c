@@ -1,0 +1,320 @@
+/* Agreement among the survivors of a communicator, and shrinking, which is an agreement on who they are.
+ *
+ * The coordinator is the first member that is not known to be dead. All members send it their votes. When it
+ * has one from each that it does not know to be dead, it decides, and tells them all. If it dies, those that
+ * have no decision vote again. The next coordinator also queries everyone, and a member that has a decision
+ * answers with that, even after its call has returned. The coordinator adopts the first that it gets.
+ *
+ * A member votes again only when nothing more can come from the earlier coordinators. So a second decision is
+ * made only if no survivor has the first, or ever will. A decision is kept until a later one shows that all
+ * voters have finished with it. */
+#include <stdio.h>
+
+#include "fault/parts.h"
+
+/* A vote or a query, which waits for a decision. */
+struct letter {
+    struct letter *next;
+    peer_id from;
+    struct notice *notice;
+};
+
+/* This process's call, until it completes. */
+struct call_state {
+    struct list link; /* in `calls` */
+    struct dossier *dossier;
+    struct agreement *agreement;
+    struct request *request;
+    struct notice *vote;
+    int *flag;           /* of an agreement */
+    struct comm *shrunk; /* of a shrinking: a reference */
+    int coordinator;     /* a member's number; -1 before the first vote */
+    int awaited;         /* at the coordinator: all members before this one have voted or died */
+    bool has_voted[];
+};
+
+struct agreement {
+    struct list link; /* in its dossier */
+    uint32_t number;
+    struct letter *letters;
+    struct notice *decision;
+    struct call_state *call;
+};
+
+static struct list calls = LIST_EMPTY(calls);
+
+static bool is_before(uint32_t number, uint32_t other) { return (int32_t)(number - other) < 0; }
+
+static int member_named(const struct dossier *dossier, peer_id peer) {
+    int member = member_number(dossier, peer);
+    if (member == MPI_UNDEFINED) notice_reject();
+    return member;
+}
+
+static void post(peer_id to, const struct notice *notice) {
+    if (to != boot.self && !death_is_known(to)) notice_send(to, notice, notice_bytes(notice));
+}
+
+/* ---- Keeping and forgetting ---- */
+
+static struct agreement *agreement_numbered(struct dossier *dossier, uint32_t number) {
+    for (struct list *link = dossier->agreements.prev; link != &dossier->agreements; link = link->prev)
+        if (((struct agreement *)link)->number == number) return (struct agreement *)link;
+    struct agreement *agreement = fault_allocate(NULL, sizeof *agreement);
+    *agreement = (struct agreement){.number = number};
+    list_append(&dossier->agreements, &agreement->link);
+    return agreement;
+}
+
+static void keep_letter(struct agreement *agreement, peer_id from, struct notice *notice) {
+    struct letter *letter = fault_allocate(NULL, sizeof *letter);
+    *letter = (struct letter){agreement->letters, from, notice};
+    agreement->letters = letter;
+}
+
+static void drop_letters(struct agreement *agreement) {
+    for (struct letter *letter; (letter = agreement->letters);) {
+        agreement->letters = letter->next;
+        free(letter->notice);
+        free(letter);
+    }
+}
+
+static void agreement_destroy(struct agreement *agreement) {
+    list_remove(&agreement->link);
+    drop_letters(agreement);
+    free(agreement->decision);
+    free(agreement);
+}
+
+static void forget_before(struct dossier *dossier, uint32_t number) {
+    if (is_before(dossier->agreements_forgotten, number)) dossier->agreements_forgotten = number;
+    for (struct list *link = dossier->agreements.next, *next; link != &dossier->agreements; link = next) {
+        next = link->next;
+        if (is_before(((struct agreement *)link)->number, number))
+            agreement_destroy((struct agreement *)link);
+    }
+}
+
+void agreements_discard(struct dossier *dossier) {
+    for (struct list *link = dossier->agreements.next, *next; link != &dossier->agreements; link = next) {
+        next = link->next;
+        agreement_destroy((struct agreement *)link);
+    }
+}
+
+/* ---- Deciding ---- */
+
+/* A member has failed if it has not voted, or if any vote names it. */
+static struct notice *count_votes(const struct call_state *call) {
+    const struct dossier *dossier = call->dossier;
+    int members = member_count(dossier), voters = 0;
+    size_t bytes = (size_t)members * sizeof(int);
+    int *mentions = memset(fault_allocate(NULL, bytes), 0, bytes);
+    struct notice *decision = fault_allocate(NULL, sizeof *decision + bytes);
+    *decision = (struct notice){dossier->context, NOTICE_DECISION, call->vote->number, call->vote->unfinished,
+                                .flags = {~0, ~0}};
+    for (const struct letter *letter = call->agreement->letters; letter; letter = letter->next) {
+        const struct notice *vote = letter->notice;
+        if (vote->kind != NOTICE_VOTE) continue;
+        voters++;
+        decision->flags[member_named(dossier, letter->from) >= dossier->groups[0]->size] &= vote->flags[0];
+        if (is_before(vote->unfinished, decision->unfinished)) decision->unfinished = vote->unfinished;
+        for (uint32_t i = 0; i < vote->failed_count; i++) mentions[member_named(dossier, vote->failed[i])]++;
+    }
+    for (int member = 0; member < members; member++) {
+        if (call->has_voted[member] && !mentions[member]) continue;
+        decision->failed[decision->failed_count++] = member_peer(dossier, member);
+        if (mentions[member] < voters) decision->has_unacknowledged = true;
+    }
+    free(mentions);
+    if (call->shrunk && context_create(COMM_CONTEXTS, &decision->new_context))
+        boot_abort(1, error_detail(MPI_ERR_OTHER));
+    return fault_allocate(decision, notice_bytes(decision));
+}
+
+static bool is_coordinator(const struct call_state *call) {
+    return member_peer(call->dossier, call->coordinator) == boot.self;
+}
+
+static void adopt(struct call_state *call, struct notice *decision) {
+    struct agreement *agreement = call->agreement;
+    agreement->decision = decision;
+    if (is_coordinator(call))
+        dossier_broadcast(call->dossier, decision);
+    else
+        for (const struct letter *letter = agreement->letters; letter; letter = letter->next)
+            post(letter->from, decision);
+    drop_letters(agreement);
+    forget_before(call->dossier, decision->unfinished);
+}
+
+static void vote_if_needed(struct call_state *call) {
+    int coordinator = (int)max64(call->coordinator, 0);
+    while (death_is_known(member_peer(call->dossier, coordinator))) coordinator++;
+    if (coordinator == call->coordinator) return;
+    call->coordinator = coordinator;
+    post(member_peer(call->dossier, coordinator), call->vote);
+    if (coordinator > 0 && is_coordinator(call))
+        dossier_broadcast(call->dossier, &(struct notice){call->dossier->context, NOTICE_QUERY,
+                                                          .number = call->vote->number});
+}
+
+static bool have_all_voted(struct call_state *call) {
+    for (; call->awaited < member_count(call->dossier); call->awaited++)
+        if (!call->has_voted[call->awaited] && !death_is_known(member_peer(call->dossier, call->awaited)))
+            return false;
+    return true;
+}
+
+/* ---- Completing ---- */
+
+static int conclude_agreement(const struct call_state *call, const struct notice *decision) {
+    const struct comm *comm = call->dossier->comm;
+    *call->flag = decision->flags[comm->remote && comm->remote == call->dossier->groups[1]];
+    if (!decision->has_unacknowledged || !decision->failed_count) return MPI_SUCCESS;
+    return fail(MPIX_ERR_PROC_FAILED,
+                "%s has lost members (%d, such as world rank %d), and not all ranks have acknowledged that "
+                "with MPIX_Comm_ack_failed",
+                team_label(&comm->team), (int)decision->failed_count, boot_rank_of(decision->failed[0]));
+}
+
+static int conclude_shrinking(const struct call_state *call, const struct notice *decision) {
+    const struct comm *comm = call->dossier->comm;
+    struct group *failed = NULL, *group = NULL, *remote = NULL;
+    int error = group_of_peers(decision->failed, decision->failed_count, &failed);
+    if (!error) error = group_difference(comm->group, failed, &group);
+    if (!error && comm->remote) error = group_difference(comm->remote, failed, &remote);
+    if (!error) comm_regroup(call->shrunk, group, remote, decision->new_context);
+    if (!error && remote && remote->size == 0) {
+        dossier_of(call->shrunk)->is_broken = true;
+        patrol_alert();
+    }
+    object_release(failed);
+    object_release(group);
+    object_release(remote);
+    return error;
+}
+
+/* Afterwards the program must find all who have failed in MPIX_Comm_get_failed. */
+static bool are_failures_known(const struct notice *decision) {
+    for (uint32_t i = 0; i < decision->failed_count; i++)
+        if (map_process(boot.map, decision->failed[i]) && !death_is_known(decision->failed[i])) return false;
+    return true;
+}
+
+static void complete(struct call_state *call) {
+    struct agreement *agreement = call->agreement;
+    int error = (call->shrunk ? conclude_shrinking : conclude_agreement)(call, agreement->decision);
+    agreement->call = NULL;
+    /* Where nobody dies, nobody asks again. */
+    if (!deaths_are_shown()) agreement_destroy(agreement);
+    list_remove(&call->link);
+    object_release(call->shrunk);
+    call->request->state = NULL;
+    request_complete(call->request, error);
+    free(call);
+}
+
+static void advance(struct call_state *call) {
+    if (!call->agreement->decision) {
+        vote_if_needed(call);
+        if (!is_coordinator(call) || !have_all_voted(call)) return;
+        adopt(call, count_votes(call));
+    }
+    if (are_failures_known(call->agreement->decision)) complete(call);
+}
+
+void agreement_arrived(struct dossier *dossier, peer_id from, struct notice *notice) {
+    bool is_forgotten = is_before(notice->number, dossier->agreements_forgotten);
+    struct agreement *agreement = is_forgotten ? NULL : agreement_numbered(dossier, notice->number);
+    if (!agreement || agreement->decision) {
+        if (agreement && notice->kind != NOTICE_DECISION) post(from, agreement->decision);
+        free(notice);
+        return;
+    }
+    struct call_state *call = agreement->call;
+    /* No decision is made without this process's vote. */
+    if (call && notice->kind == NOTICE_DECISION) {
+        adopt(call, notice);
+    } else {
+        keep_letter(agreement, from, notice);
+        if (call && notice->kind == NOTICE_VOTE) call->has_voted[member_named(dossier, from)] = true;
+    }
+    if (call) advance(call);
+}
+
+void agreements_note_deaths(void) {
+    for (struct list *link = calls.next, *next; link != &calls; link = next) {
+        next = link->next;
+        advance((struct call_state *)link);
+    }
+}
+
+/* ---- Starting ---- */
+
+static uint32_t first_unfinished(const struct dossier *dossier) {
+    for (struct list *link = calls.next; link != &calls; link = link->next)
+        if (((struct call_state *)link)->dossier == dossier)
+            return ((struct call_state *)link)->agreement->number;
+    return dossier->agreements_started;
+}
+
+/* It names the failures that have been acknowledged or, for shrinking, all that are known. */
+static struct notice *make_vote(const struct dossier *dossier, const int *flag) {
+    int named = flag ? dossier->acknowledged : dossier->failed_count;
+    struct notice *vote = fault_allocate(NULL, sizeof *vote + (size_t)named * sizeof *vote->failed);
+    *vote = (struct notice){dossier->context,          NOTICE_VOTE,        dossier->agreements_started,
+                            first_unfinished(dossier), {flag ? *flag : 0}, .failed_count = named};
+    for (int i = 0; i < named; i++) vote->failed[i] = dossier->failed[i];
+    return vote;
+}
+
+static void describe(const void *subject, char *text, size_t room) {
+    const struct call_state *call = ((const struct request *)subject)->state;
+    if (!call) return;
+    const struct dossier *dossier = call->dossier;
+    int awaited =
+        is_coordinator(call) && call->awaited < member_count(dossier) ? call->awaited : call->coordinator;
+    snprintf(text, room, "an agreement on %s, waiting for world rank %d", team_label(&dossier->comm->team),
+             boot_rank_of(member_peer(dossier, awaited)));
+}
+
+/* Has either `flag` or `shrunk`. */
+static int agreement_start(struct comm *comm, int *flag, struct comm *shrunk, struct request **request) {
+    static const struct request_class class = {.describe = describe};
+    TRY(request_create(&class, &comm->object, NULL, request));
+    struct dossier *dossier = dossier_of(comm);
+    size_t bytes = sizeof(struct call_state) + (size_t)member_count(dossier);
+    struct call_state *call = (*request)->state = memset(fault_allocate(NULL, bytes), 0, bytes);
+    call->dossier = dossier;
+    call->request = *request;
+    call->vote = make_vote(dossier, flag);
+    call->flag = flag;
+    call->shrunk = object_retain(shrunk);
+    call->coordinator = -1;
+    call->agreement = agreement_numbered(dossier, dossier->agreements_started++);
+    call->agreement->call = call;
+    list_append(&calls, &call->link);
+    keep_letter(call->agreement, boot.self, call->vote);
+    for (const struct letter *letter = call->agreement->letters; letter; letter = letter->next)
+        if (letter->notice->kind == NOTICE_VOTE) call->has_voted[member_named(dossier, letter->from)] = true;
+    advance(call);
+    return MPI_SUCCESS;
+}
+
+static int agreement_run(struct comm *comm, int *flag, struct comm *shrunk, struct request **request) {
+    struct request *own = NULL;
+    TRY(agreement_start(comm, flag, shrunk, request ? request : &own));
+    return request ? MPI_SUCCESS : request_wait(own, NULL);
+}
+
+int fault_agree(struct comm *comm, int *flag, struct request **request) {
+    return agreement_run(comm, flag, NULL, request);
+}
+
+/* The communicator is made at once, since the program gets its handle now, and loses its dead later. */
+int fault_shrink(struct comm *comm, struct comm **shrunk, struct request **request) {
+    TRY(comm_derive(comm, comm->group, comm->remote, CONTEXT_NONE, shrunk));
+    return object_release_on(agreement_run(comm, NULL, *shrunk, request), shrunk);
+}

@@ -1,0 +1,98 @@
+/* What the files of src/fault offer each other. */
+#pragma once
+
+#include "fault/fault.h"
+#include "p2p/failure.h"
+#include "p2p/notice.h"
+
+/* What is known of a context. A notice may make one before its communicator exists here, and it outlives the
+ * communicator while other members may still need this one. */
+struct dossier {
+    uint64_t context;
+    struct comm *comm;       /* NULL while there is none */
+    struct group *groups[2]; /* references; in the same order on all members; the second may be NULL */
+
+    /* The members among the first `deaths_seen` known deaths. */
+    peer_id *failed;
+    int failed_count, acknowledged, deaths_seen;
+    int first_death; /* its place among all known deaths */
+    bool is_broken;  /* a collective has failed here, so this process is out of step for good */
+
+    bool is_revoked, is_heard;
+    peer_id revoker;      /* who has undertaken to tell all members */
+    struct list vigilant; /* in the list of those that take over if it dies; next is NULL otherwise */
+
+    struct list agreements;
+    uint32_t agreements_started, agreements_forgotten;
+};
+
+enum notice_kind { NOTICE_REVOKED, NOTICE_HEARD, NOTICE_VOTE, NOTICE_QUERY, NOTICE_DECISION };
+
+struct notice {
+    uint64_t context;
+    uint32_t kind;
+    uint32_t number;     /* of the agreement */
+    uint32_t unfinished; /* the first agreement that the voter, or any voter, had not finished */
+    int32_t flags[2];    /* for each group; in a revocation, the first asks for NOTICE_HEARD */
+    uint32_t has_unacknowledged : 1, failed_count : 31;
+    uint64_t new_context;
+    peer_id failed[];
+};
+
+static inline size_t notice_bytes(const struct notice *notice) {
+    return sizeof *notice + notice->failed_count * sizeof *notice->failed;
+}
+
+/* Under replicas, deaths are not for the program to see. */
+static inline bool deaths_are_shown(void) {
+    return boot.map->shape.survives_deaths && boot.map->shape.replicas == 1;
+}
+
+/* ---- patrol.c ---- */
+
+/* How many of map_deaths are known. */
+int deaths_known(void);
+bool death_is_known(peer_id peer);
+
+/* Counts the revoked communicators that exist. */
+void patrol_count_revoked(int change);
+
+/* Has all waiting operations judged again soon. */
+void patrol_alert(void);
+
+/* Ends the job. */
+noreturn void notice_reject(void);
+
+/* Never NULL: a process that cannot keep its promises to the others must not go on. */
+void *fault_allocate(void *old, size_t bytes);
+
+/* ---- dossier.c ---- */
+
+struct dossier *dossier_of_context(uint64_t context);
+
+/* With `failed` up to date. */
+struct dossier *dossier_of(struct comm *comm);
+
+/* The members of both groups are numbered together. */
+int member_count(const struct dossier *dossier);
+peer_id member_peer(const struct dossier *dossier, int member);
+int member_number(const struct dossier *dossier, peer_id peer);
+
+/* Sends to all other members that are not known to be dead. Returns whether any is sure to get it. */
+bool dossier_broadcast(const struct dossier *dossier, const struct notice *notice);
+void dossiers_finish(void);
+
+/* ---- revoke.c ---- */
+
+void revocation_arrived(struct dossier *dossier, peer_id from, const struct notice *notice);
+
+/* For a revoked context that has just got its communicator. */
+void revocation_apply(struct dossier *dossier);
+void revocations_note_deaths(void);
+
+/* ---- agree.c ---- */
+
+/* Takes the notice over. */
+void agreement_arrived(struct dossier *dossier, peer_id from, struct notice *notice);
+void agreements_note_deaths(void);
+void agreements_discard(struct dossier *dossier);

@@ -1,0 +1,189 @@
+#include "p2p/failure.h"
+
+#include "p2p/engine.h"
+
+const struct overseer *overseer;
+
+/* A partitioned receive awaits its greeting from a source beyond the ranks. */
+static int judge(const struct transfer *transfer) {
+    return overseer->judge(transfer->team, transfer->rank % ALL_PEERS, transfer->tag);
+}
+
+/* For a wait that ends with its call, and so cannot stay pending. */
+static int make_final(int error) {
+    return error == MPIX_ERR_PROC_FAILED_PENDING ? fail(MPIX_ERR_PROC_FAILED, "%s", error_detail(error))
+                                                 : error;
+}
+
+static void end_transfer(struct request *request, int error) {
+    request->transfer.step = STEP_NONE;
+    request->being_cancelled = false;
+    transfer_forget_id(request);
+    request_complete(request, error);
+}
+
+void failure_watch_sends(peer_id id) {
+    struct peer *peer = peer_find(id);
+    if (peer) peer->at_once_limit = -1;
+}
+
+bool failure_refuses_send(struct request *request) {
+    struct peer *peer = request->transfer.peer;
+    if (!auditor && !overseer->has_revoked && !overseer->is_dead(peer->link.peer))
+        peer->at_once_limit = peer->eager_limit;
+    int error = judge(&request->transfer);
+    if (error) end_transfer(request, error);
+    return error;
+}
+
+int failure_judge_probe(const struct team *team, int source, int tag) {
+    return make_final(overseer->judge(team, source, tag));
+}
+
+int failure_hindrance(const struct request *request) {
+    const struct transfer *receive = &request->transfer;
+    bool is_posted = request->class->cancel == cancel_receive && receive->step == STEP_POSTED;
+    if (!is_posted || receive->rank != MPI_ANY_SOURCE || !request->object.exports) return MPI_SUCCESS;
+    return judge(receive) == MPIX_ERR_PROC_FAILED_PENDING ? MPIX_ERR_PROC_FAILED_PENDING : MPI_SUCCESS;
+}
+
+/* ---- A dead peer ---- */
+
+/* The judge is asked for its words, and so that it knows of a collective that has lost a message. */
+static void fail_transfer(struct request *request) {
+    int error = request->transfer.rank >= 0 && request->owner ? judge(&request->transfer) : MPI_SUCCESS;
+    char name[JOB_TEXT_ROOM] = "";
+    describe_peer(request->transfer.peer->link.peer, name, sizeof name);
+    end_transfer(request, error ? error : fail(MPIX_ERR_PROC_FAILED, "%s has died during the message", name));
+}
+
+static void fail_queue(struct list *queue) {
+    while (!list_is_empty(queue)) {
+        struct request *request = request_of_queued(queue->next);
+        list_remove(&request->transfer.queued);
+        if (request->transfer.step == STEP_NOTE)
+            request_release(request);
+        else
+            fail_transfer(request);
+    }
+}
+
+static void withdraw_offers(const struct peer *peer) {
+    for (struct list *link = engine.offers.next, *next; link != &engine.offers; link = next) {
+        struct transfer *receive = &request_of_queued(link)->transfer;
+        next = link->next;
+        if (receive->peer != peer) continue;
+        ticket_retire(receive->rendezvous.ticket);
+        list_remove(link);
+    }
+}
+
+static void discard_unexpected(bool (*is_chosen)(const struct unexpected *, uint64_t), uint64_t key) {
+    for (struct list *all = &engine.unexpected.order, *link = all->next, *next; link != all; link = next) {
+        struct unexpected *message = (struct unexpected *)match_entry_of(link);
+        next = link->next;
+        if (message->fetch || !is_chosen(message, key)) continue;
+        match_remove(&engine.unexpected, &message->entry);
+        unexpected_free(message);
+    }
+}
+
+/* What has arrived whole may still be received. */
+static bool is_unfinished_from(const struct unexpected *message, uint64_t peer) {
+    return message->peer->link.peer == peer &&
+           (message->description.sender_id || message->arrived < message->description.total);
+}
+
+void failure_drop_peer(peer_id id) {
+    struct peer *peer = peer_find(id);
+    if (!peer) return;
+    peer->at_once_limit = -1;
+    fail_queue(&peer->backlog);
+    fail_queue(&peer->streams);
+    list_remove(&peer->blocked);
+    list_init(&peer->blocked);
+    if (peer->incoming) fail_transfer(peer->incoming);
+    peer->incoming = NULL;
+    withdraw_offers(peer);
+    for (uint32_t slot = HANDLE_PREDEFINED_SLOTS; slot < handle_table.used; slot++) {
+        struct request *request = transfer_find((uint32_t)handle_table.slots[slot].key);
+        if (!request || request->transfer.peer != peer) continue;
+        if (request->transfer.step == STEP_ANNOUNCED) list_remove(&request->transfer.queued);
+        fail_transfer(request);
+    }
+    discard_unexpected(is_unfinished_from, id);
+}
+
+/* An announced message stays until its sender cancels it. */
+static bool is_unasked_in(const struct unexpected *message, uint64_t context) {
+    return message->entry.envelope.context == context && !message->description.sender_id;
+}
+
+void failure_discard_context(uint64_t context) { discard_unexpected(is_unasked_in, context); }
+
+/* ---- Reviews ---- */
+
+static bool review_receive(struct request *request) {
+    int error = judge(&request->transfer);
+    if (!error || (error == MPIX_ERR_PROC_FAILED_PENDING && request->object.exports)) return false;
+    match_remove(&engine.posted, &request->transfer.posted);
+    end_transfer(request, make_final(error));
+    return true;
+}
+
+static bool review_receives(uint64_t least_age) {
+    bool progressed = false;
+    for (struct list *all = &engine.posted.order, *link = all->prev, *older;
+         link != all && match_entry_of(link)->age >= least_age; link = older) {
+        older = link->prev;
+        progressed |= review_receive(CONTAINER_OF(link, struct request, transfer.posted.order));
+    }
+    return progressed;
+}
+
+/* Only the receiver knows whether it is reading an announced message, so that is cancelled, and ends with its
+ * error whatever the answer. A send that is half way through its pieces goes on. */
+static bool review_sends(struct list *queue) {
+    bool progressed = false;
+    for (struct list *link = queue->next, *next; link != queue; link = next) {
+        struct request *request = request_of_queued(link);
+        struct transfer *send = &request->transfer;
+        next = link->next;
+        if (send->step == STEP_NOTE || request->error || (send->step == STEP_QUEUED && send->moved)) continue;
+        if (!(request->error = judge(send))) continue;
+        free(request->error_detail);
+        request->error_detail = strdup(error_detail(request->error));
+        cancel_send(request);
+        progressed = true;
+    }
+    return progressed;
+}
+
+/* Cancelling a send that has gone, or receiving what a probe has set aside, may still address a dead peer. */
+static bool review_blocked(bool all) {
+    bool progressed = false;
+    for (struct list *link = engine.blocked.next, *next; link != &engine.blocked; link = next) {
+        struct peer *peer = CONTAINER_OF(link, struct peer, blocked);
+        next = link->next;
+        if (overseer->is_dead(peer->link.peer)) {
+            failure_drop_peer(peer->link.peer);
+            progressed = true;
+        } else if (all) {
+            progressed |= review_sends(&peer->backlog);
+        }
+    }
+    return progressed;
+}
+
+bool failure_review(bool all) {
+    static uint64_t reviewed_age;
+    bool progressed = review_receives(all ? 0 : reviewed_age);
+    reviewed_age = engine.posted.next_age;
+    progressed |= review_blocked(all);
+    if (!all) return progressed;
+    review_sends(&engine.announced);
+    /* Those who wait for any of several requests look again, and may find one hindered. */
+    engine.completions++;
+    wait_wake_threads();
+    return true;
+}
