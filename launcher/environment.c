@@ -62,6 +62,34 @@ struct environment environment_create(const struct options *options, const struc
     return environment;
 }
 
+static bool starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* Slurm gives each node its own values of these. */
+static bool is_of_node(const char *assignment) {
+    static const char *const starts[] = {"SLURMD_NODENAME=", "CUDA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES=",
+                                         "GPU_DEVICE_ORDINAL=", "ZE_AFFINITY_MASK="};
+    for (size_t i = 0; i < LENGTH(starts); i++)
+        if (starts_with(assignment, starts[i])) return true;
+    return false;
+}
+
+void environment_adopt(const struct assignments *variables) {
+    int own_count = 0;
+    while (environ[own_count]) own_count++;
+    struct environment adopted = {allocated(calloc(own_count + variables->count + 1, sizeof(char *))),
+                                  variables->count};
+    memcpy(adopted.variables, variables->texts, variables->count * sizeof(char *));
+    bool is_under_slurm = getenv("SLURM_STEP_ID");
+    /* The host's own variables fill the gaps, but for those that describe the step that the agent is. */
+    for (char **own = environ; *own; own++) {
+        bool is_missing = !*environment_find(&adopted, *own) && !starts_with(*own, "SLURM_");
+        if (is_missing || (is_under_slurm && is_of_node(*own))) environment_put(&adopted, *own);
+    }
+    environ = adopted.variables;
+}
+
 static void check_settings(char **variables) {
     char **own = environ;
     environ = variables;

@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "launcher.h"
-#include "output.h"
 #include "redirect.h"
 
 /* Version 12 is MPICH's, whose ranks find each other through pmi.c, as do those of its libmpi_abi. */
@@ -22,15 +21,16 @@ static void warn(struct job *job, const struct rank *rank, const char *library) 
     char *text = text_format("warning: %s uses another MPI library (%s), so its %d processes run as separate "
                              "one-rank jobs\n  rebuild it with Weft's mpicc, or start it with that library's "
                              "own mpiexec",
-                             rank->program, library, job->size);
-    output_say(text);
+                             rank->program, library, job->options->ranks);
+    /* Every node sees the same. */
+    if (job_map(job->control)->node == 0) superior->report(REPORT_REMARK, 0, 0, text);
     free(text);
 }
 
 static bool is_doubtful(const struct job *job) {
     for (int i = 0; i < job->size; i++)
         if (job->control->ranks[i].state != RANK_NOT_STARTED) return false;
-    return (job->size > 1 || job->options->abi) && !job->is_foreign;
+    return (job->options->ranks > 1 || job->options->abi) && !job->is_foreign;
 }
 
 /* ---- A running process shows its libraries, even one that an interpreter has loaded ---- */

@@ -129,9 +129,13 @@ int guard_fork(void) {
     return notices[0];
 }
 
-void guard_release_child(void) {
+void guard_join_user_group(void) {
     prctl(PR_SET_PDEATHSIG, (long)SIGKILL);
     if (getppid() != supervisor) _exit(STATUS_FAILURE);
     if (user_group) setpgid(0, user_group);
+}
+
+void guard_release_child(void) {
+    guard_join_user_group();
     sigprocmask(SIG_SETMASK, &user_mask, NULL);
 }

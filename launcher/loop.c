@@ -23,7 +23,9 @@ static int milliseconds_until(int64_t deadline) {
     return (int)min64(INT_MAX, max64(0, deadline - clock_now() + MILLISECOND - 1) / MILLISECOND);
 }
 
-void loop_turn(void) {
+void loop_wake(struct watch *unused) {}
+
+static void loop_turn(void) {
     static struct pollfd *polled;
     size_t count = watch_count;
     polled = allocated(reallocarray(polled, count, sizeof *polled));
@@ -49,4 +51,8 @@ void loop_turn(void) {
         if (is_due) watch->deadline = NEVER;
         if (is_due || (polled[i].revents && watch->fd >= 0)) watch->handle(watch);
     }
+}
+
+void loop_run_while(bool (*condition)(void), void (*advance)(void)) {
+    for (advance(); condition(); advance()) loop_turn();
 }

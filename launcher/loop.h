@@ -23,5 +23,8 @@ void loop_add(struct watch *watch, int fd, void (*handle)(struct watch *watch));
 
 void watch_close(struct watch *watch);
 
-/* Waits until something happens, and handles it. */
-void loop_turn(void);
+/* A handler for a watch that is there only to make the loop turn. */
+void loop_wake(struct watch *unused);
+
+/* Waits for things to happen and handles them. `advance` is called before each look at the condition. */
+void loop_run_while(bool (*condition)(void), void (*advance)(void));

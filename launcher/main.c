@@ -1,27 +1,11 @@
 #include <errno.h>
 #include <fcntl.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <unistd.h>
 
-#include "launcher.h"
+#include "agent.h"
 #include "output.h"
 #include "redirect.h"
-
-void *allocated(void *memory) {
-    if (memory) return memory;
-    say("mpiexec ran out of memory");
-    _exit(STATUS_FAILURE);
-}
-
-char *text_format(const char *format, ...) {
-    char *text;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    return allocated(length < 0 ? NULL : text);
-}
+#include "root.h"
 
 /* Otherwise one of the job's own files would be taken for stdin, stdout or stderr. */
 static void fill_standard_descriptors(void) {
@@ -29,16 +13,32 @@ static void fill_standard_descriptors(void) {
         if (fcntl(fd, F_GETFD) < 0 && errno == EBADF) open("/dev/null", O_RDWR);
 }
 
+static void report_directly(enum report report, int number, int status, const char *text) {
+    verdict_take(report, number, status, text, NULL);
+}
+
+static void run_here(const struct options *options, struct job_plan *plan) {
+    static const struct superior self = {.report = report_directly, .attach_output = output_attach};
+    watch_setup(options, &self);
+    shape_draw(&plan->shape);
+    job_start(options, plan, NULL);
+    watch_until_done(verdict_advance);
+}
+
 int main(int argc, char **argv) {
     static struct options options;
+    static struct layout layout;
     fill_standard_descriptors();
+    if (argc == 2 && strcmp(argv[1], AGENT_FLAG) == 0) agent_run();
     options_parse(&options, argc, argv);
     environment_check_settings(&options);
     redirect_check(&options);
+    layout = layout_choose(&options);
 
-    int notices = guard_fork();
-    output_setup(options.tag_output);
-    watch_setup(&options, notices);
-    job_start(&options);
-    _exit(watch_until_done());
+    verdict_setup(&options, &layout.plan, guard_fork(), layout.routes ? root_order : watch_obey);
+    if (layout.routes)
+        root_run(&options, &layout);
+    else
+        run_here(&options, &layout.plan);
+    _exit(verdict_finish());
 }

@@ -1,3 +1,5 @@
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -5,7 +7,7 @@
 
 #include "launcher.h"
 
-enum { DEFAULT_GRACE_SECONDS = 2, MAX_SECONDS = 1000000000 };
+enum { DEFAULT_GRACE_SECONDS = 2, DEFAULT_HOST_TIMEOUT_SECONDS = 10, HELP_COLUMN = 24 };
 
 enum option_kind {
     RANKS,
@@ -14,6 +16,12 @@ enum option_kind {
     LOCAL,
     GLOBAL,
     EXPORTED,
+    HOSTS,
+    HOSTFILE,
+    PER_NODE,
+    MAPPING,
+    LAUNCH_AGENT,
+    SPLIT,
     TIMEOUT,
     GRACE,
     TAG,
@@ -32,14 +40,28 @@ enum option_kind {
 static const struct option {
     enum option_kind kind;
     int value_count;
-    const char *names[2], *values, *meaning;
+    const char *names[4], *values, *meaning;
 } known_options[] = {
-    {RANKS, 1, {"-n", "-np"}, "RANKS", "Ranks of this program, whatever the number of cores (default 1)"},
+    {RANKS,
+     1,
+     {"-n", "-np"},
+     "RANKS",
+     "Ranks of this program, whatever the cores (default: the slots, or 1)"},
     {FOLDER, 1, {"-wdir", "-wd"}, "FOLDER", "Where this program runs"},
     {WORDS, 1, {"--words"}, "COUNT", "This program and its arguments are COUNT words, even colons"},
     {LOCAL, 2, {"-env"}, "NAME VALUE", "Sets a variable for this program"},
     {GLOBAL, 2, {"-genv"}, "NAME VALUE", "Sets a variable for all programs"},
     {EXPORTED, 1, {"-x"}, "NAME[=VALUE]", "The same; ranks inherit the whole environment anyway"},
+    {HOSTS, 1, {"--host", "-H", "-hosts"}, "HOST[:SLOTS],...", "Where the ranks run"},
+    {HOSTFILE, 1, {"--hostfile", "-f", "-machinefile"}, "FILE", "The same, with a host on each line"},
+    {PER_NODE, 1, {"-ppn", "-N", "-npernode"}, "COUNT", "Gives every host COUNT slots"},
+    {MAPPING, 1, {"--map-by"}, "slot|node", "Fills each host in turn (default), or deals ranks one by one"},
+    {LAUNCH_AGENT,
+     1,
+     {"--launch-agent"},
+     "PROGRAM",
+     "Reaches hosts with PROGRAM HOST COMMAND instead of ssh"},
+    {SPLIT, 1, {"--split-nodes"}, "COUNT", "Treats this machine as COUNT hosts, for testing"},
     {TIMEOUT, 1, {"--timeout"}, "SECONDS", "Ends the job after this long, with status 124"},
     {GRACE, 1, {"--grace"}, "SECONDS", "Time for ranks to act on SIGINT or SIGTERM (default 2)"},
     {TAG, 0, {"--tag-output"}, "", "Starts each line of output with [RANK]"},
@@ -60,7 +82,7 @@ static const struct option {
     {VERSION, 0, {"-V", "--version"}, "", "Shows the version"},
 };
 
-PRINTF_LIKE(1) static noreturn void refuse(const char *format, ...) {
+noreturn void options_refuse(const char *format, ...) {
     char text[512];
     va_list arguments;
     va_start(arguments, format);
@@ -72,13 +94,15 @@ PRINTF_LIKE(1) static noreturn void refuse(const char *format, ...) {
 
 static noreturn void show_help(void) {
     puts("Usage: mpiexec [OPTIONS] PROGRAM [ARGUMENTS] [: [OPTIONS] PROGRAM [ARGUMENTS]]...\n\n"
-         "Runs the programs as one MPI job on this machine. Options take one dash or two.\n");
+         "Runs the programs as one MPI job. Options take one dash or two.\n");
     for (const struct option *option = known_options; option < known_options + LENGTH(known_options);
          option++) {
-        const char *alias = option->names[1];
-        int width =
-            printf("  %s%s%s %s", option->names[0], alias ? ", " : "", alias ? alias : "", option->values);
-        printf("%*s%s\n", 24 - width, "", option->meaning);
+        int width = 0;
+        for (size_t i = 0; i < LENGTH(option->names) && option->names[i]; i++)
+            width += printf("%s%s", i ? ", " : "  ", option->names[i]);
+        width += printf(" %s", option->values);
+        bool fits = width < HELP_COLUMN;
+        printf("%s%*s%s\n", fits ? "" : "\n", HELP_COLUMN - (fits ? width : 0), "", option->meaning);
     }
     puts("\nweft-info lists the WEFT_* settings.");
     exit(0);
@@ -91,14 +115,14 @@ static const struct option *option_find(const char *word) {
         for (size_t j = 0; j < LENGTH(known_options[i].names) && known_options[i].names[j]; j++)
             if (strcmp(without_dashes(known_options[i].names[j]), without_dashes(word)) == 0)
                 return &known_options[i];
-    refuse("unknown option %s", word);
+    options_refuse("unknown option %s", word);
 }
 
 static int parse_count(const char *option, const char *text, int most) {
     char *end;
     long count = strtol(text, &end, 10);
     if (*end || count < 1 || count > most)
-        refuse("%s needs a number from 1 to %d, not '%s'", option, most, text);
+        options_refuse("%s needs a number from 1 to %d, not '%s'", option, most, text);
     return (int)count;
 }
 
@@ -106,13 +130,13 @@ static double parse_seconds(const char *option, const char *text) {
     char *end;
     double seconds = strtod(text, &end);
     if (*end || end == text || !(seconds >= 0 && seconds <= MAX_SECONDS))
-        refuse("%s needs a number of seconds from 0 to %d, not '%s'", option, MAX_SECONDS, text);
+        options_refuse("%s needs a number of seconds from 0 to %d, not '%s'", option, MAX_SECONDS, text);
     return seconds;
 }
 
 /* Takes NAME=VALUE, or NAME and `value`, or NAME alone, which needs nothing done. */
 static void assign(struct assignments *list, const char *option, char *name, const char *value) {
-    if (!*name || *name == '=') refuse("%s needs a variable's name, not '%s'", option, name);
+    if (!*name || *name == '=') options_refuse("%s needs a variable's name, not '%s'", option, name);
     if (!value && !strchr(name, '=')) return;
     list->texts = allocated(reallocarray(list->texts, list->count + 1, sizeof *list->texts));
     list->texts[list->count++] = value ? text_format("%s=%s", name, value) : name;
@@ -121,36 +145,80 @@ static void assign(struct assignments *list, const char *option, char *name, con
 /* Ranks may run in other folders. */
 static const char *absolute_path(const char *option, const char *path) {
     char here[PATH_MAX];
-    if (!*path) refuse("%s needs a file's name", option);
+    if (!*path) options_refuse("%s needs a file's name", option);
     return *path == '/' || !getcwd(here, sizeof here) ? path : text_format("%s/%s", here, path);
+}
+
+static void read_hostfile(struct hostlist *hosts, const char *path) {
+    struct buffer text = {0};
+    int fd = open(path, O_RDONLY | O_CLOEXEC), line;
+    int64_t length = fd < 0 ? -1 : 1;
+    while (length > 0 && text.length <= HOSTFILE_MAX_BYTES) length = buffer_read(&text, fd, MIB);
+    if (length < 0) options_refuse("cannot read the hostfile %s: %s", path, strerror(errno));
+    if (length > 0) options_refuse("the hostfile %s is larger than %d MiB", path, HOSTFILE_MAX_BYTES / MIB);
+    close(fd);
+    const char *complaint = hostlist_parse_file(hosts, text.bytes, text.length, &line);
+    if (complaint && line)
+        options_refuse("%s:%d: in line %d of the hostfile, %s", path, line, line, complaint);
+    if (complaint) options_refuse("%s: %s", path, complaint);
+    buffer_free(&text);
+}
+
+static void add_hosts(struct hostlist *hosts, const char *option, const char *text) {
+    const char *complaint = hostlist_parse(hosts, text);
+    if (complaint) options_refuse("%s: %s", option, complaint);
+}
+
+/* Open MPI's spellings that mean the same are accepted too. */
+static void choose_mapping(struct options *options, const char *option, const char *text) {
+    char *rest = text_format("%s", text), *policy = strsep(&rest, ":");
+    if (strcasecmp(policy, "ppr") == 0 && rest) {
+        options->ranks_per_node = parse_count(option, strsep(&rest, ":"), NODE_MAX_RANKS);
+        policy = rest && strcasecmp(strsep(&rest, ":"), "node") == 0 ? "slot" : "";
+    }
+    options->maps_by_node = strcasecmp(policy, "node") == 0;
+    bool is_known =
+        options->maps_by_node || !strcasecmp(policy, "slot") || !strcasecmp(policy, "core") || (*text == ':');
+    if (!is_known || (rest && strcasecmp(rest, "oversubscribe") != 0))
+        options_refuse("%s needs slot or node, not '%s'", option, text);
 }
 
 static void option_apply(struct options *options, enum option_kind kind, const char *name, char **values) {
     struct program *program = &options->programs[options->program_count];
     switch (kind) {
-    case RANKS: program->ranks = parse_count(name, values[0], NODE_MAX_RANKS); break;
+    case RANKS: program->ranks = parse_count(name, values[0], JOB_MAX_RANKS); break;
     case WORDS: program->word_count = parse_count(name, values[0], INT_MAX); break;
     case FOLDER: program->folder = values[0]; break;
     case LOCAL: assign(&program->variables, name, values[0], values[1]); break;
     case GLOBAL:
     case EXPORTED: assign(&options->variables, name, values[0], values[1]); break;
+    case HOSTS: add_hosts(&program->hosts, name, values[0]); break;
+    case HOSTFILE: read_hostfile(&program->hosts, values[0]); break;
+    case PER_NODE: options->ranks_per_node = parse_count(name, values[0], NODE_MAX_RANKS); break;
+    case MAPPING: choose_mapping(options, name, values[0]); break;
+    case SPLIT: options->split_nodes = parse_count(name, values[0], NODE_MAX_RANKS); break;
+    case LAUNCH_AGENT:
+        /* An mpiexec that a rank starts inherits it. */
+        setenv("WEFT_LAUNCH_AGENT",
+               *values[0] && !strchr(values[0], '/') ? values[0] : absolute_path(name, values[0]), true);
+        break;
     case TIMEOUT: options->timeout = parse_seconds(name, values[0]); break;
     case GRACE: options->grace = parse_seconds(name, values[0]); break;
     case TAG: options->tag_output = true; break;
     case BIND:
         options->bind_to_core = strcmp(values[0], "core") == 0;
         if (!options->bind_to_core && strcmp(values[0], "none") != 0)
-            refuse("%s needs core or none, not '%s'", name, values[0]);
+            options_refuse("%s needs core or none, not '%s'", name, values[0]);
         break;
     case ABI:
         options->abi = values[0];
         if (strcmp(values[0], "mpich") != 0 && strcmp(values[0], "standard") != 0)
-            refuse("%s needs mpich or standard, not '%s'", name, values[0]);
+            options_refuse("%s needs mpich or standard, not '%s'", name, values[0]);
         break;
     case TOLERANCE:
         options->with_ulfm = strcmp(values[0], "ulfm") == 0;
         if (!options->with_ulfm && strcmp(values[0], "no") != 0)
-            refuse("%s needs ulfm or no, not '%s'", name, values[0]);
+            options_refuse("%s needs ulfm or no, not '%s'", name, values[0]);
         break;
     case REPLICAS: options->replicas = parse_count(name, values[0], JOB_MAX_REPLICAS); break;
     case CHECK: assign(&options->variables, name, "WEFT_CHECK", "on"); break;
@@ -166,11 +234,11 @@ static void option_apply(struct options *options, enum option_kind kind, const c
 static char **option_parse(struct options *options, char **words) {
     char *rest = *words++, *name = strsep(&rest, "="), *values[2] = {rest, NULL};
     const struct option *option = option_find(name);
-    if (rest && !option->value_count) refuse("%s takes no value", name);
+    if (rest && !option->value_count) options_refuse("%s takes no value", name);
     for (int i = rest ? 1 : 0; i < option->value_count; i++) {
         bool is_whole_assignment = i == 1 && strchr(values[0], '=');
         if (is_whole_assignment) break;
-        if (!*words) refuse("%s needs %s", name, option->values);
+        if (!*words) options_refuse("%s needs %s", name, option->values);
         values[i] = *words++;
     }
     option_apply(options, option->kind, name, values);
@@ -182,19 +250,26 @@ static bool is_separator(const char *word) { return word && strcmp(word, ":") ==
 /* Returns the place of the colon or NULL that ends the program's words. */
 static char **program_parse(struct options *options, char **words) {
     struct program *program = &options->programs[options->program_count];
-    program->ranks = 1;
     while (*words && **words == '-' && strcmp(*words, "--") != 0) words = option_parse(options, words);
     if (*words && strcmp(*words, "--") == 0) words++;
-    if (!*words || is_separator(*words)) refuse("no program to run");
+    if (!*words || is_separator(*words)) options_refuse("no program to run");
     program->words = words;
-    options->program_count++;
-    options->ranks += program->ranks;
-    if (options->ranks > NODE_MAX_RANKS) refuse("a job has at most %d ranks", NODE_MAX_RANKS);
+    options->has_hosts_by_program |= options->program_count++ && program->hosts.count;
     int count = 0;
     while (words[count] && (count < program->word_count || !is_separator(words[count]))) count++;
     if (program->word_count && count != program->word_count)
-        refuse("--words is %d, but %s and its arguments are %d words", program->word_count, *words, count);
+        options_refuse("--words is %d, but %s and its arguments are %d words", program->word_count, *words,
+                       count);
+    program->word_count = count;
     return words + count;
+}
+
+static void read_settings(struct options *options) {
+    const char *launch_agent = getenv("WEFT_LAUNCH_AGENT"), *timeout = getenv("WEFT_HOST_TIMEOUT");
+    if (launch_agent && *launch_agent) options->launch_agent = launch_agent;
+    options->host_timeout =
+        timeout && *timeout ? parse_seconds("WEFT_HOST_TIMEOUT", timeout) : DEFAULT_HOST_TIMEOUT_SECONDS;
+    if (options->host_timeout == 0) options->host_timeout = MAX_SECONDS; /* never */
 }
 
 void options_parse(struct options *options, int argc, char **argv) {
@@ -207,4 +282,9 @@ void options_parse(struct options *options, int argc, char **argv) {
         *end = NULL;
         end = program_parse(options, end + 1);
     }
+    read_settings(options);
+    if (options->with_ulfm && options->replicas > 1)
+        options_refuse("--replicas hides deaths from the program and --with-ft ulfm shows them; choose one");
+    if (options->split_nodes && (options->programs[0].hosts.count || options->has_hosts_by_program))
+        options_refuse("--split-nodes runs the job on this machine, so it takes no hosts");
 }

@@ -1,7 +1,11 @@
 /* The command line, checked. */
 #pragma once
 
-#include "base/base.h"
+#include <stdnoreturn.h>
+
+#include "hostlist.h"
+
+enum { MAX_SECONDS = 1000000000 };
 
 /* Texts of the form NAME=VALUE. */
 struct assignments {
@@ -10,9 +14,10 @@ struct assignments {
 };
 
 struct program {
-    char **words;   /* ends with NULL */
-    int word_count; /* 0 if it was not given */
-    int ranks;
+    char **words; /* ends with NULL */
+    int word_count;
+    int ranks; /* 0 until layout_choose, if -n was not given */
+    struct hostlist hosts;
     const char *folder; /* NULL for the launcher's own */
     struct assignments variables;
 };
@@ -27,8 +32,16 @@ struct options {
     const char *abi; /* of the libraries that Weft is to replace; NULL for none */
     bool is_spawned; /* by a rank that uses another MPI library */
     int replicas;
+    int ranks_per_node, split_nodes; /* 0 if they were not given */
+    const char *launch_agent;        /* NULL if the user has named none */
+    double host_timeout;             /* in seconds */
+    bool has_hosts_by_program;       /* a program other than the first names hosts */
+    bool maps_by_node;
     bool with_ulfm, tag_output, bind_to_core;
 };
 
 /* Exits after --help, --version or a mistake. The options point into `argv`, which is changed. */
 void options_parse(struct options *options, int argc, char **argv);
+
+/* Says what is wrong with the command line, and exits. */
+PRINTF_LIKE(1) noreturn void options_refuse(const char *format, ...);

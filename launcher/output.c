@@ -1,7 +1,6 @@
 #include "output.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -9,7 +8,7 @@
 
 #include "launcher.h"
 
-enum { STREAM_ROOM = 64 * KIB, BACKLOG_LIMIT = 64 * KIB };
+enum { BACKLOG_LIMIT = 64 * KIB };
 
 /* How long an unfinished line is held back; and how long the floor is kept from others' finished lines, and
  * from their unfinished ones. */
@@ -21,8 +20,7 @@ enum { STREAM_ROOM = 64 * KIB, BACKLOG_LIMIT = 64 * KIB };
 struct sink {
     struct watch watch;
     bool may_block, is_broken, is_mid_line;
-    char *queue;
-    size_t sent, length, room;
+    struct buffer queue;
     struct list streams;
     const struct stream *speaker; /* has the floor */
     int64_t speaking_since;
@@ -30,27 +28,19 @@ struct sink {
 
 /* One of a rank's. */
 struct stream {
-    struct watch watch;
+    struct feed *feed;
     struct list link;
     struct sink *sink;
     int rank;
-    char *held;
-    size_t length;
-    int64_t held_since;
 };
 
 static struct sink sinks[2], *error_sink;
-static int sink_count, open_streams;
-static bool has_tags, is_finishing, is_unwanted, has_failed;
+static int sink_count;
+static bool has_tags, is_unwanted, has_failed;
 
 static void sink_append(struct sink *sink, const char *bytes, size_t length) {
     if (sink->is_broken || !length) return;
-    if (sink->length + length > sink->room) {
-        sink->room = 2 * (sink->length + length);
-        sink->queue = allocated(realloc(sink->queue, sink->room));
-    }
-    memcpy(sink->queue + sink->length, bytes, length);
-    sink->length += length;
+    buffer_append(&sink->queue, bytes, length);
     sink->is_mid_line = bytes[length - 1] != '\n';
 }
 
@@ -68,7 +58,7 @@ static void queue_message(const char *text) {
 
 static void sink_break(struct sink *sink, int error) {
     sink->is_broken = true;
-    sink->sent = sink->length = 0;
+    buffer_free(&sink->queue);
     is_unwanted |= error == EPIPE;
     if (error == EPIPE) return;
     has_failed = true;
@@ -86,47 +76,22 @@ static size_t whole_lines(const char *bytes, size_t length) {
 /* The descriptor is shared with other processes, so it cannot be made non-blocking. But one that polls as
  * writable takes PIPE_BUF bytes at once. */
 static size_t sink_writable(const struct sink *sink) {
-    size_t length = sink->length - sink->sent;
+    size_t length = sink->queue.length;
     if (!sink->may_block || !length) return length;
     if (poll(&(struct pollfd){.fd = sink->watch.fd, .events = POLLOUT}, 1, 0) <= 0) return 0;
     if (length <= PIPE_BUF) return length;
-    size_t lines = whole_lines(sink->queue + sink->sent, PIPE_BUF);
+    size_t lines = whole_lines(sink->queue.bytes, PIPE_BUF);
     return lines ? lines : PIPE_BUF;
 }
 
 static void sink_write(struct watch *watch) {
     struct sink *sink = CONTAINER_OF(watch, struct sink, watch);
     for (size_t length; (length = sink_writable(sink));) {
-        ssize_t written = write(watch->fd, sink->queue + sink->sent, length);
+        ssize_t written = write(watch->fd, sink->queue.bytes, length);
         if (written < 0 && errno != EAGAIN && errno != EINTR) sink_break(sink, errno);
         if (written <= 0) break;
-        sink->sent += written;
+        buffer_drop(&sink->queue, written);
     }
-    if (sink->sent && sink->sent >= sink->length / 2) {
-        sink->length -= sink->sent;
-        memmove(sink->queue, sink->queue + sink->sent, sink->length);
-        sink->sent = 0;
-    }
-}
-
-static void stream_close(struct stream *stream) {
-    open_streams -= stream->watch.fd >= 0;
-    watch_close(&stream->watch);
-}
-
-static void stream_read(struct watch *watch) {
-    struct stream *stream = CONTAINER_OF(watch, struct stream, watch);
-    static char bytes[STREAM_ROOM];
-    if (watch->fd < 0 || stream->length == STREAM_ROOM) return;
-    ssize_t length = read(watch->fd, bytes, STREAM_ROOM - stream->length);
-    if (length <= 0) {
-        if (length == 0 || is_finishing) stream_close(stream);
-        return;
-    }
-    if (!stream->held) stream->held = allocated(malloc(STREAM_ROOM));
-    if (!stream->length) stream->held_since = clock_now();
-    memcpy(stream->held + stream->length, bytes, length);
-    stream->length += length;
 }
 
 static void stream_queue_tagged(const struct stream *stream, size_t length) {
@@ -134,7 +99,7 @@ static void stream_queue_tagged(const struct stream *stream, size_t length) {
     char tag[16];
     size_t tag_length = snprintf(tag, sizeof tag, "[%d] ", stream->rank);
     if (sink->speaker != stream) sink_end_line(sink);
-    for (const char *line = stream->held, *end = line + length, *next; line < end; line = next) {
+    for (const char *line = stream->feed->held.bytes, *end = line + length, *next; line < end; line = next) {
         next = memchr(line, '\n', end - line);
         next = next ? next + 1 : end;
         if (!sink->is_mid_line) sink_append(sink, tag, tag_length);
@@ -147,55 +112,47 @@ static void stream_queue(struct stream *stream, size_t length, int64_t now) {
     if (has_tags)
         stream_queue_tagged(stream, length);
     else
-        sink_append(sink, stream->held, length);
+        sink_append(sink, stream->feed->held.bytes, length);
     /* A long line keeps the floor for as long as it flows; a trickle of dots does not. */
     if (sink->speaker != stream || length >= PIPE_BUF) sink->speaking_since = now;
     sink->speaker = sink->is_mid_line ? stream : NULL;
-    stream->length -= length;
-    memmove(stream->held, stream->held + length, stream->length);
-    stream->held_since = now;
+    feed_drain(stream->feed, length);
 }
 
 /* Queues what may go now. Returns when the rest may go. */
 static int64_t stream_offer(struct stream *stream, int64_t now) {
     const struct sink *sink = stream->sink;
-    while (stream->length) {
-        size_t lines = whole_lines(stream->held, stream->length);
-        bool is_ready =
-            lines || stream->length == STREAM_ROOM || stream->watch.fd < 0 || sink->speaker == stream;
-        int64_t due = is_ready ? now : stream->held_since + PROMPT_DELAY;
-        if (sink->speaker && sink->speaker != stream &&
-            (sink->speaker->watch.fd >= 0 || sink->speaker->length))
+    const struct feed *feed = stream->feed;
+    while (feed->held.length) {
+        size_t lines = whole_lines(feed->held.bytes, feed->held.length);
+        bool is_ready = lines || feed_is_full(feed) || !feed->is_open || sink->speaker == stream;
+        int64_t due = is_ready ? now : feed->held_since + PROMPT_DELAY;
+        if (sink->speaker && sink->speaker != stream && !feed_is_over(sink->speaker->feed))
             due = max64(due, sink->speaking_since + (is_ready ? FLOOR_AGAINST_LINES : FLOOR_AGAINST_PROMPTS));
         if (due > now) return due;
-        stream_queue(stream, lines ? lines : stream->length, now);
+        stream_queue(stream, lines ? lines : feed->held.length, now);
     }
     return NEVER;
 }
 
 static void sink_advance(struct sink *sink) {
     int64_t now = clock_now();
-    bool is_full = sink->length - sink->sent >= BACKLOG_LIMIT;
+    bool is_full = sink->queue.length >= BACKLOG_LIMIT;
     if (is_full || sink->watch.events) sink->speaking_since = now; /* waiting for the reader does not count */
     const struct stream *speaker = sink->speaker;
+    int64_t due = NEVER;
     for (struct list *link = sink->streams.next; link != &sink->streams; link = link->next) {
         struct stream *stream = CONTAINER_OF(link, struct stream, link);
-        if (sink->is_broken) { /* the rank gets SIGPIPE, as it would in a pipeline */
-            stream_close(stream);
-            stream->length = 0;
-        }
-        int64_t due = is_full ? NEVER : stream_offer(stream, now);
-        bool can_read = stream->watch.fd >= 0 && stream->length < STREAM_ROOM;
-        stream->watch.events = can_read ? POLLIN : 0;
-        stream->watch.deadline = can_read && is_finishing ? now : due;
+        if (sink->is_broken) feed_refuse(stream->feed);
+        if (!is_full) due = min64(due, stream_offer(stream, now));
     }
     bool was_broken = sink->is_broken;
     sink_write(&sink->watch);
-    sink->watch.events = sink->length ? POLLOUT : 0;
+    sink->watch.events = sink->queue.length ? POLLOUT : 0;
     /* Streams that were passed over get another turn if what stood in their way has gone. */
     bool has_changed =
-        sink->speaker != speaker || sink->is_broken != was_broken || (is_full && !sink->length);
-    sink->watch.deadline = has_changed ? now : NEVER;
+        sink->speaker != speaker || sink->is_broken != was_broken || (is_full && !sink->queue.length);
+    sink->watch.deadline = has_changed ? now : due;
 }
 
 void output_advance(void) {
@@ -216,38 +173,26 @@ void output_setup(bool is_tagged) {
     }
 }
 
-int output_open(int rank, int fd) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) return -1;
-    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+void output_attach(struct feed *feed, int rank, int fd) {
     struct stream *stream = allocated(malloc(sizeof *stream));
-    *stream = (struct stream){.sink = fd == STDOUT_FILENO ? &sinks[0] : error_sink, .rank = rank};
-    loop_add(&stream->watch, ends[0], stream_read);
+    *stream =
+        (struct stream){.feed = feed, .sink = fd == STDOUT_FILENO ? &sinks[0] : error_sink, .rank = rank};
     list_append(&stream->sink->streams, &stream->link);
-    open_streams++;
-    return ends[1];
 }
 
 void output_say(const char *text) {
-    for (struct list *link = error_sink->streams.next; link != &error_sink->streams; link = link->next) {
-        struct stream *stream = CONTAINER_OF(link, struct stream, link);
-        /* The second read finds the end of a dead rank's pipe, which frees its unfinished line. */
-        for (int reads = 0; reads < 2; reads++) stream_read(&stream->watch);
-    }
     output_advance();
     queue_message(text);
 }
 
-void output_finish(void) { is_finishing = true; }
-bool output_has_writers(void) { return open_streams > 0; }
 bool output_is_unwanted(void) { return is_unwanted; }
 bool output_has_failed(void) { return has_failed; }
 
 bool output_is_delivered(void) {
     for (const struct sink *sink = sinks; sink < sinks + sink_count; sink++) {
-        if (sink->length) return false;
+        if (sink->queue.length) return false;
         for (struct list *link = sink->streams.next; link != &sink->streams; link = link->next)
-            if (CONTAINER_OF(link, struct stream, link)->length) return false;
+            if (CONTAINER_OF(link, struct stream, link)->feed->held.length) return false;
     }
-    return !open_streams;
+    return !feeds_have_writers();
 }

@@ -5,23 +5,19 @@
  * never blocks the launcher. Unless lines are tagged, no byte of the ranks' is added, changed or dropped. */
 #pragma once
 
-#include "base/base.h"
+#include "feed.h"
 
 void output_setup(bool is_tagged);
 
-/* Returns a pipe for a rank to write to, which leads to the launcher's descriptor `fd`; or -1 and errno. */
-int output_open(int rank, int fd);
+/* From now on the feed is drained to the launcher's descriptor `fd`. */
+void output_attach(struct feed *feed, int rank, int fd);
 
 /* Passes on all that can go now. Call it before each turn of the loop. */
 void output_advance(void);
 
-/* Like `say`, but on a line of its own, after what the ranks have written so far. */
+/* Like `say`, but on a line of its own, after what the feeds hold. */
 void output_say(const char *text);
 
-/* The writers are gone: takes what is in the pipes, and expects no more. */
-void output_finish(void);
-
-bool output_has_writers(void);
 bool output_is_delivered(void);
 
 /* Whether a reader has left, and whether output was lost for any other reason. */

@@ -32,14 +32,14 @@ static int take_one_per_core(cpu_set_t *unused, int start, int wanted, int *cpus
     return taken;
 }
 
-void placement_choose(int ranks, bool is_binding, int *cpus) {
+void placement_choose(int ranks, bool is_fixed, int *cpus) {
     cpu_set_t unused;
     int placed = 0;
-    if ((ranks == 1 && !is_binding) || sched_getaffinity(0, sizeof unused, &unused) != 0) {
+    if ((ranks == 1 && !is_fixed) || sched_getaffinity(0, sizeof unused, &unused) != 0) {
         cpus[placed++] = JOB_NO_CPU;
     } else {
         /* Starting from where the kernel put the launcher keeps unbound jobs out of each other's way. */
-        int start = is_binding ? 0 : (int)max64(0, sched_getcpu());
+        int start = is_fixed ? 0 : (int)max64(0, sched_getcpu());
         while (placed < ranks && CPU_COUNT(&unused))
             placed += take_one_per_core(&unused, start, ranks - placed, cpus + placed);
     }

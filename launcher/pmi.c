@@ -7,9 +7,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "output.h"
+#include "base/pmi_wire.h"
 #include "pmi_spawn.h"
-#include "pmi_wire.h"
 #include "redirect.h"
 
 /* MPICH stores a few keys as it starts, and a few more for each communicator of a session. */
@@ -70,8 +69,6 @@ static bool value_set(struct pmi_client *client, void **tree, const char *name, 
 
 /* ---- Answers ---- */
 
-static struct job_rank *place_of(const struct rank *rank) { return &rank->job->control->ranks[rank->number]; }
-
 static void refuse(struct pmi_client *client, const char *deed) {
     watch_fail(STATUS_FAILURE, "rank %d (%s) %s", client->rank->number, client->rank->program, deed);
     watch_close(&client->watch);
@@ -94,7 +91,7 @@ static const char *outcome(bool is_done) { return is_done ? "rc=0 msg=success" :
 static void set_active(struct pmi_client *client, bool is_active) {
     client->rank->job->pmi->active += is_active - client->is_active;
     client->is_active = is_active;
-    place_of(client->rank)->state = is_active ? RANK_RUNNING : RANK_FINALIZED;
+    rank_place(client->rank)->state = is_active ? RANK_RUNNING : RANK_FINALIZED;
 }
 
 static void hint(const struct rank *rank) {
@@ -103,7 +100,7 @@ static void hint(const struct rank *rank) {
     has_hinted = true;
     char *text = text_format("hint: %s runs on its own MPI library; mpiexec --abi mpich would run it on Weft",
                              rank->program);
-    output_say(text);
+    superior->report(REPORT_REMARK, 0, 0, text);
     free(text);
 }
 
@@ -112,6 +109,10 @@ static void on_init(struct pmi_client *client, const struct pmi_request *request
     const char *version = pmi_word(request, "pmi_version", PMI_KEY_ROOM);
     if (job->options->abi) {
         redirect_fail(client->rank, NULL);
+    } else if (job->size < job->options->ranks || job_map(job->control)->shape.survives_deaths) {
+        refuse(client,
+               "uses its own MPI library, which mpiexec serves only on one machine and without replicas "
+               "or ULFM; use --abi mpich, or that library's own mpiexec");
     } else if (!version || strcmp(version, "1") != 0) {
         refuse(client, "has an MPI library that needs a later PMI than version 1; use --abi mpich, or that "
                        "library's own mpiexec");
@@ -131,7 +132,7 @@ static void on_get_maxes(struct pmi_client *client, const struct pmi_request *re
 }
 
 static void on_get_appnum(struct pmi_client *client, const struct pmi_request *request) {
-    reply(client, "cmd=appnum appnum=%d rc=0", place_of(client->rank)->app_number);
+    reply(client, "cmd=appnum appnum=%d rc=0", rank_place(client->rank)->app_number);
 }
 
 static void on_get_universe_size(struct pmi_client *client, const struct pmi_request *request) {
@@ -244,7 +245,9 @@ static void handle_request(struct pmi_client *client, char *line, size_t length)
 static void start_spawned_job(struct pmi_client *client) {
     struct pmi_spawn *spawn = client->spawn;
     client->spawn = NULL;
-    struct job *job = job_start(&spawn->options);
+    struct job_plan plan = {.shape = {.ranks = spawn->options.ranks, .replicas = 1, .nodes = 1}};
+    shape_draw(&plan.shape);
+    struct job *job = job_start(&spawn->options, &plan, NULL);
     if (!job) return;
     for (int i = 0; i < spawn->presets.count; i += 2)
         value_set(job->ranks[0].pmi, &job->pmi->keys, spawn->presets.texts[i], spawn->presets.texts[i + 1]);
@@ -291,9 +294,9 @@ int pmi_open(struct rank *rank, struct environment *environment) {
     rank->pmi->rank = rank;
     loop_add(&rank->pmi->watch, ends[0], read_requests);
     environment_put(environment, text_format(JOB_PMI_VARIABLE "=%d", ends[1]));
-    environment_put(environment, text_format("PMI_RANK=%d", rank->number));
-    environment_put(environment, text_format("PMI_SIZE=%d", rank->job->size));
-    environment_put(environment, text_format("MPI_LOCALRANKID=%d", rank->number));
+    environment_put(environment, text_format("PMI_RANK=%d", rank->number % rank->job->options->ranks));
+    environment_put(environment, text_format("PMI_SIZE=%d", rank->job->options->ranks));
+    environment_put(environment, text_format("MPI_LOCALRANKID=%td", rank - rank->job->ranks));
     environment_put(environment, text_format("MPI_LOCALNRANKS=%d", rank->job->size));
     environment_put(environment, rank->job->options->is_spawned ? "PMI_SPAWNED=1" : "PMI_SPAWNED=0");
     return ends[1];
@@ -305,7 +308,7 @@ void pmi_check_mixture(const struct job *job) {
          rank++) {
         if (rank->pmi && rank->pmi->is_active)
             other = rank;
-        else if (rank->pmi && place_of(rank)->state == RANK_RUNNING)
+        else if (rank->pmi && rank_place(rank)->state == RANK_RUNNING)
             own = rank;
     }
     if (own && other)

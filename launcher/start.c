@@ -5,16 +5,14 @@
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "launcher.h"
-#include "output.h"
 #include "pmi.h"
 
 /* A rank costs the launcher two pipes, a socket, and a pidfd if it has a wrapper. */
-enum { DESCRIPTORS_PER_RANK = 4, SPARE_DESCRIPTORS = 16 };
+enum { DESCRIPTORS_PER_RANK = 4 };
 
 enum start_step { STEP_RESOURCES, STEP_FOLDER, STEP_BINDING, STEP_PROGRAM };
 
@@ -31,27 +29,13 @@ struct start {
     volatile int error;
 };
 
-static struct rlimit user_descriptor_limit;
-
-static bool reserve_descriptors(int ranks) {
-    if (!user_descriptor_limit.rlim_max) getrlimit(RLIMIT_NOFILE, &user_descriptor_limit);
-    rlim_t most = user_descriptor_limit.rlim_max,
-           needed = (rlim_t)ranks * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS;
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
-    if (needed <= most) return true;
-    watch_fail(STATUS_FAILURE,
-               "%d ranks need %ju file descriptors, but the limit is %ju; raise it (ulimit -Hn)", ranks,
-               (uintmax_t)needed, (uintmax_t)most);
-    return false;
-}
-
 /* Returns only if it fails. */
 static void become_rank(struct start *start) {
     guard_release_child();
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (dup2(start->standard[fd], fd) < 0) return;
     for (size_t i = 0; i < LENGTH(start->inherited); i++) fcntl(start->inherited[i], F_SETFD, 0);
-    setrlimit(RLIMIT_NOFILE, &user_descriptor_limit);
+    descriptors_restore_limit();
 
     start->step = STEP_FOLDER;
     if (start->program->folder && chdir(start->program->folder) != 0) return;
@@ -96,19 +80,33 @@ static void report_failure(const struct start *start, const struct rank *rank) {
         watch_fail(start->error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN, "cannot run %s: %s",
                    rank->program, cause);
     else
-        watch_fail(STATUS_FAILURE, "cannot start rank %d of %d: %s", rank->number, rank->job->size,
+        watch_fail(STATUS_FAILURE, "cannot start rank %d of %d: %s", rank->number, rank->job->options->ranks,
                    start->error == EAGAIN ? "too many processes; see ulimit -u and the cgroup's pids.max"
                                           : cause);
 }
 
+static int open_input(const struct rank *rank, int nothing) {
+    const struct options *options = rank->job->options;
+    if (rank->number % options->ranks || options->is_spawned) return nothing;
+    return superior->open_input ? superior->open_input(rank->number) : STDIN_FILENO;
+}
+
+static int open_output(const struct rank *rank, int fd) {
+    int writing_fd = -1;
+    struct feed *feed = feed_open_pipe(&writing_fd);
+    if (feed) superior->attach_output(feed, rank->number, fd);
+    return writing_fd;
+}
+
 static bool rank_start(struct rank *rank, struct start *start) {
     start->step = STEP_RESOURCES;
-    start->standard[STDIN_FILENO] =
-        rank->number == 0 && !rank->job->options->is_spawned ? STDIN_FILENO : start->nothing;
+    int input = start->standard[STDIN_FILENO] = open_input(rank, start->nothing);
+    if (input < 0) start->error = errno;
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        if ((start->standard[fd] = output_open(rank->number, fd)) < 0) start->error = errno;
+        if ((start->standard[fd] = open_output(rank, fd)) < 0) start->error = errno;
     if ((start->inherited[2] = pmi_open(rank, &start->environment)) < 0) start->error = errno;
     pid_t child = start->error ? -1 : spawn(start);
+    if (input != STDIN_FILENO && input != start->nothing) close(input);
     close(start->standard[STDOUT_FILENO]);
     close(start->standard[STDERR_FILENO]);
     close(start->inherited[2]);
@@ -142,37 +140,56 @@ static struct environment job_environment(const struct options *options, const s
     return environment;
 }
 
-static void start_programs(struct job *job, const struct options *options, struct start *start,
-                           const int *cpus) {
-    int number = 0;
-    for (int app = 0; number < job->size; app = (app + 1) % options->program_count) {
-        start->program = &options->programs[app];
-        choose_fallbacks(start);
-        start->environment = job_environment(options, start);
-        for (int end = number + start->program->ranks; number < end; number++) {
-            struct rank *rank = &job->ranks[number];
-            *rank = (struct rank){.job = job, .number = number, .program = start->program->words[0]};
-            job->control->ranks[number].app_number = app;
-            start->bound_cpu = options->bind_to_core ? cpus[number] : JOB_NO_CPU;
-            environment_put(&start->environment, text_format(JOB_PLACE_VARIABLE "=%d", number));
-            environment_put(&start->environment,
-                            text_format(JOB_RANK_VARIABLE "=%d", number % options->ranks));
-            if (!rank_start(rank, start)) return;
+static void start_programs(struct job *job, struct start *start, const int *cpus) {
+    const struct options *options = job->options;
+    const struct map_process *processes = map_process(job_map(job->control), job->control->first_peer);
+    for (int place = 0, app = 0, app_end = options->programs[0].ranks; place < job->size; place++) {
+        int number = processes[place].number;
+        while (number >= app_end) {
+            app = (app + 1) % options->program_count;
+            app_end += options->programs[app].ranks;
         }
+        if (start->program != &options->programs[app]) {
+            start->program = &options->programs[app];
+            choose_fallbacks(start);
+            start->environment = job_environment(options, start);
+        }
+        struct rank *rank = &job->ranks[place];
+        rank->number = number;
+        rank->program = start->program->words[0];
+        rank_place(rank)->app_number = app;
+        start->bound_cpu = options->bind_to_core ? cpus[place] : JOB_NO_CPU;
+        environment_put(&start->environment, text_format(JOB_PLACE_VARIABLE "=%d", place));
+        environment_put(&start->environment, text_format(JOB_RANK_VARIABLE "=%d", number % options->ranks));
+        if (options->replicas > 1)
+            environment_put(&start->environment, text_format("WEFT_JOB_REPLICA=%d", number / options->ranks));
+        if (!rank_start(rank, start)) return;
     }
 }
 
-struct job *job_start(const struct options *options) {
-    int replicas = (int)max64(options->replicas, 1);
-    if (!reserve_descriptors(options->ranks * replicas)) return NULL;
+/* Takes this node's part of the machine, and returns a CPU for each of its ranks. */
+static int *take_cores(struct job *job, const struct share *share) {
+    int first = share ? share->machine_start : 0,
+        total = share ? (int)max64(share->machine_size, first + job->size) : job->size;
+    int *cpus = allocated(calloc(total, sizeof *cpus));
+    placement_choose(total, job->options->bind_to_core || total > job->size, cpus);
+    memmove(cpus, cpus + first, job->size * sizeof *cpus);
+    for (int i = 0; i < job->size; i++) job->control->ranks[i].free_cpu = cpus[i];
+    /* Rounding down may leave none, and every rank then knows that it must not spin. */
+    job->control->cores = (int)((int64_t)job->control->cores * job->size / total);
+    return cpus;
+}
+
+struct job *job_start(const struct options *options, const struct job_plan *plan, const struct share *share) {
     struct start start = {0};
     int doorbell[2];
-    struct job_plan plan = {.shape = {.ranks = options->ranks,
-                                      .replicas = replicas,
-                                      .nodes = 1,
-                                      .survives_deaths = options->with_ulfm || replicas > 1}};
-    shape_draw(&plan.shape);
-    struct job_control *control = job_create(&plan, &start.inherited[0]);
+    struct job_control *control = job_create(plan, &start.inherited[0]);
+    const char *complaint =
+        control ? descriptors_reserve(control->size, DESCRIPTORS_PER_RANK, "ranks") : NULL;
+    if (complaint) {
+        watch_fail(STATUS_FAILURE, "%s", complaint);
+        return NULL;
+    }
     if (!control || pipe2(doorbell, O_CLOEXEC | O_NONBLOCK) != 0 ||
         (start.nothing = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0) {
         watch_fail(STATUS_FAILURE, "cannot create the job's shared memory and pipes: %s", strerror(errno));
@@ -182,14 +199,13 @@ struct job *job_start(const struct options *options) {
     control->pid_namespace = job_pid_namespace();
 
     struct job *job = allocated(malloc(sizeof *job));
-    *job = (struct job){.control = control, .size = control->size, .options = options};
+    *job = (struct job){.control = control, .size = control->size, .options = options, .deserter = -1};
     job->ranks = allocated(calloc(job->size, sizeof *job->ranks));
+    for (int i = 0; i < job->size; i++) job->ranks[i].job = job;
     watch_job(job, doorbell[0]);
 
-    int *cpus = allocated(calloc(job->size, sizeof *cpus));
-    placement_choose(job->size, options->bind_to_core, cpus);
-    for (int i = 0; i < job->size; i++) control->ranks[i].free_cpu = cpus[i];
-    start_programs(job, options, &start, cpus);
+    int *cpus = take_cores(job, share);
+    start_programs(job, &start, cpus);
     free(cpus);
     close(start.nothing);
     return start.error ? NULL : job;

@@ -1,54 +1,59 @@
-/* Watches the ranks, judges how each one ends, and ends the job.
+/* The half of the launcher that faces a node's ranks: it reports how each one ends, and obeys orders.
  *
  * After a failure the other ranks get a moment to finish what they are saying, then SIGTERM, then SIGKILL. */
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "launcher.h"
-#include "output.h"
 #include "pmi.h"
 
-#define TERMINATE_DELAY (100 * MILLISECOND)
-#define KILL_DELAY SECOND
 #define FOREIGN_DELAY (500 * MILLISECOND)
-/* For a wrapper to pass on its rank's status, and for helpers such as tee to finish after their rank. */
-#define STRAGGLER_DELAY (500 * MILLISECOND)
+
+const struct superior *superior;
 
 static const struct options *chosen;
 static struct list jobs = LIST_EMPTY(jobs);
-static struct watch notices, children, timeout, terminate_timer, kill_timer, patience, foreign_timer;
-static int running_ranks, exit_status;
-static bool is_ending, was_signalled, is_out_of_patience, has_children;
+static struct watch children, terminate_timer, kill_timer, foreign_timer;
+static int running_ranks;
+static bool is_ending, was_interrupted, has_children;
 
 static struct job *job_of(struct list *link) { return CONTAINER_OF(link, struct job, link); }
-static enum rank_state state_of(const struct rank *rank) {
-    return rank->job->control->ranks[rank->number].state;
-}
+static enum rank_state state_of(const struct rank *rank) { return rank_place(rank)->state; }
 static bool is_inside_mpi(enum rank_state state) { return state == RANK_RUNNING || state == RANK_FINALIZING; }
+static bool survives_deaths(const struct job *job) { return job_map(job->control)->shape.survives_deaths; }
 
-static const char *signal_name(int number) {
-#define NAMED(signal) [signal] = #signal
-    static const char *const names[NSIG] = {
-        NAMED(SIGHUP),  NAMED(SIGINT),  NAMED(SIGQUIT), NAMED(SIGILL),  NAMED(SIGTRAP), NAMED(SIGABRT),
-        NAMED(SIGBUS),  NAMED(SIGFPE),  NAMED(SIGKILL), NAMED(SIGUSR1), NAMED(SIGSEGV), NAMED(SIGUSR2),
-        NAMED(SIGPIPE), NAMED(SIGALRM), NAMED(SIGTERM), NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGSYS)};
-    return number > 0 && number < NSIG && names[number] ? names[number] : text_format("signal %d", number);
+/* "rank 3", or "replica 1 of rank 3" */
+static char *process_title(const struct options *options, int number) {
+    if (options->replicas <= 1) return text_format("rank %d", number);
+    return text_format("replica %d of rank %d", number / options->ranks, number % options->ranks);
 }
+
+/* The title, the program and the deed. */
+static char *process_tell(const struct job *job, int number, const char *deed) {
+    const struct program *program = job->options->programs;
+    for (int end = program->ranks; end <= number % job->options->ranks; end += program->ranks) program++;
+    char *title = process_title(job->options, number),
+         *text = text_format("%s (%s) %s", title, program->words[0], deed);
+    free(title);
+    return text;
+}
+
+/* ---- Ending ---- */
 
 /* A wrapper would die of most signals rather than pass them on, so they go to the MPI process if possible. */
+static void rank_signal(const struct rank *rank, int number) {
+    if (rank->is_watched && syscall(SYS_pidfd_send_signal, rank->wrapped.fd, number, NULL, 0) == 0) return;
+    if (rank->child) kill(rank->child, number);
+}
+
 static void signal_ranks(int number) {
     for (struct list *link = jobs.next; link != &jobs; link = link->next)
-        for (const struct rank *rank = job_of(link)->ranks; rank < job_of(link)->ranks + job_of(link)->size;
-             rank++) {
-            if (rank->is_watched && syscall(SYS_pidfd_send_signal, rank->wrapped.fd, number, NULL, 0) == 0)
-                continue;
-            if (rank->child) kill(rank->child, number);
-        }
+        for (int i = 0; i < job_of(link)->size; i++) rank_signal(&job_of(link)->ranks[i], number);
 }
 
 static void terminate_ranks(struct watch *unused) { signal_ranks(SIGTERM); }
@@ -61,13 +66,11 @@ static void kill_everything(struct watch *unused) {
     has_children = false;
 }
 
-static void lose_patience(struct watch *unused) { is_out_of_patience = true; }
-
-static void begin_ending(int status) {
+static void begin_ending(void) {
+    if (is_ending) return;
     is_ending = true;
-    exit_status = status;
     terminate_timer.deadline = clock_now() + TERMINATE_DELAY;
-    kill_timer.deadline = terminate_timer.deadline + KILL_DELAY;
+    kill_timer.deadline = min64(kill_timer.deadline, terminate_timer.deadline + KILL_DELAY);
 }
 
 void watch_fail(int status, const char *format, ...) {
@@ -77,26 +80,67 @@ void watch_fail(int status, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    output_say(text);
-    begin_ending(status);
+    begin_ending();
+    superior->report(REPORT_FAILURE, 0, status, text);
 }
 
 /* ---- What the ranks do ---- */
 
-static void wrapped_process_ended(struct watch *watch) {
-    const struct rank *rank = CONTAINER_OF(watch, struct rank, wrapped);
-    if (watch->fd >= 0) {
-        watch_close(watch);
-        watch->deadline = clock_now() + STRAGGLER_DELAY;
-    } else if (is_inside_mpi(state_of(rank))) {
-        watch_fail(STATUS_FAILURE,
-                   "rank %d ended without calling MPI_Finalize, though its wrapper (%s) goes on",
-                   rank->number, rank->program);
+static bool has_exited(int pidfd) { return pidfd < 0 || poll(&(struct pollfd){pidfd, POLLIN, 0}, 1, 0) > 0; }
+
+static void report_death(struct rank *rank) {
+    if (is_ending || rank->is_judged) return;
+    rank->is_judged = true;
+    rank_place(rank)->has_left = true;
+    superior->report(REPORT_DEATH, rank->number, rank->death_status, rank->death);
+}
+
+static void watch_wrapped_process(struct rank *rank);
+
+/* Where the job goes on, others will take over what the process has left half done, so they must not hear of
+ * its death while it can still write. That is so if only its wrapper has died. */
+static void rank_lose(struct rank *rank, int status, const char *death) {
+    if (rank->death) return;
+    rank->death = death;
+    rank->death_status = status;
+    if (!survives_deaths(rank->job)) {
+        watch_fail(status, "%s", rank->death);
+        return;
     }
+    /* A process that has not claimed its place yet now never can. */
+    int32_t holder = 0;
+    if (!atomic_compare_exchange_strong(&rank_place(rank)->pid, &holder, INT32_MAX) &&
+        holder != rank->first_child) {
+        rank_place(rank)->is_wrapped |= rank_place(rank)->shares_pids || state_of(rank) == RANK_NOT_STARTED;
+        watch_wrapped_process(rank);
+    }
+    if (!rank->is_watched || has_exited(rank->wrapped.fd))
+        report_death(rank);
+    else
+        rank_signal(rank, SIGKILL);
+}
+
+static void job_check_report(const struct job *job) {
+    const struct job_control *control = job->control;
+    if (control->has_report) watch_fail(control->abort_status, "%.*s", JOB_REPORT_ROOM - 1, control->report);
+}
+
+static void wrapped_process_ended(struct watch *watch) {
+    struct rank *rank = CONTAINER_OF(watch, struct rank, wrapped);
+    bool is_news = watch->fd >= 0;
+    watch_close(watch);
+    if (rank->death)
+        report_death(rank);
+    else if (is_news)
+        watch->deadline = clock_now() + STRAGGLER_DELAY;
+    else if (is_inside_mpi(state_of(rank)))
+        rank_lose(rank, STATUS_FAILURE,
+                  text_format("%s ended without calling MPI_Finalize, though its wrapper (%s) goes on",
+                              process_title(rank->job->options, rank->number), rank->program));
 }
 
 static void watch_wrapped_process(struct rank *rank) {
-    const struct job_rank *place = &rank->job->control->ranks[rank->number];
+    const struct job_rank *place = rank_place(rank);
     if (rank->is_watched || !place->is_wrapped) return;
     rank->is_watched = true;
     int fd = (int)syscall(SYS_pidfd_open, (pid_t)place->pid, 0);
@@ -105,21 +149,17 @@ static void watch_wrapped_process(struct rank *rank) {
     if (has_ended) rank->wrapped.deadline = clock_now() + STRAGGLER_DELAY;
 }
 
-static void job_check_report(const struct job *job) {
-    const struct job_control *control = job->control;
-    if (control->has_report) watch_fail(control->abort_status, "%.*s", JOB_REPORT_ROOM - 1, control->report);
-}
-
 void job_inspect(struct job *job) {
     job_check_report(job);
     pmi_check_mixture(job);
+    if (superior->inspect) superior->inspect(job);
     for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
         if (!is_inside_mpi(state_of(rank))) continue;
         watch_wrapped_process(rank);
-        if (job->deserter)
-            watch_fail(STATUS_FAILURE,
-                       "rank %d (%s) exited without calling MPI_Init, which rank %d has called",
-                       job->deserter->number, job->deserter->program, rank->number);
+        if (job->deserter >= 0)
+            watch_fail(STATUS_FAILURE, "%s, which rank %d has called",
+                       process_tell(job, job->deserter, "exited without calling MPI_Init"),
+                       rank->number % job->options->ranks);
     }
 }
 
@@ -128,44 +168,55 @@ static void doorbell_rang(struct watch *watch) {
     if (read(watch->fd, rings, sizeof rings) > 0) job_inspect(CONTAINER_OF(watch, struct job, doorbell));
 }
 
-static void rank_was_killed(const struct rank *rank, int number) {
-    /* As in a pipeline, a reader that has seen enough is no news. */
-    if (number == SIGPIPE && output_is_unwanted() && !is_ending) begin_ending(STATUS_SIGNAL + number);
-    watch_fail(STATUS_SIGNAL + number, "rank %d (%s) was killed by %s (%s)%s", rank->number, rank->program,
-               signal_name(number), strsignal(number),
-               number == SIGKILL ? "; if nobody sent that, the machine may have run out of memory" : "");
+static void job_note_desertion(struct job *job, int number) {
+    if (job->deserter >= 0) return;
+    job->deserter = number;
+    job->control->is_deserted = true;
+    job_inspect(job);
 }
 
-static void rank_exited(const struct rank *rank, int status) {
+static void rank_was_killed(struct rank *rank, int number) {
+    bool needs_hint = number == SIGKILL && !survives_deaths(rank->job);
+    char *deed =
+        text_format("was killed by %s (%s)%s", signal_name(number), strsignal(number),
+                    needs_hint ? "; if nobody sent that, the machine may have run out of memory" : "");
+    rank_lose(rank, STATUS_SIGNAL + number, process_tell(rank->job, rank->number, deed));
+    free(deed);
+}
+
+static char *describe_exit(const struct rank *rank, enum rank_state state, int status) {
+    char deed[128];
+    int number = status - STATUS_SIGNAL;
+    snprintf(deed, sizeof deed, "exited with status %d", status);
+    if (is_inside_mpi(state)) {
+        text_append(deed, sizeof deed, " %s MPI_Finalize",
+                    state == RANK_RUNNING ? "without calling" : "during");
+        if (rank_place(rank)->is_wrapped && number > 0 && number < NSIG)
+            text_append(deed, sizeof deed, "; from a shell, that status means %s", signal_name(number));
+    }
+    return process_tell(rank->job, rank->number, deed);
+}
+
+static void rank_exited(struct rank *rank, int status) {
     struct job *job = rank->job;
     enum rank_state state = state_of(rank);
-    if (is_inside_mpi(state)) {
-        int number = status - STATUS_SIGNAL;
-        bool is_relayed = job->control->ranks[rank->number].is_wrapped && number > 0 && number < NSIG;
-        watch_fail(status ? status : STATUS_FAILURE, "rank %d (%s) exited with status %d %s MPI_Finalize%s",
-                   rank->number, rank->program, status, state == RANK_RUNNING ? "without calling" : "during",
-                   is_relayed ? text_format("; from a shell, that status means %s", signal_name(number))
-                              : "");
-    } else if (state == RANK_NOT_STARTED && status) {
-        watch_fail(status, "rank %d (%s) exited with status %d", rank->number, rank->program, status);
-    } else if (state == RANK_NOT_STARTED && !job->deserter) {
-        job->deserter = rank;
-        job->control->is_deserted = true;
-        job_inspect(job);
-    } else if (state == RANK_FINALIZED && status && !exit_status) {
-        /* Nobody depends on this rank any more, and the others may still be saving their results. */
-        exit_status = status;
-        output_say(text_format("rank %d (%s) exited with status %d", rank->number, rank->program, status));
+    char *text = describe_exit(rank, state, status);
+    /* A wrapper's status may stand for a signal, which a replica's siblings make up for even now. */
+    bool is_lost_late =
+        job->options->replicas > 1 && rank_place(rank)->is_wrapped && status == STATUS_SIGNAL + SIGKILL;
+    if (is_inside_mpi(state) || (state == RANK_NOT_STARTED && status) || is_lost_late) {
+        rank_lose(rank, status ? status : STATUS_FAILURE, text);
+        return;
     }
-}
-
-static bool job_survives(const struct rank *rank, int status) {
-    struct job_control *control = rank->job->control;
-    bool has_died = WIFSIGNALED(status) || is_inside_mpi(state_of(rank));
-    if (!has_died || !job_map(control)->shape.survives_deaths) return false;
-    output_say(text_format("rank %d has lost a process", job_rank_at(control, rank->number)));
-    job_announce_death(control, control->first_peer + (peer_id)rank->number);
-    return true;
+    if (state == RANK_NOT_STARTED && job->deserter < 0) {
+        if (job_map(job->control)->shape.nodes > 1) superior->report(REPORT_DESERTION, rank->number, 0, "");
+        job_note_desertion(job, rank->number);
+    }
+    if (state != RANK_ABORTED)
+        superior->report(REPORT_END, rank->number, status, text);
+    else if (survives_deaths(job)) /* the rank that was writing the report may have died at it */
+        watch_fail(status, "%s, aborting the job", text);
+    free(text);
 }
 
 static struct rank *rank_find(pid_t child) {
@@ -176,19 +227,17 @@ static struct rank *rank_find(pid_t child) {
 }
 
 static void reap_children(struct watch *watch) {
-    struct signalfd_siginfo unused;
-    if (read(watch->fd, &unused, sizeof unused) < 0) return;
+    if (!children_acknowledge(watch)) return;
     pid_t child;
     for (int status; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
         struct rank *rank = rank_find(child);
         if (!rank) continue;
         rank->child = 0;
-        rank->job->control->ranks[rank->number].has_left = true;
+        rank_place(rank)->has_left = true;
         running_ranks--;
         job_check_report(rank->job);
         pmi_drain(rank);
-        if (is_ending) continue;
-        if (job_survives(rank, status)) continue;
+        if (is_ending || rank->death) continue;
         if (WIFSIGNALED(status))
             rank_was_killed(rank, WTERMSIG(status));
         else
@@ -202,75 +251,48 @@ static void look_for_foreign_mpi(struct watch *watch) {
     if (foreign_check_running(job_of(jobs.next))) watch->deadline = clock_now() + (delay *= 2);
 }
 
-/* ---- What the user does ---- */
+/* ---- Orders ---- */
 
-static const char *overview(void) {
-    static char text[JOB_REPORT_ROOM - 128];
-    *text = '\0';
+static void report_overview(void) {
+    char text[JOB_REPORT_ROOM - 128] = "";
     for (struct list *link = jobs.next; link != &jobs; link = link->next)
         job_overview(job_of(link)->control, false, text, sizeof text);
-    return text;
+    superior->report(REPORT_OVERVIEW, 0, 0, text);
 }
 
-static void show_overview(void) {
-    char *text = text_format("what the ranks are doing:%s", overview());
-    output_say(text);
-    free(text);
-}
-
-static void end_by_signal(int number) {
-    int64_t grace = was_signalled ? 0 : (int64_t)(chosen->grace * SECOND);
-    was_signalled = true;
-    if (!is_ending) {
-        watch_fail(STATUS_SIGNAL + number, "mpiexec received %s and is ending the job", signal_name(number));
-        terminate_timer.deadline = kill_timer.deadline = NEVER;
-    }
+static void interrupt(void) {
+    int64_t grace = was_interrupted ? 0 : (int64_t)(chosen->grace * SECOND);
+    was_interrupted = is_ending = true;
     kill_timer.deadline = min64(kill_timer.deadline, clock_now() + grace);
-    patience.deadline = kill_timer.deadline + STRAGGLER_DELAY;
 }
 
-static void read_notice(struct watch *watch) {
-    struct signal_notice notice;
-    ssize_t length = read(watch->fd, &notice, sizeof notice);
-    if (length == 0) {
-        guard_sweep();
-        _exit(STATUS_FAILURE);
+static void job_obey(struct job *job, enum order order, int number) {
+    peer_id peer = map_peers(job_map(job->control))[number], place = peer - job->control->first_peer;
+    if (order == ORDER_DEATH) job_announce_death(job->control, peer);
+    if (order == ORDER_DESERTION) job_note_desertion(job, number);
+    if (order == ORDER_KILL && place < (peer_id)job->size) rank_signal(&job->ranks[place], SIGKILL);
+}
+
+void watch_obey(enum order order, int subject) {
+    switch (order) {
+    case ORDER_END: begin_ending(); break;
+    case ORDER_INTERRUPT: interrupt(); break;
+    case ORDER_SIGNAL: signal_ranks(subject); break;
+    case ORDER_OVERVIEW: report_overview(); break;
+    default:
+        if (!list_is_empty(&jobs)) job_obey(job_of(jobs.next), order, subject);
     }
-    if (length != sizeof notice) return;
-    int number = notice.number;
-    if (number == SIGUSR2)
-        show_overview();
-    else if (!notice.reached_ranks)
-        signal_ranks(number);
-    if (number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT) end_by_signal(number);
-}
-
-static void time_out(struct watch *unused) {
-    watch_fail(STATUS_TIMEOUT, "the job is still running after its --timeout of %g s%s", chosen->timeout,
-               overview());
-    patience.deadline = clock_now() + TERMINATE_DELAY + KILL_DELAY + STRAGGLER_DELAY;
 }
 
 /* ---- The job's life ---- */
 
-void watch_setup(const struct options *options, int notice_pipe) {
+void watch_setup(const struct options *options, const struct superior *given) {
     chosen = options;
-    sigset_t child_signal;
-    sigemptyset(&child_signal);
-    sigaddset(&child_signal, SIGCHLD);
-    int child_events = signalfd(-1, &child_signal, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (child_events < 0) {
-        say("mpiexec cannot watch for ranks that end: %s", strerror(errno));
-        _exit(STATUS_FAILURE);
-    }
-    loop_add(&notices, notice_pipe, read_notice);
-    loop_add(&children, child_events, reap_children);
-    loop_add(&timeout, -1, time_out);
+    superior = given;
+    children_watch(&children, reap_children);
     loop_add(&terminate_timer, -1, terminate_ranks);
     loop_add(&kill_timer, -1, kill_everything);
-    loop_add(&patience, -1, lose_patience);
     loop_add(&foreign_timer, -1, look_for_foreign_mpi);
-    if (options->timeout > 0) timeout.deadline = clock_now() + (int64_t)(options->timeout * SECOND);
 }
 
 void watch_job(struct job *job, int doorbell) {
@@ -280,28 +302,21 @@ void watch_job(struct job *job, int doorbell) {
 }
 
 void watch_rank(struct rank *rank, pid_t child) {
-    rank->child = child;
+    rank->child = rank->first_child = child;
     running_ranks++;
     has_children = true;
 }
 
 static bool has_running_ranks(void) { return running_ranks > 0; }
-static bool has_stragglers(void) { return has_children && output_has_writers(); }
+static bool has_stragglers(void) { return has_children && feeds_have_writers(); }
 
-/* A job that is told to end does not wait long for a reader that has stalled. */
-static bool has_output(void) { return !output_is_delivered() && !is_out_of_patience; }
-
-static void run_while(bool (*condition)(void)) {
-    for (output_advance(); condition(); output_advance()) loop_turn();
-}
-
-int watch_until_done(void) {
-    run_while(has_running_ranks);
+void watch_until_done(void (*advance)(void)) {
+    loop_run_while(has_running_ranks, advance);
     if (!list_is_empty(&jobs)) foreign_check_ended(job_of(jobs.next));
     kill_timer.deadline = min64(kill_timer.deadline, clock_now() + STRAGGLER_DELAY);
-    run_while(has_stragglers);
+    loop_run_while(has_stragglers, advance);
     kill_everything(NULL);
-    output_finish();
-    run_while(has_output);
-    return !exit_status && output_has_failed() ? STATUS_FAILURE : exit_status;
+    for (int i = 0; !list_is_empty(&jobs) && i < job_of(jobs.next)->size; i++)
+        if (job_of(jobs.next)->ranks[i].death) report_death(&job_of(jobs.next)->ranks[i]);
+    feeds_finish();
 }

@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "../pmi_wire.h"
+#include "base/pmi_wire.h"
 #include "boot/job.h"
 
 #define STANDARD_LIBRARY "../libmpi_abi.so.1"

@@ -16,6 +16,7 @@
       "The widest instructions that packing, copying and reductions may use")                                \
     X(LARGE_MESSAGES, "auto", "auto|cached|streamed|direct",                                                 \
       "How large messages travel; auto keeps to the way that measures fastest")                              \
+    X(LAUNCH_AGENT, "", "TEXT", "A program that mpiexec reaches hosts with, instead of ssh or srun")         \
     X(LAUNCHER, "auto", "auto|pmi|pmix|none",                                                                \
       "Which kind of launcher other than mpiexec to join; none runs each process alone")                     \
     X(PLACEMENT, "launcher", "launcher|exchange",                                                            \

@@ -1,6 +1,6 @@
 /* The parser of PMI requests, on random lines. Each has an allocation of its own, for AddressSanitizer to
  * guard. */
-#include "../../launcher/pmi_wire.c" // NOLINT(bugprone-suspicious-include): the launcher is not a library
+#include "base/pmi_wire.h" // NOLINT(bugprone-suspicious-include): the launcher is not a library
 
 #include "support/expect.h"
 #include "support/random.h"

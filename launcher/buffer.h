@@ -1,0 +1,27 @@
+/* Memory, for a program that can only exit when there is none. */
+#pragma once
+
+#include "base/base.h"
+
+/* Returns `memory`, or exits with a message if it is NULL. */
+void *allocated(void *memory);
+PRINTF_LIKE(1) char *text_format(const char *format, ...);
+
+/* A queue of bytes. All zeros is an empty one. */
+struct buffer {
+    char *bytes; /* the oldest */
+    size_t length;
+    char *memory;
+    size_t room;
+};
+
+/* Returns the place after the last byte, where `length` more will fit. */
+char *buffer_reserve(struct buffer *buffer, size_t length);
+void buffer_append(struct buffer *buffer, const void *bytes, size_t length);
+
+/* Appends up to `most` bytes from a descriptor, and returns as `read` does. */
+int64_t buffer_read(struct buffer *buffer, int fd, size_t most);
+
+/* The bytes that are dropped stay readable until more are added. */
+void buffer_drop(struct buffer *buffer, size_t length);
+void buffer_free(struct buffer *buffer);
