@@ -28,6 +28,7 @@ struct peer {
     struct unexpected *incoming_unexpected;
 
     struct method_record *methods;
+    bool asks_for_cached; /* for the last message that was announced to it */
 };
 
 /* A message that no receive has matched yet. */
@@ -50,6 +51,7 @@ struct engine {
     struct list announced;         /* sends that wait to be matched */
     struct list fetchable;         /* unexpected announcements of the program's standard sends */
     const struct carrier *carrier; /* to the peers that share no memory; NULL while there are none */
+    struct request *packed_ahead;  /* the send whose first piece is in the reserved shuttle */
     bool is_relieving;
     int transfers_with_id;
     uint64_t completions;
@@ -223,7 +225,7 @@ enum { PIECE_COST = 4 * KIB, SHORT_DENSE_MESSAGE = 16 * KIB };
 
 static inline int64_t piece_size(const struct buffer *data, int64_t limit) {
     int magnitude = 63 - __builtin_clzll((uint64_t)buffer_bytes(data) | PIECE_COST);
-    int64_t balanced = (int64_t)1 << (magnitude + __builtin_ctz(PIECE_COST)) / 2;
+    int64_t balanced = (int64_t)1 << (magnitude + __builtin_ctz(PIECE_COST) + data->type->dense) / 2;
     if (data->type->dense) return min64(max64(balanced, SHORT_DENSE_MESSAGE), limit);
     return min64(round_up(round_up(balanced, buffer_grain(data)), CACHE_LINE), limit);
 }
@@ -303,6 +305,7 @@ static inline struct unexpected *unexpected_find(const struct team *team, int so
 /* ---- rendezvous.c ---- */
 
 void rendezvous_accept(struct request *request, const struct description *description);
+void rendezvous_announced(struct request *request);
 void rendezvous_asked(const struct control *question);
 /* `reader` is NULL for a packet that a carrier has brought. */
 void rendezvous_data(const struct queue_end *reader, const struct packet *packet, const char *data);

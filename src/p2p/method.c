@@ -24,6 +24,7 @@ struct contest {
     float cost[METHODS];    /* nanoseconds for a byte */
     uint8_t method, winner; /* they differ during a trial */
     uint8_t slow_blocks;
+    bool is_huge; /* its messages fit in no cache, so that one is trial enough */
     int spell, spell_used;
 
     /* The present block. */
@@ -79,7 +80,7 @@ static void end_block(struct contest *contest, int choices) {
 
 /* A block ends only when none of its messages is in flight, since they share the time between them. */
 static void end_block_if_due(struct contest *contest, int choices) {
-    int length = contest->method == contest->winner ? SPELL_BLOCK : TRIAL_BLOCK;
+    int length = contest->method == contest->winner ? SPELL_BLOCK : contest->is_huge ? 1 : TRIAL_BLOCK;
     if (contest->ended < contest->chosen || contest->chosen < length) return;
     if (contest->bytes) end_block(contest, choices);
     contest->chosen = contest->ended = 0;
@@ -95,6 +96,7 @@ void method_choose(struct transfer *receive, int64_t bytes, int choices) {
     if (!peer->methods && !(peer->methods = calloc(1, sizeof *peer->methods))) return;
     struct contest *contest = state->contest = contest_for(peer, bytes, choices);
     if (!contest->spell) contest->spell = (int)min64(FIRST_SPELL_BYTES / bytes + 1, FIRST_SPELL);
+    contest->is_huge = bytes >= BEYOND_ALL_CACHES;
     end_block_if_due(contest, choices);
     contest->chosen++;
     state->method = contest->method;
@@ -105,7 +107,7 @@ void method_observe(struct transfer *receive, int64_t bytes) {
     struct contest *contest = state->contest;
     if (!contest) return;
     int64_t now = clock_now(), *last_end = &receive->peer->methods->last_end;
-    bool warms_caches = contest->ended++ == 0 && contest->chosen == 1;
+    bool warms_caches = contest->ended++ == 0 && contest->chosen == 1 && !contest->is_huge;
     if (!warms_caches && state->began) {
         contest->nanoseconds += now - max64(state->began, *last_end);
         contest->bytes += bytes;

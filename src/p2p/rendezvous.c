@@ -1,7 +1,8 @@
 /* Moving an announced message once it has been matched.
  *
  * The receiver chooses the method and ASKs for a range of bytes. The sender delivers them through the inbox
- * in DATA packets, or writes them directly while the receiver reads the other half.
+ * in DATA packets, or writes them directly while the receiver reads the other half. Bytes at the start that
+ * the receiver meant to read itself, and has not, are asked for last.
  *
  * The sender may be computing, far from MPI. So an ASK carries a ticket, and whichever side takes it moves
  * the range: a receiver with nothing to do reads the data itself. The sender's buffer is in use until the
@@ -16,6 +17,8 @@ enum {
     PATIENCE_NS = 100 * 1000,
     /* Copying less than this costs less than preparing not to. */
     SMALLEST_CARGO = 16 * KIB,
+    /* A longer message would push its shuttles out of the cache before they could be used again. */
+    SHUTTLED_MESSAGE = 2 * MIB,
 };
 
 /* ---- The receiver ---- */
@@ -50,13 +53,15 @@ static void close_offer(struct transfer *receive) {
 static void conclude(struct request *request) {
     struct transfer *receive = &request->transfer;
     struct rendezvous *state = &receive->rendezvous;
-    method_observe(receive, request->bytes);
     if (state->missing) {
         int64_t missing = state->missing;
-        *state = (struct rendezvous){.partner = state->partner, .method = METHOD_CACHED, .covers_all = true};
+        state->missing = 0;
+        state->covers_all = true;
+        if (state->method == METHOD_DIRECT) state->method = METHOD_CACHED;
         ask(request, 0, missing, false);
         return;
     }
+    method_observe(receive, request->bytes);
     if (!state->covers_all)
         outbox_send_control(receive->peer, PACKET_DONE, &(struct control){.to_id = state->partner});
     transfer_forget_id(request);
@@ -78,7 +83,9 @@ static void take_over(struct request *request) {
     close_offer(receive);
     if (!taken) return;
     state->covers_all = false;
-    read_directly(receive, state->from, state->to);
+    int64_t from = state->missing ? 0 : state->from;
+    state->missing = 0;
+    read_directly(receive, from, state->to);
     conclude(request);
 }
 
@@ -138,8 +145,10 @@ void rendezvous_accept(struct request *request, const struct description *descri
         conclude(request);
         return;
     }
-    state->covers_all = own_share == 0;
-    ask(request, own_share, bytes, may_read);
+    if (may_read && !own_share && bytes >= BEYOND_ALL_CACHES)
+        state->missing = round_up(bytes / 4, MOST_CELL_DATA);
+    state->covers_all = !own_share && !state->missing;
+    ask(request, own_share + state->missing, bytes, may_read);
     if (own_share) read_directly(receive, 0, own_share);
 }
 
@@ -153,6 +162,14 @@ static void store_piece(struct request *request, const struct queue_end *reader,
         recv_store(request, offset, bytes, packed);
 }
 
+/* One core reads main memory more slowly than another can take the pieces from it. So the start of a huge
+ * message is not asked for at first, and the receiver reads some of it whenever it would have to wait. */
+static void read_ahead(struct transfer *receive) {
+    int64_t to = receive->rendezvous.missing;
+    receive->rendezvous.missing = max64(to - MOST_CELL_DATA, 0);
+    read_directly(receive, receive->rendezvous.missing, to);
+}
+
 void rendezvous_data(const struct queue_end *reader, const struct packet *packet, const char *data) {
     const struct control *piece = &packet->control;
     struct request *request = transfer_find(piece->to_id);
@@ -164,10 +181,28 @@ void rendezvous_data(const struct queue_end *reader, const struct packet *packet
     }
     if (piece->method != METHOD_DIRECT) store_piece(request, reader, packet, data);
     state->from = piece->to;
-    if (state->from == state->to) conclude(request);
+    if (state->from == state->to)
+        conclude(request);
+    else if (state->missing && !shm_has_second(reader) && list_is_empty(&engine.blocked))
+        read_ahead(&request->transfer);
 }
 
 /* ---- The sender ---- */
+
+/* The answer takes about as long as packing a piece, so a lone send does that meanwhile, if the piece is
+ * likely to be wanted. */
+void rendezvous_announced(struct request *request) {
+    struct transfer *send = &request->transfer;
+    bool is_alone = list_is_empty(&engine.announced) && list_is_empty(&engine.blocked);
+    list_append(&engine.announced, &send->queued);
+    send->step = STEP_ANNOUNCED;
+    if (engine.packed_ahead == request) engine.packed_ahead = NULL;
+    if (!is_alone || !send->peer->asks_for_cached || send->total > SHUTTLED_MESSAGE) return;
+    int64_t piece = min64(piece_size(&send->data, send->peer->link.bulk_limit), send->total);
+    if (piece == 0 || !shuttle_can_carry(send->peer->link.peer, piece)) return;
+    piece_pack(&send->data, 0, piece, shuttle_reserve(), STORES_CACHED);
+    engine.packed_ahead = request;
+}
 
 static void note_matched(struct transfer *send) {
     if (send->step == STEP_ANNOUNCED) list_remove(&send->queued);
@@ -186,6 +221,7 @@ void rendezvous_asked(const struct control *question) {
     struct request *request = transfer_find(question->to_id);
     struct transfer *send = &request->transfer;
     note_matched(send);
+    send->peer->asks_for_cached = question->method == METHOD_CACHED;
     bool wants_cargo = question->method == METHOD_SHIPPED;
     if (!wants_cargo && question->ticket && !ticket_take(send->peer->link.mailbox, question->ticket)) return;
     struct rendezvous *state = &send->rendezvous;
@@ -203,16 +239,32 @@ void rendezvous_asked(const struct control *question) {
     outbox_queue(send->peer, &send->peer->streams, request);
 }
 
+static bool fill_slot(struct request *request, int64_t piece, struct slot *slot) {
+    struct transfer *send = &request->transfer;
+    const struct rendezvous *state = &send->rendezvous;
+    struct link *link = &send->peer->link;
+    if (engine.packed_ahead == request && state->from == 0 && state->method == METHOD_CACHED) {
+        if (!link_claim_bulk(link, 0, STORES_CACHED, slot)) return false;
+        shuttle_load_reserved(slot, lines_for(piece));
+        engine.packed_ahead = NULL;
+        return true;
+    }
+    enum stores stores = state->method == METHOD_STREAMED ? STORES_STREAMED
+                         : send->total > SHUTTLED_MESSAGE ? STORES_RECYCLED
+                                                          : STORES_CACHED;
+    if (!link_claim_bulk(link, piece, stores, slot)) return false;
+    piece_pack(&send->data, state->from, piece, slot->data, stores);
+    return true;
+}
+
 bool rendezvous_push(struct request *request) {
     struct transfer *send = &request->transfer;
     struct rendezvous *state = &send->rendezvous;
     /* What has been written directly needs only a packet that says so. */
     int64_t most = state->method == METHOD_DIRECT ? 0 : piece_size(&send->data, send->peer->link.bulk_limit);
     int64_t piece = min64(most, state->to - state->from);
-    enum stores stores = state->method == METHOD_STREAMED ? STORES_STREAMED : STORES_CACHED;
     struct slot slot;
-    if (!link_claim_bulk(&send->peer->link, piece, stores, &slot)) return false;
-    piece_pack(&send->data, state->from, piece, slot.data, stores);
+    if (!fill_slot(request, piece, &slot)) return false;
     int64_t to = piece ? state->from + piece : state->to;
     ((struct packet *)slot.cell)->control =
         (struct control){.to_id = state->partner, .from = state->from, .to = to, .method = state->method};
@@ -227,5 +279,6 @@ bool rendezvous_push(struct request *request) {
 void rendezvous_done(const struct control *done) {
     struct request *request = transfer_find(done->to_id);
     note_matched(&request->transfer);
+    request->transfer.peer->asks_for_cached = false;
     send_finish(request);
 }

@@ -82,8 +82,7 @@ bool send_push(struct request *request) {
                              !may_send_unasked(send->peer, send->total, send->peer->eager_limit))) {
         if (!announce(request)) return false;
         list_remove(&send->queued);
-        list_append(&engine.announced, &send->queued);
-        send->step = STEP_ANNOUNCED;
+        rendezvous_announced(request);
         return true;
     }
     if (send->total <= INLINE_LIMIT && !send->stamp) {

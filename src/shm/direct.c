@@ -38,6 +38,7 @@ static bool copy(__typeof__(process_vm_readv) *call, struct link *link, char *he
 }
 
 bool link_allows_direct(struct link *link) {
+    if (link_is_dead(link)) return false; /* its pid may be another process's by now */
     if (link->direct == DIRECT_UNTRIED) {
         /* From another pid namespace the number could name a stranger, so read something that only the peer
          * holds. */

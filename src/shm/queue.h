@@ -11,7 +11,12 @@
 enum { NO_SHUTTLE, SHUTTLE_BITS = 10 };
 
 /* Streamed stores bypass the cache. That is faster when the reader shares none, or the data fits in none. */
-enum stores { STORES_CACHED, STORES_STREAMED };
+enum stores {
+    STORES_CACHED,
+    STORES_STREAMED,
+    STORES_RECYCLED, /* cached, but never to a shuttle: for a message that would push its shuttles out of the
+                        cache */
+};
 
 /* One word, so that it is written at once. */
 struct cell_label {

@@ -114,6 +114,13 @@ static inline bool shm_data_goes_back(const struct cell *cell) {
            (!cell->label.shuttle || shuttles.held_count == own_segment.geometry->shuttles);
 }
 
+/* Whether the cell after the first has come too. */
+static inline bool shm_has_second(const struct queue_end *reader) {
+    struct queue_end ahead = *reader;
+    ahead.at.cell++;
+    return queue_peek(&ahead);
+}
+
 /* The cell and its data must not be touched afterwards. */
 static ALWAYS_INLINE void shm_consume(struct queue_end *reader, const struct cell *cell) {
     if (cell->label.lines) {
@@ -158,6 +165,9 @@ bool ticket_take(struct mailbox *issuer, uint64_t ticket);
 void ticket_retire(uint64_t ticket);
 
 /* ---- Copying to and from a slot's data ---- */
+
+/* A message of this size would only push itself out of all caches. */
+enum { BEYOND_ALL_CACHES = 16 * MIB };
 
 void copy_shared_prepare(void);
 void copy_shared(char *to, const char *from, int64_t bytes, enum stores stores);

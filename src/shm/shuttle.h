@@ -13,6 +13,7 @@ struct shuttles {
     int64_t spacing;
     int held_count, sends_until_refill;
     uint16_t held[MOST_SHUTTLES]; /* numbered from 1; the last was read most lately */
+    uint16_t reserved;            /* one more, which may be filled before there is a slot for it */
 };
 
 extern INTERNAL struct shuttles shuttles;
@@ -38,6 +39,18 @@ static inline void shuttle_load(struct slot *slot, uint32_t lines) {
     slot->shuttle = shuttles.held[--shuttles.held_count];
     slot->lines = lines;
     slot->data = shuttle_data(slot->shuttle);
+}
+
+/* Only if shuttle_can_carry. Gives the data of the reserved shuttle, whatever it held before. */
+static inline char *shuttle_reserve(void) {
+    if (!shuttles.reserved) shuttles.reserved = shuttles.held[--shuttles.held_count];
+    return shuttle_data(shuttles.reserved);
+}
+
+static inline void shuttle_load_reserved(struct slot *slot, uint32_t lines) {
+    slot->shuttle = shuttles.reserved;
+    slot->lines = lines;
+    shuttles.reserved = NO_SHUTTLE;
 }
 
 static inline void shuttle_keep(const struct cell *cell) {
