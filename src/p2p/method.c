@@ -13,8 +13,8 @@ enum {
     TRIAL_BLOCK = 3,
     SPELL_BLOCK = 8,
     /* In messages. A trial of a poor method may cost as much as ten of them. */
-    FIRST_SPELL = 64, /* or fewer, if they add up to FIRST_SPELL_BYTES */
-    FIRST_SPELL_BYTES = 256 * MIB,
+    FIRST_SPELL = 256, /* or fewer, if they add up to FIRST_SPELL_BYTES */
+    FIRST_SPELL_BYTES = 1024 * MIB,
     SHORTEST_SPELL = 512,
     LONGEST_SPELL = 4096,
     SLOW_BLOCKS_TO_END_SPELL = 4,
