@@ -227,6 +227,8 @@ static inline int64_t piece_size(const struct buffer *data, int64_t limit) {
     int magnitude = 63 - __builtin_clzll((uint64_t)buffer_bytes(data) | PIECE_COST);
     int64_t balanced = (int64_t)1 << (magnitude + __builtin_ctz(PIECE_COST) + data->type->dense) / 2;
     if (data->type->dense) return min64(max64(balanced, SHORT_DENSE_MESSAGE), limit);
+    /* Scattered bytes take much longer to pack, so the wait counts for less. */
+    if (balanced > PIECE_COST && data->type->true_extent / 8 >= data->type->size) balanced /= 2;
     return min64(round_up(round_up(balanced, buffer_grain(data)), CACHE_LINE), limit);
 }
 
