@@ -216,20 +216,35 @@ static inline const char *note_data(const struct schedule *schedule, int rank, u
     return board->lanes + ((uint64_t)note->position < last ? (uint64_t)note->position : last);
 }
 
-/* Ranks that share a core push results of this size out of its cache before they can use them. */
-enum { EVICTED_BYTES = 512 * KIB };
+/* Results of this size leave a core's cache before they can be used, if ranks share the core. */
+enum { EVICTED_BYTES = 512 * KIB, GIVEN_UP_LEAST_BYTES = 2 * KIB };
+
+static inline void take_dense(const struct schedule *schedule, char *to, const char *from, int64_t bytes,
+                              int64_t whole) {
+    /* In an exchange, each of a pair goes through as many as four blocks. */
+    int64_t uncached =
+        schedule->board->crowded ? EVICTED_BYTES : BEYOND_ALL_CACHES / (schedule->trades ? 4 : 1);
+    if (whole >= uncached && bytes >= STREAMED_LEAST_BYTES)
+        put_streamed(to, BYTES(from, bytes), 0, bytes);
+    else if (whole <= EVICTED_BYTES && bytes >= FETCHED_LEAST_BYTES)
+        copy_arrived(to, from, bytes, whole);
+    else
+        memcpy(to, from, (size_t)bytes);
+}
 
 bool step_take(struct schedule *schedule, const struct step *step) {
-    if (!has_note(schedule, step->rank, step->round, buffer_bytes(&step->data))) return false;
+    int64_t whole = buffer_bytes(&step->data);
+    if (!has_note(schedule, step->rank, step->round, whole)) return false;
     if (schedule->error || step->bytes <= 0) return true;
     const char *from = note_data(schedule, step->rank, step->round) + step->at;
-    if (!step->data.type->dense)
-        buffer_unpack(&step->data, step->offset, step->bytes, from);
-    else if (schedule->board->crowded && buffer_bytes(&step->data) >= EVICTED_BYTES &&
-             step->bytes >= STREAMED_LEAST_BYTES)
-        put_streamed(buffer_start(&step->data) + step->offset, BYTES(from, step->bytes), 0, step->bytes);
+    if (step->data.type->dense)
+        take_dense(schedule, buffer_start(&step->data) + step->offset, from, step->bytes, whole);
     else
-        memcpy(buffer_start(&step->data) + step->offset, from, (size_t)step->bytes);
+        buffer_unpack(&step->data, step->offset, step->bytes, from);
+    /* The only reader may spoil a note, and the writer will want these lines back. */
+    if (step->bytes >= GIVEN_UP_LEAST_BYTES && schedule->board->team->size == 2 && !schedule->trades &&
+        !schedule->streams)
+        lines_give_up((char *)from, (uint32_t)(step->bytes / CACHE_LINE));
     return true;
 }
 

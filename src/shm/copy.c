@@ -99,7 +99,7 @@ static enum stores stores_for_arrival(int64_t total) {
 
 void copy_arrived(char *to, const char *from, int64_t bytes, int64_t total) {
     enum stores stores = stores_for_arrival(total);
-    if (bytes < 4 * KIB || stores == STORES_STREAMED) {
+    if (bytes < FETCHED_LEAST_BYTES || stores == STORES_STREAMED) {
         copy_shared(to, from, bytes, stores);
         return;
     }

@@ -172,7 +172,9 @@ enum { BEYOND_ALL_CACHES = 16 * MIB };
 void copy_shared_prepare(void);
 void copy_shared(char *to, const char *from, int64_t bytes, enum stores stores);
 
-/* Copies out what another process has just written, as part of a message of `total` bytes. */
+/* Copies out what another process has just written, as part of a message of `total` bytes. It beats memcpy
+ * from this size on. */
+enum { FETCHED_LEAST_BYTES = 4 * KIB };
 void copy_arrived(char *to, const char *from, int64_t bytes, int64_t total);
 
 /* Copies a cell's data and gives up its lines in one pass. Returns false, having done nothing, where that is
