@@ -14,8 +14,8 @@ from .model import HANDLES, Constant
 from .parse import read_chapters, read_constants
 
 PREDEFINED_KEYS = ("MPI_TAG_UB", "MPI_HOST", "MPI_IO", "MPI_WTIME_IS_GLOBAL", "MPI_UNIVERSE_SIZE", "MPI_LASTUSEDCODE",
-                   "MPI_APPNUM", "MPIX_FT", "MPI_WIN_BASE", "MPI_WIN_SIZE", "MPI_WIN_DISP_UNIT", "MPI_WIN_CREATE_FLAVOR",
-                   "MPI_WIN_MODEL")
+                   "MPI_APPNUM", "MPIX_FT", "MPI_WIN_BASE", "MPI_WIN_SIZE", "MPI_WIN_DISP_UNIT",
+                   "MPI_WIN_CREATE_FLAVOR", "MPI_WIN_MODEL")
 STATUS_FIELDS = {"standard": "MPI_SOURCE, MPI_TAG, MPI_ERROR, MPI_internal(5)",
                  "mpich": "count_lo, count_hi_and_cancelled, MPI_SOURCE, MPI_TAG, MPI_ERROR"}
 STATIC_PARTS = SPEC.parent / "bindings/fortran"
