@@ -51,7 +51,8 @@ static const char *found_node(const struct placement *placement, const struct do
     struct job_plan plan = {.shape = {.ranks = boot.size, .replicas = 1, .nodes = placement->node_count},
                             .node = placement->nodes[boot.rank],
                             .nodes = placement->nodes};
-    if (listener >= 0) PASS_ON(launcher->put("door", door, sizeof *door));
+    /* Even if nobody is to read it: Slurm's PMIx fails a fence to which some node has brought nothing. */
+    PASS_ON(launcher->put("door", door, sizeof *door));
     PASS_ON(agree_on_shape(&plan.shape));
     struct job_control *control = job_create(&plan, &boot.node.memory_fd);
     if (!control) return boot_explain("cannot create shared memory");

@@ -15,6 +15,7 @@
 #include <signal.h>
 
 #include "base/settings.h"
+#include "base/text.h"
 
 #define FUNCTIONS(X) X(Init) X(Finalize) X(Abort) X(Put) X(Commit) X(Fence) X(Get) X(Error_string)
 
@@ -107,7 +108,7 @@ static const char *pmix_connect(void) {
 
 static const char *pmix_find_leader(int *leader) {
     pmix_value_t *peers = fact_about(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS);
-    if (peers && peers->type == PMIX_STRING && number_about(0, PMIX_NODEID) >= 0)
+    if (peers && peers->type == PMIX_STRING)
         for (char *rest = peers->data.string; rest;) {
             int rank = whole_number(strsep(&rest, ","));
             if (rank >= 0 && (*leader == NO_LEADER || rank < *leader)) *leader = rank;
@@ -116,15 +117,30 @@ static const char *pmix_find_leader(int *leader) {
     return NULL;
 }
 
-static const char *pmix_label_nodes(uint64_t *labels) {
+static bool label_by_number(uint64_t *labels) {
     for (int rank = 0; rank < boot.size; rank++) {
         int node = number_about((pmix_rank_t)rank, PMIX_NODEID);
-        if (node < 0)
-            return boot_complain(
-                "the PMIx launcher does not tell where rank %d runs; set WEFT_PLACEMENT=exchange", rank);
+        if (node < 0) return false;
         labels[rank] = (uint64_t)node;
     }
-    return NULL;
+    return true;
+}
+
+static bool label_by_name(uint64_t *labels) {
+    bool is_named = true;
+    for (int rank = 0; rank < boot.size && is_named; rank++) {
+        pmix_value_t *name = fact_about((pmix_rank_t)rank, PMIX_HOSTNAME);
+        is_named = name && name->type == PMIX_STRING && name->data.string;
+        if (is_named) labels[rank] = text_hash(name->data.string);
+        value_free(name);
+    }
+    return is_named;
+}
+
+/* Slurm gives a node's number only to the ranks on it. */
+static const char *pmix_label_nodes(uint64_t *labels) {
+    if (label_by_number(labels) || label_by_name(labels)) return NULL;
+    return "the PMIx launcher does not tell where the other ranks run; set WEFT_PLACEMENT=exchange";
 }
 
 static const char *pmix_put(const char *key, const void *value, size_t bytes) {
