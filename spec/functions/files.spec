@@ -50,8 +50,7 @@ File_get_byte_offset(fh: file, offset: offset, disp: out offset) errors=file_nul
 File_seek(fh: file, offset: offset, whence: int) errors=file_null() -> file_seek
 File_get_position(fh: file, offset: out offset) errors=file_null() -> file_get_position
 File_seek_shared(fh: file, offset: offset, whence: int) errors=file_null() -> file_seek_shared
-File_get_position_shared(fh: file, offset: out offset) errors=file_null()
-    -> offset = atomic_load(&fh->shared->pointer)
+File_get_position_shared(fh: file, offset: out offset) errors=file_null() -> file_get_shared_position
 
 Register_datarep(datarep: string, read_conversion_fn: conversion_function,
     write_conversion_fn: conversion_function, dtype_file_extent_fn: extent_function, extra_state: pointer)

@@ -31,6 +31,7 @@ static int access_open(struct access *access, struct file *file, const struct fi
 }
 
 void access_close(struct access *access) {
+    object_release(access->turn);
     stream_close(&access->stream);
     view_release(&access->view);
     object_release(access->file);
@@ -49,10 +50,12 @@ static int place(struct access *access, const struct file_call *call) {
         file->pointer += etypes_of(access);
         return MPI_SUCCESS;
     }
-    int64_t pointer = atomic_load(&file->shared->pointer);
-    do TRY(locate(access, pointer));
-    while (!atomic_compare_exchange_weak(&file->shared->pointer, &pointer, pointer + etypes_of(access)));
-    return MPI_SUCCESS;
+    int64_t pointer;
+    TRY(locate(access, 0));
+    TRY(shared_pointer_add(file, etypes_of(access), &pointer));
+    int error = locate(access, pointer);
+    if (error) shared_pointer_add(file, -etypes_of(access), &pointer);
+    return error;
 }
 
 /* Collective. The last rank learns the total, and only once all have come, so it is the one to move the
@@ -64,7 +67,7 @@ static int place_in_order(struct access *access, int error) {
     int64_t mine = etypes_of(access), through_mine = mine, start = 0;
     struct op *sum = handle_find(HANDLE_OP, HANDLE_BITS(MPI_SUM));
     TRY(coll_scan(&mine, BUFFER(&through_mine, 1, type_int64), sum, team, COLL_NOW));
-    if (team->rank == team->size - 1) start = atomic_fetch_add(&file->shared->pointer, through_mine);
+    if (team->rank == team->size - 1) TRY(shared_pointer_add(file, through_mine, &start));
     TRY(coll_bcast_bytes(&start, sizeof start, team->size - 1, team));
     if (__builtin_add_overflow(start, through_mine - mine, &start)) start = INT64_MAX;
     return locate(access, start);

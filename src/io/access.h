@@ -10,10 +10,19 @@ struct access {
     struct stream stream;
     int64_t position, bytes; /* the part of the view */
     bool atomic;
+    struct request *turn; /* for the lock; see shared_try_lock */
+    int lock_error;
 };
 
 static inline int64_t access_left(const struct access *access) {
     return access->bytes - access->stream.passed;
+}
+
+#define NOWHERE INT64_MAX
+
+static inline int64_t access_next_offset(const struct access *access) {
+    return access_left(access) ? view_offset(&access->view, access->position + access->stream.passed)
+                               : NOWHERE;
 }
 
 void access_close(struct access *access);

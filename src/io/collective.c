@@ -3,14 +3,15 @@
  * The ranks first tell each other what they will touch. If that is large pieces, or separate parts of the
  * file, each goes on by itself. Otherwise they move through the file in rounds. For a write, all put their
  * pieces on a sheet of the stage, and then each aggregator writes one stripe of it; a read is the reverse.
+ * Ranks on several nodes send their pieces to the aggregators instead, and each reads by itself.
  *
  * The work is a chain of steps with a meeting after each, at which all ranks exchange reports. So they all
  * take the same decisions, and all stop at the first meeting after any has failed. The chain runs as a task,
  * and so serves the blocking, nonblocking and split forms. */
 #include <stdio.h>
 
-#include "io/access.h"
 #include "io/outcome.h"
+#include "io/relay.h"
 
 enum {
     /* Beyond these sizes, a system call for each piece costs less than a second copy. */
@@ -31,11 +32,9 @@ struct report {
     int32_t aggregators, stripe;
 };
 
-#define NOWHERE INT64_MAX
-
 struct collective;
 
-/* A step sets `then`, unless it is the last. */
+/* A step sets `then`, unless it is the last. One that sets `meeting` takes that in place of the usual one. */
 typedef int collective_step(struct collective *collective);
 
 struct collective {
@@ -51,6 +50,7 @@ struct collective {
     int64_t stripe;
     int64_t first, end;   /* of all ranks' offsets */
     int64_t round, start; /* the present round, and the offset at which its sheet starts */
+    struct relay relay;
     struct report mine, all[];
 };
 
@@ -65,11 +65,6 @@ static int64_t lowest_reported(const struct collective *collective) {
     for (int rank = 0; rank < team_of(collective)->size; rank++)
         lowest = min64(lowest, collective->all[rank].first);
     return lowest;
-}
-
-static int64_t next_offset(const struct access *access) {
-    return access_left(access) ? view_offset(&access->view, access->position + access->stream.passed)
-                               : NOWHERE;
 }
 
 /* ---- Rounds ---- */
@@ -99,7 +94,7 @@ static int exchange_pieces(struct collective *collective, int64_t end) {
     struct access *access = &collective->access;
     struct sheet sheet = sheet_of(collective);
     struct batch batch;
-    while (next_offset(access) < end) {
+    while (access_next_offset(access) < end) {
         TRY(access_next(access, &batch));
         access->stream.passed +=
             is_writing(collective)
@@ -109,9 +104,10 @@ static int exchange_pieces(struct collective *collective, int64_t end) {
     return MPI_SUCCESS;
 }
 
-static int write_stripe(struct collective *collective, struct sheet sheet, int64_t start) {
+/* Writes part of a sheet that holds the file from `start` on. */
+static int write_stripe(struct collective *collective, struct sheet sheet, struct run stripe, int64_t start) {
     struct file *file = file_of(collective);
-    struct run stripe = own_stripe(collective), run = {stripe.offset, 0};
+    struct run run = {stripe.offset, 0};
     int64_t end = stripe.offset + stripe.bytes, moved = 0;
     int fd = file->fd, number = 0;
     struct call paused = call_pause();
@@ -131,7 +127,7 @@ static int put_pieces(struct collective *collective, int64_t first) {
     collective->start = first - first % collective->stripe;
     collective->then = write_round;
     TRY(exchange_pieces(collective, round_end(collective)));
-    collective->mine.first = next_offset(&collective->access);
+    collective->mine.first = access_next_offset(&collective->access);
     return MPI_SUCCESS;
 }
 
@@ -139,13 +135,14 @@ static int put_pieces(struct collective *collective, int64_t first) {
  * at a time, so the ranks differ in which they do first. */
 static int write_round(struct collective *collective) {
     struct sheet ready = sheet_of(collective);
+    struct run stripe = own_stripe(collective);
     int64_t start = collective->start, first = lowest_reported(collective);
-    if (first == NOWHERE) return write_stripe(collective, ready, start);
-    bool writes_first = own_stripe(collective).offset / collective->stripe % 2 == 0;
+    if (first == NOWHERE) return write_stripe(collective, ready, stripe, start);
+    bool writes_first = stripe.offset / collective->stripe % 2 == 0;
     collective->round++;
-    if (writes_first) TRY(write_stripe(collective, ready, start));
+    if (writes_first) TRY(write_stripe(collective, ready, stripe, start));
     TRY(put_pieces(collective, first));
-    return writes_first ? MPI_SUCCESS : write_stripe(collective, ready, start);
+    return writes_first ? MPI_SUCCESS : write_stripe(collective, ready, stripe, start);
 }
 
 static int read_stripe(struct collective *collective) {
@@ -177,21 +174,70 @@ static int read_round(struct collective *collective) {
     return collective->start < collective->end ? read_stripe(collective) : finish_stream(collective);
 }
 
+/* ---- Rounds between nodes ---- */
+
+static collective_step tell_sizes, make_room, trade, write_relayed;
+
+static int pack_parcels(struct collective *collective, int64_t first) {
+    collective->start = first - first % collective->stripe;
+    collective->then = tell_sizes;
+    TRY(relay_pack(&collective->relay, &collective->access,
+                   (struct run){collective->start, round_end(collective) - collective->start},
+                   collective->stripe, team_of(collective)->size / collective->aggregators));
+    collective->mine.first = access_next_offset(&collective->access);
+    return MPI_SUCCESS;
+}
+
+static int tell_sizes(struct collective *collective) {
+    collective->then = make_room;
+    return relay_tell_sizes(&collective->relay, team_of(collective), &collective->meeting);
+}
+
+/* An aggregator's stage is its own. */
+static int make_room(struct collective *collective) {
+    struct stage *stage = &file_of(collective)->stage;
+    collective->then = trade;
+    if (stage->room < own_stripe(collective).bytes) {
+        stage_drop(stage);
+        TRY(stage_create(stage, collective->stripe));
+        TRY(stage_attach(stage, &stage->address, collective->stripe));
+    }
+    return relay_make_room(&collective->relay, team_of(collective));
+}
+
+static int trade(struct collective *collective) {
+    collective->then = write_relayed;
+    return relay_trade(&collective->relay, team_of(collective), &collective->meeting);
+}
+
+static int write_relayed(struct collective *collective) {
+    struct run stripe = own_stripe(collective);
+    int64_t first = lowest_reported(collective);
+    if (stripe.bytes > 0 && stripe.offset < collective->end - collective->start) {
+        int64_t start = collective->start + stripe.offset;
+        relay_unpack(&collective->relay, team_of(collective), sheet_of(collective),
+                     (struct run){start, min64(stripe.bytes, collective->end - start)});
+        TRY(write_stripe(collective, sheet_of(collective), (struct run){0, stripe.bytes}, start));
+    }
+    return first == NOWHERE ? MPI_SUCCESS : pack_parcels(collective, first);
+}
+
+/* ---- Choosing the way ---- */
+
 static int begin_rounds(struct collective *collective) {
     if (is_writing(collective)) {
         collective->request->bytes = buffer_bytes(&collective->access.stream.data);
-        return put_pieces(collective, collective->first);
+        return (file_of(collective)->shared.is_kept ? pack_parcels : put_pieces)(collective,
+                                                                                 collective->first);
     }
     collective->start = collective->first - collective->first % collective->stripe;
     return read_stripe(collective);
 }
 
-/* ---- Choosing the way ---- */
-
 static int attach_stage(struct collective *collective) {
     struct file *file = file_of(collective);
     collective->then = begin_rounds;
-    return stage_attach(&file->stage, &file->shared->stage, round_bytes(collective));
+    return stage_attach(&file->stage, &file->shared.words->stage, round_bytes(collective));
 }
 
 /* Every rank has come to this access, so none still uses the old stage. */
@@ -199,10 +245,10 @@ static int replace_stage(struct collective *collective) {
     struct file *file = file_of(collective);
     bool creator = team_of(collective)->rank == 0;
     collective->then = attach_stage;
-    stage_drop(&file->stage, creator);
+    stage_drop(&file->stage);
     if (!creator) return MPI_SUCCESS;
     TRY(stage_create(&file->stage, round_bytes(collective)));
-    file->shared->stage = file->stage.address;
+    file->shared.words->stage = file->stage.address;
     return MPI_SUCCESS;
 }
 
@@ -243,8 +289,9 @@ static int choose_way(struct collective *collective) {
     while (collective->stripe % (2 * 4 * KIB) == 0 &&
            collective->stripe / 2 >= collective->end - collective->first)
         collective->stripe /= 2;
-    return file_of(collective)->stage.room < round_bytes(collective) ? replace_stage(collective)
-                                                                     : begin_rounds(collective);
+    const struct file *file = file_of(collective);
+    bool is_ready = file->shared.is_kept || file->stage.room >= round_bytes(collective);
+    return is_ready ? begin_rounds(collective) : replace_stage(collective);
 }
 
 static int introduce(struct collective *collective) {
@@ -252,13 +299,15 @@ static int introduce(struct collective *collective) {
     const struct file_hints *hints = &access->file->hints;
     struct report *mine = &collective->mine;
     collective->then = choose_way;
-    *mine = (struct report){.first = next_offset(access),
+    *mine = (struct report){.first = access_next_offset(access),
                             .bytes = access->bytes,
                             .pieces = view_run_count(&access->view, access->bytes),
                             .aggregators = hints->aggregators,
                             .stripe = (int32_t)hints->stripe};
     if (access->bytes > 0) mine->end = view_offset(&access->view, access->position + access->bytes - 1) + 1;
-    if (!hints->aggregate || access->atomic || !view_ascends(&access->view, access->position, access->bytes))
+    bool reads_alone = access->file->shared.is_kept && !is_writing(collective);
+    if (!hints->aggregate || reads_alone || access->atomic ||
+        !view_ascends(&access->view, access->position, access->bytes))
         mine->pieces = -1;
     return MPI_SUCCESS;
 }
@@ -277,7 +326,8 @@ static void finish(struct collective *collective) {
     int error = collective->error;
     if (error) request->bytes = 0;
     /* Marks may be left on the stage, or some ranks may lack it. All have met, so none is using it. */
-    if (error) stage_drop(&file->stage, team_of(collective)->rank == 0);
+    if (error) stage_drop(&file->stage);
+    relay_free(&collective->relay);
     list_remove(&collective->link);
     if (!list_is_empty(&file->collectives))
         task_schedule(&CONTAINER_OF(file->collectives.next, struct collective, link)->task);
@@ -317,7 +367,7 @@ static bool run(struct task *task) {
         collective->then = NULL;
         if (!collective->error) note_error(collective, step(collective));
         if (collective->then == go_alone) continue; /* needs no meeting first */
-        int error = start_meeting(collective);
+        int error = collective->meeting ? MPI_SUCCESS : start_meeting(collective);
         note_error(collective, error);
         if (error) break;
         task_await(task, collective->meeting);

@@ -96,23 +96,15 @@ static int move_all(struct access *access, struct mover *mover) {
     return MPI_SUCCESS;
 }
 
-/* The holder waits for nobody, so the lock can be part of no deadlock. */
 bool access_try_lock(struct access *access) {
-    atomic_bool *locked = &access->file->shared->locked;
-    return !access->atomic ||
-           (!atomic_load_explicit(locked, memory_order_relaxed) && !atomic_exchange(locked, true));
-}
-
-static void unlock(struct file *file) {
-    const struct team *team = file_team(file);
-    atomic_store(&file->shared->locked, false);
-    for (int rank = 0; rank < team->size; rank++) bell_ring(peer_bell(peer_at(&team->peers, rank)));
+    return !access->atomic || shared_try_lock(access->file, &access->turn, &access->lock_error);
 }
 
 int access_directly(struct access *access) {
+    TRY(access->lock_error);
     struct mover mover = {.fd = access->file->fd, .direction = access->stream.direction};
     int error = move_all(access, &mover);
     free(mover.sieve);
-    if (access->atomic) unlock(access->file);
-    return error;
+    int unlocked = access->atomic ? shared_unlock(access->file) : MPI_SUCCESS;
+    return error ? error : unlocked;
 }

@@ -22,10 +22,8 @@ static bool is_first_rank(const struct file *file) { return file_team(file)->ran
 
 /* Only after an agreement, so that no rank still uses the shared memory. */
 static void drop_shared_memory(struct file *file) {
-    stage_drop(&file->stage, is_first_rank(file));
-    if (file->shared && file->shared != &file->unshared) region_unmap(&file->region, file->shared);
-    if (file->region.bytes && is_first_rank(file)) region_destroy(&file->region);
-    file->shared = &file->unshared;
+    stage_drop(&file->stage);
+    shared_drop(file);
 }
 
 static void file_destroy(struct object *object) {
@@ -92,6 +90,13 @@ static int mode_number(int mode) {
     return mode ? -1 : number;
 }
 
+/* Every replica would make the change, each at its own time. */
+static int refuse_under_replicas(const char *verb, const char *name) {
+    if (!boot.map || boot.map->shape.replicas == 1) return MPI_SUCCESS;
+    return fail(MPI_ERR_UNSUPPORTED_OPERATION,
+                "cannot %s \"%s\": under mpiexec --replicas, files can only be read", verb, name);
+}
+
 static int check_mode(int mode, const char *name) {
     const char *problem = NULL;
     if (mode_number(mode) < 0)
@@ -102,7 +107,9 @@ static int check_mode(int mode, const char *name) {
         problem = "cannot have MPI_MODE_CREATE or MPI_MODE_EXCL with MPI_MODE_RDONLY";
     else if ((mode & MPI_MODE_RDWR) && (mode & MPI_MODE_SEQUENTIAL))
         problem = "cannot have MPI_MODE_SEQUENTIAL with MPI_MODE_RDWR";
-    return problem ? fail(MPI_ERR_AMODE, "amode %d for \"%s\" %s", mode, name, problem) : MPI_SUCCESS;
+    if (problem) return fail(MPI_ERR_AMODE, "amode %d for \"%s\" %s", mode, name, problem);
+    if (!(mode & MPI_MODE_RDONLY)) return refuse_under_replicas("write", name);
+    return mode & MPI_MODE_DELETE_ON_CLOSE ? refuse_under_replicas("delete", name) : MPI_SUCCESS;
 }
 
 int file_check_direction(const struct file *file, enum transfer_direction direction) {
@@ -149,17 +156,14 @@ static int remember_path(struct file *file) {
 
 static int open_first(struct file *file) {
     if (file->mode & MPI_MODE_DELETE_ON_CLOSE) TRY(remember_path(file));
-    if (file_team(file)->size > 1) {
-        TRY(region_create(sizeof *file->shared, &file->region));
-        TRY(region_map(&file->region, (void **)&file->shared));
-    }
+    TRY(shared_create(file));
     TRY(open_descriptor(file, true));
-    file->shared->pointer = file->pointer;
+    file->shared.words->pointer = file->pointer;
     return MPI_SUCCESS;
 }
 
 static int open_later(struct file *file) {
-    TRY(region_map(&file->region, (void **)&file->shared));
+    TRY(shared_join(file));
     return open_descriptor(file, false);
 }
 
@@ -168,15 +172,15 @@ static int open_together(struct file *file) {
     int error = check_mode(file->mode, file->name);
     TRY(file_agree_on(file, error ? error : check_name(file->name), mode_number(file->mode), "amode"));
     TRY(file_agree(file, is_first_rank(file) ? open_first(file) : MPI_SUCCESS));
-    TRY(coll_bcast_bytes(&file->region, sizeof file->region, 0, file_team(file)));
+    TRY(coll_bcast_bytes(&file->shared.region, sizeof file->shared.region, 0, file_team(file)));
     return file_agree(file, is_first_rank(file) ? MPI_SUCCESS : open_later(file));
 }
 
 static int file_init(struct file *file, struct comm *comm, const char *name, const struct info *info) {
     file->fd = -1;
-    file->shared = &file->unshared;
     list_init(&file->collectives);
     TRY(comm_dup_bare(comm, &file->comm));
+    file->shared.is_kept = file_team(file)->size > 1 && !team_shares_memory(file_team(file));
     if (!(file->name = strdup(name))) return fail_no_memory("a file's name");
     file_hints_init(file, info);
 
@@ -206,6 +210,7 @@ static int remove_path(const char *path, const char *name) {
 
 int file_delete(const char *name) {
     TRY(check_name(name));
+    TRY(refuse_under_replicas("delete", name));
     return remove_path(path_of(name), name);
 }
 

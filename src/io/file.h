@@ -1,25 +1,20 @@
 /* Files.
  *
- * Every rank has its own descriptor, and uses it only with explicit offsets. What the ranks must share, the
- * file pointer and the lock of atomic mode, is in shared memory, so there are no hidden files and no file
- * locks.
+ * Every rank has its own descriptor, and uses it only with explicit offsets. What the ranks must share is in
+ * shared.h.
  *
  * An access (access.h) joins two sequences of bytes: a stream, which is the program's data in the file's
  * representation, and the runs of the file that the view shows. They move either directly, or through a stage
- * that all ranks share. No byte outside those runs is ever written, not even with its old value.
+ * that all ranks share, or between nodes by a relay. No byte outside those runs is ever written, not even
+ * with its old value.
  *
  * A collective call ends with the ranks agreeing on its outcome, so it fails on all of them or on none. */
 #pragma once
 
 #include "comm/comm.h"
+#include "io/shared.h"
 #include "io/stage.h"
 #include "io/view.h"
-
-struct file_shared {
-    _Atomic int64_t pointer; /* in etypes */
-    atomic_bool locked;      /* by an access in atomic mode */
-    struct region_address stage;
-};
 
 struct file_hints {
     bool aggregate;
@@ -43,9 +38,7 @@ struct file {
     struct view view;
     int64_t pointer; /* in etypes */
 
-    struct file_shared *shared;
-    struct region_address region; /* holds `shared`; empty if this rank is the only one */
-    struct file_shared unshared;
+    struct file_shared shared;
     struct stage stage;
 
     struct list collectives; /* the accesses under way; they run one at a time, oldest first */
@@ -101,6 +94,7 @@ int file_get_view(const struct file *file, int64_t *displacement, struct type **
 int file_get_type_extent(const struct file *file, struct type *type, int64_t *extent);
 int file_get_byte_offset(const struct file *file, int64_t offset, int64_t *byte);
 int file_get_position(const struct file *file, int64_t *offset);
+int file_get_shared_position(struct file *file, int64_t *offset);
 int file_seek(struct file *file, int64_t offset, int whence);
 int file_seek_shared(struct file *file, int64_t offset, int whence);
 

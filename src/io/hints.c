@@ -30,8 +30,10 @@ void file_hints_update(struct file *file, const struct info *info) {
 
 void file_hints_init(struct file *file, const struct info *info) {
     int64_t permissions = number_in(info, "file_perm", 8, 0, -1);
+    int64_t aggregators = max64(min64(USUAL_AGGREGATORS, boot.node.cores), 1);
+    if (file->shared.is_kept) aggregators = min64(boot.map->shape.nodes, STAGE_LARGEST_ROUND / USUAL_STRIPE);
     file->hints = (struct file_hints){.aggregate = true,
-                                      .aggregators = (int)min64(USUAL_AGGREGATORS, max64(boot.node.cores, 1)),
+                                      .aggregators = (int)aggregators,
                                       .stripe = USUAL_STRIPE,
                                       .permissions = permissions <= 07777 ? (int)permissions : -1};
     file_hints_update(file, info);

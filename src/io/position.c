@@ -13,10 +13,13 @@ int file_get_byte_offset(const struct file *file, int64_t offset, int64_t *byte)
     return MPI_SUCCESS;
 }
 
-static int choose_displacement(const struct file *file, int64_t *displacement) {
+static int choose_displacement(struct file *file, int64_t *displacement) {
     bool current = *displacement == MPI_DISPLACEMENT_CURRENT;
-    if (current && (file->mode & MPI_MODE_SEQUENTIAL))
-        return file_get_byte_offset(file, atomic_load(&file->shared->pointer), displacement);
+    if (current && (file->mode & MPI_MODE_SEQUENTIAL)) {
+        int64_t pointer;
+        TRY(file_get_shared_position(file, &pointer));
+        return file_get_byte_offset(file, pointer, displacement);
+    }
     if (file->mode & MPI_MODE_SEQUENTIAL)
         return fail(MPI_ERR_ARG,
                     "disp must be MPI_DISPLACEMENT_CURRENT, as \"%s\" was opened with MPI_MODE_SEQUENTIAL",
@@ -43,7 +46,7 @@ static int check_order(const struct file *file, const struct view *view) {
 
 /* Collective. */
 static int move_shared_pointer(struct file *file, int error, int64_t to) {
-    if (!error && file_team(file)->rank == 0) atomic_store(&file->shared->pointer, to);
+    if (!error && file_team(file)->rank == 0) atomic_store(&file->shared.words->pointer, to);
     return file_agree(file, error);
 }
 
@@ -97,6 +100,10 @@ int file_get_position(const struct file *file, int64_t *offset) {
     return file_check_seekable(file);
 }
 
+int file_get_shared_position(struct file *file, int64_t *offset) {
+    return shared_pointer_add(file, 0, offset);
+}
+
 static int check_seek(const struct file *file, int whence) {
     if (whence == MPI_SEEK_SET || whence == MPI_SEEK_CUR || whence == MPI_SEEK_END)
         return file_check_seekable(file);
@@ -126,7 +133,8 @@ int file_seek(struct file *file, int64_t offset, int whence) {
 
 int file_seek_shared(struct file *file, int64_t offset, int whence) {
     TRY(file_agree_on(file, check_seek(file, whence), max64(offset, -INT64_MAX), "offset"));
-    int64_t pointer = atomic_load(&file->shared->pointer);
-    int error = file_team(file)->rank == 0 ? seek(file, &pointer, offset, whence) : MPI_SUCCESS;
+    bool is_first = file_team(file)->rank == 0;
+    int64_t pointer = is_first ? atomic_load(&file->shared.words->pointer) : 0;
+    int error = is_first ? seek(file, &pointer, offset, whence) : MPI_SUCCESS;
     return move_shared_pointer(file, error, pointer);
 }

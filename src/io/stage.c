@@ -3,6 +3,7 @@
 static int64_t sheet_bytes(int64_t room) { return round_up(room + room / 8, CACHE_PAIR); }
 
 int stage_create(struct stage *stage, int64_t room) {
+    stage->is_created_here = true;
     return region_create(2 * sheet_bytes(room), &stage->address);
 }
 
@@ -13,9 +14,9 @@ int stage_attach(struct stage *stage, const struct region_address *address, int6
     return MPI_SUCCESS;
 }
 
-void stage_drop(struct stage *stage, bool created_here) {
+void stage_drop(struct stage *stage) {
     if (stage->memory) region_unmap(&stage->address, stage->memory);
-    if (stage->address.bytes && created_here) region_destroy(&stage->address);
+    if (stage->address.bytes && stage->is_created_here) region_destroy(&stage->address);
     *stage = (struct stage){0};
 }
 

@@ -17,6 +17,7 @@ struct stage {
     struct region_address address;
     char *memory; /* NULL until an access needs it */
     int64_t room; /* of each sheet */
+    bool is_created_here;
 };
 
 struct sheet {
@@ -27,7 +28,7 @@ struct sheet {
 /* One rank creates the memory, and all of them attach to it. `room` is a multiple of STAGE_GRAIN. */
 int stage_create(struct stage *stage, int64_t room);
 int stage_attach(struct stage *stage, const struct region_address *address, int64_t room);
-void stage_drop(struct stage *stage, bool created_here);
+void stage_drop(struct stage *stage);
 
 struct sheet stage_sheet(const struct stage *stage, int64_t round);
 

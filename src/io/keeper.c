@@ -1,0 +1,103 @@
+/* The first rank's service to a file's other ranks, when they share no memory.
+ *
+ * Each of its two counters takes one question at a time from any rank, and answers it. The lock's counter
+ * then waits for the holder's release before it takes another, so the matcher's queue is the lock's. */
+#include <stdio.h>
+
+#include "io/file.h"
+#include "p2p/calls.h"
+
+struct counter {
+    struct task task;
+    struct keeper *keeper;
+    int tag;
+    struct request *request; /* what it waits for; NULL once it has closed */
+    bool is_answering;
+    int64_t value;
+};
+
+struct keeper {
+    struct file *file;
+    struct counter pointer, lock;
+    bool is_closing;
+};
+
+static struct buffer value_of(struct counter *counter) {
+    return *BUFFER(&counter->value, counter->tag == TAG_POINTER, type_int64);
+}
+
+static int await_question(struct counter *counter) {
+    struct buffer question = value_of(counter);
+    counter->is_answering = false;
+    return recv_start(&question, MPI_ANY_SOURCE, counter->tag, file_team(counter->keeper->file),
+                      &counter->request);
+}
+
+static int answer(struct counter *counter, int rank) {
+    struct file *file = counter->keeper->file;
+    struct buffer value = value_of(counter);
+    counter->is_answering = true;
+    if (counter->tag == TAG_LOCK)
+        return sendrecv_start(&value, rank, TAG_LOCK_ANSWER, &value, rank, TAG_UNLOCK, file_team(file),
+                              &counter->request);
+    counter->value = atomic_fetch_add(&file->shared.own.pointer, counter->value);
+    return send_start(&value, rank, TAG_POINTER_ANSWER, file_team(file), SEND_STANDARD, &counter->request);
+}
+
+/* A failed answer means that its rank has died, and then the lock is free again. */
+static bool serve(struct task *task) {
+    struct counter *counter = CONTAINER_OF(task, struct counter, task);
+    while (counter->request && !request_is_pending(counter->request)) {
+        struct request *done = counter->request;
+        bool is_question = !counter->is_answering && !done->cancelled && !done->error;
+        bool listens = counter->is_answering && !counter->keeper->is_closing;
+        int asker = done->source;
+        counter->request = NULL;
+        object_release(done);
+        if (is_question ? answer(counter, asker) : listens ? await_question(counter) : MPI_SUCCESS)
+            boot_abort(EXIT_FAILURE, "no memory is left to answer a question about a file");
+    }
+    if (counter->request) task_await(task, counter->request);
+    return true;
+}
+
+static int counter_open(struct counter *counter, struct keeper *keeper, int tag) {
+    *counter = (struct counter){.task.run = serve, .keeper = keeper, .tag = tag};
+    TRY(await_question(counter));
+    serve(&counter->task);
+    return MPI_SUCCESS;
+}
+
+int keeper_start(struct file *file) {
+    struct keeper *keeper = calloc(1, sizeof *keeper);
+    if (!keeper) return fail_no_memory("a file's shared pointer");
+    int error = progress_thread_retain();
+    if (error) {
+        free(keeper);
+        return error;
+    }
+    keeper->file = file;
+    file->shared.keeper = keeper;
+    TRY(counter_open(&keeper->pointer, keeper, TAG_POINTER));
+    return counter_open(&keeper->lock, keeper, TAG_LOCK);
+}
+
+static void describe_release(const void *subject, char *text, size_t room) {
+    snprintf(text, room, "the end of an access to \"%s\"", ((const struct file *)subject)->name);
+}
+
+/* The last holder's release may still be on its way. */
+void keeper_stop(struct file *file) {
+    struct keeper *keeper = file->shared.keeper;
+    struct counter *counters[] = {&keeper->pointer, &keeper->lock};
+    keeper->is_closing = true;
+    for (size_t i = 0; i < LENGTH(counters); i++) {
+        struct request *request = counters[i]->request;
+        if (request && request_is_pending(request) && !counters[i]->is_answering)
+            request->class->cancel(request);
+    }
+    struct wait wait = WAIT(describe_release, file);
+    while (keeper->pointer.request || keeper->lock.request) progress_wait(&wait);
+    progress_thread_release();
+    free(keeper);
+}

@@ -1,0 +1,73 @@
+#include "io/file.h"
+#include "p2p/calls.h"
+
+#define NOTHING BUFFER(NULL, 0, type_byte)
+
+int shared_create(struct file *file) {
+    struct file_shared *shared = &file->shared;
+    shared->words = &shared->own;
+    if (shared->is_kept) return keeper_start(file);
+    if (file_team(file)->size == 1) return MPI_SUCCESS;
+    TRY(region_create(sizeof *shared->words, &shared->region));
+    return shared_join(file);
+}
+
+int shared_join(struct file *file) {
+    struct file_shared *shared = &file->shared;
+    return shared->is_kept ? MPI_SUCCESS : region_map(&shared->region, (void **)&shared->words);
+}
+
+void shared_drop(struct file *file) {
+    struct file_shared *shared = &file->shared;
+    if (shared->keeper) keeper_stop(file);
+    if (shared->words && shared->words != &shared->own) region_unmap(&shared->region, shared->words);
+    if (shared->region.bytes && file_team(file)->rank == 0) region_destroy(&shared->region);
+    *shared = (struct file_shared){.words = &shared->own};
+}
+
+/* The keeper answers a rank's questions of one kind in order, so each answer finds its own thread's receive.
+ */
+static int ask_keeper(struct file *file, const struct buffer *question, int tag, const struct buffer *answer,
+                      int answer_tag, struct request **request) {
+    return sendrecv_start(question, 0, tag, answer, 0, answer_tag, file_team(file), request);
+}
+
+int shared_pointer_add(struct file *file, int64_t etypes, int64_t *before) {
+    if (file->shared.words) {
+        *before = atomic_fetch_add(&file->shared.words->pointer, etypes);
+        return MPI_SUCCESS;
+    }
+    struct request *request;
+    TRY(ask_keeper(file, BUFFER(&etypes, 1, type_int64), TAG_POINTER, BUFFER(before, 1, type_int64),
+                   TAG_POINTER_ANSWER, &request));
+    return request_wait(request, NULL);
+}
+
+/* The holder waits for nobody, so the lock can be part of no deadlock. */
+bool shared_try_lock(struct file *file, struct request **turn, int *error) {
+    *error = MPI_SUCCESS;
+    if (!file->shared.is_kept) {
+        atomic_bool *locked = &file->shared.words->locked;
+        return !atomic_load_explicit(locked, memory_order_relaxed) && !atomic_exchange(locked, true);
+    }
+    if (!*turn && (*error = ask_keeper(file, NOTHING, TAG_LOCK, NOTHING, TAG_LOCK_ANSWER, turn))) return true;
+    if (request_is_pending(*turn)) return false;
+    *error = request_wait(*turn, NULL);
+    *turn = NULL;
+    return true;
+}
+
+int shared_unlock(struct file *file) {
+    struct team *team = file_team(file);
+    if (file->shared.is_kept) {
+        struct request *request;
+        TRY(send_start(NOTHING, 0, TAG_UNLOCK, team, SEND_STANDARD, &request));
+        object_release(request);
+        return MPI_SUCCESS;
+    }
+    atomic_store(&file->shared.words->locked, false);
+    if (team->size == 1) wait_wake_threads();
+    for (int rank = 0; team->size > 1 && rank < team->size; rank++)
+        bell_ring(peer_bell(peer_at(&team->peers, rank)));
+    return MPI_SUCCESS;
+}

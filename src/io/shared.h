@@ -1,0 +1,52 @@
+/* What a file's ranks share: the shared pointer, and the lock of atomic mode.
+ *
+ * Within a node both are in shared memory. Otherwise the first rank keeps them (keeper.c) and answers the
+ * others' messages, even while its program computes. So there are no hidden files and no file locks. */
+#pragma once
+
+#include "p2p/request.h"
+#include "shm/region.h"
+
+struct file;
+
+struct shared_words {
+    _Atomic int64_t pointer; /* in etypes */
+    atomic_bool locked;
+    struct region_address stage;
+};
+
+struct file_shared {
+    struct shared_words *words;   /* in the region, or else `own`; NULL on a rank that must ask the keeper */
+    struct region_address region; /* empty if there is none */
+    struct shared_words own;
+    bool is_kept; /* the ranks have no memory in common */
+    struct keeper *keeper;
+};
+
+/* The first rank creates, and sends `region` to the others, which then join. */
+int shared_create(struct file *file);
+int shared_join(struct file *file);
+
+/* Only after an agreement, so that no rank asks for anything more. */
+void shared_drop(struct file *file);
+
+/* Gives the pointer's value before the change. May wait. */
+int shared_pointer_add(struct file *file, int64_t etypes, int64_t *before);
+
+/* Returns false while another access has the lock; try again with the same `turn`, which starts as NULL. If
+ * it returns true with `error` set, there is no lock to release. Neither call waits. */
+bool shared_try_lock(struct file *file, struct request **turn, int *error);
+int shared_unlock(struct file *file);
+
+/* ---- keeper.c ---- */
+
+enum {
+    TAG_POINTER = TAG_INTERNAL - 8,
+    TAG_LOCK = TAG_INTERNAL - 9,
+    TAG_UNLOCK = TAG_INTERNAL - 10,
+    TAG_POINTER_ANSWER = TAG_INTERNAL - 11,
+    TAG_LOCK_ANSWER = TAG_INTERNAL - 12
+};
+
+int keeper_start(struct file *file);
+void keeper_stop(struct file *file);
