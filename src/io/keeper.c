@@ -6,6 +6,7 @@
 
 #include "io/file.h"
 #include "p2p/calls.h"
+#include "p2p/steward.h"
 
 struct counter {
     struct task task;
@@ -62,16 +63,20 @@ static bool serve(struct task *task) {
 }
 
 static int counter_open(struct counter *counter, struct keeper *keeper, int tag) {
-    *counter = (struct counter){.task.run = serve, .keeper = keeper, .tag = tag};
+    *counter =
+        (struct counter){.task = {.run = serve, .suits_any_thread = true}, .keeper = keeper, .tag = tag};
     TRY(await_question(counter));
     serve(&counter->task);
     return MPI_SUCCESS;
 }
 
+/* Replicas could not repeat what another thread does, so there the answers wait for a call of MPI. */
+static bool wants_steward(void) { return boot.map->shape.replicas == 1; }
+
 int keeper_start(struct file *file) {
     struct keeper *keeper = calloc(1, sizeof *keeper);
     if (!keeper) return fail_no_memory("a file's shared pointer");
-    int error = progress_thread_retain();
+    int error = wants_steward() ? steward_hire() : MPI_SUCCESS;
     if (error) {
         free(keeper);
         return error;
@@ -98,6 +103,6 @@ void keeper_stop(struct file *file) {
     }
     struct wait wait = WAIT(describe_release, file);
     while (keeper->pointer.request || keeper->lock.request) progress_wait(&wait);
-    progress_thread_release();
+    if (wants_steward()) steward_dismiss();
     free(keeper);
 }

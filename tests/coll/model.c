@@ -4,6 +4,7 @@
 // run: -n 2
 // run: -n 9
 // run: -n 33
+// run: --split-nodes 3 --map-by node -n 5
 #include <stdbool.h>
 
 #include "coll/forms.h"

@@ -1,6 +1,7 @@
 /* Every call that reads or writes, shared pointers, atomic mode, and threads. */
 // run: -n 4
 // run: -n 1
+// run: --split-nodes 3 -n 4
 // sanitizers: thread
 #include <pthread.h>
 

@@ -6,6 +6,7 @@
 // run: -n 1
 // run: -n 2
 // run: -n 5
+// run: --split-nodes 2 -n 3
 #include <stdbool.h>
 
 #include "scratch.h"
