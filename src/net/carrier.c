@@ -12,10 +12,21 @@ enum {
 };
 
 static struct parcel *claimed;
+static struct shipment *hitched; /* to the claimed parcel, or NULL */
+static struct parcel *shown;     /* to the handler without its data; NULL once that has been steered */
 static struct net_counts counts;
 
 struct net_counts net_count_cells(void) {
     return counts;
+}
+
+/* A provider that injects much has buffers of that size, and a slower protocol for whatever is longer. */
+static int32_t cell_data_limit(void) {
+    const struct fi_info *offer = net.endpoint.offer;
+    size_t frame =
+        offer->tx_attr->inject_size >= 8 * KIB ? offer->tx_attr->inject_size : offer->ep_attr->max_msg_size;
+    size_t room = frame - WIRE_CELL_FRAME;
+    return room < LONGEST_CELL_DATA ? (int32_t)room / CACHE_LINE * CACHE_LINE : LONGEST_CELL_DATA;
 }
 
 static void open_link(struct link *link) {
@@ -23,10 +34,15 @@ static void open_link(struct link *link) {
     struct route *route = link->route = route_of(link->peer);
     route->link = link;
     link->is_congested = route->is_congested;
-    size_t room = net.is_open ? net.endpoint.offer->ep_attr->max_msg_size - WIRE_CELL_FRAME : MOST_CELL_DATA;
-    link->ordered_limit = link->bulk_limit =
-        room < MOST_CELL_DATA ? (int32_t)room / CACHE_LINE * CACHE_LINE : MOST_CELL_DATA;
+    link->ordered_limit = link->bulk_limit = net.is_open ? cell_data_limit() : MOST_CELL_DATA;
     net_unlock();
+}
+
+static void offer_claimed(int64_t bytes, int64_t stated_bytes, uint32_t flags, struct slot *slot) {
+    claimed->bytes = (uint32_t)(WIRE_CELL_FRAME + bytes);
+    claimed->header.flags = flags;
+    memset(claimed->line, 0, sizeof claimed->line);
+    *slot = (struct slot){.cell = &claimed->cell, .data = claimed->data, .stamp = (uint32_t)stated_bytes};
 }
 
 static bool claim(struct link *link, int64_t bytes, struct slot *slot) {
@@ -34,26 +50,35 @@ static bool claim(struct link *link, int64_t bytes, struct slot *slot) {
     if (unlikely(net.deaths_seen != boot.map->death_count) && net.is_open) health_note_deaths();
     claimed = net.is_open && outgoing_has_room(link->route, bytes) ? parcel_take(bytes) : NULL;
     net_unlock();
-    if (!claimed) return false;
-    claimed->bytes = (uint32_t)(WIRE_CELL_FRAME + bytes);
-    memset(claimed->line, 0, sizeof claimed->line);
-    slot->cell = &claimed->cell;
-    slot->data = claimed->data;
-    slot->stamp = (uint32_t)bytes;
+    if (claimed) offer_claimed(bytes, bytes, 0, slot);
+    return claimed;
+}
+
+static bool tow(struct link *link, const struct cargo *cargo, struct slot *slot) {
+    net_lock();
+    hitched = shipment_hitch(link->route, cargo);
+    if (hitched) claimed = parcel_take(sizeof(struct wire_tow));
+    net_unlock();
+    if (!hitched) return false;
+    shipment_describe_tow(hitched, (void *)claimed->data);
+    offer_claimed(sizeof(struct wire_tow), cargo->bytes, WIRE_TOWS, slot);
     return true;
 }
 
 static void send_claimed(struct link *link) {
     struct route *route = link->route;
-    atomic_store_explicit(&claimed->cell.stamp, claimed->bytes - WIRE_CELL_FRAME, memory_order_relaxed);
+    if (!hitched)
+        atomic_store_explicit(&claimed->cell.stamp, claimed->bytes - WIRE_CELL_FRAME, memory_order_relaxed);
     claimed->cell.sender = boot.process;
     net_lock();
-    if (net.is_open && !route->is_gone) {
+    if (net.is_open && (hitched || !route->is_gone)) {
         outgoing_send_parcel(route, claimed);
+        if (hitched) outgoing_submit(&hitched->operation);
         counts.sent++;
     } else {
         parcel_give_back(claimed);
     }
+    hitched = NULL;
     note_time(&net.last_traffic, clock_now());
     net_unlock();
 }
@@ -68,16 +93,47 @@ static void update_congestion(void) {
         if (route->was_told_of_congestion) outgoing_signal(route, false);
 }
 
-/* Each returns with the lock, having released it for every call. */
+static bool steer(const struct cargo *cargo) {
+    net_lock();
+    if (shipment_steer(shown, cargo)) shown = NULL;
+    net_unlock();
+    return !shown;
+}
+
+static void call_handler(cell_handler *handle, const struct parcel *parcel, const char *data) {
+    net_unlock();
+    handle(&parcel->cell, data);
+    net_lock();
+}
+
+/* Returns false if the cell must wait for its data, or for that of one before it. */
+static bool hand_over(struct parcel *parcel, cell_handler *handle) {
+    bool is_in_turn = list_is_empty(&parcel->operation.route->held);
+    if (parcel_is_adrift(parcel)) {
+        net.adrift--;
+        shown = parcel;
+        if (is_in_turn) call_handler(handle, parcel, NULL);
+        if (shown && net.is_open) shipment_moor(parcel);
+        return !shown;
+    }
+    const struct shipment *towed = parcel->towed;
+    if (!is_in_turn || (towed && towed->moved < towed->bytes)) return false;
+    call_handler(handle, parcel, towed ? towed->start : parcel->data);
+    return true;
+}
+
+/* The thread may add to the list meanwhile, so the turns are counted. */
 static void hand_over_cells(cell_handler *handle) {
-    for (int left = net.arrived_count; left > 0 && net.is_open; left--) {
+    for (int left = net.arrived_count; left > 0 && !list_is_empty(&net.arrived); left--) {
         struct parcel *parcel = parcel_of(net.arrived.next);
         list_remove(&parcel->operation.link);
-        net_unlock();
-        counts.handled++;
-        handle(&parcel->cell, parcel->data);
-        net_lock();
+        bool is_taken = hand_over(parcel, handle);
         if (!net.is_open) return;
+        if (!is_taken) {
+            list_append(&parcel->operation.route->held, &parcel->operation.link);
+            continue;
+        }
+        counts.handled++;
         update_congestion();
         incoming_release_parcel(parcel);
     }
@@ -128,4 +184,6 @@ const struct carrier net_carrier = {.open = open_link,
                                     .poll = poll_network,
                                     .expect = shipment_expect,
                                     .ship = shipment_send,
-                                    .withdraw = shipment_withdraw};
+                                    .withdraw = shipment_withdraw,
+                                    .tow = tow,
+                                    .steer = steer};

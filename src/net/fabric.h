@@ -5,6 +5,21 @@
 
 #include "base/base.h"
 
+#define HEADER_VERSION FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION)
+
+/* The version of the symbols that take the header's struct fi_info: "ABI CHANGES" in fabric(7). */
+#if FI_VERSION_GE(HEADER_VERSION, FI_VERSION(2, 5))
+#define INFO_SYMBOLS "FABRIC_1.9"
+#elif FI_VERSION_GE(HEADER_VERSION, FI_VERSION(2, 0))
+#define INFO_SYMBOLS "FABRIC_1.8"
+#elif FI_VERSION_GE(HEADER_VERSION, FI_VERSION(1, 20))
+#define INFO_SYMBOLS "FABRIC_1.7"
+#elif FI_VERSION_GE(HEADER_VERSION, FI_VERSION(1, 9))
+#define INFO_SYMBOLS "FABRIC_1.3"
+#else
+#error "the headers of libfabric 1.9 or later are needed"
+#endif
+
 /* The rest of libfabric's interface is inline, and calls through its objects. */
 struct fabric_calls {
     __typeof__(fi_getinfo) *getinfo;

@@ -66,6 +66,7 @@ static void accept_frame(struct route *route, struct parcel *parcel) {
         return;
     }
     if (++net.arrived_count > MOST_ROOMY_PARCELS) parcel = shrink(parcel);
+    if (parcel_is_adrift(parcel) && net.adrift++ == 0) net.adrift_since = clock_now();
     list_append(&net.arrived, &parcel->operation.link);
     atomic_store_explicit(&net.has_news, true, memory_order_relaxed);
 }
@@ -109,7 +110,7 @@ static void take_frame(struct parcel *parcel, size_t bytes) {
 void incoming_release_parcel(struct parcel *parcel) {
     struct route *route = parcel->operation.route;
     bool wants_credit = parcel->header.flags & WIRE_WANTS_CREDIT;
-    route->taken += parcel->bytes;
+    route->taken += parcel_cost(parcel);
     net.arrived_count--;
     parcel_give_back(parcel);
     if (wants_credit) outgoing_signal(route, false);
@@ -153,7 +154,7 @@ static COLD bool take_failure(void) {
     if (operation->kind == SEND_FRAME)
         outgoing_release_parcel((struct parcel *)operation);
     else
-        shipment_free((struct shipment *)operation);
+        shipment_end((struct shipment *)operation);
     return true;
 }
 

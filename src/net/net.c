@@ -68,7 +68,7 @@ static void free_operations(struct list *list) {
         struct operation *operation = operation_of(list->next);
         list_remove(&operation->link);
         if (operation->kind == RECEIVE_DATA || operation->kind == SEND_DATA)
-            shipment_free((struct shipment *)operation);
+            shipment_end((struct shipment *)operation);
         else
             parcel_give_back((struct parcel *)operation);
     }
@@ -78,17 +78,19 @@ static void free_operations(struct list *list) {
 static void close_endpoint(void) {
     watch_stop();
     net_lock();
-    net.is_open = net.has_news = false;
+    net.is_open = false;
+    net.has_news = false;
     endpoint_stop();
+    free_operations(&net.posted);
     struct route *route;
     for (uint32_t i = 0; (route = route_next(&i));) {
         outgoing_discard(route);
         free_operations(&route->early);
+        free_operations(&route->held);
     }
-    free_operations(&net.posted);
     free_operations(&net.arrived);
     free_operations(&net.landed);
-    net.arrived_count = net.receives_posted = 0;
+    net.arrived_count = net.receives_posted = net.adrift = 0;
     parcels_finish();
     endpoint_close();
     net_unlock();

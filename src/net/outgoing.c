@@ -30,8 +30,9 @@ static void fill_header(const struct route *route, struct wire_header *header) {
     header->sequence = route->sent;
     header->received = route->received;
     header->taken = route->taken;
-    header->flags = (header->flags & WIRE_WANTS_CREDIT) | (route->wants_answer ? WIRE_WANTS_ANSWER : 0) |
-                    (net.is_congested ? WIRE_CONGESTED : 0) | (net.is_resting ? WIRE_RESTING : 0);
+    header->flags = (header->flags & (WIRE_WANTS_CREDIT | WIRE_TOWS)) |
+                    (route->wants_answer ? WIRE_WANTS_ANSWER : 0) | (net.is_congested ? WIRE_CONGESTED : 0) |
+                    (net.is_resting ? WIRE_RESTING : 0);
 }
 
 static ssize_t post_frame(struct parcel *parcel) {
@@ -60,23 +61,24 @@ static ssize_t post_frame(struct parcel *parcel) {
 /* Returns false if the operation must be tried again. Nothing follows a failure, which would leave a gap. */
 static bool try_post(struct operation *operation) {
     struct route *route = operation->route;
-    if (route->error || !route_resolve(route)) return false;
+    if (route->error || (operation->kind != RECEIVE_DATA && !route_resolve(route))) return false;
     ssize_t result = operation->kind == SEND_FRAME ? post_frame((struct parcel *)operation)
                                                    : shipment_post((struct shipment *)operation);
     if (result && result != -FI_EAGAIN) health_note_error(route, (int)-result);
     return result == 0;
 }
 
+/* A receive never waits for a send, which may itself be waiting for the peer's receive. */
 void outgoing_submit(struct operation *operation) {
     struct route *route = operation->route;
-    if (list_is_empty(&route->waiting)) {
-        if (likely(try_post(operation))) return;
-        list_append(&net.stalled, &route->stalled);
-        route->next_try = route->stalled_since = clock_now();
-        note_time(&net.last_traffic, route->next_try);
-        watch_hurry();
-    }
-    list_append(&route->waiting, &operation->link);
+    bool is_first = list_is_empty(&route->waiting), jumps_queue = operation->kind == RECEIVE_DATA;
+    if ((is_first || jumps_queue) && likely(try_post(operation))) return;
+    list_append(jumps_queue ? route->waiting.next : &route->waiting, &operation->link);
+    if (!is_first) return;
+    list_append(&net.stalled, &route->stalled);
+    route->next_try = route->stalled_since = clock_now();
+    note_time(&net.last_traffic, route->next_try);
+    watch_hurry();
 }
 
 static void end_stall(struct route *route) {
@@ -117,15 +119,14 @@ void outgoing_discard(struct route *route) {
         if (operation->kind == SEND_FRAME)
             outgoing_release_parcel((struct parcel *)operation);
         else
-            shipment_free((struct shipment *)operation);
+            shipment_end((struct shipment *)operation);
     }
     end_stall(route);
 }
 
-static void submit_parcel(struct route *route, struct parcel *parcel, uint32_t flags) {
+static void submit_parcel(struct route *route, struct parcel *parcel) {
     parcel->operation.kind = SEND_FRAME;
     parcel->operation.route = route;
-    parcel->header.flags = flags;
     route->held_bytes += parcel_footprint(parcel);
     net.held_bytes += parcel_footprint(parcel);
     outgoing_submit(&parcel->operation);
@@ -135,11 +136,14 @@ static void submit_parcel(struct route *route, struct parcel *parcel, uint32_t f
  * repay credit too, and a conversation needs no requests. */
 void outgoing_send_parcel(struct route *route, struct parcel *parcel) {
     route->is_watched = true;
-    route->spent += parcel->bytes;
+    route->spent += parcel_cost(parcel);
     bool wants_credit =
         min64(route->spent - route->spent_at_request, route->spent - route->repaid) >= net.window / 2;
-    if (wants_credit) route->spent_at_request = route->spent;
-    submit_parcel(route, parcel, wants_credit ? WIRE_WANTS_CREDIT : 0);
+    if (wants_credit) {
+        route->spent_at_request = route->spent;
+        parcel->header.flags |= WIRE_WANTS_CREDIT;
+    }
+    submit_parcel(route, parcel);
 }
 
 void outgoing_signal(struct route *route, bool wants_answer) {
@@ -149,5 +153,6 @@ void outgoing_signal(struct route *route, bool wants_answer) {
         return;
     struct parcel *parcel = parcel_take(0);
     parcel->bytes = sizeof parcel->header;
-    submit_parcel(route, parcel, 0);
+    parcel->header.flags = 0;
+    submit_parcel(route, parcel);
 }

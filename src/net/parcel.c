@@ -46,6 +46,8 @@ struct parcel *parcel_take(int64_t data_bytes) {
 }
 
 void parcel_give_back(struct parcel *parcel) {
+    if (parcel->towed) shipment_free(parcel->towed);
+    parcel->towed = NULL;
     if (spare_bytes >= MOST_SPARE_BYTES && spares[parcel->size_class]) {
         parcel_destroy(parcel);
         return;

@@ -23,6 +23,7 @@ struct route *route_of(peer_id peer) {
     list_init(&route->waiting);
     list_init(&route->stalled);
     list_init(&route->early);
+    list_init(&route->held);
     return route;
 }
 

@@ -12,6 +12,9 @@
 
 enum { MICROSECOND = 1000, MILLISECOND = 1000 * MICROSECOND, SECOND = 1000 * MILLISECOND };
 
+/* With the headers below it, a frame should fit the largest packet that TCP hands down at once. */
+enum { LONGEST_CELL_DATA = 63 * KIB };
+
 enum operation_kind { RECEIVE_FRAME, SEND_FRAME, RECEIVE_DATA, SEND_DATA };
 
 /* Something for the provider to do. It is in one list at a time: in `net.posted` while the provider has it.
@@ -29,6 +32,7 @@ struct parcel {
     struct operation operation;
     uint32_t bytes; /* of the frame */
     uint32_t size_class;
+    struct shipment *towed; /* of an arrived cell whose data goes to memory of the network's own */
     _Alignas(CACHE_LINE) char padding[CACHE_LINE - sizeof(struct wire_header)];
     struct wire_header header;
     union {
@@ -43,8 +47,8 @@ struct shipment {
     struct operation operation;
     char *start;
     int64_t bytes, moved;
-    uint64_t tag; /* of the present part */
-    struct cargo_owner owner;
+    uint64_t tag;             /* of the present part */
+    struct cargo_owner owner; /* none if the memory is the shipment's own; it then belongs to a parcel */
 };
 
 struct route {
@@ -66,6 +70,7 @@ struct route {
 
     /* From the peer. */
     struct list early; /* parcels that have overtaken another, in order */
+    struct list held;  /* parcels that are in turn, the first of which waits for what it tows */
     uint32_t received, taken;
     bool is_congested, is_resting;
 
@@ -98,6 +103,8 @@ struct net {
     struct list landed;  /* shipments whose owners are yet to be told */
     struct list stalled; /* routes */
     int receives_posted, receives_wanted, arrived_count, shipments;
+    int adrift; /* parcels in `arrived` that tow data which has no place yet */
+    int64_t adrift_since;
     int64_t held_bytes; /* in parcels on their way to peers that are not gone */
     uint32_t window;    /* the most that `spent` may be ahead of `repaid` */
     int32_t deaths_seen;
@@ -126,6 +133,20 @@ static inline struct operation *operation_of(struct list *link) {
 }
 
 static inline struct parcel *parcel_of(struct list *link) { return (struct parcel *)operation_of(link); }
+
+static inline uint32_t parcel_towed_bytes(const struct parcel *parcel) {
+    return parcel->header.flags & WIRE_TOWS ? atomic_load_explicit(&parcel->cell.stamp, memory_order_relaxed)
+                                            : 0;
+}
+
+/* What it counts for in a window. */
+static inline uint32_t parcel_cost(const struct parcel *parcel) {
+    return parcel->bytes + parcel_towed_bytes(parcel);
+}
+
+static inline bool parcel_is_adrift(const struct parcel *parcel) {
+    return (parcel->header.flags & WIRE_TOWS) && !parcel->towed;
+}
 
 static inline void *operation_descriptor(const struct operation *operation) {
     return operation->region ? fi_mr_desc(operation->region) : NULL;
@@ -176,6 +197,8 @@ void route_describe(const struct route *route, char *text, size_t room);
 /* ---- outgoing.c ---- */
 
 bool outgoing_has_room(const struct route *route, int64_t data_bytes);
+
+/* The header holds only the flags that belong to this frame. */
 void outgoing_send_parcel(struct route *route, struct parcel *parcel);
 
 /* Makes sure that a header is going to leave, with the latest counts and flags. */
@@ -207,8 +230,20 @@ struct shipment *shipment_expect(struct link *link, const struct cargo *cargo, u
 bool shipment_send(struct link *link, const struct cargo *cargo, uint64_t tag);
 void shipment_withdraw(struct shipment *shipment);
 
+/* For a cell that is to tow a cargo; NULL if it may not. The caller submits it, after the parcel. */
+struct shipment *shipment_hitch(struct route *route, const struct cargo *cargo);
+void shipment_describe_tow(struct shipment *shipment, struct wire_tow *tow);
+
+/* Give the data that a parcel tows a place: the program's memory, or the network's own. */
+bool shipment_steer(const struct parcel *parcel, const struct cargo *cargo);
+void shipment_moor(struct parcel *parcel);
+void shipments_moor_all(void);
+
 ssize_t shipment_post(struct shipment *shipment);
 void shipment_advance(struct shipment *shipment, size_t bytes);
+
+/* For one that has ended in any way. It stays for as long as a parcel has it. */
+void shipment_end(struct shipment *shipment);
 void shipment_free(struct shipment *shipment);
 
 /* ---- health.c ---- */

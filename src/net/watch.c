@@ -14,6 +14,7 @@
 
 enum {
     STANDBY = 4 * MILLISECOND,
+    TIME_TO_STEER = MILLISECOND, /* for a program that is asleep to wake */
     SHORTEST_NAP = 50 * MICROSECOND,
     LONGEST_BLIND_NAP = 10 * MILLISECOND,
 };
@@ -41,7 +42,8 @@ static void nap(int fd, int64_t nanoseconds) {
     if (ppoll(watched, LENGTH(watched), &(struct timespec){.tv_nsec = nanoseconds}, NULL) > 0 &&
         watched[0].revents)
         eventfd_read(watch.nudges, &count);
-    watch.is_standing_by = watch.is_deep_asleep = false;
+    watch.is_standing_by = false;
+    watch.is_deep_asleep = false;
 }
 
 /* The program announces its sleep and then looks at the flag, so one of the two sees the other. */
@@ -58,6 +60,8 @@ static int64_t drive(int64_t now, int *fd) {
     struct fid *queue = &endpoint->completions->fid;
     net_lock();
     bool progressed = incoming_drive(now);
+    /* Until towed data has a place, nothing behind it may get through. */
+    if (net.adrift && now - net.adrift_since >= TIME_TO_STEER) shipments_moor_all();
     int verdict = progressed              ? -FI_EAGAIN
                   : endpoint->wait_fd < 0 ? -FI_ENOSYS
                                           : fi_trywait(endpoint->fabric, &queue, 1);
@@ -106,5 +110,6 @@ void watch_stop(void) {
     nudge();
     pthread_join(watch.thread, NULL);
     close(watch.nudges);
-    watch.is_running = watch.must_stop = false;
+    watch.is_running = false;
+    watch.must_stop = false;
 }

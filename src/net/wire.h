@@ -9,7 +9,8 @@ enum wire_flag {
     WIRE_WANTS_CREDIT = 2, /* an answer once its cell has been taken */
     WIRE_CONGESTED = 4,    /* the sender holds too much unreceived data */
     WIRE_RESTING = 8,      /* the sender may exit without another word */
-    WIRE_ALL_FLAGS = 15,
+    WIRE_TOWS = 16,        /* most of the cell's data follows as a tagged message; see wire_tow */
+    WIRE_ALL_FLAGS = 31,
 };
 
 struct wire_header {
@@ -21,7 +22,15 @@ struct wire_header {
     uint32_t flags;
 };
 
+/* What a frame that tows has in place of data. Messages are often a power of two long, and so are the largest
+ * packets. Without its head, such a message leaves room for the lower layers' headers, and saves a packet. */
+struct wire_tow {
+    uint64_t tag;
+    char head[4 * KIB];
+};
+
 enum {
+    WIRE_LARGEST_TOWED = 512 * KIB,
     WIRE_CELL_FRAME = sizeof(struct wire_header) + CACHE_LINE, /* without data */
     WIRE_LARGEST_FRAME = WIRE_CELL_FRAME + MOST_CELL_DATA,
 };

@@ -1,7 +1,58 @@
-/* Nothing that has crossed the network is trusted to index memory. */
 #include "p2p/carried.h"
 
 #include "base/text.h"
+
+/* ---- Towing ---- */
+
+static void towed_away(void *request) { send_finish(request); }
+
+bool carried_tow(struct request *request) {
+    struct transfer *send = &request->transfer;
+    struct link *link = &send->peer->link;
+    bool is_free_to_go = send->moved == 0 && send->mode != SEND_SYNCHRONOUS && !send->is_unbuffered &&
+                         !send->stamp && !link->is_congested;
+    if (!is_free_to_go || send->total <= link->ordered_limit || !send->data.type->dense ||
+        !carried_may_ship(link))
+        return false;
+    struct slot slot;
+    if (!link->carrier->tow(
+            link, &(struct cargo){buffer_start(&send->data), send->total, {towed_away, request}}, &slot))
+        return false;
+    struct packet *packet = (struct packet *)slot.cell;
+    packet->serial = send->serial;
+    packet->envelope = (struct envelope){send->team->context, send->team->rank, send->tag};
+    packet->description = (struct description){.total = send->total, .piece = (uint32_t)send->total};
+    link_send(link, &slot, PACKET_EAGER);
+    list_remove(&send->queued);
+    send->step = STEP_TOWED;
+    send->rendezvous = (struct rendezvous){.method = METHOD_SHIPPED};
+    transfer_id(request);
+    return true;
+}
+
+static void towed_in(void *request) {
+    transfer_forget_id(request);
+    recv_finish(request);
+}
+
+void carried_steer(const struct packet *packet) {
+    int64_t bytes = packet->description.total;
+    bool is_whole = packet->cell.label.kind == PACKET_EAGER && packet->description.piece == bytes;
+    struct match_entry *posted = is_whole ? match_receive(&engine.posted, &packet->envelope) : NULL;
+    if (!posted) return;
+    struct request *request = CONTAINER_OF(posted, struct request, transfer.posted);
+    struct transfer *receive = &request->transfer;
+    if (!receive->data.type->dense || receive->sink || buffer_bytes(&receive->data) < bytes ||
+        !engine.carrier->steer(&(struct cargo){buffer_start(&receive->data), bytes, {towed_in, request}}))
+        return;
+    match_remove(&engine.posted, posted);
+    recv_note_match(request, &packet->envelope, bytes);
+    receive->peer = peer_of(packet->cell.sender);
+    receive->rendezvous = (struct rendezvous){.method = METHOD_SHIPPED};
+    transfer_id(request);
+}
+
+/* ---- Checking: nothing that has crossed the network is trusted to index memory ---- */
 
 /* A bool with any other value than these cannot even be read. */
 static bool is_truth_value(const bool *value) { return *(const unsigned char *)value <= 1; }
@@ -15,7 +66,7 @@ static bool is_sound_start(const struct packet *packet, const struct peer *peer,
         return false;
     if (packet->cell.label.kind == PACKET_ANNOUNCE)
         return message->sender_id && !bytes && message->total <= INT64_MAX / 2;
-    return !message->sender_id && message->total <= peer->eager_limit;
+    return !message->sender_id && message->total <= max64(CARRIED_EAGER_LIMIT, bytes);
 }
 
 /* The rest of a message that has been discarded goes nowhere. */

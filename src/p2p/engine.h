@@ -12,6 +12,7 @@ enum transfer_step {
     STEP_QUEUED,    /* a send in its peer's backlog */
     STEP_ANNOUNCED, /* a send in engine.announced */
     STEP_MATCHED,   /* data is on its way */
+    STEP_TOWED,     /* a send whose data is on its way, matched or not */
     STEP_NOTE,      /* no transfer: a control packet in a backlog */
 };
 
@@ -220,10 +221,12 @@ static inline void copy_few(char *to, const char *from, int64_t bytes) {
 
 /* Small pieces let the receiver start sooner, but each one costs it a wait for another cache line. The two
  * balance near the geometric mean of the message's size and PIECE_COST. A dense buffer is copied in so much
- * faster than it is copied out that a short one gains nothing from pieces. */
+ * faster than it is copied out that a short one gains nothing from pieces. On a network, each
+ * piece costs so much more that the largest are best. */
 enum { PIECE_COST = 4 * KIB, SHORT_DENSE_MESSAGE = 16 * KIB };
 
-static inline int64_t piece_size(const struct buffer *data, int64_t limit) {
+static inline int64_t piece_size(const struct buffer *data, const struct link *link, int64_t limit) {
+    if (unlikely(link->carrier)) return limit;
     int magnitude = 63 - __builtin_clzll((uint64_t)buffer_bytes(data) | PIECE_COST);
     int64_t balanced = (int64_t)1 << (magnitude + __builtin_ctz(PIECE_COST) + data->type->dense) / 2;
     if (data->type->dense) return min64(max64(balanced, SHORT_DENSE_MESSAGE), limit);
@@ -279,6 +282,9 @@ void recv_more_packet(const struct packet *packet, const char *data);
 
 /* Gives an unexpected message, which is in no queue, to an active receive. */
 void recv_unexpected(struct request *request, struct unexpected *message);
+
+/* For a receive that has been taken from the queue. */
+void recv_note_match(struct request *request, const struct envelope *envelope, int64_t total);
 
 /* Stores packed bytes of the message, except those past the end of the buffer. */
 void recv_store(struct request *request, int64_t offset, int64_t bytes, const char *packed);

@@ -1,7 +1,7 @@
 /* The peers that this process has talked to. Those that share memory with it are kept by their segment. The
  * others are in a hash table, so that a peer which is never talked to costs nothing. */
 #include "base/table.h"
-#include "p2p/engine.h"
+#include "p2p/carried.h"
 
 static struct table carried;
 
@@ -24,6 +24,7 @@ struct peer *peer_meet(peer_id id) {
     list_init(&peer->blocked);
     /* Half a ring, but never so little that programs which count on some buffering get stuck. */
     peer->eager_limit = max64(2 * (int64_t)peer->link.ordered_limit, 16 * KIB);
+    if (is_carried && !progress_is_replicated) peer->eager_limit = CARRIED_EAGER_LIMIT;
     peer->at_once_limit = auditor || overseer ? -1 : peer->eager_limit;
     return peer;
 }

@@ -47,10 +47,12 @@ static NOINLINE void drain(struct queue_end *reader, uint64_t completions) {
 
 static void handle_carried(const struct cell *cell, const char *data) {
     const struct packet *packet = (const struct packet *)cell;
-    if (likely(carried_is_sound(packet)))
-        handle_packet(NULL, packet, data, false);
-    else
+    if (unlikely(!carried_is_sound(packet)))
         carried_reject(packet);
+    else if (!data && cell->stamp)
+        carried_steer(packet);
+    else
+        handle_packet(NULL, packet, data, false);
 }
 
 void task_schedule(struct task *task) { list_append(&engine.tasks, &task->link); }

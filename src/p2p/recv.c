@@ -62,6 +62,10 @@ static inline void note_match(struct request *request, const struct envelope *en
     request->transfer.step = STEP_MATCHED;
 }
 
+void recv_note_match(struct request *request, const struct envelope *envelope, int64_t total) {
+    note_match(request, envelope, total);
+}
+
 /* Takes a message of which `arrived` bytes are here. */
 static void accept(struct request *request, struct peer *peer, const struct description *description,
                    int64_t arrived, const char *data) {

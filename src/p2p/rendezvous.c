@@ -10,7 +10,7 @@
  *
  * Over a carrier there are no tickets. Dense data is shipped as a cargo, and all else goes in DATA packets.
  */
-#include "p2p/engine.h"
+#include "p2p/carried.h"
 
 enum {
     /* How long a receiver gives its sender to take the ticket. */
@@ -102,7 +102,6 @@ bool rendezvous_take_over(void) {
 
 static void cargo_received(void *request) { conclude(request); }
 
-/* A cargo cannot be called back, so it is not for jobs whose transfers may fail. */
 static bool ask_for_cargo(struct request *request) {
     struct transfer *receive = &request->transfer;
     struct rendezvous *state = &receive->rendezvous;
@@ -110,8 +109,7 @@ static bool ask_for_cargo(struct request *request) {
     struct cargo cargo = {buffer_start(&receive->data), request->bytes, {cargo_received, request}};
     struct control question = {
         .to_id = state->partner, .to = cargo.bytes, .method = METHOD_SHIPPED, .yes = true};
-    if (!link->carrier->expect || boot.map->shape.survives_deaths || cargo.bytes < SMALLEST_CARGO)
-        return false;
+    if (!carried_may_ship(link) || cargo.bytes < SMALLEST_CARGO) return false;
     if (!(state->shipment = link->carrier->expect(link, &cargo, &question.ticket))) return false;
     state->method = METHOD_SHIPPED;
     state->covers_all = true;
@@ -261,7 +259,9 @@ bool rendezvous_push(struct request *request) {
     struct transfer *send = &request->transfer;
     struct rendezvous *state = &send->rendezvous;
     /* What has been written directly needs only a packet that says so. */
-    int64_t most = state->method == METHOD_DIRECT ? 0 : piece_size(&send->data, send->peer->link.bulk_limit);
+    int64_t most = state->method == METHOD_DIRECT
+                       ? 0
+                       : piece_size(&send->data, &send->peer->link, send->peer->link.bulk_limit);
     int64_t piece = min64(most, state->to - state->from);
     struct slot slot;
     if (!fill_slot(request, piece, &slot)) return false;

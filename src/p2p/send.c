@@ -1,5 +1,5 @@
 /* The sender's side of a message, up to its last eager piece or its announcement. */
-#include "p2p/engine.h"
+#include "p2p/carried.h"
 
 static inline bool may_send_unasked(const struct peer *peer, int64_t bytes, int64_t limit) {
     return bytes <= limit && !atomic_load_explicit(peer->link.congested, memory_order_relaxed);
@@ -40,7 +40,7 @@ static bool send_piece(struct peer *peer, const struct buffer *data, int64_t off
 }
 
 static bool send_pieces(struct transfer *send) {
-    int64_t most = piece_size(&send->data, send->peer->link.ordered_limit);
+    int64_t most = piece_size(&send->data, &send->peer->link, send->peer->link.ordered_limit);
     for (int64_t bytes; (bytes = min64(send->total - send->moved, most)) > 0; send->moved += bytes)
         if (!send_piece(send->peer, &send->data, send->moved, bytes, send->tag, send->team, send->serial,
                         send->stamp))
@@ -54,7 +54,8 @@ static ALWAYS_INLINE bool send_whole(struct peer *peer, const struct buffer *dat
     if (unlikely(!list_is_empty(&peer->backlog) || !may_send_unasked(peer, bytes, peer->at_once_limit)))
         return false;
     if (bytes <= INLINE_LIMIT) return send_inline(peer, data, bytes, tag, team, serial);
-    bool is_one_piece = bytes <= PIECE_COST || bytes <= piece_size(data, peer->link.ordered_limit);
+    bool is_one_piece =
+        bytes <= PIECE_COST || bytes <= piece_size(data, &peer->link, peer->link.ordered_limit);
     return is_one_piece && send_piece(peer, data, 0, bytes, tag, team, serial, 0);
 }
 
@@ -78,6 +79,7 @@ static bool announce(struct request *request) {
 
 bool send_push(struct request *request) {
     struct transfer *send = &request->transfer;
+    if (unlikely(send->peer->link.carrier) && carried_tow(request)) return true;
     if (send->moved == 0 && (send->mode == SEND_SYNCHRONOUS || send->is_unbuffered ||
                              !may_send_unasked(send->peer, send->total, send->peer->eager_limit))) {
         if (!announce(request)) return false;
