@@ -196,7 +196,7 @@ void rendezvous_announced(struct request *request) {
     send->step = STEP_ANNOUNCED;
     if (engine.packed_ahead == request) engine.packed_ahead = NULL;
     if (!is_alone || !send->peer->asks_for_cached || send->total > SHUTTLED_MESSAGE) return;
-    int64_t piece = min64(piece_size(&send->data, send->peer->link.bulk_limit), send->total);
+    int64_t piece = min64(piece_size(&send->data, &send->peer->link, send->peer->link.bulk_limit), send->total);
     if (piece == 0 || !shuttle_can_carry(send->peer->link.peer, piece)) return;
     piece_pack(&send->data, 0, piece, shuttle_reserve(), STORES_CACHED);
     engine.packed_ahead = request;
