@@ -13,7 +13,7 @@ static void show_installation(void) {
     printf("Weft " WEFT_VERSION ", an MPI 5.0 library\n\n");
     printf("Prefix:     %s\n", installation_prefix(prefix));
     printf("ABIs:       " WEFT_ABIS "\n");
-    printf("Transport:  shared memory\n");
+    printf("Transport:  shared memory; libfabric between machines\n");
     printf("Kernel set: %s\n", kernel_sets[cpu_kernel_set()]);
     printf("Cores:      %d\n", job_usable_cores());
 }

@@ -8,7 +8,7 @@ from installation import SOURCE, Case, run
 
 class Packages(Case):
     def get_packages(self, **programs):
-        for name, script in {"cc": "", "python3": "", "env": 'shift; "$@"', **programs}.items():
+        for name, script in {"cc": "", "sh": "", "python3": "", "env": 'shift; "$@"', **programs}.items():
             path = self.folder / name.replace("_", "-")
             path.write_text(f"#!/bin/sh\n{script}\n")
             path.chmod(0o700)
