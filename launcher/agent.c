@@ -49,13 +49,18 @@ static void beat(struct watch *unused) {
     heart.deadline = clock_now() + beat_interval;
 }
 
-/* The user's signals come as orders. One that reaches the agent itself means that the host is going down. */
+/* The user's signals come as orders. One that reaches the agent itself is from a scheduler, or from a host
+ * that is going down. */
 static void read_notice(struct watch *watch) {
     struct signal_notice notice;
     ssize_t length = read(watch->fd, &notice, sizeof notice);
     if (length == 0) give_up(NULL);
-    if (length == sizeof notice && signal_ends_job(notice.number))
-        give_up(text_format("the agent has received %s", signal_name(notice.number)));
+    if (length != sizeof notice || !signal_ends_job(notice.number)) return;
+    char *text = text_format("mpiexec's agent has received %s", signal_name(notice.number));
+    if (!job || description.plan.shape.survives_deaths) give_up(text);
+    superior->report(REPORT_FAILURE, 0, STATUS_SIGNAL + notice.number, text);
+    watch_obey(ORDER_SIGNAL, notice.number);
+    watch_obey(ORDER_INTERRUPT, false);
 }
 
 /* ---- Towards the root ---- */

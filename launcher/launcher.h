@@ -46,7 +46,7 @@ enum report {
 /* What all nodes are told. Those from ORDER_DEATH on are about one process. */
 enum order {
     ORDER_END,
-    ORDER_INTERRUPT, /* the ranks have a signal to act on, and --grace to do it in */
+    ORDER_INTERRUPT, /* the ranks have a signal to act on, and --grace to do it in unless the subject is 1 */
     ORDER_SIGNAL,
     ORDER_OVERVIEW,
     ORDER_DEATH,
@@ -189,6 +189,9 @@ void verdict_take(enum report report, int number, int status, const char *given,
 
 /* All of a node's processes are dead. `details` are further lines. */
 void verdict_lose_node(int node, const char *cause, const char *details);
+
+/* A node will report no more. */
+void verdict_note_node_gone(void);
 
 /* Says why, and ends the job. Only the first failure counts. */
 void verdict_fail(int status, const char *text);

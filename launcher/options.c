@@ -158,9 +158,8 @@ static void read_hostfile(struct hostlist *hosts, const char *path) {
     if (length > 0) options_refuse("the hostfile %s is larger than %d MiB", path, HOSTFILE_MAX_BYTES / MIB);
     close(fd);
     const char *complaint = hostlist_parse_file(hosts, text.bytes, text.length, &line);
-    if (complaint && line)
-        options_refuse("%s:%d: in line %d of the hostfile, %s", path, line, line, complaint);
-    if (complaint) options_refuse("%s: %s", path, complaint);
+    if (complaint && line) options_refuse("hostfile %s, line %d: %s", path, line, complaint);
+    if (complaint) options_refuse("hostfile %s: %s", path, complaint);
     buffer_free(&text);
 }
 

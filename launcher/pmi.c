@@ -109,7 +109,7 @@ static void on_init(struct pmi_client *client, const struct pmi_request *request
     const char *version = pmi_word(request, "pmi_version", PMI_KEY_ROOM);
     if (job->options->abi) {
         redirect_fail(client->rank, NULL);
-    } else if (job->size < job->options->ranks || job_map(job->control)->shape.survives_deaths) {
+    } else if (superior->open_input || job_map(job->control)->shape.survives_deaths) {
         refuse(client,
                "uses its own MPI library, which mpiexec serves only on one machine and without replicas "
                "or ULFM; use --abi mpich, or that library's own mpiexec");

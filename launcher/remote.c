@@ -21,14 +21,15 @@ static const char *own_path(void) {
 static const char *agent_command(void) {
     static struct buffer command;
     if (command.length) return command.bytes;
+    bool is_plain = true;
+    for (const char *letter = own_path(); *letter; letter++)
+        is_plain &= isalnum((unsigned char)*letter) || strchr("/._-+", *letter);
+    buffer_append(&command, "'", !is_plain);
     for (const char *letter = own_path(); *letter; letter++) {
-        if (isalnum((unsigned char)*letter) || strchr("/._-+", *letter))
-            buffer_append(&command, letter, 1);
-        else if (*letter == '\'')
-            buffer_append(&command, "\\'", 2);
-        else
-            buffer_append(&command, (char[]){'\'', *letter, '\''}, 3);
+        if (*letter == '\'') buffer_append(&command, "'\\'", 3);
+        buffer_append(&command, letter, 1);
     }
+    buffer_append(&command, "'", !is_plain);
     buffer_append(&command, " " AGENT_FLAG, sizeof " " AGENT_FLAG);
     return command.bytes;
 }
@@ -61,13 +62,14 @@ static char **srun_environment(void) {
         "SLURM_STDOUTMODE=",   "SLURM_STDERRMODE=",   "SLURM_CPUS_PER_TASK=",
         "SRUN_CPUS_PER_TASK=", "SLURM_EXACT=",        "SLURM_DISTRIBUTION="};
     static struct buffer kept;
-    for (char **variable = environ; !kept.length || variable > environ; variable++) {
+    buffer_drop(&kept, kept.length);
+    for (char **variable = environ; *variable; variable++) {
         bool is_wanted = true;
-        for (size_t i = 0; i < LENGTH(unwanted) && *variable; i++)
+        for (size_t i = 0; i < LENGTH(unwanted); i++)
             is_wanted &= strncmp(*variable, unwanted[i], strlen(unwanted[i])) != 0;
         if (is_wanted) buffer_append(&kept, variable, sizeof *variable);
-        if (!*variable) break;
     }
+    buffer_append(&kept, &(char *){NULL}, sizeof(char *));
     return (char **)(void *)kept.bytes;
 }
 

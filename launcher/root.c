@@ -12,7 +12,11 @@
 #include "output.h"
 #include "remote.h"
 
-enum { MOST_STARTING = 64, DESCRIPTORS_PER_HOST = 4, SILENCE_HEARING_BEATS = 2 };
+enum { MOST_STARTING = 64, DESCRIPTORS_PER_HOST = 4, SILENCE_HEARING_BEATS = 3 };
+
+/* A host that is cut off is accused by two and accuses two, unless its channel is cut as well. If the root is
+ * on that host, only its accusations are heard, and it is the one to keep. */
+enum { BLAME_OF_ACCUSER = 1, BLAME_OF_ACCUSED = 4 };
 
 /* For ssh to exit and say why, after it has closed the connection. */
 #define EXIT_DELAY (300 * MILLISECOND)
@@ -28,7 +32,7 @@ struct host {
     int node, size;
     uint64_t machine;
     size_t told;                    /* how much of the bulletin it has been sent */
-    int complaints;                 /* of silence, by it or about it */
+    int blame;                      /* from complaints of silence */
     const struct host *other_party; /* to the latest of them */
 };
 
@@ -70,6 +74,7 @@ static void host_dismiss(struct host *host) {
     if (host->state != HOST_WAITING) channel_close(&host->channel);
     host->exit_timer.deadline = NEVER;
     host_enter(host, HOST_GONE);
+    verdict_note_node_gone();
     frame_append(&bulletin, (struct frame){FRAME_PROBE_PORT, host->node, .value = 0});
 }
 
@@ -113,8 +118,8 @@ static void reap_children(struct watch *watch) {
 static bool take_complaint(struct host *host, int node) {
     if (node < 0 || node >= host_count) return false;
     if (hosts[node].state != HOST_READY) return true;
-    host->complaints++;
-    hosts[node].complaints++;
+    host->blame += BLAME_OF_ACCUSER;
+    hosts[node].blame += BLAME_OF_ACCUSED;
     host->other_party = &hosts[node];
     hosts[node].other_party = host;
     if (!hearing_beats) hearing_beats = SILENCE_HEARING_BEATS;
@@ -127,9 +132,9 @@ static void judge_complaints(void) {
     int most = 1;
     for (struct host *host = hosts; host < hosts + host_count; host++) {
         bool counts =
-            host->complaints >= most && host->state == HOST_READY && host->other_party->state == HOST_READY;
-        if (counts) most = (worst = host)->complaints;
-        host->complaints = 0;
+            host->blame >= most && host->state == HOST_READY && host->other_party->state == HOST_READY;
+        if (counts) most = (worst = host)->blame;
+        host->blame = 0;
     }
     if (worst)
         host_lose(worst, text_format("the network between it and %s has carried nothing for %.2g s",

@@ -15,7 +15,7 @@ static const struct options *chosen;
 static const struct job_plan *plan;
 static void (*order)(enum order order, int subject);
 static struct watch notices, timeout, patience, overview_timer;
-static int exit_status;
+static int exit_status, gone_nodes;
 static bool is_ending, was_signalled, is_out_of_patience;
 
 /* With `survives_deaths`. */
@@ -132,7 +132,7 @@ static void show_overview(struct watch *unused) {
 
 static void ask_for_overview(void) {
     if (overview.awaited) return;
-    overview.awaited = plan->shape.nodes;
+    overview.awaited = plan->shape.nodes - gone_nodes;
     overview_timer.deadline = clock_now() + OVERVIEW_DELAY;
     order(ORDER_OVERVIEW, 0);
 }
@@ -151,7 +151,8 @@ static void take_overview(const char *lines, const char *host) {
 /* ---- Reports ---- */
 
 static void take_end(int number, int status, const char *text) {
-    if (is_gone) is_gone[number] = true;
+    /* A replica's output may yet be lost with its host. */
+    if (chosen->with_ulfm) is_gone[number] = true;
     if (chosen->replicas > 1) {
         merge_note_end(number);
         order(ORDER_DEATH, number); /* so that nobody waits for it to take what is sent to all replicas */
@@ -186,13 +187,13 @@ void verdict_take(enum report report, int number, int status, const char *given,
 
 static void end_by_signal(int number) {
     int64_t grace = was_signalled ? 0 : (int64_t)(chosen->grace * SECOND);
-    was_signalled = true;
     if (is_ending)
-        order(ORDER_INTERRUPT, 0);
+        order(ORDER_INTERRUPT, was_signalled);
     else
         end_job(STATUS_SIGNAL + number,
                 text_format("mpiexec received %s and is ending the job", signal_name(number)),
                 ORDER_INTERRUPT);
+    was_signalled = true;
     patience.deadline = min64(patience.deadline, clock_now() + grace + STRAGGLER_DELAY);
 }
 
@@ -239,6 +240,7 @@ void verdict_setup(const struct options *options, const struct job_plan *given, 
     if (options->timeout > 0) timeout.deadline = clock_now() + (int64_t)(options->timeout * SECOND);
 }
 
+void verdict_note_node_gone(void) { gone_nodes++; }
 bool verdict_is_patient(void) { return !is_out_of_patience; }
 
 /* A job that is told to end does not wait long for a reader that has stalled. */

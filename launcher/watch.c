@@ -20,7 +20,7 @@ static const struct options *chosen;
 static struct list jobs = LIST_EMPTY(jobs);
 static struct watch children, terminate_timer, kill_timer, foreign_timer;
 static int running_ranks;
-static bool is_ending, was_interrupted, has_children;
+static bool is_ending, has_children;
 
 static struct job *job_of(struct list *link) { return CONTAINER_OF(link, struct job, link); }
 static enum rank_state state_of(const struct rank *rank) { return rank_place(rank)->state; }
@@ -260,9 +260,9 @@ static void report_overview(void) {
     superior->report(REPORT_OVERVIEW, 0, 0, text);
 }
 
-static void interrupt(void) {
-    int64_t grace = was_interrupted ? 0 : (int64_t)(chosen->grace * SECOND);
-    was_interrupted = is_ending = true;
+static void interrupt(bool is_urgent) {
+    int64_t grace = is_urgent ? 0 : (int64_t)(chosen->grace * SECOND);
+    is_ending = true;
     kill_timer.deadline = min64(kill_timer.deadline, clock_now() + grace);
 }
 
@@ -276,7 +276,7 @@ static void job_obey(struct job *job, enum order order, int number) {
 void watch_obey(enum order order, int subject) {
     switch (order) {
     case ORDER_END: begin_ending(); break;
-    case ORDER_INTERRUPT: interrupt(); break;
+    case ORDER_INTERRUPT: interrupt(subject); break;
     case ORDER_SIGNAL: signal_ranks(subject); break;
     case ORDER_OVERVIEW: report_overview(); break;
     default:

@@ -57,3 +57,28 @@ class LauncherCase(Case):
         while not condition():
             self.assertLess(time.monotonic(), deadline)
             time.sleep(0.005)
+
+
+class HostsCase(LauncherCase):
+    """Has mocks of ssh and srun, which log their arguments and run the command here, with $MOCK_HOST set."""
+
+    def setUp(self):
+        super().setUp()
+        self.log = self.folder / "log"
+        self.variables = {name: value for name, value in os.environ.items() if not name.startswith("SLURM")}
+        self.variables["PATH"] = f"{self.folder}:{os.environ['PATH']}"
+        self.mock_ssh("")
+        self.mock("srun", f'echo srun "$@" >> {self.log}; while [ "$1" != --nodelist ]; do shift; done\n'
+                          'export MOCK_HOST=$2 SLURM_STEP_ID=0 SLURM_NTASKS=1 SLURMD_NODENAME=$2; shift 2; exec "$@"')
+
+    def mock(self, name, script):
+        (self.folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (self.folder / name).chmod(0o755)
+        return self.folder / name
+
+    def mock_ssh(self, login):
+        return self.mock("ssh", f'echo ssh $# "$@" >> {self.log}\n{login}\n'
+                                'cd /; exec env -i MOCK_HOST="$1" WEFT_INTERFACE=lo /bin/sh -c "exec $2"')
+
+    def launch(self, *arguments, variables=None, **options):
+        return mpiexec(*arguments, env={**self.variables, **(variables or {})}, **options)
