@@ -317,7 +317,9 @@ int main(void) {
     name_scratch();
     EXPECT_OK(MPI_Register_datarep("halved", halved_read, halved_write, halved_extent, NULL));
     MPI_File file = open_scratch(NEW_FILE);
-    for (int trial = 0; trial < TRIALS / (world_size > 3 ? 3 : 1); trial++)
+    int *on_one_node, found;
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_WTIME_IS_GLOBAL, &on_one_node, &found);
+    for (int trial = 0; trial < TRIALS / (!*on_one_node ? 10 : world_size > 3 ? 3 : 1); trial++)
         run_trial(file, 1000 * world_size + trial);
     MPI_File_close(&file);
     MPI_Finalize();
