@@ -3,6 +3,7 @@
 // run: -n 5
 // run: TEST_DENY_COPIES=1 -n 2
 // run: TEST_DENY_COPIES=1 -n 3
+// run: --split-nodes 2 -n 4
 #include <sched.h>
 #include <stdatomic.h>
 #include <unistd.h>
@@ -104,8 +105,10 @@ static void test_reader_passes_waiting_writer(const struct window *window) {
     if (world_rank <= 2) MPI_Win_unlock(0, window->win);
 }
 
-/* Rank 1 holds the last lock and wants the first, while rank 0 asks for all. */
+/* Rank 1 holds the last lock and wants the first, while rank 0 asks for all. Far locks are not
+ * taken in this way, but on first use. */
 static void test_lock_all_holds_nothing_while_waiting(const struct window *window) {
+    if (spans_nodes()) return;
     if (world_rank == 1) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, window->win);
     MPI_Barrier(WORLD);
     if (world_rank == 0) {
@@ -128,7 +131,7 @@ static void test_atomicity(const struct window *window) {
     MPI_Type_commit(&spaced);
     MPI_Win win = window->win;
     MPI_Aint counter = at(window, 0, 0);
-    long ones[] = {1, 1}, seen, rounds = window->flavour >= CREATED ? ROUNDS : 100 * ROUNDS;
+    long ones[] = {1, 1}, seen, rounds = window->flavour >= CREATED || spans_nodes() ? ROUNDS : 100 * ROUNDS;
     MPI_Win_lock_all(0, win);
     for (int round = 0; round < rounds; round++) {
         MPI_Accumulate(ones, 2, MPI_LONG, 0, counter, 1, spaced, MPI_SUM, win);
@@ -151,7 +154,7 @@ static void test_atomicity(const struct window *window) {
 static void test_flush_precedes_get(const struct window *window) {
     enum { TRIES = 20000 };
     static int seen[TRIES];
-    if (world_size != 2 || window->flavour >= CREATED) return;
+    if (world_size != 2 || window->flavour >= CREATED || spans_nodes()) return;
     MPI_Win_lock_all(0, window->win);
     for (long try = 1; try <= TRIES; try++) {
         MPI_Barrier(WORLD);
@@ -221,7 +224,7 @@ int main(void) {
     start_job();
     next = (world_rank + 1) % world_size;
     previous = (world_rank + world_size - 1) % world_size;
-    for (enum flavour flavour = 0; flavour < FLAVOURS; flavour++)
+    for (enum flavour flavour = 0; flavour < FLAVOURS; flavour = next_flavour(flavour))
         for (int i = 0; i < COUNT_OF(tests); i++) {
             struct window window = window_open(flavour, MOST_RANKS * sizeof(long), WORLD);
             tests[i](&window);

@@ -1,5 +1,6 @@
 // Mistakes get the right class, change no memory, and leave the window usable.
 // run: -n 2
+// run: --split-nodes 2 -n 2
 #include <stdint.h>
 
 #include "rma/windows.h"
@@ -15,6 +16,13 @@ static int put(const struct window *window, MPI_Aint offset, int count, MPI_Data
                    window->win);
 }
 
+/* A rank on another node is the only one to know what it has attached, so then a flush brings the error. */
+static int completed(const struct window *window, int error) {
+    return !error && window->flavour == DYNAMIC && spans_nodes() ? MPI_Win_flush(other, window->win) : error;
+}
+
+#define OUT_OF_RANGE(call) EXPECT_ERROR(completed(window, call), MPI_ERR_RMA_RANGE)
+
 static void test_ranges(const struct window *window) {
     MPI_Win win = window->win;
     MPI_Aint start = window->start[other];
@@ -26,21 +34,19 @@ static void test_ranges(const struct window *window) {
     for (int i = 0; i < COUNT_OF(types); i++) MPI_Type_commit(types[i]);
 
     MPI_Win_lock_all(0, win);
-    EXPECT_ERROR(put(window, 0, INTS + 1, MPI_INT), MPI_ERR_RMA_RANGE);
-    EXPECT_ERROR(put(window, BYTES - 3, 1, MPI_INT), MPI_ERR_RMA_RANGE);
-    EXPECT_ERROR(put(window, -1, 1, MPI_INT), window->flavour == DYNAMIC ? MPI_ERR_RMA_RANGE : MPI_ERR_DISP);
-    EXPECT_ERROR(put(window, 0, 1, backwards), MPI_ERR_RMA_RANGE);
-    EXPECT_ERROR(put(window, 0, 1, wide), MPI_ERR_RMA_RANGE);
-    EXPECT_ERROR(put(window, 0, 5, huge), MPI_ERR_RMA_RANGE);
-    EXPECT_ERROR(MPI_Put(data, 1, MPI_INT, other, INTPTR_MAX - 1, 1, MPI_INT, win), MPI_ERR_RMA_RANGE);
+    OUT_OF_RANGE(put(window, 0, INTS + 1, MPI_INT));
+    OUT_OF_RANGE(put(window, BYTES - 3, 1, MPI_INT));
+    EXPECT_ERROR(completed(window, put(window, -1, 1, MPI_INT)),
+                 window->flavour == DYNAMIC ? MPI_ERR_RMA_RANGE : MPI_ERR_DISP);
+    OUT_OF_RANGE(put(window, 0, 1, backwards));
+    OUT_OF_RANGE(put(window, 0, 1, wide));
+    OUT_OF_RANGE(put(window, 0, 5, huge));
+    OUT_OF_RANGE(MPI_Put(data, 1, MPI_INT, other, INTPTR_MAX - 1, 1, MPI_INT, win));
     EXPECT_ERROR(MPI_Put_c(data, 1, MPI_INT, other, start, INT64_MAX / 2, MPI_INT, win), MPI_ERR_COUNT);
-    EXPECT_ERROR(MPI_Get(result, INTS + 1, MPI_INT, other, start, INTS + 1, MPI_INT, win), MPI_ERR_RMA_RANGE);
-    EXPECT_ERROR(MPI_Accumulate(data, 1, MPI_INT, other, start + BYTES, 1, MPI_INT, MPI_SUM, win),
-                 MPI_ERR_RMA_RANGE);
-    EXPECT_ERROR(MPI_Fetch_and_op(data, result, MPI_INT, other, start + BYTES, MPI_SUM, win),
-                 MPI_ERR_RMA_RANGE);
-    EXPECT_ERROR(MPI_Compare_and_swap(data, data, result, MPI_INT, other, start + BYTES, win),
-                 MPI_ERR_RMA_RANGE);
+    OUT_OF_RANGE(MPI_Get(result, INTS + 1, MPI_INT, other, start, INTS + 1, MPI_INT, win));
+    OUT_OF_RANGE(MPI_Accumulate(data, 1, MPI_INT, other, start + BYTES, 1, MPI_INT, MPI_SUM, win));
+    OUT_OF_RANGE(MPI_Fetch_and_op(data, result, MPI_INT, other, start + BYTES, MPI_SUM, win));
+    OUT_OF_RANGE(MPI_Compare_and_swap(data, data, result, MPI_INT, other, start + BYTES, win));
     EXPECT_ERROR(put(window, 99 * (MPI_Aint)BYTES, 0, MPI_INT), MPI_SUCCESS);
     MPI_Win_unlock_all(win);
     for (int i = 0; i < COUNT_OF(types); i++) MPI_Type_free(types[i]);
@@ -159,7 +165,8 @@ static void test_creation(void) {
                  world_rank ? MPI_ERR_OTHER : MPI_ERR_BASE);
     EXPECT_ERROR(MPI_Win_allocate((MPI_Aint)world_rank << 50, 1, MPI_INFO_NULL, WORLD, &base, &win),
                  MPI_ERR_NO_MEM);
-    EXPECT_ERROR(MPI_Win_allocate_shared(INTPTR_MAX, 1, MPI_INFO_NULL, WORLD, &base, &win), MPI_ERR_NO_MEM);
+    EXPECT_ERROR(MPI_Win_allocate_shared(INTPTR_MAX, 1, MPI_INFO_NULL, WORLD, &base, &win),
+                 spans_nodes() ? MPI_ERR_RMA_SHARED : MPI_ERR_NO_MEM);
     EXPECT(win == MPI_WIN_NULL);
     EXPECT_ERROR(MPI_Win_free(&win), MPI_ERR_WIN);
 }
@@ -170,7 +177,7 @@ int main(void) {
     other = 1 - world_rank;
     test_creation();
     test_outsider_in_group();
-    for (enum flavour flavour = 0; flavour < FLAVOURS; flavour++) {
+    for (enum flavour flavour = 0; flavour < FLAVOURS; flavour = next_flavour(flavour)) {
         struct window window = window_open(flavour, BYTES, WORLD);
         MPI_Win_set_errhandler(window.win, MPI_ERRORS_RETURN);
         test_ranges(&window);

@@ -2,6 +2,7 @@
 // run: -n 2
 // run: -n 3
 // run: TEST_DENY_COPIES=1 -n 2
+// run: --split-nodes 2 -n 3
 #include "rma/windows.h"
 #include "support/random.h"
 
@@ -192,7 +193,7 @@ static void test_pairs(enum flavour flavour) {
 int main(void) {
     deny_copies_if_asked();
     start_job();
-    for (enum flavour flavour = 0; flavour < FLAVOURS; flavour++) {
+    for (enum flavour flavour = 0; flavour < FLAVOURS; flavour = next_flavour(flavour)) {
         test_against_model(flavour);
         test_single_elements(flavour);
         test_pairs(flavour);

@@ -1,6 +1,7 @@
 // Threads that share windows, and threads with windows of their own.
 // run: -n 2
 // run: TEST_DENY_COPIES=1 -n 2
+// run: --split-nodes 2 -n 2
 // sanitizers: thread
 #include <pthread.h>
 
@@ -23,7 +24,7 @@ static long add(const struct window *window, int rank, long amount) {
 }
 
 static void *work(void *comm) {
-    for (enum flavour flavour = 0; flavour < FLAVOURS; flavour++) {
+    for (enum flavour flavour = 0; flavour < FLAVOURS; flavour = next_flavour(flavour)) {
         struct window own = window_open(flavour, sizeof(long), *(MPI_Comm *)comm);
         for (int round = 0; round < ROUNDS; round++) {
             add(&common[flavour], round % world_size, 1);
@@ -43,7 +44,7 @@ int main(void) {
     MPI_Comm comms[THREADS];
     deny_copies_if_asked();
     start_job_with(MPI_THREAD_MULTIPLE);
-    for (enum flavour flavour = 0; flavour < FLAVOURS; flavour++) {
+    for (enum flavour flavour = 0; flavour < FLAVOURS; flavour = next_flavour(flavour)) {
         common[flavour] = window_open(flavour, sizeof(long), WORLD);
         MPI_Win_lock_all(0, common[flavour].win);
     }
@@ -54,7 +55,7 @@ int main(void) {
         MPI_Comm_free(&comms[i]);
     }
     MPI_Barrier(WORLD);
-    for (enum flavour flavour = 0; flavour < FLAVOURS; flavour++) {
+    for (enum flavour flavour = 0; flavour < FLAVOURS; flavour = next_flavour(flavour)) {
         EXPECT_EQ(add(&common[flavour], 1 - world_rank, 0), THREADS * ROUNDS);
         MPI_Win_unlock_all(common[flavour].win);
         window_close(&common[flavour]);

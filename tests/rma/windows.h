@@ -14,6 +14,23 @@ struct window {
     MPI_Aint start[MOST_RANKS]; /* the displacement of each rank's first byte; the unit is 1 */
 };
 
+/* The first call is collective. */
+static inline int spans_nodes(void) {
+    static int node_size;
+    if (node_size == 0) {
+        MPI_Comm node;
+        MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+        MPI_Comm_size(node, &node_size);
+        MPI_Comm_free(&node);
+    }
+    return node_size < world_size;
+}
+
+/* Of those that a window on all ranks can have. */
+static inline enum flavour next_flavour(enum flavour flavour) {
+    return flavour + (flavour + 1 == SHARED && spans_nodes() ? 2 : 1);
+}
+
 /* The memory is zero on all ranks when this returns. */
 static inline struct window window_open(enum flavour flavour, MPI_Aint bytes, MPI_Comm comm) {
     struct window window = {.flavour = flavour};
