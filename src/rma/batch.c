@@ -5,7 +5,7 @@
 #include "rma/far.h"
 
 /* Unanswered batches: sent to one target, and in the whole window. */
-enum { MOST_SENT = 16, MOST_BATCHES = 256 };
+enum { MOST_SENT = 16, MOST_BATCHES = 128 };
 
 /* Where fetched data goes. The type is a reference. */
 struct landing {

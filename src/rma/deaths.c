@@ -17,12 +17,12 @@ bool win_has_lost_ranks(const struct win *win) {
 int rank_check_alive(const struct win *win, int rank) {
     if (likely(boot.map->death_count == 0) || !process_is_dead(peer_at(&win->team.peers, rank)))
         return MPI_SUCCESS;
-    return fail(MPI_ERR_PROC_ABORTED, "rank %d of %s has died", rank, win_label(win));
+    return fail(MPIX_ERR_PROC_FAILED, "rank %d of %s has died", rank, win_label(win));
 }
 
 int fail_holder_dead(const struct win *win, int rank) {
     return fail(
-        MPI_ERR_PROC_ABORTED,
+        MPIX_ERR_PROC_FAILED,
         "a rank of %s has died, and may have held a lock on rank %d; make a new window among the survivors",
         win_label(win), rank);
 }

@@ -6,7 +6,7 @@
 #include "rma/far.h"
 
 /* While so many replies wait for room, no more batches are taken in. */
-enum { MOST_REPLIES = 256 };
+enum { MOST_REPLIES = 128 };
 
 struct errand {
     struct task task; /* tries again at a gate, or runs once the bulk data has moved or the reply has left */

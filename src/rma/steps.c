@@ -2,6 +2,9 @@
  */
 #include "rma/far.h"
 
+/* Above this, two copies cost more than a message of its own. */
+enum { BULK_BYTES = 24 * KIB };
+
 /* MPI_Win_lock_all asks only the far ranks that are used, and the operations follow without waiting. */
 static int lock_on_use(struct channel *channel) {
     struct step step = {.kind = STEP_LOCK_SHARED};
@@ -56,7 +59,7 @@ int far_perform(const struct access *access) {
     if (access->win->far->locks_on_use && list_is_empty(&channel->locked)) TRY(lock_on_use(channel));
     int64_t changed = access->origin ? buffer_bytes(access->origin) : 0;
     int64_t total = access->result ? buffer_bytes(there) : changed;
-    if (!access->is_atomic && there->type->dense && total > STEP_BYTES)
+    if (!access->is_atomic && there->type->dense && total > BULK_BYTES)
         return send_bulk(channel, access, total);
 
     /* Whatever lies beyond the origin's data is only fetched. */

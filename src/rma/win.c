@@ -5,7 +5,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "fault/fault.h"
 #include "object/attribute.h"
+#include "p2p/failure.h"
 #include "p2p/steward.h"
 #include "rma/desk.h"
 #include "rma/far.h"
@@ -197,7 +199,8 @@ static int share(struct win *win, struct team *team, const struct offer *mine, s
     TRY(announce_region(win, team, (void *)(offers + team->size)));
     if (!error && win->near.count < team->size) error = meet_far_ranks(win, offers);
     error = agree(team, error ? error : join_region(win, mine, start));
-    if (error && is_maker && win->region.bytes > 0) region_destroy(&win->region);
+    /* After a death, other ranks may have succeeded and be using the region. */
+    if (error && !error_is_fault(error) && is_maker && win->region.bytes > 0) region_destroy(&win->region);
     TRY(error);
     describe_targets(win, offers);
     if (!is_allocated(win)) return MPI_SUCCESS;
@@ -252,9 +255,18 @@ static int assemble(int flavour, const struct offer *offer, const struct info *i
     (*win)->flavour = flavour;
     int error = agree(&parent->team, prepare(*win, offer, info));
     if (!error) error = share(*win, &parent->team, offer, offers);
-    if (!error && (*win)->far) far_listen(*win);
     free(offers);
     return object_release_on(error, win);
+}
+
+/* A death may fail a collective on some ranks only, and a window that only some have could not be freed. */
+static int agree_despite_deaths(int error, struct comm *comm, struct win **win) {
+    int has_window = !error;
+    int problem = fault_agree(comm, &has_window, NULL);
+    if (error) return error;
+    if (!problem && !has_window)
+        problem = fail(MPIX_ERR_PROC_FAILED, "a death or a revocation has kept another rank from creating the window");
+    return object_release_on(problem, win);
 }
 
 int win_create(int flavour, void *base, int64_t size, int64_t unit, struct info *info, struct comm *comm,
@@ -273,6 +285,8 @@ int win_create(int flavour, void *base, int64_t size, int64_t unit, struct info 
     object_retain(info);
     object_retain(comm);
     int error = assemble(flavour, &offer, info, comm, win);
+    if (boot.map->shape.survives_deaths) error = agree_despite_deaths(error, comm, win);
+    if (!error && (*win)->far) far_listen(*win);
     object_release(comm);
     object_release(info);
     return error;
@@ -287,11 +301,18 @@ int win_allocate(int flavour, int64_t size, int64_t unit, struct info *info, str
 
 /* ---- Freeing ---- */
 
+/* A barrier that a death does not cut short. */
+static int meet_survivors(struct comm *comm) {
+    if (!boot.map->shape.survives_deaths) return coll_barrier(&comm->team, COLL_NOW);
+    int error = fault_agree(comm, &(int){1}, NULL);
+    return error_is_fault(error) ? MPI_SUCCESS : error;
+}
+
 /* Afterwards no other rank touches this one's memory. */
 static int retire(struct win *win) {
     if (win->is_retired) return MPI_SUCCESS;
     if (win->far) TRY(batches_await(win, NULL, win->far->last[FLUSH_AT_TARGET]));
-    TRY(coll_barrier(&win->comm->team, COLL_NOW));
+    TRY(meet_survivors(win->comm));
     if (win->far) TRY(far_close(win));
     win->is_retired = true;
     return MPI_SUCCESS;

@@ -19,7 +19,7 @@ enum {
 };
 
 /* The most in a batch or a reply, and in a step that is not bulk. */
-enum { BATCH_BYTES = 32 * KIB, STEP_BYTES = 24 * KIB, STEP_SERIES = 320 };
+enum { BATCH_BYTES = 64 * KIB, STEP_BYTES = 56 * KIB, STEP_SERIES = 320 };
 
 enum step_kind {
     STEP_ACCESS,
