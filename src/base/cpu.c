@@ -1,6 +1,8 @@
 #include "base/cpu.h"
 
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/settings.h"
 
@@ -43,4 +45,20 @@ int cpu_any_other(void) {
          !CPU_ISSET(cpu, &allowed) || skipped-- > 0;)
         cpu++;
     return cpu;
+}
+
+void cpu_ask_short_slices(void) {
+    enum { SHORTEST_SLICE_NS = 100 * 1000 };
+    /* The kernel's struct sched_attr, whose header cannot be included beside <sched.h>. */
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) || attributes.policy != SCHED_OTHER)
+        return;
+    attributes.runtime = SHORTEST_SLICE_NS;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
 }

@@ -35,3 +35,7 @@ static inline void cpu_relax(void) {
     __asm__ volatile("yield");
 #endif
 }
+
+/* For a thread that sleeps between short jobs. From Linux 6.12 on it then gets a core as soon as it is woken,
+ * and not when the thread that computes there has used up its time slice. */
+void cpu_ask_short_slices(void);

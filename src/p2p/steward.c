@@ -58,6 +58,7 @@ static bool stand_in(int64_t *sleep) {
 static void *steward_run(void *unused) {
     int64_t nap = SHORTEST_NS, sleep = SHORTEST_NS;
     bool has_company = true;
+    cpu_ask_short_slices();
     library_lock.own_thread = __builtin_thread_pointer();
     for (uint32_t seen = 0;;) {
         uint32_t calls = steward.calls, polls = atomic_load_explicit(&steward.polls, memory_order_relaxed);
@@ -115,5 +116,6 @@ void steward_finish(void) {
     pthread_join(steward.thread, NULL);
     call_resume(paused);
     library_lock.own_thread = NULL;
-    steward.is_running = steward.must_stop = false;
+    steward.is_running = false;
+    steward.must_stop = false;
 }

@@ -265,7 +265,8 @@ static int agree_despite_deaths(int error, struct comm *comm, struct win **win) 
     int problem = fault_agree(comm, &has_window, NULL);
     if (error) return error;
     if (!problem && !has_window)
-        problem = fail(MPIX_ERR_PROC_FAILED, "a death or a revocation has kept another rank from creating the window");
+        problem = fail(MPIX_ERR_PROC_FAILED,
+                       "a death or a revocation has kept another rank from creating the window");
     return object_release_on(problem, win);
 }
 

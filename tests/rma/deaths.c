@@ -13,7 +13,8 @@
 #define EXPECT_DEATH(call) EXPECT_ERROR(call, MPIX_ERR_PROC_FAILED)
 
 static MPI_Comm comm;
-static int rank, victim, neighbour; /* the neighbour is on the victim's node for as long as two are left there */
+static int rank, victim,
+    neighbour; /* the neighbour is on the victim's node for as long as two are left there */
 
 static void die(int signal_number) { raise(SIGKILL); }
 
@@ -23,14 +24,17 @@ static void die_soon_if_victim(void) {
     die(0);
 }
 
-static void await_death(void) { EXPECT_DEATH(MPI_Recv(NULL, 0, MPI_INT, victim, 0, comm, MPI_STATUS_IGNORE)); }
+static void await_death(void) {
+    EXPECT_DEATH(MPI_Recv(NULL, 0, MPI_INT, victim, 0, comm, MPI_STATUS_IGNORE));
+}
 
 static int first_error(int a, int b) { return a ? a : b; }
 
 /* The error may come from the operation or from the call that completes it. */
 static int add(const struct window *window, int target) {
     long one = 1, before;
-    int error = MPI_Fetch_and_op(&one, &before, MPI_LONG, target, window->start[target], MPI_SUM, window->win);
+    int error =
+        MPI_Fetch_and_op(&one, &before, MPI_LONG, target, window->start[target], MPI_SUM, window->win);
     return first_error(error, MPI_Win_flush(target, window->win));
 }
 
