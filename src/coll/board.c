@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "coll/lane.h"
+#include "p2p/failure.h"
 
 /* The lanes follow it. */
 struct board_header {
@@ -56,7 +57,8 @@ static int share_memory(struct board *board, struct team *team) {
     if (!error) error = coll_allreduce_int64(&all_mapped, 1, MPI_MIN, team);
     if (!error && all_mapped) return MPI_SUCCESS;
     if (mapped) region_unmap(&board->address, board->memory);
-    if (readers->rank == 0 && board->address.bytes) region_destroy(&board->address);
+    /* After a fault, the others may have succeeded. */
+    if (readers->rank == 0 && board->address.bytes && !error_is_fault(error)) region_destroy(&board->address);
     board->memory = NULL;
     return error;
 }

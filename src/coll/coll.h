@@ -18,6 +18,9 @@
  * Those between TAG_INTERNAL and TAG_COLLECTIVE are free for the rest of the library. */
 enum { TAG_COLLECTIVE = -(1 << 30) };
 
+/* A message with a tag up to this one needs the whole team, and fails as collectives do if a member dies. */
+enum { TAG_LAST_JOINT = TAG_COLLECTIVE + 16 };
+
 enum coll_mode { COLL_BLOCKING, COLL_NONBLOCKING, COLL_PERSISTENT };
 
 struct coll_form {

@@ -227,7 +227,9 @@ static COLD bool is_shut_out(struct schedule *schedule) {
 /* For a step that has just found that it must wait. */
 static COLD bool waits_in_vain(struct schedule *schedule, const struct step *step) {
     if (step->run == step_wait || step->run == step_await_turn) return false;
-    int error = overseer->judge(schedule->board->team, schedule->awaited, schedule->tag);
+    const struct team *team = schedule->tier ? schedule->tier->whole : schedule->team;
+    const struct tier *readers = team->coll->tiers ? &team->coll->tiers->node : NULL;
+    int error = overseer->judge(team, tier_rank(readers, schedule->awaited), schedule->tag);
     if (error) abandon(schedule, error);
     return error;
 }

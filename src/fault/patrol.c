@@ -90,14 +90,11 @@ static int judge_wildcard(const struct team *team, const struct dossier *dossier
     return MPI_SUCCESS;
 }
 
-/* The tag just above those of the collectives is that of their checks. */
-static bool is_collective(int tag) { return tag <= TAG_COLLECTIVE + 1; }
-
 static int judge(const struct team *team, int rank, int tag) {
     struct dossier *dossier = dossier_behind(team);
     if (dossier && dossier->is_revoked) return fail_revoked(team);
     bool is_dead = rank >= 0 && death_is_known(peer_at(&team->peers, rank));
-    if (dossier && is_collective(tag)) {
+    if (dossier && tag <= TAG_LAST_JOINT) {
         bool is_overdue = dossier->failed_count && dossier->first_death < patrol.overdue.passed;
         if (!dossier->is_broken && (is_dead || is_overdue)) {
             dossier->is_broken = true;
@@ -215,7 +212,7 @@ static void notice_is_too_late(peer_id from, void *notice, size_t bytes) { free(
 
 void fault_start(void) {
     notice_handler = notice_has_come;
-    patrol.task.run = patrol_run;
+    patrol.task = (struct task){.run = patrol_run, .suits_any_thread = true};
     if (deaths_are_shown()) patrol_schedule();
 }
 

@@ -56,6 +56,8 @@ static const int fault_classes[] = {
     MPI_ERR_UNSUPPORTED_DATAREP,
     MPI_ERR_VALUE_TOO_LARGE,
     MPI_ERR_UNSUPPORTED_OPERATION,
+    MPIX_ERR_PROC_FAILED,
+    MPIX_ERR_REVOKED,
 };
 
 enum { FAULT_CLASSES = LENGTH(fault_classes) };

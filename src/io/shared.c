@@ -1,5 +1,6 @@
 #include "io/file.h"
 #include "p2p/calls.h"
+#include "p2p/failure.h"
 
 #define NOTHING BUFFER(NULL, 0, type_byte)
 
@@ -21,7 +22,9 @@ void shared_drop(struct file *file) {
     struct file_shared *shared = &file->shared;
     if (shared->keeper) keeper_stop(file);
     if (shared->words && shared->words != &shared->own) region_unmap(&shared->region, shared->words);
-    if (shared->region.bytes && file_team(file)->rank == 0) region_destroy(&shared->region);
+    /* After a fault this rank cannot know that the others have finished with it. */
+    bool is_unused = !overseer || !overseer->judge_collectives(file_team(file));
+    if (shared->region.bytes && file_team(file)->rank == 0 && is_unused) region_destroy(&shared->region);
     *shared = (struct file_shared){.words = &shared->own};
 }
 
@@ -48,7 +51,8 @@ bool shared_try_lock(struct file *file, struct request **turn, int *error) {
     *error = MPI_SUCCESS;
     if (!file->shared.is_kept) {
         atomic_bool *locked = &file->shared.words->locked;
-        return !atomic_load_explicit(locked, memory_order_relaxed) && !atomic_exchange(locked, true);
+        if (!atomic_load_explicit(locked, memory_order_relaxed) && !atomic_exchange(locked, true)) return true;
+        return (*error = team_judge(file_team(file), MPI_PROC_NULL, TAG_LAST_JOINT)); /* its holder may be dead */
     }
     if (!*turn && (*error = ask_keeper(file, NOTHING, TAG_LOCK, NOTHING, TAG_LOCK_ANSWER, turn))) return true;
     if (request_is_pending(*turn)) return false;
