@@ -80,6 +80,10 @@ fuzz:
 	$(call build,build-fuzz,$(FUZZ),--target tests.fuzz)
 	tests/fuzz/run build-fuzz $(FUZZ_SECONDS)
 
+test-faults: test-packages
+	$(call build,build-test,$(STRICT))
+	for test in tests/*/faults_*.py; do TEST_BUILD="$$PWD/build-test" $(PYTHON_TEST) $$test || exit; done
+
 test-abi: all
 	@scripts/get-packages abi
 	reference=$$(scripts/get-mpich5) && python3 -B tests/abi/compare.py build "$$reference"

@@ -93,7 +93,7 @@ static void yield_and_spread(int64_t now) {
     static int64_t last_look;
     int64_t yielded = yield(now);
     bool is_crowded = is_crowded_now();
-    bool is_only_caller = atomic_load_explicit(&library_lock.favourite, memory_order_relaxed);
+    bool is_only_caller = library_lock.has_one_caller;
     if (home_cpu < 0 || !is_only_caller || now - last_look < (is_crowded ? AWAKE_NS : SETTLING_NS)) return;
     if (!is_crowded && yielded < LONE_YIELD_NS) return;
     last_look = now;
