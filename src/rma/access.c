@@ -106,16 +106,19 @@ static int move_packed(const struct access *access, int64_t offset, int64_t byte
     return MPI_SUCCESS;
 }
 
-static int move(const struct access *access, const struct buffer *here, enum order_action action) {
+/* From `start` on, which is 0 if the target is mapped. */
+static int move(const struct access *access, const struct buffer *here, int64_t start,
+                enum order_action action) {
     const struct buffer *from = action == ORDER_WRITE ? here : &access->there;
     int64_t total = buffer_bytes(from);
-    if (here->type->dense) return move_packed(access, 0, total, buffer_start(here), action);
+    if (here->type->dense)
+        return move_packed(access, start, total - start, address_add(buffer_start(here), start), action);
     if (access->is_mapped) {
         buffer_copy(action == ORDER_WRITE ? &access->there : here, from, total);
         return MPI_SUCCESS;
     }
     int64_t piece = STAGE_BYTES - STAGE_BYTES % buffer_grain(here);
-    for (int64_t offset = 0; offset < total; offset += piece) {
+    for (int64_t offset = start; offset < total; offset += piece) {
         int64_t bytes = min64(piece, total - offset);
         if (action == ORDER_WRITE) buffer_pack(here, offset, bytes, origin_stage);
         TRY(move_packed(access, offset, bytes, origin_stage, action));
@@ -165,12 +168,15 @@ static int update_piece(const struct access *access, int64_t offset, int64_t byt
 }
 
 static int perform(const struct access *access) {
-    if (!access->origin) return move(access, access->result, ORDER_READ);
-    if (!access->result && access->op == op_replace) return move(access, access->origin, ORDER_WRITE);
+    if (!access->origin) return move(access, access->result, 0, ORDER_READ);
+    int64_t start = 0;
+    if (!access->is_mapped && !access->result && buffer_bytes(access->origin) >= SHORTEST_STREAM)
+        TRY(remote_stream(access, &start));
+    if (!access->result && access->op == op_replace) return move(access, access->origin, start, ORDER_WRITE);
     int64_t total = buffer_bytes(access->result ? &access->there : access->origin);
     int64_t piece = access->is_mapped ? MAPPED_PIECE : LARGEST_UPDATE;
     if (total > piece) piece -= piece % access->there.type->element->width;
-    for (int64_t offset = 0; offset < total; offset += piece)
+    for (int64_t offset = start; offset < total; offset += piece)
         TRY(update_piece(access, offset, min64(piece, total - offset)));
     return MPI_SUCCESS;
 }

@@ -67,10 +67,10 @@ static void serve_update(const struct order *order, char *data) {
                                   .before = order->fetches ? data + (1 + order->compares) * bytes : NULL});
 }
 
-static void serve_copy(struct desk *desk, const struct order *order) {
+static void serve_copy(const struct order *order, const struct series *list, char *data) {
     const struct series whole = {.bytes = order->bytes, .count = 1};
-    series_move(order->series_count ? desk->series : &whole, (int)max64(order->series_count, 1),
-                (char *)order->base, desk->data, order->action == ORDER_WRITE ? UNPACK : PACK);
+    series_move(order->series_count ? list : &whole, (int)max64(order->series_count, 1), (char *)order->base,
+                data, order->action == ORDER_WRITE ? UNPACK : PACK);
 }
 
 static bool is_ordered(struct desk *desk) {
@@ -81,10 +81,11 @@ static bool is_ordered(struct desk *desk) {
 static void serve(struct desk *desk) {
     if (is_ordered(desk)) {
         struct order order = desk->order;
+        char *data = desk_data(desk, order.half);
         if (order.action == ORDER_UPDATE)
-            serve_update(&order, desk->data);
+            serve_update(&order, data);
         else
-            serve_copy(desk, &order);
+            serve_copy(&order, desk_series(desk, order.half), data);
         atomic_store_explicit(&desk->state, DESK_IDLE, memory_order_release);
     }
     mutex_give(&desk->server);
@@ -242,16 +243,25 @@ static bool withdraw(struct desk *desk) {
     return withdrawn;
 }
 
-enum order_outcome visit_order(struct visit *visit, bool has_other_way) {
+bool visit_place_order(struct visit *visit) {
     struct desk *desk = visit->desk;
-    int64_t spins = ORDER_SPINS + desk->order.bytes / BYTES_PER_SPIN;
-    if (atomic_load_explicit(&desk->state, memory_order_relaxed) == DESK_CLOSED) return ORDER_REFUSED;
+    if (atomic_load_explicit(&desk->state, memory_order_relaxed) == DESK_CLOSED) return false;
+    visit->spins = ORDER_SPINS + desk->order.bytes / BYTES_PER_SPIN;
     atomic_store_explicit(&desk->state, DESK_ORDERED, memory_order_release);
-    if (visit->was_prompt && watch(&desk->state, DESK_ORDERED, spins)) return ORDER_SERVED;
+    return true;
+}
+
+enum order_outcome visit_await_order(struct visit *visit, bool has_other_way) {
+    struct desk *desk = visit->desk;
+    if (visit->was_prompt && watch(&desk->state, DESK_ORDERED, visit->spins)) return ORDER_SERVED;
     visit->was_prompt = false;
     if (has_other_way && withdraw(desk)) return ORDER_WITHDRAWN;
     if (is_ordered(desk)) summon_helper(desk);
     for (; is_ordered(desk); doze(&desk->state, DESK_ORDERED))
         if (process_is_dead(visit->region.creator)) return ORDER_REFUSED;
     return ORDER_SERVED;
+}
+
+enum order_outcome visit_order(struct visit *visit, bool has_other_way) {
+    return visit_place_order(visit) ? visit_await_order(visit, has_other_way) : ORDER_REFUSED;
 }

@@ -8,6 +8,7 @@
 
 #include "rma/rma.h"
 #include "rma/series.h"
+#include "shm/shm.h"
 
 enum { DESK_SERIES = KIB, DESK_BYTES = 96 * KIB };
 
@@ -25,6 +26,7 @@ struct order {
     uint8_t action;
     uint8_t reduction, element; /* an op's and a basic type's number */
     bool compares, fetches;
+    uint8_t half; /* 1 if its data and series start in the middle of theirs */
 };
 
 struct desk {
@@ -39,6 +41,11 @@ struct desk {
     struct order order;
     char data[DESK_BYTES];
 };
+
+static inline char *desk_data(struct desk *desk, int half) { return &desk->data[half ? DESK_BYTES / 2 : 0]; }
+static inline struct series *desk_series(struct desk *desk, int half) {
+    return &desk->series[half ? DESK_SERIES / 2 : 0];
+}
 
 /* ---- The owner ---- */
 
@@ -56,6 +63,10 @@ struct visit {
     struct desk *desk;
     bool was_prompt; /* the owner itself served the last order */
     uint32_t looks;  /* when last seen */
+    int32_t spins;   /* that the last order is worth */
+    uint32_t streams;
+    enum stores stores;
+    int64_t stream_costs[2]; /* nanoseconds for a MiB, by the kind of stores, when last tried */
     struct region_address region;
     int references;
     struct list link;
@@ -80,3 +91,7 @@ enum order_outcome {
 
 /* Has the order served. An origin that `has_other_way` takes it back rather than wake the helper. */
 enum order_outcome visit_order(struct visit *visit, bool has_other_way);
+
+/* The same in two steps. The first returns false if the order is refused. */
+bool visit_place_order(struct visit *visit);
+enum order_outcome visit_await_order(struct visit *visit, bool has_other_way);

@@ -8,6 +8,9 @@ enum {
     LONG_RUN = 8 * KIB,
     FEW_RUNS = 8,
     REMOTE_EFFORT = 32,
+    /* Of a stream. */
+    PIECES = 4,
+    LONGEST_PIECE = DESK_BYTES / 2,
 };
 
 static struct link *link_to(const struct win *win, int rank) { return &team_peer(&win->team, rank)->link; }
@@ -64,12 +67,16 @@ static int64_t move_by_kernel(struct link *link, const struct buffer *there, int
     return moved ? run.bytes : 0;
 }
 
+static int64_t run_count(const struct buffer *there) {
+    return there->type->dense ? 1 : layout_run_count(there->type->layout) * there->count;
+}
+
 int remote_move(struct win *win, int rank, const struct buffer *there, int64_t offset, int64_t bytes,
                 char *packed, enum order_action action) {
     TRY(begin_visit(win, rank));
     struct visit *visit = win->targets[rank].visit;
     struct link *link = link_to(win, rank);
-    int64_t runs = there->type->dense ? 1 : layout_run_count(there->type->layout) * there->count;
+    int64_t runs = run_count(there);
     bool has_long_runs = bytes >= LONG_RUN && buffer_bytes(there) / runs >= LONG_RUN;
     for (int64_t moved; bytes > 0; offset += moved, packed += moved, bytes -= moved) {
         bool suits_kernel = (has_long_runs || runs <= FEW_RUNS) && link_allows_direct(link);
@@ -109,4 +116,75 @@ int remote_update(struct win *win, int rank, const struct update *update, bool *
         memcpy(update->before, desk->data + (update->compare ? 2 : 1) * bytes, bytes);
     desk_leave(desk);
     return check_outcome(outcome, win, rank);
+}
+
+/* ---- Streams ---- */
+
+static struct order fill_half(struct desk *desk, int half, const struct access *access, int64_t offset,
+                              int64_t bytes, enum stores stores) {
+    const struct buffer *there = &access->there;
+    struct order order = {.base = (uintptr_t)there->base, .action = ORDER_WRITE, .half = (uint8_t)half};
+    if (there->type->dense)
+        order.base = (uintptr_t)buffer_start(there) + offset;
+    else
+        order.series_count =
+            (int16_t)series_list(there, offset, &bytes, desk_series(desk, half), DESK_SERIES / 2);
+    if (access->op != op_replace) {
+        order.action = ORDER_UPDATE;
+        order.reduction = access->op->reduction;
+        order.element = there->type->element->number;
+    }
+    order.bytes = (int32_t)bytes;
+    piece_pack(access->origin, offset, bytes, desk_data(desk, half), stores);
+    return order;
+}
+
+/* Stores that bypass the cache win unless the two cores share one, which a virtual machine changes at will. A
+ * trial takes two streams, since the first finds the desk's lines where the other kind has left them. */
+static enum stores choose_stores(struct visit *visit) {
+    enum { TRIAL_PERIOD = 64 };
+    bool bypasses = visit->stream_costs[STORES_STREAMED] < visit->stream_costs[STORES_CACHED];
+    uint32_t turn = visit->streams++ % TRIAL_PERIOD;
+    if (turn != 1) visit->stores = bypasses != (turn == 0) ? STORES_STREAMED : STORES_CACHED;
+    return visit->stores;
+}
+
+/* Each piece is filled while the one before it is served. */
+static enum order_outcome stream(struct visit *visit, const struct access *access, int64_t piece, int64_t end,
+                                 int64_t *done) {
+    struct desk *desk = visit->desk;
+    enum stores stores = choose_stores(visit);
+    int64_t began = clock_now(), start = *done;
+    struct order next = fill_half(desk, 0, access, *done, min64(piece, end - *done), stores);
+    for (int half = 1; *done < end && visit->was_prompt; half = !half) {
+        desk->order = next;
+        if (!visit_place_order(visit)) return ORDER_REFUSED;
+        *done += next.bytes;
+        if (*done < end) next = fill_half(desk, half, access, *done, min64(piece, end - *done), stores);
+        if (visit_await_order(visit, false) == ORDER_REFUSED) return ORDER_REFUSED;
+    }
+    if (visit->was_prompt) visit->stream_costs[stores] = (clock_now() - began) * MIB / (*done - start);
+    return ORDER_SERVED;
+}
+
+int remote_stream(const struct access *access, int64_t *done) {
+    enum { PIECES_PER_SITTING = 64 }; /* other origins want the desk too */
+    const struct buffer *there = &access->there;
+    struct win *win = access->win;
+    int64_t total = buffer_bytes(access->origin),
+            piece = min64(max64(total / PIECES, SHORTEST_STREAM / 2), LONGEST_PIECE);
+    *done = 0;
+    if (access->op == op_replace ? buffer_bytes(there) / run_count(there) >= LONG_RUN : !there->type->dense)
+        return MPI_SUCCESS;
+    piece -= piece % (access->op == op_replace ? CACHE_LINE : CACHE_LINE * there->type->element->width);
+    TRY(begin_visit(win, access->rank));
+    struct visit *visit = win->targets[access->rank].visit;
+    while (*done < total && visit_finds_owner(visit)) {
+        desk_sit(visit->desk);
+        enum order_outcome outcome =
+            stream(visit, access, piece, min64(total, *done + PIECES_PER_SITTING * piece), done);
+        desk_leave(visit->desk);
+        TRY(check_outcome(outcome, win, access->rank));
+    }
+    return MPI_SUCCESS;
 }
