@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "channel.h"
+#include "deadlock.h"
 #include "description.h"
 #include "input.h"
 #include "probe.h"
@@ -195,6 +196,7 @@ static bool start(void) {
                    description.folder, strerror(errno));
     else
         job = job_start(options, &description.plan, &share);
+    if (job) witness_start(job->control);
     return true;
 }
 
@@ -225,6 +227,7 @@ static bool take_frame(struct channel *unused, const struct frame *frame) {
         return true;
     case FRAME_ADDRESSES: return !job || take_addresses(frame);
     case FRAME_PROBE_PORT: return probe_note_port(&description.plan, frame->subject, frame->value);
+    case FRAME_INQUIRY: return witness_take(frame);
     case FRAME_INPUT: return inlet_take(frame);
     case FRAME_STDOUT_TAKEN: return is_process && take_room(frame, FRAME_STDOUT);
     case FRAME_STDERR_TAKEN: return is_process && take_room(frame, FRAME_STDERR);

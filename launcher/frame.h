@@ -18,6 +18,8 @@ enum frame_kind {
     FRAME_HEARTBEAT, /* from the root, `value` is the milliseconds between heartbeats */
     FRAME_ADDRESSES, /* an array of struct address_record */
 
+    FRAME_INQUIRY, /* see deadlock.h */
+
     /* From the root */
     FRAME_SHARE,        /* a struct share */
     FRAME_DESCRIPTION,  /* the next piece of the job's */

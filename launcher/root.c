@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "channel.h"
+#include "deadlock.h"
 #include "description.h"
 #include "input.h"
 #include "merge.h"
@@ -61,6 +62,11 @@ static int64_t beat_interval(void) {
 
 void root_send_to(int number, struct frame frame) {
     if (host_of(number)->state == HOST_READY) channel_send(&host_of(number)->channel, frame);
+}
+
+void root_send_to_all(struct frame frame) {
+    for (struct host *host = hosts; host < hosts + host_count; host++)
+        if (host->state == HOST_READY) channel_send(&host->channel, frame);
 }
 
 static void host_enter(struct host *host, enum host_state state) {
@@ -220,6 +226,7 @@ static bool take_frame(struct channel *channel, const struct frame *frame) {
     switch (frame->kind) {
     case FRAME_HEARTBEAT: return true;
     case FRAME_ADDRESSES: return take_addresses(frame);
+    case FRAME_INQUIRY: return court_take(host->node, frame);
     case FRAME_REPORT: return take_report(host, frame, is_own);
     case FRAME_INPUT_ROOM: return is_own && input_note_room(frame->subject, frame->value);
     case FRAME_STDOUT: return is_own && take_output(frame, STDOUT_FILENO);
@@ -347,6 +354,7 @@ void root_run(const struct options *options, const struct layout *given) {
     feeds = allocated(calloc(2 * (size_t)process_count(), sizeof(struct remote_feed *)));
     for (int node = 0; node < host_count; node++) hosts[node].node = node;
     for (int number = 0; number < process_count(); number++) host_of(number)->size++;
+    court_setup(&layout->plan);
     children_watch(&children, reap_children);
     loop_add(&heart, -1, beat);
     heart.deadline = clock_now() + beat_interval();

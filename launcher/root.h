@@ -16,3 +16,4 @@ void root_order(enum order order, int subject);
 
 /* To the agent of a process. */
 void root_send_to(int number, struct frame frame);
+void root_send_to_all(struct frame frame);

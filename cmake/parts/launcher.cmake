@@ -1,7 +1,8 @@
 # mpiexec, and mpirun as another name for it.
 
 file(GLOB launcher_sources CONFIGURE_DEPENDS launcher/*.c)
-add_executable(mpiexec ${launcher_sources} src/boot/job.c src/boot/map.c src/boot/cores.c src/boot/overview.c)
+add_executable(mpiexec ${launcher_sources} src/boot/job.c src/boot/map.c src/boot/cores.c src/boot/overview.c
+  src/boot/inquiry.c)
 target_link_libraries(mpiexec PRIVATE weft_base)
 target_compile_options(mpiexec PRIVATE -Wmissing-prototypes)
 set_target_properties(mpiexec PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)

@@ -34,12 +34,19 @@ struct job_wait {
     uintptr_t site;
 };
 
-/* A stalled rank's answer to an inquiry; see diagnose/deadlock.c. */
+/* A stalled rank's answer to an inquiry; see inquiry.h. */
 struct job_answer {
     _Alignas(uint64_t) uint32_t activity; /* grows whenever the rank does anything */
     uint16_t inquiry;
     bool has_free_thread; /* which is not stalled, and may call MPI */
     bool can_relieve;
+};
+
+struct job_inquiry {
+    _Atomic uint16_t number;
+    _Atomic uint32_t reliefs;
+    atomic_bool has_been_stuck, has_told_of_relief;
+    char before_relief[JOB_REPORT_ROOM - 256]; /* the overview, once `has_been_stuck` */
 };
 
 struct job_rank {
@@ -60,6 +67,8 @@ struct job_rank {
     const int *resting_threads;
     _Atomic int32_t sleepers; /* its stalled threads, but for any that are taking a look */
     _Atomic struct job_answer answer;
+    _Atomic int64_t cell_balance; /* sent to the network less taken from it; set before `answer` */
+    _Atomic int32_t deadlock_policy;
     int32_t wait_count; /* `sleepers` when `waits` was written */
     struct job_wait waits[JOB_SHOWN_WAITS];
     char hint[JOB_TEXT_ROOM];
@@ -80,6 +89,7 @@ struct job_control {
     char report[JOB_REPORT_ROOM];
 
     _Atomic uint64_t things_said[128];
+    struct job_inquiry inquiry;
     _Alignas(CACHE_PAIR) atomic_int sleepers;          /* see base/wait.h */
     _Alignas(CACHE_PAIR) char ledger[JOB_LEDGER_ROOM]; /* belongs to src/diagnose, and is zero at first */
 

@@ -107,7 +107,9 @@ int diagnose_start(void) {
     return diagnosis.traces ? trace_start() : MPI_SUCCESS;
 }
 
-void diagnose_conclude(void) {
+static bool do_nodes_meet(void) { return boot.map->shape.nodes > 1 && !boot.map->shape.survives_deaths; }
+
+void diagnose_conclude(bool will_gather) {
     static bool has_concluded;
     if (has_concluded || !diagnose_sees_calls()) return;
     has_concluded = true;
@@ -115,10 +117,12 @@ void diagnose_conclude(void) {
     if (diagnosis.profiles) profile_hand_in();
     if (diagnosis.traces) trace_flush();
     bool is_last = ++ledger()->concluded == boot.node.size;
-    if (diagnosis.profiles && is_last) profile_print();
+    if (diagnosis.profiles && is_last && !(will_gather && do_nodes_meet())) profile_print();
     if (diagnosis.traces) trace_close(is_last);
     diagnosis.profiles = diagnosis.traces = false;
 }
+
+int diagnose_gather(void) { return boot.place == 0 && do_nodes_meet() ? profile_gather() : MPI_SUCCESS; }
 
 void diagnose_leftovers(void) {
     if (diagnosis.checks) check_leftovers();

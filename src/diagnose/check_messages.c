@@ -50,7 +50,7 @@ static void inspect_send(struct transfer *send) {
     if (!is_programs(send)) return;
     send->stamp = stamp_of(send->data.type, send->total);
     /* Nobody judges deadlocks between connected jobs, so there this would only make them hang. */
-    send->is_unbuffered = send->mode == SEND_STANDARD && wait_outsiders == 0 && is_sampled(&sampler);
+    send->is_unbuffered = send->mode == SEND_STANDARD && can_prove_deadlock() && is_sampled(&sampler);
 }
 
 /* A message that is too long is an error anyway, and one that the program may handle. */

@@ -22,7 +22,10 @@ static inline bool diagnose_sees_calls(void) {
 int diagnose_start(void);
 
 /* The program is done with MPI: checks its handles, and hands in its profile and trace. Acts only once. */
-void diagnose_conclude(void);
+void diagnose_conclude(bool will_gather);
+
+/* For MPI_Finalize, once all ranks have come: adds up the nodes' profiles. Without it each prints its own. */
+int diagnose_gather(void);
 
 /* All ranks are done: checks for messages that were never received. */
 void diagnose_leftovers(void);

@@ -11,11 +11,6 @@ struct ledger {
     _Atomic uint32_t modes;
     _Atomic int32_t concluded; /* ranks */
 
-    _Atomic uint16_t inquiry;
-    _Atomic uint32_t reliefs;
-    atomic_bool has_been_stuck, has_told_of_relief;
-    char before_relief[JOB_REPORT_ROOM - 256]; /* the overview, once `has_been_stuck` */
-
     _Atomic int64_t trace_began; /* 0 until the file has been emptied */
     _Alignas(CACHE_LINE) char profile[];
 };
@@ -26,6 +21,11 @@ static inline struct ledger *ledger(void) { return (struct ledger *)boot.node.co
 
 /* Appends "message from rank 0 with tag 5". */
 void message_describe(const struct envelope *message, char *text, size_t room);
+
+/* Other launchers take no part in an inquiry. */
+static inline bool can_prove_deadlock(void) {
+    return wait_outsiders == 0 && (boot.map->shape.nodes == 1 || boot.starter == STARTER_MPIEXEC);
+}
 
 void stall_handle(struct wait *wait, int64_t nanoseconds);
 
@@ -70,6 +70,9 @@ void profile_start(void);
 void profile_record(const char *name, int64_t nanoseconds, int64_t bytes);
 void profile_hand_in(void);
 void profile_print(void);
+
+/* For the first process of every node, once all have handed in. */
+int profile_gather(void);
 
 int trace_start(void);
 void trace_record(const char *name, int64_t began, int64_t ended, int64_t bytes);

@@ -1,11 +1,13 @@
 /* --profile: each rank adds up its calls. At its end it adds them to the job's sums, and the last one prints
- * those, so no rank waits for another. */
+ * those, so no rank waits for another. Nodes add theirs up during MPI_Finalize. */
 #include <inttypes.h>
 
+#include "comm/comm.h"
 #include "diagnose/parts.h"
+#include "p2p/p2p.h"
 
 /* More than there are functions. */
-enum { SLOTS = 1021, RANK_BITS = 20 };
+enum { SLOTS = 1021, RANK_BITS = 20, TAG_PROFILE = TAG_INTERNAL - 7 };
 
 /* ---- This rank's sums, by the address of the name ---- */
 
@@ -54,12 +56,16 @@ static void raise_to(_Atomic uint64_t *most, uint64_t value) {
     for (uint64_t old = *most; old < value && !atomic_compare_exchange_weak(most, &old, value);) continue;
 }
 
+static void spread_merge(struct spread *spread, const struct spread *part) {
+    spread->sum += part->sum;
+    spread->ranks += part->ranks;
+    raise_to(&spread->most, part->most);
+    raise_to(&spread->least, part->least);
+}
+
 static void spread_add(struct spread *spread, int64_t nanoseconds) {
     uint64_t value = (uint64_t)(nanoseconds + 500) / 1000, marked = value << RANK_BITS | (uint64_t)boot.rank;
-    spread->sum += value;
-    spread->ranks++;
-    raise_to(&spread->most, marked);
-    raise_to(&spread->least, ~marked);
+    spread_merge(spread, &(struct spread){value, ~marked, marked, 1});
 }
 
 static struct row *row_named(const char *name) {
@@ -89,12 +95,53 @@ void profile_hand_in(void) {
     spread_add(&profile()->outside, max64(0, run - inside));
 }
 
+static void profile_merge(struct profile *other) {
+    for (struct row *part = other->rows; part < other->rows + SLOTS; part++) {
+        if (!part->key) continue;
+        part->name[sizeof part->name - 1] = '\0';
+        struct row *row = row_named(part->name);
+        row->calls += part->calls;
+        row->bytes += part->bytes;
+        spread_merge(&row->time, &part->time);
+    }
+    spread_merge(&profile()->run, &other->run);
+    spread_merge(&profile()->inside, &other->inside);
+    spread_merge(&profile()->outside, &other->outside);
+}
+
+static int first_rank_of(int node) { return boot_rank_of(map_node(boot.map, node)->first_peer); }
+
+static int take_from_node(int node) {
+    struct profile *other = calloc(1, sizeof *other);
+    if (!other) return fail_no_memory("another node's profile");
+    int error = recv_blocking(BUFFER(other, sizeof *other, type_byte), first_rank_of(node), TAG_PROFILE,
+                              &comm_world.team, NULL);
+    if (!error && other->run.ranks) profile_merge(other);
+    free(other);
+    return error;
+}
+
+/* Up a binomial tree. Nodes that take no profile have their part in it too, since they cannot know of the
+ * others. */
+int profile_gather(void) {
+    int node = boot.map->node, distance = 1;
+    for (; distance < boot.map->shape.nodes && !(node & distance); distance *= 2)
+        if (node + distance < boot.map->shape.nodes) TRY(take_from_node(node + distance));
+    bool has_any = profile()->run.ranks > 0;
+    if (node == 0 && has_any) profile_print();
+    if (node == 0) return MPI_SUCCESS;
+    return send_blocking(BUFFER(profile(), has_any ? sizeof *profile() : 0, type_byte),
+                         first_rank_of(node - distance), TAG_PROFILE, &comm_world.team, SEND_STANDARD);
+}
+
 /* ---- Printing, in seconds ---- */
 
-static double mean_of(const struct spread *spread) { return (double)spread->sum / 1e6 / boot.size; }
+static int ranks_in_profile(void) { return profile()->run.ranks; }
+
+static double mean_of(const struct spread *spread) { return (double)spread->sum / 1e6 / ranks_in_profile(); }
 static double most_of(const struct spread *spread) { return (double)(spread->most >> RANK_BITS) / 1e6; }
 static double least_of(const struct spread *spread) {
-    return spread->ranks < boot.size ? 0 : (double)(~spread->least >> RANK_BITS) / 1e6;
+    return spread->ranks < ranks_in_profile() ? 0 : (double)(~spread->least >> RANK_BITS) / 1e6;
 }
 static int rank_in(uint64_t marked) { return (int)(marked % (1u << RANK_BITS)); }
 static double percent(double part, double whole) { return whole > 0 ? 100 * part / whole : 0; }
@@ -108,8 +155,9 @@ static int longer_first(const void *a, const void *b) {
 void profile_print(void) {
     struct profile *all = profile();
     qsort(all->rows, SLOTS, sizeof *all->rows, longer_first);
-    say("profile of %d rank%s: %.6f s, %.1f%% of it in MPI", boot.size, boot.size > 1 ? "s" : "",
-        most_of(&all->run), percent(mean_of(&all->inside), mean_of(&all->run)));
+    say("profile of %d rank%s: %.6f s, %.1f%% of it in MPI", ranks_in_profile(),
+        ranks_in_profile() > 1 ? "s" : "", most_of(&all->run),
+        percent(mean_of(&all->inside), mean_of(&all->run)));
     fprintf(stderr, "  %-28s %10s %14s %10s %10s %10s %7s\n", "call", "calls", "bytes", "mean s", "least s",
             "most s", "on rank");
     for (const struct row *row = all->rows; row < all->rows + SLOTS; row++)

@@ -4,10 +4,13 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "base/settings.h"
 #include "base/site.h"
 #include "comm/comm.h"
 #include "diagnose/parts.h"
+#include "net/net.h"
 #include "p2p/replicated.h"
+#include "p2p/settle.h"
 
 enum { HINT_SEARCH = 64 };
 
@@ -103,7 +106,10 @@ static bool relief_has_failed;
 static void answer(uint16_t inquiry, int stalled) {
     static int stalled_before;
     struct job_answer answer = boot_own_place()->answer;
-    if (wait_outsiders > 0 || (answer.inquiry == inquiry && !answer.has_free_thread)) return;
+    if (!can_prove_deadlock() || (answer.inquiry == inquiry && !answer.has_free_thread)) return;
+    bool spans_nodes = boot.map->shape.nodes > 1;
+    if (spans_nodes && p2p_has_data_under_way()) return;
+    struct net_counts cells = spans_nodes ? net_count_cells() : (struct net_counts){0};
     answer = (struct job_answer){.inquiry = inquiry,
                                  .has_free_thread = has_free_thread(stalled),
                                  .can_relieve = !list_is_empty(&engine.fetchable) && !relief_has_failed};
@@ -112,7 +118,9 @@ static void answer(uint16_t inquiry, int stalled) {
         stalled_before = stalled;
         changes++;
     }
-    answer.activity = changes + engine.serial + (uint32_t)engine.completions;
+    answer.activity = changes + engine.serial + (uint32_t)(engine.completions + cells.sent + cells.handled);
+    boot_own_place()->cell_balance = (int64_t)(cells.sent - cells.handled);
+    boot_own_place()->deadlock_policy = (int32_t)setting_number(SETTING_DEADLOCK);
     boot_own_place()->answer = answer;
 }
 
@@ -145,8 +153,8 @@ static void stall_begin(struct stall *stall, const struct wait *wait) {
 /* All ranks go on buffering from now on, or a chain of sends would get stuck anew at each of them. */
 static bool relieve_if_asked(void) {
     static uint32_t reliefs;
-    if (reliefs == ledger()->reliefs) return false;
-    reliefs = ledger()->reliefs;
+    if (reliefs == boot.node.control->inquiry.reliefs) return false;
+    reliefs = boot.node.control->inquiry.reliefs;
     if (job_has_replicas()) {
         replica_ask_relief();
         return true;
@@ -158,7 +166,7 @@ static bool relieve_if_asked(void) {
 
 void stall_handle(struct wait *wait, int64_t nanoseconds) {
     static _Thread_local struct stall stall;
-    uint16_t inquiry = ledger()->inquiry;
+    uint16_t inquiry = boot.node.control->inquiry.number;
     if (relieve_if_asked()) {
         wait_restart(wait);
         return;

@@ -1,9 +1,10 @@
-/* --trace: a timeline in the Trace Event Format, a JSON array. All ranks append whole events to one file.
- * Viewers accept an array that is not closed, so the trace of a job that fails is of use too.
- * Process numbers are ranks plus one, since viewers take 0 for the idle process. */
+/* --trace: a timeline in the Trace Event Format, a JSON array. The ranks of a node append whole events to one
+ * file. Viewers accept an array that is not closed, so the trace of a job that fails is of use too. Process
+ * numbers are ranks plus one, since viewers take 0 for the idle process. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <sys/file.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -39,8 +40,11 @@ PRINTF_LIKE(1) static void trace_add(const char *format, ...) {
 }
 
 int trace_start(void) {
-    const char *path = setting_text(SETTING_TRACE);
-    if (!*path) return MPI_SUCCESS;
+    char path[PATH_MAX + 16] = "";
+    if (!*setting_text(SETTING_TRACE)) return MPI_SUCCESS;
+    text_append(path, sizeof path, "%s", setting_text(SETTING_TRACE));
+    /* Nodes have their own clocks, and cannot append safely to one file. */
+    if (boot.map->node > 0) text_append(path, sizeof path, ".%d", boot.map->node);
     fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (fd < 0) return fail(MPI_ERR_OTHER, "cannot write the trace to %s: %s", path, strerror(errno));
     /* A job that this one starts must not empty the file. */

@@ -51,7 +51,7 @@ static int runtime_start(void) {
 }
 
 static void runtime_stop(void) {
-    diagnose_conclude();
+    diagnose_conclude(false);
     diagnose_stop();
     fault_finish();
     p2p_finish();
@@ -174,8 +174,9 @@ int world_finalize(void) {
         return error;
     }
     error_forget_blame();
-    if (runtime_users == 1) diagnose_conclude();
+    if (runtime_users == 1) diagnose_conclude(true);
     error = p2p_await_everybody();
+    if (!error) error = diagnose_gather();
     if (runtime_users == 1 && !fault_has_happened()) diagnose_leftovers();
     comm_stop_world();
     runtime_release();

@@ -19,8 +19,7 @@ int p2p_start(void) {
     TRY(shm_start());
     if (job_has_replicas()) TRY(replicated_start());
     if (boot.map->shape.nodes == 1) return MPI_SUCCESS;
-    /* No rank can tell from this node's memory alone that the job is stuck. */
-    wait_outsiders++;
+
     return p2p_start_network();
 }
 

@@ -28,6 +28,15 @@ struct census p2p_census(void) {
     return census;
 }
 
+bool p2p_has_data_under_way(void) {
+    for (uint32_t slot = HANDLE_PREDEFINED_SLOTS; engine.transfers_with_id && slot < handle_table.used;
+         slot++) {
+        const struct request *request = transfer_find((uint32_t)handle_table.slots[slot].key);
+        if (request && request->transfer.step != STEP_ANNOUNCED) return true;
+    }
+    return !list_is_empty(&engine.blocked);
+}
+
 /* ---- Settling ---- */
 
 /* A transfer that needs this process is in a backlog, or else has an id. */

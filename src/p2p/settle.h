@@ -10,6 +10,9 @@ struct census {
 /* All zero unless the engine runs. Takes time in proportion to the queues. */
 struct census p2p_census(void);
 
+/* Whether something waits for room, or for data that is due without any call of the program's. */
+bool p2p_has_data_under_way(void);
+
 /* Waits until nothing that has been sent or matched in the chosen teams needs this process any more, even if
  * the program has freed its request. */
 typedef bool team_test(const struct team *team, const void *subject);

@@ -20,6 +20,12 @@ class Mistakes(ScenarioCase):
     def test_recv_recv(self):
         self.assert_fails(self.job(2, "recv_recv"), 1, DEADLOCK + self.receive(0, 1) + self.receive(1, 0) + "$")
 
+    def test_deadlock_across_nodes(self):
+        nodes = ["--split-nodes", 2]
+        self.assert_fails(self.job(2, "recv_recv", flags=nodes), 1, DEADLOCK + " on host node0:\n" +
+                          self.receive(0, 1) + " on host node1:\n" + self.receive(1, 0) + "$")
+        self.assert_fails(self.job(2, "wrong_tag", 1 << 20, flags=nodes), 1, "rank 1 holds .* with tag 17\n$")
+
     def test_deadlock_without_a_launcher(self):
         self.assert_fails(run(self.path, "recv_recv"), 1, DEADLOCK + self.receive(0, 0) + "$")
 

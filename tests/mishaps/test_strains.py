@@ -35,6 +35,14 @@ class Strains(ScenarioCase):
         for ranks in 1, 2, 5:
             self.assert_fails(self.job(ranks, "head_to_head", 200000), 0, RELIEVED + f".*{self.at('send first')}")
 
+    def test_stalls_across_nodes(self):
+        nodes = ["--split-nodes", 2]
+        result = self.job(3, "head_to_head", 2000000, flags=nodes)
+        self.assert_fails(result, 0, f"being buffered.*\n on host node0:\n.*{self.at('send first')}")
+        self.assertEqual(result.stderr.count("warning"), 1)
+        result = self.job(3, "near_stalls", 4, flags=nodes)
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+
     def test_small_sends_head_to_head_need_no_warning(self):
         self.succeeds(2, "head_to_head", 100)
 

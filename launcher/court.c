@@ -1,0 +1,99 @@
+/* The root's part in an inquiry; see deadlock.h. */
+#include "base/text.h"
+#include "boot/inquiry.h"
+#include "deadlock.h"
+#include "root.h"
+
+enum { SHOWN_NODES = 16 };
+
+static const struct job_plan *plan;
+static struct watch timer;
+static struct judge judge;
+static struct sentence sentence;
+
+static struct node_record { bool seems_stalled, is_awaited; } * records;
+static int stalled_nodes, awaited_nodes;
+
+static enum inquiry_step step;
+static struct findings sum;
+static int relieving_node; /* one that holds a send to buffer */
+static char *overviews[SHOWN_NODES];
+
+static void ask(enum inquiry_step asked) {
+    step = asked;
+    awaited_nodes = plan->shape.nodes;
+    for (int node = 0; node < plan->shape.nodes; node++) records[node].is_awaited = true;
+    if (asked == INQUIRY_FINDINGS) sum = (struct findings){0};
+    root_send_to_all((struct frame){FRAME_INQUIRY, (int)asked});
+}
+
+static void consider(struct watch *unused) {
+    if (!awaited_nodes && stalled_nodes == plan->shape.nodes) ask(INQUIRY_FINDINGS);
+}
+
+static void carry_out(void) {
+    char text[SHOWN_NODES * JOB_REPORT_ROOM / 4] = "";
+    for (int node = 0; node < min64(plan->shape.nodes, SHOWN_NODES); node++)
+        if (overviews[node])
+            text_append(text, sizeof text, "\n on host %s:%s", plan->names[node], overviews[node]);
+    if (plan->shape.nodes > SHOWN_NODES)
+        text_append(text, sizeof text, "\n  %d more hosts are not shown", plan->shape.nodes - SHOWN_NODES);
+    char *report = text_format("%s%s", sentence.headline, text);
+    if (sentence.ends_job)
+        verdict_fail(STATUS_FAILURE, report);
+    else if (*sentence.headline)
+        verdict_say(report);
+    free(report);
+    if (sentence.relieves)
+        root_send_to_all((struct frame){FRAME_INQUIRY, INQUIRY_RELIEF,
+                                        sentence.blames_sends ? relieving_node : -1, text, strlen(text)});
+}
+
+/* What a process had sent and taken is not known once it has gone, so nothing can be proved then. */
+static void weigh(void) {
+    if (sum.ranks < shape_processes(&plan->shape)) return;
+    enum ruling ruling = judge_weigh(&judge, &sum);
+    timer.deadline = clock_now() + INQUIRY_INTERVAL_NS;
+    if (ruling == RULING_ASK_AGAIN) ask(INQUIRY_FINDINGS);
+    if (ruling < RULING_STUCK) return;
+    sentence = judge_sentence(&judge, ruling);
+    if (*sentence.headline || sentence.relieves) ask(INQUIRY_OVERVIEW);
+}
+
+static bool take_answer(int node, const struct frame *frame) {
+    struct findings findings;
+    if (step == INQUIRY_OVERVIEW) {
+        if (node >= SHOWN_NODES) return true;
+        free(overviews[node]);
+        overviews[node] = allocated(strndup(frame->payload, frame->length));
+        return true;
+    }
+    if (frame->length != sizeof findings) return false;
+    memcpy(&findings, frame->payload, sizeof findings);
+    if (findings.ranks < 0 || findings.ranks > NODE_MAX_RANKS) return false;
+    if (findings.can_relieve) relieving_node = node;
+    findings_add(&sum, &findings);
+    return true;
+}
+
+bool court_take(int node, const struct frame *frame) {
+    struct node_record *record = &records[node];
+    if (frame->subject == INQUIRY_NOTICE) {
+        stalled_nodes += (frame->value != 0) - record->seems_stalled;
+        record->seems_stalled = frame->value != 0;
+        if (timer.deadline == NEVER) consider(&timer);
+        return true;
+    }
+    if (!record->is_awaited || frame->subject != (int)step || !take_answer(node, frame)) return false;
+    record->is_awaited = false;
+    if (--awaited_nodes > 0) return true;
+    timer.deadline = step == INQUIRY_OVERVIEW ? clock_now() + INQUIRY_INTERVAL_NS : NEVER;
+    (step == INQUIRY_OVERVIEW ? carry_out : weigh)();
+    return true;
+}
+
+void court_setup(const struct job_plan *given) {
+    plan = given;
+    records = allocated(calloc(plan->shape.nodes, sizeof *records));
+    loop_add(&timer, -1, consider);
+}
