@@ -24,7 +24,7 @@ static void ask(enum inquiry_step asked) {
     awaited_nodes = plan->shape.nodes;
     for (int node = 0; node < plan->shape.nodes; node++) records[node].is_awaited = true;
     if (asked == INQUIRY_FINDINGS) sum = (struct findings){0};
-    root_send_to_all((struct frame){FRAME_INQUIRY, (int)asked});
+    root_send_to_all((struct frame){FRAME_INQUIRY, .subject = (int)asked});
 }
 
 static void consider(struct watch *unused) {

@@ -58,7 +58,11 @@ class Modes(ScenarioCase):
         self.output_of(MPIEXEC, "-env", "WEFT_CHECK", "on", self.path, "near_misses", ":", self.path, "near_misses")
 
     def test_profile(self):
-        result = self.job(3, "measured", 7, flags=["--profile"])
+        self.check_profile()
+        self.check_profile("--split-nodes", 2)
+
+    def check_profile(self, *flags):
+        result = self.job(3, "measured", 7, flags=["--profile", *flags])
         self.assert_fails(result, 0, r"^weft: profile of 3 ranks: [\s\S]*outside MPI: .* imbalance \d+%\n$")
         rows = {name: (int(calls), int(size))
                 for name, calls, size in re.findall(r"(MPI_\w+) +(\d+) +(\d+)", result.stderr)}
