@@ -12,6 +12,8 @@ enum {
     /* A block is the run of messages that one measurement covers. Its first only warms the caches. */
     TRIAL_BLOCK = 3,
     SPELL_BLOCK = 8,
+    /* When many come at once, those past this many bytes and SPELL_BLOCK messages are no part of a trial. */
+    LONGEST_TRIAL = 16 * MIB,
     /* In messages. A trial of a poor method may cost as much as ten of them. */
     FIRST_SPELL = 256, /* or fewer, if they add up to FIRST_SPELL_BYTES */
     FIRST_SPELL_BYTES = 1024 * MIB,
@@ -98,8 +100,9 @@ void method_choose(struct transfer *receive, int64_t bytes, int choices) {
     if (!contest->spell) contest->spell = (int)min64(FIRST_SPELL_BYTES / bytes + 1, FIRST_SPELL);
     contest->is_huge = bytes >= BEYOND_ALL_CACHES;
     end_block_if_due(contest, choices);
+    bool has_enough = contest->chosen >= SPELL_BLOCK && bytes >= LONGEST_TRIAL / contest->chosen;
     contest->chosen++;
-    state->method = contest->method;
+    state->method = has_enough ? contest->winner : contest->method;
 }
 
 void method_observe(struct transfer *receive, int64_t bytes) {
@@ -108,7 +111,7 @@ void method_observe(struct transfer *receive, int64_t bytes) {
     if (!contest) return;
     int64_t now = clock_now(), *last_end = &receive->peer->methods->last_end;
     bool warms_caches = contest->ended++ == 0 && contest->chosen == 1 && !contest->is_huge;
-    if (!warms_caches && state->began) {
+    if (!warms_caches && state->began && state->method == contest->method) {
         contest->nanoseconds += now - max64(state->began, *last_end);
         contest->bytes += bytes;
     }
