@@ -163,9 +163,15 @@ void job_inspect(struct job *job) {
     }
 }
 
+/* Each ring is a remark and a zero byte, and most remarks are empty. One read empties the pipe. */
 static void doorbell_rang(struct watch *watch) {
-    char rings[256];
-    if (read(watch->fd, rings, sizeof rings) > 0) job_inspect(CONTAINER_OF(watch, struct job, doorbell));
+    static char rings[MIB + 1];
+    ssize_t length = read(watch->fd, rings, MIB);
+    if (length <= 0) return;
+    rings[length] = '\0';
+    for (const char *remark = rings; remark < rings + length; remark += strlen(remark) + 1)
+        if (*remark) superior->report(REPORT_REMARK, 0, 0, remark);
+    job_inspect(CONTAINER_OF(watch, struct job, doorbell));
 }
 
 static void job_note_desertion(struct job *job, int number) {

@@ -16,7 +16,7 @@ Usage: $name [OPTIONS] [JVM OPTIONS] CLASS [ARGUMENTS]
   -jar FILE             Runs a jar's main class
   -wdir FOLDER          Where the program runs
   -dev, -a, -w VALUE    Accepted and ignored
-  -r REPLICAS           Processes for each rank; only 1 is possible
+  -r REPLICAS           Processes for each rank; the job goes on while one of them lives
 END
 }
 
@@ -35,7 +35,7 @@ main_class_of() {
 }
 
 tools=${JAVA_HOME:+$JAVA_HOME/bin/}
-ranks=1 path=${CLASSPATH:-.} jars= class= jar= folder=.
+ranks=1 replicas=1 path=${CLASSPATH:-.} jars= class= jar= folder=.
 
 # The options for the JVM move to the end of the arguments, and `left` counts the words before them.
 left=$#
@@ -54,7 +54,7 @@ while [ "$left" -gt 0 ]; do
         -class) class=$2 ;;
         -jar) jar=$2 ;;
         -wdir) folder=$2 ;;
-        -r) [ "$2" = 1 ] || refuse "-r $2: Weft runs each rank as one process, without replicas; use -r 1" ;;
+        -r) replicas=$2 ;;
         esac
         shift 2
         left=$((left - 2))
@@ -94,4 +94,4 @@ while [ "$left" -gt 0 ]; do
     shift
     left=$((left - 1))
 done
-exec "$prefix/bin/mpiexec" -n "$ranks" -wdir "$folder" --words $(($# + 1)) "${tools}java" "$@"
+exec "$prefix/bin/mpiexec" --replicas "$replicas" -n "$ranks" -wdir "$folder" --words $(($# + 1)) "${tools}java" "$@"

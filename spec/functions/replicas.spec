@@ -1,5 +1,6 @@
 # Jobs with mpiexec --replicas.
-include replica/replica.h
+include comm/comm.h p2p/replicated.h
 
-# Counts every replica. A rank's replicas all get the same answer.
-Get_live_processes(count: out int) family=MPIX c_only -> count = replica_count_living()
+# Counts every replica of the local group's ranks. A rank's replicas all get the same answer.
+Comm_live_processes(comm: comm, count: out int) family=MPIX c_only
+    -> count = team_count_living(comm_local_team(comm))

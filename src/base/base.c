@@ -10,11 +10,13 @@ int64_t clock_now(void) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+bool (*say_elsewhere)(const char *text);
+
 void say(const char *format, ...) {
     char text[4 * KIB];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "weft: %s\n", text);
+    if (!say_elsewhere || !say_elsewhere(text)) fprintf(stderr, "weft: %s\n", text);
 }

@@ -58,3 +58,6 @@ int64_t clock_now(void);
 
 /* Prints "weft: ", the text and a newline on stderr, in one write. */
 PRINTF_LIKE(1) void say(const char *format, ...);
+
+/* If set, it is offered the text first, and returns whether it has taken it. */
+extern bool (*say_elsewhere)(const char *text);

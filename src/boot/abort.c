@@ -29,6 +29,9 @@ static void report_to_mpiexec(int status, struct call call, const char *report) 
         boot.node.control->abort_status = status;
         boot.node.control->has_report = true;
     }
+    /* Where processes may die, the launcher cannot count on a report that is only being written. */
+    bool must_wait = job_map(boot.node.control)->shape.survives_deaths;
+    for (int naps = 0; must_wait && !boot.node.control->has_report && naps < 1000; naps++) usleep(1000);
     boot_own_place()->state = RANK_ABORTED;
     place_ring_doorbell();
 }

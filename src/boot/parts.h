@@ -30,6 +30,7 @@ const char *place_map_control(void);
 
 void place_spread_out(void);
 void place_ring_doorbell(void);
+bool place_remark(const char *text); /* for the launcher to say; of less than PIPE_BUF bytes */
 void place_close_files(void);
 
 /* ---- guest.c ---- */

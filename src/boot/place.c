@@ -19,10 +19,15 @@ struct shared_file {
     uintmax_t inode;
 };
 
-void place_ring_doorbell(void) {
-    /* If the pipe is full, the launcher is going to look anyway. */
-    while (doorbell >= 0 && write(doorbell, "", 1) < 0 && errno == EINTR) continue;
+bool place_remark(const char *text) {
+    ssize_t written = -1;
+    while (doorbell >= 0 && (written = write(doorbell, text, strlen(text) + 1)) < 0 && errno == EINTR)
+        continue;
+    return written > 0;
 }
+
+/* If the pipe is full, the launcher is going to look anyway. */
+void place_ring_doorbell(void) { place_remark(""); }
 
 static bool is_same_file(const struct stat *about, struct shared_file file, mode_t kind) {
     return about->st_ino == file.inode && (about->st_mode & S_IFMT) == kind;

@@ -19,7 +19,7 @@
 
 struct world world;
 
-static int runtime_users;
+static atomic_int runtime_users;
 static enum { RUNTIME_UNBORN, RUNTIME_STARTED, RUNTIME_GONE } runtime_phase;
 static pid_t runtime_process;
 
@@ -94,17 +94,15 @@ static void runtime_release(void) {
 }
 
 static void runtime_exit(int status, void *unused) {
-    lock_acquire();
-    bool is_unused = runtime_users == 0;
-    if (is_unused) {
-        runtime_phase = RUNTIME_GONE;
-        runtime_stop();
-    }
-    lock_release();
-    if (!is_unused) {
+    /* A thread that is inside MPI may never release the lock: an exiting JVM freezes it in a callback. */
+    if (runtime_users > 0) {
         boot_note_desertion(status);
         return;
     }
+    lock_acquire();
+    runtime_phase = RUNTIME_GONE;
+    runtime_stop();
+    lock_release();
     fflush(NULL);
     int children = spawn_await_all();
     if (children && !status) _exit(children);

@@ -81,6 +81,19 @@ struct request *alias_find(uint32_t alias) {
     return alias - 1 < aliases.used ? aliases.slots[alias].request : NULL;
 }
 
+/* ---- The living ---- */
+
+int team_count_living(const struct team *team) {
+    int living = team->size * boot.map->shape.replicas;
+    for (int member = 0; boot.map->death_count > 0 && member < team->size; member++) {
+        int rank = boot_rank_of(peer_at(&team->peers, member));
+        for (int number = rank; rank >= 0 && number < shape_processes(&boot.map->shape); number += boot.size)
+            living -= map_process(boot.map, map_peers(boot.map)[number])->is_dead;
+    }
+    replica_agree(&living, sizeof living);
+    return living;
+}
+
 /* ---- Starting and finishing ---- */
 
 static void relieve(void) {

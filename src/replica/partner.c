@@ -57,7 +57,6 @@ struct partner *partner_of(int rank, int replica) {
     return partner_at(peer_of_replica(rank, replica));
 }
 bool partner_is_gone(int rank, int replica) { return are_gone[index_of(peer_of_replica(rank, replica))]; }
-int partners_living(void) { return process_count() - boot.map->death_count; }
 
 static void take_cell(const struct cell *cell, const char *data, int64_t bytes) {
     struct partner *sender = partner_at(cell->sender);

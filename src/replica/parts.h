@@ -65,7 +65,6 @@ struct partner *partner_of(int rank, int replica);
 
 /* It has died or exited, and all that it left in shared memory has been taken. */
 bool partner_is_gone(int rank, int replica);
-int partners_living(void);
 
 /* Takes in and sends what it can, unseen by the layers above. Returns whether anything happened. */
 bool partners_serve(void);

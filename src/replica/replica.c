@@ -185,10 +185,3 @@ int64_t replica_clock(void) {
     }
     return latest = now;
 }
-
-int replica_count_living(void) {
-    if (must_agree()) log_await_turn();
-    int living = partners_living();
-    replica_agree(&living, sizeof living);
-    return living;
-}

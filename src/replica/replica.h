@@ -67,9 +67,6 @@ void replica_agree(void *value, size_t bytes);
 /* As clock_now. It goes on steadily when a replica on another machine takes over. */
 int64_t replica_clock(void);
 
-/* How many of the job's processes are alive. */
-int replica_count_living(void);
-
 uint32_t digest_bytes(const void *data, int64_t bytes);
 static inline uint32_t digest_mix(uint32_t digest, uint64_t value) {
     return (uint32_t)(((value ^ value >> 29) * UINT64_C(0x9e3779b97f4a7c15) + digest) *

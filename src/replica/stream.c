@@ -74,9 +74,11 @@ static struct letter *claimed;
 static int64_t all_kept_weight;
 static bool has_told_congestion;
 
-#define EACH_STREAM(stream)                                                                                  \
-    for (struct stream *stream = CONTAINER_OF(all.next, struct stream, in_all); &stream->in_all != &all;     \
-         stream = CONTAINER_OF(stream->in_all.next, struct stream, in_all))
+/* The first for NULL, and NULL after the last. */
+static struct stream *stream_after(const struct stream *stream) {
+    struct list *next = stream ? stream->in_all.next : all.next;
+    return next == &all ? NULL : CONTAINER_OF(next, struct stream, in_all);
+}
 
 static void enlist(struct list *list, struct list *link) {
     if (list_is_empty(link)) list_append(list, link);
@@ -126,7 +128,7 @@ static struct stream *stream_of(int rank) {
 }
 
 void streams_note_deaths(void) {
-    EACH_STREAM(stream) {
+    for (struct stream *stream = NULL; (stream = stream_after(stream));) {
         choose_ways(stream);
         enlist(&news, &stream->in_news);
     }
@@ -222,7 +224,8 @@ static void send_receipts(struct stream *stream) {
 bool streams_push(void) {
     if (has_told_congestion && !is_congested()) {
         has_told_congestion = false;
-        EACH_STREAM(stream) if (stream->has_told_congestion) send_receipts(stream);
+        for (struct stream *stream = NULL; (stream = stream_after(stream));)
+            if (stream->has_told_congestion) send_receipts(stream);
     }
     bool progressed = false;
     for (struct list *link = busy.next, *next; link != &busy; link = next) {
@@ -475,14 +478,14 @@ static bool way_may_lack(const struct stream *stream, int replica) {
 }
 
 void streams_rest(void) {
-    EACH_STREAM(stream) {
+    for (struct stream *stream = NULL; (stream = stream_after(stream));) {
         for (int replica = 0; replica < replicas.count; replica++)
             stream->ways[replica].must_be_asked = way_may_lack(stream, replica);
         if (stream->told_arrived != stream->arrived) send_receipts(stream);
         stream_push(stream);
     }
     struct wait wait = {0};
-    EACH_STREAM(stream) {
+    for (struct stream *stream = NULL; (stream = stream_after(stream));) {
         for (int replica = 0; replica < replicas.count; replica++)
             while (way_may_lack(stream, replica) || stream->ways[replica].is_owed_receipt)
                 partners_wait(&wait);

@@ -63,7 +63,7 @@ class Binding(Case):
         self.assertIn("outside the array", result.stderr)
 
     def test_bad_options(self):
-        for words, pattern in [("-r 2 Dice", "without replicas"), ("-np", "needs a value"), ("-np 2", "no class"),
+        for words, pattern in [("-r 0 Dice", "--replicas"), ("-np", "needs a value"), ("-np 2", "no class"),
                                ("-bogus Dice", "unknown option -bogus"), ("-jar none.jar", "no file none.jar")]:
             self.assert_fails(run(BUILD / "bin/p2pmpirun", *words.split()), 2, pattern)
 

@@ -50,7 +50,7 @@ public class MPI {
     /** Returns the arguments without those that mpjrun adds. Any thread may call MPI afterwards. */
     public static String[] Init(String[] args) { return Library.start(args); }
     public static String[] initThread(int required, int argc, String[] args) { return Init(args); }
-    public static int queryThread() { return THREAD_MULTIPLE; }
+    public static int queryThread() { return Library.allowsThreadsAtOnce() ? THREAD_MULTIPLE : THREAD_SERIALIZED; }
     public static boolean isMainThread() { return Library.mainThread() == Thread.currentThread(); }
     public static boolean Initialized() { return Library.mainThread() != null; }
     public static boolean Finalized() { return Library.isFinished(); }

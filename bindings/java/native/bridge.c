@@ -40,8 +40,10 @@ void ints_close(struct ints *ints) {
 
 /* ---- The library as a whole ---- */
 
+static int thread_level = MPI_THREAD_MULTIPLE;
+
 static int start(void) {
-    int provided, error = MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
+    int error = MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &thread_level);
     if (!error) error = MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     if (!error) error = MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     bridge_running = !error;
@@ -53,6 +55,8 @@ NATIVE(void, finish) {
     bridge_check(env, atomic_exchange(&bridge_running, false) ? MPI_Finalize() : NOT_RUNNING);
 }
 NATIVE(void, abort, MPI_Comm comm, int code) { CALL(MPI_Abort(comm, code)); }
+NATIVE(jboolean, allowsThreadsAtOnce) { return thread_level == MPI_THREAD_MULTIPLE; }
+NATIVE(int, liveProcesses, MPI_Comm comm) { RETURN(int, MPIX_Comm_live_processes(comm, &out)); }
 NATIVE(double, time) { return MPI_Wtime(); }
 NATIVE(double, tick) { return MPI_Wtick(); }
 

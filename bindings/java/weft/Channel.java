@@ -26,6 +26,7 @@ public final class Channel {
     public boolean isNull() { return handle == NO_COMM; }
     public int rank() { return rank >= 0 ? rank : (rank = Native.rank(handle())); }
     public int size() { return size >= 0 ? size : (size = Native.size(handle())); }
+    public int liveProcesses() { return Native.liveProcesses(handle()); }
     public boolean isInter() { return (inter >= 0 ? inter : (inter = Native.isInter(handle()))) != 0; }
     public int remoteSize() { return Native.remoteSize(handle()); }
     public Members group() { return new Members(Native.group(handle())); }

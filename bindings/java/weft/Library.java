@@ -55,6 +55,7 @@ public final class Library {
     /** The thread that started MPI, or null. */
     public static Thread mainThread() { return mainThread; }
     public static boolean isFinished() { return finished; }
+    public static boolean allowsThreadsAtOnce() { return Native.allowsThreadsAtOnce(); }
     public static double time() { return Native.time(); }
     public static double tick() { return Native.tick(); }
     public static String processorName() { return Native.text(Native.processorName()); }

@@ -65,6 +65,8 @@ final class Native {
     static native void start();
     static native void finish();
     static native void abort(long comm, int code);
+    static native boolean allowsThreadsAtOnce();
+    static native int liveProcesses(long comm);
     static native double time();
     static native double tick();
     private static native byte[] errorText(int error);

@@ -17,8 +17,8 @@ public class Comm {
     public int Rank() { return channel.rank(); }
     public Group Group() { return new Group(channel.group()); }
 
-    /** The number of live processes. Each rank has one. */
-    public int SizeTotal() { return Size(); }
+    /** The number of live processes, counting every replica. */
+    public int SizeTotal() { return channel.liveProcesses(); }
 
     /** Returns 0, as Ssend does; an error is thrown. */
     public int Send(Object buf, int offset, int count, Datatype datatype, int dest, int tag) {
