@@ -2,6 +2,7 @@
 // received, whole and in order, whatever is freed meanwhile.
 // run: -n 2
 // run: WEFT_UNEXPECTED_LIMIT=2K WEFT_LARGE_MESSAGES=direct -n 4
+// run: WEFT_PROVIDER=tcp --split-nodes 2 -n 2
 // sanitizers: thread
 #include <pthread.h>
 #include <stdbool.h>

@@ -2,6 +2,7 @@
 // run: -n 2
 // run: -n 1
 // run: -n 3
+// run: --split-nodes 2 -n 2
 // sanitizers: thread
 #include <pthread.h>
 #include <time.h>

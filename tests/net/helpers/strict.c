@@ -1,0 +1,306 @@
+/* A libfabric.so.1 that stands before the real one, and makes its provider as demanding as the man pages allow
+ * any to be. Memory must be registered, bound and enabled; contexts are written over; messages are short; calls
+ * meet FI_EAGAIN; completions are shuffled; there is no descriptor to wait on. It aborts if a rule is broken.
+ *
+ * STRICT_FAULT spoils what rank 1 sends once it has sent a while: "silence" loses it, "error" fails it, and
+ * "length" overstates the data of a cell. "prefix" asks for a mode that the caller has not offered. */
+#include <dlfcn.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_tagged.h>
+
+#include "net/fabric.h"
+#include "support/expect.h"
+#include "support/random.h"
+
+enum {
+    MODES = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT,
+    INJECT_SIZE = 64,
+    MAX_MSG_SIZE = 600 * 1000,
+    MOST_POSTED = 4096,
+    SENDS_BEFORE_FAULT = 20,
+};
+
+struct region {
+    struct fid_mr mr;
+    const char *start, *end;
+    uint64_t access;
+    bool is_bound, is_enabled;
+    int users;
+};
+
+static struct fabric_calls real;
+static struct fi_ops_fabric real_fabric, own_fabric;
+static struct fi_ops_domain real_domain, own_domain;
+static struct fi_ops_msg real_msg, own_msg;
+static struct fi_ops_tagged real_tagged, own_tagged;
+static struct fi_ops_cq real_cq, own_cq;
+static struct fi_ops real_endpoint, own_endpoint;
+
+static struct random dice = {1};
+static atomic_bool is_inside;
+static int regions, sends;
+static void *failed_context;
+
+static struct posted {
+    void *context;
+    struct region *region;
+} posted[MOST_POSTED];
+static int posted_count;
+
+static bool one_in(int cases) { return random_in(&dice, 1, cases) == 1; }
+
+static bool is_fault(const char *name) {
+    const char *fault = getenv("STRICT_FAULT");
+    return fault && strcmp(fault, name) == 0;
+}
+
+static bool strikes(const char *name) {
+    const char *rank = getenv("WEFT_JOB_RANK");
+    return sends > SENDS_BEFORE_FAULT && is_fault(name) && rank && strcmp(rank, "1") == 0;
+}
+
+/* FI_THREAD_DOMAIN: one call at a time. */
+static void enter(void) { EXPECT(!atomic_exchange(&is_inside, true)); }
+
+static ssize_t leave(ssize_t result) {
+    is_inside = false;
+    return result;
+}
+
+/* ---- Memory ---- */
+
+static int close_region(struct fid *fid) {
+    EXPECT_EQ(((struct region *)fid)->users, 0);
+    regions--;
+    free(fid);
+    return 0;
+}
+
+static int bind_region(struct fid *fid, struct fid *to, uint64_t flags) {
+    EXPECT_EQ(to->fclass, FI_CLASS_EP);
+    ((struct region *)fid)->is_bound = true;
+    return 0;
+}
+
+static int enable_region(struct fid *fid, int command, void *argument) {
+    EXPECT(command == FI_ENABLE && ((struct region *)fid)->is_bound);
+    ((struct region *)fid)->is_enabled = true;
+    return 0;
+}
+
+/* Some of the program's buffers cannot be registered. Nothing may be opened to peers. */
+static int register_memory(struct fid *domain, const void *start, size_t bytes, uint64_t access,
+                           uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **mr, void *context) {
+    static struct fi_ops operations = {sizeof operations, close_region, bind_region, .control = enable_region};
+    EXPECT(bytes > 0 && !(access & ~(FI_SEND | FI_RECV)));
+    if ((access == FI_SEND || bytes > MAX_MSG_SIZE) && one_in(4)) return -FI_ENOMEM;
+    struct region *region = allocate(1, sizeof *region);
+    *region = (struct region){.mr = {{FI_CLASS_MR, context, &operations}, region, key},
+                              .start = start,
+                              .end = (const char *)start + bytes,
+                              .access = access};
+    regions++;
+    *mr = &region->mr;
+    return 0;
+}
+
+/* Returns whether the provider has room. */
+static bool begin(const char *start, size_t bytes, struct region *region, uint64_t access, void *context) {
+    enter();
+    EXPECT(bytes <= MAX_MSG_SIZE && region && region->is_enabled && (region->access & access));
+    EXPECT(start >= region->start && start + bytes <= region->end);
+    for (int i = 0; i < posted_count; i++) EXPECT(posted[i].context != context);
+    memset(context, 0xa5, sizeof(struct fi_context2));
+    return !one_in(8);
+}
+
+static ssize_t end(ssize_t result, struct region *region, void *context) {
+    EXPECT(posted_count < MOST_POSTED);
+    if (result == 0) posted[posted_count++] = (struct posted){context, region};
+    region->users += result == 0;
+    return leave(result);
+}
+
+static void retire(const void *context) {
+    for (int i = 0; i < posted_count; i++) {
+        if (posted[i].context != context) continue;
+        posted[i].region->users--;
+        posted[i] = posted[--posted_count];
+        return;
+    }
+}
+
+/* ---- Transfers ---- */
+
+static ssize_t send_message(struct fid_ep *port, const void *start, size_t bytes, void *region, fi_addr_t to,
+                            void *context) {
+    enum { PIECE_AT = 40 + 40 }; /* in a frame: past the header, and in the packet's description */
+    if (!begin(start, bytes, region, FI_SEND, context) || failed_context) return leave(-FI_EAGAIN);
+    sends++;
+    if (strikes("length")) ((unsigned char *)start)[PIECE_AT + 1] ^= 0x40;
+    if (strikes("error")) failed_context = context;
+    bool is_lost = strikes("error") || strikes("silence");
+    return end(is_lost ? 0 : real_msg.send(port, start, bytes, NULL, to, context), region, context);
+}
+
+static ssize_t inject_message(struct fid_ep *port, const void *start, size_t bytes, fi_addr_t to) {
+    enter();
+    EXPECT(bytes <= INJECT_SIZE);
+    return leave(strikes("silence") ? 0 : one_in(8) ? -FI_EAGAIN : real_msg.inject(port, start, bytes, to));
+}
+
+static ssize_t receive_message(struct fid_ep *port, void *start, size_t bytes, void *region, fi_addr_t from,
+                               void *context) {
+    if (!begin(start, bytes, region, FI_RECV, context)) return leave(-FI_EAGAIN);
+    return end(real_msg.recv(port, start, bytes, NULL, from, context), region, context);
+}
+
+static ssize_t send_tagged(struct fid_ep *port, const void *start, size_t bytes, void *region, fi_addr_t to,
+                           uint64_t tag, void *context) {
+    if (!begin(start, bytes, region, FI_SEND, context)) return leave(-FI_EAGAIN);
+    return end(real_tagged.send(port, start, bytes, NULL, to, tag, context), region, context);
+}
+
+static ssize_t receive_tagged(struct fid_ep *port, void *start, size_t bytes, void *region, fi_addr_t from,
+                              uint64_t tag, uint64_t ignored, void *context) {
+    if (!begin(start, bytes, region, FI_RECV, context)) return leave(-FI_EAGAIN);
+    return end(real_tagged.recv(port, start, bytes, NULL, from, tag, ignored, context), region, context);
+}
+
+/* ---- Completions ---- */
+
+static ssize_t read_completions(struct fid_cq *queue, void *entries, size_t room) {
+    static struct fi_cq_msg_entry held[16];
+    static int count;
+    enter();
+    if (failed_context) return leave(-FI_EAVAIL);
+    ssize_t result = count < COUNT_OF(held) ? real_cq.read(queue, held + count, COUNT_OF(held) - count) : 0;
+    if (result > 0) count += (int)result;
+    if (result == -FI_EAVAIL || count == 0) return leave(result);
+    int chosen = random_in(&dice, 0, count - 1);
+    struct fi_cq_msg_entry *entry = entries;
+    *entry = held[chosen];
+    held[chosen] = held[--count];
+    /* Only a receive has a length. */
+    if (!(entry->flags & FI_RECV)) entry->len = SIZE_MAX;
+    retire(entry->op_context);
+    return leave(1);
+}
+
+static ssize_t read_failure(struct fid_cq *queue, struct fi_cq_err_entry *entry, uint64_t flags) {
+    enter();
+    ssize_t result = failed_context ? 1 : real_cq.readerr(queue, entry, flags);
+    if (failed_context) *entry = (struct fi_cq_err_entry){.op_context = failed_context, .err = FI_ECONNRESET};
+    failed_context = NULL;
+    if (result == 1) retire(entry->op_context);
+    return leave(result);
+}
+
+/* ---- Objects ---- */
+
+#define STAND_BEFORE(table, name) (own_##name = real_##name = *(table), (table) = &own_##name)
+
+static int open_queue(struct fid_domain *domain, struct fi_cq_attr *attributes, struct fid_cq **queue,
+                      void *context) {
+    if (attributes->wait_obj != FI_WAIT_NONE) return -FI_ENOSYS;
+    EXPECT_EQ(attributes->format, FI_CQ_FORMAT_MSG);
+    TRY(real_domain.cq_open(domain, attributes, queue, context));
+    STAND_BEFORE((*queue)->ops, cq);
+    own_cq.read = read_completions;
+    own_cq.readerr = read_failure;
+    return 0;
+}
+
+static int close_endpoint(struct fid *fid) {
+    while (posted_count) retire(posted[0].context);
+    return real_endpoint.close(fid);
+}
+
+/* The real provider is told what it has offered itself. */
+static struct fi_info *unmasked(struct fi_info *offer) {
+    struct fi_info *copy = real.dupinfo(offer);
+    copy->domain_attr->mr_mode = 0;
+    return copy;
+}
+
+static int open_endpoint(struct fid_domain *domain, struct fi_info *offer, struct fid_ep **port, void *context) {
+    struct fi_info *copy = unmasked(offer);
+    EXPECT_EQ(real_domain.endpoint(domain, copy, port, context), 0);
+    real.freeinfo(copy);
+    STAND_BEFORE((*port)->fid.ops, endpoint);
+    STAND_BEFORE((*port)->msg, msg);
+    STAND_BEFORE((*port)->tagged, tagged);
+    own_endpoint.close = close_endpoint;
+    own_msg.send = send_message;
+    own_msg.inject = inject_message;
+    own_msg.recv = receive_message;
+    own_tagged.send = send_tagged;
+    own_tagged.recv = receive_tagged;
+    return 0;
+}
+
+static struct fi_ops real_closing, own_closing;
+
+static int close_domain(struct fid *fid) {
+    EXPECT_EQ(regions, 0);
+    return real_closing.close(fid);
+}
+
+static int open_domain(struct fid_fabric *fabric, struct fi_info *offer, struct fid_domain **domain,
+                       void *context) {
+    static struct fi_ops_mr memory = {sizeof memory, .reg = register_memory};
+    struct fi_info *copy = unmasked(offer);
+    EXPECT_EQ(real_fabric.domain(fabric, copy, domain, context), 0);
+    real.freeinfo(copy);
+    STAND_BEFORE((*domain)->ops, domain);
+    STAND_BEFORE((*domain)->fid.ops, closing);
+    (*domain)->mr = &memory;
+    own_domain.cq_open = open_queue;
+    own_domain.endpoint = open_endpoint;
+    own_closing.close = close_domain;
+    return 0;
+}
+
+/* ---- The library's own functions ---- */
+
+__attribute__((constructor)) static void load_real(void) {
+    void *library = dlopen(REAL_LIBFABRIC, RTLD_NOW | RTLD_LOCAL);
+    EXPECT(library != NULL);
+    *(void **)&real.getinfo = dlsym(library, "fi_getinfo");
+    *(void **)&real.dupinfo = dlsym(library, "fi_dupinfo");
+    *(void **)&real.freeinfo = dlsym(library, "fi_freeinfo");
+    *(void **)&real.fabric = dlsym(library, "fi_fabric");
+    *(void **)&real.strerror = dlsym(library, "fi_strerror");
+    *(void **)&real.version = dlsym(library, "fi_version");
+}
+
+int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, void *context) {
+    TRY(real.fabric(attributes, fabric, context));
+    STAND_BEFORE((*fabric)->ops, fabric);
+    own_fabric.domain = open_domain;
+    return 0;
+}
+
+const char *fi_strerror(int error) { return real.strerror(error); }
+uint32_t fi_version(void) { return real.version(); }
+
+int strict_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
+                   const struct fi_info *hints, struct fi_info **offers) {
+    uint64_t modes = FI_CONTEXT2 | (is_fault("prefix") ? FI_MSG_PREFIX : 0);
+    if ((hints->mode & modes) != modes || (hints->domain_attr->mr_mode & MODES) != MODES) return -FI_ENODATA;
+    TRY(real.getinfo(version, node, service, flags, hints, offers));
+    for (struct fi_info *offer = *offers; offer; offer = offer->next) {
+        offer->mode |= modes;
+        offer->domain_attr->mr_mode = MODES;
+        offer->tx_attr->inject_size = INJECT_SIZE;
+        offer->ep_attr->max_msg_size = MAX_MSG_SIZE;
+    }
+    return 0;
+}
+
+struct fi_info *strict_dupinfo(const struct fi_info *offer) { return real.dupinfo(offer); }
+void strict_freeinfo(struct fi_info *offers) { real.freeinfo(offers); }
+
+__asm__(".symver strict_getinfo, fi_getinfo@" INFO_SYMBOLS "\n"
+        ".symver strict_dupinfo, fi_dupinfo@" INFO_SYMBOLS "\n"
+        ".symver strict_freeinfo, fi_freeinfo@" INFO_SYMBOLS);

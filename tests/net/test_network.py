@@ -1,0 +1,126 @@
+"""Jobs of several nodes on this machine: settings, waiting, flow control, faults, strangers and leaving."""
+import contextlib
+import os
+import random
+import socket
+import struct
+import subprocess
+from pathlib import Path
+
+import scenarios
+from installation import BUILD, MPIEXEC, TIME_LIMIT
+
+SPLIT = ("--split-nodes", 2)
+IMPATIENT = {"WEFT_HOST_TIMEOUT": "1"}
+STRICT = {"LD_LIBRARY_PATH": str(BUILD / "tests/strict")}
+
+
+def listening_sockets(pid):
+    """The addresses, as /proc writes them, and ports on which a process accepts TCP connections."""
+    own = set()
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(OSError):
+            own.add(os.readlink(path))
+    rows = [line.split() for table in Path(f"/proc/{pid}/net").glob("tcp*")
+            for line in table.read_text().splitlines()[1:]]
+    ends = [row[1].split(":") for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in own]
+    return [(address, int(port, 16)) for address, port in ends]
+
+
+class Network(scenarios.ScenarioCase):
+    program = "net.scenarios"
+
+    def test_one_node_does_not_load_libfabric(self):
+        self.succeeds(2, "stay_home", variables={"WEFT_PROVIDER": "none at all"})
+
+    def test_bad_settings_list_what_exists(self):
+        for name, value, pattern in (("WEFT_PROVIDER", "shm", r"(?s)no such provider.*providers:.* tcp"),
+                                     ("WEFT_INTERFACE", "eth99", r"(?s)no such interface.* lo \(127.0.0.1\)")):
+            result = self.job(2, "talk", flags=SPLIT, variables={name: value})
+            self.assertNotEqual(result.returncode, 0)
+            self.assertRegex(result.stderr, f'on host node[01]: {name} is "{value}"')
+            self.assertRegex(result.stderr, pattern)
+
+    def test_a_provider_that_needs_a_prefix_is_not_used(self):
+        result = self.job(2, "talk", flags=SPLIT, variables={**STRICT, "STRICT_FAULT": "prefix"})
+        self.assertNotEqual(result.returncode, 0)
+        self.assertIn("providers: none", result.stderr)
+
+    def test_nodes_must_agree_on_the_provider(self):
+        script = '[ $WEFT_JOB_RANK = 0 ] && export WEFT_PROVIDER=udp; exec "$0" talk'
+        result = scenarios.run(MPIEXEC, *SPLIT, "-n", 2, "sh", "-c", script, self.path)
+        self.assert_fails(result, 1, r"cannot reach rank \d on host node\d: it has chosen another provider")
+
+    def test_the_process_keeps_its_signals_and_cores(self):
+        self.succeeds(2, "keep_process", flags=SPLIT)
+
+    def test_a_rank_that_computes_is_no_fault(self):
+        self.succeeds(2, "outlast", flags=SPLIT, variables=IMPATIENT)
+
+    def test_waiting_without_a_descriptor(self):
+        self.succeeds(2, "outlast", flags=SPLIT, variables={**IMPATIENT, **STRICT})
+
+    def test_a_first_message_leaves_while_its_sender_computes(self):
+        self.succeeds(4, "send_and_leave", flags=SPLIT, cwd=self.folder)
+
+    def test_memory_is_bounded_under_a_flood(self):
+        self.succeeds(2, "flood", flags=SPLIT, variables={"WEFT_UNEXPECTED_LIMIT": "4M"})
+
+    def test_leaving_without_exit_handlers(self):
+        self.succeeds(2, "leave_abruptly", flags=SPLIT, variables=IMPATIENT)
+
+    def test_leaving_a_session_early(self):
+        self.succeeds(2, "use_session", flags=SPLIT, variables=IMPATIENT)
+
+    def with_fault(self, fault):
+        return self.job(2, "talk", flags=SPLIT, variables={**IMPATIENT, **STRICT, "STRICT_FAULT": fault})
+
+    def test_a_cut_between_two_ranks(self):
+        self.assert_fails(self.with_fault("silence"), 1,
+                          r"rank (\d) on host node\1 has lost its connection to rank (\d) on host node\2: no answer for 1 s")
+
+    def test_an_error_completion(self):
+        self.assert_fails(self.with_fault("error"), 1, r"has lost its connection to rank (\d) on host node\1")
+
+    def test_a_wrong_length(self):
+        self.assert_fails(self.with_fault("length"), 1, r"rank 0 has had a damaged message .* from world rank 1")
+
+    @contextlib.contextmanager
+    def listener(self, flags, variables):
+        """Gives the sockets of a job's rank 0. Afterwards the job must work as if nothing had happened."""
+        with subprocess.Popen(list(map(str, [MPIEXEC, *flags, "-n", 2, self.path, "listen_a_while"])), text=True,
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                              env={**os.environ, **variables}) as job:
+            try:
+                yield listening_sockets(int(job.stdout.readline()))
+                self.assertEqual((job.communicate(timeout=TIME_LIMIT), job.returncode), (("", ""), 0))
+            finally:
+                job.kill()
+
+    def test_one_node_does_not_listen(self):
+        with self.listener((), {}) as sockets:
+            self.assertEqual(sockets, [])
+
+    def meet_strangers(self, provider):
+        dice = random.Random(5)
+        # The last starts as a request to connect does, and promises more than ever comes.
+        junk = [b"", b"GET / HTTP/1.0\r\n\r\n", bytes(100), *(dice.randbytes(size) for size in (1, 31, 32, 70000)),
+                struct.pack("!BBH28x", 3, 0, 8)]
+        with contextlib.ExitStack() as connections, self.listener(SPLIT, {"WEFT_PROVIDER": provider}) as sockets:
+            ((address, port),) = sockets
+            self.assertEqual(struct.pack("=I", int(address, 16)), socket.inet_aton("127.0.0.1"))
+            for data in junk:
+                connection = connections.enter_context(socket.create_connection(("127.0.0.1", port)))
+                with contextlib.suppress(ConnectionError):
+                    connection.sendall(data)
+            self.output_of(BUILD / "tests/net.stranger", provider, port)
+
+    def test_strangers_on_the_default_provider(self):
+        self.meet_strangers("")
+
+    def test_strangers_on_tcp(self):
+        self.meet_strangers("tcp")
+
+
+if __name__ == "__main__":
+    scenarios.main()
