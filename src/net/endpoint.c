@@ -1,5 +1,7 @@
 /* libfabric's objects: opening and closing them, addresses, and registered memory. */
+#include <dirent.h>
 #include <rdma/fi_cm.h>
+#include <sys/socket.h>
 
 #include "base/settings.h"
 #include "base/text.h"
@@ -54,6 +56,23 @@ static int read_own_address(void) {
     return 0;
 }
 
+/* The TCP providers read a request to connect from a socket that blocks, so a stranger who sends only its
+ * first half would stop the endpoint. Such sockets inherit a time limit from the one that listens. */
+static void limit_waits_for_strangers(void) {
+    DIR *descriptors = opendir("/proc/self/fd");
+    for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        struct sockaddr_storage name;
+        socklen_t bytes = sizeof name;
+        if (getsockname(fd, (struct sockaddr *)&name, &bytes) == 0 &&
+            bytes + sizeof(address_mark) == net.card.address_bytes &&
+            memcmp(&name, net.card.address, bytes) == 0)
+            setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_usec = 10000},
+                       sizeof(struct timeval));
+    }
+    if (descriptors) closedir(descriptors);
+}
+
 int endpoint_open(void) {
     *own = (struct endpoint){.wait_fd = -1};
     TRY(choose_offer());
@@ -68,7 +87,9 @@ int endpoint_open(void) {
     TRY(check("bind its addresses", fi_ep_bind(own->port, &own->addresses->fid, 0)));
     TRY(check("bind its queue", fi_ep_bind(own->port, &own->completions->fid, FI_TRANSMIT | FI_RECV)));
     TRY(check("listen", fi_enable(own->port)));
-    return check("give its address", read_own_address());
+    TRY(check("give its address", read_own_address()));
+    limit_waits_for_strangers();
+    return MPI_SUCCESS;
 }
 
 void endpoint_stop(void) {

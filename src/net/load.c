@@ -1,6 +1,7 @@
 /* Loading libfabric without letting it change the process. */
 #include <dlfcn.h>
 #include <signal.h>
+#include <sys/prctl.h>
 
 #include "base/text.h"
 #include "net/fabric.h"
@@ -58,7 +59,11 @@ const char *fabric_list_offers(struct fi_info **offers) {
     enum { STANDARD_SIGNALS = 32 };
     struct sigaction before[STANDARD_SIGNALS] = {0}, after;
     for (int number = 1; number < STANDARD_SIGNALS; number++) sigaction(number, NULL, &before[number]);
+    /* One also calibrates a clock with a thousand short sleeps, each of which the usual slack lengthens. */
+    int slack = prctl(PR_GET_TIMERSLACK);
+    prctl(PR_SET_TIMERSLACK, 1L);
     const char *problem = load();
+    prctl(PR_SET_TIMERSLACK, (long)max64(slack, 0));
     if (!problem) problem = ask_for_offers(offers);
     for (int number = 1; number < STANDARD_SIGNALS; number++)
         if (sigaction(number, NULL, &after) == 0 && after.sa_handler != before[number].sa_handler)

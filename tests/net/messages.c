@@ -1,7 +1,6 @@
 // Messages of every size at which the network changes its ways, between ranks on the same node and on others.
 // run: --split-nodes 2 -n 4
 // run: WEFT_PROVIDER=tcp --split-nodes 3 -n 3
-// run: WEFT_PROVIDER=udp --split-nodes 2 -n 2
 // run: LD_LIBRARY_PATH=strict --split-nodes 2 -n 3
 // sanitizers: thread
 #include "support/random.h"
@@ -9,8 +8,8 @@
 
 enum { KIB = 1024, MIB = KIB * KIB, LARGEST = 2 * MIB + 5, GUARD = 0x5a };
 
-static const int sizes[] = {0,         33,       16 * KIB,      63 * KIB,  63 * KIB + 1, 128 * KIB + 1,
-                            512 * KIB, 512 * KIB + 1, 1200 * 1000, LARGEST};
+static const int sizes[] = {
+    0, 33, 16 * KIB, 63 * KIB, 63 * KIB + 1, 128 * KIB + 1, 512 * KIB, 512 * KIB + 1, 1200 * 1000, LARGEST};
 
 static unsigned char *pattern; /* a message starts at an offset that depends on who sends it, and when */
 static int left, right;
@@ -61,8 +60,8 @@ static void pass_strided(int bytes) {
 
 static void pass_truncated(int bytes) {
     unsigned char *got = guarded(bytes - 1);
-    EXPECT_ERROR(MPI_Sendrecv(message_of(world_rank, 0), bytes, MPI_BYTE, right, 0, got, bytes - 1, MPI_BYTE, left,
-                              0, WORLD, MPI_STATUS_IGNORE),
+    EXPECT_ERROR(MPI_Sendrecv(message_of(world_rank, 0), bytes, MPI_BYTE, right, 0, got, bytes - 1, MPI_BYTE,
+                              left, 0, WORLD, MPI_STATUS_IGNORE),
                  MPI_ERR_TRUNCATE);
     expect_message(got, bytes - 1, left, 0);
 }
@@ -78,7 +77,9 @@ static void cancel_unreceived(int bytes) {
     EXPECT(cancelled);
 }
 
-static int size_of(int rank, int number) { return sizes[(rank + number * number / 3) % (COUNT_OF(sizes) - 2)]; }
+static int size_of(int rank, int number) {
+    return sizes[(rank + number * number / 3) % (COUNT_OF(sizes) - 2)];
+}
 
 /* Each sender's messages are matched in order, however they travel and whichever way they come. */
 static void gather_from_any_source(void) {

@@ -14,7 +14,8 @@ static char buffer[256 * KIB];
 
 static void bounce(int times, int bytes) {
     for (int i = 0; i < times; i++)
-        MPI_Sendrecv_replace(buffer, bytes, MPI_BYTE, !world_rank, 0, !world_rank, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Sendrecv_replace(buffer, bytes, MPI_BYTE, !world_rank, 0, !world_rank, 0, WORLD,
+                             MPI_STATUS_IGNORE);
 }
 
 static void talk(void) { bounce(100, 100); }
@@ -57,7 +58,8 @@ static void keep_process(void) {
 
 static double busy_seconds(void) { return (double)clock() / CLOCKS_PER_SEC; }
 
-/* Rank 1 is away for longer than a host may be silent, with data on its way to it. Rank 0 sleeps meanwhile. */
+/* Rank 1 is away for longer than a host may be silent, with data on its way to it. Rank 0 sleeps meanwhile.
+ */
 static void outlast(void) {
     double before = busy_seconds();
     if (world_rank == 1) nap(1600);

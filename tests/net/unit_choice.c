@@ -40,9 +40,10 @@ int main(void) {
     offer("shm", "shm", "");
     offer("tcp;ofi_rxm", "lo", "127.0.0.1");
     offer("tcp;ofi_rxm", "lan7", "fe80::1");
-    EXPECT_TEXT(choice("", "", ""),
-                "libfabric finds no interface that leads to other hosts; if all nodes are on this machine, set "
-                "WEFT_INTERFACE=lo\n  providers: tcp;ofi_rxm\n  interfaces: lo (127.0.0.1)");
+    EXPECT_TEXT(
+        choice("", "", ""),
+        "libfabric finds no interface that leads to other hosts; if all nodes are on this machine, set "
+        "WEFT_INTERFACE=lo\n  providers: tcp;ofi_rxm\n  interfaces: lo (127.0.0.1)");
     EXPECT_TEXT(choice("", "lo", ""), "tcp;ofi_rxm on lo (127.0.0.1)");
 
     offer("udp;ofi_rxd", "lan7", "10.1.0.5");
@@ -56,8 +57,10 @@ int main(void) {
     EXPECT_TEXT(choice("", "10.2.0.0/15", ""), "tcp;ofi_rxm on lan8 (10.2.0.5)");
     EXPECT_TEXT(choice("", "fd00::5", ""), "tcp;ofi_rxm on lan7 (fd00::5)");
     EXPECT_TEXT(choice("efa,UDP,tcp", "", ""), "udp;ofi_rxd on lan7 (10.1.0.5)");
-    const char *const unknown[] = {"lan", "10.2.0.0/33", "10.2.0.0/", "10.2.0.0/-1", "10.2.0.0/8x", "fe80::1", ","};
-    for (int i = 0; i < COUNT_OF(unknown); i++) EXPECT(strstr(choice("", unknown[i], ""), "no such interface"));
+    const char *const unknown[] = {"lan",         "10.2.0.0/33", "10.2.0.0/", "10.2.0.0/-1",
+                                   "10.2.0.0/8x", "fe80::1",     ","};
+    for (int i = 0; i < COUNT_OF(unknown); i++)
+        EXPECT(strstr(choice("", unknown[i], ""), "no such interface"));
     EXPECT(strstr(choice("udp", "lan8", ""), "the chosen provider has no such interface"));
     EXPECT(strstr(choice("tc", "", ""), "no such provider"));
 

@@ -1,6 +1,5 @@
-// What a job of 100,000 ranks costs: a map on each node, and in each process almost nothing for a rank that it
-// never talks to.
-// sanitizers: none, since they replace the allocator that this asks
+// What a job of 100,000 ranks costs: a map on each node, and in each process almost nothing for a rank that
+// it never talks to. sanitizers: none, since they replace the allocator that this asks
 #include <malloc.h>
 
 #include "comm/group.h"
@@ -48,7 +47,9 @@ int main(void) {
     for (int i = 1; i <= PARTNERS; i++) EXPECT(peer_of(peer_at(&world->peers, 97 * i))->link.route);
     int64_t each = (heap_bytes() - before) / PARTNERS;
     EXPECT(each < 640);
-    printf("bytes: %.1f a rank in a node's map; %.1f a rank in a process if ranks are dealt in turn, else %.3f; "
-           "%d a partner\n",
-           (double)map_bytes(&boot.map->shape) / RANKS, (double)dealt / RANKS, (double)in_blocks / RANKS, (int)each);
+    printf(
+        "bytes: %.1f a rank in a node's map; %.1f a rank in a process if ranks are dealt in turn, else %.3f; "
+        "%d a partner\n",
+        (double)map_bytes(&boot.map->shape) / RANKS, (double)dealt / RANKS, (double)in_blocks / RANKS,
+        (int)each);
 }

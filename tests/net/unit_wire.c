@@ -102,7 +102,8 @@ static void test_transfers(void) {
     EXPECT(!is_sound(PACKET_ASK, 0, CONTROL(.to_id = send, .to = 1001, .yes = true)));
     EXPECT(!is_sound(PACKET_ASK, 0, CONTROL(.to_id = send, .from = -1, .to = 1000, .yes = true)));
     EXPECT(!is_sound(PACKET_ASK, 0, CONTROL(.to_id = send, .to = 1000, .yes = true, .ticket = 1)));
-    EXPECT(!is_sound(PACKET_ASK, 0, CONTROL(.to_id = send, .to = 1000, .yes = true, .method = METHOD_DIRECT)));
+    EXPECT(
+        !is_sound(PACKET_ASK, 0, CONTROL(.to_id = send, .to = 1000, .yes = true, .method = METHOD_DIRECT)));
     EXPECT(is_sound(PACKET_DONE, 0, CONTROL(.to_id = send)));
     const uint32_t wrong[] = {0, receive, others, others + 1, UINT32_MAX};
     for (int i = 0; i < COUNT_OF(wrong); i++) EXPECT(!is_sound(PACKET_DONE, 0, CONTROL(.to_id = wrong[i])));
@@ -118,6 +119,8 @@ int main(void) {
     static const struct carrier carrier = {.open = open_nothing};
     object_prepare();
     type_prepare();
+    static struct job_map no_processes;
+    boot.map = &no_processes;
     engine.carrier = &carrier;
     test_frames();
     test_messages();

@@ -1,6 +1,7 @@
-/* A libfabric.so.1 that stands before the real one, and makes its provider as demanding as the man pages allow
- * any to be. Memory must be registered, bound and enabled; contexts are written over; messages are short; calls
- * meet FI_EAGAIN; completions are shuffled; there is no descriptor to wait on. It aborts if a rule is broken.
+/* A libfabric.so.1 that stands before the real one, and makes its provider as demanding as the man pages
+ * allow any to be. Memory must be registered, bound and enabled; contexts are written over; messages are
+ * short; calls meet FI_EAGAIN; completions are shuffled; there is no descriptor to wait on. It aborts if a
+ * rule is broken.
  *
  * STRICT_FAULT spoils what rank 1 sends once it has sent a while: "silence" loses it, "error" fails it, and
  * "length" overstates the data of a cell. "prefix" asks for a mode that the caller has not offered. */
@@ -91,7 +92,8 @@ static int enable_region(struct fid *fid, int command, void *argument) {
 /* Some of the program's buffers cannot be registered. Nothing may be opened to peers. */
 static int register_memory(struct fid *domain, const void *start, size_t bytes, uint64_t access,
                            uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **mr, void *context) {
-    static struct fi_ops operations = {sizeof operations, close_region, bind_region, .control = enable_region};
+    static struct fi_ops operations = {sizeof operations, close_region, bind_region,
+                                       .control = enable_region};
     EXPECT(bytes > 0 && !(access & ~(FI_SEND | FI_RECV)));
     if ((access == FI_SEND || bytes > MAX_MSG_SIZE) && one_in(4)) return -FI_ENOMEM;
     struct region *region = allocate(1, sizeof *region);
@@ -223,7 +225,10 @@ static struct fi_info *unmasked(struct fi_info *offer) {
     return copy;
 }
 
-static int open_endpoint(struct fid_domain *domain, struct fi_info *offer, struct fid_ep **port, void *context) {
+static int open_endpoint(struct fid_domain *domain, struct fi_info *offer, struct fid_ep **port,
+                         void *context) {
+    /* A provider may build on endpoints of another kind. */
+    if (offer->ep_attr->type != FI_EP_RDM) return real_domain.endpoint(domain, offer, port, context);
     struct fi_info *copy = unmasked(offer);
     EXPECT_EQ(real_domain.endpoint(domain, copy, port, context), 0);
     real.freeinfo(copy);
@@ -298,7 +303,9 @@ int strict_getinfo(uint32_t version, const char *node, const char *service, uint
     return 0;
 }
 
-struct fi_info *strict_dupinfo(const struct fi_info *offer) { return real.dupinfo(offer); }
+struct fi_info *strict_dupinfo(const struct fi_info *offer) {
+    return real.dupinfo(offer);
+}
 void strict_freeinfo(struct fi_info *offers) { real.freeinfo(offers); }
 
 __asm__(".symver strict_getinfo, fi_getinfo@" INFO_SYMBOLS "\n"
