@@ -23,7 +23,7 @@ PYTHON_TEST = PYTHONPATH=tests/support python3 -B
 # $(call build,FOLDER,CMAKE OPTIONS,BUILD OPTIONS). It always configures, to find what has been installed since.
 build = cmake -S . -B $(1) -G Ninja $(2) && cmake --build $(1) --parallel $(JOBS) $(3)
 
-.PHONY: test-cluster fuzz package exports coverage test-release test-ports test-clang test-aarch64 test-no-avx
+.PHONY: test-faults test-cluster fuzz package exports coverage test-release test-ports test-clang test-aarch64 test-no-avx
 .PHONY: all demo bench install test test-plain test-asan test-tsan test-slow test-abi test-apps test-packages clean
 .NOTPARALLEL:
 

@@ -51,8 +51,10 @@ bool shared_try_lock(struct file *file, struct request **turn, int *error) {
     *error = MPI_SUCCESS;
     if (!file->shared.is_kept) {
         atomic_bool *locked = &file->shared.words->locked;
-        if (!atomic_load_explicit(locked, memory_order_relaxed) && !atomic_exchange(locked, true)) return true;
-        return (*error = team_judge(file_team(file), MPI_PROC_NULL, TAG_LAST_JOINT)); /* its holder may be dead */
+        if (!atomic_load_explicit(locked, memory_order_relaxed) && !atomic_exchange(locked, true))
+            return true;
+        return (*error =
+                    team_judge(file_team(file), MPI_PROC_NULL, TAG_LAST_JOINT)); /* its holder may be dead */
     }
     if (!*turn && (*error = ask_keeper(file, NOTHING, TAG_LOCK, NOTHING, TAG_LOCK_ANSWER, turn))) return true;
     if (request_is_pending(*turn)) return false;

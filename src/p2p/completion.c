@@ -143,8 +143,11 @@ static inline int await_handle(MPI_Request handle, const struct choice *all) {
     object_retain(request);
     struct wait wait = WAIT(request->class->describe, request);
     int error = MPI_SUCCESS;
-    while (!error && request_is_pending(request) && !(unlikely(overseer) && find_troubled(all) >= 0))
+    while (!error && request_is_pending(request)) {
+        /* Only after a poll in vain, since it takes time in proportion to the requests. */
+        if (unlikely(overseer) && wait.steps > 0 && find_troubled(all) >= 0) break;
         error = progress_wait(&wait);
+    }
     request_release(request);
     return error;
 }

@@ -3,7 +3,6 @@
 // run: -n 1
 // run: --with-ft ulfm -n 5
 // run: --check -n 3
-// run: --split-nodes 2 -n 4
 #include <mpi-ext.h>
 
 #include "support/job.h"

@@ -1,6 +1,7 @@
 /* Deaths at chosen moments, for test_deaths.py. Rank 1 is the victim unless a scenario says otherwise. */
 #include <mpi-ext.h>
 #include <signal.h>
+#include <sys/mman.h>
 
 #include "support/scenario.h"
 
@@ -49,6 +50,33 @@ static void dead_peer(void) {
                  MPI_SUCCESS);
 }
 
+static void die(int signal_number) { raise(SIGKILL); }
+
+/* The victim dies as it reads its buffer, after it has claimed a cell and lines of rank 0's inbox. Its
+ * earlier messages have used up its shuttles. Rank 2's message lies behind that hole when rank 0 first looks.
+ */
+static void hole_in_inbox(void) {
+    enum { COUNT = 100, SHUTTLES = 16 };
+    return_errors();
+    if (world_rank == VICTIM) {
+        signal(SIGSEGV, die);
+        for (int i = 0; i < SHUTTLES; i++) MPI_Send(large, COUNT, MPI_INT, 2, 1, WORLD);
+        MPI_Send(mmap(NULL, sizeof large, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), COUNT, MPI_INT, 0,
+                 0, WORLD);
+    } else if (world_rank == 2) {
+        for (int i = 0; i < COUNT; i++) large[i] = i;
+        for (int i = 0; i < SHUTTLES; i++) MPI_Send(large, COUNT, MPI_INT, 2, 1, WORLD);
+        nap(100);
+        MPI_Send(large, COUNT, MPI_INT, 0, 0, WORLD);
+    } else {
+        nap(250);
+        EXPECT_ERROR(MPI_Recv(large, COUNT, MPI_INT, 2, 0, WORLD, MPI_STATUS_IGNORE), MPI_SUCCESS);
+        for (int i = 0; i < COUNT; i++) EXPECT_EQ(large[i], i);
+        EXPECT_ERROR(MPI_Recv(large, COUNT, MPI_INT, VICTIM, 0, WORLD, MPI_STATUS_IGNORE),
+                     MPIX_ERR_PROC_FAILED);
+    }
+}
+
 static void probed_and_lost(void) {
     MPI_Request request;
     MPI_Message message;
@@ -92,7 +120,8 @@ static void wildcards(void) {
     MPI_Irecv(&numbers[0], 1, MPI_INT, 2, 0, WORLD, &requests[0]);
     MPI_Irecv(&numbers[1], 1, MPI_INT, MPI_ANY_SOURCE, 1, WORLD, &requests[1]);
     hindered_by_every_call(requests);
-    EXPECT_ERROR(MPI_Recv(&number, 1, MPI_INT, MPI_ANY_SOURCE, 2, WORLD, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
+    EXPECT_ERROR(MPI_Recv(&number, 1, MPI_INT, MPI_ANY_SOURCE, 2, WORLD, MPI_STATUS_IGNORE),
+                 MPIX_ERR_PROC_FAILED);
     EXPECT_ERROR(MPI_Probe(MPI_ANY_SOURCE, 2, WORLD, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
     MPIX_Comm_ack_failed(WORLD, 0, &count);
     EXPECT_EQ(count, 0);
@@ -217,10 +246,11 @@ static void late_death(void) {
 
 int main(int argc, char **argv) {
     static const struct scenario scenarios[] = {
-        SCENARIO(dead_peer), SCENARIO(probed_and_lost), SCENARIO(wildcards), SCENARIO(acknowledgements),
-        SCENARIO(coordinator_dies_after_deciding), SCENARIO(revoker_dies), SCENARIO(collective_is_deserted),
-        SCENARIO(collective_was_finished), SCENARIO(between_groups), SCENARIO(default_handler),
-        SCENARIO(deadlock_of_survivors), SCENARIO(late_death),
+        SCENARIO(dead_peer),      SCENARIO(hole_in_inbox),          SCENARIO(probed_and_lost),
+        SCENARIO(wildcards),      SCENARIO(acknowledgements),       SCENARIO(coordinator_dies_after_deciding),
+        SCENARIO(revoker_dies),   SCENARIO(collective_is_deserted), SCENARIO(collective_was_finished),
+        SCENARIO(between_groups), SCENARIO(default_handler),        SCENARIO(deadlock_of_survivors),
+        SCENARIO(late_death),
     };
     return run_scenario(scenarios, COUNT_OF(scenarios), argc, argv);
 }

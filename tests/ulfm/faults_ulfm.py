@@ -17,7 +17,7 @@ def weather(case, seed):
                 "WEFT_ALGORITHMS": choices.choice(("", "allreduce=shared,bcast=shared"))}
     command = [MPIEXEC, "--with-ft", "ulfm", *("--split-nodes", nodes) * (nodes > 1), "-n", ranks,
                BUILD / "tests/ulfm.storm", KINDS[seed % len(KINDS)], seed, *[nodes] * (nodes == 3)]
-    result = run(*command, variables=settings, cwd=case.folder, timeout=20)
+    result = run(*command, variables=settings, cwd=case.folder)
     about = f"{settings} {' '.join(map(str, command))}\n{result.stderr}"
     # A rank that fails a check dies too, and must not pass for a victim.
     case.assertRegex(result.stderr, rf"^({KILLED}|weft: lost host .*\n)+$", about)

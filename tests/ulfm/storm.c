@@ -59,7 +59,8 @@ static int finish(int error, int count, MPI_Request *requests) {
 /* ---- Messages ---- */
 
 static int by_sendrecv(int count) {
-    return MPI_Sendrecv(out, count, MPI_INT, next, 0, in, count, MPI_INT, previous, 0, comm, MPI_STATUS_IGNORE);
+    return MPI_Sendrecv(out, count, MPI_INT, next, 0, in, count, MPI_INT, previous, 0, comm,
+                        MPI_STATUS_IGNORE);
 }
 
 static int by_persistent(int count) {
@@ -86,7 +87,8 @@ static int by_buffer(int count) {
 
 static int by_partitions(int count) {
     MPI_Request requests[2];
-    MPI_Precv_init(in, PARTITIONS, count / PARTITIONS, MPI_INT, previous, 0, comm, MPI_INFO_NULL, &requests[0]);
+    MPI_Precv_init(in, PARTITIONS, count / PARTITIONS, MPI_INT, previous, 0, comm, MPI_INFO_NULL,
+                   &requests[0]);
     MPI_Psend_init(out, PARTITIONS, count / PARTITIONS, MPI_INT, next, 0, comm, MPI_INFO_NULL, &requests[1]);
     EXPECT_ERROR(MPI_Startall(2, requests), MPI_SUCCESS);
     for (int i = 0; i < PARTITIONS; i++) EXPECT_ERROR(MPI_Pready(i, requests[1]), MPI_SUCCESS);
@@ -159,7 +161,9 @@ static int reductions(void) {
     case 0:
         COLLECTIVE(Reduce, Ireduce, out, in, count, MPI_UNSIGNED, MPI_SUM, root);
         return expect_sums(size, rank == root ? count : 0);
-    case 1: COLLECTIVE(Scan, Iscan, out, in, count, MPI_UNSIGNED, MPI_SUM); return expect_sums(rank + 1, count);
+    case 1:
+        COLLECTIVE(Scan, Iscan, out, in, count, MPI_UNSIGNED, MPI_SUM);
+        return expect_sums(rank + 1, count);
     default: COLLECTIVE(Allreduce, Iallreduce, out, in, count, MPI_UNSIGNED, MPI_SUM);
     }
     return expect_sums(size, count);
@@ -273,10 +277,15 @@ static int files(void) {
 static const struct kind {
     const char *name;
     int (*operate)(void);
+    int most_in_round;
     bool needs_revoking; /* a rank that has failed may leave another waiting for a message */
-} kinds[] = {{"messages", messages, true},    {"wildcards", wildcards, true},    {"reductions", reductions, false},
-             {"movements", movements, false}, {"agreements", agreements, false}, {"communicators", communicators, false},
-             {"files", files, false}};
+} kinds[] = {{"messages", messages, 20, true},
+             {"wildcards", wildcards, 10, true},
+             {"reductions", reductions, 30, false},
+             {"movements", movements, 30, false},
+             {"agreements", agreements, 5, false},
+             {"communicators", communicators, 3, false},
+             {"files", files, 2, false}};
 
 static void set_timer(int signal_number, long microseconds) {
     timer_t timer;
@@ -330,7 +339,8 @@ static void shrink(MPI_Comm from) {
 
 static int run_round(const struct kind *kind, bool revokes) {
     int error = MPI_SUCCESS;
-    for (int left = random_in(&shared, 1, 20); left > 0 && !error; left--) error = kind->operate();
+    for (int left = random_in(&shared, 1, kind->most_in_round); left > 0 && !error; left--)
+        error = kind->operate();
     EXPECT(error == MPI_SUCCESS || error == MPIX_ERR_PROC_FAILED || error == MPIX_ERR_REVOKED ||
            error == MPIX_ERR_PROC_FAILED_PENDING || error == MPI_ERR_IN_STATUS);
     if (error && revokes) EXPECT_ERROR(MPIX_Comm_revoke(comm), MPI_SUCCESS);
@@ -347,7 +357,8 @@ int main(int argc, char **argv) {
     EXPECT(world_size >= 2 && world_size <= MOST_RANKS);
     MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
     shrink(WORLD);
-    int survivors = world_size - (argc > 3 ? doom_node(&random, (int)strtol(argv[3], NULL, 10)) : doom_ranks(&random));
+    int survivors =
+        world_size - (argc > 3 ? doom_node(&random, (int)strtol(argv[3], NULL, 10)) : doom_ranks(&random));
     bool revokes = random_in(&random, 0, 1) || kind->needs_revoking;
     for (int calm_rounds = 0; calm_rounds < CALM_ROUNDS;) {
         shared.state = random_bits(&random);

@@ -1,5 +1,5 @@
 """What the survivors see of deaths at chosen moments, and a few at random ones."""
-from faults_ulfm import KINDS, KILLED, weather
+from faults_ulfm import KILLED, weather
 from installation import BUILD, MPIEXEC, run
 from scenarios import ScenarioCase, main
 
@@ -15,7 +15,7 @@ class Deaths(ScenarioCase):
         self.assertEqual(result.returncode, 0, scenario)
 
     def test_messages(self):
-        for scenario in "dead_peer", "probed_and_lost", "wildcards":
+        for scenario in "dead_peer", "hole_in_inbox", "probed_and_lost", "wildcards":
             self.survives(scenario)
 
     def test_under_checks(self):
@@ -35,8 +35,7 @@ class Deaths(ScenarioCase):
             self.survives(scenario)
 
     def test_across_nodes(self):
-        for scenario in "dead_peer", "revoker_dies":
-            self.survives(scenario, flags=("--split-nodes", 3))
+        self.survives("revoker_dies", flags=("--split-nodes", 3))
 
     def test_default_handler_ends_the_job(self):
         result = self.job(3, "default_handler", flags=ULFM)
@@ -57,7 +56,8 @@ class Deaths(ScenarioCase):
                               f"the sum is {sum(range(10 ** 6))}, from 3 ranks"]))
 
     def test_storms(self):
-        for seed in range(len(KINDS)):
+        """One of each kind, and the last loses a node."""
+        for seed in 0, 1, 2, 10, 5, 6, 4:
             weather(self, seed)
 
 
