@@ -8,7 +8,7 @@
 #include "boot/map.h"
 #include "feed.h"
 
-void merge_setup(const struct job_shape *shape);
+void merge_setup(const struct job_shape *given);
 void merge_attach(struct feed *feed, int number, int fd);
 
 /* What a dead replica has not had passed on is dropped, so this is not for a rank's last. */

@@ -10,7 +10,7 @@
 
 /* Starts to answer, on the IP address in a local rank's network address, if it holds one. Only the first
  * call counts. */
-void probe_listen(const struct job_map *map, const struct net_address *address, uint64_t token);
+void probe_listen(const struct job_map *given, const struct net_address *address, uint64_t token);
 
 /* The port is 0 for a node that has left the job. */
 bool probe_note_port(const struct job_plan *plan, int node, int port);

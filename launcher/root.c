@@ -88,7 +88,9 @@ static void host_lose(struct host *host, const char *cause) {
     const char *words = host->state == HOST_WAITING ? "" : remote_last_words(&host->remote);
     const char *what = host->channel.is_greeted ? "lost" : "cannot reach";
     host_dismiss(host);
-    if (host->remote.child) kill(host->remote.child, SIGKILL);
+    /* srun ends its step on SIGTERM, and would leave it running on SIGKILL. */
+    if (host->remote.child)
+        kill(host->remote.child, layout->routes[host->node] == ROUTE_SRUN ? SIGTERM : SIGKILL);
     for (int i = 0; i < 2 * process_count(); i++)
         if (feeds[i] && host_of(i / 2) == host) feeds[i]->feed.is_open = false;
     verdict_lose_node(host->node, text_format("%s host %s: %s", what, name_of(host), cause), words);

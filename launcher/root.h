@@ -10,7 +10,7 @@
 #include "layout.h"
 
 /* Runs until every agent is done or lost. */
-void root_run(const struct options *options, const struct layout *layout);
+void root_run(const struct options *options, const struct layout *given);
 
 void root_order(enum order order, int subject);
 

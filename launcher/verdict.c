@@ -197,13 +197,22 @@ static void end_by_signal(int number) {
     patience.deadline = min64(patience.deadline, clock_now() + grace + STRAGGLER_DELAY);
 }
 
-static void read_notice(struct watch *watch) {
-    struct signal_notice notice;
-    ssize_t length = read(watch->fd, &notice, sizeof notice);
-    if (length == 0) {
+/* The user's process has been killed. Agents are told, since one behind srun would not notice for a while. */
+static void abandon_job(void) {
+    if (order == watch_obey) {
         guard_sweep();
         _exit(STATUS_FAILURE);
     }
+    watch_close(&notices);
+    verdict_fail(STATUS_FAILURE, NULL);
+    order(ORDER_INTERRUPT, true);
+    patience.deadline = clock_now() + STRAGGLER_DELAY;
+}
+
+static void read_notice(struct watch *watch) {
+    struct signal_notice notice;
+    ssize_t length = read(watch->fd, &notice, sizeof notice);
+    if (length == 0) abandon_job();
     if (length != sizeof notice) return;
     /* Ranks under agents are out of the terminal's reach. */
     if (notice.number == SIGUSR2)

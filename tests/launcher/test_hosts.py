@@ -148,6 +148,15 @@ class Agents(HostsCase):
         result = self.launch("--launch-agent", "/absent", "--host", "a", "true")
         self.assert_fails(result, 1, "host a: cannot run /absent")
 
+    def test_other_mpi_library_is_refused(self):
+        result = self.launch("--host", "a,b", "bash", "-c", "echo cmd=init pmi_version=1 >&$PMI_FD; exec sleep 100")
+        self.assert_fails(result, 1, "its own MPI library, which mpiexec serves only on one machine")
+
+    def test_options_reach_the_ranks(self):
+        result = self.launch("--host", "a", "--check", "-wdir", "/dev", "-env", "OWN", "1", "sh", "-c",
+                             "echo $WEFT_CHECK $OWN $WEFT_JOB_SIZE $(pwd)")
+        self.assertEqual(result.stdout, "on 1 1 /dev\n")
+
     def test_program_that_cannot_start(self):
         self.assert_fails(self.launch("--host", "a,b", "true", ":", "absent"), 127, r"cannot run absent.*\[host b\]")
 
