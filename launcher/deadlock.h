@@ -16,10 +16,10 @@ enum inquiry_step {
 
 /* ---- In an agent. The last returns false if the frame makes no sense. ---- */
 
-void witness_start(struct job_control *control);
+void witness_start(struct job_control *own);
 bool witness_take(const struct frame *frame);
 
 /* ---- In the root ---- */
 
-void court_setup(const struct job_plan *plan);
+void court_setup(const struct job_plan *given);
 bool court_take(int node, const struct frame *frame);
