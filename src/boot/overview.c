@@ -8,7 +8,7 @@
 /* Ranks in the same call at the same place get a line for each of the first few sets of arguments. */
 enum { MOST_LINES = 16, MOST_VARIANTS = 4, MOST_HINTS = 3, MOST_RANGES = 8 };
 
-enum doing { NOT_STARTED, WAITING, INSIDE, OUTSIDE, RUNNING, FINALIZED, ABORTED };
+enum doing { NOT_STARTED, WAITING, INSIDE, OUTSIDE, RUNNING, FINALIZED, ABORTED, DEAD };
 
 /* For one rank, and for several. */
 static const char *const verbs[][2] = {
@@ -19,6 +19,7 @@ static const char *const verbs[][2] = {
     [RUNNING] = {"is running", "are running"},
     [FINALIZED] = {"has finalized", "have finalized"},
     [ABORTED] = {"has aborted", "have aborted"},
+    [DEAD] = {"has died", "have died"},
 };
 
 struct line {
@@ -112,20 +113,29 @@ static void observe(struct overview *overview, const struct job_rank *place, int
     line_add_rank(line_like(overview, &line), rank);
 }
 
+static bool has_died(const struct job_control *control, int place) {
+    return map_process(job_map(control), control->first_peer + (peer_id)place)->is_dead &&
+           control->ranks[place].state != RANK_FINALIZED;
+}
+
 void job_overview(const struct job_control *control, bool is_stuck, char *text, size_t room) {
     struct overview overview = {0};
     for (int rank = 0; rank < control->size; rank++) {
         const struct job_rank *place = &control->ranks[rank];
         /* A stalled rank wakes for a moment now and then. */
         bool is_waiting = is_stuck ? !place->has_left : place->sleepers > 0;
-        observe(&overview, place, job_rank_at(control, rank), is_waiting ? place->wait_count : 0);
+        if (has_died(control, rank))
+            line_add_rank(line_like(&overview, &(struct line){.doing = DEAD}), job_rank_at(control, rank));
+        else
+            observe(&overview, place, job_rank_at(control, rank), is_waiting ? place->wait_count : 0);
     }
     for (int i = 0; i < overview.line_count; i++) line_write(&overview.lines[i], text, room);
     if (overview.rest.ranks) text_append(text, room, "\n  %d more ranks are elsewhere", overview.rest.ranks);
 
     for (int rank = 0, hints = 0; rank < control->size && hints < MOST_HINTS; rank++) {
         const struct job_rank *place = &control->ranks[rank];
-        if (!*place->hint || !(is_stuck ? !place->has_left : place->sleepers)) continue;
+        if (!*place->hint || has_died(control, rank) || !(is_stuck ? !place->has_left : place->sleepers))
+            continue;
         text_append(text, room, "\n  hint: rank %d %.*s", job_rank_at(control, rank), JOB_TEXT_ROOM - 1,
                     place->hint);
         hints++;
