@@ -4,7 +4,30 @@
 #include "base/cpu.h"
 #include "base/prefix.h"
 #include "base/settings.h"
+#include "base/text.h"
 #include "boot/job.h"
+#include "net/fabric.h"
+
+/* What a job of several nodes would use here. Having no network is no error. */
+static void show_network(void) {
+    char text[4 * KIB] = "";
+    struct fi_info *offers;
+    const char *problem = fabric_list_offers(&offers);
+    if (problem) {
+        printf("Network:    none: %s\n", problem);
+        return;
+    }
+    struct fabric_wishes wishes = {setting_text(SETTING_PROVIDER), setting_text(SETTING_INTERFACE), ""};
+    const struct fi_info *best = fabric_choose(offers, &wishes, text, sizeof text);
+    if (best) {
+        fabric_describe(best, text, sizeof text);
+        text_append(text, sizeof text, ", with libfabric %u.%u\n  ", FI_MAJOR(libfabric.version()),
+                    FI_MINOR(libfabric.version()));
+        fabric_describe_all(offers, "\n  ", text, sizeof text);
+    }
+    printf("Network:    %s%s\n", best ? "" : "none: ", text);
+    libfabric.freeinfo(offers);
+}
 
 static void show_installation(void) {
     static const char *const kernel_sets[] = {
@@ -14,6 +37,7 @@ static void show_installation(void) {
     printf("Prefix:     %s\n", installation_prefix(prefix));
     printf("ABIs:       " WEFT_ABIS "\n");
     printf("Transport:  shared memory; libfabric between machines\n");
+    show_network();
     printf("Kernel set: %s\n", kernel_sets[cpu_kernel_set()]);
     printf("Cores:      %d\n", job_usable_cores());
 }

@@ -1,0 +1,49 @@
+// Two jobs of one node start the network on demand, and talk once they have each other's cards.
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "net/net.h"
+#include "p2p/p2p.h"
+#include "p2p/settle.h"
+#include "support/expect.h"
+
+static void start_job(void) {
+    EXPECT(!boot_join());
+    object_prepare();
+    type_prepare();
+    wait_setup(boot_bell(0), &boot.node.control->sleepers, 1, 1);
+    EXPECT_EQ(p2p_start(), 0);
+    EXPECT_EQ(p2p_start_network(), 0);
+}
+
+int main(void) {
+    int ends[2], status = 0;
+    setenv("WEFT_INTERFACE", "lo", 1);
+    EXPECT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
+    pid_t child = fork();
+    start_job();
+    struct net_card own, other;
+    net_own_card(&own);
+    EXPECT_EQ(write(ends[!child], &own, sizeof own), sizeof own);
+    EXPECT_EQ(read(ends[!child], &other, sizeof other), sizeof other);
+    EXPECT(memcmp(own.secret, other.secret, sizeof own.secret) != 0);
+    struct net_card damaged = other;
+    damaged.address_bytes = NET_ADDRESS_ROOM + 1;
+    EXPECT_EQ(net_introduce(&damaged), MPI_ERR_OTHER);
+
+    /* The parent hears from the child, and answers, before it is introduced. */
+    struct object owner = {.references = 1};
+    struct team team = {.context = 8, .size = 1, .peers.first = other.peer, .owner = &owner};
+    peer_id heard = 0;
+    if (!child) EXPECT_EQ(net_introduce(&other), 0);
+    EXPECT_EQ(sendrecv_blocking(BUFFER(&own.peer, sizeof heard, type_byte), 0, 0,
+                                BUFFER(&heard, sizeof heard, type_byte), 0, 0, &team, NULL),
+              0);
+    EXPECT_EQ(heard, other.peer);
+    if (child) EXPECT_EQ(net_introduce(&other), 0);
+    p2p_rest();
+    EXPECT(net_count_cells().sent == 1 && net_count_cells().handled == 1);
+    EXPECT(!child || waitpid(child, &status, 0) == child);
+    _Exit(status != 0);
+}
