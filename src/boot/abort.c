@@ -41,6 +41,7 @@ static void report_directly(int status, struct call call, const char *report) {
     if (is_first) {
         char text[JOB_REPORT_ROOM];
         compose(text, sizeof text, call, report);
+        guest_yield_report();
         say("%s", text);
     }
     guest_abort(status, is_first);

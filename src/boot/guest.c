@@ -6,9 +6,6 @@
 #include <time.h>
 #include <unistd.h>
 
-/* As under Weft's launcher, the other ranks get a moment to finish what they are saying. */
-enum { LAST_WORDS_MS = 100, DRAIN_MS = 1000, REPORTER_MS = 3000 };
-
 /* NULL unless connected. */
 static const struct protocol *launcher;
 
@@ -141,6 +138,9 @@ void guest_fetch_address(peer_id process) {
 
 /* ---- Leaving ---- */
 
+/* As under Weft's launcher, the other ranks get a moment to finish what they are saying. */
+enum { LAST_WORDS_MS = 100, DRAIN_MS = 1000, FIRST_NODE_MS = 1000, REPORTER_MS = 5000 };
+
 void guest_finish(void) {
     if (launcher) launcher->finish();
     launcher = NULL;
@@ -154,6 +154,12 @@ void guest_forget(void) {
 static void pause_for(int milliseconds) {
     struct timespec left = {milliseconds / 1000, milliseconds % 1000 * 1000000L};
     while (nanosleep(&left, &left) != 0) continue;
+}
+
+/* Nodes cannot agree on a reporter. A mistake that all ranks make is left to the first node, whose report
+ * ends the job before the others speak. */
+void guest_yield_report(void) {
+    if (launcher && boot.map && boot.map->node != 0) pause_for(FIRST_NODE_MS);
 }
 
 static bool is_unread(int fd) {

@@ -39,6 +39,7 @@ const char *guest_connect(void);
 const char *guest_join(void);
 const char *guest_publish_address(const struct net_address *address);
 void guest_fetch_address(peer_id process);
+void guest_yield_report(void);
 
 /* Each of these ends the connection to another launcher, if there is one. The last is for a forked child. */
 void guest_finish(void);

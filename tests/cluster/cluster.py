@@ -14,7 +14,6 @@ import contextlib
 import os
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -100,9 +99,9 @@ class Host(Namespaces):
         self.cluster.switch.shell(f"ip link set {self.name} master bridge0")
 
     def die(self):
-        """As if the power had failed."""
+        """As if the power had failed: the kernel kills all processes when the first one ends."""
         self.cut()
-        os.kill(self.pid, signal.SIGKILL)
+        self.holder.stdin.close()
         self.holder.wait()
 
     def processes(self):

@@ -1,0 +1,131 @@
+"""Jobs across the hosts under Slurm, Hydra and Open MPI's launcher."""
+import os
+import unittest
+
+from cases import HOSTS, ClusterCase
+from guests import GUEST, RANK, column, records
+from installation import BUILD, MPIEXEC
+from slurm import start_slurm
+
+PROGRAMS = ("p2p.traffic", "coll.model", "comm.topologies", "rma.operations", "io.access")
+ALONE = f"{RANK} init place finalize"
+
+
+class AnyLauncher:
+    """`launch(ranks)` gives the words that deal out that many ranks to the hosts in turn."""
+
+    def test_ranks_of_a_host_share_memory(self):
+        for placement in "launcher", "exchange":
+            self.assert_leaders([0, 1, 2, 0, 1], *self.launch(5), "env", f"WEFT_PLACEMENT={placement}", GUEST)
+
+    def test_programs(self):
+        for name in PROGRAMS:
+            with self.subTest(name):
+                self.output_of(*self.launch(4), BUILD / "tests" / name)
+
+    def test_sessions(self):
+        self.output_of(*self.launch(4), GUEST, "sessions")
+
+    def test_children_run_alone(self):
+        self.assertEqual(self.output_of(*self.launch(3), RANK, "init", f"1:system={ALONE}", "finalize"),
+                         "0 of 1 in app 0\n")
+
+    def test_a_mistake_of_all_ranks_is_reported_once(self):
+        result = self.head.run(*self.launch(5), RANK, "init", "barrier", "abort=7")
+        self.assertNotEqual(result.returncode, 0)
+        self.assert_fails(result, result.returncode, "ended the job with code 7")
+
+    def test_a_rank_ends_the_job(self):
+        for deed, report in ("abort=7", "ended the job with code 7"), ("exit=0", "without calling MPI_Finalize"):
+            result = self.head.run(*self.launch(4), RANK, "init", f"1:{deed}", "barrier")
+            self.assertNotEqual(result.returncode, 0)
+            self.assert_fails(result, result.returncode, f"rank 1.*{report}")
+            self.assert_nothing_left()
+
+
+class SlurmCase(ClusterCase):
+    def setUp(self):
+        super().setUp()
+        start_slurm(self.cluster)
+
+
+class SlurmPmi(AnyLauncher, SlurmCase):
+    plugin = "pmi2"
+
+    def launch(self, ranks):
+        hosts = ",".join(f"host{rank % 3 + 1}" for rank in range(ranks))
+        return "srun", f"--mpi={self.plugin}", "-n", ranks, "-m", "arbitrary", "-w", hosts
+
+    def test_other_layouts(self):
+        srun = ("srun", f"--mpi={self.plugin}")
+        self.assert_leaders([0, 0, 2, 2, 4, 4], *srun, "-N", 3, "--ntasks-per-node", 2, GUEST)
+        self.assert_leaders([0, 1, 0, 1], *srun, "-N", 2, "--ntasks-per-node", 2, "-m", "cyclic", GUEST)
+        lines = self.assert_leaders([0, 0, 0], *srun, "-N", 1, "-n", 3, GUEST)
+        self.assertEqual(column(lines, "pmix"), [int(self.plugin == "pmix")] * 3)
+        self.assert_leaders([0], *srun, "-n", 1, GUEST)
+
+    def test_launchers_inside_a_step(self):
+        step = ("srun", f"--mpi={self.plugin}", "-N", 1, "-n", 2, "sh", "-c", '[ $SLURM_PROCID = 1 ] || "$@"', "sh")
+        for inner in (MPIEXEC,), ("mpiexec.mpich", "-launcher", "fork", "-hosts", "localhost"):
+            self.assert_leaders([0, 0, 0], *step, *inner, "-n", 3, GUEST)
+
+
+class SlurmPmix(SlurmPmi):
+    plugin = "pmix"
+
+
+class SlurmAllocation(SlurmCase):
+    def test_no_plugin_is_an_error(self):
+        result = self.head.run("srun", "--mpi=none", "-N", 2, GUEST)
+        self.assertEqual((result.returncode, result.stdout), (1, ""))
+        self.assertRegex(result.stderr, "(?s)srun has started this program as 2 processes.*--mpi=pmi2")
+
+    def test_a_plain_program_runs_alone(self):
+        self.assert_leaders([0], "salloc", "-N", 3, GUEST)
+        self.assert_leaders([0], "srun", "--mpi=none", "-n", 1, GUEST)
+
+    def test_mpiexec_uses_the_allocation(self):
+        self.assert_leaders([0, 0, 2, 2, 4, 4], "salloc", "-N", 3, "--ntasks-per-node", 2, MPIEXEC, GUEST)
+        self.assert_leaders([0, 1], "salloc", "-N", 2, "-w", "host[2-3]", MPIEXEC, GUEST)
+
+    def test_batch_script(self):
+        self.output_of("sbatch", "--wait", "-N", 3, "--wrap", f"{GUEST} >alone && {MPIEXEC} {GUEST} >together")
+        for name, leaders in ("alone", [0]), ("together", [0, 1, 2]):
+            self.assertEqual(column(records((self.folder / name).read_text()), "leader"), leaders)
+
+    def test_hydra_uses_the_allocation(self):
+        self.assert_leaders([0, 0, 2, 2, 4, 4], "salloc", "-N", 3, "--ntasks-per-node", 2, "mpiexec.mpich", GUEST)
+
+
+class Hydra(AnyLauncher, ClusterCase):
+    def launch(self, ranks):
+        return (os.environ.get("TEST_HYDRA", "mpiexec.mpich"), "-launcher", "rsh", "-launcher-exec",
+                self.cluster.agent, "-hosts", HOSTS, "-ppn", 1, "-n", ranks)
+
+    def test_a_container_with_its_own_network(self):
+        """Rank 1 moves into host2's network, and so cannot reach rank 0's socket."""
+        network = f"/proc/{self.hosts[1].pid}/ns/net"
+        with open(network) as file:
+            job = ("mpiexec.mpich", "-n", 1, GUEST, ":", "-n", 1, "nsenter", f"--net=/proc/1/root{self.folder}/net",
+                   GUEST)
+            self.head.run("sh", "-ec", f"touch net; mount --bind /proc/self/fd/{file.fileno()} net",
+                          pass_fds=[file.fileno()], check=True)
+        self.assert_fails(self.head.run(*job), 1, "(?s)cannot share memory with rank 0.*WEFT_PLACEMENT=exchange")
+        self.assert_leaders([0, 1], *job, variables={"WEFT_PLACEMENT": "exchange"})
+
+    def test_another_user_gets_no_memory(self):
+        """The user keeps the right to read files, so that the test's program can be anywhere."""
+        nobody = ("setpriv", "--reuid=65534", "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search")
+        result = self.head.run("mpiexec.mpich", "-n", 1, GUEST, ":", "-n", 1, *nobody, GUEST)
+        self.assert_fails(result, 1, "(?s)cannot share memory with rank 0.*another user")
+
+
+class OpenMpi(AnyLauncher, ClusterCase):
+    def launch(self, ranks):
+        return (os.environ.get("TEST_OPEN_MPI", "mpiexec.openmpi"), "--allow-run-as-root", "--mca", "plm_rsh_agent",
+                self.cluster.agent, "--host", "host1:2,host2:2,host3:2", "--map-by", "node", "--bind-to", "none",
+                "-n", ranks)
+
+
+if __name__ == "__main__":
+    unittest.main()
