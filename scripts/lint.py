@@ -78,7 +78,7 @@ def may_include(path: Path, header: str) -> bool:
     if path.parts[0] == "src":
         return layer not in LAYERS or layer in LAYERS[:LAYERS.index(path.parts[1]) + 1]
     if path.parts[0] in ("launcher", "tools"):
-        return layer not in LAYERS[1:] or header in ("boot/job.h", "boot/inquiry.h")
+        return layer not in LAYERS[1:] or header in ("boot/job.h", "net/fabric.h", "boot/inquiry.h")
     return True
 
 
