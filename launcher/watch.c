@@ -111,7 +111,7 @@ static void rank_lose(struct rank *rank, int status, const char *death) {
     int32_t holder = 0;
     if (!atomic_compare_exchange_strong(&rank_place(rank)->pid, &holder, INT32_MAX) &&
         holder != rank->first_child) {
-        rank_place(rank)->is_wrapped |= rank_place(rank)->shares_pids || state_of(rank) == RANK_NOT_STARTED;
+        rank_place(rank)->is_wrapped |= rank_place(rank)->shares_pids;
         watch_wrapped_process(rank);
     }
     if (!rank->is_watched || has_exited(rank->wrapped.fd))
