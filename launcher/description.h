@@ -1,7 +1,7 @@
 /* All that an agent needs to run its part of a job, as bytes. Texts are copied, never quoted. */
 #pragma once
 
-#include "boot/map.h"
+#include "boot/job.h"
 #include "buffer.h"
 #include "options.h"
 

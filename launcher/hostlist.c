@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "boot/map.h"
+#include "boot/job.h"
 #include "buffer.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"

@@ -1,7 +1,7 @@
 /* Decides on which host each process runs. */
 #pragma once
 
-#include "boot/map.h"
+#include "boot/job.h"
 #include "options.h"
 
 /* How a host's agent is started. */

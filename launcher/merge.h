@@ -5,7 +5,7 @@
  * their line of that number. A death changes only who is waited for, so nothing is lost or doubled. */
 #pragma once
 
-#include "boot/map.h"
+#include "boot/job.h"
 #include "feed.h"
 
 void merge_setup(const struct job_shape *given);

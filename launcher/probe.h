@@ -6,7 +6,7 @@
  * check. A datagram without the job's random token is dropped. */
 #pragma once
 
-#include "boot/map.h"
+#include "boot/job.h"
 
 /* Starts to answer, on the IP address in a local rank's network address, if it holds one. Only the first
  * call counts. */
