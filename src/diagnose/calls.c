@@ -85,6 +85,15 @@ static int inspect_collective(const struct collective *call, struct team *team,
 
 /* ---- Modes ---- */
 
+/* Under replicas, the first of each rank speaks for it. */
+static bool is_measured(peer_id process) { return map_process(boot.map, process)->number < boot.size; }
+
+static int count_measured(void) {
+    int count = 0;
+    while (count < boot.node.size && is_measured(boot.node.first_peer + (peer_id)count)) count++;
+    return count;
+}
+
 /* The modes make ranks talk to each other, so the first rank's settings hold for all. */
 static void agree_on_modes(void) {
     enum { CHOSEN = 1, CHECKS = 2, PROFILES = 4, TRACES = 8 };
@@ -93,8 +102,8 @@ static void agree_on_modes(void) {
                               (*setting_text(SETTING_TRACE) ? TRACES : 0);
     if (atomic_compare_exchange_strong(&ledger()->modes, &modes, own)) modes = own;
     diagnosis.checks = modes & CHECKS;
-    diagnosis.profiles = modes & PROFILES;
-    diagnosis.traces = modes & TRACES;
+    diagnosis.profiles = (modes & PROFILES) && is_measured(boot.process);
+    diagnosis.traces = (modes & TRACES) && is_measured(boot.process);
 }
 
 int diagnose_start(void) {
@@ -116,7 +125,7 @@ void diagnose_conclude(bool will_gather) {
     if (diagnosis.checks) check_handles();
     if (diagnosis.profiles) profile_hand_in();
     if (diagnosis.traces) trace_flush();
-    bool is_last = ++ledger()->concluded == boot.node.size;
+    bool is_last = is_measured(boot.process) && ++ledger()->concluded == count_measured();
     if (diagnosis.profiles && is_last && !(will_gather && do_nodes_meet())) profile_print();
     if (diagnosis.traces) trace_close(is_last);
     diagnosis.profiles = diagnosis.traces = false;

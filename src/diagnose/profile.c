@@ -1,6 +1,7 @@
 /* --profile: each rank adds up its calls. At its end it adds them to the job's sums, and the last one prints
  * those, so no rank waits for another. Nodes add theirs up during MPI_Finalize. */
 #include <inttypes.h>
+#include <stdarg.h>
 
 #include "comm/comm.h"
 #include "diagnose/parts.h"
@@ -152,22 +153,30 @@ static int longer_first(const void *a, const void *b) {
     return left->time.sum < right->time.sum ? 1 : -1;
 }
 
+PRINTF_LIKE(1) static void print_row(const char *format, ...) {
+    char text[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (!say_elsewhere || !say_elsewhere(text)) fprintf(stderr, "%s\n", text);
+}
+
 void profile_print(void) {
     struct profile *all = profile();
     qsort(all->rows, SLOTS, sizeof *all->rows, longer_first);
     say("profile of %d rank%s: %.6f s, %.1f%% of it in MPI", ranks_in_profile(),
         ranks_in_profile() > 1 ? "s" : "", most_of(&all->run),
         percent(mean_of(&all->inside), mean_of(&all->run)));
-    fprintf(stderr, "  %-28s %10s %14s %10s %10s %10s %7s\n", "call", "calls", "bytes", "mean s", "least s",
-            "most s", "on rank");
+    print_row("  %-28s %10s %14s %10s %10s %10s %7s", "call", "calls", "bytes", "mean s", "least s", "most s",
+              "on rank");
     for (const struct row *row = all->rows; row < all->rows + SLOTS; row++)
         if (row->key)
-            fprintf(stderr, "  %-28s %10" PRId64 " %14" PRId64 " %10.6f %10.6f %10.6f %7d\n", row->name,
-                    (int64_t)row->calls, (int64_t)row->bytes, mean_of(&row->time), least_of(&row->time),
-                    most_of(&row->time), rank_in(row->time.most));
+            print_row("  %-28s %10" PRId64 " %14" PRId64 " %10.6f %10.6f %10.6f %7d", row->name,
+                      (int64_t)row->calls, (int64_t)row->bytes, mean_of(&row->time), least_of(&row->time),
+                      most_of(&row->time), rank_in(row->time.most));
     const struct spread *work = &all->outside;
-    fprintf(stderr,
-            "  outside MPI: mean %.6f s, least %.6f s on rank %d, most %.6f s on rank %d; imbalance %.0f%%\n",
-            mean_of(work), least_of(work), rank_in(~work->least), most_of(work), rank_in(work->most),
-            percent(most_of(work) - mean_of(work), most_of(work)));
+    print_row("  outside MPI: mean %.6f s, least %.6f s on rank %d, most %.6f s on rank %d; imbalance %.0f%%",
+              mean_of(work), least_of(work), rank_in(~work->least), most_of(work), rank_in(work->most),
+              percent(most_of(work) - mean_of(work), most_of(work)));
 }

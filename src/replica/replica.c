@@ -1,4 +1,6 @@
 /* The inputs of the layers above: what the leader decides, and how all replicas act on it. */
+#include <sched.h>
+
 #include "base/stall.h"
 #include "object/object.h"
 #include "replica/parts.h"
@@ -19,10 +21,26 @@ static int64_t last_fruitless_poll;
 static bool wants_relief;
 static bool has_shown_place; /* by an entry, during the present stall */
 
+/* A process waits for its counterparts far more often than for its rank's other replicas. So where there are
+ * too few cores, counterparts take turns on the same ones, and each set of them goes at its own pace. */
+static void settle_with_counterparts(void) {
+    cpu_set_t allowed;
+    if (boot.map->shape.nodes > 1 || boot.node.size <= boot.node.cores ||
+        sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) != boot.node.cores)
+        return;
+    int cpu = 0;
+    for (int64_t skipped = (int64_t)boot.place * boot.node.cores / boot.node.size;
+         !CPU_ISSET(cpu, &allowed) || skipped-- > 0;)
+        cpu++;
+    cpu_move_to(cpu);
+    wait_setup(waiting.bell, waiting.sleepers, waiting.processes, waiting.cores);
+}
+
 int replica_start(const struct replica_client *client) {
     replicas = (struct replicas){.count = boot.map->shape.replicas,
                                  .own = map_process(boot.map, boot.process)->number / boot.size,
                                  .client = client};
+    settle_with_counterparts();
     TRY(partners_start());
     TRY(streams_start());
     phase = RUNNING;

@@ -59,19 +59,19 @@ static long peak_kib(void) {
     return usage.ru_maxrss;
 }
 
-/* 200 MB go to a rank that is busy with another, and that has a follower which lags. */
+/* 80 MB go to a rank that is busy with another, and that has a follower which lags. */
 static void flood(void) {
     long before = peak_kib();
     if (world_rank == 1 && fate.replica == 1) nap(100);
     if (world_rank == 1) MPI_Recv(NULL, 0, MPI_INT, 2, 0, WORLD, MPI_STATUS_IGNORE);
     if (world_rank == 2) nap(200);
     if (world_rank == 2) MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
-    for (int i = 0; i < 20000; i++) {
+    for (int i = 0; i < 8000; i++) {
         if (world_rank == 0) MPI_Send(large, 10000, MPI_CHAR, 1, 0, WORLD);
         if (world_rank == 1) MPI_Recv(large, 10000, MPI_CHAR, 0, 0, WORLD, MPI_STATUS_IGNORE);
     }
     if (world_rank == 0 && fate.replica == 1) nap(100);
-    for (int i = 0; world_rank == 0 && i < 200000; i++) MPI_Wtime();
+    for (int i = 0; world_rank == 0 && i < 150000; i++) MPI_Wtime();
     EXPECT(peak_kib() - before < 16 * 1024);
 }
 

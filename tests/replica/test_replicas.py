@@ -1,4 +1,6 @@
 """Jobs with --replicas: a few of the runs of faults_replicas.py, and what such a job does besides surviving."""
+import json
+
 import faults_replicas as faults
 from installation import BUILD, MPIEXEC, run
 from scenarios import ScenarioCase, main
@@ -27,6 +29,13 @@ class Behaviour(ScenarioCase):
     def test_checks_agree(self):
         self.assertEqual(self.output_of(MPIEXEC, *TWO, "--check", "-n", 3, BUILD / "tests/replica.workloads",
                                         "collectives", 1), faults.OUTPUT)
+
+    def test_profile_and_trace_count_each_rank_once(self):
+        result = run(MPIEXEC, *TWO, "--profile", "--trace", self.folder / "trace", "-n", 2, self.path, "other_handles")
+        self.assertRegex(result.stderr, r"profile of 2 ranks[^$]*MPI_Sendrecv_replace +2 ")
+        self.assertNotIn("warning", result.stderr)
+        events = json.loads((self.folder / "trace").read_text())
+        self.assertEqual(sum(event["name"] == "MPI_Sendrecv_replace" for event in events), 2)
 
     def test_divergence_ends_the_job(self):
         for scenario, pattern in [("other_call", f"rank 1: MPI_Wtime{self.at('other call')}: the replicas of rank 1 "
