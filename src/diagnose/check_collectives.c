@@ -109,7 +109,7 @@ static void describe_comparison(const void *subject, char *text, size_t room) {
 
 /* Another job may be running without checks. */
 static bool is_within_job(const struct team *team) {
-    for (int rank = 0; own_segment.next && rank < team->size; rank++)
+    for (int rank = 0; wait_outsiders > 0 && rank < team->size; rank++)
         if (boot_rank_of(peer_at(&team->peers, rank)) < 0) return false;
     return true;
 }

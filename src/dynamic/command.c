@@ -10,7 +10,10 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-static int add_word(struct command *command, const char *word) {
+#include "base/settings.h"
+#include "boot/boot.h"
+
+static int add_word(struct words *command, const char *word) {
     if (command->count + 2 > command->room) {
         size_t room = 2 * command->room + 16;
         char **words = reallocarray(command->words, room, sizeof *words);
@@ -23,20 +26,25 @@ static int add_word(struct command *command, const char *word) {
     return MPI_SUCCESS;
 }
 
-static int add_option(struct command *command, const char *option, const char *value) {
+static int add_option(struct words *command, const char *option, const char *value) {
     TRY(add_word(command, option));
     return add_word(command, value);
 }
 
-static int add_number(struct command *command, const char *option, size_t value) {
+static int add_number(struct words *command, const char *option, size_t value) {
     char text[24];
     snprintf(text, sizeof text, "%zu", value);
     return add_option(command, option, text);
 }
 
+static void words_free(struct words *list) {
+    for (size_t i = 0; i < list->count; i++) free(list->words[i]);
+    free(list->words);
+}
+
 void command_free(struct command *command) {
-    for (size_t i = 0; i < command->count; i++) free(command->words[i]);
-    free(command->words);
+    words_free(&command->line);
+    words_free(&command->environment);
 }
 
 /* ---- Finding programs ---- */
@@ -98,16 +106,47 @@ static int find_launcher(char path[PATH_MAX]) {
 
 /* ---- The info keys ---- */
 
-static int check_host(const char *host) {
+static const char *own_node_name(void) { return map_node(boot.map, boot.map->node)->name; }
+
+static bool is_this_host(const char *host) {
     struct utsname system = {0};
     uname(&system);
-    if (!host || strcasecmp(host, "localhost") == 0 || strcmp(host, "127.0.0.1") == 0) return MPI_SUCCESS;
+    if (strcasecmp(host, "localhost") == 0 || strcmp(host, "127.0.0.1") == 0) return true;
+    if (*host && strcasecmp(host, own_node_name()) == 0) return true;
     /* Either name may lack the domain. */
     size_t given = strlen(host), own = strlen(system.nodename), common = given < own ? given : own;
     char next = (given < own ? system.nodename : host)[common];
-    if (strncasecmp(host, system.nodename, common) == 0 && (!next || next == '.')) return MPI_SUCCESS;
-    return fail(MPI_ERR_SPAWN, "host is \"%.80s\", but processes can be spawned only on this machine (%s)",
-                host, system.nodename);
+    return strncasecmp(host, system.nodename, common) == 0 && (!next || next == '.');
+}
+
+/* Whatever is not plainly this host, with or without slots, is left for mpiexec to judge. */
+static bool lists_other_host(const char *list) {
+    while (list) {
+        char entry[KIB];
+        size_t length = strcspn(list, ",");
+        snprintf(entry, sizeof entry, "%.*s", (int)length, list);
+        char *colon = strchr(entry, ':');
+        if (colon && colon[1] && !colon[1 + strspn(colon + 1, "0123456789")]) *colon = '\0';
+        if (!is_this_host(entry)) return true;
+        list = list[length] ? list + length + 1 : NULL;
+    }
+    return false;
+}
+
+bool programs_leave_host(const struct program *programs, int count) {
+    for (int i = 0; i < count; i++)
+        if (info_find(programs[i].info, "hostfile") || lists_other_host(info_find(programs[i].info, "host")))
+            return true;
+    return false;
+}
+
+/* A launch agent starts the processes on this host too, and knows it by the job's name for it. */
+static int add_hosts(struct words *command, const struct info *info) {
+    const char *hosts = info_find(info, "host"), *file = info_find(info, "hostfile");
+    bool needs_name = *setting_text(SETTING_LAUNCH_AGENT) && *own_node_name();
+    if (!hosts && !file) hosts = needs_name ? own_node_name() : "localhost";
+    if (hosts) TRY(add_option(command, "--host", hosts));
+    return file ? add_option(command, "--hostfile", file) : MPI_SUCCESS;
 }
 
 static int find_folder(const char *given, const char *here, char folder[PATH_MAX]) {
@@ -119,11 +158,10 @@ static int find_folder(const char *given, const char *here, char folder[PATH_MAX
     return fail(MPI_ERR_SPAWN, "wdir is \"%.120s\", which cannot be entered: %s", given, strerror(errno));
 }
 
-static int add_program(struct command *command, const struct program *program) {
+static int add_program(struct words *command, const struct program *program) {
     char here[PATH_MAX], folder[PATH_MAX], path[PATH_MAX];
     const char *given_folder = info_find(program->info, "wdir");
     if (!getcwd(here, sizeof here)) text_copy(here, sizeof here, ".");
-    TRY(check_host(info_find(program->info, "host")));
     TRY(find_folder(given_folder, here, folder));
     TRY(find_program(program, here, folder, path));
     size_t arguments = 0;
@@ -136,15 +174,35 @@ static int add_program(struct command *command, const struct program *program) {
     return MPI_SUCCESS;
 }
 
+static int add_variable(struct words *environment, const char *name, const char *value) {
+    char assignment[KIB];
+    snprintf(assignment, sizeof assignment, "%s=%s", name, value);
+    return add_word(environment, assignment);
+}
+
+static bool assigns(const char *assignment, const char *name) {
+    return strncmp(assignment, name, strlen(name)) == 0 && assignment[strlen(name)] == '=';
+}
+
+/* A port's name may be a secret, so it is on no command line. Any rank in the environment tells mpiexec to
+ * stay on this host, where it would otherwise spread over a Slurm allocation. */
+static int write_environment(struct words *environment, const char *port) {
+    for (char **variable = environ; variable && *variable; variable++)
+        if (!assigns(*variable, PARENT_VARIABLE) && !assigns(*variable, JOB_RANK_VARIABLE))
+            TRY(add_word(environment, *variable));
+    TRY(add_variable(environment, JOB_RANK_VARIABLE, "0"));
+    return add_variable(environment, PARENT_VARIABLE, port);
+}
+
 int command_write(struct command *command, const struct program *programs, int count, const char *port) {
     char launcher[PATH_MAX];
+    bool names_hosts = programs_leave_host(programs, count);
     TRY(find_launcher(launcher));
-    TRY(add_word(command, launcher));
-    TRY(add_option(command, "-genv", PARENT_VARIABLE));
-    TRY(add_word(command, port));
+    TRY(add_word(&command->line, launcher));
     for (int i = 0; i < count; i++) {
-        if (i > 0) TRY(add_word(command, ":"));
-        TRY(add_program(command, &programs[i]));
+        if (i > 0) TRY(add_word(&command->line, ":"));
+        if (names_hosts) TRY(add_hosts(&command->line, programs[i].info));
+        TRY(add_program(&command->line, &programs[i]));
     }
-    return MPI_SUCCESS;
+    return write_environment(&command->environment, port);
 }

@@ -13,10 +13,17 @@ struct program {
     const struct info *info;
 };
 
-struct command {
+struct words {
     char **words; /* ends with NULL */
     size_t count, room;
 };
+
+struct command {
+    struct words line, environment;
+};
+
+/* Whether their info keys name any host but this one. */
+bool programs_leave_host(const struct program *programs, int count);
 
 /* Fails with MPI_ERR_SPAWN for a program that could not be run. Call command_free even then. */
 int command_write(struct command *command, const struct program *programs, int count, const char *port);

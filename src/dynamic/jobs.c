@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "dynamic/dynamic.h"
 #include "dynamic/sentry.h"
 #include "p2p/settle.h"
@@ -21,7 +22,15 @@ struct other_job {
     uint32_t last_cell; /* once it is over: nothing of it lies in the inbox from here on */
 };
 
+/* It is kept for good, as are the routes to its processes. */
+struct far_job {
+    struct far_job *next;
+    struct card card;
+    struct net_job state;
+};
+
 static struct list others = LIST_EMPTY(others);
+static struct far_job *far_jobs;
 
 static struct other_job *other_of(struct list *link) { return CONTAINER_OF(link, struct other_job, link); }
 
@@ -63,38 +72,81 @@ void jobs_patrol(void) {
     }
 }
 
-/* ---- Attaching ---- */
+/* ---- Cards ---- */
 
 static uint64_t inode_of(int fd) {
     struct stat about;
     return fstat(fd, &about) == 0 ? about.st_ino : 0;
 }
 
-int job_offer(const struct segment *segment, struct card *card) {
-    const struct shared_node *job = &segment->node;
-    *card =
-        (struct card){.inode = inode_of(job->memory_fd), .first_peer = job->first_peer, .size = job->size};
+static uint64_t identify_sockets(void) {
+    char kernel[NODE_NAME_ROOM] = "";
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || read(fd, kernel, sizeof kernel - 1) <= 0) gethostname(kernel, sizeof kernel - 1);
+    if (fd >= 0) close(fd);
+    struct stat namespace;
+    return text_hash(kernel) + (stat("/proc/self/ns/net", &namespace) == 0 ? namespace.st_ino : 0);
+}
+
+struct machine machine_own(void) {
+    static uint64_t sockets;
+    if (!sockets) sockets = identify_sockets();
+    return (struct machine){sockets, geteuid()};
+}
+
+static struct card own_card(void) {
+    struct card card = {.first_peer = boot.map->shape.first_peer, .size = boot.size};
+    if (boot.map->shape.nodes > 1) return card;
+    card.machine = machine_own();
+    card.inode = inode_of(boot.node.memory_fd);
+    return card;
+}
+
+static bool is_on_one_machine(const struct card *card) { return card->machine.sockets; }
+
+static bool is_same_job(const struct card *one, const struct card *other) {
+    return one->first_peer == other->first_peer && one->size == other->size && one->inode == other->inode;
+}
+
+bool cards_are_near(const struct card *one, const struct card *other) {
+    return is_same_job(one, other) ||
+           (is_on_one_machine(one) && memcmp(&one->machine, &other->machine, sizeof one->machine) == 0);
+}
+
+int job_offer(struct card *card) {
+    *card = own_card();
+    TRY(sentry_start());
+    if (!is_on_one_machine(card)) return MPI_SUCCESS;
     TRY(address_draw("job", &card->handout));
-    int cause = handout_offer(&card->handout, &card->inode, sizeof card->inode, job->memory_fd);
+    int cause = handout_offer(&card->handout, &card->inode, sizeof card->inode, boot.node.memory_fd);
     return cause ? fail(MPI_ERR_OTHER, "cannot open a socket: %s", strerror(cause)) : MPI_SUCCESS;
 }
 
-static int find_attached(const struct card *card, bool *is_attached) {
-    *is_attached = false;
-    for (const struct segment *segment = &own_segment; segment; segment = segment->next) {
+static int compare_jobs(const struct card *known, const struct card *card, bool *is_known) {
+    if (!card_has(known, card->first_peer) && !card_has(card, known->first_peer)) return MPI_SUCCESS;
+    *is_known = is_same_job(known, card);
+    if (*is_known) return MPI_SUCCESS;
+    return fail(MPI_ERR_OTHER,
+                "two jobs have by chance drawn overlapping process numbers (%d from %u, and %d from "
+                "%u), so they cannot be connected; start one of them again",
+                known->size, known->first_peer, card->size, card->first_peer);
+}
+
+static int find_known(const struct card *card, bool *is_known) {
+    struct card known = own_card();
+    *is_known = false;
+    TRY(compare_jobs(&known, card, is_known));
+    for (const struct segment *segment = own_segment.next; segment; segment = segment->next) {
         const struct shared_node *job = &segment->node;
-        if (card->first_peer >= job->first_peer + (peer_id)job->size ||
-            job->first_peer >= card->first_peer + (peer_id)card->size)
-            continue;
-        *is_attached = inode_of(job->memory_fd) == card->inode;
-        if (!*is_attached)
-            return fail(MPI_ERR_OTHER,
-                        "two jobs have by chance drawn overlapping process numbers (%d from %u, and %d from "
-                        "%u), so they cannot be connected; start one of them again",
-                        job->size, job->first_peer, card->size, card->first_peer);
+        known = (struct card){job->first_peer, job->size, .inode = inode_of(job->memory_fd)};
+        TRY(compare_jobs(&known, card, is_known));
     }
+    for (const struct far_job *job = far_jobs; job; job = job->next)
+        TRY(compare_jobs(&job->card, card, is_known));
     return MPI_SUCCESS;
 }
+
+/* ---- Learning of a job ---- */
 
 static int map_control(const struct card *card, int fd, struct shared_node *job) {
     struct job_control header;
@@ -136,22 +188,41 @@ static int job_register(const struct shared_node *job) {
     return MPI_SUCCESS;
 }
 
-int job_attach(const struct card *card) {
+static int job_attach(const struct card *card) {
     bool is_attached;
-    if (card->size < 1 || card->size > NODE_MAX_RANKS || card->first_peer > (1u << PEER_BITS) - card->size)
-        return fail(MPI_ERR_OTHER, "the other side describes a job that cannot exist");
-    TRY(find_attached(card, &is_attached));
-    if (is_attached) return MPI_SUCCESS;
     uint64_t inode;
     struct shared_node job = {0};
     int cause = socket_fetch(&card->handout, &inode, sizeof inode, &job.memory_fd);
     if (cause) return fail(MPI_ERR_OTHER, "cannot get another job's shared memory: %s", strerror(cause));
     /* Another thread may have fetched it meanwhile. */
-    int error = find_attached(card, &is_attached);
+    int error = find_known(card, &is_attached);
     if (!error && !is_attached) error = map_control(card, job.memory_fd, &job);
     if (!error && !is_attached) error = job_register(&job);
     if (error || is_attached) job_close(&job);
     return error;
+}
+
+int job_learn(const struct card *card) {
+    int most = is_on_one_machine(card) ? NODE_MAX_RANKS : JOB_MAX_RANKS;
+    if (card->size < 1 || card->size > most || card->first_peer < JOB_MAX_RANKS ||
+        card->first_peer > (1u << PEER_BITS) - card->size)
+        return fail(MPI_ERR_OTHER, "the other side describes a job that cannot exist");
+    bool is_known;
+    TRY(find_known(card, &is_known));
+    if (is_known) return MPI_SUCCESS;
+    struct card own = own_card();
+    if (cards_are_near(&own, card)) return job_attach(card);
+    struct far_job *job = malloc(sizeof *job);
+    if (!job) return fail_no_memory("another job");
+    *job = (struct far_job){.next = far_jobs, .card = *card};
+    far_jobs = job;
+    return MPI_SUCCESS;
+}
+
+struct net_job *job_find_far(const struct card *card) {
+    for (struct far_job *job = far_jobs; job; job = job->next)
+        if (is_same_job(&job->card, card)) return &job->state;
+    return NULL;
 }
 
 /* ---- Forgetting ---- */
@@ -184,4 +255,7 @@ void jobs_forget_ended(void) {
     remove_jobs(false);
 }
 
-void dynamic_finish(void) { remove_jobs(true); }
+void dynamic_finish(void) {
+    remove_jobs(true);
+    for (struct far_job *job; (job = far_jobs); free(job)) far_jobs = job->next;
+}

@@ -1,7 +1,9 @@
 /* Two groups get to know each other, and part.
  *
- * The leaders trade a summary and then a roster, and broadcast what they get. While every member fetches the
- * jobs that it lacks from the other leader, no message goes between the groups except the leaders' own. */
+ * The leaders trade a summary and then a roster, and broadcast what they get. Every member then fetches the
+ * memory of the near jobs that it lacks, from one of their own members. If any jobs are far from each other,
+ * all members start the network and their cards for it are traded too. Meanwhile no message goes between the
+ * groups except the leaders' own. */
 #include "dynamic/meet.h"
 
 #include <unistd.h>
@@ -23,6 +25,7 @@ struct summary {
     struct outcome outcome;
     uint64_t context; /* each leader offers one, and the lower is used */
     int32_t job_count, size;
+    int32_t needs_network; /* each leader works it out alike, once it has both rosters */
 };
 
 /* A roster is the cards of a group's jobs, followed by its peers. */
@@ -38,6 +41,7 @@ struct meeting {
     int fd; /* to the other leader; with -1, `bridge` is the way */
     const struct bridge *bridge;
     struct side own, other; /* only the leader fills in its own */
+    struct card offered;    /* by the first member from each job; its size is 0 in the others */
 };
 
 static peer_id *side_peers(const struct side *side) {
@@ -77,26 +81,19 @@ static int swap(const struct meeting *meeting, const void *mine, size_t my_bytes
                  : MPI_SUCCESS;
 }
 
-static bool has_card(const struct side *side, const struct segment *segment) {
-    for (int i = side->summary.job_count - 1; i >= 0; i--)
-        if (side->roster[i].first_peer == segment->node.first_peer) return true;
-    return false;
-}
-
+/* The roster starts as every member's card. */
 static int write_roster(const struct team *team, struct side *side) {
-    int attached = 0;
-    for (const struct segment *segment = &own_segment; segment; segment = segment->next) attached++;
-    side->roster = malloc(roster_bytes(attached, team->size));
-    if (!side->roster) return fail_no_memory("the description of a group");
-    for (int rank = 0; rank < team->size; rank++) {
-        const struct segment *segment = segment_of(peer_at(&team->peers, rank));
-        if (has_card(side, segment)) continue;
-        TRY(job_offer(segment, &side->roster[side->summary.job_count]));
-        side->summary.job_count++;
-    }
+    for (int rank = 0; rank < team->size; rank++)
+        if (side->roster[rank].size) side->roster[side->summary.job_count++] = side->roster[rank];
     for (int rank = 0; rank < team->size; rank++) side_peers(side)[rank] = peer_at(&team->peers, rank);
     side->summary.size = team->size;
     return context_create(COMM_CONTEXTS, &side->summary.context);
+}
+
+static bool is_all_near(const struct side *side, const struct card *card) {
+    for (int i = 0; i < side->summary.job_count; i++)
+        if (!cards_are_near(&side->roster[i], card)) return false;
+    return true;
 }
 
 static int allocate_roster(struct side *side) {
@@ -110,26 +107,50 @@ static int allocate_roster(struct side *side) {
 
 static int trade(struct meeting *meeting) {
     struct side *own = &meeting->own, *other = &meeting->other;
-    int error = sentry_start();
-    outcome_note(&own->summary.outcome, error ? error : write_roster(meeting->team, own));
+    outcome_note(&own->summary.outcome, write_roster(meeting->team, own));
     TRY(swap(meeting, &own->summary, sizeof own->summary, &other->summary, sizeof other->summary));
     TRY(outcome_error(&own->summary.outcome));
     TRY(outcome_error(&other->summary.outcome));
     if (own->summary.context < other->summary.context) other->summary.context = own->summary.context;
     TRY(allocate_roster(other));
-    return swap(meeting, own->roster, side_bytes(own), other->roster, side_bytes(other));
+    TRY(swap(meeting, own->roster, side_bytes(own), other->roster, side_bytes(other)));
+    other->summary.needs_network = !is_all_near(own, own->roster) || !is_all_near(other, own->roster);
+    return MPI_SUCCESS;
 }
 
 /* ---- All members ---- */
 
-static int attach_jobs(const struct side *side) {
-    TRY(sentry_start());
+static int gather_to_leader(const struct meeting *meeting, const void *mine, int64_t bytes, void *all) {
+    return coll_gather(BUFFER(mine, bytes, type_byte), BLOCKS(all, bytes, type_byte), meeting->leader,
+                       meeting->team, COLL_NOW);
+}
+
+static bool is_first_of_job(const struct team *team) {
+    for (int rank = team->rank - 1; rank >= 0; rank--)
+        if (boot_rank_of(peer_at(&team->peers, rank)) >= 0) return false;
+    return true;
+}
+
+static int gather_jobs(struct meeting *meeting) {
+    struct team *team = meeting->team;
+    if (meeting->leads && !(meeting->own.roster = malloc(roster_bytes(team->size, team->size))))
+        return fail_no_memory("the description of a group");
+    return gather_to_leader(meeting, &meeting->offered, sizeof meeting->offered, meeting->own.roster);
+}
+
+static const struct card *job_of(const struct side *side, peer_id peer) {
+    for (int i = 0; i < side->summary.job_count; i++)
+        if (card_has(&side->roster[i], peer)) return &side->roster[i];
+    return NULL;
+}
+
+static int learn_jobs(const struct side *side) {
     jobs_forget_ended();
-    for (int i = 0; i < side->summary.job_count; i++) TRY(job_attach(&side->roster[i]));
+    for (int i = 0; i < side->summary.job_count; i++) TRY(job_learn(&side->roster[i]));
     for (int rank = 0; rank < side->summary.size; rank++)
-        if (!segment_of(side_peers(side)[rank]))
+        if (!job_of(side, side_peers(side)[rank]))
             return fail(MPI_ERR_OTHER, "rank %d of the other group belongs to none of its jobs", rank);
-    return MPI_SUCCESS;
+    return side->summary.needs_network ? p2p_start_network() : MPI_SUCCESS;
 }
 
 /* Gives both groups the same outcome. It is also the barrier after which they may send to each other. */
@@ -147,19 +168,75 @@ static int agree(const struct meeting *meeting, int error) {
     return outcome_error(&outcome);
 }
 
+/* Each member starts at another place, so that not all choose the same contact. */
+static int introduce_all(const struct meeting *meeting, const struct net_card *cards) {
+    const struct side *other = &meeting->other;
+    for (int i = 0; i < other->summary.size; i++) {
+        int rank = (meeting->team->rank + i) % other->summary.size;
+        if (cards[rank].peer != side_peers(other)[rank])
+            return fail(MPI_ERR_OTHER, "the other job has sent a damaged description of its processes");
+        struct net_job *job = job_find_far(job_of(other, cards[rank].peer));
+        if (job) TRY(net_introduce(&cards[rank], job));
+    }
+    return MPI_SUCCESS;
+}
+
+/* Only the leader has room for `ours`. */
+static int trade_net_cards(const struct meeting *meeting, struct net_card *ours, struct net_card *theirs) {
+    struct team *team = meeting->team;
+    struct net_card own;
+    size_t bytes = (size_t)meeting->other.summary.size * sizeof own;
+    net_own_card(&own);
+    TRY(gather_to_leader(meeting, &own, sizeof own, ours));
+    TRY(agree(meeting, meeting->leads ? swap(meeting, ours, (size_t)team->size * sizeof own, theirs, bytes)
+                                      : MPI_SUCCESS));
+    TRY(coll_bcast_bytes(theirs, (int64_t)bytes, meeting->leader, team));
+    return agree(meeting, introduce_all(meeting, theirs));
+}
+
+static int reach_contacts(const struct side *side) {
+    for (int i = 0; i < side->summary.job_count; i++) {
+        const struct net_job *job = job_find_far(&side->roster[i]);
+        if (!job) continue;
+        if (!job->contact) return fail(MPI_ERR_OTHER, "the other group names a job that has no rank in it");
+        net_greet(job);
+        struct wait wait = SOCKET_WAIT("an answer from the other job");
+        for (int64_t start = clock_now();;) {
+            bool has_answered;
+            TRY(net_check_answer(job, clock_now() - start, &has_answered));
+            if (has_answered) break;
+            TRY(socket_wait(-1, 0, &wait));
+        }
+    }
+    return MPI_SUCCESS;
+}
+
+static int meet_on_network(const struct meeting *meeting) {
+    int theirs = meeting->other.summary.size, ours = meeting->leads ? meeting->team->size : 0;
+    struct net_card *cards = calloc((size_t)theirs + (size_t)ours, sizeof *cards);
+    int error = agree(meeting, cards ? MPI_SUCCESS : fail_no_memory("the addresses of a group"));
+    if (!error && cards) error = trade_net_cards(meeting, cards + theirs, cards);
+    free(cards);
+    return error ? error : agree(meeting, reach_contacts(&meeting->other));
+}
+
 static int meeting_hold(struct meeting *meeting, int error) {
     struct side *other = &meeting->other;
-    if (meeting->leads) outcome_note(&other->summary.outcome, error ? error : trade(meeting));
+    struct outcome brought = {0}, prepared = {0};
+    outcome_note(&brought, error);
+    outcome_note(&prepared, is_first_of_job(meeting->team) ? job_offer(&meeting->offered) : sentry_start());
+    TRY(gather_jobs(meeting));
+    if (meeting->leads) outcome_note(&other->summary.outcome, error ? outcome_error(&brought) : trade(meeting));
     TRY(coll_bcast_bytes(&other->summary, sizeof other->summary, meeting->leader, meeting->team));
     TRY(outcome_error(&other->summary.outcome));
     if (!meeting->leads) TRY(allocate_roster(other));
     TRY(coll_bcast_bytes(other->roster, (int64_t)side_bytes(other), meeting->leader, meeting->team));
-    return agree(meeting, attach_jobs(other));
+    TRY(agree(meeting, prepared.has_failed ? outcome_error(&prepared) : learn_jobs(other)));
+    return other->summary.needs_network ? meet_on_network(meeting) : MPI_SUCCESS;
 }
 
 static void meeting_end(struct meeting *meeting) {
-    for (int i = 0; i < meeting->own.summary.job_count; i++)
-        handout_withdraw(&meeting->own.roster[i].handout);
+    handout_withdraw(&meeting->offered.handout);
     free(meeting->own.roster);
     free(meeting->other.roster);
     if (meeting->fd >= 0) close(meeting->fd);
@@ -209,5 +286,10 @@ int comm_disconnect(struct comm **comm) {
         /* What the others sent before the barrier may have matched receives whose requests were freed. */
         TRY(p2p_settle(belongs_to, *comm));
     }
-    return comm_free(comm);
+    TRY(comm_free(comm));
+    if (!net_is_started()) return MPI_SUCCESS;
+    struct wait wait = SOCKET_WAIT("the other job to take the last messages");
+    net_begin_parting();
+    while (!net_has_parted()) TRY(socket_wait(-1, 0, &wait));
+    return MPI_SUCCESS;
 }

@@ -1,17 +1,20 @@
 /* Ports, and the names under which they are published.
  *
- * A port is a listening socket. Its owner greets each caller and the caller greets back, so one that has
+ * A port is a listening socket: a gate (gate.h) in a process that uses the network anyway. Its owner greets each caller and the caller greets back, so one that has
  * given up is passed over, and neither side is committed until both are there. */
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "dynamic/jobs.h"
 #include "dynamic/meet.h"
 #include "dynamic/sentry.h"
 #include "object/error.h"
+#include "p2p/settle.h"
 
 #define PURPOSE "port"
 
@@ -19,7 +22,7 @@ enum { DEFAULT_TIMEOUT_SECONDS = 60, LONGEST_TIMEOUT_SECONDS = 1000000000 };
 
 struct port {
     struct list link;
-    struct address address;
+    char name[PORT_NAME_ROOM];
     int listener;
 };
 
@@ -31,30 +34,41 @@ static struct port *port_of(struct list *link) { return CONTAINER_OF(link, struc
 
 static struct port *port_find(const char *name) {
     for (struct list *link = ports.next; link != &ports; link = link->next)
-        if (strcmp(port_of(link)->address.text, name) == 0) return port_of(link);
+        if (strcmp(port_of(link)->name, name) == 0) return port_of(link);
     return NULL;
 }
 
 static int fail_not_own(const char *name) {
-    return fail(MPI_ERR_PORT, "\"%.80s\" is not a port that this process has open", name);
+    return fail(MPI_ERR_PORT, "\"%.*s\" is not a port that this process has open", port_shown_length(name), name);
 }
 
-int port_open(char *name) {
-    TRY(dynamic_refuse_replicas());
+static int listen_here(struct port *port) {
     struct address address;
-    TRY(sentry_start());
     TRY(address_draw(PURPOSE, &address));
+    text_copy(port->name, sizeof port->name, address.text);
+    port->listener = socket_listen(&address);
+    return port->listener < 0 ? fail(MPI_ERR_PORT, "cannot open a socket: %s", strerror(errno)) : MPI_SUCCESS;
+}
+
+int port_create(bool is_gate, char name[PORT_NAME_ROOM]) {
+    TRY(sentry_start());
+    if (is_gate) TRY(p2p_start_network());
     struct port *port = malloc(sizeof *port);
     if (!port) return fail_no_memory("a port");
-    *port = (struct port){.address = address, .listener = socket_listen(&address)};
-    if (port->listener < 0) {
-        int error = fail(MPI_ERR_PORT, "cannot open a socket: %s", strerror(errno));
+    int error = is_gate ? gate_open(port->name, &port->listener) : listen_here(port);
+    if (error) {
         free(port);
         return error;
     }
     list_append(&ports, &port->link);
-    text_copy(name, sizeof address.text, address.text);
+    text_copy(name, PORT_NAME_ROOM, port->name);
     return MPI_SUCCESS;
+}
+
+int port_open(char *name) {
+    _Static_assert(PORT_NAME_ROOM <= MPI_MAX_PORT_NAME, "the program has room for any port's name");
+    TRY(dynamic_refuse_replicas());
+    return port_create(net_is_started(), name);
 }
 
 int port_close(const char *name) {
@@ -69,7 +83,7 @@ int port_close(const char *name) {
 }
 
 void dynamic_rest(void) {
-    while (!list_is_empty(&ports)) port_close(port_of(ports.next)->address.text);
+    while (!list_is_empty(&ports)) port_close(port_of(ports.next)->name);
     sentry_stop();
 }
 
@@ -82,13 +96,15 @@ static bool is_own_version(const struct greeting *heard) {
 int port_take_call(const char *name, port_doubt *doubt, void *subject, int *fd) {
     struct wait wait = SOCKET_WAIT("a job to connect");
     for (const struct port *port; (port = port_find(name));) {
-        int caller = socket_accept(port->listener);
+        int caller = gate_is_named(name) ? gate_accept(name, port->listener) : socket_accept(port->listener);
         struct greeting heard;
         if (caller < 0) {
-            if (errno != EAGAIN && errno != EACCES && errno != EINTR && errno != ECONNABORTED)
-                return fail(MPI_ERR_PORT, "cannot accept a connection: %s", strerror(errno));
+            int cause = errno;
+            if (cause != EAGAIN && cause != EACCES && cause != EINTR && cause != ECONNABORTED)
+                return fail(MPI_ERR_PORT, "cannot accept a connection: %s", strerror(cause));
             if (doubt) TRY(doubt(subject));
-            TRY(socket_wait(port->listener, POLLIN, &wait));
+            /* Turning a caller away may have taken a wait, in which the port was closed. */
+            if (cause != EACCES) TRY(socket_wait(port->listener, POLLIN, &wait));
         } else if (socket_swap(caller, &greeting, sizeof greeting, &heard, sizeof heard, NO_DEADLINE) ||
                    !is_own_version(&heard)) {
             close(caller);
@@ -100,38 +116,42 @@ int port_take_call(const char *name, port_doubt *doubt, void *subject, int *fd) 
     return fail_not_own(name);
 }
 
-static int fail_call(const char *name, int cause) {
-    const char *reason = cause == ECONNREFUSED ? "it is not open on this machine"
-                         : cause == ECONNRESET ? "it was closed before the connection was accepted"
-                         : cause == EACCES     ? "it belongs to another user"
-                         : cause == EPROTO     ? "its job runs another version of Weft"
-                         : cause == ETIMEDOUT
-                             ? "nobody accepted in time; the info key \"timeout\" gives the seconds"
-                             : strerror(cause);
-    return fail(MPI_ERR_PORT, "cannot connect to the port %s: %s", name, reason);
+static const char *explain_call(const char *name, int cause) {
+    switch (cause) {
+    case EINVAL: return "that is not a name that MPI_Open_port gives";
+    case ECONNREFUSED:
+        return gate_is_named(name) ? "it is not open"
+                                   : "it is not open on this machine, and other hosts can reach only the ports "
+                                     "of jobs that use the network";
+    case ECONNRESET: return "it was closed before the connection was accepted";
+    case EACCES: return "it belongs to another user";
+    case EPROTO: return "its job runs another version of Weft";
+    case ENXIO: return "its host's name is not known here";
+    case EHOSTUNREACH: return "its host does not answer; check WEFT_INTERFACE and any firewall";
+    case ETIMEDOUT: return "nobody accepted in time; the info key \"timeout\" gives the seconds";
+    default: return strerror(cause);
+    }
 }
 
 static int dial(const char *name, int64_t deadline, int *fd) {
     struct address address;
-    if (!address_parse(PURPOSE, name, &address))
-        return fail(MPI_ERR_PORT, "\"%.80s\" is not a name that MPI_Open_port gives", name);
-    TRY(sentry_start());
-    int cause = socket_connect(&address, deadline, fd);
-    return cause ? fail_call(name, cause) : MPI_SUCCESS;
+    if (gate_is_named(name)) return gate_call(name, deadline, fd);
+    return address_parse(PURPOSE, name, &address) ? socket_connect(&address, deadline, fd) : EINVAL;
 }
 
-static int await_greeting(const char *name, int64_t deadline, int fd) {
+static int return_greeting(int fd, int64_t deadline) {
     struct greeting heard;
-    int cause = socket_swap(fd, NULL, 0, &heard, sizeof heard, deadline);
-    if (!cause)
-        cause = is_own_version(&heard) ? socket_swap(fd, &greeting, sizeof greeting, NULL, 0, NO_DEADLINE)
-                                       : EPROTO;
-    return cause ? fail_call(name, cause) : MPI_SUCCESS;
+    TRY(socket_swap(fd, NULL, 0, &heard, sizeof heard, deadline));
+    return is_own_version(&heard) ? socket_swap(fd, &greeting, sizeof greeting, NULL, 0, NO_DEADLINE) : EPROTO;
 }
 
 int port_call(const char *name, int64_t deadline, int *fd) {
-    TRY(dial(name, deadline, fd));
-    return await_greeting(name, deadline, *fd);
+    TRY(sentry_start());
+    int cause = dial(name, deadline, fd);
+    if (!cause) cause = return_greeting(*fd, deadline);
+    if (!cause) return MPI_SUCCESS;
+    return fail(MPI_ERR_PORT, "cannot connect to the port %.*s: %s", port_shown_length(name), name,
+                explain_call(name, cause));
 }
 
 int port_accept(const char *name, int root, struct comm *comm, struct comm **joined) {
@@ -166,33 +186,26 @@ static int swap_over(int fd, const void *mine, void *theirs, size_t bytes) {
                 "cannot use descriptor %d, which must be a connected socket: %s", fd, strerror(cause));
 }
 
-/* The side with the lower port name accepts. The other dials first and says whether that worked, since it
- * cannot from another machine or as another user. Then there is no communicator, and no error either. */
-static int join_through(int given, const struct address *own, struct comm **joined) {
-    struct address other;
-    TRY(swap_over(given, own, &other, sizeof other));
-    other.text[sizeof other.text - 1] = '\0';
-    bool accepts = strcmp(own->text, other.text) < 0;
-    int fd = -1;
-    char can_here = (char)(accepts || dial(other.text, NO_DEADLINE, &fd) == MPI_SUCCESS), can_there = false;
-    int error = swap_over(given, &can_here, &can_there, sizeof can_here);
-    if (error || !can_here || !can_there) {
-        if (fd >= 0) close(fd);
-        return error;
-    }
-    error =
-        accepts ? port_take_call(own->text, NULL, NULL, &fd) : await_greeting(other.text, NO_DEADLINE, fd);
-    return meet_by_socket(&comm_self, 0, fd, error, MPI_ERR_OTHER, joined);
-}
+struct caller {
+    struct greeting greeting;
+    struct machine machine;
+};
 
+/* The program vouches for its socket, so the meeting is held on that. With another version, or another user
+ * of this machine, there is no communicator, and no error either. */
 int port_join(int fd, struct comm **joined) {
     if (!handle_find(HANDLE_COMM, HANDLE_BITS(MPI_COMM_SELF)))
         return fail(MPI_ERR_OTHER, "this call needs MPI_COMM_SELF, so MPI_Init must have been called");
-    struct address own = {0};
-    TRY(port_open(own.text));
-    int error = join_through(fd, &own, joined);
-    port_close(own.text);
-    return error;
+    TRY(dynamic_refuse_replicas());
+    TRY(sentry_start());
+    struct caller own = {greeting, machine_own()}, other;
+    TRY(swap_over(fd, &own, &other, sizeof other));
+    if (!is_own_version(&other.greeting) ||
+        (other.machine.sockets == own.machine.sockets && other.machine.user != own.machine.user))
+        return MPI_SUCCESS;
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    int error = copy < 0 ? fail(MPI_ERR_OTHER, "cannot copy a descriptor: %s", strerror(errno)) : MPI_SUCCESS;
+    return meet_by_socket(&comm_self, 0, copy, error, MPI_ERR_OTHER, joined);
 }
 
 /* ---- Names. Each is a handout, at an address that follows from the user and the name. ---- */
@@ -246,7 +259,7 @@ int name_look_up(const char *service, char *port) {
     if (cause && cause != ECONNREFUSED && cause != ECONNRESET && cause != EACCES)
         return fail(MPI_ERR_NAME, "cannot look up \"%.80s\": %s", service, strerror(cause));
     if (cause || strncmp(publication.service, service, sizeof publication.service) != 0)
-        return fail(MPI_ERR_NAME, "no running process of this user has published \"%.80s\"", service);
+        return fail(MPI_ERR_NAME, "no running process of this user on this host has published \"%.80s\"; names do not reach other hosts, so send those the port's name", service);
     text_copy(port, MPI_MAX_PORT_NAME, publication.port);
     return MPI_SUCCESS;
 }

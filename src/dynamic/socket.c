@@ -5,24 +5,27 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/random.h>
-#include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "dynamic/sentry.h"
 #include "object/object.h"
 
-enum { RANDOM_DIGITS = 32, SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
-
 /* ---- Addresses ---- */
 
-int address_draw(const char *purpose, struct address *address) {
+int digits_draw(char digits[RANDOM_DIGITS + 1]) {
     uint64_t random[2];
     if (getrandom(random, sizeof random, 0) != sizeof random)
         return fail(MPI_ERR_OTHER, "cannot get random bytes to name a socket: %s", strerror(errno));
+    snprintf(digits, RANDOM_DIGITS + 1, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+    return MPI_SUCCESS;
+}
+
+int address_draw(const char *purpose, struct address *address) {
+    char digits[RANDOM_DIGITS + 1];
+    TRY(digits_draw(digits));
     *address = (struct address){0};
-    snprintf(address->text, sizeof address->text, "weft-%s-%016" PRIx64 "%016" PRIx64, purpose, random[0],
-             random[1]);
+    snprintf(address->text, sizeof address->text, "weft-%s-%s", purpose, digits);
     return MPI_SUCCESS;
 }
 
@@ -45,7 +48,7 @@ static socklen_t address_encode(const struct address *address, struct sockaddr_u
 
 /* ---- Making connections ---- */
 
-static int give_up(int fd, int cause) {
+int socket_give_up(int fd, int cause) {
     close(fd);
     errno = cause;
     return -1;
@@ -55,7 +58,7 @@ static int keep_if_own_user(int fd) {
     struct ucred other;
     socklen_t length = sizeof other;
     bool is_own = getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &other, &length) == 0 && other.uid == geteuid();
-    return is_own ? fd : give_up(fd, EACCES);
+    return is_own ? fd : socket_give_up(fd, EACCES);
 }
 
 int socket_listen(const struct address *address) {
@@ -64,7 +67,7 @@ int socket_listen(const struct address *address) {
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0);
     if (fd < 0) return -1;
     return bind(fd, (struct sockaddr *)&name, length) == 0 && listen(fd, SOMAXCONN) == 0 ? fd
-                                                                                         : give_up(fd, errno);
+                                                                                         : socket_give_up(fd, errno);
 }
 
 int socket_accept(int listener) {
@@ -77,7 +80,7 @@ int socket_try_connect(const struct address *address) {
     socklen_t length = address_encode(address, &name);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0);
     if (fd < 0) return -1;
-    return connect(fd, (struct sockaddr *)&name, length) == 0 ? keep_if_own_user(fd) : give_up(fd, errno);
+    return connect(fd, (struct sockaddr *)&name, length) == 0 ? keep_if_own_user(fd) : socket_give_up(fd, errno);
 }
 
 /* ---- Waiting ---- */

@@ -1,7 +1,13 @@
 /* Unix sockets between the processes of one user. All are nonblocking, so that messages move on meanwhile. */
 #pragma once
 
+#include <sys/socket.h>
+
 #include "p2p/progress.h"
+
+enum { RANDOM_DIGITS = 32, SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
+
+int digits_draw(char digits[RANDOM_DIGITS + 1]);
 
 /* A name in the abstract namespace. It may be sent as bytes. */
 struct address {
@@ -19,6 +25,9 @@ bool address_parse(const char *purpose, const char *text, struct address *addres
 int socket_listen(const struct address *address);
 int socket_accept(int listener);
 int socket_try_connect(const struct address *address);
+
+/* Closes it, sets errno and returns -1. */
+int socket_give_up(int fd, int cause);
 
 /* As progress_wait, but also woken by these poll(2) events on `fd`, unless that is -1. `what` is for reports.
  */

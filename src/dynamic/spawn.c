@@ -58,7 +58,8 @@ int spawn_await_all(void) {
     return first_failure;
 }
 
-static int launcher_run(char **words, pid_t *pid) {
+static int launcher_run(const struct command *command, pid_t *pid) {
+    char **words = command->line.words;
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     sigset_t none;
@@ -71,7 +72,7 @@ static int launcher_run(char **words, pid_t *pid) {
 #if __GLIBC_PREREQ(2, 34)
     if (!cause) cause = posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
 #endif
-    if (!cause) cause = posix_spawn(pid, words[0], &actions, &attributes, words, environ);
+    if (!cause) cause = posix_spawn(pid, words[0], &actions, &attributes, words, command->environment.words);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return cause ? fail(MPI_ERR_SPAWN, "cannot run %.150s: %s", words[0], strerror(cause)) : MPI_SUCCESS;
@@ -104,21 +105,22 @@ static int count_ranks(const struct program *programs, int count, int *total) {
             return fail(MPI_ERR_ARG, "maxprocs is %d, but must be at least 1", programs[i].ranks);
         sum += programs[i].ranks;
     }
-    if (sum > NODE_MAX_RANKS) return fail(MPI_ERR_SPAWN, "a job has at most %d ranks", NODE_MAX_RANKS);
+    int most = programs_leave_host(programs, count) ? JOB_MAX_RANKS : NODE_MAX_RANKS;
+    if (sum > most) return fail(MPI_ERR_SPAWN, "a job has at most %d ranks", most);
     *total = (int)sum;
     return MPI_SUCCESS;
 }
 
 static int start_job(const struct program *programs, int count, struct launcher *launcher, int *fd) {
-    struct address port;
+    char port[PORT_NAME_ROOM];
     struct command command = {0};
     reap_launchers(WNOHANG);
-    TRY(port_open(port.text));
-    int error = command_write(&command, programs, count, port.text);
-    if (!error) error = launcher_run(command.words, &launcher->pid);
+    TRY(port_create(programs_leave_host(programs, count), port));
+    int error = command_write(&command, programs, count, port);
+    if (!error) error = launcher_run(&command, &launcher->pid);
     command_free(&command);
-    if (!error) error = port_take_call(port.text, doubt_launcher, launcher, fd);
-    port_close(port.text);
+    if (!error) error = port_take_call(port, doubt_launcher, launcher, fd);
+    port_close(port);
     return error;
 }
 

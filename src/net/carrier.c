@@ -20,6 +20,8 @@ struct net_counts net_count_cells(void) {
     return counts;
 }
 
+static bool is_of_own_job(const struct route *route) { return map_process(boot.map, route->peer); }
+
 /* A provider that injects much has buffers of that size, and a slower protocol for whatever is longer. */
 static int32_t cell_data_limit(void) {
     const struct fi_info *offer = net.endpoint.offer;
@@ -74,7 +76,7 @@ static void send_claimed(struct link *link) {
     if (net.is_open && (hitched || !route->is_gone)) {
         outgoing_send_parcel(route, claimed);
         if (hitched) outgoing_submit(&hitched->operation);
-        counts.sent++;
+        counts.sent += is_of_own_job(route);
     } else {
         parcel_give_back(claimed);
     }
@@ -133,7 +135,7 @@ static void hand_over_cells(cell_handler *handle) {
             list_append(&parcel->operation.route->held, &parcel->operation.link);
             continue;
         }
-        counts.handled++;
+        counts.handled += is_of_own_job(parcel->operation.route);
         update_congestion();
         incoming_release_parcel(parcel);
     }

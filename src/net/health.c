@@ -28,6 +28,8 @@ int health_setup(void) {
     return MPI_SUCCESS;
 }
 
+int64_t health_patience(void) { return patience; }
+
 noreturn void health_abort(const char *problem, const struct route *route, const char *detail) {
     char report[1024] = "";
     text_append(report, sizeof report, "rank %d on host %s %s%s", boot.rank, net.card.host, problem,
@@ -68,7 +70,7 @@ static void lose(struct route *route) {
         outgoing_discard(route);
         return;
     }
-    if (route->is_resting) {
+    if (route->is_resting || !route_matters(route)) {
         give_up(route);
         return;
     }
@@ -78,17 +80,16 @@ static void lose(struct route *route) {
              " s\n  check the host, the link and any firewall; WEFT_INTERFACE chooses "
              "the link, and WEFT_HOST_TIMEOUT the time",
              patience / SECOND);
-    health_abort(route->received ? "has lost its connection to" : "cannot reach", route,
+    const char *problem = route->job        ? "cannot go on, since a connected job has failed or is cut off: it has lost"
+                          : route->received ? "has lost its connection to"
+                                            : "cannot reach";
+    health_abort(problem, route,
                  route->error ? libfabric.strerror(route->error) : detail);
-}
-
-static bool has_undelivered(const struct route *route) {
-    return !list_is_empty(&route->waiting) || count_is_before(route->delivered, route->awaited);
 }
 
 static void check_route(struct route *route, int64_t elapsed) {
     bool is_of_concern =
-        has_undelivered(route) || (route->is_watched && !route->is_resting && !net.is_resting);
+        route_has_undelivered(route) || (route->is_watched && route_matters(route) && !route->is_resting && !net.is_resting);
     if (route->is_gone || route->address == FI_ADDR_NOTAVAIL || !is_of_concern) return;
     int64_t before = route->silence;
     route->silence += elapsed;
@@ -140,10 +141,10 @@ void net_set_resting(bool is_resting) {
  * moment, since they may as well be there and need what is left. */
 static bool is_flushed(const struct route *route, int64_t waited) {
     if (route->is_gone) return true;
-    if (!route->is_resting && route->is_watched) return !has_undelivered(route);
+    if (!route->is_resting && route->is_watched && !route_has_parted(route)) return !route_has_undelivered(route);
     bool has_unsent = route->held_bytes > 0 && !route->error;
     if (route->is_resting && route->repaid == route->spent) return !has_unsent || waited > HEALTH_PERIOD / 8;
-    return !has_undelivered(route) || waited > SECOND;
+    return !route_has_undelivered(route) || waited > SECOND;
 }
 
 bool net_is_flushed(void) {

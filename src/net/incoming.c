@@ -53,6 +53,7 @@ static void read_header(struct route *route, const struct wire_header *header) {
     route->delivered = header->received;
     route->repaid = header->taken;
     route->is_resting = header->flags & WIRE_RESTING;
+    route->is_finalizing = header->flags & WIRE_FINALIZING;
     route->is_congested = header->flags & WIRE_CONGESTED;
     if (route->link)
         atomic_store_explicit(&route->link->is_congested, route->is_congested, memory_order_relaxed);

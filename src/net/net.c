@@ -1,4 +1,4 @@
-/* Starting and finishing, and the cards by which jobs meet. */
+/* Starting and finishing. */
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
@@ -123,26 +123,4 @@ __attribute__((destructor)) static void close_before_libfabric(void) {
 void net_finish(void) {
     close_before_libfabric();
     routes_finish();
-}
-
-/* ---- Other jobs ---- */
-
-void net_own_card(struct net_card *card) { *card = net.card; }
-
-int net_introduce(const struct net_card *card) {
-    if (map_process(boot.map, card->peer)) return MPI_SUCCESS;
-    if (card->peer < JOB_MAX_RANKS || card->peer >> PEER_BITS)
-        return fail(MPI_ERR_OTHER, "the other job has sent a damaged description of its processes");
-    if (!endpoint_understands(card->address, card->address_bytes))
-        return fail(MPI_ERR_OTHER,
-                    "the job on host %.*s has chosen another provider or kind of address; give both jobs the "
-                    "same WEFT_PROVIDER and WEFT_INTERFACE",
-                    NODE_NAME_ROOM, card->host);
-    net_lock();
-    struct route *route = route_of(card->peer);
-    if (!route->card && (route->card = malloc(sizeof *card))) *route->card = *card;
-    bool is_known = route->card;
-    net_unlock();
-    watch_hurry();
-    return is_known ? MPI_SUCCESS : fail_no_memory("a process of another job");
 }

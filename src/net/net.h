@@ -25,7 +25,7 @@ void net_finish(void);
 void net_set_resting(bool is_resting);
 bool net_is_flushed(void);
 
-/* Cells, since the start. Once the sums over all processes are equal, none is on its way. */
+/* Cells within this job, since the start. Once the sums over all processes are equal, none is on its way. */
 struct net_counts {
     uint64_t sent, handled;
 };
@@ -45,5 +45,32 @@ struct net_card {
 
 void net_own_card(struct net_card *card);
 
+bool net_is_started(void);
+
+/* Gives the address of the chosen interface as text, or else the host's name and false. */
+bool net_own_host(char host[NODE_NAME_ROOM]);
+
+/* Another job. It starts as zeros, and must last until net_finish. */
+struct net_job {
+    int connections;
+    struct route *contact; /* the first of its processes to be introduced */
+};
+
 /* Each of two processes must be introduced to the other. Until then, what it sends to the other waits. */
-int net_introduce(const struct net_card *card);
+int net_introduce(const struct net_card *card, struct net_job *job);
+
+/* A job's contact must have answered before the job is connected. The check fails after too long a wait. */
+void net_greet(const struct net_job *job);
+int net_check_answer(const struct net_job *job, int64_t waited, bool *has_answered);
+
+/* Counts a use of a process, or its end. Returns by how much that changes the number of connected jobs. */
+int net_count_connection(peer_id peer, int change);
+
+/* After a disconnection. Once this process has parted, the jobs that are no longer connected have all that it
+ * has sent, so it may end in any way. */
+void net_begin_parting(void);
+bool net_has_parted(void);
+
+/* Says that all of this job's ranks are in MPI_Finalize, and asks whether the connected jobs have said so. */
+void net_announce_finalize(void);
+bool net_are_jobs_finalizing(void);

@@ -32,7 +32,7 @@ static void fill_header(const struct route *route, struct wire_header *header) {
     header->taken = route->taken;
     header->flags = (header->flags & (WIRE_WANTS_CREDIT | WIRE_TOWS)) |
                     (route->wants_answer ? WIRE_WANTS_ANSWER : 0) | (net.is_congested ? WIRE_CONGESTED : 0) |
-                    (net.is_resting ? WIRE_RESTING : 0);
+                    (net.is_resting ? WIRE_RESTING : 0) | (net.is_finalizing ? WIRE_FINALIZING : 0);
 }
 
 static ssize_t post_frame(struct parcel *parcel) {

@@ -55,6 +55,7 @@ struct route {
     peer_id peer;
     fi_addr_t address;     /* FI_ADDR_NOTAVAIL until it is known and needed */
     struct net_card *card; /* of a process of another job */
+    struct net_job *job;   /* likewise */
     struct link *link;     /* NULL until the layer above has one */
 
     /* Towards the peer. */
@@ -72,7 +73,8 @@ struct route {
     struct list early; /* parcels that have overtaken another, in order */
     struct list held;  /* parcels that are in turn, the first of which waits for what it tows */
     uint32_t received, taken;
-    bool is_congested, is_resting;
+    bool is_congested, is_resting, is_finalizing;
+    uint32_t traffic_at_parting; /* `spent` plus `taken`; see net_has_parted */
 
     /* Its health. */
     bool is_watched; /* it has been heard or has been sent a cell, so silence is a fault */
@@ -96,7 +98,7 @@ struct net {
     pthread_mutex_t lock;
     struct endpoint endpoint;
     struct net_card card;
-    bool is_open, is_resting, is_congested;
+    bool is_open, is_resting, is_finalizing, is_congested;
 
     struct list posted;  /* operations */
     struct list arrived; /* parcels whose cells are ready to be handed on, in order */
@@ -127,6 +129,19 @@ static inline void note_time(_Atomic int64_t *when, int64_t now) {
 
 /* For counters that wrap around. */
 static inline bool count_is_before(uint32_t one, uint32_t other) { return (int32_t)(one - other) < 0; }
+
+static inline bool route_has_undelivered(const struct route *route) {
+    return !list_is_empty(&route->waiting) || count_is_before(route->delivered, route->awaited);
+}
+
+/* Whether this job depends on the peer: it is one of its own, or of a connected job. */
+static inline bool route_matters(const struct route *route) {
+    return !route->job || route->job->connections > 0;
+}
+
+static inline bool route_has_parted(const struct route *route) {
+    return !route_matters(route) && route->traffic_at_parting == route->spent + route->taken;
+}
 
 static inline struct operation *operation_of(struct list *link) {
     return CONTAINER_OF(link, struct operation, link);
@@ -249,6 +264,9 @@ void shipment_free(struct shipment *shipment);
 /* ---- health.c ---- */
 
 int health_setup(void);
+
+/* How long a peer may be silent; 0 for no limit. */
+int64_t health_patience(void);
 
 /* Call every HEALTH_PERIOD or so. May end the job. */
 enum { HEALTH_PERIOD = 250 * MILLISECOND };

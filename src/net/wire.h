@@ -10,7 +10,8 @@ enum wire_flag {
     WIRE_CONGESTED = 4,    /* the sender holds too much unreceived data */
     WIRE_RESTING = 8,      /* the sender may exit without another word */
     WIRE_TOWS = 16,        /* most of the cell's data follows as a tagged message; see wire_tow */
-    WIRE_ALL_FLAGS = 31,
+    WIRE_FINALIZING = 32,  /* all ranks of the sender's job are in MPI_Finalize */
+    WIRE_ALL_FLAGS = 63,
 };
 
 struct wire_header {

@@ -93,7 +93,7 @@ static bool is_finalizing(const struct shared_node *job) {
 static bool are_connected_jobs_finalizing(void) {
     for (const struct segment *other = own_segment.next; other; other = other->next)
         if (other->connections > 0 && !is_finalizing(&other->node)) return false;
-    return true;
+    return !engine.carrier || net_are_jobs_finalizing();
 }
 
 int p2p_await_everybody(void) {
@@ -102,6 +102,7 @@ int p2p_await_everybody(void) {
     boot_announce_finalize();
     while (!job_has_replicas() && !boot_all_finalizing()) TRY(progress_wait(&wait));
     TRY(nodes_await_all());
+    if (engine.carrier) net_announce_finalize();
     for (const struct segment *other = own_segment.next; other; other = other->next)
         for (int rank = 0; rank < other->node.size; rank++) bell_ring(&other->node.control->ranks[rank].bell);
     while (!are_connected_jobs_finalizing()) TRY(progress_wait(&wait));
@@ -140,8 +141,10 @@ static void note_connection(int change) {
 }
 
 void team_count_connections(const struct team *team, int change) {
-    for (int rank = 0; own_segment.next && rank < team->size; rank++) {
-        struct segment *segment = segment_of(peer_at(&team->peers, rank));
+    for (int rank = 0; (own_segment.next || engine.carrier) && rank < team->size; rank++) {
+        peer_id peer = peer_at(&team->peers, rank);
+        struct segment *segment = segment_of(peer);
+        if (!segment && boot_rank_of(peer) < 0) wait_outsiders += net_count_connection(peer, change);
         if (!segment || segment == &own_segment) continue;
         int before = atomic_fetch_add(&segment->connections, change);
         if (before == 0 || before + change == 0) note_connection(change);

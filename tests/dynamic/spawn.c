@@ -144,7 +144,6 @@ static void test_refusals(void) {
     return_errors();
     expect_refusal("no-such-program", "path", "/:/tmp", "no-such-program");
     expect_refusal(own_program, "wdir", "/no/such/folder", "/no/such/folder");
-    expect_refusal(own_program, "host", "elsewhere.invalid", "this machine");
     expect_refusal("true", "unknown", "key", "MPI_Init");
     EXPECT_ERROR(MPI_Comm_disconnect(&comm), MPI_ERR_COMM);
     EXPECT_ERROR(MPI_Comm_spawn(own_program, MPI_ARGV_NULL, -1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &comm,
