@@ -118,7 +118,10 @@ void p2p_rest(void) {
     }
     net_set_resting(true);
     struct wait wait = WAIT(describe_nothing, NULL);
+    /* Time ends this wait if nothing else does, so it is never part of a deadlock. */
+    wait_outsiders++;
     while (!net_is_flushed() && progress_wait(&wait) == MPI_SUCCESS) continue;
+    wait_outsiders--;
 }
 
 void p2p_resume(void) {

@@ -102,7 +102,7 @@ class Endings(unittest.TestCase):
         stories = ("child_crashes", "child_finalizes_late", "child_fails_alone", "parent_deadlocks")
 
         def tell(story):
-            return run(*SPLIT, ENDING, story, WEFT_HOST_TIMEOUT="3" if story == "child_crashes" else "10")
+            return run(*SPLIT, ENDING, story, WEFT_HOST_TIMEOUT="3")
 
         with ThreadPoolExecutor() as pool:
             cls.results = dict(zip(stories, pool.map(tell, stories)))

@@ -28,22 +28,23 @@ int main(void) {
     EXPECT_EQ(write(ends[!child], &own, sizeof own), sizeof own);
     EXPECT_EQ(read(ends[!child], &other, sizeof other), sizeof other);
     EXPECT(memcmp(own.secret, other.secret, sizeof own.secret) != 0);
+    static struct net_job job;
     struct net_card damaged = other;
     damaged.address_bytes = NET_ADDRESS_ROOM + 1;
-    EXPECT_EQ(net_introduce(&damaged), MPI_ERR_OTHER);
+    EXPECT_EQ(net_introduce(&damaged, &job), MPI_ERR_OTHER);
 
     /* The parent hears from the child, and answers, before it is introduced. */
     struct object owner = {.references = 1};
     struct team team = {.context = 8, .size = 1, .peers.first = other.peer, .owner = &owner};
     peer_id heard = 0;
-    if (!child) EXPECT_EQ(net_introduce(&other), 0);
+    if (!child) EXPECT_EQ(net_introduce(&other, &job), 0);
     EXPECT_EQ(sendrecv_blocking(BUFFER(&own.peer, sizeof heard, type_byte), 0, 0,
                                 BUFFER(&heard, sizeof heard, type_byte), 0, 0, &team, NULL),
               0);
     EXPECT_EQ(heard, other.peer);
-    if (child) EXPECT_EQ(net_introduce(&other), 0);
+    if (child) EXPECT_EQ(net_introduce(&other, &job), 0);
     p2p_rest();
-    EXPECT(net_count_cells().sent == 1 && net_count_cells().handled == 1);
+    EXPECT(net_count_cells().sent == 0 && net_count_cells().handled == 0); /* those are for the own job */
     EXPECT(!child || waitpid(child, &status, 0) == child);
     _Exit(status != 0);
 }
