@@ -1,6 +1,8 @@
 """What the survivors see of deaths at chosen moments, and a few at random ones."""
+import unittest
+
 from faults_ulfm import KILLED, weather
-from installation import BUILD, MPIEXEC, run
+from installation import BUILD, MPIEXEC, SOURCE, run
 from scenarios import ScenarioCase, main
 
 ULFM = ("--with-ft", "ulfm")
@@ -46,7 +48,8 @@ class Deaths(ScenarioCase):
     def test_deadlock_of_survivors(self):
         result = self.job(3, "deadlock_of_survivors", flags=ULFM)
         self.assertEqual(result.returncode, 1)
-        self.assertRegex(result.stderr, r"(?s)deadlock: no rank can continue.*rank 0 has died.*rank 2 waits in MPI_Recv")
+        self.assertRegex(result.stderr,
+                         r"(?s)deadlock: no rank can continue.*rank 0 has died.*rank 2 waits in MPI_Recv")
 
     def test_example(self):
         result = run(MPIEXEC, *ULFM, "-n", 5, BUILD / "examples/recover")
@@ -54,6 +57,11 @@ class Deaths(ScenarioCase):
         self.assertEqual((result.returncode, sorted(result.stdout.splitlines())),
                          (0, ["step 4: shrunk to 3 ranks", "step 4: shrunk to 4 ranks",
                               f"the sum is {sum(range(10 ** 6))}, from 3 ranks"]))
+
+    @unittest.skipUnless((BUILD / "bin/mpifort").exists(), "the Fortran bindings are not built")
+    def test_fortran(self):
+        self.output_of(BUILD / "bin/mpifort", SOURCE / "tests/ulfm/recover.f90", "-o", self.folder / "recover")
+        self.assertEqual(run(MPIEXEC, *ULFM, "-n", 3, self.folder / "recover").stdout, "1 5 2 TT\n")
 
     def test_storms(self):
         """One of each kind, and the last loses a node."""
