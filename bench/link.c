@@ -5,10 +5,12 @@
 #include "timing.h"
 
 int main(int argc, char **argv) {
-    enum { WARM_UP = 20 };
+    enum { FIRST_WARM_UP = 2000, WARM_UP = 20 };
     timing_start(MPI_THREAD_SINGLE);
     require(size == 2 && argc > 2, "there are two ranks, a number of round trips and sizes");
     int round_trips = (int)strtol(argv[1], NULL, 10);
+    /* Lets the launchers settle, which have only just started the ranks on the same cores. */
+    for (int i = 0; i < FIRST_WARM_UP; i++) ping_pong(NULL, NULL, 0, MPI_BYTE, team);
     for (int word = 2; word < argc; word++) {
         int bytes = (int)strtol(argv[word], NULL, 10);
         unsigned char *source = allocate_pattern(bytes), *target = allocate(bytes);

@@ -2,7 +2,8 @@
 """Times ping-pong between two test hosts on this machine: Weft, fi_pingpong on the same provider, and the other MPI
 libraries over TCP. Needs root, libfabric-bin, and what tests/cluster/cluster.py needs.
 
-The contenders take turns, each process has a core to itself, and a figure is the median of the rounds.
+The contenders take turns, each process has a core to itself, and a figure is the best of the rounds, since
+a virtual machine's cores keep changing how close they are.
 """
 import argparse
 import importlib
@@ -12,7 +13,6 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 from libraries import WEFT, Library, peers, weft
@@ -63,7 +63,7 @@ def show(rounds: dict[str, list[Times]]) -> None:
     print(f"| Bytes | {' | '.join(f'{name}, µs' for name in rounds)} | {WEFT} / {BARE} | {WEFT}, MB/s |")
     print("| ---: " * (len(rounds) + 3) + "|")
     for size in SIZES:
-        times = {name: median(one[size] for one in rounds[name]) for name in rounds}
+        times = {name: min(one[size] for one in rounds[name]) for name in rounds}
         cells = [f"{size:,}", *(f"{time:,.1f}" for time in times.values()), f"{times[WEFT] / times[BARE]:.2f}",
                  f"{size / times[WEFT]:,.0f}"]
         print(f"| {' | '.join(cells)} |")
