@@ -36,6 +36,10 @@ endfunction()
 function(weft_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
   set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+  if(WEFT_SANITIZE)
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT
+      LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_SOURCE_DIR}/tests/net/helpers/leaks.txt)
+  endif()
 endfunction()
 
 # One job for each "// run: [SETTING=VALUE ...] [LAUNCHER FLAGS ...] -n RANKS" line.

@@ -9,6 +9,8 @@ enum {
     QUIET_POLL_PERIOD = 10 * MICROSECOND,
     /* A provider that takes this long is moving data, even if nothing completes. */
     LONG_DRIVE = 10 * MICROSECOND,
+    /* With all headers, a piece of a stream should fit the largest packet that TCP hands down at once. */
+    LONGEST_PIECE = 63 * KIB,
 };
 
 static struct parcel *claimed;
@@ -28,7 +30,7 @@ static int32_t cell_data_limit(void) {
     size_t frame =
         offer->tx_attr->inject_size >= 8 * KIB ? offer->tx_attr->inject_size : offer->ep_attr->max_msg_size;
     size_t room = frame - WIRE_CELL_FRAME;
-    return room < LONGEST_CELL_DATA ? (int32_t)room / CACHE_LINE * CACHE_LINE : LONGEST_CELL_DATA;
+    return room < MOST_CELL_DATA ? (int32_t)room / CACHE_LINE * CACHE_LINE : MOST_CELL_DATA;
 }
 
 static void open_link(struct link *link) {
@@ -36,7 +38,8 @@ static void open_link(struct link *link) {
     struct route *route = link->route = route_of(link->peer);
     route->link = link;
     link->is_congested = route->is_congested;
-    link->ordered_limit = link->bulk_limit = net.is_open ? cell_data_limit() : MOST_CELL_DATA;
+    link->ordered_limit = net.is_open ? cell_data_limit() : MOST_CELL_DATA;
+    link->bulk_limit = (int32_t)min64(link->ordered_limit, LONGEST_PIECE);
     net_unlock();
 }
 

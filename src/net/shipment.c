@@ -145,7 +145,7 @@ void shipment_withdraw(struct shipment *shipment) {
  * round trip costs nothing, and spares the provider from holding data that it cannot place yet. */
 struct shipment *shipment_hitch(struct route *route, const struct cargo *cargo) {
     enum { FEWEST_TAG_BITS = 48, MOST_UNDER_WAY = 4 };
-    if (cargo->bytes <= LONGEST_CELL_DATA || cargo->bytes > min64(part_limit, WIRE_LARGEST_TOWED) ||
+    if (cargo->bytes <= MOST_CELL_DATA || cargo->bytes > min64(part_limit, WIRE_LARGEST_TOWED) ||
         !(tag_mask >> (FEWEST_TAG_BITS - 1)) || net.shipments >= MOST_UNDER_WAY || route->is_gone ||
         !outgoing_has_room(route, cargo->bytes + (int64_t)sizeof(struct wire_tow)))
         return NULL;

@@ -12,9 +12,6 @@
 
 enum { MICROSECOND = 1000, MILLISECOND = 1000 * MICROSECOND, SECOND = 1000 * MILLISECOND };
 
-/* With the headers below it, a frame should fit the largest packet that TCP hands down at once. */
-enum { LONGEST_CELL_DATA = 63 * KIB };
-
 enum operation_kind { RECEIVE_FRAME, SEND_FRAME, RECEIVE_DATA, SEND_DATA };
 
 /* Something for the provider to do. It is in one list at a time: in `net.posted` while the provider has it.

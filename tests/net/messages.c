@@ -9,7 +9,7 @@
 enum { KIB = 1024, MIB = KIB * KIB, LARGEST = 2 * MIB + 5, GUARD = 0x5a };
 
 static const int sizes[] = {
-    0, 33, 16 * KIB, 63 * KIB, 63 * KIB + 1, 128 * KIB + 1, 512 * KIB, 512 * KIB + 1, 1200 * 1000, LARGEST};
+    0, 33, 16 * KIB, 64 * KIB, 64 * KIB + 1, 128 * KIB + 1, 512 * KIB, 512 * KIB + 1, 1200 * 1000, LARGEST};
 
 static unsigned char *pattern; /* a message starts at an offset that depends on who sends it, and when */
 static int left, right;

@@ -1,5 +1,7 @@
 // What a job of 100,000 ranks costs: a map on each node, and in each process almost nothing for a rank that
-// it never talks to. sanitizers: none, since they replace the allocator that this asks
+// it never talks to.
+//
+// sanitizers: none, since they replace the allocator that this asks
 #include <malloc.h>
 
 #include "comm/group.h"
