@@ -148,6 +148,7 @@ static void be_parent(void) {
     }
     expect_whole(children, 0);
     if (is("at_home")) expect_no_network();
+    if (is("linger")) pause();
     MPI_Comm_disconnect(&children);
 }
 
