@@ -81,9 +81,10 @@ static int listen_at(const struct addrinfo *place, char number[NI_MAXSERV]) {
     if (fd < 0) return -1;
     /* The kernel then keeps a caller that says nothing out of the way of the others. */
     set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, DEFERRAL_SECONDS);
-    bool listens = bind(fd, place->ai_addr, place->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0 &&
-                   getsockname(fd, (struct sockaddr *)&bound, &length) == 0 &&
-                   getnameinfo((struct sockaddr *)&bound, length, NULL, 0, number, NI_MAXSERV, NI_NUMERICSERV) == 0;
+    bool listens =
+        bind(fd, place->ai_addr, place->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0 &&
+        getsockname(fd, (struct sockaddr *)&bound, &length) == 0 &&
+        getnameinfo((struct sockaddr *)&bound, length, NULL, 0, number, NI_MAXSERV, NI_NUMERICSERV) == 0;
     return listens ? fd : socket_give_up(fd, errno);
 }
 

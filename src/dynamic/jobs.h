@@ -1,8 +1,8 @@
 /* The other jobs that this process has met.
  *
  * Two jobs share memory if each is wholly on one machine and that is the same one. This depends on nothing
- * but the jobs, so it is an equivalence that every process sees alike. Other jobs are far, and src/net carries
- * their messages and watches their health.
+ * but the jobs, so it is an equivalence that every process sees alike. Other jobs are far, and src/net
+ * carries their messages and watches their health.
  *
  * Every process holds a read lock on its own job's file, which the kernel drops however the process ends. So
  * a file without a lock is a job that is over, and its control block tells whether that was a failure. */

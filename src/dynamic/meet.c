@@ -226,7 +226,8 @@ static int meeting_hold(struct meeting *meeting, int error) {
     outcome_note(&brought, error);
     outcome_note(&prepared, is_first_of_job(meeting->team) ? job_offer(&meeting->offered) : sentry_start());
     TRY(gather_jobs(meeting));
-    if (meeting->leads) outcome_note(&other->summary.outcome, error ? outcome_error(&brought) : trade(meeting));
+    if (meeting->leads)
+        outcome_note(&other->summary.outcome, error ? outcome_error(&brought) : trade(meeting));
     TRY(coll_bcast_bytes(&other->summary, sizeof other->summary, meeting->leader, meeting->team));
     TRY(outcome_error(&other->summary.outcome));
     if (!meeting->leads) TRY(allocate_roster(other));

@@ -1,7 +1,8 @@
 /* Ports, and the names under which they are published.
  *
- * A port is a listening socket: a gate (gate.h) in a process that uses the network anyway. Its owner greets each caller and the caller greets back, so one that has
- * given up is passed over, and neither side is committed until both are there. */
+ * A port is a listening socket: a gate (gate.h) in a process that uses the network anyway. Its owner greets
+ * each caller and the caller greets back, so one that has given up is passed over, and neither side is
+ * committed until both are there. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -39,7 +40,8 @@ static struct port *port_find(const char *name) {
 }
 
 static int fail_not_own(const char *name) {
-    return fail(MPI_ERR_PORT, "\"%.*s\" is not a port that this process has open", port_shown_length(name), name);
+    return fail(MPI_ERR_PORT, "\"%.*s\" is not a port that this process has open", port_shown_length(name),
+                name);
 }
 
 static int listen_here(struct port *port) {
@@ -120,9 +122,10 @@ static const char *explain_call(const char *name, int cause) {
     switch (cause) {
     case EINVAL: return "that is not a name that MPI_Open_port gives";
     case ECONNREFUSED:
-        return gate_is_named(name) ? "it is not open"
-                                   : "it is not open on this machine, and other hosts can reach only the ports "
-                                     "of jobs that use the network";
+        return gate_is_named(name)
+                   ? "it is not open"
+                   : "it is not open on this machine, and other hosts can reach only the ports "
+                     "of jobs that use the network";
     case ECONNRESET: return "it was closed before the connection was accepted";
     case EACCES: return "it belongs to another user";
     case EPROTO: return "its job runs another version of Weft";
@@ -142,7 +145,8 @@ static int dial(const char *name, int64_t deadline, int *fd) {
 static int return_greeting(int fd, int64_t deadline) {
     struct greeting heard;
     TRY(socket_swap(fd, NULL, 0, &heard, sizeof heard, deadline));
-    return is_own_version(&heard) ? socket_swap(fd, &greeting, sizeof greeting, NULL, 0, NO_DEADLINE) : EPROTO;
+    return is_own_version(&heard) ? socket_swap(fd, &greeting, sizeof greeting, NULL, 0, NO_DEADLINE)
+                                  : EPROTO;
 }
 
 int port_call(const char *name, int64_t deadline, int *fd) {
@@ -259,7 +263,10 @@ int name_look_up(const char *service, char *port) {
     if (cause && cause != ECONNREFUSED && cause != ECONNRESET && cause != EACCES)
         return fail(MPI_ERR_NAME, "cannot look up \"%.80s\": %s", service, strerror(cause));
     if (cause || strncmp(publication.service, service, sizeof publication.service) != 0)
-        return fail(MPI_ERR_NAME, "no running process of this user on this host has published \"%.80s\"; names do not reach other hosts, so send those the port's name", service);
+        return fail(MPI_ERR_NAME,
+                    "no running process of this user on this host has published \"%.80s\"; names do not "
+                    "reach other hosts, so send those the port's name",
+                    service);
     text_copy(port, MPI_MAX_PORT_NAME, publication.port);
     return MPI_SUCCESS;
 }

@@ -66,8 +66,9 @@ int socket_listen(const struct address *address) {
     socklen_t length = address_encode(address, &name);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0);
     if (fd < 0) return -1;
-    return bind(fd, (struct sockaddr *)&name, length) == 0 && listen(fd, SOMAXCONN) == 0 ? fd
-                                                                                         : socket_give_up(fd, errno);
+    return bind(fd, (struct sockaddr *)&name, length) == 0 && listen(fd, SOMAXCONN) == 0
+               ? fd
+               : socket_give_up(fd, errno);
 }
 
 int socket_accept(int listener) {
@@ -80,7 +81,8 @@ int socket_try_connect(const struct address *address) {
     socklen_t length = address_encode(address, &name);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0);
     if (fd < 0) return -1;
-    return connect(fd, (struct sockaddr *)&name, length) == 0 ? keep_if_own_user(fd) : socket_give_up(fd, errno);
+    return connect(fd, (struct sockaddr *)&name, length) == 0 ? keep_if_own_user(fd)
+                                                              : socket_give_up(fd, errno);
 }
 
 /* ---- Waiting ---- */

@@ -80,16 +80,16 @@ static void lose(struct route *route) {
              " s\n  check the host, the link and any firewall; WEFT_INTERFACE chooses "
              "the link, and WEFT_HOST_TIMEOUT the time",
              patience / SECOND);
-    const char *problem = route->job        ? "cannot go on, since a connected job has failed or is cut off: it has lost"
+    const char *problem = route->job
+                              ? "cannot go on, since a connected job has failed or is cut off: it has lost"
                           : route->received ? "has lost its connection to"
                                             : "cannot reach";
-    health_abort(problem, route,
-                 route->error ? libfabric.strerror(route->error) : detail);
+    health_abort(problem, route, route->error ? libfabric.strerror(route->error) : detail);
 }
 
 static void check_route(struct route *route, int64_t elapsed) {
-    bool is_of_concern =
-        route_has_undelivered(route) || (route->is_watched && route_matters(route) && !route->is_resting && !net.is_resting);
+    bool is_of_concern = route_has_undelivered(route) ||
+                         (route->is_watched && route_matters(route) && !route->is_resting && !net.is_resting);
     if (route->is_gone || route->address == FI_ADDR_NOTAVAIL || !is_of_concern) return;
     int64_t before = route->silence;
     route->silence += elapsed;
@@ -141,7 +141,8 @@ void net_set_resting(bool is_resting) {
  * moment, since they may as well be there and need what is left. */
 static bool is_flushed(const struct route *route, int64_t waited) {
     if (route->is_gone) return true;
-    if (!route->is_resting && route->is_watched && !route_has_parted(route)) return !route_has_undelivered(route);
+    if (!route->is_resting && route->is_watched && !route_has_parted(route))
+        return !route_has_undelivered(route);
     bool has_unsent = route->held_bytes > 0 && !route->error;
     if (route->is_resting && route->repaid == route->spent) return !has_unsent || waited > HEALTH_PERIOD / 8;
     return !route_has_undelivered(route) || waited > SECOND;
