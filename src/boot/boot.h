@@ -57,7 +57,8 @@ static inline int boot_rank_of(peer_id peer) { return map_rank_of_peer(boot.map,
  * it once, while it starts, and it may wait for the others. Returns NULL, or why it could not. */
 const char *boot_publish_address(const void *address, size_t bytes);
 
-/* The address of a process of this job. NULL while it is not known yet; the bell rings once it is. */
+/* The address of a process of this job. NULL while it is not known yet; the bell rings once it is.
+ * Any thread may ask, without the library's lock. */
 const struct net_address *boot_find_address(peer_id process);
 
 /* MPI_Finalize: announce, wait until all on this node have announced (the last one rings every bell), and

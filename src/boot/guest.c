@@ -1,5 +1,6 @@
 #include "boot/guest.h"
 
+#include <pthread.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -110,13 +111,20 @@ struct contact {
 _Static_assert(sizeof(struct contact) <= STORE_VALUE_ROOM && sizeof(struct door) <= STORE_VALUE_ROOM,
                "a value must fit every launcher's store");
 
+/* A protocol has one request under way at a time. The network's thread asks for addresses too, and may hear
+ * from a peer while this rank is still at the fence. */
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
 const char *guest_publish_address(const struct net_address *address) {
     struct contact contact = {.bytes = address->bytes};
     memcpy(contact.address, address->data, contact.bytes);
     name_host(contact.host);
     if (!launcher) return NULL;
-    PASS_ON(launcher->put("contact", &contact, sizeof contact));
-    return launcher->fence();
+    pthread_mutex_lock(&turn);
+    const char *complaint = launcher->put("contact", &contact, sizeof contact);
+    if (!complaint) complaint = launcher->fence();
+    pthread_mutex_unlock(&turn);
+    return complaint;
 }
 
 /* Several ranks of a node may fetch one address at once, and then write the same bytes. */
@@ -124,6 +132,7 @@ void guest_fetch_address(peer_id process) {
     struct map_process *entry = map_process(boot.map, process);
     struct contact contact;
     if (!launcher) return;
+    pthread_mutex_lock(&turn);
     const char *complaint = launcher->get(entry->number, "contact", &contact, sizeof contact);
     if (!complaint && (contact.bytes == 0 || contact.bytes > NET_ADDRESS_ROOM))
         complaint = "what the launcher has stored is no address";
@@ -134,6 +143,7 @@ void guest_fetch_address(peer_id process) {
     if (!*name) memcpy(name, contact.host, NODE_NAME_ROOM - 1);
     memcpy(entry->address.data, contact.address, contact.bytes);
     entry->address.bytes = contact.bytes;
+    pthread_mutex_unlock(&turn);
 }
 
 /* ---- Leaving ---- */

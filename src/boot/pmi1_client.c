@@ -199,6 +199,9 @@ static const char *pmi1_connect(void) {
 
 /* A mapping that is missing, or in a form that is not known here, leaves it to the ranks to find out. */
 static const char *pmi1_find_leader(int *leader) {
+    /* For this layout Slurm 22.05 pretends that each rank has a node of its own. */
+    const char *layout = getenv("SLURM_DISTRIBUTION");
+    if (layout && strncmp(layout, "arbitrary", strlen("arbitrary")) == 0) return NULL;
     PASS_ON(ask("get_result", "cmd=get kvsname=%s key=PMI_process_mapping", client.store));
     if (is_refusal() || !word("value")) return NULL;
     client.mapping = strndup(word("value"), strcspn(word("value"), " "));

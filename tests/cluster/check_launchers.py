@@ -122,9 +122,10 @@ class Hydra(AnyLauncher, ClusterCase):
 
 class OpenMpi(AnyLauncher, ClusterCase):
     def launch(self, ranks):
+        """Its folder of libraries, which it gives only to remote ranks, may hold another libfabric."""
         return (os.environ.get("TEST_OPEN_MPI", "mpiexec.openmpi"), "--allow-run-as-root", "--mca", "plm_rsh_agent",
                 self.cluster.agent, "--host", "host1:2,host2:2,host3:2", "--map-by", "node", "--bind-to", "none",
-                "-n", ranks)
+                "-n", ranks, "env", "-u", "LD_LIBRARY_PATH")
 
 
 if __name__ == "__main__":

@@ -142,8 +142,9 @@ class Cluster:
         # It is called as ssh is, but does not depend on the network.
         self.agent = self.add_command("agent", f'exec {self.remote} "$@"')
         self.write("hosts", "127.0.0.1 localhost\n" + "".join(f"{SUBNET}.{n} host{n}\n" for n in range(1, 10)))
-        self.switch = Namespaces(self, ("--net",),
-                                 "ip link add bridge0 type bridge; ip link set bridge0 up; echo; exec cat")
+        self.switch = Namespaces(self, ("--net",), f"""
+            ip link add bridge0 type bridge; ip link set bridge0 up
+            echo; cat; rm -rf {shlex.quote(str(self.folder))}""")
         self.hosts = [Host(self, number) for number in range(1, size + 1)]
 
     def write(self, name, text):

@@ -11,7 +11,8 @@
 static void check_hosts(const struct hostlist *list, const char *complaint) {
     REQUIRE(complaint ? *complaint != '\0' : list->count > 0);
     REQUIRE(list->count <= HOSTLIST_MAX_ENTRIES);
-    for (const struct host_entry *entry = list->entries; entry < list->entries + list->count; entry++) {
+    for (int i = 0; i < list->count; i++) {
+        const struct host_entry *entry = &list->entries[i];
         REQUIRE(*entry->name && *entry->name != '-' && strlen(entry->name) < NODE_NAME_ROOM);
         REQUIRE(!strpbrk(entry->name, " \t\r\n'\"`$\\;&|<>(){}[]*?!#~,="));
         REQUIRE(entry->slots >= 0 && entry->slots <= NODE_MAX_RANKS);
