@@ -20,7 +20,7 @@
 #define FUNCTIONS(X) X(Init) X(Finalize) X(Abort) X(Put) X(Commit) X(Fence) X(Get) X(Error_string)
 
 static struct {
-#define POINTER(name) __typeof__(PMIx_##name) *name;
+#define POINTER(name) __typeof__(PMIx_##name) *(name);
     FUNCTIONS(POINTER)
 } pmix;
 

@@ -65,8 +65,7 @@ static void run_for_ever(int is_busy) {
     exchange_all(WORLD);
     MPI_Barrier(WORLD);
     if (world_rank == 0) puts("running");
-    while (is_busy) exchange_all(WORLD);
-    for (;;) pause();
+    for (;;) is_busy ? exchange_all(WORLD) : (void)pause();
 }
 
 /* The same, but it ends well when rank 0 has read a line. */

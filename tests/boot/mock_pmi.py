@@ -2,6 +2,7 @@
 import collections
 import contextlib
 import os
+import select
 import socket
 import subprocess
 import threading
@@ -12,10 +13,12 @@ HANG_UP = object()
 
 
 class MockLauncher:
-    """`replies` maps the start of a request to the reply that it gets instead of the right one."""
+    """`replies` maps the start of a request to the reply that it gets instead of the right one.
+    `late_rank` leaves each fence well after the others."""
 
-    def __init__(self, size, mapping=None, replies=None):
+    def __init__(self, size, mapping=None, replies=None, late_rank=None):
         self.size, self.replies = size, replies or {}
+        self.late_rank, self.was_interrupted = late_rank, False
         self.store = {"PMI_process_mapping": mapping} if mapping else {}
         self.requests = collections.defaultdict(list)
 
@@ -45,6 +48,8 @@ class MockLauncher:
                 if reply is HANG_UP:
                     self.barrier.abort()
                     break
+                if rank == self.late_rank and line.startswith("cmd=barrier_in"):
+                    self.was_interrupted |= bool(select.select([connection], [], [], 0.2)[0])
                 connection.sendall(reply.encode() + b"\n")
 
     def start(self, rank, command, variables):

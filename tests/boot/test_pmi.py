@@ -77,7 +77,9 @@ class Placement(Case):
 
     def test_mpi_across_nodes(self):
         loopback = {"WEFT_INTERFACE": "lo"}
-        lines = self.lines(MockLauncher(4, "(vector,(0,2,1))"), GUEST, variables=loopback)
+        launcher = MockLauncher(4, "(vector,(0,2,1))", late_rank=0)
+        lines = self.lines(launcher, GUEST, variables=loopback)
+        self.assertFalse(launcher.was_interrupted)
         self.assertEqual((column(lines, "leader"), column(lines, "fabric")), ([0, 1, 0, 1], [1] * 4))
         launcher = MockLauncher(3, "(vector,(0,3,1))")
         self.lines(launcher, GUEST, "sessions", variables=loopback)
