@@ -85,10 +85,9 @@ static void stand_in(int64_t now) {
     int64_t length = progressed ? 0 : plan_nap(now);
     watch.is_deep_asleep = length > MILLISECOND;
     net_unlock();
+    /* A sleeper's last look takes the lock too, so it either sees what has happened or is seen here. */
+    if (progressed) wait_wake_threads();
     if (length) nap(true, length);
-    if (!progressed) return;
-    atomic_thread_fence(memory_order_seq_cst);
-    wait_wake_threads();
 }
 
 static void *keep_watch(void *unused) {

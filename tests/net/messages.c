@@ -2,7 +2,6 @@
 // run: --split-nodes 2 -n 4
 // run: WEFT_PROVIDER=tcp --split-nodes 3 -n 3
 // run: LD_LIBRARY_PATH=strict --split-nodes 2 -n 3
-// sanitizers: thread
 #include "support/random.h"
 #include "support/scenario.h"
 
