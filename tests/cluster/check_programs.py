@@ -13,10 +13,14 @@ THROUGH_SSH = ("p2p.traffic", "coll.model", "rma.operations", "io.access")
 ONE_MACHINE = {
     "coll.errors": "errors that only shared memory lets a collective notice",
     "comm.communicators": "MPI_COMM_TYPE_SHARED gives all ranks",
+    "dynamic.ports": "published names",
     "object.attributes": "MPI_WTIME_IS_GLOBAL",
     "p2p.direct": "copies between processes",
     "p2p.progress": "takes turns through a shared window",
+    "rma.deaths": "ranks signal each other",
+    "rma.jobs": "a shared window on two jobs",
     "rma.objects": "a shared window on all ranks",
+    "tool.interface": "counts unreceived messages, which include those of another host's MPI_Finalize",
 }
 
 
