@@ -118,10 +118,23 @@ static bool has_died(const struct job_control *control, int place) {
            control->ranks[place].state != RANK_FINALIZED;
 }
 
+/* Under replicas, the first that lives on this node stands for its rank. */
+static bool is_stood_for(const struct job_control *control, int place) {
+    const struct job_map *map = job_map(control);
+    int number = map_process(map, control->first_peer + (peer_id)place)->number;
+    for (int other = number % map->shape.ranks; other < shape_processes(&map->shape);
+         other += map->shape.ranks) {
+        const struct map_process *process = map_process(map, map_peers(map)[other]);
+        if (process->node == map->node && !process->is_dead) return other != number;
+    }
+    return false;
+}
+
 void job_overview(const struct job_control *control, bool is_stuck, char *text, size_t room) {
     struct overview overview = {0};
     for (int rank = 0; rank < control->size; rank++) {
         const struct job_rank *place = &control->ranks[rank];
+        if (is_stood_for(control, rank)) continue;
         /* A stalled rank wakes for a moment now and then. */
         bool is_waiting = is_stuck ? !place->has_left : place->sleepers > 0;
         if (has_died(control, rank))
@@ -136,6 +149,7 @@ void job_overview(const struct job_control *control, bool is_stuck, char *text, 
         const struct job_rank *place = &control->ranks[rank];
         if (!*place->hint || has_died(control, rank) || !(is_stuck ? !place->has_left : place->sleepers))
             continue;
+        if (is_stood_for(control, rank)) continue;
         text_append(text, room, "\n  hint: rank %d %.*s", job_rank_at(control, rank), JOB_TEXT_ROOM - 1,
                     place->hint);
         hints++;

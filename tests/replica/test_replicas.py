@@ -52,7 +52,8 @@ class Behaviour(ScenarioCase):
         self.succeeds(2, "other_handles", flags=TWO)
 
     def test_deadlock(self):
-        self.assert_fails(self.job(2, "deadlock", flags=TWO), 1, r"deadlock.*\n  rank 0 waits in MPI_Recv\(source=1")
+        self.assert_fails(self.job(2, "deadlock", flags=TWO), 1,
+                          r"deadlock.*\n  rank 0 waits in MPI_Recv\(source=1.*\n  rank 1 waits in .*\n$")
 
     def test_a_slow_replica_is_no_deadlock(self):
         for replica in 0, 1:
