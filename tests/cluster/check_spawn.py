@@ -4,7 +4,7 @@ import unittest
 
 from cases import ClusterCase
 from cluster import TIME_LIMIT
-from installation import BUILD, MPIEXEC
+from installation import BUILD
 from slurm import start_slurm
 
 FAMILY = BUILD / "tests" / "dynamic.hosts"
