@@ -149,7 +149,7 @@ void guest_fetch_address(peer_id process) {
 /* ---- Leaving ---- */
 
 /* As under Weft's launcher, the other ranks get a moment to finish what they are saying. */
-enum { LAST_WORDS_MS = 100, DRAIN_MS = 1000, FIRST_NODE_MS = 1000, REPORTER_MS = 5000 };
+enum { LAST_WORDS_MS = 100, DRAIN_MS = 1000, FIRST_NODE_MS = 2000, REPORTER_MS = 5000 };
 
 void guest_finish(void) {
     if (launcher) launcher->finish();
@@ -167,7 +167,7 @@ static void pause_for(int milliseconds) {
 }
 
 /* Nodes cannot agree on a reporter. A mistake that all ranks make is left to the first node, whose report
- * ends the job before the others speak. */
+ * ends the job before the others speak. Open MPI takes a second for that. */
 void guest_yield_report(void) {
     if (launcher && boot.map && boot.map->node != 0) pause_for(FIRST_NODE_MS);
 }

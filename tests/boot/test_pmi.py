@@ -44,6 +44,8 @@ class Placement(Case):
                                    ("(vector,(0,3,1))", {"WEFT_PLACEMENT": "exchange"})):
             lines = self.lines(MockLauncher(3, mapping), JOIN, variables=variables)
             self.assertEqual((column(lines, "places"), column(lines, "universe")), ([3] * 3, [77] * 3))
+        # More than fit in one value of the store.
+        self.assertEqual(column(self.lines(MockLauncher(67), JOIN), "place"), list(range(67)))
 
     def test_each_job_has_its_own_secret_and_one_node_keeps_it(self):
         shapes = {self.lines(MockLauncher(2, "(vector,(0,2,1))"), JOIN)[0]["shape"][-32:] for _ in range(2)}
