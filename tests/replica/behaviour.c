@@ -12,7 +12,7 @@ static char large[LARGE];
 
 static void other_call(void) {
     if (world_rank == 1 && fate.replica == 1) MPI_Wtime(); /* other call */
-    MPI_Barrier(WORLD);
+    MPI_Iprobe(0, 0, WORLD, &(int){0}, MPI_STATUS_IGNORE);
 }
 
 static void other_tag(void) {

@@ -39,7 +39,7 @@ class Behaviour(ScenarioCase):
 
     def test_divergence_ends_the_job(self):
         for scenario, pattern in [("other_call", f"rank 1: MPI_Wtime{self.at('other call')}: the replicas of rank 1 "
-                                                 "have diverged\n.*went on in MPI_Barrier"),
+                                                 "have diverged\n.*went on in MPI_Iprobe"),
                                   ("other_tag", "the replicas of rank 1 have diverged\n.*differ in number, size"),
                                   ("stuck_apart", "rank 0: MPI_Probe.*have diverged\n.*went on in MPI_Recv")]:
             self.assert_fails(self.job(2, scenario, flags=TWO), 1, pattern)
