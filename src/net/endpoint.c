@@ -77,6 +77,11 @@ int endpoint_open(void) {
     *own = (struct endpoint){.wait_fd = -1};
     TRY(choose_offer());
     struct fi_info *offer = own->offer;
+    /* When two peers connect at once, this provider may drop the connection that has won, with its data. From
+     * libfabric 1.18 on it is called "tcp". */
+    const char *provider = offer->fabric_attr->prov_name;
+    own->must_knock = (strcmp(provider, "net") == 0 || strcmp(provider, "tcp") == 0) &&
+                      offer->tx_attr->inject_size >= sizeof(struct wire_header);
     TRY(check("send frames", offer->ep_attr->max_msg_size < WIRE_CELL_FRAME + KIB ? -FI_EMSGSIZE : 0));
     TRY(check("open its fabric", libfabric.fabric(offer->fabric_attr, &own->fabric, NULL)));
     TRY(check("open its domain", fi_domain(own->fabric, offer, &own->domain, NULL)));

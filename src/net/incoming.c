@@ -83,6 +83,12 @@ static COLD void keep_early(struct route *route, struct parcel *parcel) {
     list_append(before->next, &shrink(parcel)->operation.link);
 }
 
+static COLD void note_first_frames(struct route *route, const struct wire_header *header) {
+    route->has_knocked = true;
+    route->is_proven = !(header->flags & WIRE_KNOCK) || header->received;
+    route->next_try = route->next_knock = 0;
+}
+
 static void take_frame(struct parcel *parcel, size_t bytes) {
     struct wire_header header;
     enum wire_verdict verdict = wire_parse(&parcel->header, bytes, net.card.secret, boot.process, &header);
@@ -92,6 +98,12 @@ static void take_frame(struct parcel *parcel, size_t bytes) {
     }
     if (verdict == WIRE_MALFORMED) reject(route_find(header.sender));
     struct route *route = parcel->operation.route = route_of(header.sender);
+    if (unlikely(!route->is_proven)) note_first_frames(route, &header);
+    if (unlikely(header.flags & WIRE_KNOCK)) {
+        parcel_give_back(parcel);
+        outgoing_signal(route, false);
+        return;
+    }
     parcel->bytes = (uint32_t)bytes;
     route->is_watched = true;
     if (!route->error) route->silence = 0;

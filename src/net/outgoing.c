@@ -9,6 +9,7 @@ enum {
     /* A longer frame is cheaper to lend to the provider than to have it copied. */
     MOST_INJECTED = 256,
     LONGEST_RETRY = 100 * MILLISECOND,
+    KNOCK_PERIOD = 100 * MILLISECOND,
 };
 
 bool outgoing_has_room(const struct route *route, int64_t data_bytes) {
@@ -58,10 +59,26 @@ static ssize_t post_frame(struct parcel *parcel) {
     return 0;
 }
 
+static void knock(struct route *route) {
+    int64_t now = clock_now();
+    if (now < route->next_knock) return;
+    struct wire_header header = {0};
+    fill_header(route, &header);
+    header.flags = WIRE_KNOCK;
+    header.received = route->has_knocked;
+    ssize_t result = fi_inject(net.endpoint.port, &header, sizeof header, route->address);
+    if (result == 0) route->next_knock = now + KNOCK_PERIOD;
+    if (result && result != -FI_EAGAIN) health_note_error(route, (int)-result);
+}
+
 /* Returns false if the operation must be tried again. Nothing follows a failure, which would leave a gap. */
 static bool try_post(struct operation *operation) {
     struct route *route = operation->route;
     if (route->error || (operation->kind != RECEIVE_DATA && !route_resolve(route))) return false;
+    if (unlikely(!route->is_proven) && net.endpoint.must_knock && operation->kind != RECEIVE_DATA) {
+        knock(route);
+        return false;
+    }
     ssize_t result = operation->kind == SEND_FRAME ? post_frame((struct parcel *)operation)
                                                    : shipment_post((struct shipment *)operation);
     if (result && result != -FI_EAGAIN) health_note_error(route, (int)-result);

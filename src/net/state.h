@@ -65,6 +65,8 @@ struct route {
     uint32_t spent_at_request; /* when credit was last asked for */
     int64_t held_bytes;        /* in parcels */
     bool wants_answer, was_told_of_congestion;
+    bool has_knocked, is_proven; /* the second once a frame has gone there and another come back */
+    int64_t next_knock;
 
     /* From the peer. */
     struct list early; /* parcels that have overtaken another, in order */
@@ -89,6 +91,7 @@ struct endpoint {
     struct fid_ep *port;
     int wait_fd; /* -1 if the provider has none */
     uint64_t next_key;
+    bool must_knock; /* it may lose what is sent before a route is proven */
 };
 
 struct net {

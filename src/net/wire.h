@@ -11,7 +11,8 @@ enum wire_flag {
     WIRE_RESTING = 8,      /* the sender may exit without another word */
     WIRE_TOWS = 16,        /* most of the cell's data follows as a tagged message; see wire_tow */
     WIRE_FINALIZING = 32,  /* all ranks of the sender's job are in MPI_Finalize */
-    WIRE_ALL_FLAGS = 63,
+    WIRE_KNOCK = 64,       /* outside the sequence, and may be lost; `received` says if the peer's has come */
+    WIRE_ALL_FLAGS = 127,
 };
 
 struct wire_header {

@@ -33,16 +33,15 @@ int main(void) {
     damaged.address_bytes = NET_ADDRESS_ROOM + 1;
     EXPECT_EQ(net_introduce(&damaged, &job), MPI_ERR_OTHER);
 
-    /* The parent hears from the child, and answers, before it is introduced. */
+    /* What the parent sends before it is introduced waits until then. */
     struct object owner = {.references = 1};
     struct team team = {.context = 8, .size = 1, .peers.first = other.peer, .owner = &owner};
     peer_id heard = 0;
     if (!child) EXPECT_EQ(net_introduce(&other, &job), 0);
-    EXPECT_EQ(sendrecv_blocking(BUFFER(&own.peer, sizeof heard, type_byte), 0, 0,
-                                BUFFER(&heard, sizeof heard, type_byte), 0, 0, &team, NULL),
-              0);
-    EXPECT_EQ(heard, other.peer);
+    EXPECT_EQ(send_blocking(BUFFER(&own.peer, sizeof heard, type_byte), 0, 0, &team, SEND_STANDARD), 0);
     if (child) EXPECT_EQ(net_introduce(&other, &job), 0);
+    EXPECT_EQ(recv_blocking(BUFFER(&heard, sizeof heard, type_byte), 0, 0, &team, NULL), 0);
+    EXPECT_EQ(heard, other.peer);
     p2p_rest();
     EXPECT(net_count_cells().sent == 0 && net_count_cells().handled == 0); /* those are for the own job */
     EXPECT(!child || waitpid(child, &status, 0) == child);
