@@ -11,19 +11,21 @@ static struct watch timer;
 static struct judge judge;
 static struct sentence sentence;
 
-static struct node_record { bool seems_stalled, is_awaited; } * records;
-static int stalled_nodes, awaited_nodes;
+static struct node_record { bool seems_stalled, is_awaited, is_gone; } * records;
+static int stalled_nodes, awaited_nodes; /* one that is gone counts as stalled */
 
 static enum inquiry_step step;
 static struct findings sum;
 static int relieving_node; /* one that holds a send to buffer */
+static int known_deaths;   /* to all nodes that have answered; all hear of them in the same order */
 static char *overviews[SHOWN_NODES];
 
 static void ask(enum inquiry_step asked) {
     step = asked;
-    awaited_nodes = plan->shape.nodes;
-    for (int node = 0; node < plan->shape.nodes; node++) records[node].is_awaited = true;
+    for (struct node_record *record = records; record < records + plan->shape.nodes; record++)
+        awaited_nodes += record->is_awaited = !record->is_gone;
     if (asked == INQUIRY_FINDINGS) sum = (struct findings){0};
+    known_deaths = shape_processes(&plan->shape);
     root_send_to_all((struct frame){FRAME_INQUIRY, .subject = (int)asked});
 }
 
@@ -34,7 +36,7 @@ static void consider(struct watch *unused) {
 static void carry_out(void) {
     char text[SHOWN_NODES * JOB_REPORT_ROOM / 4] = "";
     for (int node = 0; node < min64(plan->shape.nodes, SHOWN_NODES); node++)
-        if (overviews[node])
+        if (overviews[node] && !records[node].is_gone)
             text_append(text, sizeof text, "\n on host %s:%s", plan->names[node], overviews[node]);
     if (plan->shape.nodes > SHOWN_NODES)
         text_append(text, sizeof text, "\n  %d more hosts are not shown", plan->shape.nodes - SHOWN_NODES);
@@ -49,11 +51,14 @@ static void carry_out(void) {
                                         sentence.blames_sends ? relieving_node : -1, text, strlen(text)});
 }
 
-/* What a process had sent and taken is not known once it has gone, so nothing can be proved then. */
+/* What a process had sent and taken is not known once it has gone. So nothing can be proved then, unless all
+ * the others know that it is dead, and leave it out of their counts. */
 static void weigh(void) {
-    if (sum.ranks < shape_processes(&plan->shape)) return;
+    if (!sum.ranks || sum.ranks + known_deaths != shape_processes(&plan->shape)) {
+        judge.has_earlier = false;
+        return;
+    }
     enum ruling ruling = judge_weigh(&judge, &sum);
-    timer.deadline = clock_now() + INQUIRY_INTERVAL_NS;
     if (ruling == RULING_ASK_AGAIN) ask(INQUIRY_FINDINGS);
     if (ruling < RULING_STUCK) return;
     sentence = judge_sentence(&judge, ruling);
@@ -72,24 +77,40 @@ static bool take_answer(int node, const struct frame *frame) {
     memcpy(&findings, frame->payload, sizeof findings);
     if (findings.ranks < 0 || findings.ranks > NODE_MAX_RANKS) return false;
     if (findings.can_relieve) relieving_node = node;
+    known_deaths = (int)min64(known_deaths, max64(frame->value, 0));
     findings_add(&sum, &findings);
     return true;
+}
+
+static void take_notice(struct node_record *record, bool seems_stalled) {
+    stalled_nodes += seems_stalled - record->seems_stalled;
+    record->seems_stalled = seems_stalled;
+    if (timer.deadline == NEVER) consider(&timer);
+}
+
+static void stop_awaiting(struct node_record *record) {
+    record->is_awaited = false;
+    if (--awaited_nodes > 0) return;
+    timer.deadline = clock_now() + INQUIRY_INTERVAL_NS;
+    (step == INQUIRY_OVERVIEW ? carry_out : weigh)();
 }
 
 bool court_take(int node, const struct frame *frame) {
     struct node_record *record = &records[node];
     if (frame->subject == INQUIRY_NOTICE) {
-        stalled_nodes += (frame->value != 0) - record->seems_stalled;
-        record->seems_stalled = frame->value != 0;
-        if (timer.deadline == NEVER) consider(&timer);
+        take_notice(record, frame->value != 0);
         return true;
     }
     if (!record->is_awaited || frame->subject != (int)step || !take_answer(node, frame)) return false;
-    record->is_awaited = false;
-    if (--awaited_nodes > 0) return true;
-    timer.deadline = step == INQUIRY_OVERVIEW ? clock_now() + INQUIRY_INTERVAL_NS : NEVER;
-    (step == INQUIRY_OVERVIEW ? carry_out : weigh)();
+    stop_awaiting(record);
     return true;
+}
+
+void court_excuse(int node) {
+    struct node_record *record = &records[node];
+    record->is_gone = true;
+    if (record->is_awaited) stop_awaiting(record);
+    take_notice(record, true);
 }
 
 void court_setup(const struct job_plan *given) {

@@ -9,7 +9,7 @@
 /* The `subject` of a FRAME_INQUIRY. An agent answers with the step that it was asked for. */
 enum inquiry_step {
     INQUIRY_NOTICE,   /* from an agent, unasked; `value` is whether its ranks seem stalled */
-    INQUIRY_FINDINGS, /* the answer is a struct findings */
+    INQUIRY_FINDINGS, /* the answer is a struct findings; its `value` is how many deaths the node knows of */
     INQUIRY_OVERVIEW, /* the answer is a text */
     INQUIRY_RELIEF,   /* no answer; the payload is the overview, for the node in `value` to warn with */
 };
@@ -23,3 +23,6 @@ bool witness_take(const struct frame *frame);
 
 void court_setup(const struct job_plan *given);
 bool court_take(int node, const struct frame *frame);
+
+/* The node answers no more. */
+void court_excuse(int node);

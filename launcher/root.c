@@ -81,6 +81,7 @@ static void host_dismiss(struct host *host) {
     host->exit_timer.deadline = NEVER;
     host_enter(host, HOST_GONE);
     verdict_note_node_gone();
+    court_excuse(host->node);
     frame_append(&bulletin, (struct frame){FRAME_PROBE_PORT, host->node, .value = 0});
 }
 

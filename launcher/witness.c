@@ -19,7 +19,7 @@ static void look(struct watch *unused) {
         answer(INQUIRY_NOTICE, seems_stalled = !seems_stalled, NULL, 0);
     if (opened && inquiry_collect(control, &findings)) {
         opened = 0;
-        answer(INQUIRY_FINDINGS, 0, &findings, sizeof findings);
+        answer(INQUIRY_FINDINGS, job_map(control)->death_count, &findings, sizeof findings);
     }
     timer.deadline = clock_now() + min64(INQUIRY_INTERVAL_NS, opened ? inquiry_next_look(opened) : NEVER);
 }

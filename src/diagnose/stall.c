@@ -118,8 +118,8 @@ static void answer(uint16_t inquiry, int stalled) {
         stalled_before = stalled;
         changes++;
     }
-    answer.activity = changes + engine.serial + (uint32_t)(engine.completions + cells.sent + cells.handled);
-    boot_own_place()->cell_balance = (int64_t)(cells.sent - cells.handled);
+    answer.activity = changes + engine.serial + (uint32_t)(engine.completions + cells.moved);
+    boot_own_place()->cell_balance = cells.balance;
     boot_own_place()->deadlock_policy = (int32_t)setting_number(SETTING_DEADLOCK);
     boot_own_place()->answer = answer;
 }

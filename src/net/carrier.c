@@ -16,13 +16,19 @@ enum {
 static struct parcel *claimed;
 static struct shipment *hitched; /* to the claimed parcel, or NULL */
 static struct parcel *shown;     /* to the handler without its data; NULL once that has been steered */
-static struct net_counts counts;
 
 struct net_counts net_count_cells(void) {
+    struct net_counts counts = {0};
+    net_lock();
+    const struct route *route;
+    for (uint32_t i = 0; (route = route_next(&i));) {
+        const struct map_process *process = map_process(boot.map, route->peer);
+        if (process) counts.moved += route->cells_sent + route->cells_handled;
+        if (process && !process->is_dead) counts.balance += (int64_t)(route->cells_sent - route->cells_handled);
+    }
+    net_unlock();
     return counts;
 }
-
-static bool is_of_own_job(const struct route *route) { return map_process(boot.map, route->peer); }
 
 /* A provider that injects much has buffers of that size, and a slower protocol for whatever is longer. */
 static int32_t cell_data_limit(void) {
@@ -79,7 +85,7 @@ static void send_claimed(struct link *link) {
     if (net.is_open && (hitched || !route->is_gone)) {
         outgoing_send_parcel(route, claimed);
         if (hitched) outgoing_submit(&hitched->operation);
-        counts.sent += is_of_own_job(route);
+        route->cells_sent++;
     } else {
         parcel_give_back(claimed);
     }
@@ -138,7 +144,7 @@ static void hand_over_cells(cell_handler *handle) {
             list_append(&parcel->operation.route->held, &parcel->operation.link);
             continue;
         }
-        counts.handled += is_of_own_job(parcel->operation.route);
+        parcel->operation.route->cells_handled++;
         update_congestion();
         incoming_release_parcel(parcel);
     }

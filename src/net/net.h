@@ -25,9 +25,10 @@ void net_finish(void);
 void net_set_resting(bool is_resting);
 bool net_is_flushed(void);
 
-/* Cells within this job, since the start. Once the sums over all processes are equal, none is on its way. */
+/* Cells within this job, since the start. */
 struct net_counts {
-    uint64_t sent, handled;
+    uint64_t moved;  /* sent or handled */
+    int64_t balance; /* sent to the living, less handled from them; if all add up to 0, none is on its way */
 };
 
 struct net_counts net_count_cells(void);

@@ -54,6 +54,7 @@ struct route {
     struct net_card *card; /* of a process of another job */
     struct net_job *job;   /* likewise */
     struct link *link;     /* NULL until the layer above has one */
+    uint64_t cells_sent, cells_handled;
 
     /* Towards the peer. */
     struct list waiting; /* operations that the provider has not accepted yet, in order */

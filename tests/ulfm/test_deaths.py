@@ -46,10 +46,10 @@ class Deaths(ScenarioCase):
                                         r"\(MPIX_ERR_PROC_FAILED\)\n  rank 1 of MPI_COMM_WORLD has died\n")
 
     def test_deadlock_of_survivors(self):
-        result = self.job(3, "deadlock_of_survivors", flags=ULFM)
-        self.assertEqual(result.returncode, 1)
-        self.assertRegex(result.stderr,
-                         r"(?s)deadlock: no rank can continue.*rank 0 has died.*rank 2 waits in MPI_Recv")
+        for nodes, dead in (1, "rank 0 has died"), (2, "rank 0 has died"), (3, ""):
+            result = self.job(3, "deadlock_of_survivors", flags=(*ULFM, "--split-nodes", nodes))
+            self.assertEqual(result.returncode, 1)
+            self.assertRegex(result.stderr, rf"(?s)deadlock: no rank can continue.*{dead}.*rank 2 waits in MPI_Recv")
 
     def test_example(self):
         result = run(MPIEXEC, *ULFM, "-n", 5, BUILD / "examples/recover")
