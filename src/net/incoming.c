@@ -50,6 +50,8 @@ static void read_header(struct route *route, const struct wire_header *header) {
         header->taken - route->repaid > route->spent - route->repaid)
         reject(route);
     route->received++;
+    /* Frames behind a gap do not count, or two peers would reassure each other for ever after a loss. */
+    if (!route->error) route->silence = 0;
     route->delivered = header->received;
     route->repaid = header->taken;
     route->is_resting = header->flags & WIRE_RESTING;
@@ -106,7 +108,6 @@ static void take_frame(struct parcel *parcel, size_t bytes) {
     }
     parcel->bytes = (uint32_t)bytes;
     route->is_watched = true;
-    if (!route->error) route->silence = 0;
     if (unlikely(header.sequence != route->received)) {
         keep_early(route, parcel);
         return;

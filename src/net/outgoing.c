@@ -154,9 +154,8 @@ static void submit_parcel(struct route *route, struct parcel *parcel) {
 void outgoing_send_parcel(struct route *route, struct parcel *parcel) {
     route->is_watched = true;
     route->spent += parcel_cost(parcel);
-    bool wants_credit =
-        min64(route->spent - route->spent_at_request, route->spent - route->repaid) >= net.window / 2;
-    if (wants_credit) {
+    if (count_is_before(route->spent_at_request, route->repaid)) route->spent_at_request = route->repaid;
+    if (route->spent - route->spent_at_request >= net.window / 2) {
         route->spent_at_request = route->spent;
         parcel->header.flags |= WIRE_WANTS_CREDIT;
     }

@@ -83,6 +83,9 @@ class Network(scenarios.ScenarioCase):
         self.assert_fails(self.with_fault("silence"), 1,
                           r"on host node. has lost its connection to rank (\d) on host node\1: no answer for 1 s")
 
+    def test_one_lost_frame(self):
+        self.assert_fails(self.with_fault("gap"), 1, r"has lost its connection to rank (\d) on host node\1")
+
     def test_an_error_completion(self):
         self.assert_fails(self.with_fault("error"), 1, r"has lost its connection to rank (\d) on host node\1")
 

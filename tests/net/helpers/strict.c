@@ -3,8 +3,9 @@
  * short; calls meet FI_EAGAIN; completions are shuffled; there is no descriptor to wait on. It aborts if a
  * rule is broken.
  *
- * STRICT_FAULT spoils what rank 1 sends once it has sent a while: "silence" loses it, "error" fails it, and
- * "length" overstates the data of a cell. "prefix" asks for a mode that the caller has not offered. */
+ * STRICT_FAULT spoils what rank 1 sends once it has sent a while: "silence" loses it, "gap" loses only one
+ * frame, "error" fails it, and "length" overstates the data of a cell. "prefix" asks for a mode that the
+ * caller has not offered. */
 #include <dlfcn.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_tagged.h>
@@ -141,7 +142,8 @@ static ssize_t send_message(struct fid_ep *port, const void *start, size_t bytes
     sends++;
     if (strikes("length")) ((unsigned char *)start)[PIECE_AT + 1] ^= 0x40;
     if (strikes("error")) failed_context = context;
-    bool is_lost = strikes("error") || strikes("silence");
+    bool is_lost =
+        strikes("error") || strikes("silence") || (strikes("gap") && sends == SENDS_BEFORE_FAULT + 1);
     return end(is_lost ? 0 : real_msg.send(port, start, bytes, NULL, to, context), region, context);
 }
 

@@ -1,0 +1,46 @@
+// A sender that runs out of credit has always asked for more, however long it has gone without asking.
+#include "net/state.h"
+#include "support/expect.h"
+
+enum { DATA = 48 * KIB, COST = WIRE_CELL_FRAME + DATA };
+
+/* The peer's address is never known, so all stays in the route. Returns whether the frame asks for credit. */
+static bool send_frame(struct route *route) {
+    struct parcel *parcel = parcel_take(DATA);
+    parcel->bytes = COST;
+    parcel->header.flags = 0;
+    outgoing_send_parcel(route, parcel);
+    bool asks = parcel->header.flags & WIRE_WANTS_CREDIT;
+    outgoing_discard(route);
+    return asks;
+}
+
+static void converse_then_flood(struct route *route, int64_t frames) {
+    for (; frames > 0; frames--) {
+        EXPECT(!send_frame(route));
+        route->repaid = route->spent;
+    }
+    for (int round = 0; round < 3; round++) {
+        uint32_t promised = route->repaid;
+        while (outgoing_has_room(route, DATA))
+            if (send_frame(route)) promised = route->spent;
+        route->repaid = promised;
+        EXPECT(outgoing_has_room(route, DATA));
+    }
+}
+
+int main(void) {
+    static struct job_map map;
+    static struct fi_domain_attr domain;
+    static struct fi_info offer = {.domain_attr = &domain};
+    boot.map = &map;
+    net.endpoint.offer = &offer;
+    net.window = 4 * WIRE_LARGEST_FRAME;
+    peer_id peer = JOB_MAX_RANKS;
+    converse_then_flood(route_of(peer++), 0);
+    /* The counters wrap around in the flood. */
+    for (int early = 0; early <= (int)net.window / COST; early++)
+        converse_then_flood(route_of(peer++), UINT32_MAX / COST - early);
+    parcels_finish();
+    routes_finish();
+}
