@@ -215,8 +215,8 @@ static int write_relayed(struct collective *collective) {
     int64_t first = lowest_reported(collective);
     if (stripe.bytes > 0 && stripe.offset < collective->end - collective->start) {
         int64_t start = collective->start + stripe.offset;
-        relay_unpack(&collective->relay, team_of(collective), sheet_of(collective),
-                     (struct run){start, min64(stripe.bytes, collective->end - start)});
+        TRY(relay_unpack(&collective->relay, team_of(collective), sheet_of(collective),
+                         (struct run){start, min64(stripe.bytes, collective->end - start)}));
         TRY(write_stripe(collective, sheet_of(collective), (struct run){0, stripe.bytes}, start));
     }
     return first == NOWHERE ? MPI_SUCCESS : pack_parcels(collective, first);

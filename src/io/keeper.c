@@ -50,9 +50,10 @@ static bool serve(struct task *task) {
     struct counter *counter = CONTAINER_OF(task, struct counter, task);
     while (counter->request && !request_is_pending(counter->request)) {
         struct request *done = counter->request;
-        bool is_question = !counter->is_answering && !done->cancelled && !done->error;
-        bool listens = counter->is_answering && !counter->keeper->is_closing;
         int asker = done->source;
+        bool is_question = !counter->is_answering && !done->cancelled && !done->error && asker >= 0 &&
+                           asker < file_team(counter->keeper->file)->size;
+        bool listens = counter->is_answering && !counter->keeper->is_closing;
         counter->request = NULL;
         object_release(done);
         if (is_question ? answer(counter, asker) : listens ? await_question(counter) : MPI_SUCCESS)

@@ -73,9 +73,18 @@ int relay_tell_sizes(struct relay *relay, struct team *team, struct request **re
                          team, COLL_LATER(request));
 }
 
+static int fail_damaged(void) {
+    return fail(MPI_ERR_INTERN,
+                "another rank's part of a collective write is damaged; is it the same library?");
+}
+
 int relay_make_room(struct relay *relay, const struct team *team) {
     int64_t total = 0;
-    for (int rank = 0; rank < team->size; total += relay->in.bytes[rank++]) relay->in.starts[rank] = total;
+    for (int rank = 0; rank < team->size; rank++) {
+        relay->in.starts[rank] = total;
+        if (relay->in.bytes[rank] < 0 || __builtin_add_overflow(total, relay->in.bytes[rank], &total))
+            return fail_damaged();
+    }
     return parcels_reserve(&relay->in, total);
 }
 
@@ -89,12 +98,27 @@ int relay_trade(struct relay *relay, struct team *team, struct request **request
     return coll_alltoall(&out, &in, team, COLL_LATER(request));
 }
 
-void relay_unpack(const struct relay *relay, const struct team *team, struct sheet sheet, struct run stripe) {
+/* A run may reach past the stripe, but its data stops there. */
+static bool is_sound(const struct bundle *bundle, int64_t left, struct run stripe) {
+    if (left < (int64_t)sizeof *bundle || bundle->count < 0 || bundle->count > INT32_MAX ||
+        bundle->bytes < 0 || bundle->bytes > left || bundle_bytes(bundle->count, bundle->bytes) > left)
+        return false;
+    int64_t listed = 0, end = stripe.offset + stripe.bytes;
+    for (const struct run *run = bundle->runs; run < bundle->runs + bundle->count; run++) {
+        if (run->offset < stripe.offset || run->offset >= end || run->bytes <= 0) return false;
+        listed += min64(run->bytes, end - run->offset);
+    }
+    return listed == bundle->bytes;
+}
+
+int relay_unpack(const struct relay *relay, const struct team *team, struct sheet sheet, struct run stripe) {
     const struct parcels *in = &relay->in;
-    for (int64_t at = 0; at < in->starts[team->size - 1] + in->bytes[team->size - 1];) {
+    for (int64_t at = 0, total = in->starts[team->size - 1] + in->bytes[team->size - 1]; at < total;) {
         const struct bundle *bundle = (const void *)(in->memory + at);
+        if (!is_sound(bundle, total - at, stripe)) return fail_damaged();
         sheet_put(sheet, stripe.offset, stripe.offset + stripe.bytes, bundle->runs, (int)bundle->count,
                   (const char *)(bundle->runs + bundle->count));
         at += bundle_bytes(bundle->count, bundle->bytes);
     }
+    return MPI_SUCCESS;
 }

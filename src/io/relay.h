@@ -23,4 +23,4 @@ int relay_pack(struct relay *relay, struct access *access, struct run round, int
 int relay_tell_sizes(struct relay *relay, struct team *team, struct request **request);
 int relay_make_room(struct relay *relay, const struct team *team);
 int relay_trade(struct relay *relay, struct team *team, struct request **request);
-void relay_unpack(const struct relay *relay, const struct team *team, struct sheet sheet, struct run stripe);
+int relay_unpack(const struct relay *relay, const struct team *team, struct sheet sheet, struct run stripe);
