@@ -62,6 +62,15 @@ static void unmatched_fence(void) {
     if (world_rank == 0) MPI_Win_fence(0, win);
 }
 
+/* Across nodes, each rank's steward holds the other's request. */
+static void crossed_locks(void) {
+    MPI_Win win;
+    MPI_Win_create(data, sizeof *data, 1, MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, world_rank, 0, win);
+    MPI_Barrier(WORLD);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next_rank(), 0, win); /* second lock */
+}
+
 static void skipped_write(void) {
     MPI_File file;
     MPI_File_open(WORLD, "data", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
@@ -161,6 +170,7 @@ int main(int argc, char **argv) {
                                           SCENARIO(lone_partitions),
                                           SCENARIO(skipped_barrier),
                                           SCENARIO(unmatched_fence),
+                                          SCENARIO(crossed_locks),
                                           SCENARIO(skipped_write),
                                           SCENARIO(short_buffer),
                                           SCENARIO(bad_rank),

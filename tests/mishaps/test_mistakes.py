@@ -26,6 +26,11 @@ class Mistakes(ScenarioCase):
                           self.receive(0, 1) + " on host node1:\n" + self.receive(1, 0) + "$")
         self.assert_fails(self.job(2, "wrong_tag", 1 << 20, flags=nodes), 1, "rank 1 holds .* with tag 17\n$")
 
+    def test_crossed_locks_across_nodes(self):
+        lines = (rf" on host node{rank}:\n  rank {rank} waits in MPI_Win_lock\(a lock .* of rank {1 - rank} on .*"
+                 rf"{self.at('second lock')}\n" for rank in range(2))
+        self.assert_fails(self.job(2, "crossed_locks", flags=["--split-nodes", 2]), 1, DEADLOCK + "".join(lines) + "$")
+
     def test_deadlock_without_a_launcher(self):
         self.assert_fails(run(self.path, "recv_recv"), 1, DEADLOCK + self.receive(0, 0) + "$")
 
