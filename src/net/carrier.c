@@ -24,7 +24,8 @@ struct net_counts net_count_cells(void) {
     for (uint32_t i = 0; (route = route_next(&i));) {
         const struct map_process *process = map_process(boot.map, route->peer);
         if (process) counts.moved += route->cells_sent + route->cells_handled;
-        if (process && !process->is_dead) counts.balance += (int64_t)(route->cells_sent - route->cells_handled);
+        if (process && !process->is_dead)
+            counts.balance += (int64_t)(route->cells_sent - route->cells_handled);
     }
     net_unlock();
     return counts;

@@ -35,9 +35,11 @@ static struct fingerprint digest_packet(const struct cell *cell, const char *dat
 
 /* ---- Waiting ---- */
 
-/* Doing this again changes nothing, until the next poll. */
+/* Doing this again changes nothing, until the next poll. That takes two pushes: one that sends nothing may
+ * yet learn of room, which a peer that it has passed can use. */
 static bool work_without_input(void) {
-    if (!list_is_empty(&engine.blocked) && (outbox_push() || list_is_empty(&engine.blocked))) return true;
+    for (int push = 0; push < 2 && !list_is_empty(&engine.blocked); push++)
+        if (outbox_push() || list_is_empty(&engine.blocked)) return true;
     return engine.is_relieving && relief_continue();
 }
 

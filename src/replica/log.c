@@ -114,6 +114,13 @@ static void make_safe(const struct entry_facts *facts, const void *value) {
     }
 }
 
+/* Each earlier replica on another node is going to wait for this one to have the entry. Only the first copy
+ * is sure to find it inside MPI, so that one is acknowledged to them all. */
+static void owe_distant_receipts(void) {
+    for (int replica = 0; replica < replicas.own; replica++)
+        if (partner_of(boot.rank, replica)->link.carrier) journal.owed_receipts |= 1u << replica;
+}
+
 /* What a dead leader had not made safe here has had no effect, so it may as well arrive too late. */
 bool log_take_cell(struct partner *sender, const struct cell *cell, const char *data, int64_t bytes) {
     if (cell->label.kind == CELL_LOG_RECEIPT) {
@@ -122,13 +129,13 @@ bool log_take_cell(struct partner *sender, const struct cell *cell, const char *
     }
     const struct entry_facts *facts = &((const struct entry *)cell)->facts;
     if (facts->bytes > bytes || facts->call[sizeof facts->call - 1]) return false;
-    if (sender->link.carrier) journal.owed_receipts |= 1u << sender->replica;
     if (journal.leads || facts->number != journal.own.held) return true;
     struct letter *letter = letter_create(facts->bytes);
     *facts_of(letter) = *facts;
     if (facts->bytes) memcpy(letter_data(letter), data, facts->bytes);
     letters_append(&journal.unused, letter);
     journal.own.held++;
+    owe_distant_receipts();
     return true;
 }
 

@@ -1,4 +1,5 @@
 /* What a job with replicas does besides surviving; test_replicas.py runs these scenarios. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/resource.h>
 
@@ -46,7 +47,18 @@ static void slow_replica(void) {
     MPI_Barrier(WORLD);
 }
 
+/* Each replica must get past a call while the others, which have got past it already, stay away from MPI. */
+static void meet_outside(void) {
+    int meeting = open(getenv("MEETING"), O_WRONLY | O_APPEND | O_CREAT, 0600);
+    for (int step = 1; step <= 20; step++) {
+        MPI_Wtime();
+        EXPECT_EQ(write(meeting, "x", 1), 1);
+        while (lseek(meeting, 0, SEEK_END) < step * scenario_number) nap(1);
+    }
+}
+
 static void unbuffered(void) {
+    if (scenario_number && world_rank == 0 && fate.replica == 0) raise(SIGKILL);
     MPI_Send(large, LARGE, MPI_CHAR, !world_rank, 0, WORLD);
     MPI_Recv(large, LARGE, MPI_CHAR, !world_rank, 0, WORLD, MPI_STATUS_IGNORE);
 }
@@ -160,11 +172,14 @@ static void use_sessions(void) {
 
 int main(int argc, char **argv) {
     static const struct scenario scenarios[] = {
-        SCENARIO(other_call),       SCENARIO(other_tag),     SCENARIO(stuck_apart),
-        SCENARIO(other_data),       SCENARIO(other_handles), SCENARIO(deadlock),
-        SCENARIO(slow_replica),     SCENARIO(unbuffered),    SCENARIO(flood),
-        SCENARIO(count_the_living), SCENARIO(lose_a_rank),   SCENARIO(add_up_input),
-        SCENARIO(refusals),         SCENARIO(two_threads),   {"sessions", .before_init = use_sessions}};
+        SCENARIO(other_call),       SCENARIO(other_tag),
+        SCENARIO(stuck_apart),      SCENARIO(other_data),
+        SCENARIO(other_handles),    SCENARIO(deadlock),
+        SCENARIO(slow_replica),     SCENARIO(meet_outside),
+        SCENARIO(unbuffered),       SCENARIO(flood),
+        SCENARIO(count_the_living), SCENARIO(lose_a_rank),
+        SCENARIO(add_up_input),     SCENARIO(refusals),
+        SCENARIO(two_threads),      {"sessions", .before_init = use_sessions}};
     fate_read(0, NULL);
     return run_scenario(scenarios, COUNT_OF(scenarios), argc, argv);
 }

@@ -62,6 +62,13 @@ class Behaviour(ScenarioCase):
     def test_relief(self):
         self.assert_fails(self.job(2, "unbuffered", flags=TWO), 0, "depends on sends being buffered")
 
+    def test_relief_after_a_death_on_another_node(self):
+        self.assert_fails(self.job(2, "unbuffered", 1, flags=[*TWO, "--split-nodes", 2]), 0, "replica 0 of rank 0")
+
+    def test_no_replica_waits_for_one_that_is_ahead(self):
+        self.succeeds(1, "meet_outside", 3, flags=["--replicas", 3, "--split-nodes", 3],
+                      variables={"MEETING": str(self.folder / "meeting")})
+
     def test_memory_is_bounded(self):
         self.succeeds(3, "flood", flags=TWO, variables={"WEFT_UNEXPECTED_LIMIT": "1M"})
 
