@@ -137,10 +137,10 @@ void job_overview(const struct job_control *control, bool is_stuck, char *text, 
         if (is_stood_for(control, rank)) continue;
         /* A stalled rank wakes for a moment now and then. */
         bool is_waiting = is_stuck ? !place->has_left : place->sleepers > 0;
-        if (has_died(control, rank))
-            line_add_rank(line_like(&overview, &(struct line){.doing = DEAD}), job_rank_at(control, rank));
-        else
+        if (!has_died(control, rank))
             observe(&overview, place, job_rank_at(control, rank), is_waiting ? place->wait_count : 0);
+        else if (job_map(control)->shape.replicas == 1) /* otherwise the rank lives on */
+            line_add_rank(line_like(&overview, &(struct line){.doing = DEAD}), job_rank_at(control, rank));
     }
     for (int i = 0; i < overview.line_count; i++) line_write(&overview.lines[i], text, room);
     if (overview.rest.ranks) text_append(text, room, "\n  %d more ranks are elsewhere", overview.rest.ranks);

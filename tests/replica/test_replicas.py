@@ -63,7 +63,10 @@ class Behaviour(ScenarioCase):
         self.assert_fails(self.job(2, "unbuffered", flags=TWO), 0, "depends on sends being buffered")
 
     def test_relief_after_a_death_on_another_node(self):
-        self.assert_fails(self.job(2, "unbuffered", 1, flags=[*TWO, "--split-nodes", 2]), 0, "replica 0 of rank 0")
+        result = self.job(2, "unbuffered", 1, flags=[*TWO, "--split-nodes", 2])
+        self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertIn("replica 0 of rank 0", result.stderr)
+        self.assertNotIn("rank 0 has died", result.stderr)
 
     def test_no_replica_waits_for_one_that_is_ahead(self):
         self.succeeds(1, "meet_outside", 3, flags=["--replicas", 3, "--split-nodes", 3],
