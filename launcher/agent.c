@@ -3,10 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
-#include <stdio.h>
 #include <unistd.h>
 
-#include "base/text.h"
+#include "base/system.h"
 #include "channel.h"
 #include "deadlock.h"
 #include "description.h"
@@ -83,8 +82,7 @@ static void send_output(void) {
 }
 
 static void attach_output(struct feed *feed, int number, int fd) {
-    if (!(outlet_count & (outlet_count - 1))) /* the room is a power of two */
-        outlets = allocated(reallocarray(outlets, max64(1, 2L * outlet_count), sizeof *outlets));
+    outlets = allocated(array_extend(outlets, outlet_count, sizeof *outlets));
     outlets[outlet_count++] =
         (struct outlet){feed, number, fd == STDOUT_FILENO ? FRAME_STDOUT : FRAME_STDERR, FEED_ROOM};
     open_outlets++;
@@ -129,11 +127,7 @@ static void send_addresses(const struct job *own) {
 
 /* Namespaces and containers on one machine have its boot id. Those with the same CPUs compete for them. */
 static uint64_t machine_identity(void) {
-    char text[64] = "";
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-    if (!file || !fgets(text, sizeof text, file)) gethostname(text, sizeof text - 1);
-    if (file) fclose(file);
-    uint64_t identity = text_hash(text);
+    uint64_t identity = system_kernel_identity();
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return identity;
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
@@ -156,7 +150,7 @@ static bool take_addresses(const struct frame *frame) {
         memcpy(address->data, record.data, record.bytes);
         address->bytes = record.bytes;
     }
-    for (int place = 0; place < job->size; place++) bell_wake(&job->control->ranks[place].bell);
+    job_wake_all(job->control);
     probe_send(false);
     return true;
 }

@@ -19,7 +19,8 @@ char *text_format(const char *format, ...) {
     return allocated(length < 0 ? NULL : text);
 }
 
-char *buffer_reserve(struct buffer *buffer, size_t length) {
+/* Returns the place after the last byte, where `length` more will fit. */
+static char *buffer_reserve(struct buffer *buffer, size_t length) {
     size_t dropped = buffer->memory ? (size_t)(buffer->bytes - buffer->memory) : 0;
     if (!buffer->memory || dropped + buffer->length + length > buffer->room) {
         /* Keeping half of the room free bounds how often a byte is moved. */

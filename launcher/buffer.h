@@ -15,8 +15,6 @@ struct buffer {
     size_t room;
 };
 
-/* Returns the place after the last byte, where `length` more will fit. */
-char *buffer_reserve(struct buffer *buffer, size_t length);
 void buffer_append(struct buffer *buffer, const void *bytes, size_t length);
 
 /* Appends up to `most` bytes from a descriptor, and returns as `read` does. */

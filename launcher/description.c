@@ -1,5 +1,7 @@
 #include "description.h"
 
+#include "base/text.h"
+
 /* One walk over the fields serves both directions, so they cannot disagree. */
 struct walk {
     struct buffer *written; /* NULL when reading */
@@ -117,7 +119,7 @@ static bool is_consistent(const struct description *description) {
     }
     for (int number = 0; number < shape_processes(&plan->shape); number++)
         if (plan->nodes[number] < 0 || plan->nodes[number] >= plan->shape.nodes) return false;
-    return ranks == plan->shape.ranks && options->grace >= 0 && options->grace <= MAX_SECONDS;
+    return ranks == plan->shape.ranks && options->grace >= 0 && options->grace <= MOST_SECONDS;
 }
 
 bool description_parse(char *bytes, size_t length, struct description *description) {

@@ -2,6 +2,7 @@
 
 #include "base/prefix.h"
 #include "base/settings.h"
+#include "base/text.h"
 #include "launcher.h"
 #include "redirect.h"
 
@@ -62,16 +63,12 @@ struct environment environment_create(const struct options *options, const struc
     return environment;
 }
 
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* Slurm gives each node its own values of these. */
 static bool is_of_node(const char *assignment) {
     static const char *const starts[] = {"SLURMD_NODENAME=", "CUDA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES=",
                                          "GPU_DEVICE_ORDINAL=", "ZE_AFFINITY_MASK="};
     for (size_t i = 0; i < LENGTH(starts); i++)
-        if (starts_with(assignment, starts[i])) return true;
+        if (text_starts_with(assignment, starts[i])) return true;
     return false;
 }
 
@@ -84,7 +81,7 @@ void environment_adopt(const struct assignments *variables) {
     bool is_under_slurm = getenv("SLURM_STEP_ID");
     /* The host's own variables fill the gaps, but for those that describe the step that the agent is. */
     for (char **own = environ; *own; own++) {
-        bool is_missing = !*environment_find(&adopted, *own) && !starts_with(*own, "SLURM_");
+        bool is_missing = !*environment_find(&adopted, *own) && !text_starts_with(*own, "SLURM_");
         if (is_missing || (is_under_slurm && is_of_node(*own))) environment_put(&adopted, *own);
     }
     environ = adopted.variables;

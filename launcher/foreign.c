@@ -4,12 +4,13 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "launcher.h"
 #include "redirect.h"
 
 /* Version 12 is MPICH's, whose ranks find each other through pmi.c, as do those of its libmpi_abi. */
 static bool is_mpi_library(const char *name) {
-    return strncmp(name, "libmpi.so.", strlen("libmpi.so.")) == 0 && !strstr(name, ".so.12");
+    return text_starts_with(name, "libmpi.so.") && !strstr(name, ".so.12");
 }
 
 static void warn(struct job *job, const struct rank *rank, const char *library) {

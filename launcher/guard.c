@@ -3,11 +3,11 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "launcher.h"
 
 static sigset_t user_mask;
@@ -15,12 +15,7 @@ static pid_t user_group, supervisor;
 
 static pid_t parent_of(pid_t pid) {
     char text[256];
-    snprintf(text, sizeof text, "/proc/%d/stat", pid);
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return 0;
-    ssize_t length = read(fd, text, sizeof text - 1);
-    close(fd);
-    text[max64(0, length)] = '\0';
+    system_read(text, sizeof text, "/proc/%d/stat", pid);
     /* The line starts "PID (NAME) STATE PARENT", and the name may hold anything. */
     const char *rest = strrchr(text, ')');
     return rest && strlen(rest) > strlen(") S ") ? (pid_t)strtol(rest + strlen(") S "), NULL, 10) : 0;

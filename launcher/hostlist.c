@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "boot/job.h"
 #include "buffer.h"
 
@@ -43,10 +44,7 @@ const char *hostlist_add(struct hostlist *list, const char *name, int slots, int
     if (max_slots && slots > max_slots)
         return complain("%s has %d slots, which is more than its max_slots of %d", name, slots, max_slots);
     if (list->count == HOSTLIST_MAX_ENTRIES) return complain("there are more than %d hosts", list->count);
-    bool is_full = !(list->count & (list->count - 1)); /* the room is a power of two */
-    if (is_full)
-        list->entries =
-            allocated(reallocarray(list->entries, max64(1, 2L * list->count), sizeof *list->entries));
+    list->entries = allocated(array_extend(list->entries, list->count, sizeof *list->entries));
     list->entries[list->count++] = (struct host_entry){allocated(strdup(name)), slots, max_slots};
     return NULL;
 }
@@ -66,11 +64,11 @@ static char *trim(char *text) {
 }
 
 static const char *parse_slots(const char *text, int *slots) {
-    long count = text[strspn(text, DIGITS)] ? 0 : strtol(text, NULL, 10);
+    int count = text_number(text);
     if (count < 1 || count > NODE_MAX_RANKS)
         return complain("a host has from 1 to %d slots, not '%.40s'", NODE_MAX_RANKS, text);
-    if (*slots && *slots != count) return complain("the slots are given twice, as %d and %ld", *slots, count);
-    *slots = (int)count;
+    if (*slots && *slots != count) return complain("the slots are given twice, as %d and %d", *slots, count);
+    *slots = count;
     return NULL;
 }
 
@@ -128,7 +126,7 @@ static void close_gaps(char *line) {
 static const char *parse_line(struct hostlist *list, char *line) {
     line[strcspn(line, "#")] = '\0';
     /* Joining files leaves marks in the middle, and copying from a web page leaves such spaces. */
-    if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0) line += strlen(BYTE_ORDER_MARK);
+    if (text_starts_with(line, BYTE_ORDER_MARK)) line += strlen(BYTE_ORDER_MARK);
     for (char *space = line; (space = strstr(space, NO_BREAK_SPACE));)
         memset(space, ' ', strlen(NO_BREAK_SPACE));
     close_gaps(line);

@@ -5,8 +5,6 @@
 
 #include "base/list.h"
 
-#define MILLISECOND INT64_C(1000000)
-#define SECOND (1000 * MILLISECOND)
 #define NEVER INT64_MAX
 
 /* Its owner may change the first three members at any time. */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "launcher.h"
 
 enum { DEFAULT_GRACE_SECONDS = 2, DEFAULT_HOST_TIMEOUT_SECONDS = 10, HELP_COLUMN = 24 };
@@ -127,10 +128,9 @@ static int parse_count(const char *option, const char *text, int most) {
 }
 
 static double parse_seconds(const char *option, const char *text) {
-    char *end;
-    double seconds = strtod(text, &end);
-    if (*end || end == text || !(seconds >= 0 && seconds <= MAX_SECONDS))
-        options_refuse("%s needs a number of seconds from 0 to %d, not '%s'", option, MAX_SECONDS, text);
+    double seconds = text_seconds(text);
+    if (seconds < 0)
+        options_refuse("%s needs a number of seconds from 0 to %d, not '%s'", option, MOST_SECONDS, text);
     return seconds;
 }
 
@@ -138,7 +138,7 @@ static double parse_seconds(const char *option, const char *text) {
 static void assign(struct assignments *list, const char *option, char *name, const char *value) {
     if (!*name || *name == '=') options_refuse("%s needs a variable's name, not '%s'", option, name);
     if (!value && !strchr(name, '=')) return;
-    list->texts = allocated(reallocarray(list->texts, list->count + 1, sizeof *list->texts));
+    list->texts = allocated(array_extend(list->texts, list->count, sizeof *list->texts));
     list->texts[list->count++] = value ? text_format("%s=%s", name, value) : name;
 }
 
@@ -268,7 +268,7 @@ static void read_settings(struct options *options) {
     if (launch_agent && *launch_agent) options->launch_agent = launch_agent;
     options->host_timeout =
         timeout && *timeout ? parse_seconds("WEFT_HOST_TIMEOUT", timeout) : DEFAULT_HOST_TIMEOUT_SECONDS;
-    if (options->host_timeout == 0) options->host_timeout = MAX_SECONDS; /* never */
+    if (options->host_timeout == 0) options->host_timeout = MOST_SECONDS; /* never */
 }
 
 void options_parse(struct options *options, int argc, char **argv) {

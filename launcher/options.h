@@ -5,8 +5,6 @@
 
 #include "hostlist.h"
 
-enum { MAX_SECONDS = 1000000000 };
-
 /* Texts of the form NAME=VALUE. */
 struct assignments {
     char **texts;

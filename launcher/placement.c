@@ -1,17 +1,14 @@
 #include <sched.h>
-#include <stdio.h>
 
+#include "base/system.h"
 #include "launcher.h"
 
 /* Names a core by its first hardware thread. */
 static int core_of(int cpu) {
     char text[96];
-    snprintf(text, sizeof text, "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
-    FILE *file = fopen(text, "re");
-    if (!file) return cpu;
-    int core = fgets(text, sizeof text, file) ? (int)strtol(text, NULL, 10) : cpu;
-    fclose(file);
-    return core;
+    bool is_known =
+        system_read(text, sizeof text, "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
+    return is_known ? (int)strtol(text, NULL, 10) : cpu;
 }
 
 /* Moves CPUs from `unused` to `cpus`, one from each core, and returns how many. */

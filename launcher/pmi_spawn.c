@@ -1,12 +1,13 @@
 #include "pmi_spawn.h"
 
+#include "base/text.h"
 #include "launcher.h"
 
 enum { MOST_BYTES = 1024 * KIB };
 
 /* The list stays terminated by NULL. */
 static void append(char ***texts, int *count, const char *text) {
-    *texts = allocated(reallocarray(*texts, *count + 2, sizeof **texts));
+    *texts = allocated(array_extend(*texts, *count + 1, sizeof **texts));
     (*texts)[(*count)++] = allocated(strdup(text));
     (*texts)[*count] = NULL;
 }
@@ -22,14 +23,13 @@ struct pmi_spawn *pmi_spawn_create(const struct options *parent) {
 
 static bool is_numbered(const char *name, const char *stem) {
     const char *number = name + strnlen(name, strlen(stem));
-    return strncmp(name, stem, strlen(stem)) == 0 && *number && !number[strspn(number, "0123456789")];
+    return text_starts_with(name, stem) && text_is_digits(number);
 }
 
 /* 0 unless the text is a possible number of ranks. */
 static int count_in(const char *text) {
-    char *end;
-    long count = strtol(text, &end, 10);
-    return *end || count < 1 || count > NODE_MAX_RANKS ? 0 : (int)count;
+    int count = text_number(text);
+    return count < 1 || count > NODE_MAX_RANKS ? 0 : count;
 }
 
 /* Lists come in order, so their numbers and lengths add nothing. Of the hints only "wdir" is followed. */
@@ -54,7 +54,7 @@ static bool take_word(struct pmi_spawn *spawn, const char *name, const char *val
 static enum spawn_progress begin_block(struct pmi_spawn *spawn) {
     struct options *options = &spawn->options;
     options->programs =
-        allocated(reallocarray(options->programs, options->program_count + 1, sizeof(struct program)));
+        allocated(array_extend(options->programs, options->program_count, sizeof(struct program)));
     options->programs[options->program_count++] = (struct program){0};
     spawn->is_in_block = true;
     return SPAWN_UNFINISHED;

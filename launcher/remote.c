@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "agent.h"
+#include "base/text.h"
 
 enum { LAST_WORDS_ROOM = KIB, MOST_WORDS = 16 };
 
@@ -65,8 +66,7 @@ static char **srun_environment(void) {
     buffer_drop(&kept, kept.length);
     for (char **variable = environ; *variable; variable++) {
         bool is_wanted = true;
-        for (size_t i = 0; i < LENGTH(unwanted); i++)
-            is_wanted &= strncmp(*variable, unwanted[i], strlen(unwanted[i])) != 0;
+        for (size_t i = 0; i < LENGTH(unwanted); i++) is_wanted &= !text_starts_with(*variable, unwanted[i]);
         if (is_wanted) buffer_append(&kept, variable, sizeof *variable);
     }
     buffer_append(&kept, &(char *){NULL}, sizeof(char *));

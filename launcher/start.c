@@ -5,9 +5,9 @@
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "launcher.h"
 #include "pmi.h"
 
@@ -126,16 +126,12 @@ static void choose_fallbacks(struct start *start) {
     start->fallbacks[1] = has_moved ? text_format("%s/%s", here, name) : NULL;
 }
 
-static uintmax_t inode_of(int fd) {
-    struct stat about;
-    return fstat(fd, &about) == 0 ? about.st_ino : 0;
-}
-
 static struct environment job_environment(const struct options *options, const struct start *start) {
     struct environment environment = environment_create(options, start->program);
     int memory = start->inherited[0], doorbell = start->inherited[1];
     environment_put(&environment, text_format(JOB_VARIABLE "=" JOB_VARIABLE_FORMAT, getpid(), memory,
-                                              inode_of(memory), doorbell, inode_of(doorbell)));
+                                              (uintmax_t)system_inode_of(memory), doorbell,
+                                              (uintmax_t)system_inode_of(doorbell)));
     environment_put(&environment, text_format(JOB_SIZE_VARIABLE "=%d", options->ranks));
     return environment;
 }
@@ -196,7 +192,7 @@ struct job *job_start(const struct options *options, const struct job_plan *plan
         return NULL;
     }
     start.inherited[1] = doorbell[1];
-    control->pid_namespace = job_pid_namespace();
+    control->pid_namespace = system_namespace("pid");
 
     struct job *job = allocated(malloc(sizeof *job));
     *job = (struct job){.control = control, .size = control->size, .options = options, .deserter = -1};

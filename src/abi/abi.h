@@ -82,10 +82,6 @@ static inline void handle_withdraw(uint32_t handle) {
     handle_table.slots[handle & HANDLE_SLOT_MASK].key = handle;
 }
 
-static inline void handle_rebind(uint32_t handle, void *object) {
-    handle_table.slots[handle & HANDLE_SLOT_MASK].object = object;
-}
-
 /* The next handle of the same slot. */
 static inline uint32_t handle_successor(uint32_t handle) {
     return (handle + (1u << HANDLE_SLOT_BITS)) | HANDLE_DYNAMIC;

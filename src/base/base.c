@@ -7,7 +7,7 @@
 int64_t clock_now(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+    return now.tv_sec * SECOND + now.tv_nsec;
 }
 
 bool (*say_elsewhere)(const char *text);

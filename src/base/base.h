@@ -1,4 +1,4 @@
-/* The vocabulary of every file: compiler hints, arithmetic, the clock and messages to the user.
+/* The vocabulary of every file: compiler hints, arithmetic, arrays, the clock and messages to the user.
  *
  * src/base knows nothing of MPI or of either ABI, so the launcher and the tools link it too. */
 #pragma once
@@ -42,6 +42,17 @@ static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t max64(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t round_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
 
+/* For counters that wrap around. */
+static inline bool count_is_before(uint32_t one, uint32_t other) { return (int32_t)(one - other) < 0; }
+
+/* Makes room for one more item in an array that holds `count`, and that only this function allocates. Returns
+ * the array, or NULL if memory has run out; the old one then stays. The room is always a power of two. */
+static inline void *array_extend(void *items, size_t count, size_t item_bytes) {
+    enum { LEAST_ROOM = 8 };
+    if (items && (count < LEAST_ROOM || (count & (count - 1)))) return items;
+    return realloc(items, (count < LEAST_ROOM ? LEAST_ROOM : 2 * count) * item_bytes);
+}
+
 /* An array of 32-bit or 64-bit integers, as the program gave it. */
 struct integers {
     const void *values;
@@ -55,6 +66,10 @@ static inline int64_t integer_at(struct integers array, int64_t i) {
 
 /* Nanoseconds on a clock that all processes of the machine share. */
 int64_t clock_now(void);
+
+#define MICROSECOND INT64_C(1000)
+#define MILLISECOND (1000 * MICROSECOND)
+#define SECOND (1000 * MILLISECOND)
 
 /* Prints "weft: ", the text and a newline on stderr, in one write. */
 PRINTF_LIKE(1) void say(const char *format, ...);

@@ -48,7 +48,7 @@ int cpu_any_other(void) {
 }
 
 void cpu_ask_short_slices(void) {
-    enum { SHORTEST_SLICE_NS = 100 * 1000 };
+    enum { SHORTEST_SLICE_NS = 100 * MICROSECOND };
     /* The kernel's struct sched_attr, whose header cannot be included beside <sched.h>. */
     struct {
         uint32_t size, policy;

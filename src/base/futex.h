@@ -11,7 +11,7 @@
 
 /* Sleeps while `word` holds `expected`, for at most `nanoseconds`. May return early for no reason. */
 static inline void futex_sleep(_Atomic uint32_t *word, uint32_t expected, int64_t nanoseconds) {
-    struct timespec limit = {nanoseconds / 1000000000, nanoseconds % 1000000000};
+    struct timespec limit = {nanoseconds / SECOND, nanoseconds % SECOND};
     syscall(SYS_futex, word, FUTEX_WAIT, expected, nanoseconds < 0 ? NULL : &limit, NULL, 0);
 }
 

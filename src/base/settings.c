@@ -7,6 +7,8 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/text.h"
+
 #define PREFIX "WEFT_"
 
 const struct setting_description setting_descriptions[SETTING_COUNT] = {
@@ -102,12 +104,8 @@ static void warn_if_unknown(const char *variable) {
         say("%.*s is not a setting and has no effect; weft-info lists the settings", length, variable);
 }
 
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 void settings_warn_of_unknown(void) {
     for (char **variable = environ; variable && *variable; variable++)
-        if (starts_with(*variable, PREFIX) && !starts_with(*variable, PREFIX "JOB"))
+        if (text_starts_with(*variable, PREFIX) && !text_starts_with(*variable, PREFIX "JOB"))
             warn_if_unknown(*variable);
 }

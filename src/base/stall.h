@@ -3,7 +3,7 @@
 
 #include "base/wait.h"
 
-enum { STALL_NS = 100 * 1000 * 1000 };
+enum { STALL_NS = 100 * MILLISECOND };
 
 /* If set, it takes the place of each sleep of a stalled wait. It may call wait_sleep, or return at once. */
 extern void (*stall_handler)(struct wait *wait, int64_t nanoseconds);

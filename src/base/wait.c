@@ -8,17 +8,17 @@
 enum {
     SPINS = 256,
     /* Waking a sleeper costs tens of microseconds, so waits not much longer than that stay awake. */
-    AWAKE_NS = 1000 * 1000,
+    AWAKE_NS = MILLISECOND,
     /* A yield that takes longer than this has let something else run. */
-    LONE_YIELD_NS = 3 * 1000,
+    LONE_YIELD_NS = 3 * MICROSECOND,
     /* Between two moves from core to core, each of which takes tens of microseconds. */
-    SETTLING_NS = 200 * 1000,
+    SETTLING_NS = 200 * MICROSECOND,
     /* And one that takes longer than this has given a whole time slice to something that computes. */
-    SLICE_NS = 1000 * 1000,
+    SLICE_NS = MILLISECOND,
     YIELDS_TO_FORGIVE = 32,
-    LONGEST_SHUNNING_NS = 256 * 1000 * 1000,
-    POLLING_SLEEP_NS = 50 * 1000,
-    LONGEST_SLEEP_NS = 500 * 1000 * 1000,
+    LONGEST_SHUNNING_NS = 256 * MILLISECOND,
+    POLLING_SLEEP_NS = 50 * MICROSECOND,
+    LONGEST_SLEEP_NS = 500 * MILLISECOND,
 };
 
 /* Where the launcher put this process, apart from the other ranks. */

@@ -93,7 +93,7 @@ const char *boot_join(void) {
     boot_own_place()->resting_threads = &wait_resting_threads;
     read_identity();
     /* A line on the stderr of one replica alone would count as a difference between them. */
-    if (boot.self != boot.process) say_elsewhere = place_remark;
+    if (job_has_replicas()) say_elsewhere = place_remark;
 
     /* The launcher sets `is_deserted` and then reads the states, so one of the two sees the other. */
     boot_own_place()->state = RANK_RUNNING;

@@ -43,6 +43,11 @@ extern INTERNAL struct boot boot;
  * or why it could not. */
 const char *boot_join(void);
 
+static inline bool job_has_replicas(void) { return boot.self != boot.process; }
+
+/* Whether the program sees deaths and may outlive them. Replicas hide them instead. */
+static inline bool job_shows_deaths(void) { return boot.map->shape.survives_deaths && !job_has_replicas(); }
+
 static inline struct job_rank *boot_own_place(void) { return &boot.node.control->ranks[boot.place]; }
 static inline struct bell *boot_bell(int place) { return &boot.node.control->ranks[place].bell; }
 

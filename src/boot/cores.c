@@ -4,17 +4,13 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "boot/job.h"
 
 /* Reads the numbers that start a file, leaving 0 for each that is missing. */
 static void read_numbers(const char *folder, const char *name, long *numbers, int count) {
-    char path[PATH_MAX + NAME_MAX], text[64] = "", *next = text;
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    if (file) {
-        if (!fgets(text, sizeof text, file)) *text = '\0';
-        fclose(file);
-    }
+    char text[64], *next = text;
+    system_read(text, sizeof text, "%s/%s", folder, name);
     for (int i = 0; i < count; i++) numbers[i] = strtol(next, &next, 10);
 }
 

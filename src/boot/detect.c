@@ -1,9 +1,9 @@
 /* Which launcher has started this process. Launchers nest, as when Hydra starts its helpers with srun, and
  * the environment then shows both. The innermost one is wanted. */
-#include <limits.h>
 #include <sys/stat.h>
 
 #include "base/settings.h"
+#include "base/text.h"
 #include "boot/guest.h"
 
 /* In the order of WEFT_LAUNCHER's words. */
@@ -11,13 +11,7 @@ enum { LAUNCHER_AUTO, LAUNCHER_PMI, LAUNCHER_PMIX, LAUNCHER_NONE };
 
 #define TO_RUN_ALONE "\n  to run each process as a job of its own instead, set WEFT_LAUNCHER=none"
 
-int whole_number(const char *text) {
-    if (!text || !*text || text[strspn(text, "0123456789")]) return -1;
-    long long number = strtoll(text, NULL, 10);
-    return number <= INT_MAX ? (int)number : -1;
-}
-
-static int number_in(const char *variable) { return whole_number(getenv(variable)); }
+static int number_in(const char *variable) { return text_number(getenv(variable)); }
 
 int detect_pmi_socket(void) {
     struct stat about;
@@ -53,7 +47,7 @@ static const char *unless_alone(const struct protocol *found, const char *size_v
 static const char *detect_innermost(const struct protocol **protocol) {
     static const char slurm_prefix[] = "slurm.pmix.", other_remedy[] = "start it with Weft's mpiexec";
     const char *namespace = getenv("PMIX_NAMESPACE");
-    bool is_slurms = namespace && strncmp(namespace, slurm_prefix, strlen(slurm_prefix)) == 0;
+    bool is_slurms = namespace && text_starts_with(namespace, slurm_prefix);
     /* Open MPI's launchers pass on no descriptors, so a socket that is open is from further in. */
     if (detect_pmi_socket() >= 0) return unless_alone(&pmi1_protocol, "PMI_SIZE", protocol);
     if (has_pmi_port()) {

@@ -7,6 +7,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/system.h"
+
 /* NULL unless connected. */
 static const struct protocol *launcher;
 
@@ -55,7 +57,7 @@ static const char *found_node(const struct placement *placement, const struct do
     struct job_control *control = job_create(&plan, &boot.node.memory_fd);
     if (!control) return boot_explain("cannot create shared memory");
     boot.node.control = control;
-    control->pid_namespace = job_pid_namespace();
+    control->pid_namespace = system_namespace("pid");
     name_host(map_node(job_map(control), plan.node)->name);
     return handover_serve(door, listener);
 }
@@ -95,7 +97,7 @@ const char *guest_join(void) {
     free(placement.nodes);
     if (complaint) return complaint;
     boot_own_place()->app_number = boot.app_number;
-    boot_own_place()->shares_pids = job_pid_namespace() == boot.node.control->pid_namespace;
+    boot_own_place()->shares_pids = system_namespace("pid") == boot.node.control->pid_namespace;
     admit_neighbours();
     return NULL;
 }
@@ -162,7 +164,7 @@ void guest_forget(void) {
 }
 
 static void pause_for(int milliseconds) {
-    struct timespec left = {milliseconds / 1000, milliseconds % 1000 * 1000000L};
+    struct timespec left = {milliseconds / 1000, milliseconds % 1000 * MILLISECOND};
     while (nanosleep(&left, &left) != 0) continue;
 }
 

@@ -46,9 +46,6 @@ const char *detect_protocol(const struct protocol **protocol);
 /* The socket that PMI_FD names, or -1 if there is none. */
 int detect_pmi_socket(void);
 
-/* The value of a text that is a decimal number from 0 to INT_MAX, else -1. The text may be NULL. */
-int whole_number(const char *text);
-
 /* ---- placement.c ---- */
 
 struct placement {

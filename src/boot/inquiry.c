@@ -18,14 +18,10 @@ bool inquiry_all_seem_stalled(const struct job_control *control) {
     return true;
 }
 
-static void ring_all(struct job_control *control) {
-    for (int place = 0; place < control->size; place++) bell_wake(&control->ranks[place].bell);
-}
-
 void inquiry_open(struct job_control *control) {
     /* A rank that has never answered shows 0. */
     if (++control->inquiry.number == 0) control->inquiry.number++;
-    ring_all(control);
+    job_wake_all(control);
 }
 
 void findings_add(struct findings *sum, const struct findings *part) {
@@ -53,7 +49,7 @@ bool inquiry_collect(const struct job_control *control, struct findings *finding
 }
 
 int64_t inquiry_next_look(int64_t opened) {
-    enum { SOONEST_NS = 1000 * 1000 };
+    enum { SOONEST_NS = MILLISECOND };
     return SOONEST_NS + clock_now() - opened;
 }
 
@@ -69,7 +65,7 @@ void inquiry_relieve(struct job_control *control, const char *stuck) {
         inquiry->has_been_stuck = true;
     }
     inquiry->reliefs++;
-    ring_all(control);
+    job_wake_all(control);
 }
 
 enum ruling judge_weigh(struct judge *judge, const struct findings *findings) {
@@ -82,8 +78,7 @@ enum ruling judge_weigh(struct judge *judge, const struct findings *findings) {
     if (!is_unchanged) judge->quiet_since = clock_now();
     if (!judge->has_earlier) return RULING_NONE;
     if (is_certain) return is_proved ? RULING_STUCK : RULING_ASK_AGAIN;
-    return clock_now() - judge->quiet_since >= QUIET_SPELL_SECONDS * INT64_C(1000000000) ? RULING_QUIET
-                                                                                         : RULING_NONE;
+    return clock_now() - judge->quiet_since >= QUIET_SPELL_SECONDS * SECOND ? RULING_QUIET : RULING_NONE;
 }
 
 struct sentence judge_sentence(struct judge *judge, enum ruling ruling) {

@@ -37,12 +37,10 @@ struct job_control *job_create(const struct job_plan *plan, int *fd) {
     return control;
 }
 
-void job_announce_death(struct job_control *control, peer_id peer) {
-    if (!map_note_death(job_map(control), peer)) return;
+void job_wake_all(struct job_control *control) {
     for (int place = 0; place < control->size; place++) bell_wake(&control->ranks[place].bell);
 }
 
-uint64_t job_pid_namespace(void) {
-    struct stat about;
-    return stat("/proc/self/ns/pid", &about) == 0 ? about.st_ino : 0;
+void job_announce_death(struct job_control *control, peer_id peer) {
+    if (map_note_death(job_map(control), peer)) job_wake_all(control);
 }

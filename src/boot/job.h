@@ -79,7 +79,7 @@ struct job_control {
     int32_t size, cores; /* of this node */
     peer_id first_peer;
     int64_t bytes;           /* of the whole block, which ends with the map; a multiple of the page size */
-    uint64_t pid_namespace;  /* the launcher's */
+    uint64_t pid_namespace;  /* the launcher's; processes in another disagree on what a pid means */
     atomic_bool is_deserted; /* a rank has ended without joining, so whoever joins must ring the doorbell */
     _Atomic int32_t finalizing;
 
@@ -111,15 +111,14 @@ static inline int job_rank_at(const struct job_control *control, int place) {
 /* Makes the file, close-on-exec, and maps its block. Returns NULL and sets errno if it cannot. */
 struct job_control *job_create(const struct job_plan *plan, int *fd);
 
+void job_wake_all(struct job_control *control);
+
 /* Tells this node's processes that one has died, on whatever node; see map_note_death. */
 void job_announce_death(struct job_control *control, peer_id peer);
 
 /* Appends a line for each group of ranks that are doing the same, and hints. `is_stuck` says that all ranks
  * which have not left are known to be stalled. */
 void job_overview(const struct job_control *control, bool is_stuck, char *text, size_t room);
-
-/* Tells apart processes that would not agree on what a pid means. 0 if unknown. */
-uint64_t job_pid_namespace(void);
 
 /* How many cores this process's affinity and its cgroup's quota allow. */
 int job_usable_cores(void);

@@ -28,7 +28,7 @@ static uint64_t fingerprint_of(const char *assignment) {
                                          "SLURM_PROCID=",
                                          "OMPI_COMM_WORLD_RANK="};
     for (size_t i = 0; i < LENGTH(starts); i++)
-        if (*assignment == *starts[i] && strncmp(assignment, starts[i], strlen(starts[i])) == 0)
+        if (*assignment == *starts[i] && text_starts_with(assignment, starts[i]))
             return text_hash(assignment);
     return 0;
 }
@@ -66,7 +66,7 @@ static uint64_t sum_over(int process, const char *name, char separator, uint64_t
 }
 
 static uint64_t parent_in(const char *line) {
-    return strncmp(line, "PPid:", strlen("PPid:")) == 0 ? strtoul(line + strlen("PPid:"), NULL, 10) : 0;
+    return text_starts_with(line, "PPid:") ? strtoul(line + strlen("PPid:"), NULL, 10) : 0;
 }
 
 static uint64_t is_job_memory(const char *line) { return strstr(line, "/memfd:" JOB_FILE_NAME " ") != NULL; }

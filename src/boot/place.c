@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "boot/parts.h"
 
 static int doorbell = -1;
@@ -92,7 +93,7 @@ const char *place_claim(void) {
     int32_t holder = 0;
     if (!atomic_compare_exchange_strong(&boot_own_place()->pid, &holder, getpid()))
         return give_up_place(holder);
-    boot_own_place()->shares_pids = job_pid_namespace() == boot.node.control->pid_namespace;
+    boot_own_place()->shares_pids = system_namespace("pid") == boot.node.control->pid_namespace;
     boot_own_place()->is_wrapped = getppid() != launcher && boot_own_place()->shares_pids;
     boot.starter = STARTER_MPIEXEC;
     return NULL;

@@ -1,10 +1,10 @@
 /* Which ranks share a node, under another launcher. Most launchers tell. Otherwise each rank puts a label of
  * where it runs, and rank 0 reads them all and puts each rank's leader, at the price of two more fences. */
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/settings.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "boot/guest.h"
 
@@ -63,14 +63,10 @@ static const struct protocol *store;
 
 /* Ranks can hand each other a file if they are one user's, in one network namespace of one kernel. */
 static uint64_t own_label(void) {
-    char text[NODE_NAME_ROOM + 128] = "", kernel[64] = "";
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-    if (file && !fgets(kernel, sizeof kernel, file)) *kernel = '\0';
-    if (file) fclose(file);
-    struct stat network;
-    if (stat("/proc/self/ns/net", &network) != 0) network.st_ino = 0;
+    char text[NODE_NAME_ROOM + 128] = "";
     gethostname(text, NODE_NAME_ROOM - 1);
-    text_append(text, sizeof text, " %s %ju %ju", kernel, (uintmax_t)network.st_ino, (uintmax_t)geteuid());
+    text_append(text, sizeof text, " %ju %ju %ju", (uintmax_t)system_kernel_identity(),
+                (uintmax_t)system_namespace("net"), (uintmax_t)geteuid());
     return text_hash(text);
 }
 

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/pmi_wire.h"
+#include "base/text.h"
 #include "boot/guest.h"
 #include "boot/pmi_mapping.h"
 
@@ -123,7 +124,7 @@ static int connect_to_one_of(const struct addrinfo *choice) {
 static const char *dial(const char *place) {
     char host[NI_MAXHOST];
     const char *colon = strrchr(place, ':');
-    if (!colon || whole_number(colon + 1) < 0) return "it is not HOST:PORT";
+    if (!colon || text_number(colon + 1) < 0) return "it is not HOST:PORT";
     snprintf(host, sizeof host, "%.*s", (int)(colon - place), place);
     struct addrinfo *choices, wanted = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int error = getaddrinfo(host, colon + 1, &wanted, &choices);
@@ -138,11 +139,11 @@ static const char *dial(const char *place) {
 static const char *connect_by_port(const char *place) {
     const char *cause = dial(place);
     if (cause) return boot_complain("cannot reach the launcher at PMI_PORT=%.200s: %s", place, cause);
-    PASS_ON(ask("initack", "cmd=initack pmiid=%d", whole_number(getenv("PMI_ID"))));
+    PASS_ON(ask("initack", "cmd=initack pmiid=%d", text_number(getenv("PMI_ID"))));
     for (int line = 0; line < 3; line++) {
         PASS_ON(receive("set"));
-        if (word("size")) boot.size = whole_number(word("size"));
-        if (word("rank")) boot.rank = whole_number(word("rank"));
+        if (word("size")) boot.size = text_number(word("size"));
+        if (word("rank")) boot.rank = text_number(word("rank"));
     }
     return NULL;
 }
@@ -151,8 +152,8 @@ static const char *open_connection(void) {
     const char *port = getenv("PMI_PORT");
     int fd = detect_pmi_socket();
     if (fd < 0 && port) return connect_by_port(port);
-    boot.rank = whole_number(getenv("PMI_RANK"));
-    boot.size = whole_number(getenv("PMI_SIZE"));
+    boot.rank = text_number(getenv("PMI_RANK"));
+    boot.size = text_number(getenv("PMI_SIZE"));
     if (boot.rank < 0 || boot.size < 0) return "PMI_FD is set, but PMI_RANK or PMI_SIZE is not a number";
     client.fd = fd;
     fcntl(fd, F_SETFD, FD_CLOEXEC);
@@ -164,8 +165,8 @@ static const char *greet(void) {
     PASS_ON(ask("response_to_init", "cmd=init pmi_version=1 pmi_subversion=1"));
     PASS_ON(require_consent("speak PMI-1"));
     PASS_ON(ask("maxes", "cmd=get_maxes"));
-    if (whole_number(word("vallen_max")) <= 2 * STORE_VALUE_ROOM ||
-        whole_number(word("keylen_max")) < 2 * STORE_KEY_ROOM)
+    if (text_number(word("vallen_max")) <= 2 * STORE_VALUE_ROOM ||
+        text_number(word("keylen_max")) < 2 * STORE_KEY_ROOM)
         return boot_complain("the launcher's PMI store must take keys of %d bytes and values of %d",
                              2 * STORE_KEY_ROOM, 2 * STORE_VALUE_ROOM + 1);
     PASS_ON(ask("my_kvsname", "cmd=get_my_kvsname"));
@@ -174,9 +175,9 @@ static const char *greet(void) {
     snprintf(client.store, sizeof client.store, "%s", store);
     /* -1 stands for "unknown" in both. */
     PASS_ON(ask("appnum", "cmd=get_appnum"));
-    boot.app_number = (int)max64(0, whole_number(word("appnum")));
+    boot.app_number = (int)max64(0, text_number(word("appnum")));
     PASS_ON(ask("universe_size", "cmd=get_universe_size"));
-    boot.universe_size = (int)max64(0, whole_number(word("size")));
+    boot.universe_size = (int)max64(0, text_number(word("size")));
     return NULL;
 }
 
@@ -201,7 +202,7 @@ static const char *pmi1_connect(void) {
 static const char *pmi1_find_leader(int *leader) {
     /* For this layout Slurm 22.05 pretends that each rank has a node of its own. */
     const char *layout = getenv("SLURM_DISTRIBUTION");
-    if (layout && strncmp(layout, "arbitrary", strlen("arbitrary")) == 0) return NULL;
+    if (layout && text_starts_with(layout, "arbitrary")) return NULL;
     PASS_ON(ask("get_result", "cmd=get kvsname=%s key=PMI_process_mapping", client.store));
     if (is_refusal() || !word("value")) return NULL;
     client.mapping = strndup(word("value"), strcspn(word("value"), " "));

@@ -1,5 +1,6 @@
 #include "boot/pmi_mapping.h"
 
+#include "base/text.h"
 #include "boot/map.h"
 
 #define START "(vector"
@@ -32,7 +33,7 @@ static int64_t ranks_in(struct block block) { return min64(block.nodes * block.r
 
 /* The ranks in one round of the pattern; 0 if the text is malformed. */
 static int64_t period_of(const char *text) {
-    if (strncmp(text, START, strlen(START)) != 0) return 0;
+    if (!text_starts_with(text, START)) return 0;
     int64_t period = 0;
     text += strlen(START);
     for (struct block block; read_block(&text, &block);) period += ranks_in(block);

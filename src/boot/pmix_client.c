@@ -12,10 +12,10 @@
 
 #include <dlfcn.h>
 #include <pmix.h>
-#include <signal.h>
 
 #include "base/settings.h"
 #include "base/text.h"
+#include "base/thread.h"
 
 #define FUNCTIONS(X) X(Init) X(Finalize) X(Abort) X(Put) X(Commit) X(Fence) X(Get) X(Error_string)
 
@@ -83,11 +83,9 @@ static int number_about(pmix_rank_t rank, const char *key) {
 
 /* The library starts a thread, which must not get the program's signals. */
 static pmix_status_t start(void) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    sigset_t before = signals_block();
     pmix_status_t status = pmix.Init(&self, NULL, 0);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    signals_restore(&before);
     return status;
 }
 
@@ -110,7 +108,7 @@ static const char *pmix_find_leader(int *leader) {
     pmix_value_t *peers = fact_about(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS);
     if (peers && peers->type == PMIX_STRING)
         for (char *rest = peers->data.string; rest;) {
-            int rank = whole_number(strsep(&rest, ","));
+            int rank = text_number(strsep(&rest, ","));
             if (rank >= 0 && (*leader == NO_LEADER || rank < *leader)) *leader = rank;
         }
     value_free(peers);

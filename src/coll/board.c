@@ -1,7 +1,6 @@
 /* Getting and returning the memory of a board. */
-#include <sys/mman.h>
-#include <unistd.h>
 
+#include "base/system.h"
 #include "coll/lane.h"
 #include "p2p/failure.h"
 
@@ -33,16 +32,11 @@ static int64_t affordable_segment(int ranks) {
     return 0;
 }
 
-/* Takes the page faults now and in one go, rather than one in every few collectives. Older kernels refuse. */
 void board_populate(struct board *board) {
     board->is_populated = true;
-#ifdef MADV_POPULATE_WRITE
     /* A pair writes in both lanes. */
     bool pair = board->team->size == 2;
-    uintptr_t start = (uintptr_t)lane_of(board, pair ? 0 : board->team->rank);
-    uintptr_t page = start - start % (uintptr_t)sysconf(_SC_PAGESIZE);
-    madvise((void *)page, start - page + (size_t)((1 + pair) * board->lane_bytes), MADV_POPULATE_WRITE);
-#endif
+    system_populate(lane_of(board, pair ? 0 : board->team->rank), (size_t)((1 + pair) * board->lane_bytes));
 }
 
 /* Sets `memory` on all ranks or on none. */

@@ -14,13 +14,6 @@
 #include "p2p/request.h"
 #include "type/op.h"
 
-/* Collectives use the tags from TAG_COLLECTIVE downwards, in the team's context and that of `team->local`.
- * Those between TAG_INTERNAL and TAG_COLLECTIVE are free for the rest of the library. */
-enum { TAG_COLLECTIVE = -(1 << 30) };
-
-/* A message with a tag up to this one needs the whole team, and fails as collectives do if a member dies. */
-enum { TAG_LAST_JOINT = TAG_COLLECTIVE + 16 };
-
 enum coll_mode { COLL_BLOCKING, COLL_NONBLOCKING, COLL_PERSISTENT };
 
 struct coll_form {

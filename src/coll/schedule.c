@@ -248,16 +248,12 @@ static void wait_for_step(struct schedule *schedule, const struct step *step) {
 }
 
 static void store_step(struct stored_schedule *stored, const struct step *step) {
-    if (stored->count == stored->room) {
-        int64_t room = stored->room ? 2 * stored->room : 8;
-        struct step *larger = realloc(stored->steps, (size_t)room * sizeof *larger);
-        if (!larger) {
-            abandon(&stored->schedule, fail_no_memory("a collective's schedule"));
-            return;
-        }
-        stored->steps = larger;
-        stored->room = room;
+    struct step *steps = array_extend(stored->steps, (size_t)stored->count, sizeof *steps);
+    if (!steps) {
+        abandon(&stored->schedule, fail_no_memory("a collective's schedule"));
+        return;
     }
+    stored->steps = steps;
     stored->steps[stored->count++] = *step;
     stored->schedule.live = false;
     object_retain(step->data.type);
@@ -353,7 +349,7 @@ int schedule_store(const struct schedule *schedule, struct stored_schedule **res
     stored->schedule = *schedule;
     stored->name = current_call.name;
     stored->steps = NULL;
-    stored->count = stored->room = stored->next = 0;
+    stored->count = stored->next = 0;
     stored->task = (struct task){.run = run_steps};
     stored->turn.next = NULL;
     stored->launched = false;

@@ -87,7 +87,7 @@ struct stored_schedule {
     struct schedule schedule;
     const char *name; /* of the call that made it */
     struct step *steps;
-    int64_t count, room, next;
+    int64_t count, next;
     struct request *request;
     struct task task;
     struct list turn; /* in the board's queue; next is NULL otherwise */
@@ -143,8 +143,6 @@ COLD void schedule_fail_size(struct schedule *schedule, int rank, int64_t given,
  * an address that no step will use. */
 char *schedule_scratch(struct schedule *schedule, int64_t bytes);
 void scratch_free(struct scratch *scratch);
-
-#define BYTES(start, bytes) BUFFER(start, bytes, type_byte)
 
 /* ---- The steps that need no board ---- */
 

@@ -166,9 +166,7 @@ static int *predefined_attribute(int key) {
     static int largest_tag = INT_MAX, host = MPI_PROC_NULL, io = MPI_ANY_SOURCE, one_clock;
     static int shows_deaths;
     switch (key) {
-    case MPIX_FT:
-        shows_deaths = boot.map->shape.survives_deaths && boot.map->shape.replicas == 1;
-        return &shows_deaths;
+    case MPIX_FT: shows_deaths = job_shows_deaths(); return &shows_deaths;
     case MPI_TAG_UB: return &largest_tag;
     case MPI_HOST: return &host;
     case MPI_IO: return &io;

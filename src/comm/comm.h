@@ -9,11 +9,6 @@
 #include "coll/coll.h"
 #include "comm/group.h"
 
-enum { COMM_CONTEXTS = 2 };
-
-/* The contexts that nobody has to draw. */
-enum { CONTEXT_NONE = 0, CONTEXT_WORLD = 2, CONTEXT_SELF = 4, CONTEXT_FROM_GROUPS = 6, CONTEXT_REVOKED = 8 };
-
 struct comm {
     struct object object;
     struct team team;

@@ -13,7 +13,7 @@ enum { FIRST_BATCH = 4, LARGEST_BATCH = 1024 };
  * drawer has two groups to tell, two. */
 static int contexts_share(struct comm *comm, int count, uint64_t *first, const struct coll_form *form,
                           const struct coll_form *second_form) {
-    const struct buffer *data = BUFFER(first, sizeof *first, type_byte);
+    const struct buffer *data = BYTES(first, sizeof *first);
     if (comm->remote && group_peer(comm->remote, 0) < group_peer(comm->group, 0))
         return coll_bcast(data, 0, &comm->team, form);
     bool draws = comm->team.rank == 0;

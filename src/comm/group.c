@@ -19,7 +19,7 @@ int group_free(struct group **group) {
 }
 
 int group_of_world(struct group **group) {
-    if (boot.map->is_in_order || boot.map->shape.replicas > 1)
+    if (boot.map->is_in_order || job_has_replicas())
         return group_of_stride(map_peer_of_rank(boot.map, 0), 1, boot.size, group);
     return group_of_peers(map_peers(boot.map), boot.size, group);
 }

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/system.h"
+
 #define PROVIDER "hwloc://"
 #define RESOURCE_KEY "mpi_hw_resource_type"
 
@@ -31,19 +33,17 @@ static int part_of(int processor, const struct level *level) {
     char pattern[128], list[16] = "";
     snprintf(pattern, sizeof pattern, "/sys/devices/system/cpu/cpu%d/%s", processor, level->file);
     glob_t found = {0};
-    FILE *file = glob(pattern, 0, NULL, &found) == 0 ? fopen(found.gl_pathv[0], "re") : NULL;
+    bool is_known =
+        glob(pattern, 0, NULL, &found) == 0 && system_read(list, sizeof list, "%s", found.gl_pathv[0]);
     globfree(&found);
-    if (!file) return NO_PART;
-    int part = fgets(list, sizeof list, file) ? (int)strtol(list, NULL, 10) : NO_PART;
-    fclose(file);
-    return part;
+    return is_known ? (int)strtol(list, NULL, 10) : NO_PART;
 }
 
 /* The one part that holds all the processors that the caller may run on, or NO_PART. */
 static int own_part(const struct level *level) {
     if (level == &levels[0]) return 0;
     /* A rank's replicas may be on different machines, and must give the same answer. */
-    if (boot.self != boot.process) return NO_PART;
+    if (job_has_replicas()) return NO_PART;
     cpu_set_t allowed[MOST_PROCESSORS / CPU_SETSIZE];
     if (sched_getaffinity(0, sizeof allowed, allowed) != 0) return NO_PART;
     int own = NO_PART;

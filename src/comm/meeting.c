@@ -2,6 +2,7 @@
  *
  * They meet in a side context, under the program's tag. There a message's source is its sender's peer and not
  * a rank, so meetings of different groups cannot take each other's messages. */
+#include "base/text.h"
 #include "comm/comm.h"
 #include "object/error.h"
 #include "p2p/failure.h"
@@ -12,30 +13,20 @@ struct meeting {
     int tag;
 };
 
-static struct meeting meeting_in(uint64_t context, int tag, struct object *owner) {
-    struct team everybody = {.context = context,
-                             .rank = (int)boot.self,
-                             .size = ALL_PEERS,
-                             .peers = {.stride = 1},
-                             .owner = owner};
-    return (struct meeting){everybody, tag};
-}
-
 static struct meeting meeting_beside(struct comm *comm, int tag) {
-    return meeting_in(comm->team.context + 1, tag, &comm->object);
+    return (struct meeting){team_of_all_peers(comm->team.context + 1, &comm->object), tag};
 }
 
 /* Only calls that several threads make at once rely on their tags to differ. */
 static struct meeting meeting_named(const char *name, struct errhandler *errhandler) {
-    uint32_t hash = 2166136261u;
-    for (; *name; name++) hash = (hash ^ (uint8_t)*name) * 16777619u;
-    return meeting_in(CONTEXT_FROM_GROUPS, (int)(hash >> 1), (struct object *)errhandler);
+    return (struct meeting){team_of_all_peers(CONTEXT_FROM_GROUPS, (struct object *)errhandler),
+                            (int)(text_hash(name) & INT32_MAX)};
 }
 
 static int meeting_swap(struct meeting *meeting, peer_id other, const void *mine, size_t my_bytes,
                         void *theirs, size_t their_bytes) {
-    return sendrecv_blocking(BUFFER(mine, (int64_t)my_bytes, type_byte), (int)other, meeting->tag,
-                             BUFFER(theirs, (int64_t)their_bytes, type_byte), (int)other, meeting->tag,
+    return sendrecv_blocking(BYTES(mine, (int64_t)my_bytes), (int)other, meeting->tag,
+                             BYTES(theirs, (int64_t)their_bytes), (int)other, meeting->tag,
                              &meeting->everybody, NULL);
 }
 
@@ -48,7 +39,7 @@ static int fail_meeting(const struct meeting *meeting) {
 /* Passes a context from `root` to all of `group`, down a binomial tree. A member that has none, because of
  * a failure, passes that on, so that nobody is left waiting. */
 static int meeting_spread(struct meeting *meeting, const struct group *group, int root, uint64_t *context) {
-    const struct buffer *data = BUFFER(context, sizeof *context, type_byte);
+    const struct buffer *data = BYTES(context, sizeof *context);
     int size = group->size, place = (group->rank - root + size) % size, reach = 1, error = MPI_SUCCESS;
     while (reach < size && !(place & reach)) reach *= 2;
     if (place > 0) {

@@ -11,12 +11,7 @@
 #include "replica/replica.h"
 #include "shm/shm.h"
 
-enum {
-    TAG_CLAIM = TAG_COLLECTIVE + 1,
-    CALLS_BEFORE_SKIPPING = 1000,
-    SKIPPED_CALLS = 63,
-    TIGHT_LOOP_NS = 5000
-};
+enum { CALLS_BEFORE_SKIPPING = 1000, SKIPPED_CALLS = 63, TIGHT_LOOP_NS = 5000 };
 
 struct claim {
     char name[JOB_CALL_ROOM], op[24];
@@ -124,13 +119,13 @@ static int send_claim(struct comparison *comparison, struct collective_record *r
     /* Only in a blocking call is the next rank sure to hear of it in time. */
     if (is_tight && comparison->ours.mode == COLL_BLOCKING)
         record->own_skips = comparison->ours.skips = SKIPPED_CALLS;
-    return send_start(BUFFER(&comparison->ours, sizeof comparison->ours, type_byte),
-                      rank_after(team, team->rank, 1), TAG_CLAIM, team, SEND_STANDARD, &comparison->send);
+    return send_start(BYTES(&comparison->ours, sizeof comparison->ours), rank_after(team, team->rank, 1),
+                      TAG_CLAIM, team, SEND_STANDARD, &comparison->send);
 }
 
 static int receive_claim(struct comparison *comparison) {
-    TRY(recv_start(BUFFER(&comparison->theirs, sizeof comparison->theirs, type_byte), comparison->before,
-                   TAG_CLAIM, comparison->team, &comparison->receive));
+    TRY(recv_start(BYTES(&comparison->theirs, sizeof comparison->theirs), comparison->before, TAG_CLAIM,
+                   comparison->team, &comparison->receive));
     struct wait wait = WAIT(describe_comparison, comparison);
     while (comparison->ours.mode == COLL_BLOCKING && request_is_pending(comparison->receive))
         TRY(progress_wait(&wait));

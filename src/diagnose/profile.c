@@ -8,7 +8,7 @@
 #include "p2p/p2p.h"
 
 /* More than there are functions. */
-enum { SLOTS = 1021, RANK_BITS = 20, TAG_PROFILE = TAG_INTERNAL - 7 };
+enum { SLOTS = 1021, RANK_BITS = 20 };
 
 /* ---- This rank's sums, by the address of the name ---- */
 
@@ -115,8 +115,8 @@ static int first_rank_of(int node) { return boot_rank_of(map_node(boot.map, node
 static int take_from_node(int node) {
     struct profile *other = calloc(1, sizeof *other);
     if (!other) return fail_no_memory("another node's profile");
-    int error = recv_blocking(BUFFER(other, sizeof *other, type_byte), first_rank_of(node), TAG_PROFILE,
-                              &comm_world.team, NULL);
+    int error =
+        recv_blocking(BYTES(other, sizeof *other), first_rank_of(node), TAG_PROFILE, &comm_world.team, NULL);
     if (!error && other->run.ranks) profile_merge(other);
     free(other);
     return error;
@@ -131,8 +131,8 @@ int profile_gather(void) {
     bool has_any = profile()->run.ranks > 0;
     if (node == 0 && has_any) profile_print();
     if (node == 0) return MPI_SUCCESS;
-    return send_blocking(BUFFER(profile(), has_any ? sizeof *profile() : 0, type_byte),
-                         first_rank_of(node - distance), TAG_PROFILE, &comm_world.team, SEND_STANDARD);
+    return send_blocking(BYTES(profile(), has_any ? sizeof *profile() : 0), first_rank_of(node - distance),
+                         TAG_PROFILE, &comm_world.team, SEND_STANDARD);
 }
 
 /* ---- Printing, in seconds ---- */

@@ -1,11 +1,8 @@
 /* A stalled rank's side of deadlock detection: it shows what it waits for, and answers inquiries. */
-#include <dirent.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <unistd.h>
 
 #include "base/settings.h"
 #include "base/site.h"
+#include "base/thread.h"
 #include "comm/comm.h"
 #include "diagnose/parts.h"
 #include "net/net.h"
@@ -77,27 +74,10 @@ static void write_hint(char hint[JOB_TEXT_ROOM]) {
 
 /* ---- Answers ---- */
 
-static bool is_library_thread(int folder, const char *id) {
-    static const char prefix[] = "weft-";
-    char path[NAME_MAX + sizeof "/comm"], name[sizeof prefix] = "";
-    snprintf(path, sizeof path, "%s/comm", id);
-    int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return false;
-    bool is_ours = read(fd, name, sizeof name - 1) > 0 && strcmp(name, prefix) == 0;
-    close(fd);
-    return is_ours && strtol(id, NULL, 10) != getpid();
-}
-
 /* A program that has called MPI from two threads is not held to the level that it asked for. */
 static bool has_free_thread(int stalled) {
     if (!diagnosis.threads_may_call && library_lock.has_one_caller) return false;
-    DIR *tasks = opendir("/proc/self/task");
-    if (!tasks) return true;
-    int threads = 0;
-    for (const struct dirent *entry; threads <= stalled && (entry = readdir(tasks));)
-        threads += *entry->d_name != '.' && !is_library_thread(dirfd(tasks), entry->d_name);
-    closedir(tasks);
-    return threads != stalled;
+    return thread_count_programs(stalled + 1) != stalled;
 }
 
 static bool relief_has_failed;

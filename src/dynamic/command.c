@@ -11,16 +11,13 @@
 #include <unistd.h>
 
 #include "base/settings.h"
+#include "base/text.h"
 #include "boot/boot.h"
 
 static int add_word(struct words *command, const char *word) {
-    if (command->count + 2 > command->room) {
-        size_t room = 2 * command->room + 16;
-        char **words = reallocarray(command->words, room, sizeof *words);
-        if (!words) return fail_no_memory("a command");
-        command->words = words;
-        command->room = room;
-    }
+    char **words = array_extend(command->words, command->count + 1, sizeof *words);
+    if (!words) return fail_no_memory("a command");
+    command->words = words;
     if (!(command->words[command->count] = strdup(word))) return fail_no_memory("a command");
     command->words[++command->count] = NULL;
     return MPI_SUCCESS;
@@ -126,7 +123,7 @@ static bool lists_other_host(const char *list) {
         size_t length = strcspn(list, ",");
         snprintf(entry, sizeof entry, "%.*s", (int)length, list);
         char *colon = strchr(entry, ':');
-        if (colon && colon[1] && !colon[1 + strspn(colon + 1, "0123456789")]) *colon = '\0';
+        if (colon && text_is_digits(colon + 1)) *colon = '\0';
         if (!is_this_host(entry)) return true;
         list = list[length] ? list + length + 1 : NULL;
     }
@@ -181,7 +178,7 @@ static int add_variable(struct words *environment, const char *name, const char 
 }
 
 static bool assigns(const char *assignment, const char *name) {
-    return strncmp(assignment, name, strlen(name)) == 0 && assignment[strlen(name)] == '=';
+    return text_starts_with(assignment, name) && assignment[strlen(name)] == '=';
 }
 
 /* A port's name may be a secret, so it is on no command line. Any rank in the environment tells mpiexec to

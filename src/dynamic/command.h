@@ -15,7 +15,7 @@ struct program {
 
 struct words {
     char **words; /* ends with NULL */
-    size_t count, room;
+    size_t count;
 };
 
 struct command {

@@ -35,7 +35,7 @@ int spawn_await_all(void);
 
 /* Each replica would start or meet a job of its own. */
 static inline int dynamic_refuse_replicas(void) {
-    if (boot.self == boot.process) return MPI_SUCCESS;
+    if (!job_has_replicas()) return MPI_SUCCESS;
     return fail(MPI_ERR_UNSUPPORTED_OPERATION,
                 "a job with --replicas cannot start or connect to other jobs; run it without that option");
 }

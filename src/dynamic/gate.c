@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/settings.h"
+#include "base/text.h"
 #include "net/net.h"
 #include "object/object.h"
 
@@ -15,7 +16,7 @@
 
 enum { HALF_KEY = RANDOM_DIGITS, PROOF_SECONDS = 1, DEFERRAL_SECONDS = 60, MOST_SILENT_SECONDS = 30000 };
 
-static int64_t deadline_in(int seconds) { return clock_now() + seconds * INT64_C(1000000000); }
+static int64_t deadline_in(int seconds) { return clock_now() + seconds * SECOND; }
 
 /* ---- Names ---- */
 
@@ -24,7 +25,7 @@ struct whereabouts {
     const char *number, *key;
 };
 
-bool gate_is_named(const char *name) { return strncmp(name, PREFIX, strlen(PREFIX)) == 0; }
+bool gate_is_named(const char *name) { return text_starts_with(name, PREFIX); }
 
 int port_shown_length(const char *name) {
     return (int)min64((int64_t)(strstr(name, PREFIX) ? strcspn(name, "/") : strlen(name)), 80);
@@ -40,7 +41,7 @@ static bool name_parse(const char *name, struct whereabouts *gate) {
     *colon = '\0';
     gate->number = colon + 1;
     gate->key = slash + 1;
-    return *gate->number && !gate->number[strspn(gate->number, "0123456789")];
+    return text_is_digits(gate->number);
 }
 
 /* ---- Connections ---- */
@@ -51,7 +52,8 @@ static void set_option(int fd, int level, int option, int value) {
 
 /* 0 for no limit. */
 static int silent_seconds(void) {
-    return (int)min64(max64(strtol(setting_text(SETTING_HOST_TIMEOUT), NULL, 10), 0), MOST_SILENT_SECONDS);
+    int64_t limit = (int64_t)(text_seconds(setting_text(SETTING_HOST_TIMEOUT)) * SECOND);
+    return (int)min64(round_up(max64(limit, 0), SECOND) / SECOND, MOST_SILENT_SECONDS);
 }
 
 /* The other leader may take any time to speak, but its host must keep answering. */

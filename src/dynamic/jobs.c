@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/text.h"
+#include "base/system.h"
 #include "dynamic/dynamic.h"
 #include "dynamic/sentry.h"
 #include "p2p/settle.h"
@@ -74,23 +74,9 @@ void jobs_patrol(void) {
 
 /* ---- Cards ---- */
 
-static uint64_t inode_of(int fd) {
-    struct stat about;
-    return fstat(fd, &about) == 0 ? about.st_ino : 0;
-}
-
-static uint64_t identify_sockets(void) {
-    char kernel[NODE_NAME_ROOM] = "";
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || read(fd, kernel, sizeof kernel - 1) <= 0) gethostname(kernel, sizeof kernel - 1);
-    if (fd >= 0) close(fd);
-    struct stat namespace;
-    return text_hash(kernel) + (stat("/proc/self/ns/net", &namespace) == 0 ? namespace.st_ino : 0);
-}
-
 struct machine machine_own(void) {
     static uint64_t sockets;
-    if (!sockets) sockets = identify_sockets();
+    if (!sockets) sockets = system_kernel_identity() + system_namespace("net");
     return (struct machine){sockets, geteuid()};
 }
 
@@ -98,7 +84,7 @@ static struct card own_card(void) {
     struct card card = {.first_peer = boot.map->shape.first_peer, .size = boot.size};
     if (boot.map->shape.nodes > 1) return card;
     card.machine = machine_own();
-    card.inode = inode_of(boot.node.memory_fd);
+    card.inode = system_inode_of(boot.node.memory_fd);
     return card;
 }
 
@@ -138,7 +124,7 @@ static int find_known(const struct card *card, bool *is_known) {
     TRY(compare_jobs(&known, card, is_known));
     for (const struct segment *segment = own_segment.next; segment; segment = segment->next) {
         const struct shared_node *job = &segment->node;
-        known = (struct card){job->first_peer, job->size, .inode = inode_of(job->memory_fd)};
+        known = (struct card){job->first_peer, job->size, .inode = system_inode_of(job->memory_fd)};
         TRY(compare_jobs(&known, card, is_known));
     }
     for (const struct far_job *job = far_jobs; job; job = job->next)

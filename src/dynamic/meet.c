@@ -73,9 +73,9 @@ static int swap(const struct meeting *meeting, const void *mine, size_t my_bytes
                 size_t their_bytes) {
     const struct bridge *bridge = meeting->bridge;
     if (bridge)
-        return sendrecv_blocking(BUFFER(mine, (int64_t)my_bytes, type_byte), bridge->rank, bridge->tag,
-                                 BUFFER(theirs, (int64_t)their_bytes, type_byte), bridge->rank, bridge->tag,
-                                 bridge->team, NULL);
+        return sendrecv_blocking(BYTES(mine, (int64_t)my_bytes), bridge->rank, bridge->tag,
+                                 BYTES(theirs, (int64_t)their_bytes), bridge->rank, bridge->tag, bridge->team,
+                                 NULL);
     int cause = socket_swap(meeting->fd, mine, my_bytes, theirs, their_bytes, NO_DEADLINE);
     return cause ? fail(MPI_ERR_OTHER, "the other job went away while connecting: %s", strerror(cause))
                  : MPI_SUCCESS;
@@ -121,8 +121,8 @@ static int trade(struct meeting *meeting) {
 /* ---- All members ---- */
 
 static int gather_to_leader(const struct meeting *meeting, const void *mine, int64_t bytes, void *all) {
-    return coll_gather(BUFFER(mine, bytes, type_byte), BLOCKS(all, bytes, type_byte), meeting->leader,
-                       meeting->team, COLL_NOW);
+    return coll_gather(BYTES(mine, bytes), BLOCKS(all, bytes, type_byte), meeting->leader, meeting->team,
+                       COLL_NOW);
 }
 
 static bool is_first_of_job(const struct team *team) {

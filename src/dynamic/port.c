@@ -1,16 +1,15 @@
-/* Ports, and the names under which they are published.
+/* Ports: opening them, accepting and connecting, and MPI_Comm_join.
  *
  * A port is a listening socket: a gate (gate.h) in a process that uses the network anyway. Its owner greets
  * each caller and the caller greets back, so one that has given up is passed over, and neither side is
  * committed until both are there. */
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <poll.h>
-#include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "dynamic/jobs.h"
 #include "dynamic/meet.h"
 #include "dynamic/sentry.h"
@@ -19,7 +18,7 @@
 
 #define PURPOSE "port"
 
-enum { DEFAULT_TIMEOUT_SECONDS = 60, LONGEST_TIMEOUT_SECONDS = 1000000000 };
+enum { DEFAULT_TIMEOUT_SECONDS = 60 };
 
 struct port {
     struct list link;
@@ -166,12 +165,11 @@ int port_accept(const char *name, int root, struct comm *comm, struct comm **joi
 
 static int call_with_hints(const char *name, const struct info *info, int *fd) {
     const char *given = info_find(info, "timeout");
-    char *end = NULL;
-    double seconds = given ? strtod(given, &end) : DEFAULT_TIMEOUT_SECONDS;
-    if (given && (*end || end == given || !(seconds >= 0 && seconds <= LONGEST_TIMEOUT_SECONDS)))
+    double seconds = given ? text_seconds(given) : DEFAULT_TIMEOUT_SECONDS;
+    if (seconds < 0)
         return fail(MPI_ERR_INFO_VALUE, "timeout is \"%.40s\", but must be a number of seconds from 0 to %d",
-                    given, LONGEST_TIMEOUT_SECONDS);
-    return port_call(name, clock_now() + (int64_t)(seconds * 1e9), fd);
+                    given, MOST_SECONDS);
+    return port_call(name, clock_now() + (int64_t)(seconds * SECOND), fd);
 }
 
 int port_connect(const char *name, const struct info *info, int root, struct comm *comm,
@@ -210,63 +208,4 @@ int port_join(int fd, struct comm **joined) {
     int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     int error = copy < 0 ? fail(MPI_ERR_OTHER, "cannot copy a descriptor: %s", strerror(errno)) : MPI_SUCCESS;
     return meet_by_socket(&comm_self, 0, copy, error, MPI_ERR_OTHER, joined);
-}
-
-/* ---- Names. Each is a handout, at an address that follows from the user and the name. ---- */
-
-struct publication {
-    char service[KIB], port[KIB];
-};
-
-static int service_address(const char *service, struct address *address) {
-    if (strnlen(service, KIB) == KIB)
-        return fail(MPI_ERR_ARG, "service_name is longer than %d characters", KIB - 1);
-    uint64_t hash = 14695981039346656037u;
-    for (; *service; service++) hash = (hash ^ (uint8_t)*service) * 1099511628211u;
-    *address = (struct address){0};
-    snprintf(address->text, sizeof address->text, "weft-name-%u-%016" PRIx64, (unsigned)geteuid(), hash);
-    return sentry_start();
-}
-
-int name_publish(const char *service, const char *port) {
-    TRY(dynamic_refuse_replicas());
-    struct address address;
-    TRY(service_address(service, &address));
-    struct publication publication = {0};
-    text_copy(publication.service, sizeof publication.service, service);
-    if (port[text_copy(publication.port, MPI_MAX_PORT_NAME, port)])
-        return fail(MPI_ERR_PORT, "port_name does not fit in MPI_MAX_PORT_NAME (%d) bytes",
-                    MPI_MAX_PORT_NAME);
-    int cause = handout_offer(&address, &publication, sizeof publication, -1);
-    if (!cause) return MPI_SUCCESS;
-    return fail(MPI_ERR_SERVICE, "cannot publish \"%.80s\": %s", service,
-                cause == EADDRINUSE ? "it is published already" : strerror(cause));
-}
-
-int name_unpublish(const char *service, const char *port) {
-    struct address address;
-    TRY(service_address(service, &address));
-    const struct handout *handout = handout_find(&address);
-    const struct publication *publication = handout ? (const void *)handout->data : NULL;
-    if (!publication || strcmp(publication->service, service) != 0 || strcmp(publication->port, port) != 0)
-        return fail(MPI_ERR_SERVICE, "this process has not published \"%.80s\" for that port", service);
-    handout_withdraw(&address);
-    return MPI_SUCCESS;
-}
-
-int name_look_up(const char *service, char *port) {
-    TRY(dynamic_refuse_replicas());
-    struct address address;
-    TRY(service_address(service, &address));
-    struct publication publication;
-    int cause = socket_fetch(&address, &publication, sizeof publication, NULL);
-    if (cause && cause != ECONNREFUSED && cause != ECONNRESET && cause != EACCES)
-        return fail(MPI_ERR_NAME, "cannot look up \"%.80s\": %s", service, strerror(cause));
-    if (cause || strncmp(publication.service, service, sizeof publication.service) != 0)
-        return fail(MPI_ERR_NAME,
-                    "no running process of this user on this host has published \"%.80s\"; names do not "
-                    "reach other hosts, so send those the port's name",
-                    service);
-    text_copy(port, MPI_MAX_PORT_NAME, publication.port);
-    return MPI_SUCCESS;
 }

@@ -3,13 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/thread.h"
 #include "dynamic/jobs.h"
 #include "object/object.h"
 
@@ -63,7 +62,7 @@ static void *keep_watch(void *unused) {
         sentry_lock();
         bool is_served = meaning < 0 || serve(meaning);
         if (clock_now() >= next_patrol) {
-            next_patrol = clock_now() + PATROL_MILLISECONDS * INT64_C(500000);
+            next_patrol = clock_now() + PATROL_MILLISECONDS * MILLISECOND / 2;
             jobs_patrol();
         }
         sentry_unlock();
@@ -77,23 +76,11 @@ static void close_files(void) {
     events = stopper = -1;
 }
 
-/* The program's signals are for its own threads. */
-static int create_thread(void) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int cause = pthread_create(&thread, NULL, keep_watch, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    /* Deadlock detection tells the library's threads by their names. */
-    if (!cause) pthread_setname_np(thread, "weft-sentry");
-    return cause;
-}
-
 int sentry_start(void) {
     if (events >= 0) return MPI_SUCCESS;
     bool is_prepared = (events = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
                        (stopper = eventfd(0, EFD_CLOEXEC)) >= 0 && watch(stopper, EPOLLIN, EVENT_STOP);
-    int cause = is_prepared ? create_thread() : errno;
+    int cause = is_prepared ? thread_start(&thread, "weft-sentry", keep_watch, NULL) : errno;
     if (!cause) return MPI_SUCCESS;
     close_files();
     return fail(MPI_ERR_OTHER, "cannot start the thread that watches other jobs: %s", strerror(cause));

@@ -13,7 +13,6 @@
 #include "object/error.h"
 #include "p2p/p2p.h"
 #include "p2p/settle.h"
-#include "replica/replica.h"
 #include "rma/rma.h"
 #include "tool/tool.h"
 

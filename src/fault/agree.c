@@ -43,8 +43,6 @@ struct agreement {
 
 static struct list calls = LIST_EMPTY(calls);
 
-static bool is_before(uint32_t number, uint32_t other) { return (int32_t)(number - other) < 0; }
-
 static int member_named(const struct dossier *dossier, peer_id peer) {
     int member = member_number(dossier, peer);
     if (member == MPI_UNDEFINED) notice_reject();
@@ -88,10 +86,10 @@ static void agreement_destroy(struct agreement *agreement) {
 }
 
 static void forget_before(struct dossier *dossier, uint32_t number) {
-    if (is_before(dossier->agreements_forgotten, number)) dossier->agreements_forgotten = number;
+    if (count_is_before(dossier->agreements_forgotten, number)) dossier->agreements_forgotten = number;
     for (struct list *link = dossier->agreements.next, *next; link != &dossier->agreements; link = next) {
         next = link->next;
-        if (is_before(((struct agreement *)link)->number, number))
+        if (count_is_before(((struct agreement *)link)->number, number))
             agreement_destroy((struct agreement *)link);
     }
 }
@@ -119,7 +117,7 @@ static struct notice *count_votes(const struct call_state *call) {
         if (vote->kind != NOTICE_VOTE) continue;
         voters++;
         decision->flags[member_named(dossier, letter->from) >= dossier->groups[0]->size] &= vote->flags[0];
-        if (is_before(vote->unfinished, decision->unfinished)) decision->unfinished = vote->unfinished;
+        if (count_is_before(vote->unfinished, decision->unfinished)) decision->unfinished = vote->unfinished;
         for (uint32_t i = 0; i < vote->failed_count; i++) mentions[member_named(dossier, vote->failed[i])]++;
     }
     for (int member = 0; member < members; member++) {
@@ -129,7 +127,7 @@ static struct notice *count_votes(const struct call_state *call) {
     }
     free(mentions);
     if (call->shrunk && context_create(COMM_CONTEXTS, &decision->new_context))
-        boot_abort(1, error_detail(MPI_ERR_OTHER));
+        boot_abort(EXIT_FAILURE, error_detail(MPI_ERR_OTHER));
     return fault_allocate(decision, notice_bytes(decision));
 }
 
@@ -208,7 +206,7 @@ static void complete(struct call_state *call) {
     int error = (call->shrunk ? conclude_shrinking : conclude_agreement)(call, agreement->decision);
     agreement->call = NULL;
     /* Where nobody dies, nobody asks again. */
-    if (!deaths_are_shown()) agreement_destroy(agreement);
+    if (!job_shows_deaths()) agreement_destroy(agreement);
     list_remove(&call->link);
     object_release(call->shrunk);
     call->request->state = NULL;
@@ -226,7 +224,7 @@ static void advance(struct call_state *call) {
 }
 
 void agreement_arrived(struct dossier *dossier, peer_id from, struct notice *notice) {
-    bool is_forgotten = is_before(notice->number, dossier->agreements_forgotten);
+    bool is_forgotten = count_is_before(notice->number, dossier->agreements_forgotten);
     struct agreement *agreement = is_forgotten ? NULL : agreement_numbered(dossier, notice->number);
     if (!agreement || agreement->decision) {
         if (agreement && notice->kind != NOTICE_DECISION) post(from, agreement->decision);

@@ -72,7 +72,7 @@ static struct dossier *dossier_create(uint64_t context) {
     *dossier = (struct dossier){.context = context};
     list_init(&dossier->agreements);
     if (!tsearch(dossier, &dossiers, compare_contexts))
-        boot_abort(1, "no memory is left to handle a failure");
+        boot_abort(EXIT_FAILURE, "no memory is left to handle a failure");
     return dossier;
 }
 

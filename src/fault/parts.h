@@ -43,11 +43,6 @@ static inline size_t notice_bytes(const struct notice *notice) {
     return sizeof *notice + notice->failed_count * sizeof *notice->failed;
 }
 
-/* Under replicas, deaths are not for the program to see. */
-static inline bool deaths_are_shown(void) {
-    return boot.map->shape.survives_deaths && boot.map->shape.replicas == 1;
-}
-
 /* ---- patrol.c ---- */
 
 /* How many of map_deaths are known. */

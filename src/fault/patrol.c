@@ -12,9 +12,9 @@
 #include "shm/shm.h"
 
 enum {
-    PATIENCE_NS = 100 * 1000 * 1000,
+    PATIENCE_NS = 100 * MILLISECOND,
     /* The news of a death may overtake the last messages on the network. */
-    NETWORK_DELAY_NS = 20 * 1000 * 1000,
+    NETWORK_DELAY_NS = 20 * MILLISECOND,
 };
 
 /* A stage that the deaths in map_deaths pass through in batches, each of which takes some time. */
@@ -38,11 +38,11 @@ bool death_is_known(peer_id peer) {
     return patrol.is_dead && map_process(boot.map, peer) && patrol.is_dead[peer - boot.map->shape.first_peer];
 }
 
-bool fault_has_happened(void) { return overseer || (deaths_are_shown() && boot.map->death_count); }
+bool fault_has_happened(void) { return overseer || (job_shows_deaths() && boot.map->death_count); }
 
 void *fault_allocate(void *old, size_t bytes) {
     void *memory = realloc(old, bytes);
-    if (!memory) boot_abort(1, "no memory is left to handle a failure");
+    if (!memory) boot_abort(EXIT_FAILURE, "no memory is left to handle a failure");
     return memory;
 }
 
@@ -166,12 +166,12 @@ static void patrol_schedule(void) {
 static bool patrol_run(struct task *task) {
     bool progressed = false;
     if (patrol.has_finished) return false;
-    if (deaths_are_shown() && patrol.overdue.passed < boot.map->death_count) progressed = follow_deaths();
+    if (job_shows_deaths() && patrol.overdue.passed < boot.map->death_count) progressed = follow_deaths();
     bool is_alert = patrol.is_alert;
     patrol.is_alert = false;
     if (overseer) progressed |= failure_review(is_alert);
     patrol.is_scheduled = false;
-    if (deaths_are_shown() || patrol.revoked || patrol.is_alert) patrol_schedule();
+    if (job_shows_deaths() || patrol.revoked || patrol.is_alert) patrol_schedule();
     return progressed;
 }
 
@@ -193,7 +193,7 @@ void patrol_count_revoked(int change) {
 /* ---- Starting and finishing ---- */
 
 noreturn void notice_reject(void) {
-    boot_abort(1, "a notice of a failure is damaged; do all hosts have the same version of Weft?");
+    boot_abort(EXIT_FAILURE, "a notice of a failure is damaged; do all hosts have the same version of Weft?");
 }
 
 static void notice_has_come(peer_id from, void *memory, size_t bytes) {
@@ -213,7 +213,7 @@ static void notice_is_too_late(peer_id from, void *notice, size_t bytes) { free(
 void fault_start(void) {
     notice_handler = notice_has_come;
     patrol.task = (struct task){.run = patrol_run, .suits_any_thread = true};
-    if (deaths_are_shown()) patrol_schedule();
+    if (job_shows_deaths()) patrol_schedule();
 }
 
 void fault_finish(void) {

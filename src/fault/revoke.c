@@ -7,7 +7,7 @@
 #include "fault/parts.h"
 
 /* How long a revoker waits to learn that its notice has left the node. */
-enum { HEARING_NS = 1000 * 1000 * 1000 };
+enum { HEARING_NS = SECOND };
 
 static struct list vigilant = LIST_EMPTY(vigilant);
 
@@ -28,7 +28,7 @@ void revocation_apply(struct dossier *dossier) {
         failure_discard_context(dossier->context + (uint64_t)side);
     patrol_count_revoked(1);
     patrol_alert();
-    if (!deaths_are_shown() || dossier->revoker == boot.self) return;
+    if (!job_shows_deaths() || dossier->revoker == boot.self) return;
     if (death_is_known(dossier->revoker))
         tell_members(dossier, false);
     else
@@ -80,15 +80,15 @@ static int await_hearing(struct comm *comm) {
 
 int fault_revoke(struct comm *comm) {
     /* Replicas would hear of it at different points of their program. */
-    if (boot.map->shape.replicas > 1)
+    if (job_has_replicas())
         return fail(MPI_ERR_UNSUPPORTED_OPERATION,
                     "a communicator cannot be revoked in a job with replicas; run it with --with-ft ulfm");
     struct dossier *dossier = dossier_of(comm);
     if (dossier->is_revoked) return MPI_SUCCESS;
     dossier->is_revoked = true;
-    bool is_safe = tell_members(dossier, deaths_are_shown());
+    bool is_safe = tell_members(dossier, job_shows_deaths());
     revocation_apply(dossier);
-    return is_safe || !deaths_are_shown() ? MPI_SUCCESS : await_hearing(comm);
+    return is_safe || !job_shows_deaths() ? MPI_SUCCESS : await_hearing(comm);
 }
 
 int fault_is_revoked(struct comm *comm, int *flag) {

@@ -351,7 +351,7 @@ static bool end_meeting(struct collective *collective) {
 
 static int start_meeting(struct collective *collective) {
     collective->mine.fault = fault_of(file_of(collective), collective->error);
-    return coll_allgather(BUFFER(&collective->mine, sizeof collective->mine, type_byte),
+    return coll_allgather(BYTES(&collective->mine, sizeof collective->mine),
                           BLOCKS(collective->all, sizeof collective->mine, type_byte), team_of(collective),
                           COLL_LATER(&collective->meeting));
 }

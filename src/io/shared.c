@@ -2,7 +2,7 @@
 #include "p2p/calls.h"
 #include "p2p/failure.h"
 
-#define NOTHING BUFFER(NULL, 0, type_byte)
+#define NOTHING BYTES(NULL, 0)
 
 int shared_create(struct file *file) {
     struct file_shared *shared = &file->shared;

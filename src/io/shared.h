@@ -40,14 +40,5 @@ int shared_unlock(struct file *file);
 
 /* ---- keeper.c ---- */
 
-/* The keeper may leave after a death, so its messages fail as collectives do. */
-enum {
-    TAG_POINTER = TAG_LAST_JOINT,
-    TAG_LOCK = TAG_LAST_JOINT - 1,
-    TAG_UNLOCK = TAG_LAST_JOINT - 2,
-    TAG_POINTER_ANSWER = TAG_LAST_JOINT - 3,
-    TAG_LOCK_ANSWER = TAG_LAST_JOINT - 4
-};
-
 int keeper_start(struct file *file);
 void keeper_stop(struct file *file);

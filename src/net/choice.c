@@ -66,7 +66,7 @@ static bool has_interface(const struct fi_info *offer, const char *word) {
 }
 
 static bool has_interface_prefix(const struct fi_info *offer, const char *word) {
-    return strncmp(interface_of(offer), word, strlen(word)) == 0;
+    return text_starts_with(interface_of(offer), word);
 }
 
 /* The place of the first word that fits, in a list with commas. */

@@ -3,7 +3,6 @@
  * A peer that has been quiet for a while is asked for an answer, which its thread gives whatever the program
  * is doing. An error gets as much time as silence, since the launcher may have a better report or a death to
  * announce. Time counts only while this process runs, so a job may be suspended as a whole. */
-#include <inttypes.h>
 
 #include "base/settings.h"
 #include "base/text.h"
@@ -14,17 +13,15 @@ static int64_t patience; /* 0 for no limit */
 static int64_t age;
 
 int health_setup(void) {
-    enum { MOST_SECONDS = 1000 * 1000 };
     const char *text = setting_text(SETTING_HOST_TIMEOUT);
-    char *end;
-    long seconds = strtol(text, &end, 10);
-    if (*end || end == text || seconds < 0 || seconds > MOST_SECONDS)
+    double seconds = text_seconds(text);
+    if (seconds < 0)
         return fail(
             MPI_ERR_OTHER,
             "WEFT_HOST_TIMEOUT is \"%.40s\", but must be a number of seconds up to %d, or 0 for no limit",
             text, MOST_SECONDS);
     /* A death must have time to be announced. */
-    patience = (int64_t)seconds * SECOND * (boot.map->shape.survives_deaths ? 2 : 1);
+    patience = round_up((int64_t)(seconds * SECOND), MILLISECOND) * (boot.map->shape.survives_deaths ? 2 : 1);
     return MPI_SUCCESS;
 }
 
@@ -37,7 +34,7 @@ noreturn void health_abort(const char *problem, const struct route *route, const
     if (route) route_describe(route, report, sizeof report);
     text_append(report, sizeof report, ": %s\n  it uses libfabric's provider ", detail);
     fabric_describe(net.endpoint.offer, report, sizeof report);
-    boot_abort(1, report);
+    boot_abort(EXIT_FAILURE, report);
 }
 
 void health_note_error(struct route *route, int error) {
@@ -76,10 +73,9 @@ static void lose(struct route *route) {
     }
     char detail[256];
     snprintf(detail, sizeof detail,
-             "no answer for %" PRId64
-             " s\n  check the host, the link and any firewall; WEFT_INTERFACE chooses "
+             "no answer for %g s\n  check the host, the link and any firewall; WEFT_INTERFACE chooses "
              "the link, and WEFT_HOST_TIMEOUT the time",
-             patience / SECOND);
+             (double)patience / SECOND);
     const char *problem = route->job
                               ? "cannot go on, since a connected job has failed or is cut off: it has lost"
                           : route->received ? "has lost its connection to"

@@ -1,11 +1,11 @@
 /* Starting and finishing. */
 #include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/thread.h"
 #include "net/state.h"
 #include "object/object.h"
 
@@ -46,11 +46,9 @@ static void allow_descriptors(int peers) {
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-/* Our thread and the provider's inherit a full mask, so the program's signals never go to them. */
+/* The provider may start threads, which must not get the program's signals. */
 static int open_endpoint(void) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    sigset_t before = signals_block();
     int error = endpoint_open();
     if (!error) {
         shipments_set_limits();
@@ -59,7 +57,7 @@ static int open_endpoint(void) {
         net.is_open = true;
         error = watch_start();
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    signals_restore(&before);
     return error;
 }
 

@@ -20,7 +20,7 @@ int64_t parcel_footprint(const struct parcel *parcel) {
 
 static COLD struct parcel *parcel_create(uint32_t size_class) {
     struct parcel *parcel = aligned_alloc(CACHE_LINE, sizeof *parcel + data_room(size_class));
-    if (!parcel) boot_abort(1, "no memory is left for a message on the network");
+    if (!parcel) boot_abort(EXIT_FAILURE, "no memory is left for a message on the network");
     *parcel = (struct parcel){.size_class = size_class};
     int result = endpoint_register(&parcel->operation, &parcel->header,
                                    WIRE_CELL_FRAME + data_room(size_class), FI_SEND | FI_RECV);

@@ -16,7 +16,8 @@ struct route *route_of(peer_id peer) {
     struct route *route = route_find(peer);
     if (likely(route)) return route;
     route = malloc(sizeof *route);
-    if (!route || !table_add(&routes, peer, route)) boot_abort(1, "no memory is left for another peer");
+    if (!route || !table_add(&routes, peer, route))
+        boot_abort(EXIT_FAILURE, "no memory is left for another peer");
     const struct map_process *process = map_process(boot.map, peer);
     *route =
         (struct route){.peer = peer, .address = FI_ADDR_NOTAVAIL, .is_gone = process && process->is_dead};

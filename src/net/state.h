@@ -10,8 +10,6 @@
 #include "net/net.h"
 #include "net/wire.h"
 
-enum { MICROSECOND = 1000, MILLISECOND = 1000 * MICROSECOND, SECOND = 1000 * MILLISECOND };
-
 enum operation_kind { RECEIVE_FRAME, SEND_FRAME, RECEIVE_DATA, SEND_DATA };
 
 /* Something for the provider to do. It is in one list at a time: in `net.posted` while the provider has it.
@@ -127,9 +125,6 @@ static inline void net_unlock(void) { pthread_mutex_unlock(&net.lock); }
 static inline void note_time(_Atomic int64_t *when, int64_t now) {
     atomic_store_explicit(when, now, memory_order_relaxed);
 }
-
-/* For counters that wrap around. */
-static inline bool count_is_before(uint32_t one, uint32_t other) { return (int32_t)(one - other) < 0; }
 
 static inline bool route_has_undelivered(const struct route *route) {
     return !list_is_empty(&route->waiting) || count_is_before(route->delivered, route->awaited);

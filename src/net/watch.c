@@ -13,6 +13,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/thread.h"
 #include "net/state.h"
 #include "object/object.h"
 
@@ -120,11 +121,10 @@ int watch_start(void) {
     struct epoll_event any_change = {.events = EPOLLIN | EPOLLET};
     if (epoll_ctl(watch.changes, EPOLL_CTL_ADD, net.endpoint.wait_fd, &any_change) != 0)
         net.endpoint.wait_fd = -1;
-    if (!problem) problem = pthread_create(&watch.thread, NULL, keep_watch, NULL);
+    if (!problem) problem = thread_start(&watch.thread, "weft-network", keep_watch, NULL);
     if (problem) close_descriptors();
     if (problem)
         return fail(MPI_ERR_OTHER, "cannot start the thread that watches the network: %s", strerror(problem));
-    pthread_setname_np(watch.thread, "weft-network");
     watch.is_running = true;
     return MPI_SUCCESS;
 }

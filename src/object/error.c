@@ -160,7 +160,7 @@ struct added_code {
 
 static struct {
     struct added_code *codes; /* from FIRST_ADDED on */
-    int count, capacity;
+    int count;
 } added;
 
 int error_last_class = MPI_ERR_LASTCODE;
@@ -178,15 +178,11 @@ static int fail_not_added(int code, const char *maker) {
 }
 
 static int added_append(int error_class, int *code) {
-    if (added.count == added.capacity) {
-        if (added.count == MOST_ADDED)
-            return fail(MPI_ERR_OTHER, "a program may add at most %d error classes and codes", MOST_ADDED);
-        int capacity = added.capacity ? 2 * added.capacity : 16;
-        struct added_code *codes = realloc(added.codes, (size_t)capacity * sizeof *codes);
-        if (!codes) return fail_no_memory("an error code");
-        added.codes = codes;
-        added.capacity = capacity;
-    }
+    if (added.count == MOST_ADDED)
+        return fail(MPI_ERR_OTHER, "a program may add at most %d error classes and codes", MOST_ADDED);
+    struct added_code *codes = array_extend(added.codes, (size_t)added.count, sizeof *codes);
+    if (!codes) return fail_no_memory("an error code");
+    added.codes = codes;
     *code = FIRST_ADDED + added.count;
     added.codes[added.count++] = (struct added_code){.error_class = error_class};
     return MPI_SUCCESS;
@@ -200,7 +196,6 @@ static void added_remove(struct added_code *entry) {
     if (added.count > 0) return;
     free(added.codes);
     added.codes = NULL;
-    added.capacity = 0;
 }
 
 int error_add_class(int *error_class) {

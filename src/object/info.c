@@ -9,7 +9,7 @@ struct entry {
 
 struct info {
     struct object object;
-    int count, capacity;
+    int count;
     struct entry *entries;
 };
 
@@ -20,7 +20,7 @@ void info_clear(struct info *info) {
     }
     free(info->entries);
     info->entries = NULL;
-    info->count = info->capacity = 0;
+    info->count = 0;
 }
 
 static void info_destroy(struct object *object) {
@@ -65,13 +65,9 @@ bool info_flag(const struct info *info, const char *key, bool fallback) {
 }
 
 static int entry_append(struct info *info, const char *key, const char *value) {
-    if (info->count == info->capacity) {
-        int capacity = info->capacity ? 2 * info->capacity : 8;
-        struct entry *entries = realloc(info->entries, (size_t)capacity * sizeof *entries);
-        if (!entries) return fail_no_memory("an info entry");
-        info->entries = entries;
-        info->capacity = capacity;
-    }
+    struct entry *entries = array_extend(info->entries, (size_t)info->count, sizeof *entries);
+    if (!entries) return fail_no_memory("an info entry");
+    info->entries = entries;
     struct entry entry = {strdup(key), strdup(value)};
     if (!entry.key || !entry.value) {
         free(entry.key);

@@ -54,8 +54,8 @@ static int send_copy(struct send_buffer *buffer, const struct transfer *send, in
     if (!entry) return fail_no_memory("the copy of a buffered message");
     *entry = (struct entry){.buffer = buffer, .task.run = retire_message, .charge = charge};
     buffer_pack(&send->data, 0, bytes, entry->data);
-    int error = send_start(BUFFER(entry->data, bytes, type_byte), send->rank, send->tag, send->team,
-                           SEND_COPIED, &entry->send);
+    int error =
+        send_start(BYTES(entry->data, bytes), send->rank, send->tag, send->team, SEND_COPIED, &entry->send);
     if (error) {
         free(entry);
         return error;

@@ -136,5 +136,5 @@ void carried_reject(const struct packet *packet) {
                 packet->cell.label.kind);
     describe_peer(packet->cell.sender, report, sizeof report);
     text_append(report, sizeof report, "; do all hosts have the same version of Weft?");
-    boot_abort(1, report);
+    boot_abort(EXIT_FAILURE, report);
 }

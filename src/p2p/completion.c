@@ -6,25 +6,21 @@
 #include "p2p/calls.h"
 #include "p2p/engine.h"
 
-static int blame(const struct request *request, int error) {
-    if (unlikely(error) && request->owner) error_blame(request->owner);
-    return error;
-}
-
 int request_start(struct request *request) {
     if (!request->class->start)
-        return blame(request,
-                     fail(MPI_ERR_REQUEST, "the request is not persistent, so it cannot be started"));
+        return request_blame(request,
+                             fail(MPI_ERR_REQUEST, "the request is not persistent, so it cannot be started"));
     if (request->phase != REQUEST_INACTIVE)
-        return blame(request, fail(MPI_ERR_REQUEST,
-                                   "the request is active already; wait for it before starting it again"));
+        return request_blame(
+            request,
+            fail(MPI_ERR_REQUEST, "the request is active already; wait for it before starting it again"));
     request_activate(request);
     int error = request->class->start(request);
     if (unlikely(error) && request_is_pending(request)) {
         request_complete(request, MPI_SUCCESS);
         request->phase = REQUEST_INACTIVE;
     }
-    return blame(request, error);
+    return request_blame(request, error);
 }
 
 int request_start_all(int count, const MPI_Request *handles) {
@@ -34,17 +30,18 @@ int request_start_all(int count, const MPI_Request *handles) {
 
 int request_cancel(struct request *request) {
     if (!request->class->cancel)
-        return blame(request, fail(MPI_ERR_REQUEST, "a request of this kind cannot be cancelled"));
+        return request_blame(request, fail(MPI_ERR_REQUEST, "a request of this kind cannot be cancelled"));
     if (request->phase == REQUEST_INACTIVE)
-        return blame(request, fail(MPI_ERR_REQUEST,
-                                   "the request has not been started, so there is nothing to cancel"));
+        return request_blame(
+            request,
+            fail(MPI_ERR_REQUEST, "the request has not been started, so there is nothing to cancel"));
     return request->class->cancel(request);
 }
 
 static inline int let_go(struct request *request) {
     object_withdraw(&request->object);
-    int error =
-        unlikely(request->class->let_go) ? blame(request, request->class->let_go(request)) : MPI_SUCCESS;
+    int error = unlikely(request->class->let_go) ? request_blame(request, request->class->let_go(request))
+                                                 : MPI_SUCCESS;
     request_release(request);
     return error;
 }
@@ -97,7 +94,7 @@ static COLD int find_troubled(const struct choice *choice) {
 
 static COLD int report_pending(struct request *request) {
     int error = failure_hindrance(request);
-    return error ? blame(request, error) : MPI_ERR_PENDING;
+    return error ? request_blame(request, error) : MPI_ERR_PENDING;
 }
 
 /* ---- Completing ---- */
@@ -109,7 +106,7 @@ static inline int conclude(enum completion how, struct request *request, MPI_Req
         return MPI_SUCCESS;
     }
     if (unlikely(request_is_pending(request))) return report_pending(request);
-    int error = blame(request, request_report(request, status));
+    int error = request_blame(request, request_report(request, status));
     if (how == COMPLETION_PEEK) return error;
     if (request->class->start) {
         request->phase = REQUEST_INACTIVE;

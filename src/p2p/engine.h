@@ -147,6 +147,12 @@ static inline void request_succeed(struct request *request) {
     request_release(request);
 }
 
+/* Sends an error to the handler of the request's owner, and returns it. */
+static inline int request_blame(const struct request *request, int error) {
+    if (unlikely(error) && request->owner) error_blame(request->owner);
+    return error;
+}
+
 /* Waits until the request is no longer active, continuing a wait that may have begun earlier. */
 int request_await(struct request *request, struct wait *wait);
 
@@ -188,7 +194,6 @@ static inline struct request *request_of_queued(struct list *queued) {
     return CONTAINER_OF(queued, struct request, transfer.queued);
 }
 
-void transfer_destroy(struct request *request);
 void describe_peer(peer_id peer, char *text, size_t room); /* appends */
 void describe_envelope(const char *role, int rank, int tag, const struct team *team, char *text, size_t room);
 

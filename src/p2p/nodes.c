@@ -3,18 +3,15 @@
 
 #include "p2p/carried.h"
 
-enum { CONTEXT_NODES = CONTEXT_FIRST_CREATED - 2 };
-
 static struct object nobody = {.references = 1};
-static struct team everybody = {
-    .context = CONTEXT_NODES, .size = ALL_PEERS, .peers.stride = 1, .owner = &nobody};
+static struct team everybody;
 
-#define NOTHING BUFFER(NULL, 0, type_byte)
+#define NOTHING BYTES(NULL, 0)
 
 static int tell(peer_id peer) {
-    return send_blocking(NOTHING, (int)peer, TAG_INTERNAL, &everybody, SEND_STANDARD);
+    return send_blocking(NOTHING, (int)peer, TAG_FINALIZE, &everybody, SEND_STANDARD);
 }
-static int hear(peer_id peer) { return recv_blocking(NOTHING, (int)peer, TAG_INTERNAL, &everybody, NULL); }
+static int hear(peer_id peer) { return recv_blocking(NOTHING, (int)peer, TAG_FINALIZE, &everybody, NULL); }
 
 static peer_id node_leader(int node) { return map_node(boot.map, node)->first_peer; }
 static peer_id rank_itself(int rank) { return map_peer_of_rank(boot.map, rank); }
@@ -23,7 +20,7 @@ static peer_id rank_itself(int rank) { return map_peer_of_rank(boot.map, rank); 
 static int disseminate(int own, int count, peer_id (*member)(int index)) {
     for (int distance = 1; distance < count; distance *= 2) {
         int to = (int)member((own + distance) % count), from = (int)member((own + count - distance) % count);
-        TRY(sendrecv_blocking(NOTHING, to, TAG_INTERNAL, NOTHING, from, TAG_INTERNAL, &everybody, NULL));
+        TRY(sendrecv_blocking(NOTHING, to, TAG_FINALIZE, NOTHING, from, TAG_FINALIZE, &everybody, NULL));
     }
     return MPI_SUCCESS;
 }
@@ -46,7 +43,7 @@ static bool is_alive_elsewhere(peer_id peer) {
 
 static int hear_unless_dead(peer_id peer) {
     struct wait wait = WAIT(describe_awaited, &peer);
-    while (is_alive_elsewhere(peer) && !unexpected_find(&everybody, (int)peer, TAG_INTERNAL))
+    while (is_alive_elsewhere(peer) && !unexpected_find(&everybody, (int)peer, TAG_FINALIZE))
         TRY(progress_wait(&wait));
     return is_alive_elsewhere(peer) ? hear(peer) : MPI_SUCCESS;
 }
@@ -59,7 +56,7 @@ static int await_each_survivor(void) {
         peer_id peer = first + (boot.process - first + step) % count;
         struct request *send;
         if (!is_alive_elsewhere(peer)) continue;
-        if (send_start(NOTHING, (int)peer, TAG_INTERNAL, &everybody, SEND_STANDARD, &send) == MPI_SUCCESS)
+        if (send_start(NOTHING, (int)peer, TAG_FINALIZE, &everybody, SEND_STANDARD, &send) == MPI_SUCCESS)
             request_release(send);
     }
     for (peer_id peer = first; peer < first + count && !error; peer++) {
@@ -71,7 +68,7 @@ static int await_each_survivor(void) {
 
 int nodes_await_all(void) {
     const struct job_shape *shape = &boot.map->shape;
-    everybody.rank = (int)boot.self;
+    everybody = team_of_all_peers(CONTEXT_NODES, &nobody);
     /* Replicas hide deaths from ranks. */
     if (shape->replicas > 1) return disseminate(boot.rank, boot.size, rank_itself);
     if (shape->nodes == 1) return MPI_SUCCESS;

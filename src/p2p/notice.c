@@ -36,7 +36,7 @@ static struct arrival *arrival_from(peer_id from) {
 static struct arrival *arrival_begin(peer_id from, uint32_t bytes) {
     struct arrival *arrival = malloc(sizeof *arrival);
     char *notice = malloc(bytes);
-    if (!arrival || !notice) boot_abort(1, "no memory is left for a notice from another rank");
+    if (!arrival || !notice) boot_abort(EXIT_FAILURE, "no memory is left for a notice from another rank");
     *arrival = (struct arrival){.from = from, .bytes = bytes, .notice = notice};
     list_append(&arrivals, &arrival->link);
     return arrival;

@@ -29,7 +29,7 @@ void outbox_send_control(struct peer *peer, enum packet_kind kind, const struct 
     if (list_is_empty(&peer->backlog) && try_control(peer, kind, control)) return;
     struct note *note = malloc(sizeof *note);
     struct request *request = note ? request_allocate(&note_class, NULL) : NULL;
-    if (!request) boot_abort(1, "no memory is left to answer another rank");
+    if (!request) boot_abort(EXIT_FAILURE, "no memory is left to answer another rank");
     *note = (struct note){kind, *control};
     request->state = note;
     request->transfer.step = STEP_NOTE;

@@ -4,8 +4,6 @@
 
 #include "p2p/engine.h"
 
-enum { TAG_NOTICE = TAG_INTERNAL, TAG_RUN = TAG_INTERNAL - 1 };
-
 struct greeting {
     uint64_t context;
     int64_t bytes;
@@ -128,13 +126,13 @@ static bool sent(struct task *task) {
 static int send_message(struct channel *channel, const struct notice *notice, const struct buffer *data) {
     int tag = data ? TAG_RUN : TAG_NOTICE;
     struct team *team = &channel->private_team;
-    if (send_at_once(data ? data : BUFFER(notice, sizeof *notice, type_byte), channel->rank, tag, team))
+    if (send_at_once(data ? data : BYTES(notice, sizeof *notice), channel->rank, tag, team))
         return MPI_SUCCESS;
     struct parcel *parcel;
     TRY(parcel_create(channel, sent, &parcel));
     parcel->notice = *notice;
-    TRY(parcel_follow(parcel, send_start(data ? data : BUFFER(&parcel->notice, sizeof *notice, type_byte),
-                                         channel->rank, tag, team, SEND_STANDARD, &parcel->message)));
+    TRY(parcel_follow(parcel, send_start(data ? data : BYTES(&parcel->notice, sizeof *notice), channel->rank,
+                                         tag, team, SEND_STANDARD, &parcel->message)));
     channel->under_way++;
     return MPI_SUCCESS;
 }
@@ -190,8 +188,7 @@ static int receive_run(struct channel *channel, const struct notice *notice) {
     TRY(parcel_create(channel, run_arrived, &parcel));
     parcel->notice = *notice;
     int64_t bytes = max64(0, min64(notice->bytes, buffer_bytes(&channel->data) - notice->offset));
-    const struct buffer *place =
-        BUFFER(address_add(buffer_start(&channel->data), notice->offset), bytes, type_byte);
+    const struct buffer *place = BYTES(address_add(buffer_start(&channel->data), notice->offset), bytes);
     TRY(parcel_follow(parcel,
                       recv_start_into(channel->data.type->dense ? NULL : store_run, parcel, place,
                                       channel->rank, TAG_RUN, &channel->private_team, &parcel->message)));
@@ -224,9 +221,8 @@ static void listen_for_notice(struct channel *channel) {
     struct parcel *parcel;
     int error = parcel_create(channel, notice_arrived, &parcel);
     if (!error)
-        error = parcel_follow(parcel, recv_start(BUFFER(&parcel->notice, sizeof parcel->notice, type_byte),
-                                                 channel->rank, TAG_NOTICE, &channel->private_team,
-                                                 &parcel->message));
+        error = parcel_follow(parcel, recv_start(BYTES(&parcel->notice, sizeof parcel->notice), channel->rank,
+                                                 TAG_NOTICE, &channel->private_team, &parcel->message));
     if (error) stop_listening(channel, error);
 }
 
@@ -265,16 +261,16 @@ static int greet(struct channel *channel) {
     channel->greeting = (struct greeting){channel->private_team.context, buffer_bytes(&channel->data)};
     struct parcel *parcel;
     TRY(parcel_create(channel, parcel_discard, &parcel));
-    return parcel_follow(parcel, send_start(BUFFER(&channel->greeting, sizeof channel->greeting, type_byte),
-                                            channel->rank, channel->tag, &channel->greeting_team,
-                                            SEND_STANDARD, &parcel->message));
+    return parcel_follow(parcel,
+                         send_start(BYTES(&channel->greeting, sizeof channel->greeting), channel->rank,
+                                    channel->tag, &channel->greeting_team, SEND_STANDARD, &parcel->message));
 }
 
 /* The receive stays even if the request is freed, so that later requests still get their own greetings. */
 static int await_greeting(struct channel *channel) {
     struct parcel *parcel;
     TRY(parcel_create(channel, greeting_arrived, &parcel));
-    return parcel_follow(parcel, recv_start(BUFFER(&channel->greeting, sizeof channel->greeting, type_byte),
+    return parcel_follow(parcel, recv_start(BYTES(&channel->greeting, sizeof channel->greeting),
                                             greeting_source(channel->rank), channel->tag,
                                             &channel->greeting_team, &parcel->message));
 }
@@ -328,11 +324,6 @@ int check_partition_count(const char *name, int partitions, int64_t count, const
 
 /* ---- Single partitions ---- */
 
-static int blame(const struct request *request, int error) {
-    if (unlikely(error) && request->owner) error_blame(request->owner);
-    return error;
-}
-
 static int check_partition(const struct channel *channel, int partition) {
     if (partition >= 0 && partition < channel->partitions) return MPI_SUCCESS;
     return fail(MPI_ERR_ARG, "there is no partition %d; those of the request are 0 to %d", partition,
@@ -370,13 +361,13 @@ static int make_ready(struct request *request, const int *list, int low, int64_t
 
 int partitioned_ready_range(int low, int high, struct request *request) {
     if (low > high)
-        return blame(request,
-                     fail(MPI_ERR_ARG, "partition_low is %d, which is above partition_high (%d)", low, high));
-    return blame(request, make_ready(request, NULL, low, (int64_t)high - low + 1));
+        return request_blame(
+            request, fail(MPI_ERR_ARG, "partition_low is %d, which is above partition_high (%d)", low, high));
+    return request_blame(request, make_ready(request, NULL, low, (int64_t)high - low + 1));
 }
 
 int partitioned_ready_list(int length, const int *partitions, struct request *request) {
-    return blame(request, make_ready(request, partitions, 0, length));
+    return request_blame(request, make_ready(request, partitions, 0, length));
 }
 
 static bool has_arrived(const struct request *request, int partition) {
@@ -387,14 +378,14 @@ int partitioned_has_arrived(struct request *request, int partition, int *arrived
     *arrived = true;
     if (!request) return MPI_SUCCESS;
     if (request->class != &receiving_class)
-        return blame(request, fail(MPI_ERR_REQUEST, "the request does not come from MPI_Precv_init"));
-    TRY(blame(request, check_partition(request->state, partition)));
+        return request_blame(request, fail(MPI_ERR_REQUEST, "the request does not come from MPI_Precv_init"));
+    TRY(request_blame(request, check_partition(request->state, partition)));
     object_retain(request);
     if (!has_arrived(request, partition)) progress_test();
     *arrived = has_arrived(request, partition);
     /* A partition that a failure has cut off must not pass for one that has arrived. */
     bool is_lost = request->phase == REQUEST_COMPLETE && error_is_fault(request->error);
-    int error = is_lost ? blame(request, request_report(request, NULL)) : MPI_SUCCESS;
+    int error = is_lost ? request_blame(request, request_report(request, NULL)) : MPI_SUCCESS;
     request_release(request);
     return error;
 }

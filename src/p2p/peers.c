@@ -18,7 +18,7 @@ struct peer *peer_meet(peer_id id) {
     peer = (struct peer *)(is_carried ? link_create_carried(id, sizeof *peer, engine.carrier)
                                       : link_create(id, sizeof *peer));
     if (is_carried && !table_add(&carried, id, peer))
-        boot_abort(1, "no memory is left for the table of peers");
+        boot_abort(EXIT_FAILURE, "no memory is left for the table of peers");
     list_init(&peer->backlog);
     list_init(&peer->streams);
     list_init(&peer->blocked);

@@ -51,7 +51,7 @@ static bool start_fetch(struct unexpected *message) {
     int64_t bytes = message->description.total;
     struct fetch *fetch = malloc(sizeof *fetch + bytes);
     struct request *receive =
-        fetch ? transfer_create(&recv_class, BUFFER(fetch->data, bytes, type_byte), 0, 0, &no_team) : NULL;
+        fetch ? transfer_create(&recv_class, BYTES(fetch->data, bytes), 0, 0, &no_team) : NULL;
     if (!receive) {
         free(fetch);
         return false;

@@ -14,7 +14,7 @@
 
 enum {
     /* How long a receiver gives its sender to take the ticket. */
-    PATIENCE_NS = 100 * 1000,
+    PATIENCE_NS = 100 * MICROSECOND,
     /* Copying less than this costs less than preparing not to. */
     SMALLEST_CARGO = 16 * KIB,
     /* A longer message would push its shuttles out of the cache before they could be used again. */
@@ -196,7 +196,8 @@ void rendezvous_announced(struct request *request) {
     send->step = STEP_ANNOUNCED;
     if (engine.packed_ahead == request) engine.packed_ahead = NULL;
     if (!is_alone || !send->peer->asks_for_cached || send->total > SHUTTLED_MESSAGE) return;
-    int64_t piece = min64(piece_size(&send->data, &send->peer->link, send->peer->link.bulk_limit), send->total);
+    int64_t piece =
+        min64(piece_size(&send->data, &send->peer->link, send->peer->link.bulk_limit), send->total);
     if (piece == 0 || !shuttle_can_carry(send->peer->link.peer, piece)) return;
     piece_pack(&send->data, 0, piece, shuttle_reserve(), STORES_CACHED);
     engine.packed_ahead = request;

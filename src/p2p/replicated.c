@@ -59,17 +59,15 @@ static struct {
         struct request *request;
         uint32_t next_free;
     } * slots; /* the first is never used */
-    uint32_t used, room, first_free;
+    uint32_t used, first_free;
 } aliases;
 
 uint32_t alias_create(struct request *request) {
     uint32_t alias = aliases.first_free ? aliases.first_free : ++aliases.used;
-    if (alias >= aliases.room) {
-        aliases.room = aliases.room ? 2 * aliases.room : 64;
-        aliases.slots = realloc(aliases.slots, aliases.room * sizeof *aliases.slots);
-        if (!aliases.slots) boot_abort(1, "no memory is left for a large message's alias");
-    }
-    if (aliases.first_free) aliases.first_free = aliases.slots[alias].next_free;
+    if (aliases.first_free)
+        aliases.first_free = aliases.slots[alias].next_free;
+    else if (!(aliases.slots = array_extend(aliases.slots, alias, sizeof *aliases.slots)))
+        boot_abort(EXIT_FAILURE, "no memory is left for a large message's alias");
     aliases.slots[alias].request = request;
     return alias;
 }

@@ -39,7 +39,7 @@ int sendrecv_start(const struct buffer *out, int dest, int send_tag, const struc
     struct exchange *exchange = malloc(sizeof *exchange + copied);
     if (!exchange) return fail_no_memory("a copy of the data to send");
     *exchange = (struct exchange){.task = {.run = finish_exchange, .suits_any_thread = true}};
-    const struct buffer *copy = BUFFER(exchange->outgoing, copied, type_byte);
+    const struct buffer *copy = BYTES(exchange->outgoing, copied);
     if (copied) buffer_pack(in, 0, copied, exchange->outgoing);
     /* With all three requests in hand first, nothing can fail once one half is under way. */
     exchange->whole = request_allocate(&exchange_class, team->owner);

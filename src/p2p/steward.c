@@ -5,13 +5,16 @@
 #include "p2p/steward.h"
 
 #include <sched.h>
-#include <signal.h>
 
 #include "base/futex.h"
 #include "base/stall.h"
 #include "object/object.h"
 
-enum { SHORTEST_NS = 500 * 1000, LONGEST_NAP_NS = 4 * 1000 * 1000, LONGEST_SLEEP_NS = 250 * 1000 * 1000 };
+enum {
+    SHORTEST_NS = 500 * MICROSECOND,
+    LONGEST_NAP_NS = 4 * MILLISECOND,
+    LONGEST_SLEEP_NS = 250 * MILLISECOND
+};
 
 static struct {
     pthread_t thread;
@@ -80,24 +83,17 @@ static void call_steward(void) {
     futex_wake(&steward.calls, 1);
 }
 
-/* The thread inherits a full mask, so the program's signals never go to it. */
-int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int problem = pthread_create(thread, NULL, run, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (problem)
-        return fail(MPI_ERR_OTHER,
-                    "cannot start %s, the thread that serves other ranks: %s; raise the limit on processes "
-                    "(ulimit -u)",
-                    name, strerror(problem));
-    pthread_setname_np(*thread, name);
-    return MPI_SUCCESS;
+int server_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument) {
+    int cause = thread_start(thread, name, run, argument);
+    if (!cause) return MPI_SUCCESS;
+    return fail(MPI_ERR_OTHER,
+                "cannot start %s, the thread that serves other ranks: %s; raise the limit on processes "
+                "(ulimit -u)",
+                name, strerror(cause));
 }
 
 int steward_hire(void) {
-    if (!steward.is_running) TRY(thread_start(&steward.thread, "weft-steward", steward_run, NULL));
+    if (!steward.is_running) TRY(server_thread_start(&steward.thread, "weft-steward", steward_run, NULL));
     steward.is_running = true;
     if (steward.hirers++ == 0) call_steward();
     steward.counter.run = count_poll;

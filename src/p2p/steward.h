@@ -4,8 +4,7 @@
  * `suits_any_thread`. The other tasks may call the program's code, so they wait for the program. */
 #pragma once
 
-#include <pthread.h>
-
+#include "base/thread.h"
 #include "p2p/progress.h"
 
 /* The steward works while it has been hired more often than dismissed. The first call starts it. */
@@ -15,5 +14,5 @@ void steward_dismiss(void);
 /* Ends the thread, and releases the lock meanwhile. */
 void steward_finish(void);
 
-/* Starts one of the library's threads, which gets no signals. `name` begins with "weft-". */
-int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+/* As thread_start, with an error for the program. */
+int server_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);

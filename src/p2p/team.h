@@ -4,6 +4,7 @@
 
 #include "boot/boot.h"
 #include "object/object.h"
+#include "p2p/reserved.h"
 
 /* Maps ranks to peers by a table or, without one, by a stride. */
 struct peer_map {
@@ -28,6 +29,11 @@ struct team {
 /* The size of a team whose ranks are the peers themselves. New communicators' members meet in one. */
 enum { ALL_PEERS = 1 << PEER_BITS };
 
+static inline struct team team_of_all_peers(uint64_t context, struct object *owner) {
+    return (struct team){
+        .context = context, .rank = (int)boot.self, .size = ALL_PEERS, .peers.stride = 1, .owner = owner};
+}
+
 static inline peer_id peer_at(const struct peer_map *map, int rank) {
     return map->table ? map->table[rank] : map->first + (peer_id)(rank * map->stride);
 }
@@ -37,13 +43,9 @@ static inline peer_id peer_at(const struct peer_map *map, int rank) {
 bool peer_shares_memory(peer_id id);
 bool team_shares_memory(const struct team *team);
 
-/* `count` consecutive contexts that no other call in any process returns: this peer, and a counter. Those
- * below CONTEXT_FIRST_CREATED are left for the predefined communicators. */
-enum { CONTEXT_FIRST_CREATED = 16 };
+/* `count` consecutive contexts that are not reserved, and that no other call in any process returns: this
+ * peer, and a counter. */
 int context_create(int count, uint64_t *first);
-
-/* The library's own messages use tags from TAG_INTERNAL downwards. MPI_ANY_TAG matches none of them. */
-enum { TAG_INTERNAL = -16 };
 
 /* Call when the team's owner is destroyed. Drops the messages that can no longer be received. */
 void team_retire(struct team *team);

@@ -36,7 +36,7 @@ static void describe_receive(const void *subject, char *text, size_t room) {
     describe_envelope("source", receive->rank, receive->tag, receive->team, text, room);
 }
 
-void transfer_destroy(struct request *request) { object_release(request->transfer.data.type); }
+static void transfer_destroy(struct request *request) { object_release(request->transfer.data.type); }
 
 static int restart_receive(struct request *request) {
     recv_launch(request);
@@ -70,7 +70,7 @@ uint32_t transfer_id(struct request *request) {
     struct transfer *transfer = &request->transfer;
     if (transfer->id) return transfer->alias;
     transfer->id = handle_create(request);
-    if (!transfer->id) boot_abort(1, "no memory is left for a large message's handle");
+    if (!transfer->id) boot_abort(EXIT_FAILURE, "no memory is left for a large message's handle");
     handle_publish(HANDLE_TRANSFER, transfer->id);
     engine.transfers_with_id++;
     return transfer->alias = unlikely(progress_is_replicated) ? alias_create(request) : transfer->id;

@@ -17,7 +17,7 @@ static int64_t footprint(int size) {
 }
 
 static void *require_memory(void *memory) {
-    if (!memory) boot_abort(1, "no memory is left for what replicas keep in order to recover");
+    if (!memory) boot_abort(EXIT_FAILURE, "no memory is left for what replicas keep in order to recover");
     return memory;
 }
 

@@ -16,9 +16,6 @@ struct replicas {
 
 extern INTERNAL struct replicas replicas;
 
-/* For counts that wrap around. */
-static inline bool count_is_before(uint32_t count, uint32_t other) { return (int32_t)(count - other) < 0; }
-
 /* ---- letter.c ---- */
 
 /* A cell and its data, in this process's own memory. */

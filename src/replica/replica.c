@@ -8,7 +8,7 @@
 enum {
     MOST_EVENTS = MOST_AGREED_BYTES / sizeof(struct event),
     /* A program that polls at least this often is given some fruitless polls in one entry. */
-    RAPID_POLL_NS = 5 * 1000,
+    RAPID_POLL_NS = 5 * MICROSECOND,
     FRUITLESS_POLLS_PER_BLIND_ONE = 8,
     MOST_BLIND_POLLS = 64,
 };

@@ -33,8 +33,6 @@ struct replica_client {
  */
 extern const struct carrier replica_carrier;
 
-static inline bool job_has_replicas(void) { return boot.self != boot.process; }
-
 /* Call after shm_start and, in a job of several nodes, net_start. */
 int replica_start(const struct replica_client *client);
 

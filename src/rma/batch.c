@@ -33,7 +33,8 @@ struct batch {
 
 /* Half a conversation cannot be taken back, so there is no way to go on without memory. */
 static struct request *await_started(int error, struct request *request, struct task *task) {
-    if (error == MPI_ERR_NO_MEM) boot_abort(1, "no memory is left for a one-sided operation between nodes");
+    if (error == MPI_ERR_NO_MEM)
+        boot_abort(EXIT_FAILURE, "no memory is left for a one-sided operation between nodes");
     if (error) return NULL;
     task_await(task, request);
     return request;
@@ -59,9 +60,9 @@ static void batch_send(struct batch *batch, const struct step *bulk, const struc
     channel->open = NULL;
     channel->sent++;
     *(struct batch_head *)(void *)batch->bytes = (struct batch_head){batch->reply_size};
-    batch->send = far_send(channel, BUFFER(batch->bytes, batch->size, type_byte), TAG_BATCH, task);
-    batch->reply = far_receive(channel, BUFFER(batch->bytes + batch->size, batch->reply_size, type_byte),
-                               TAG_REPLY, task);
+    batch->send = far_send(channel, BYTES(batch->bytes, batch->size), TAG_BATCH, task);
+    batch->reply =
+        far_receive(channel, BYTES(batch->bytes + batch->size, batch->reply_size), TAG_REPLY, task);
     if (bulk)
         batch->bulk = bulk->flags & STEP_FETCHES ? far_receive(channel, data, TAG_BULK_GET, task)
                                                  : far_send(channel, data, TAG_BULK_PUT, task);

@@ -29,7 +29,7 @@ enum { FREE = 0, WANTED = 1 << PEER_BITS };
 
 /* A death wakes nobody here, so a job that outlives deaths looks for them now and then. */
 static void doze(_Atomic uint32_t *word, uint32_t value) {
-    enum { DEATH_WATCH_NS = 10 * 1000 * 1000 };
+    enum { DEATH_WATCH_NS = 10 * MILLISECOND };
     futex_sleep(word, value, boot.map->shape.survives_deaths ? DEATH_WATCH_NS : FUTEX_NO_LIMIT);
 }
 
@@ -134,7 +134,7 @@ static int desk_create(void) {
     void *memory;
     TRY(region_create_mapped(sizeof(struct desk), &own.region, &memory));
     reductions_prepare();
-    int error = thread_start(&own.helper, "weft-windows", helper_run, memory);
+    int error = server_thread_start(&own.helper, "weft-windows", helper_run, memory);
     if (error) {
         region_unmap(&own.region, memory);
         region_destroy(&own.region);

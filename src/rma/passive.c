@@ -5,7 +5,7 @@
 #include "rma/far.h"
 
 /* Far origins wait while a program polls its window, so there it has less patience. */
-enum { COURTESY_NS = 500 * 1000, PATIENCE = 512, FAR_PATIENCE = 8 };
+enum { COURTESY_NS = 500 * MICROSECOND, PATIENCE = 512, FAR_PATIENCE = 8 };
 
 void win_make_progress(struct win *win) {
     win->patience = win->far ? 0 : PATIENCE;

@@ -1,6 +1,7 @@
 /* What a program can ask of a window: its attributes, its hints, and where its memory is. */
 #include <stdio.h>
 
+#include "base/text.h"
 #include "object/attribute.h"
 #include "rma/far.h"
 
@@ -55,7 +56,7 @@ static const struct hint {
 };
 
 static bool hint_allows(const struct hint *hint, const char *value) {
-    if (!hint->words) return *value && !value[strspn(value, "0123456789")];
+    if (!hint->words) return text_is_digits(value);
     for (;; value++) {
         char word[32];
         int length = (int)strcspn(value, ",");

@@ -239,8 +239,8 @@ static void errand_answer(struct errand *errand) {
     errand->is_answered = true;
     errand->channel->win->far->reply_count++;
     memory_fence(); /* the origin may tell a rank of this node, which then loads from the window */
-    errand->message = far_send(errand->channel, BUFFER(errand->refusal, errand->reply_size, type_byte),
-                               TAG_REPLY, &errand->task);
+    errand->message =
+        far_send(errand->channel, BYTES(errand->refusal, errand->reply_size), TAG_REPLY, &errand->task);
     if (errand->task.awaited == 0) errand_free(errand);
 }
 
@@ -278,7 +278,7 @@ static void errand_accept(struct win *win, int origin, int64_t size) {
     struct channel *channel;
     struct errand *errand = malloc(sizeof *errand + reply_size + size);
     if (!errand || channel_find(win, origin, &channel))
-        boot_abort(1, "no memory is left to serve a window to another node");
+        boot_abort(EXIT_FAILURE, "no memory is left to serve a window to another node");
     char *batch = (char *)errand->refusal + reply_size;
     *errand = (struct errand){.task = {.run = errand_run, .suits_any_thread = true},
                               .channel = channel,
@@ -317,9 +317,9 @@ static bool listen_run(struct task *task) {
         return true;
     }
     if (far->reply_count < MOST_REPLIES) {
-        if (recv_start(BUFFER(far->inbox, BATCH_BYTES, type_byte), MPI_ANY_SOURCE, TAG_BATCH,
-                       &far->win->comm->team, &far->arrival))
-            boot_abort(1, "no memory is left to serve a window to another node");
+        if (recv_start(BYTES(far->inbox, BATCH_BYTES), MPI_ANY_SOURCE, TAG_BATCH, &far->win->comm->team,
+                       &far->arrival))
+            boot_abort(EXIT_FAILURE, "no memory is left to serve a window to another node");
         task_await(task, far->arrival);
         progressed = true;
     }

@@ -272,7 +272,7 @@ static int agree_despite_deaths(int error, struct comm *comm, struct win **win) 
 
 int win_create(int flavour, void *base, int64_t size, int64_t unit, struct info *info, struct comm *comm,
                struct win **win) {
-    if (boot.map->shape.replicas > 1)
+    if (job_has_replicas())
         return fail(
             MPI_ERR_UNSUPPORTED_OPERATION,
             "a job with replicas can have no windows, because the replicas of a rank would see one-sided "

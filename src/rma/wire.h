@@ -11,13 +11,6 @@
 #include "p2p/team.h"
 #include "rma/series.h"
 
-enum {
-    TAG_BATCH = TAG_INTERNAL - 2,
-    TAG_REPLY = TAG_INTERNAL - 3,
-    TAG_BULK_PUT = TAG_INTERNAL - 4,
-    TAG_BULK_GET = TAG_INTERNAL - 5,
-};
-
 /* The most in a batch or a reply, and in a step that is not bulk. */
 enum { BATCH_BYTES = 64 * KIB, STEP_BYTES = 56 * KIB, STEP_SERIES = 320 };
 

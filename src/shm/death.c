@@ -9,13 +9,12 @@
 #include "shm/shm.h"
 
 static uint64_t intent_word(peer_id reader, uint32_t cell) { return (uint64_t)reader << 32 | cell; }
-static bool is_before(uint32_t cell, uint32_t other) { return (int32_t)(cell - other) < 0; }
 
 /* All who compete for a cell record the same. One that has fallen a lap behind must change nothing. */
 static void record_start(struct mailbox *reader, struct position at) {
     _Atomic uint64_t *start = &reader->starts[at.cell % MOST_INBOX_CELLS];
     uint64_t old = atomic_load(start);
-    if (is_before(position_of(old).cell, at.cell))
+    if (count_is_before(position_of(old).cell, at.cell))
         atomic_compare_exchange_strong(start, &old, position_word(at));
 }
 
@@ -79,7 +78,7 @@ bool shm_forget_dead(void) {
         deaths->horizon = position_of(atomic_load(&shm.inbox.queue->claimed)).cell;
     }
     bool progressed = false;
-    while (is_before(shm.inbox.at.cell, deaths->horizon)) {
+    while (count_is_before(shm.inbox.at.cell, deaths->horizon)) {
         if (!skip_hole()) return progressed;
         progressed = true;
     }

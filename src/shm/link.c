@@ -1,7 +1,6 @@
 /* Links, and the lending of rings. */
-#include <sys/mman.h>
-#include <unistd.h>
 
+#include "base/system.h"
 #include "object/object.h"
 #include "shm/region.h"
 #include "shm/shm.h"
@@ -46,13 +45,13 @@ void shm_finish(void) {
 
 static struct link *link_allocate(size_t size) {
     struct link *link = calloc(1, size);
-    if (!link) boot_abort(1, "no memory is left for another peer");
+    if (!link) boot_abort(EXIT_FAILURE, "no memory is left for another peer");
     return link;
 }
 
 struct link *link_create(peer_id peer, size_t size) {
     struct segment *segment = segment_of(peer);
-    if (!segment) boot_abort(1, "a message is to or from a job that this one is not connected to");
+    if (!segment) boot_abort(EXIT_FAILURE, "a message is to or from a job that this one is not connected to");
     struct link *link = link_allocate(size);
     *link = (struct link){.peer = peer,
                           .mailbox = segment_mailbox(segment, peer),
@@ -80,8 +79,7 @@ struct link *link_create_carried(peer_id peer, size_t size, const struct carrier
                           .direct = DIRECT_FAILS,
                           .carrier = carrier};
     struct map_process *process = map_process(boot.map, peer);
-    if (process && boot.map->shape.survives_deaths && boot.map->shape.replicas == 1)
-        link->is_dead = &process->is_dead;
+    if (process && job_shows_deaths()) link->is_dead = &process->is_dead;
     carrier->open(link);
     return link;
 }
@@ -145,12 +143,8 @@ static bool send_ring_cell(struct link *link, int kind, int ring, struct positio
     return true;
 }
 
-/* One call is much cheaper than a fault for each page. Old kernels refuse it, and then the faults happen. */
 static void populate(const struct queue_end *ring) {
-#ifdef MADV_POPULATE_WRITE
-    uintptr_t skew = (uintptr_t)ring->queue % (uintptr_t)sysconf(_SC_PAGESIZE);
-    madvise((char *)ring->queue - skew, skew + (size_t)ring->size.cells * CACHE_LINE, MADV_POPULATE_WRITE);
-#endif
+    system_populate(ring->queue, (size_t)ring->size.cells * CACHE_LINE);
 }
 
 static void lend_ring(struct link *link, int number) {
@@ -240,7 +234,7 @@ static void borrow_ring(struct link *link, const struct ring_cell *opened) {
     if (shm.reader_count == shm.reader_capacity) {
         shm.reader_capacity *= 2;
         struct queue_end **readers = realloc(shm.readers, shm.reader_capacity * sizeof(struct queue_end *));
-        if (!readers) boot_abort(1, "no memory is left for the list of rings");
+        if (!readers) boot_abort(EXIT_FAILURE, "no memory is left for the list of rings");
         shm.readers = readers;
     }
     link->ring_back = segment_ring(segment_of(link->peer), link->peer, opened->ring);

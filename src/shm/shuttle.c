@@ -39,7 +39,7 @@ static bool map_pool(void) {
 }
 
 void shuttle_need_pool(void) {
-    if (!map_pool()) boot_abort(1, "cannot map the shared memory that holds a message");
+    if (!map_pool()) boot_abort(EXIT_FAILURE, "cannot map the shared memory that holds a message");
 }
 
 void shuttle_unmap_pool(void) {

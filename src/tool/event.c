@@ -42,7 +42,7 @@ int source_describe(int index, struct text_place name, struct text_place meaning
     tool_give_text(name, "monotonic_clock");
     tool_give_text(meaning, "Nanoseconds on a clock that all processes of the machine share");
     GIVE(order, MPI_T_SOURCE_ORDERED);
-    GIVE(ticks_per_second, 1000000000);
+    GIVE(ticks_per_second, SECOND);
     GIVE(most_ticks, INT64_MAX);
     return tool_give_empty_info(info);
 }

@@ -29,8 +29,7 @@ const struct basic basics[BASIC_TYPES] = {
 
 struct type predefined_types[BASIC_TYPES];
 struct type *const type_byte = &predefined_types[BASIC_BYTE], *const type_int = &predefined_types[BASIC_INT],
-                   *const type_int64 = &predefined_types[BASIC_INT64_T],
-                   *const type_uint64 = &predefined_types[BASIC_UINT64_T];
+                   *const type_int64 = &predefined_types[BASIC_INT64_T];
 
 static void fill_scalar(struct type *type, const struct basic *basic) {
     bool complex = basic->class == CLASS_COMPLEX || basic->class == CLASS_LONG_COMPLEX;

@@ -75,9 +75,10 @@ struct buffer {
 };
 
 #define BUFFER(base, count, type) (&(struct buffer){(char *)(base), (count), (type)})
+#define BYTES(start, bytes) BUFFER(start, bytes, type_byte)
 
 extern struct type predefined_types[BASIC_TYPES];
-extern struct type *const type_byte, *const type_int, *const type_int64, *const type_uint64;
+extern struct type *const type_byte, *const type_int, *const type_int64;
 
 static inline struct type *type_predefined(enum basic_number number) { return &predefined_types[number]; }
 
