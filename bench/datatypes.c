@@ -2,8 +2,7 @@
  *
  *     mpiexec -n RANKS datatypes [SHAPE ...]
  *
- * The "hand" cases time plain loops that do the same work. Sending needs two ranks; one rank does the rest.
- */
+ * The "hand" cases time plain loops that do the same work. Sending needs two ranks; the rest, one. */
 #include <stdint.h>
 
 #include "shapes.h"

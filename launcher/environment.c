@@ -36,8 +36,7 @@ static void environment_put_all(struct environment *environment, const struct as
     for (int i = 0; i < assignments->count; i++) environment_put(environment, assignments->texts[i]);
 }
 
-/* Lets a program with no rpath find the library. The folder holds nothing else, so nothing else is affected.
- */
+/* Lets a program with no rpath find the library. The folder holds no other, so nothing else is affected. */
 static void add_library_folder(struct environment *environment) {
     char prefix[PATH_MAX];
     const char *folders = environment_get(environment, SEARCH_PATH);

@@ -7,13 +7,11 @@
 
 #include "launcher.h"
 
-/* Names a new socket in the rank's environment, and returns the end that the rank inherits; or -1 and errno.
- */
+/* Names a new socket in the rank's environment, and returns the end that it inherits; or -1 and errno. */
 int pmi_open(struct rank *rank, struct environment *environment);
 
 /* Acts on what a rank sent just before it ended. */
 void pmi_drain(const struct rank *rank);
 
-/* Fails a job in which some ranks use Weft and others do not, since they would wait for each other for ever.
- */
+/* Fails a job in which some ranks use Weft and others do not, since they would never meet. */
 void pmi_check_mixture(const struct job *job);

@@ -2,8 +2,7 @@
  * rtld-audit(7). It turns each name of an MPI library into the path of Weft's, and stops a process that loads
  * another MPI all the same. It is compiled once for each ABI, and is installed in PREFIX/lib/weft.
  *
- * It calls nothing in libc: the loader would give it a second copy, which takes time and confuses valgrind.
- */
+ * It calls nothing in libc: the loader would give it a second copy, which is slow and confuses valgrind. */
 #include <limits.h>
 #include <link.h>
 #include <sys/socket.h>
@@ -171,8 +170,7 @@ static int number_in(const char *text) {
     return number;
 }
 
-/* mpiexec explains once for all ranks. The descriptor may since have been closed and used for something else.
- */
+/* mpiexec explains once for all ranks. The descriptor may since have been closed and reused. */
 static bool tell_launcher(const char *library) {
     int fd = number_in(variable(JOB_PMI_VARIABLE "=")), launcher = number_in(variable(JOB_VARIABLE "="));
     struct ucred peer;

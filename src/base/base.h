@@ -1,6 +1,7 @@
 /* The vocabulary of every file: compiler hints, arithmetic, arrays, the clock and messages to the user.
  *
- * src/base knows nothing of MPI or of either ABI, so the launcher and the tools link it too. */
+ * src/base knows nothing of MPI or of either ABI, so the launcher and the tools link it too. Its ideas are in
+ * lock.h and wait.h. */
 #pragma once
 
 #include <stdatomic.h>

@@ -19,8 +19,7 @@ static void take_mutex(void) {
     atomic_fetch_sub(&library_lock.contenders, 1);
 }
 
-/* After the barrier, either the favourite sees that it is one no more, or its `inside` flag is visible here.
- */
+/* After the barrier, either the favourite sees that it is deposed, or its `inside` flag is visible here. */
 static COLD void end_bias(void) {
     atomic_fetch_add(&library_lock.contenders, 1);
     atomic_store(&library_lock.favourite, NULL);

@@ -43,8 +43,7 @@ struct wait {
 
 struct waiting {
     struct bell *bell; /* this process's own */
-    uint32_t
-        spins; /* steps before the first yield; none while the processes that are awake outnumber the cores */
+    uint32_t spins;    /* steps before the first yield; none while more processes are awake than cores */
     int processes, cores;
     atomic_int *sleepers; /* how many of the processes are asleep; shared by them */
 };

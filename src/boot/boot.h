@@ -12,7 +12,7 @@
 #include "abi/abi.h"
 #include "boot/job.h"
 
-/* A job's processes on this machine, and their file. */
+/* A job's processes on this node, and their file. */
 struct shared_node {
     peer_id first_peer;
     int size;

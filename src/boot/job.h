@@ -13,8 +13,7 @@ enum { JOB_FORMAT = 3, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_CPU = -1 };
 
 #define JOB_FILE_NAME "weft"
 
-/* The first holds the launcher's pid, then the number and inode of the file's and the doorbell's descriptors.
- */
+/* The first holds the launcher's pid, then the number and inode of the file and of the doorbell. */
 #define JOB_VARIABLE "WEFT_JOB"
 #define JOB_VARIABLE_FORMAT "%d:%d:%ju:%d:%ju"
 #define JOB_PLACE_VARIABLE "WEFT_JOB_PLACE"

@@ -71,8 +71,7 @@ static uint64_t parent_in(const char *line) {
 
 static uint64_t is_job_memory(const char *line) { return strstr(line, "/memfd:" JOB_FILE_NAME " ") != NULL; }
 
-/* Goes up through the ancestors that were started with the same variables, and returns the first other one.
- */
+/* Goes up through the ancestors started with the same variables, and returns the first other one. */
 static int pass_namesakes(uint64_t fingerprint, bool *has_passed_rank) {
     int process = getppid();
     for (int i = 0; i < MOST_GENERATIONS && process > 0; i++) {

@@ -62,8 +62,7 @@ static void value_free(pmix_value_t *value) {
     free(value);
 }
 
-/* What a launcher knows of a job is there from the start. Asking on for something else could wait for ever.
- */
+/* What a launcher knows of a job is there from the start. Asking on for more could wait for ever. */
 static pmix_value_t *fact_about(pmix_rank_t rank, const char *key) {
     static const pmix_info_t optional = {.key = PMIX_OPTIONAL, .value = {PMIX_BOOL, {.flag = true}}};
     pmix_value_t *value;

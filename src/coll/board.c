@@ -23,8 +23,7 @@ static int64_t lane_bytes_for(int64_t segment_bytes) {
 }
 
 /* A board takes at most three quarters of what this process has left, so later teams get smaller ones. 0 if
- * none fits.
- */
+ * none fits. */
 static int64_t affordable_segment(int ranks) {
     int64_t left = max64(JOB_ALLOWANCE / boot.node.size, LEAST_ALLOWANCE) - lane_bytes_held;
     for (int64_t bytes = LARGEST_SEGMENT >> (ranks == 2); bytes >= SMALLEST_SEGMENT; bytes /= 2)

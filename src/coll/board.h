@@ -56,7 +56,7 @@ struct board {
 int board_create(struct team *team, struct team *readers, bool insists, struct board **result);
 void board_destroy(struct board *board);
 
-/* For the first note that needs a segment; a team whose notes are all small never pays for those. */
+/* Takes the segments' page faults in one go, for the first note that needs one. */
 void board_populate(struct board *board);
 
 static inline bool board_is_turn_of(const struct stored_schedule *stored) {

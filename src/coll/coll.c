@@ -92,8 +92,7 @@ int coll_alltoall(const struct blocks *send, const struct blocks *receive, struc
                               .send_blocks = send,
                               .receive_blocks = receive};
     if (!receive->types || form->mode != COLL_BLOCKING) return collective_run(&call, team, form);
-    /* Another thread may free the handles during a wait, so all steps take their types before the first one.
-     */
+    /* Another thread may free the handles during a wait, so all steps take their types at the start. */
     struct request *request;
     TRY(collective_run(&call, team, COLL_LATER(&request)));
     return request_wait(request, NULL);

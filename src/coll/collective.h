@@ -56,8 +56,7 @@ struct collective {
 /* Every collective call goes through here. */
 int collective_run(const struct collective *call, struct team *team, const struct coll_form *form);
 
-/* If set, sees each call before it runs, and may wait for other ranks if the call blocks. For src/diagnose.
- */
+/* If set, sees each call before it runs, and may wait for other ranks if it blocks. For src/diagnose. */
 extern int (*collective_inspector)(const struct collective *call, struct team *team,
                                    const struct coll_form *form);
 
@@ -178,8 +177,8 @@ void plan_reduce_binomial(struct schedule *schedule, struct vector vector, int r
 void plan_scatter_packed(struct schedule *schedule, const char *all, const struct blocks *blocks,
                          const struct buffer *mine);
 
-/* shared.c: the algorithms on the board. They return false, having added nothing, if the board
- * is too small or a poor choice. A reduction without a root gives all ranks the result. */
+/* shared.c: the algorithms on the board. They return false, having added nothing, if the board is too small
+ * or a poor choice. A reduction without a root gives all ranks the result. */
 bool plan_shared_moves(struct schedule *schedule, const struct collective *call);
 bool plan_shared_reduction(struct schedule *schedule, const struct vector *vector, int root);
 bool plan_shared_reduce_scatter(struct schedule *schedule, struct vector vector, const int64_t *starts,

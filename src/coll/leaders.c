@@ -43,8 +43,7 @@ static void bcast(struct schedule *schedule, struct tiers *tiers, const struct b
 
 /* ---- Reductions ---- */
 
-/* Leaves the result with one leader, or with all for NO_ROOT. Returns where: in `vector.out` if there is one.
- */
+/* Leaves the result with one leader, or with all for NO_ROOT. Returns where: in `vector.out`, if any. */
 static char *reduce_at_leaders(struct schedule *schedule, struct tiers *tiers, struct vector vector,
                                int root) {
     char *out = !leads(tiers) ? NULL : vector.out ? vector.out : schedule_scratch(schedule, vector.bytes);

@@ -1,5 +1,4 @@
-/* Reductions by messages. They work on packed vectors, and all but the scans keep to the brackets of order.h.
- */
+/* Reductions by messages. They work on packed vectors; all but the scans keep to the brackets of order.h. */
 #include "coll/collective.h"
 #include "coll/order.h"
 

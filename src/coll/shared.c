@@ -1,6 +1,5 @@
 /* The algorithms on the board. Data that several ranks need is copied in once, and reductions read their
- * operands where they lie. Large data goes in pieces, a round for each, so that writing and reading overlap.
- */
+ * operands where they lie. Large data goes in pieces, a round for each, so writing and reading overlap. */
 #include "coll/board.h"
 #include "coll/collective.h"
 #include "coll/order.h"
@@ -139,8 +138,7 @@ static inline void combine_vectors(struct schedule *schedule, uint64_t round, st
 static ALWAYS_INLINE void plan_tree(struct schedule *schedule, struct vector vector, int root) {
     int rank = schedule->team->rank, levels = 0;
     struct order order = order_of(schedule->team->size);
-    /* Where ranks share cores, reading many notes costs less than waiting for another rank to be scheduled.
-     */
+    /* Where ranks share cores, reading many notes costs less than waiting for another rank's turn. */
     int64_t widest = schedule->board->crowded
                          ? max64(CROWDED_READING / max64(vector.bytes, CACHE_LINE), RADIX)
                          : 2 * RADIX;
@@ -191,13 +189,11 @@ static NOINLINE void reduce_pair(struct schedule *schedule, struct vector vector
 
 /* ---- Large reductions ----
  * Each rank reduces one block of the vector, a piece in each round. A rank's note has a place for every rank:
- * in the others' it puts its operands for them, and in its own the piece that it reduced in the round before.
- */
+ * in the others' it puts its operands for them, and in its own the piece it reduced in the round before. */
 
 struct sliced {
     struct vector vector;
-    const int64_t
-        *starts; /* of the blocks, and the end; NULL if they all have the size `largest` or end early */
+    const int64_t *starts; /* of the blocks, and the end; NULL if each is `largest` or ends early */
     int64_t largest, piece;
     uint64_t first;
 };

@@ -1,5 +1,4 @@
-/* A communicator's hints. Matching is as fast without the standard's assertions, so they are only recorded.
- */
+/* A communicator's hints. Matching is as fast without the standard's assertions, so they are only kept. */
 #include "comm/comm.h"
 
 /* Bit i of comm->assertions stands for key i. */

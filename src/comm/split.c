@@ -10,8 +10,7 @@ static int compare_int64(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-/* The members of `whole` that chose `colour`, by key and then by rank. `order` and `peers` are scratch space.
- */
+/* The members of `whole` that chose `colour`, by key and then by rank. `order` and `peers` are scratch. */
 static int group_of_colour(struct group *whole, const struct choice *choices, int64_t colour, int64_t *order,
                            peer_id *peers, struct group **group) {
     int size = 0;

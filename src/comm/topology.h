@@ -31,8 +31,7 @@ static inline void topology_release(struct topology *topology) {
 struct topology *topology_create(int kind, int64_t numbers);
 
 /* Collective: a communicator of the first `size` ranks of `comm`, or NULL for the rest. It takes over the
- * reference to `topology`, which the rest need not have; at a member, NULL means that topology_create failed.
- */
+ * reference to `topology`, which the rest need not have; at a member, NULL means that memory ran out. */
 int topology_attach(struct comm *comm, int size, struct topology *topology, struct comm **made);
 
 /* Copies `count` numbers and returns the place after them. */

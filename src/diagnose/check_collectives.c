@@ -11,7 +11,7 @@
 #include "replica/replica.h"
 #include "shm/shm.h"
 
-enum { CALLS_BEFORE_SKIPPING = 1000, SKIPPED_CALLS = 63, TIGHT_LOOP_NS = 5000 };
+enum { CALLS_BEFORE_SKIPPING = 1000, SKIPPED_CALLS = 63, TIGHT_LOOP_NS = 5 * MICROSECOND };
 
 struct claim {
     char name[JOB_CALL_ROOM], op[24];

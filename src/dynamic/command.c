@@ -71,8 +71,7 @@ static bool search(const char *base, const char *folders, const char *name, char
     return false;
 }
 
-/* The `path` key comes first. Then the order is mpiexec's own: PATH, the program's folder, the present one.
- */
+/* The `path` key comes first. Then the order is mpiexec's: PATH, the program's folder, the present one. */
 static int find_program(const struct program *program, const char *here, const char *folder,
                         char path[PATH_MAX]) {
     const char *name = program->name;

@@ -27,8 +27,7 @@ void dynamic_rest(void);
 /* Frees the other jobs. Call after p2p_finish. */
 void dynamic_finish(void);
 
-/* Waits for the jobs that this process has spawned. Returns the exit status of the first that failed, or 0.
- */
+/* Waits for the jobs that this process has spawned. Returns the status of the first that failed, or 0. */
 int spawn_await_all(void);
 
 /* ---- The program's calls. What only the root looks at may be NULL elsewhere. ---- */

@@ -29,8 +29,7 @@ int socket_try_connect(const struct address *address);
 /* Closes it, sets errno and returns -1. */
 int socket_give_up(int fd, int cause);
 
-/* As progress_wait, but also woken by these poll(2) events on `fd`, unless that is -1. `what` is for reports.
- */
+/* As progress_wait, but also woken by poll(2) events on `fd`, unless that is -1. `what` is for reports. */
 #define SOCKET_WAIT(what) WAIT(socket_describe, what)
 wait_describer socket_describe;
 int socket_wait(int fd, short events, struct wait *wait);

@@ -7,8 +7,7 @@
 #include "object/error.h"
 #include "rma/rma.h"
 
-/* `width` is the size of the key's values: that of INTEGER in the deprecated calls, otherwise of an address.
- */
+/* `width` is the size of the key's values: that of INTEGER in the deprecated calls, else of an address. */
 int fortran_keyval_create(enum handle_kind kind, size_t width, any_function *copy, any_function *delete,
                           MPI_Aint state, int *key);
 #define FORTRAN_KEYVAL(kind, width, copy, delete, state, key)                                                \

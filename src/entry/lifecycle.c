@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/settings.h"
-#include "comm/session.h"
 #include "dynamic/dynamic.h"
 #include "entry/entry.h"
 #include "fault/fault.h"
@@ -191,7 +190,7 @@ int world_abort(int code) {
 
 /* ---- Sessions ---- */
 
-/* All levels cost the same, so a session gets what it asks for. */
+/* All levels cost the same, so a session gets what it asks for, except under replicas. */
 static const char *known_thread_level(const char *name) {
     static const int levels[] = {MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED,
                                  MPI_THREAD_MULTIPLE};

@@ -13,8 +13,7 @@
 void fault_start(void);
 void fault_finish(void);
 
-/* Whether this process has seen a death or a revocation. Messages may then be left over with no one to blame.
- */
+/* Whether this process has seen a death or a revocation. Messages may then be left over innocently. */
 bool fault_has_happened(void);
 
 int fault_revoke(struct comm *comm);

@@ -23,8 +23,7 @@ enum {
 
 struct report {
     int64_t fault;
-    int64_t
-        first; /* the lowest offset that the rank has yet to touch; in a read's round, where the file ends */
+    int64_t first; /* the rank's lowest untouched offset; in a read's round, where the file ends */
 
     /* Only at the first meeting. */
     int64_t end, bytes;

@@ -62,8 +62,7 @@ int check_file_communicator(const char *name, const struct comm *comm) {
 
 /* ---- Names and modes ---- */
 
-/* Programs written for ROMIO may name the kind of file system. All of these are reached through POSIX calls.
- */
+/* Programs written for ROMIO may name the kind of file system. All are reached through POSIX calls. */
 static const char *path_of(const char *name) {
     static const char *const prefixes[] = {"ufs:", "nfs:", "xfs:", "lustre:", "gpfs:", "panfs:", "pvfs2:"};
     for (size_t i = 0; i < LENGTH(prefixes); i++)

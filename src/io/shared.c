@@ -28,8 +28,7 @@ void shared_drop(struct file *file) {
     *shared = (struct file_shared){.words = &shared->own};
 }
 
-/* The keeper answers a rank's questions of one kind in order, so each answer finds its own thread's receive.
- */
+/* The keeper answers a rank's questions of one kind in order, so each answer finds its own receive. */
 static int ask_keeper(struct file *file, const struct buffer *question, int tag, const struct buffer *answer,
                       int answer_tag, struct request **request) {
     return sendrecv_start(question, 0, tag, answer, 0, answer_tag, file_team(file), request);

@@ -35,8 +35,7 @@ static ALWAYS_INLINE void copy_run(char *to, const char *from, int64_t bytes) {
         memcpy(to, from, bytes);
 }
 
-/* Gathers the marks of one word, since ranks share words and so need an atomic operation to set part of one.
- */
+/* Gathers the marks of one word, since ranks share words and so must set parts of one atomically. */
 struct marker {
     _Atomic uint64_t *word;
     uint64_t bits;

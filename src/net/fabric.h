@@ -36,8 +36,7 @@ extern struct fabric_calls libfabric;
  * none. Returns NULL, or why libfabric cannot be used. */
 const char *fabric_list_offers(struct fi_info **offers);
 
-/* What WEFT_PROVIDER and WEFT_INTERFACE say, and the name by which other nodes know this one. Any may be "".
- */
+/* What WEFT_PROVIDER and WEFT_INTERFACE say, and the name that others know this node by. Any may be "". */
 struct fabric_wishes {
     const char *providers, *interfaces, *host;
 };

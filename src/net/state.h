@@ -12,8 +12,7 @@
 
 enum operation_kind { RECEIVE_FRAME, SEND_FRAME, RECEIVE_DATA, SEND_DATA };
 
-/* Something for the provider to do. It is in one list at a time: in `net.posted` while the provider has it.
- */
+/* Something for the provider to do. It is in one list at a time: in `net.posted` once handed over. */
 struct operation {
     struct fi_context2 context; /* the provider's own */
     struct list link;

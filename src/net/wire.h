@@ -44,7 +44,6 @@ enum wire_verdict {
     WIRE_CELL,
 };
 
-/* Judges any bytes, at any alignment, and depends on nothing else. Unless they are foreign, fills `header`.
- */
+/* Judges any bytes, at any alignment, by themselves. Unless they are foreign, fills `header`. */
 enum wire_verdict wire_parse(const void *frame, size_t bytes, const uint8_t secret[JOB_SECRET_BYTES],
                              peer_id receiver, struct wire_header *header);

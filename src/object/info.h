@@ -16,8 +16,7 @@ int info_dup(const struct info *info, struct info **copy);
 
 int info_set_number(struct info *info, const char *key, int64_t value);
 
-/* Whether the value is "true" or "false"; `fallback` if it is missing or anything else. `info` may be NULL.
- */
+/* Whether the value is "true" or "false"; `fallback` if it is missing or neither. `info` may be NULL. */
 bool info_flag(const struct info *info, const char *key, bool fallback);
 
 int info_count(const struct info *info);

@@ -23,5 +23,7 @@ bool carried_tow(struct request *request);
 /* For a packet whose data is still on its way: lets that go straight to its receive, if there is one. */
 void carried_steer(const struct packet *packet);
 
+/* ---- nodes.c ---- */
+
 /* Returns once every node's processes are all in MPI_Finalize or dead, given that this node's are. */
 int nodes_await_all(void);

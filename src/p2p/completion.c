@@ -175,8 +175,7 @@ int complete_one(enum completion how, MPI_Request *handle, int *done, MPI_Status
     return conclude(how, live_request(*handle), handle, status);
 }
 
-/* The statuses of a call that completes several requests. Their error fields are set only if one has failed.
- */
+/* The statuses of a call that completes several requests. Their error fields are set only if one fails. */
 struct outcomes {
     MPI_Status *statuses;
     int count;

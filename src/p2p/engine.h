@@ -337,8 +337,7 @@ void relief_hand_over(struct fetch *fetch, struct request *taker);
 
 /* ---- method.c ---- */
 
-/* The first three are for shared memory. The last is a carrier's cargo, whose tag is in the ticket's place.
- */
+/* The first three are for shared memory. The last is a carrier's cargo, whose tag replaces the ticket. */
 enum method { METHOD_CACHED, METHOD_STREAMED, METHOD_DIRECT, METHODS, METHOD_SHIPPED = METHODS };
 
 /* `choices` is how many of the methods, from the first, can carry this message. */

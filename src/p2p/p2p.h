@@ -1,4 +1,8 @@
-/* Sending and receiving within a team.
+/* Sending and receiving within a team (team.h).
+ *
+ * A message becomes packets (packet.h) on the link to its peer, whether that is shared memory or a carrier.
+ * Its first packet meets a posted receive or waits as unexpected (match.h). What cannot finish at once is a
+ * request (request.h), and moves on whenever any call makes progress (progress.h). engine.h has the state.
  *
  * Ranks may be MPI_PROC_NULL, a status may be NULL, and a struct buffer need not outlive the call. */
 #pragma once
@@ -23,14 +27,12 @@ int send_start(const struct buffer *data, int dest, int tag, struct team *team, 
                struct request **request);
 int recv_start(const struct buffer *data, int source, int tag, struct team *team, struct request **request);
 
-/* A receive whose bytes go to `sink`, straight from the transport's memory. `data` gives only their number.
- */
+/* A receive whose bytes go to `sink`, straight from the transport's memory. `data` gives only their size. */
 int recv_start_into(receive_sink *sink, void *state, const struct buffer *data, int source, int tag,
                     struct team *team, struct request **request);
 
 /* These do the whole operation and return true if it needs no waiting and no request; otherwise they do
- * nothing. They take neither wildcards nor MPI_PROC_NULL, and recv_at_once only a message that fills `data`.
- */
+ * nothing. They take no wildcard or MPI_PROC_NULL, and recv_at_once only a message that fills `data`. */
 bool send_at_once(const struct buffer *data, int dest, int tag, struct team *team);
 bool recv_at_once(const struct buffer *data, int source, int tag, struct team *team);
 

@@ -200,11 +200,9 @@ int recv_start(const struct buffer *data, int source, int tag, struct team *team
 }
 
 /* ---- Receives that need none ----
- * The next packet from the source is this receive's if it matches, unless an earlier message or receive does.
- */
+ * The next packet from the source is taken if it matches, unless an earlier message or receive does. */
 
-/* Copies out a message that is whole in one packet and has between `least` bytes and the size of the buffer.
- */
+/* Copies out a message that is whole in one packet and has from `least` bytes to the buffer's size. */
 static ALWAYS_INLINE bool take_packet(struct queue_end *reader, const struct packet *packet,
                                       const struct envelope *wanted, const struct buffer *data, int64_t least,
                                       MPI_Status *status) {
@@ -252,8 +250,7 @@ static NOINLINE int recv_and_wait(const struct buffer *data, int source, int tag
     return error;
 }
 
-/* A source that is always ahead must not keep all else waiting, so now and then a receive goes the long way.
- */
+/* A source that is always ahead must not hold up all else, so now and then a receive goes the long way. */
 static inline bool is_turn_of_others(const struct queue_end *reader) {
     enum { CELLS_PER_TURN = 16 };
     return unlikely(reader->at.cell % CELLS_PER_TURN == 0) &&

@@ -8,8 +8,7 @@
  * the range: a receiver with nothing to do reads the data itself. The sender's buffer is in use until the
  * sender has delivered every byte, or has been told DONE.
  *
- * Over a carrier there are no tickets. Dense data is shipped as a cargo, and all else goes in DATA packets.
- */
+ * Over a carrier there are no tickets. Dense data is shipped as a cargo; all else goes in DATA packets. */
 #include "p2p/carried.h"
 
 enum {

@@ -92,8 +92,7 @@ struct request {
 int request_create(const struct request_class *class, struct object *owner, void *state,
                    struct request **request);
 
-/* Ends an active request. If `error` is not 0, the request keeps the explanation that fail() has just noted.
- */
+/* Ends an active request. If `error` is not 0, the request keeps the explanation that fail() just gave. */
 void request_complete(struct request *request, int error);
 
 static inline bool request_is_pending(const struct request *request) {

@@ -35,7 +35,6 @@ int p2p_start_network(void);
  * team and with -1 at its end. */
 void team_count_connections(const struct team *team, int change);
 
-/* Frees all that concerns a job which is not connected, has no processes left, and has no cell in the inbox.
- */
+/* Frees all that concerns a job which is not connected, has no process left, and no cell in the inbox. */
 struct segment;
 void p2p_forget_job(struct segment *segment);

@@ -29,8 +29,7 @@ struct replica_client {
 };
 
 /* Its poll is an input, which costs an entry in the log even if nothing has arrived. Its calls wait for
- * replicas that lag, and for room in the queues, but only for what is sure to come without the layers above.
- */
+ * replicas that lag, and for room in the queues, but only for what will come without the layers above. */
 extern const struct carrier replica_carrier;
 
 /* Call after shm_start and, in a job of several nodes, net_start. */
@@ -48,8 +47,7 @@ void replica_finish(void);
  * so waiting needs no log. If the answer is no, it has let a little time pass. */
 bool replica_await_news(struct wait *wait);
 
-/* The leader may decide that the next few polls of a program that keeps polling find nothing. This ends that.
- */
+/* The leader may decide that the next few polls of a program that keeps polling fail. This ends that. */
 void replica_look_closely(void);
 
 /* Has all replicas of this rank call the client's `relieve`, in the same poll. */

@@ -21,8 +21,7 @@ struct access {
     struct win *win;
     int rank;
     bool is_mapped, is_atomic;
-    struct buffer
-        there; /* its base is an address of the same kind as the target's, or for a far one an offset */
+    struct buffer there; /* its base is an address as the target's is, or for a far one an offset */
 
     /* What it does: any of these may be NULL, except `op`. */
     const struct buffer *origin, *result;
@@ -123,8 +122,7 @@ static ALWAYS_INLINE bool op_has_short_path(const struct op *op, const struct ty
            (likely(op_reducer(op, type).kernel) || op == op_replace || (fetches && op == op_no_op));
 }
 
-/* Counters are what programs update most, and a vector kernel takes longer to start than to add one integer.
- */
+/* Counters are what programs update most, and a vector kernel takes longer to start than one addition. */
 static ALWAYS_INLINE bool add_to_counter(char *memory, const void *origin, const struct type *type) {
     enum { INTEGERS = 1 << CLASS_SIGNED | 1 << CLASS_UNSIGNED | 1 << CLASS_FORTRAN_INTEGER };
     typedef uint64_t wide __attribute__((aligned(1), may_alias));

@@ -180,8 +180,7 @@ static int take_completions(struct win *win) {
     return error;
 }
 
-/* Waits until `shorten` has emptied the list, even after an error, so that the epoch ends for the survivors.
- */
+/* Waits until `shorten` has emptied the list, even after an error, so that the survivors' epoch ends. */
 static int await_all(struct win *win, const struct ranks *left, int (*shorten)(struct win *),
                      const char *what) {
     struct awaited awaited = {.win = win, .what = what};

@@ -1,6 +1,5 @@
 /* A lock does not know its readers. So once any rank of a window has died, a request for a lock that cannot
- * be granted at once fails. All other waits know whom they wait for, and fail only if that process is dead.
- */
+ * be granted at once fails. All other waits know whom they wait for, and fail only if that one is dead. */
 #include "rma/rma.h"
 
 bool process_is_dead(peer_id process) {

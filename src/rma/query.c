@@ -40,8 +40,7 @@ int win_shared_query(const struct win *win, int rank, MPI_Aint *size, int64_t *u
 }
 
 /* ---- Hints ----
- * These are promises by the program. No operation could gain from them, so they are only kept and reported.
- */
+ * These are promises by the program. No operation could gain from them, so they are only reported. */
 
 static const struct hint {
     const char *key, *fallback;

@@ -1,5 +1,4 @@
-/* Cuts an operation on a far target into steps. Each stands alone, so other threads' may come between them.
- */
+/* Cuts an operation on a far target into steps. Each stands alone, so other threads' may come between. */
 #include "rma/far.h"
 
 /* Above this, two copies cost more than a message of its own. */

@@ -40,16 +40,14 @@ struct carrier {
 
     /* A carrier has all of the rest, or none. The receiver expects a cargo and passes the tag to the sender,
      * who ships as many bytes. Either may refuse, with NULL or false; if the sender does, the receiver
-     * withdraws.
-     */
+     * withdraws. */
     struct shipment *(*expect)(struct link *link, const struct cargo *cargo, uint64_t *tag);
     bool (*ship)(struct link *link, const struct cargo *cargo, uint64_t tag);
     void (*withdraw)(struct shipment *shipment);
 
-    /* These two save the round trip for the tag. `tow` claims a cell whose data is a
-     * cargo, or refuses. The handler may first be shown that cell with NULL for its data, and call `steer`
-     * with the place for it. If it does not, or that fails, the cell comes again with the data like any
-     * other. */
+    /* These two save the round trip for the tag. `tow` claims a cell whose data is a cargo, or refuses. The
+     * handler may first be shown that cell with NULL for its data, and call `steer` with the place for it. If
+     * it does not, or that fails, the cell comes again with the data like any other. */
     bool (*tow)(struct link *link, const struct cargo *cargo, struct slot *slot);
     bool (*steer)(const struct cargo *cargo);
 };

@@ -48,8 +48,7 @@ LINE_COPIER(copy_avx512, TARGET_AVX512, __m512i, _mm512_loadu_si512, _mm512_stor
 LINE_FETCHER(fetch_avx2, TARGET_AVX2, 32)
 LINE_FETCHER(fetch_avx512, TARGET_AVX512, 64)
 
-/* Writes a byte of each line that it has read, which is cheapest while the line is in the first-level cache.
- */
+/* Writes a byte of each line that it has read, which is cheapest while that is in the first-level cache. */
 #define LINE_DRAINER(name, target, vector, load, store, fence)                                               \
     static target void name(char *to, char *from, int64_t bytes) {                                           \
         for (int64_t line = 0; line < bytes; line += CACHE_LINE) {                                           \

@@ -4,8 +4,7 @@
  * not missed, since nobody waits for one. The danger is a hole: a cell of an inbox that is claimed and never
  * published, behind which all other writers' cells wait. So before it claims a cell, a writer shows which one
  * it is after, and records where that cell starts. The reader steps over an unpublished cell that no living
- * writer is after, to the start of the next. Nobody holds a lock, and nobody waits for a slow writer's claim.
- */
+ * writer is after, to the start of the next. Nobody holds a lock or waits for a slow writer's claim. */
 #include "shm/shm.h"
 
 static uint64_t intent_word(peer_id reader, uint32_t cell) { return (uint64_t)reader << 32 | cell; }

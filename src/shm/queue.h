@@ -14,8 +14,7 @@ enum { NO_SHUTTLE, SHUTTLE_BITS = 10 };
 enum stores {
     STORES_CACHED,
     STORES_STREAMED,
-    STORES_RECYCLED, /* cached, but never to a shuttle: for a message that would push its shuttles out of the
-                        cache */
+    STORES_RECYCLED, /* cached, but never to a shuttle: the message would push those out of the cache */
 };
 
 /* One word, so that it is written at once. */

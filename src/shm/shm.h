@@ -1,4 +1,4 @@
-/* Moving cells to a process on the same machine.
+/* Moving cells to a process on the same node. Links to other nodes look the same; see carrier.h.
  *
  * Every process has an inbox that all may write to, so any two can talk with no preparation. A process also
  * owns a few rings, which it lends to the peers that it sends to most: with a single writer, a ring needs no
@@ -158,8 +158,7 @@ bool link_allows_direct(struct link *link);
 bool link_read(struct link *link, void *to, const void *from, int64_t bytes);
 bool link_write(struct link *link, void *to, const void *from, int64_t bytes);
 
-/* A ticket settles which of two processes does a piece of work: it can be taken once. 0 means none is free.
- */
+/* A ticket settles which of two processes does a piece of work: it can be taken once. 0 if none is free. */
 uint64_t ticket_issue(void);
 bool ticket_take(struct mailbox *issuer, uint64_t ticket);
 void ticket_retire(uint64_t ticket);

@@ -158,8 +158,7 @@ int type_darray(const struct distribution *distribution, struct type *old, bool 
     bool c_order = distribution->order == MPI_ORDER_C;
     struct tally tally = {0};
     struct selection selection = {old->extent, 1, .layout = layout_share(old->layout)};
-    /* The grid of processes is in C's order, whatever the array's is. `spacing` is between its ranks along d.
-     */
+    /* The grid of processes is in C's order, whatever the array's. `spacing` is between its ranks along d. */
     int spacing = c_order ? 1 : distribution->processes;
     for (int i = 0; i < dimensions; i++) {
         int d = c_order ? dimensions - 1 - i : i, processes = distribution->grid[d];

@@ -44,8 +44,7 @@ struct node {
     struct node **nodes; /* of a list: those of its parts, or NULL if all are runs */
 
     enum node_method method;
-    int32_t
-        patience[2]; /* by direction: runs to move before a plan is worth making; 0 once that is settled */
+    int32_t patience[2];   /* by direction: runs to move before a plan is worth making; 0 once settled */
     struct plan *plans[2]; /* or NULL */
 };
 

@@ -89,8 +89,7 @@ static NOINLINE void move_by_row(const struct node *node, char *memory, char *pa
         copy_grid(memory, packed, &(struct grid){row->body.size, count, row->count, spread, tight});
 }
 
-/* Moves `count` copies of `inner`, a nest of strides within the node's body, with the node's loop innermost.
- */
+/* Moves `count` copies of `inner`, a nest of strides within the node's body, with its loop innermost. */
 static void move_columns(const struct node *node, const struct node *inner, char *memory, char *packed,
                          int64_t count, enum direction direction) {
     int64_t width = inner->body.size, apart = node->body.size;

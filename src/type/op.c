@@ -38,8 +38,7 @@ static void call_function(const struct op *op, MPI_Datatype type, void *in, void
 }
 
 static void apply_function(struct op *op, struct type *type, const void *in, void *inout, int64_t count) {
-    /* The program may have freed the datatype since the reduction began, yet its function can ask about it.
-     */
+    /* The program may have freed the datatype since the reduction began, yet its function may use it. */
     MPI_Datatype handle = HANDLE_AS(MPI_Datatype, object_export(object_retain(type)));
     int64_t most = op->large_function ? count : INT_MAX;
     object_retain(op);

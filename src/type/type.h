@@ -138,8 +138,7 @@ struct signature {
     bool whole;   /* the bytes end where an element does; the hash leaves out the rest */
 };
 
-/* Of the first `bytes` packed bytes of any number of items, in time proportional to the type's description.
- */
+/* Of the first `bytes` packed bytes of any number of items, in time proportional to the description. */
 struct signature type_signature(struct type *type, int64_t bytes);
 
 /* The elements in the first `bytes` packed bytes, or MPI_UNDEFINED if those end inside one. */

@@ -1,6 +1,5 @@
 /* Every collective against a serial model, with random roots, counts, datatypes, forms and algorithms,
- * several of them outstanding at a time. A job of 9 ranks tries every size up to 9, and intercommunicators.
- */
+ * several of them outstanding at a time. A job of 9 tries every size up to 9, and intercommunicators. */
 // run: -n 2
 // run: -n 9
 // run: -n 33

@@ -86,8 +86,7 @@ struct bound {
     double logs, ranks, more;
 };
 
-/* For the busiest rank, and reached when P is a power of two. Volume is what it sends or receives, in blocks.
- */
+/* For the busiest rank, and reached when P is a power of two. Volume is the blocks it sends or receives. */
 static const struct algorithm_cost {
     enum collective_kind kind;
     const char *setting;

@@ -1,5 +1,4 @@
-/* Built against several MPI libraries. Prints its place, a sum over all ranks and the library's first word.
- */
+/* Built against several libraries. Prints its place, a sum over all ranks and the library's first word. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -139,8 +139,7 @@ static void test_buffer(void) {
     island_close(&other);
 }
 
-/* A send whose request was freed has left by the end of its session, so its buffer may then be overwritten.
- */
+/* A send whose request was freed has left by the end of its session, so its buffer may then be reused. */
 static void test_finalize_delivers(void) {
     static char data[LARGE];
     struct island island = island_open("last words");

@@ -111,8 +111,7 @@ static void test_sequential(void) {
 
 /* ---- Nonblocking collectives ---- */
 
-/* Rank 0 starts all of its accesses before any other starts one, and they finish the two files in any order.
- */
+/* Rank 0 starts all its accesses before any other starts one, and they finish the two files in any order. */
 static void test_starting_does_not_wait(void) {
     enum { CALLS = 4, PART = EACH / CALLS };
     MPI_File files[2];

@@ -1,7 +1,6 @@
 /* Random views, representations, buffers and forms of access, against an array of bytes.
  *
- * What a trial writes depends only on where it lands, so the ranks' views may overlap as well as leave holes.
- */
+ * What a trial writes depends only on where it lands, so the ranks' views may overlap or leave holes. */
 // run: -n 3
 // run: -n 1
 // run: -n 2

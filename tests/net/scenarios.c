@@ -58,8 +58,7 @@ static void keep_process(void) {
 
 static double busy_seconds(void) { return (double)clock() / CLOCKS_PER_SEC; }
 
-/* Rank 1 is away for longer than a host may be silent, with data on its way to it. Rank 0 sleeps meanwhile.
- */
+/* Rank 1 is away for longer than a host may be silent, with data on its way to it. Rank 0 then sleeps. */
 static void outlast(void) {
     double before = busy_seconds();
     if (world_rank == 1) nap(1600);

@@ -69,8 +69,7 @@ static void check_range(struct random *random, const struct sample *sample, stru
     free(piece);
 }
 
-/* A prefix has the signature of a flat struct of its elements, and not that of one with an element changed.
- */
+/* A prefix has the signature of a flat struct of its elements, and not of one with an element changed. */
 static void check_signature(struct random *random, const struct model *model, struct type *type) {
     struct arguments flat = {.combiner = MPI_COMBINER_STRUCT, .count = random_in(random, 1, MOST_BLOCKS)};
     int64_t bytes = 0;

@@ -53,8 +53,7 @@ static void dead_peer(void) {
 static void die(int signal_number) { raise(SIGKILL); }
 
 /* The victim dies as it reads its buffer, after it has claimed a cell and lines of rank 0's inbox. Its
- * earlier messages have used up its shuttles. Rank 2's message lies behind that hole when rank 0 first looks.
- */
+ * earlier messages have used up its shuttles. Rank 2's message lies behind that hole when rank 0 looks. */
 static void hole_in_inbox(void) {
     enum { COUNT = 100, SHUTTLES = 16 };
     return_errors();

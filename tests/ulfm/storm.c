@@ -2,8 +2,7 @@
  *
  * Ranks are killed by timers while all repeat one kind of operation, and the survivors shrink and go on. What
  * succeeds must be right, all must see the same agreements, and once the victims are gone nothing may fail.
- * With NODES, which must be as for --split-nodes, the victim is one whole node.
- */
+ * With NODES, which must be as for --split-nodes, the victim is one whole node. */
 // run: --with-ft ulfm -n 6
 #include <mpi-ext.h>
 #include <signal.h>

@@ -51,8 +51,7 @@ void ints_close(struct ints *ints);
 #define INTS(name) __attribute__((cleanup(ints_close))) struct ints name = ints_open(env, name##_array)
 #define LENGTH(array) (*env)->GetArrayLength(env, array)
 
-/* Copies between native memory and the bytes at `origin` of an array. With no array, `origin` is an address.
- */
+/* Copies between native memory and that at `origin` of an array. With no array, `origin` is an address. */
 bool bridge_copy(JNIEnv *env, jarray array, jlong origin, void *memory, jlong bytes, bool to_array);
 
 /* The buffer argument that goes with a movable datatype. The library pins the array for each piece that it

@@ -1,5 +1,4 @@
-/* Part of weft/typed.h: the checks at run time. Each is local, and returns MPI_SUCCESS or the code it raised.
- */
+/* Part of weft/typed.h: the checks at run time. Each is local, and returns MPI_SUCCESS or what it raised. */
 #ifndef WEFT_TYPED_CHECKS_H
 #define WEFT_TYPED_CHECKS_H
 

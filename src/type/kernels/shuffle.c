@@ -49,8 +49,7 @@ static TARGET_AVX512 ALWAYS_INLINE void take_step(const struct step *step, __m51
     }
 }
 
-/* The first `held` steps, a constant, are copied to where no store can change them, and so stay in registers.
- */
+/* The first `held` steps, a constant, are copied to where no store can change them, and stay in registers. */
 static TARGET_AVX512 ALWAYS_INLINE void wide_loop(const struct shuffle *shuffle, char *memory,
                                                   const int32_t *picks, char *packed, int64_t groups,
                                                   enum direction direction, int held, bool half) {
