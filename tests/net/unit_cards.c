@@ -43,7 +43,7 @@ int main(void) {
     EXPECT_EQ(recv_blocking(BUFFER(&heard, sizeof heard, type_byte), 0, 0, &team, NULL), 0);
     EXPECT_EQ(heard, other.peer);
     p2p_rest();
-    EXPECT(net_count_cells().sent == 0 && net_count_cells().handled == 0); /* those are for the own job */
+    EXPECT(net_count_cells().moved == 0 && net_count_cells().balance == 0); /* those are for the own job */
     EXPECT(!child || waitpid(child, &status, 0) == child);
     _Exit(status != 0);
 }
