@@ -67,7 +67,10 @@ static void lose(struct route *route) {
         outgoing_discard(route);
         return;
     }
-    if (route->is_resting || !route_matters(route)) {
+    /* The last word of a peer that has exited may be lost. One that still runs, and has had a frame from
+     * here, watches this process and reports what it misses. */
+    bool is_left_to_peer = net.is_resting && route->delivered > 0;
+    if (route->is_resting || is_left_to_peer || !route_matters(route)) {
         give_up(route);
         return;
     }

@@ -86,6 +86,10 @@ class Network(scenarios.ScenarioCase):
     def test_one_lost_frame(self):
         self.assert_fails(self.with_fault("gap"), 1, r"has lost its connection to rank (\d) on host node\1")
 
+    def test_a_lost_farewell_is_no_fault(self):
+        result = self.with_fault("farewell")
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+
     def test_an_error_completion(self):
         self.assert_fails(self.with_fault("error"), 1, r"has lost its connection to rank (\d) on host node\1")
 

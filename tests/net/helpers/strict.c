@@ -4,8 +4,8 @@
  * rule is broken.
  *
  * STRICT_FAULT spoils what rank 1 sends once it has sent a while: "silence" loses it, "gap" loses only one
- * frame, "error" fails it, and "length" overstates the data of a cell. "prefix" asks for a mode that the
- * caller has not offered. */
+ * frame, "farewell" those after MPI_Finalize, "error" fails it, and "length" overstates the data of a cell.
+ * "prefix" asks for a mode that the caller has not offered. */
 #include <dlfcn.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_tagged.h>
@@ -135,6 +135,11 @@ static void retire(const void *context) {
 
 /* ---- Transfers ---- */
 
+static bool is_farewell(const void *frame) {
+    enum { FLAGS_AT = 36, RESTING = 8 }; /* see net/wire.h */
+    return ((const uint32_t *)frame)[FLAGS_AT / sizeof(uint32_t)] & RESTING;
+}
+
 static ssize_t send_message(struct fid_ep *port, const void *start, size_t bytes, void *region, fi_addr_t to,
                             void *context) {
     enum { PIECE_AT = 40 + 40 }; /* in a frame: past the header, and in the packet's description */
@@ -144,13 +149,16 @@ static ssize_t send_message(struct fid_ep *port, const void *start, size_t bytes
     if (strikes("error")) failed_context = context;
     bool is_lost =
         strikes("error") || strikes("silence") || (strikes("gap") && sends == SENDS_BEFORE_FAULT + 1);
+    if (strikes("farewell") && is_farewell(start)) is_lost = true;
     return end(is_lost ? 0 : real_msg.send(port, start, bytes, NULL, to, context), region, context);
 }
 
 static ssize_t inject_message(struct fid_ep *port, const void *start, size_t bytes, fi_addr_t to) {
     enter();
     EXPECT(bytes <= INJECT_SIZE);
-    return leave(strikes("silence") ? 0 : one_in(8) ? -FI_EAGAIN : real_msg.inject(port, start, bytes, to));
+    /* What has no completion may still be in the provider when the endpoint is closed. */
+    bool is_lost = strikes("silence") || is_farewell(start);
+    return leave(is_lost ? 0 : one_in(8) ? -FI_EAGAIN : real_msg.inject(port, start, bytes, to));
 }
 
 static ssize_t receive_message(struct fid_ep *port, void *start, size_t bytes, void *region, fi_addr_t from,
