@@ -296,7 +296,7 @@ int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, voi
     return 0;
 }
 
-const char *fi_strerror(int error) { return real.strerror(error); }
+const char *fi_strerror(int errnum) { return real.strerror(errnum); }
 uint32_t fi_version(void) { return real.version(); }
 
 int strict_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
