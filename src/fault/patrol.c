@@ -183,6 +183,8 @@ void patrol_alert(void) {
     }
     patrol.is_alert = true;
     patrol_schedule();
+    /* This thread may leave MPI before the next poll. */
+    wait_wake_threads();
 }
 
 void patrol_count_revoked(int change) {
