@@ -96,13 +96,15 @@ static void waiting_operations_are_revoked(void) {
 
 static void new_operations_are_revoked(void) {
     MPI_Comm comm = copy_of(WORLD), copy;
-    MPI_Request request;
+    MPI_Request request, early;
     int number = 0, flag;
-    MPI_Send(&number, 1, MPI_INT, world_rank, 0, comm);
+    MPI_Isend(&number, 1, MPI_INT, world_rank, 0, comm, &early);
     MPI_Barrier_init(comm, MPI_INFO_NULL, &request);
     MPI_Barrier(WORLD);
     if (world_rank == world_size - 1) MPIX_Comm_revoke(comm);
     await_revocation(comm);
+    int outcome = MPI_Wait(&early, MPI_STATUS_IGNORE); /* --check buffers no send */
+    EXPECT(outcome == MPI_SUCCESS || outcome == MPIX_ERR_REVOKED);
     for (int i = 0; i < 2; i++) EXPECT_REVOKED_LATER(MPI_Start(&request));
     MPI_Request_free(&request);
     EXPECT_ERROR(MPI_Recv(&number, 1, MPI_INT, world_rank, 0, comm, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
