@@ -18,6 +18,7 @@ static enum inquiry_step step;
 static struct findings sum;
 static int relieving_node; /* one that holds a send to buffer */
 static int known_deaths;   /* to all nodes that have answered; all hear of them in the same order */
+static bool others_await_relief;
 static char *overviews[SHOWN_NODES];
 
 static void ask(enum inquiry_step asked) {
@@ -29,8 +30,17 @@ static void ask(enum inquiry_step asked) {
     root_send_to_all((struct frame){FRAME_INQUIRY, .subject = (int)asked});
 }
 
+static void relieve(int node, const char *overview) {
+    root_send_to_all((struct frame){FRAME_INQUIRY, INQUIRY_RELIEF, node, overview, strlen(overview)});
+    others_await_relief = node != ALL_NODES;
+    timer.deadline = clock_now() + INQUIRY_INTERVAL_NS;
+}
+
 static void consider(struct watch *unused) {
-    if (!awaited_nodes && stalled_nodes == plan->shape.nodes) ask(INQUIRY_FINDINGS);
+    if (others_await_relief)
+        relieve(ALL_NODES, "");
+    else if (!awaited_nodes && stalled_nodes == plan->shape.nodes)
+        ask(INQUIRY_FINDINGS);
 }
 
 static void carry_out(void) {
@@ -46,9 +56,8 @@ static void carry_out(void) {
     else if (*sentence.headline)
         verdict_say(report);
     free(report);
-    if (sentence.relieves)
-        root_send_to_all((struct frame){FRAME_INQUIRY, INQUIRY_RELIEF,
-                                        sentence.blames_sends ? relieving_node : -1, text, strlen(text)});
+    /* The node that is to warn goes first, or the others might free its senders and leave it no cause. */
+    if (sentence.relieves) relieve(sentence.blames_sends ? relieving_node : ALL_NODES, text);
 }
 
 /* What a process had sent and taken is not known once it has gone. So nothing can be proved then, unless all

@@ -11,8 +11,10 @@ enum inquiry_step {
     INQUIRY_NOTICE,   /* from an agent, unasked; `value` is whether its ranks seem stalled */
     INQUIRY_FINDINGS, /* the answer is a struct findings; its `value` is how many deaths the node knows of */
     INQUIRY_OVERVIEW, /* the answer is a text */
-    INQUIRY_RELIEF,   /* no answer; the payload is the overview, for the node in `value` to warn with */
+    INQUIRY_RELIEF,   /* no answer; for the node in `value`, with the overview to warn with, or ALL_NODES */
 };
+
+enum { ALL_NODES = -1 };
 
 /* ---- In an agent. The last returns false if the frame makes no sense. ---- */
 

@@ -45,7 +45,8 @@ bool witness_take(const struct frame *frame) {
         return true;
     case INQUIRY_RELIEF:
         if (frame->length) memcpy(text, frame->payload, min64((int64_t)frame->length, sizeof text - 1));
-        inquiry_relieve(control, frame->value == job_map(control)->node ? text : NULL);
+        if (frame->value == ALL_NODES) inquiry_relieve(control, NULL);
+        if (frame->value == job_map(control)->node) inquiry_relieve(control, text);
         return true;
     default: return false;
     }
