@@ -12,6 +12,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "base/enclosure.h"
 #include "base/futex.h"
 #include "boot/guest.h"
 
@@ -27,22 +28,6 @@ struct greeting {
 struct welcome {
     int32_t place, cpu;
 };
-
-/* A message that carries one descriptor. */
-struct parcel {
-    struct msghdr message;
-    struct iovec part;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-};
-
-static struct msghdr *parcel_wrap(struct parcel *parcel, struct welcome *welcome) {
-    *parcel = (struct parcel){.part = {welcome, sizeof *welcome}};
-    parcel->message = (struct msghdr){.msg_iov = &parcel->part,
-                                      .msg_iovlen = 1,
-                                      .msg_control = parcel->control,
-                                      .msg_controllen = sizeof parcel->control};
-    return &parcel->message;
-}
 
 static socklen_t address_of(const struct door *door, struct sockaddr_un *address) {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
@@ -122,12 +107,7 @@ static bool answer(const struct door *door, int caller, struct cpus *cpus) {
     struct welcome welcome = {.place = claim_for(door, &greeting)};
     if (welcome.place < 0) return false;
     welcome.cpu = seat(cpus, &greeting);
-    struct parcel parcel;
-    struct cmsghdr *rights = CMSG_FIRSTHDR(parcel_wrap(&parcel, &welcome));
-    *rights = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), &boot.node.memory_fd, sizeof(int));
-    TEMP_FAILURE_RETRY(sendmsg(caller, &parcel.message, MSG_NOSIGNAL));
+    TEMP_FAILURE_RETRY(enclosure_send(caller, &welcome, sizeof welcome, boot.node.memory_fd));
     return true;
 }
 
@@ -164,18 +144,16 @@ static const char *call(const struct door *door, int leader, int connection, str
             "of its own\n  set WEFT_PLACEMENT=exchange to count such ranks as different nodes",
             leader, door->host);
     struct greeting greeting = own_greeting(door);
-    struct parcel parcel;
-    struct msghdr *message = parcel_wrap(&parcel, welcome);
+    int file;
     if (TEMP_FAILURE_RETRY(send(connection, &greeting, sizeof greeting, MSG_NOSIGNAL)) != sizeof greeting ||
-        TEMP_FAILURE_RETRY(recvmsg(connection, message, MSG_CMSG_CLOEXEC)) != sizeof *welcome)
+        TEMP_FAILURE_RETRY(enclosure_receive(connection, welcome, sizeof *welcome, &file)) != sizeof *welcome)
         return boot_complain(
             "rank %d has not handed over the node's shared memory; it may have ended, or use "
             "another version of Weft",
             leader);
-    const struct cmsghdr *rights = CMSG_FIRSTHDR(message);
-    if (!rights || rights->cmsg_len != CMSG_LEN(sizeof(int)))
+    if (file == NO_ENCLOSURE)
         return "cannot receive the node's shared memory; the process may have too many open files";
-    memcpy(&boot.node.memory_fd, CMSG_DATA(rights), sizeof(int));
+    boot.node.memory_fd = file;
     return NULL;
 }
 

@@ -8,6 +8,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/enclosure.h"
 #include "dynamic/sentry.h"
 #include "object/object.h"
 
@@ -138,46 +139,22 @@ int socket_swap(int fd, const void *mine, size_t my_bytes, void *theirs, size_t 
     }
 }
 
-struct parcel {
-    struct msghdr message;
-    struct iovec data;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-};
-
-static void parcel_prepare(struct parcel *parcel, void *data, size_t bytes, bool has_file) {
-    *parcel = (struct parcel){.message = {.msg_iov = &parcel->data,
-                                          .msg_iovlen = 1,
-                                          .msg_control = has_file ? parcel->control : NULL,
-                                          .msg_controllen = has_file ? CMSG_LEN(sizeof(int)) : 0},
-                              .data = {data, bytes}};
-}
-
+/* If this fails, the other end sees the socket close with nothing in it. */
 void socket_hand_over(int fd, const void *data, size_t bytes, int file) {
-    struct parcel parcel;
-    parcel_prepare(&parcel, (void *)data, bytes, file >= 0);
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&parcel.message);
-    if (rights) {
-        *rights = (struct cmsghdr){CMSG_LEN(sizeof file), SOL_SOCKET, SCM_RIGHTS};
-        memcpy(CMSG_DATA(rights), &file, sizeof file);
-    }
-    /* If this fails, the other end sees the socket close with nothing in it. */
-    sendmsg(fd, &parcel.message, MSG_NOSIGNAL);
+    enclosure_send(fd, data, bytes, file);
 }
 
 static int take_over(int fd, void *data, size_t bytes, int *file) {
     struct wait wait = SOCKET_WAIT("an answer from another process");
-    struct parcel parcel;
-    parcel_prepare(&parcel, data, bytes, file);
     ssize_t received;
-    while ((received = recvmsg(fd, &parcel.message, MSG_CMSG_CLOEXEC)) < 0)
+    int enclosed;
+    while ((received = enclosure_receive(fd, data, bytes, &enclosed)) < 0)
         TRY(is_transient(errno) ? wait_to_retry(fd, POLLIN, NO_DEADLINE, &wait) : errno);
-    int cause = (size_t)received == bytes ? 0 : EPROTO;
-    if (!file) return cause;
-    const struct cmsghdr *rights = CMSG_FIRSTHDR(&parcel.message);
-    if (!rights || rights->cmsg_type != SCM_RIGHTS || rights->cmsg_len != CMSG_LEN(sizeof *file))
-        return parcel.message.msg_flags & MSG_CTRUNC ? EMFILE : EPROTO;
-    memcpy(file, CMSG_DATA(rights), sizeof *file);
-    if (cause) close(*file);
+    int cause = file && enclosed == NO_ENCLOSURE ? errno : (size_t)received == bytes ? 0 : EPROTO;
+    if (file && !cause)
+        *file = enclosed;
+    else if (enclosed != NO_ENCLOSURE)
+        close(enclosed);
     return cause;
 }
 

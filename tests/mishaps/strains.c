@@ -284,7 +284,9 @@ static void without_dev_shm(void) {
 static void no_process_vm(void) { large_messages(); }
 
 static void limit(int resource, rlim_t most) {
-    EXPECT_EQ(setrlimit(resource, &(struct rlimit){most, most}), 0);
+    struct rlimit before;
+    EXPECT_EQ(getrlimit(resource, &before), 0);
+    EXPECT_EQ(setrlimit(resource, &(struct rlimit){most, before.rlim_max}), 0);
 }
 static void limit_memory(void) { limit(RLIMIT_AS, MIB); }
 static void limit_descriptors(void) { limit(RLIMIT_NOFILE, 3); }

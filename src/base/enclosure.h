@@ -1,0 +1,13 @@
+/* A message on a Unix socket may enclose a descriptor. These act as sendmsg and recvmsg do. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/base.h"
+
+enum { NO_ENCLOSURE = -1 };
+
+ssize_t enclosure_send(int socket, const void *data, size_t bytes, int file);
+
+/* Sets `file`, which is close-on-exec. If that is NO_ENCLOSURE after a message has come, errno says why. */
+ssize_t enclosure_receive(int socket, void *data, size_t bytes, int *file);
