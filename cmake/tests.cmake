@@ -44,6 +44,10 @@ endfunction()
 
 # One job for each "// run: [SETTING=VALUE ...] [LAUNCHER FLAGS ...] -n RANKS" line.
 function(weft_add_jobs name target runs)
+  if(CMAKE_CROSSCOMPILING)
+    # mpiexec starts agents without the emulator, and the other architecture has no libfabric here.
+    list(FILTER runs EXCLUDE REGEX "--split-nodes|--replicas")
+  endif()
   foreach(run IN LISTS runs)
     separate_arguments(words UNIX_COMMAND "${run}")
     set(settings ${words})
