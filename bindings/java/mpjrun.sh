@@ -49,7 +49,7 @@ while [ "$left" -gt 0 ]; do
         -cp | -classpath) path=$2 ;;
         -l)
             [ -f "$2" ] || refuse "there is no file $2"
-            jars=$jars$(sed -n 's/^.*\.jar$/:&/p' <"$2" | tr -d '\n')
+            jars=$jars$(tr -d '\r' <"$2" | sed -n 's/^.*\.jar$/:&/p' | tr -d '\n')
             ;;
         -class) class=$2 ;;
         -jar) jar=$2 ;;

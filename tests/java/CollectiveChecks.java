@@ -17,6 +17,7 @@ record CollectiveChecks(Object comm, int rank, Flavour flavour, Object type, Obj
         even();
         varying();
         reductions();
+        inOneBuffer();
     }
 
     private Object onRoot(Object argument) { return rank == 1 ? argument : null; }
@@ -64,6 +65,22 @@ record CollectiveChecks(Object comm, int rank, Flavour flavour, Object type, Obj
         call("Reduce_scatter", out, 1, in = flavour.blank(3), 1, Expect.ints(1, 0, 2), type, join);
         Flavour.holds(in, new int[][] {{-1, 123, -1}, {-1, -1, -1}, {-1, 456, 789}}[rank]);
         Flavour.holds(out, 0, rank + 1, rank + 4, rank + 7);
+    }
+
+    /** Java has no MPI_IN_PLACE, so programs give one buffer twice. */
+    private void inOneBuffer() throws ReflectiveOperationException {
+        Object both = flavour.of(Expect.table(3, i -> i == rank ? i + 1 : -1));
+        call("Allgather", both, rank, 1, type, both, 0, 1, type);
+        Flavour.holds(both, 1, 2, 3);
+        both = flavour.of(rank, rank + 10, rank + 20);
+        call("Alltoall", both, 0, 1, type, both, 0, 1, type);
+        Flavour.holds(both, 10 * rank, 10 * rank + 1, 10 * rank + 2);
+        both = flavour.of(rank + 1, rank + 4, 0);
+        call("Allreduce", both, 0, both, 0, 2, type, join);
+        Flavour.holds(both, 123, 456, 0);
+        both = flavour.of(rank + 1, rank + 4, 0);
+        call("Scan", both, 0, both, 1, 2, type, join);
+        Flavour.holds(both, rank + 1, Expect.ints(1, 12, 123)[rank], Expect.ints(4, 45, 456)[rank]);
     }
 
     void allreduce(String name) throws ReflectiveOperationException {

@@ -8,6 +8,7 @@ import java.util.Random;
 import mpi.Comm;
 import mpi.Datatype;
 import mpi.MPI;
+import mpi.MPIException;
 import mpi.Op;
 import mpi.Status;
 import mpi.User_function;
@@ -62,6 +63,8 @@ final class DatatypeChecks {
         derivedInCollectives();
         packing();
         operations();
+        brokenFunction();
+        insignificantDatatypes();
         refusals();
     }
 
@@ -167,15 +170,41 @@ final class DatatypeChecks {
         Op[] logical = {MPI.LAND, MPI.LOR, MPI.LXOR};
         for (int i = 0; i < 3; i++) WORLD.Allreduce(flags, 0, result, 3 * i, 3, MPI.BOOLEAN, logical[i]);
         Expect.same(result, new boolean[] {true, false, false, true, true, false, true, false, false});
+    }
+
+    /** Every rank's call ends, with an exception exactly where the function has run. */
+    private static void brokenFunction() {
+        boolean[] hasRun = {false};
         Op broken = new Op(new User_function() {
             @Override
             public void Call(Object a, int from, Object b, int to, int count, Datatype type) {
+                hasRun[0] = true;
                 throw new IllegalStateException("broken");
             }
         }, true);
-        // On two ranks, each applies the function.
-        Comm pair = MPI.COMM_WORLD.Split(rank < 2 ? 0 : MPI.UNDEFINED, 0);
-        if (pair != null) Expect.refused("broken", () -> pair.Allreduce(mine, 0, mine, 0, 1, MPI.INT, broken));
+        for (Flavour flavour : Flavour.values()) {
+            Object data = flavour.of(1);
+            Throwable cause = null;
+            hasRun[0] = false;
+            try {
+                WORLD.Allreduce(data, 0, data, 0, 1, flavour.type(), broken);
+            } catch (MPIException exception) {
+                cause = exception.getCause();
+            }
+            Expect.same(cause instanceof IllegalStateException, hasRun[0]);
+            WORLD.Allreduce(hasRun, 0, hasRun, 0, 1, MPI.BOOLEAN, MPI.LOR);
+            Expect.that(hasRun[0]);
+        }
+    }
+
+    private static void insignificantDatatypes() {
+        boolean isRoot = WORLD.Rank() == 0;
+        Datatype type = isRoot ? MPI.INT : MPI.NULL;
+        int[] all = new int[3], own = {WORLD.Rank() + 1};
+        WORLD.Gather(own, 0, 1, MPI.INT, all, 0, 1, type, 0);
+        WORLD.Scatterv(all, 0, Expect.ints(1, 1, 1), Expect.ints(2, 1, 0), type, own, 0, 1, MPI.INT, 0);
+        Expect.same(own[0], 3 - WORLD.Rank());
+        Expect.refused("MPI.NULL", () -> SELF.Gather(own, 0, 1, MPI.INT, all, 0, 1, MPI.NULL, 0));
     }
 
     private static void refusals() {
@@ -195,6 +224,7 @@ final class DatatypeChecks {
         Expect.refused("3 are needed",
                 () -> WORLD.Allgatherv(four, 0, 1, MPI.INT, four, 0, Expect.ints(1), four, MPI.INT));
         Expect.refused("more than an int", () -> Datatype.Vector(most, most, most, MPI.INT2));
+        Expect.refused("negative", () -> Datatype.Vector(0, -1, 1, MPI.INT));
         Expect.refused("cannot mix",
                 () -> Datatype.Struct(Expect.ints(1, 1), four, new Datatype[] {MPI.INT, MPI.LONG}));
         Expect.refused("pairs", () -> SELF.Allreduce(four, 0, four, 0, 1, MPI.INT, MPI.MINLOC));

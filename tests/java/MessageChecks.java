@@ -133,6 +133,8 @@ final class MessageChecks {
         Flavour.holds(in, Expect.table(length, i -> i + previous));
         world.Sendrecv_replace(in, 0, length, type, previous, 6, next, 6);
         Flavour.holds(in, Expect.table(length, i -> i + rank));
+        world.Sendrecv(in, 0, length - 1, type, next, 6, in, 1, length - 1, type, previous, 6);
+        Flavour.holds(in, Expect.table(length, i -> i == 0 ? rank : i - 1 + previous));
     }
 
     private void endings() {

@@ -56,8 +56,13 @@ class Binding(Case):
         result = run(MPIEXEC, "--check", "java", *QUICK, "-cp", f"{JAR}:{self.classes}", "Endings", "mismatch")
         self.assert_fails(result, 1, r"^weft: rank 0: MPI_\w+: check failed: the datatypes")
 
+    def test_check_blames_no_program_for_what_it_cannot_free(self):
+        for package in "mpi", "p2pmpi":
+            result = run(MPIEXEC, "--check", "-n", 2, "java", *QUICK, "-cp", f"{JAR}:{self.classes}", "Tidy", package)
+            self.assertEqual((result.returncode, result.stderr), (0, ""))
+
     def test_fatal_errors_from_a_list_of_files(self):
-        (self.folder / "files").write_text(f"input.txt\n{self.make_jar()}")
+        (self.folder / "files").write_text(f"input.txt\r\n{self.make_jar()}\r\n")
         result = run(BUILD / "bin/p2pmpirun", "-l", self.folder / "files", "-class", "Endings", *QUICK, "fatal")
         self.assertEqual((result.returncode, result.stdout), (1, ""))
         self.assertIn("outside the array", result.stderr)

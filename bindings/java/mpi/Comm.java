@@ -98,75 +98,75 @@ public abstract class Comm {
     // ---- Point-to-point ----
 
     public void Send(Object buf, int offset, int count, Datatype datatype, int dest, int tag) {
-        channel.send(Mode.STANDARD, slice(buf, offset, count, datatype), dest, tag);
+        channel.send(Mode.STANDARD, new Slice(buf, offset, count, datatype), dest, tag);
     }
 
     public Request Isend(Object buf, int offset, int count, Datatype datatype, int dest, int tag) {
-        return new Request(channel.startSend(Mode.STANDARD, slice(buf, offset, count, datatype), dest, tag));
+        return new Request(channel.startSend(Mode.STANDARD, new Slice(buf, offset, count, datatype), dest, tag));
     }
 
     public Prequest Send_init(Object buf, int offset, int count, Datatype datatype, int dest, int tag) {
-        return persistentSend(Mode.STANDARD, slice(buf, offset, count, datatype), dest, tag);
+        return persistentSend(Mode.STANDARD, new Slice(buf, offset, count, datatype), dest, tag);
     }
 
     public void Ssend(Object buf, int offset, int count, Datatype datatype, int dest, int tag) {
-        channel.send(Mode.SYNCHRONOUS, slice(buf, offset, count, datatype), dest, tag);
+        channel.send(Mode.SYNCHRONOUS, new Slice(buf, offset, count, datatype), dest, tag);
     }
 
     public Request Issend(Object buf, int offset, int count, Datatype datatype, int dest, int tag) {
-        return new Request(channel.startSend(Mode.SYNCHRONOUS, slice(buf, offset, count, datatype), dest, tag));
+        return new Request(channel.startSend(Mode.SYNCHRONOUS, new Slice(buf, offset, count, datatype), dest, tag));
     }
 
     public Prequest Ssend_init(Object buf, int offset, int count, Datatype datatype, int dest, int tag) {
-        return persistentSend(Mode.SYNCHRONOUS, slice(buf, offset, count, datatype), dest, tag);
+        return persistentSend(Mode.SYNCHRONOUS, new Slice(buf, offset, count, datatype), dest, tag);
     }
 
     public void Bsend(Object buf, int offset, int count, Datatype datatype, int dest, int tag) {
-        channel.send(Mode.BUFFERED, slice(buf, offset, count, datatype), dest, tag);
+        channel.send(Mode.BUFFERED, new Slice(buf, offset, count, datatype), dest, tag);
     }
 
     public Request Ibsend(Object buf, int offset, int count, Datatype datatype, int dest, int tag) {
-        return new Request(channel.startSend(Mode.BUFFERED, slice(buf, offset, count, datatype), dest, tag));
+        return new Request(channel.startSend(Mode.BUFFERED, new Slice(buf, offset, count, datatype), dest, tag));
     }
 
     public Prequest Bsend_init(Object buf, int offset, int count, Datatype datatype, int dest, int tag) {
-        return persistentSend(Mode.BUFFERED, slice(buf, offset, count, datatype), dest, tag);
+        return persistentSend(Mode.BUFFERED, new Slice(buf, offset, count, datatype), dest, tag);
     }
 
     public void Rsend(Object buf, int offset, int count, Datatype datatype, int dest, int tag) {
-        channel.send(Mode.READY, slice(buf, offset, count, datatype), dest, tag);
+        channel.send(Mode.READY, new Slice(buf, offset, count, datatype), dest, tag);
     }
 
     public Request Irsend(Object buf, int offset, int count, Datatype datatype, int dest, int tag) {
-        return new Request(channel.startSend(Mode.READY, slice(buf, offset, count, datatype), dest, tag));
+        return new Request(channel.startSend(Mode.READY, new Slice(buf, offset, count, datatype), dest, tag));
     }
 
     public Prequest Rsend_init(Object buf, int offset, int count, Datatype datatype, int dest, int tag) {
-        return persistentSend(Mode.READY, slice(buf, offset, count, datatype), dest, tag);
+        return persistentSend(Mode.READY, new Slice(buf, offset, count, datatype), dest, tag);
     }
 
     public Status Recv(Object buf, int offset, int count, Datatype datatype, int source, int tag) {
-        return new Status(channel.receive(slice(buf, offset, count, datatype), source, tag));
+        return new Status(channel.receive(new Slice(buf, offset, count, datatype), source, tag));
     }
 
     public Request Irecv(Object buf, int offset, int count, Datatype datatype, int source, int tag) {
-        return new Request(channel.startReceive(slice(buf, offset, count, datatype), source, tag));
+        return new Request(channel.startReceive(new Slice(buf, offset, count, datatype), source, tag));
     }
 
     public Status Sendrecv(Object sendbuf, int sendoffset, int sendcount, Datatype sendtype, int dest, int sendtag,
             Object recvbuf, int recvoffset, int recvcount, Datatype recvtype, int source, int recvtag) {
-        return new Status(channel.sendReceive(slice(sendbuf, sendoffset, sendcount, sendtype), dest, sendtag,
-                slice(recvbuf, recvoffset, recvcount, recvtype), source, recvtag));
+        return new Status(channel.sendReceive(new Slice(sendbuf, sendoffset, sendcount, sendtype), dest, sendtag,
+                new Slice(recvbuf, recvoffset, recvcount, recvtype), source, recvtag));
     }
 
     public Prequest Recv_init(Object buf, int offset, int count, Datatype datatype, int source, int tag) {
-        Slice data = slice(buf, offset, count, datatype);
+        Slice data = new Slice(buf, offset, count, datatype);
         return new Prequest(() -> channel.startReceive(data, source, tag));
     }
 
     public Status Sendrecv_replace(Object buf, int offset, int count, Datatype datatype, int dest, int sendtag,
             int source, int recvtag) {
-        Slice data = slice(buf, offset, count, datatype);
+        Slice data = new Slice(buf, offset, count, datatype);
         return new Status(channel.sendReceive(data, dest, sendtag, data, source, recvtag));
     }
 
@@ -181,17 +181,17 @@ public abstract class Comm {
     // ---- Packing. Pack and Unpack return the new position. ----
 
     public int Pack(Object inbuf, int offset, int incount, Datatype datatype, byte[] outbuf, int position) {
-        return Packing.pack(slice(inbuf, offset, incount, datatype), outbuf, position);
+        return Packing.pack(new Slice(inbuf, offset, incount, datatype), outbuf, position);
     }
 
     public int Unpack(byte[] inbuf, int position, Object outbuf, int offset, int outcount, Datatype datatype) {
-        return Packing.unpack(inbuf, position, slice(outbuf, offset, outcount, datatype));
+        return Packing.unpack(inbuf, position, new Slice(outbuf, offset, outcount, datatype));
     }
 
-    public int Pack_size(int incount, Datatype datatype) { return Packing.size(incount, Datatype.layoutOf(datatype)); }
+    public int Pack_size(int incount, Datatype datatype) { return Packing.size(incount, datatype); }
 
     public int Pack_size(int incount, Object[] obj) {
-        return Packing.sizeOfObjects(slice(obj, 0, incount, MPI.OBJECT));
+        return Packing.sizeOfObjects(new Slice(obj, 0, incount, MPI.OBJECT));
     }
 
     // ---- Collectives ----
@@ -199,56 +199,56 @@ public abstract class Comm {
     public void Barrier() { channel.barrier(); }
 
     public void Bcast(Object buf, int offset, int count, Datatype datatype, int root) {
-        Blocks data = blocks(buf, offset, count, datatype);
+        Blocks data = new Blocks(buf, offset, count, datatype);
         Pattern.BCAST.run(channel, data, data, root);
     }
 
     public void Gather(Object sendbuf, int sendoffset, int sendcount, Datatype sendtype, Object recvbuf, int recvoffset,
             int recvcount, Datatype recvtype, int root) {
-        Pattern.GATHER.run(channel, blocks(sendbuf, sendoffset, sendcount, sendtype),
-                blocks(recvbuf, recvoffset, recvcount, recvtype), root);
+        Pattern.GATHER.run(channel, new Blocks(sendbuf, sendoffset, sendcount, sendtype),
+                new Blocks(recvbuf, recvoffset, recvcount, recvtype), root);
     }
 
     public void Gatherv(Object sendbuf, int sendoffset, int sendcount, Datatype sendtype, Object recvbuf,
             int recvoffset, int[] recvcounts, int[] recvdispls, Datatype recvtype, int root) {
-        Pattern.GATHER.run(channel, blocks(sendbuf, sendoffset, sendcount, sendtype),
-                blocks(recvbuf, recvoffset, recvcounts, recvdispls, recvtype), root);
+        Pattern.GATHER.run(channel, new Blocks(sendbuf, sendoffset, sendcount, sendtype),
+                new Blocks(recvbuf, recvoffset, recvcounts, recvdispls, recvtype), root);
     }
 
     public void Scatter(Object sendbuf, int sendoffset, int sendcount, Datatype sendtype, Object recvbuf,
             int recvoffset, int recvcount, Datatype recvtype, int root) {
-        Pattern.SCATTER.run(channel, blocks(sendbuf, sendoffset, sendcount, sendtype),
-                blocks(recvbuf, recvoffset, recvcount, recvtype), root);
+        Pattern.SCATTER.run(channel, new Blocks(sendbuf, sendoffset, sendcount, sendtype),
+                new Blocks(recvbuf, recvoffset, recvcount, recvtype), root);
     }
 
     public void Scatterv(Object sendbuf, int sendoffset, int[] sendcounts, int[] senddispls, Datatype sendtype,
             Object recvbuf, int recvoffset, int recvcount, Datatype recvtype, int root) {
-        Pattern.SCATTER.run(channel, blocks(sendbuf, sendoffset, sendcounts, senddispls, sendtype),
-                blocks(recvbuf, recvoffset, recvcount, recvtype), root);
+        Pattern.SCATTER.run(channel, new Blocks(sendbuf, sendoffset, sendcounts, senddispls, sendtype),
+                new Blocks(recvbuf, recvoffset, recvcount, recvtype), root);
     }
 
     public void Allgather(Object sendbuf, int sendoffset, int sendcount, Datatype sendtype, Object recvbuf,
             int recvoffset, int recvcount, Datatype recvtype) {
-        Pattern.ALLGATHER.run(channel, blocks(sendbuf, sendoffset, sendcount, sendtype),
-                blocks(recvbuf, recvoffset, recvcount, recvtype), 0);
+        Pattern.ALLGATHER.run(channel, new Blocks(sendbuf, sendoffset, sendcount, sendtype),
+                new Blocks(recvbuf, recvoffset, recvcount, recvtype), 0);
     }
 
     public void Allgatherv(Object sendbuf, int sendoffset, int sendcount, Datatype sendtype, Object recvbuf,
             int recvoffset, int[] recvcounts, int[] recvdispls, Datatype recvtype) {
-        Pattern.ALLGATHER.run(channel, blocks(sendbuf, sendoffset, sendcount, sendtype),
-                blocks(recvbuf, recvoffset, recvcounts, recvdispls, recvtype), 0);
+        Pattern.ALLGATHER.run(channel, new Blocks(sendbuf, sendoffset, sendcount, sendtype),
+                new Blocks(recvbuf, recvoffset, recvcounts, recvdispls, recvtype), 0);
     }
 
     public void Alltoall(Object sendbuf, int sendoffset, int sendcount, Datatype sendtype, Object recvbuf,
             int recvoffset, int recvcount, Datatype recvtype) {
-        Pattern.ALLTOALL.run(channel, blocks(sendbuf, sendoffset, sendcount, sendtype),
-                blocks(recvbuf, recvoffset, recvcount, recvtype), 0);
+        Pattern.ALLTOALL.run(channel, new Blocks(sendbuf, sendoffset, sendcount, sendtype),
+                new Blocks(recvbuf, recvoffset, recvcount, recvtype), 0);
     }
 
     public void Alltoallv(Object sendbuf, int sendoffset, int[] sendcounts, int[] senddispls, Datatype sendtype,
             Object recvbuf, int recvoffset, int[] recvcounts, int[] recvdispls, Datatype recvtype) {
-        Pattern.ALLTOALL.run(channel, blocks(sendbuf, sendoffset, sendcounts, senddispls, sendtype),
-                blocks(recvbuf, recvoffset, recvcounts, recvdispls, recvtype), 0);
+        Pattern.ALLTOALL.run(channel, new Blocks(sendbuf, sendoffset, sendcounts, senddispls, sendtype),
+                new Blocks(recvbuf, recvoffset, recvcounts, recvdispls, recvtype), 0);
     }
 
     public void Reduce(Object sendbuf, int sendoffset, Object recvbuf, int recvoffset, int count, Datatype datatype,
@@ -268,8 +268,8 @@ public abstract class Comm {
 
     public void Reduce_scatter(Object sendbuf, int sendoffset, Object recvbuf, int recvoffset, int[] recvcounts,
             Datatype datatype, Op op) {
-        Reduction.reduceScatter(channel, sendbuf, sendoffset, recvbuf, recvoffset, recvcounts,
-                Datatype.layoutOf(datatype), Op.operatorOf(op, datatype));
+        Reduction.reduceScatter(channel, sendbuf, sendoffset, recvbuf, recvoffset, recvcounts, datatype,
+                Op.operatorOf(op, datatype));
     }
 
     // ---- From the program's arguments to the shared package's ----
@@ -280,19 +280,7 @@ public abstract class Comm {
         return new Prequest(() -> channel.startSend(mode, data, dest, tag));
     }
 
-    private static Slice slice(Object buf, int offset, int count, Datatype type) {
-        return new Slice(buf, offset, count, Datatype.layoutOf(type));
-    }
-
-    private static Blocks blocks(Object buf, int offset, int count, Datatype type) {
-        return new Blocks(buf, offset, count, type == null ? null : Datatype.layoutOf(type));
-    }
-
-    private static Blocks blocks(Object buf, int offset, int[] counts, int[] displs, Datatype type) {
-        return new Blocks(buf, offset, counts, displs, type == null ? null : Datatype.layoutOf(type));
-    }
-
     private static Reduction reduction(Channel team, Object buf, int offset, int count, Datatype type, Op op) {
-        return new Reduction(team, slice(buf, offset, count, type), Op.operatorOf(op, type));
+        return new Reduction(team, new Slice(buf, offset, count, type), Op.operatorOf(op, type));
     }
 }

@@ -3,6 +3,7 @@ package mpi;
 import static weft.Library.given;
 
 import java.util.Arrays;
+import weft.Item;
 import weft.Kind;
 import weft.Layout;
 import weft.Library;
@@ -11,33 +12,22 @@ import weft.Library;
  * Which elements of an array make one item. Sizes, bounds and displacements count elements, never bytes. A datatype
  * is usable at once and the collector frees it, so Commit and Free are optional.
  */
-public class Datatype {
-    private Layout layout;
+public class Datatype extends Item {
     private final boolean isPredefined;
 
     Datatype(Layout layout, boolean isPredefined) {
-        this.layout = layout;
+        super(layout);
         this.isPredefined = isPredefined;
     }
 
     Datatype(Kind kind, int length) { this(Layout.run(kind, length), true); }
     private Datatype(Layout layout) { this(layout, false); }
 
-    static Layout layoutOf(Datatype type) {
-        Layout layout = given(type, "the datatype").layout;
-        if (layout == null) throw Library.failure("the datatype is MPI.NULL, or has been freed");
-        return layout;
-    }
-
-    public int Size() { return layoutOf(this).size(); }
-    public int Extent() { return layoutOf(this).extent(); }
-    public int Lb() { return layoutOf(this).lower(); }
-    public int Ub() { return layoutOf(this).upper(); }
     public void Commit() { layoutOf(this); }
 
     public void Free() {
         if (isPredefined) throw Library.failure("a predefined datatype cannot be freed");
-        layout = null;
+        dropLayout();
     }
 
     public void free() { Free(); }
@@ -64,7 +54,7 @@ public class Datatype {
 
     /** The types must have one kind of element; MPI.LB and MPI.UB among them set the bounds. */
     public static Datatype Struct(int[] blocklengths, int[] displacements, Datatype[] types) {
-        Layout[] parts = Arrays.stream(given(types, "the array of datatypes")).map(Datatype::layoutOf)
+        Layout[] parts = Arrays.stream(given(types, "the array of datatypes")).map(type -> layoutOf(type))
                 .toArray(Layout[]::new);
         return new Datatype(Layout.struct(blocklengths, displacements, 1, parts));
     }

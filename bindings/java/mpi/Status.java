@@ -19,8 +19,8 @@ public class Status {
     }
 
     /** MPI.UNDEFINED if the message is not a whole number of items. */
-    public int Get_count(Datatype type) { return outcome.items(Datatype.layoutOf(type)); }
-    public int Get_elements(Datatype type) { return outcome.elements(Datatype.layoutOf(type)); }
+    public int Get_count(Datatype type) { return outcome.items(type); }
+    public int Get_elements(Datatype type) { return outcome.elements(type); }
     public boolean Test_cancelled() { return outcome.isCancelled(); }
 
     /** A status holds nothing that the collector cannot free. */

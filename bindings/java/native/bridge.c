@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "mpi_private.h"
+
 atomic_bool bridge_running;
 
 static JavaVM *machine;
@@ -148,9 +150,6 @@ static void place_unpin(void *token, void *data, int changed) {
     unpin(current_env(), place->array, place->origin, data, changed);
 }
 
-int WEFT_Type_movable(MPI_Datatype type, void *(*pin)(void *), void (*unpin)(void *, void *, int),
-                      MPI_Datatype *movable);
-
 int bridge_movable(MPI_Datatype type, MPI_Datatype *movable) {
     return WEFT_Type_movable(type, place_pin, place_unpin, movable);
 }
@@ -186,3 +185,4 @@ static void combine(void *in, void *inout, int *count, MPI_Datatype *type) {
 }
 
 NATIVE(MPI_Op, javaOperator) { RETURN(MPI_Op, MPI_Op_create(combine, false, &out)); }
+NATIVE(void, freeOperator, MPI_Op op) { CALL(MPI_Op_free(&op)); }

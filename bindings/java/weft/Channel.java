@@ -1,6 +1,8 @@
 package weft;
 
 import java.nio.charset.StandardCharsets;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 
 /** A communicator, and point-to-point messages on it. */
 public final class Channel {
@@ -8,6 +10,8 @@ public final class Channel {
     public static final Channel WORLD = new Channel(Native.predefined("COMM_WORLD"));
     public static final Channel SELF = new Channel(Native.predefined("COMM_SELF"));
     public static final Channel NULL = new Channel(NO_COMM);
+    /** Those that the program has no way to free. */
+    private static final Set<Channel> OWN = ConcurrentHashMap.newKeySet();
 
     private volatile long handle;
     private int rank = -1, size = -1, inter = -1;
@@ -55,7 +59,7 @@ public final class Channel {
     public Channel withAllreduce(boolean byButterfly) {
         Channel copy = byButterfly ? butterfly : simple;
         if (copy != null) return copy;
-        copy = new Channel(Native.duplicateForAllreduce(handle(), byButterfly));
+        copy = new Channel(Native.duplicateForAllreduce(handle(), byButterfly)).freedAtEnd();
         if (byButterfly) butterfly = copy.butterfly = copy;
         else simple = copy.simple = copy;
         return copy;
@@ -67,9 +71,18 @@ public final class Channel {
         Native.freeComm(handle());
         handle = NO_COMM;
         rank = size = inter = -1;
+        OWN.remove(this);
         if (simple != null && simple != this) simple.free();
         if (butterfly != null && butterfly != this) butterfly.free();
     }
+
+    /** Has MPI.Finalize free this, unless that happens sooner. */
+    public Channel freedAtEnd() {
+        if (!isNull() && this != WORLD) OWN.add(this);
+        return this;
+    }
+
+    static void freeOwn() { OWN.forEach(channel -> Native.freeComm(channel.handle)); }
 
     int worldRankOf(int peer) {
         if (this == WORLD) return peer;
@@ -126,7 +139,7 @@ public final class Channel {
         return new Transfer().receive(data, source, tag, handle());
     }
 
-    /** The two slices may be the same. */
+    /** The two slices may overlap. */
     public Outcome sendReceive(Slice out, int dest, int sendTag, Slice in, int source, int receiveTag) {
         long comm = handle();
         if (out.isLong() && in.isLong() && out.buffer != in.buffer) {
@@ -135,9 +148,8 @@ public final class Channel {
                     in.origin(), in.elements, in.wireType(), source, receiveTag, comm, outcome.fields);
             return outcome;
         }
-        Transfer sending = out == in && out.isDirect()
-                ? new Transfer().send(Mode.STANDARD, new Stage(out.bytes(), out).load(), out, dest, sendTag, comm)
-                : startSend(Mode.STANDARD, out, dest, sendTag);
+        Transfer sending = out.kind.isObject() ? startSend(Mode.STANDARD, out, dest, sendTag)
+                : new Transfer().send(Mode.STANDARD, Stage.toSendBeside(out, in), out, dest, sendTag, comm);
         Outcome outcome;
         try {
             outcome = receive(in, source, receiveTag);

@@ -25,6 +25,12 @@ final class Handle {
             this.value = handle.value;
             this.isType = isType;
         }
+
+        void free() {
+            if (!WATCHED.remove(this)) return;
+            if (isType) Native.freeType(value);
+            else Native.freeGroup(value);
+        }
     }
 
     private Handle(long value) { this.value = value; }
@@ -33,13 +39,10 @@ final class Handle {
     static Handle ofType(long value) { return watched(value, true); }
     static Handle ofGroup(long value) { return watched(value, false); }
 
+    static void freeAll() { WATCHED.forEach(Remains::free); }
+
     private static Handle watched(long value, boolean isType) {
-        for (Reference<?> dropped; (dropped = DROPPED.poll()) != null; ) {
-            Remains remains = (Remains) dropped;
-            WATCHED.remove(remains);
-            if (remains.isType) Native.freeType(remains.value);
-            else Native.freeGroup(remains.value);
-        }
+        for (Reference<?> dropped; (dropped = DROPPED.poll()) != null; ) ((Remains) dropped).free();
         Handle handle = new Handle(value);
         WATCHED.add(new Remains(handle, isType));
         return handle;

@@ -9,8 +9,6 @@ import java.util.Arrays;
 
 /** A datatype: which elements of an array make one item. Every distance is in elements. */
 public final class Layout {
-    static final Layout BYTES = run(Kind.BYTE, 1), INTS = run(Kind.INT, 1);
-
     /** Null if there are no elements, and then any array will do. */
     private Kind kind;
     /** Whether the items' elements are simply all of them, in order, from the offset on. */
@@ -44,7 +42,8 @@ public final class Layout {
     }
 
     public static Layout vector(int count, int length, long stride, Layout part) {
-        if (count < 0) throw failure("the count is " + count + ", but must not be negative");
+        Library.natural(count, "the count");
+        Library.natural(length, "a block length");
         Layout layout = new Layout();
         if (count > 0) {
             layout.cover(part, 0, length);
@@ -91,7 +90,7 @@ public final class Layout {
 
     /** Widens the bounds to take in a block of items. */
     private void cover(Layout part, long start, int length) {
-        if (length < 0) throw failure("a block length is " + length + ", but must not be negative");
+        Library.natural(length, "a block length");
         if (kind != null && part.kind != null && kind != part.kind)
             throw failure("a datatype describes one array, so it cannot mix MPI." + kind + " and MPI." + part.kind);
         if (kind == null) kind = part.kind;

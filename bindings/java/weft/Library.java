@@ -46,8 +46,12 @@ public final class Library {
                 && String.valueOf(arguments[2]).matches("native|(smp|nio|hyb|mx)dev");
     }
 
+    /** It frees what the program cannot or need not, so that mpiexec --check reports only the program's leaks. */
     public static void finish() {
         Transfer.leaveAbandonedToLibrary();
+        Channel.freeOwn();
+        Handle.freeAll();
+        Reduction.close();
         Native.finish();
         finished = true;
     }
@@ -96,6 +100,10 @@ public final class Library {
     public static <T> T given(T argument, String what) {
         if (argument == null) throw failure(what + " is null");
         return argument;
+    }
+
+    static void natural(int value, String what) {
+        if (value < 0) throw failure(what + " is " + value + ", but must not be negative");
     }
 
     /** A copy of an argument's first entries, which no other thread can change once they are checked. */

@@ -80,6 +80,7 @@ final class Native {
     static native void pack(Object array, long origin, int count, Handle type, long memory, long bytes,
             boolean toArray);
     static native long javaOperator();
+    static native void freeOperator(long op);
 
     // messages.c
     static native void send(int mode, long data, int count, long type, int dest, int tag, long comm);

@@ -1,18 +1,21 @@
 package weft;
 
+import java.util.function.BiConsumer;
+
 /**
  * Reductions of objects. Their size changes with every step, which a C reduction cannot describe, so these are
  * written with messages on a private duplicate of the communicator.
  */
 final class ObjectReduction {
     private final Channel channel;
-    private final Operator operator;
+    /** As Operator.combine. */
+    private final BiConsumer<Slice, Slice> combine;
     private final int rank, size;
     /** The result so far, which shares no object with the program's buffer. */
     private Slice partial;
 
-    ObjectReduction(Channel given, Slice mine, Operator operator) {
-        this.operator = operator;
+    ObjectReduction(Channel given, Slice mine, BiConsumer<Slice, Slice> combine) {
+        this.combine = combine;
         rank = given.rank();
         size = given.size();
         byte[] form = Serial.write(mine.objects());
@@ -32,8 +35,8 @@ final class ObjectReduction {
             case SCAN -> scan();
             case REDUCE_SCATTER -> {
                 reduceToFirst();
-                Pattern.SCATTER.run(channel, Blocks.adjoining(partial.buffer, partial.offset, shares, partial.layout),
-                        blockOf(result), 0);
+                Blocks all = Blocks.adjoining(partial.buffer, partial.offset, shares, new Item(partial.layout));
+                Pattern.SCATTER.run(channel, all, blockOf(result), 0);
                 return;
             }
         }
@@ -41,7 +44,7 @@ final class ObjectReduction {
     }
 
     private static Blocks blockOf(Slice slice) {
-        return new Blocks(slice.buffer, slice.offset, slice.count, slice.layout);
+        return new Blocks(slice.buffer, slice.offset, slice.count, new Item(slice.layout));
     }
 
     /** Sends the partial result to one rank, and joins that of another to it. Either may be missing. */
@@ -50,9 +53,9 @@ final class ObjectReduction {
         channel.sendReceive(dest == Library.PROC_NULL ? partial.scratch(0) : partial, dest, 0, other, source, 0);
         if (source == Library.PROC_NULL) return;
         if (source < rank) {
-            operator.combine(other, partial);
+            combine.accept(other, partial);
         } else {
-            operator.combine(partial, other);
+            combine.accept(partial, other);
             partial = other;
         }
     }

@@ -12,15 +12,15 @@ public final class Outcome {
     long bytes() { return fields[BYTES]; }
     int error() { return (int) fields[ERROR]; }
 
-    public int elements(Layout layout) {
-        Kind kind = layout.kind();
+    public int elements(Item type) {
+        Kind kind = Item.layoutOf(type).kind();
         return kind.isObject() ? whole(Math.max(bytes() - Parcel.HEADER, 0), 1) : whole(bytes(), kind.width);
     }
 
-    public int items(Layout layout) {
-        int elements = elements(layout);
-        if (layout.size() == 0) return 0;
-        return elements == Library.UNDEFINED ? elements : whole(elements, layout.size());
+    public int items(Item type) {
+        int elements = elements(type), size = type.Size();
+        if (size == 0) return 0;
+        return elements == Library.UNDEFINED ? elements : whole(elements, size);
     }
 
     private static int whole(long amount, int unit) {

@@ -8,10 +8,11 @@ import java.nio.ByteBuffer;
 public final class Packing {
     private Packing() {}
 
-    public static int size(int count, Layout layout) {
+    public static int size(int count, Item type) {
+        Layout layout = Item.layoutOf(type);
         if (layout.kind().isObject())
             throw failure("the packed size of objects depends on them; use Pack_size(count, objects)");
-        if (count < 0) throw failure("the count is " + count + ", but must not be negative");
+        Library.natural(count, "the count");
         int elements = Library.narrow((long) count * layout.size(), "the number of elements");
         return Library.narrow((long) elements * layout.kind().width, "the packed size");
     }

@@ -1,7 +1,6 @@
 package weft;
 
 import java.nio.ByteBuffer;
-import java.nio.charset.StandardCharsets;
 import java.util.concurrent.atomic.AtomicInteger;
 
 /**
@@ -19,14 +18,14 @@ final class Parcel {
     private static final int LONGEST_UNASKED = 128 << 10;
 
     private static final AtomicInteger SERIAL = new AtomicInteger();
-    private static long bodies;
+    private static Channel bodies;
     private static int worldRank, tagLimit;
 
     private Parcel() {}
 
     static void open() {
-        bodies = Native.duplicate(Channel.WORLD.handle());
-        Native.rename(bodies, "serialised objects".getBytes(StandardCharsets.UTF_8));
+        bodies = Channel.WORLD.duplicate().freedAtEnd();
+        bodies.rename("serialised objects");
         worldRank = Channel.WORLD.rank();
         tagLimit = Library.attribute(Library.TAG_UB);
     }
@@ -36,17 +35,17 @@ final class Parcel {
     }
 
     static Transfer send(Mode mode, Slice data, int dest, int tag, Channel channel) {
+        long comm = channel.handle();
         byte[] body = Serial.write(data.objects()), label = labelFor(data);
         int serial = Math.floorMod(SERIAL.getAndIncrement(), tagLimit);
         ByteBuffer.wrap(label).putInt(MAGIC).putInt(worldRank).putInt(serial).putInt(body.length);
         boolean waits = mode == Mode.STANDARD && body.length > LONGEST_UNASKED;
         Slice labelSlice = Slice.of(label), bodySlice = Slice.of(body);
         Outgoing outgoing = new Outgoing();
-        outgoing.send(waits ? Mode.SYNCHRONOUS : mode, Stage.toSend(labelSlice), labelSlice, dest, tag,
-                channel.handle());
+        outgoing.send(waits ? Mode.SYNCHRONOUS : mode, Stage.toSend(labelSlice), labelSlice, dest, tag, comm);
         if (dest == Library.PROC_NULL) return outgoing;
         outgoing.body = new Transfer().send(Mode.STANDARD, Stage.toSend(bodySlice), bodySlice,
-                channel.worldRankOf(dest), serial, bodies);
+                channel.worldRankOf(dest), serial, bodies.handle());
         outgoing.body.abandon();
         return outgoing;
     }
@@ -83,7 +82,7 @@ final class Parcel {
                 // Even a label that was too long leads to its body, so that none is left behind.
                 int sender = header.getInt(), serial = header.getInt();
                 body = new byte[header.getInt()];
-                receive(Slice.of(body), sender, serial, bodies);
+                receive(Slice.of(body), sender, serial, bodies.handle());
                 return;
             }
             super.stepEnded(step);

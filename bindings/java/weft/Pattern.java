@@ -26,7 +26,7 @@ public enum Pattern {
     public void run(Channel channel, Blocks out, Blocks in, int root) {
         boolean isRoot = channel.rank() == root;
         int sent = blocksSent(isRoot, channel.size()), received = blocksReceived(isRoot, channel.size());
-        boolean sendsObjects = sent > 0 && holdsObjects(out), receivesObjects = received > 0 && holdsObjects(in);
+        boolean sendsObjects = sent > 0 && out.holdsObjects(), receivesObjects = received > 0 && in.holdsObjects();
         if (sent > 0 && received > 0 && sendsObjects != receivesObjects)
             throw Library.failure("only one of the send and receive datatypes is of objects");
         if (sendsObjects || receivesObjects) moveObjects(channel, out.each(sent), in.each(received), root);
@@ -34,12 +34,8 @@ public enum Pattern {
         else moveEven(channel.team(), out.whole(sent), sent, in.whole(received), received, root);
     }
 
-    private static boolean holdsObjects(Blocks side) {
-        return Library.given(side.layout, "the datatype").kind().isObject();
-    }
-
     private void moveEven(long comm, Slice out, int sent, Slice in, int received, int root) {
-        try (Stage from = Stage.toSend(out); Stage to = Stage.toReceive(in)) {
+        try (Stage from = Stage.toSendBeside(out, in); Stage to = Stage.toReceive(in)) {
             Native.exchange(ordinal(), sent == 0 ? 0 : from.address, out.elements / Math.max(sent, 1), out.wireType(),
                     to.address, in.elements / Math.max(received, 1), in.wireType(), root, comm);
             to.deliver();
@@ -48,7 +44,8 @@ public enum Pattern {
 
     /** A block may arrive short, so the receiving stage starts with what the array holds. */
     private void moveVarying(long comm, Slice[] out, Slice[] in, int root) {
-        try (Stage from = Stage.toSend(out); Stage to = Stage.toReceive(in).load()) {
+        try (Stage from = out.length == 1 && in.length == 1 ? Stage.toSendBeside(out[0], in[0]) : Stage.toSend(out);
+                Stage to = Stage.toReceive(in).load()) {
             Native.exchangeVarying(ordinal(), from.address, table(out), wireType(out), to.address, table(in),
                     wireType(in), root, comm);
             to.deliver();
@@ -81,7 +78,7 @@ public enum Pattern {
         byte[] outBytes = new byte[Blocks.total(outLengths)];
         for (int i = 0, at = 0; i < out.length; at += outLengths[i++])
             System.arraycopy(forms[i], 0, outBytes, at, outLengths[i]);
-        run(channel, new Blocks(outLengths, 0, 1, Layout.INTS), new Blocks(inLengths, 0, 1, Layout.INTS), root);
+        run(channel, new Blocks(outLengths, 0, 1, Item.INTS), new Blocks(inLengths, 0, 1, Item.INTS), root);
         byte[] inBytes = new byte[Blocks.total(inLengths)];
         run(channel, bytes(outBytes, outLengths), bytes(inBytes, inLengths), root);
         for (int i = 0, at = 0; i < in.length; at += inLengths[i++])
@@ -89,7 +86,7 @@ public enum Pattern {
     }
 
     private Blocks bytes(byte[] bytes, int[] lengths) {
-        return this == BCAST ? new Blocks(bytes, 0, bytes.length, Layout.BYTES)
-                : Blocks.adjoining(bytes, 0, lengths, Layout.BYTES);
+        return this == BCAST ? new Blocks(bytes, 0, bytes.length, Item.BYTES)
+                : Blocks.adjoining(bytes, 0, lengths, Item.BYTES);
     }
 }

@@ -33,10 +33,10 @@ public final class Reduction {
     public void scan(Object buffer, int offset) { run(Form.SCAN, result(buffer, offset, true), null, 0); }
 
     public static void reduceScatter(Channel channel, Object out, int outOffset, Object in, int inOffset, int[] counts,
-            Layout layout, Operator operator) {
+            Item type, Operator operator) {
         int[] shares = Library.first(channel.size(), counts, "the array of counts");
-        new Reduction(channel, new Slice(out, outOffset, Blocks.total(shares), layout), operator)
-                .run(Form.REDUCE_SCATTER, new Slice(in, inOffset, shares[channel.rank()], layout), shares, 0);
+        new Reduction(channel, new Slice(out, outOffset, Blocks.total(shares), type), operator)
+                .run(Form.REDUCE_SCATTER, new Slice(in, inOffset, shares[channel.rank()], type), shares, 0);
     }
 
     private Slice result(Object buffer, int offset, boolean isSignificant) {
@@ -46,7 +46,8 @@ public final class Reduction {
     private void run(Form form, Slice result, int[] shares, int root) {
         long comm = channel.team();
         if (mine.kind.isObject()) {
-            new ObjectReduction(channel, mine, operator).run(form, result, shares, root);
+            new ObjectReduction(channel, mine, this::combine).run(form, result, shares, root);
+            throwIfFunctionDid();
             return;
         }
         // A predefined operation works on elements, and any other on whole items.
@@ -55,10 +56,10 @@ public final class Reduction {
         if (shares != null && !byItems)
             for (int i = 0; i < shares.length; i++) shares[i] *= mine.layout.size();
         long type = inJava ? enlist() : operator.locates() ? mine.kind.pairType : mine.wireType();
-        try (Stage from = Stage.toSend(mine); Stage to = Stage.toReceive(result)) {
+        try (Stage from = Stage.toSendBeside(mine, result); Stage to = Stage.toReceive(result)) {
             Native.reduce(form.ordinal(), from.address, to.address, count, shares, type,
                     inJava ? javaOperator() : operator.handle, root, comm);
-            if (thrown != null) throw Library.failure("the user function threw " + thrown, thrown);
+            throwIfFunctionDid();
             to.deliver();
         } finally {
             if (inJava) {
@@ -79,7 +80,24 @@ public final class Reduction {
         return javaOperator != 0 ? javaOperator : (javaOperator = Native.javaOperator());
     }
 
-    /** Nothing may be thrown through the C library, so it waits until the collective has ended. */
+    static synchronized void close() {
+        if (javaOperator != 0) Native.freeOperator(javaOperator);
+    }
+
+    /** What the function throws waits until the collective has ended, since the other ranks depend on this one. */
+    private void combine(Slice in, Slice inout) {
+        try {
+            operator.combine(in, inout);
+        } catch (Throwable throwable) {
+            thrown = throwable;
+        }
+    }
+
+    private void throwIfFunctionDid() {
+        if (thrown != null) throw Library.failure("the user function threw " + thrown, thrown);
+    }
+
+    /** Nothing may be thrown through the C library, not even for lack of memory. */
     static void combineStaged(long in, long inout, int count, long type) {
         Reduction reduction = RUNNING.get(type);
         try {

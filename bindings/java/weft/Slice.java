@@ -17,18 +17,20 @@ public final class Slice {
     final Layout layout;
     final Kind kind;
 
-    public Slice(Object buffer, long offset, int count, Layout layout) {
+    public Slice(Object buffer, int offset, int count, Item type) { this(buffer, offset, count, Item.layoutOf(type)); }
+
+    Slice(Object buffer, long offset, int count, Layout layout) {
         this.buffer = buffer;
         this.count = count;
-        this.layout = Library.given(layout, "the datatype");
+        this.layout = layout;
         kind = layout.kind();
-        if (count < 0) throw failure("the count is " + count + ", but must not be negative");
+        Library.natural(count, "the count");
         elements = Library.narrow((long) count * layout.size(), "the number of elements");
         if (buffer != null || elements > 0) checkReach(offset, capacity());
         this.offset = elements == 0 ? 0 : Library.narrow(offset, "the offset");
     }
 
-    static Slice of(byte[] bytes) { return new Slice(bytes, 0, bytes.length, Layout.BYTES); }
+    static Slice of(byte[] bytes) { return new Slice(bytes, 0, bytes.length, Item.BYTES); }
 
     /** Room for items in a new array of the same class as this one's. */
     Slice scratch(int items) {
@@ -68,6 +70,14 @@ public final class Slice {
 
     /** Where the items start: in bytes within the array, or as an address. */
     long origin() { return (long) offset * kind.width + (isDirect() ? Native.addressOf((ByteBuffer) buffer) : 0); }
+
+    /** Whether both are in direct buffers, and may share bytes. */
+    boolean overlaps(Slice other) {
+        return isDirect() && other.isDirect() && lowAddress() < other.endAddress() && other.lowAddress() < endAddress();
+    }
+
+    private long lowAddress() { return origin() + layout.firstOf(count) * kind.width; }
+    private long endAddress() { return origin() + layout.endOf(count) * kind.width; }
 
     void copyTo(long memory) { move(0, count, memory, bytes(), false); }
 

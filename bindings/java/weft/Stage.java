@@ -37,6 +37,11 @@ final class Stage implements AutoCloseable {
 
     static Stage toSend(Slice... slices) { return over(slices).load(); }
 
+    /** For a call that also receives, which must not overwrite what it has yet to send. */
+    static Stage toSendBeside(Slice out, Slice in) {
+        return out.overlaps(in) ? new Stage(out.bytes(), out).load() : toSend(out);
+    }
+
     static Stage toReceive(Slice... slices) {
         for (Slice slice : slices) slice.writable();
         return over(slices);

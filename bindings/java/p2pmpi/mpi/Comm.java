@@ -8,7 +8,8 @@ import weft.Slice;
 public class Comm {
     final Channel channel;
 
-    Comm(Channel channel) { this.channel = channel; }
+    /** P2P-MPI has no Free. */
+    Comm(Channel channel) { this.channel = channel.freedAtEnd(); }
 
     /** Every member of the group must call this, and no other process need. */
     public Comm(Group group) { this(Channel.WORLD.createAmong(Group.membersOf(group))); }
@@ -22,34 +23,30 @@ public class Comm {
 
     /** Returns 0, as Ssend does; an error is thrown. */
     public int Send(Object buf, int offset, int count, Datatype datatype, int dest, int tag) {
-        channel.send(Mode.STANDARD, slice(buf, offset, count, datatype), dest, tag);
+        channel.send(Mode.STANDARD, new Slice(buf, offset, count, datatype), dest, tag);
         return 0;
     }
 
     public int Ssend(Object buf, int offset, int count, Datatype datatype, int dest, int tag) {
-        channel.send(Mode.SYNCHRONOUS, slice(buf, offset, count, datatype), dest, tag);
+        channel.send(Mode.SYNCHRONOUS, new Slice(buf, offset, count, datatype), dest, tag);
         return 0;
     }
 
     public Request Isend(Object buf, int offset, int count, Datatype datatype, int dest, int tag) {
-        return new Request(channel.startSend(Mode.STANDARD, slice(buf, offset, count, datatype), dest, tag));
+        return new Request(channel.startSend(Mode.STANDARD, new Slice(buf, offset, count, datatype), dest, tag));
     }
 
     public Status Recv(Object buf, int offset, int count, Datatype datatype, int source, int tag) {
-        return new Status(channel.receive(slice(buf, offset, count, datatype), source, tag));
+        return new Status(channel.receive(new Slice(buf, offset, count, datatype), source, tag));
     }
 
     public Request Irecv(Object buf, int offset, int count, Datatype datatype, int source, int tag) {
-        return new Request(channel.startReceive(slice(buf, offset, count, datatype), source, tag));
+        return new Request(channel.startReceive(new Slice(buf, offset, count, datatype), source, tag));
     }
 
     public Status Sendrecv(Object sendbuf, int sendoffset, int sendcount, Datatype sendtype, int dest, int sendtag,
             Object recvbuf, int recvoffset, int recvcount, Datatype recvtype, int source, int recvtag) {
-        return new Status(channel.sendReceive(slice(sendbuf, sendoffset, sendcount, sendtype), dest, sendtag,
-                slice(recvbuf, recvoffset, recvcount, recvtype), source, recvtag));
-    }
-
-    static Slice slice(Object buf, int offset, int count, Datatype type) {
-        return new Slice(buf, offset, count, Datatype.layoutOf(type));
+        return new Status(channel.sendReceive(new Slice(sendbuf, sendoffset, sendcount, sendtype), dest, sendtag,
+                new Slice(recvbuf, recvoffset, recvcount, recvtype), source, recvtag));
     }
 }

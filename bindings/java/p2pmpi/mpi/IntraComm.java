@@ -4,6 +4,7 @@ import weft.Blocks;
 import weft.Channel;
 import weft.Pattern;
 import weft.Reduction;
+import weft.Slice;
 
 /** A communicator with collectives. Displacements are in extents of the datatype. */
 public class IntraComm extends Comm {
@@ -21,56 +22,56 @@ public class IntraComm extends Comm {
     public void Barrier() { channel.barrier(); }
 
     public void Bcast(Object buf, int offset, int count, Datatype datatype, int root) {
-        Blocks data = blocks(buf, offset, count, datatype);
+        Blocks data = new Blocks(buf, offset, count, datatype);
         Pattern.BCAST.run(channel, data, data, root);
     }
 
     public void Gather(Object sendbuf, int sendoffset, int sendcount, Datatype sendtype, Object recvbuf, int recvoffset,
             int recvcount, Datatype recvtype, int root) {
-        Pattern.GATHER.run(channel, blocks(sendbuf, sendoffset, sendcount, sendtype),
-                blocks(recvbuf, recvoffset, recvcount, recvtype), root);
+        Pattern.GATHER.run(channel, new Blocks(sendbuf, sendoffset, sendcount, sendtype),
+                new Blocks(recvbuf, recvoffset, recvcount, recvtype), root);
     }
 
     public void Gatherv(Object sendbuf, int sendoffset, int sendcount, Datatype sendtype, Object recvbuf,
             int recvoffset, int[] recvcounts, int[] recvdispls, Datatype recvtype, int root) {
-        Pattern.GATHER.run(channel, blocks(sendbuf, sendoffset, sendcount, sendtype),
-                blocks(recvbuf, recvoffset, recvcounts, recvdispls, recvtype), root);
+        Pattern.GATHER.run(channel, new Blocks(sendbuf, sendoffset, sendcount, sendtype),
+                new Blocks(recvbuf, recvoffset, recvcounts, recvdispls, recvtype), root);
     }
 
     public void Scatter(Object sendbuf, int sendoffset, int sendcount, Datatype sendtype, Object recvbuf,
             int recvoffset, int recvcount, Datatype recvtype, int root) {
-        Pattern.SCATTER.run(channel, blocks(sendbuf, sendoffset, sendcount, sendtype),
-                blocks(recvbuf, recvoffset, recvcount, recvtype), root);
+        Pattern.SCATTER.run(channel, new Blocks(sendbuf, sendoffset, sendcount, sendtype),
+                new Blocks(recvbuf, recvoffset, recvcount, recvtype), root);
     }
 
     public void Scatterv(Object sendbuf, int sendoffset, int[] sendcounts, int[] senddispls, Datatype sendtype,
             Object recvbuf, int recvoffset, int recvcount, Datatype recvtype, int root) {
-        Pattern.SCATTER.run(channel, blocks(sendbuf, sendoffset, sendcounts, senddispls, sendtype),
-                blocks(recvbuf, recvoffset, recvcount, recvtype), root);
+        Pattern.SCATTER.run(channel, new Blocks(sendbuf, sendoffset, sendcounts, senddispls, sendtype),
+                new Blocks(recvbuf, recvoffset, recvcount, recvtype), root);
     }
 
     public void Allgather(Object sendbuf, int sendoffset, int sendcount, Datatype sendtype, Object recvbuf,
             int recvoffset, int recvcount, Datatype recvtype) {
-        Pattern.ALLGATHER.run(channel, blocks(sendbuf, sendoffset, sendcount, sendtype),
-                blocks(recvbuf, recvoffset, recvcount, recvtype), 0);
+        Pattern.ALLGATHER.run(channel, new Blocks(sendbuf, sendoffset, sendcount, sendtype),
+                new Blocks(recvbuf, recvoffset, recvcount, recvtype), 0);
     }
 
     public void Allgatherv(Object sendbuf, int sendoffset, int sendcount, Datatype sendtype, Object recvbuf,
             int recvoffset, int[] recvcounts, int[] recvdispls, Datatype recvtype) {
-        Pattern.ALLGATHER.run(channel, blocks(sendbuf, sendoffset, sendcount, sendtype),
-                blocks(recvbuf, recvoffset, recvcounts, recvdispls, recvtype), 0);
+        Pattern.ALLGATHER.run(channel, new Blocks(sendbuf, sendoffset, sendcount, sendtype),
+                new Blocks(recvbuf, recvoffset, recvcounts, recvdispls, recvtype), 0);
     }
 
     public void Alltoall(Object sendbuf, int sendoffset, int sendcount, Datatype sendtype, Object recvbuf,
             int recvoffset, int recvcount, Datatype recvtype) {
-        Pattern.ALLTOALL.run(channel, blocks(sendbuf, sendoffset, sendcount, sendtype),
-                blocks(recvbuf, recvoffset, recvcount, recvtype), 0);
+        Pattern.ALLTOALL.run(channel, new Blocks(sendbuf, sendoffset, sendcount, sendtype),
+                new Blocks(recvbuf, recvoffset, recvcount, recvtype), 0);
     }
 
     public void Alltoallv(Object sendbuf, int sendoffset, int[] sendcounts, int[] senddispls, Datatype sendtype,
             Object recvbuf, int recvoffset, int[] recvcounts, int[] recvdispls, Datatype recvtype) {
-        Pattern.ALLTOALL.run(channel, blocks(sendbuf, sendoffset, sendcounts, senddispls, sendtype),
-                blocks(recvbuf, recvoffset, recvcounts, recvdispls, recvtype), 0);
+        Pattern.ALLTOALL.run(channel, new Blocks(sendbuf, sendoffset, sendcounts, senddispls, sendtype),
+                new Blocks(recvbuf, recvoffset, recvcounts, recvdispls, recvtype), 0);
     }
 
     public void Reduce(Object sendbuf, int sendoffset, Object recvbuf, int recvoffset, int count, Datatype datatype,
@@ -90,8 +91,8 @@ public class IntraComm extends Comm {
 
     public void Reduce_scatter(Object sendbuf, int sendoffset, Object recvbuf, int recvoffset, int[] recvcounts,
             Datatype datatype, Op op) {
-        Reduction.reduceScatter(channel, sendbuf, sendoffset, recvbuf, recvoffset, recvcounts,
-                Datatype.layoutOf(datatype), Op.operatorOf(op, datatype));
+        Reduction.reduceScatter(channel, sendbuf, sendoffset, recvbuf, recvoffset, recvcounts, datatype,
+                Op.operatorOf(op, datatype));
     }
 
     /** A reduction to rank 0, and then a broadcast. */
@@ -108,15 +109,7 @@ public class IntraComm extends Comm {
                 .allreduce(recvbuf, recvoffset);
     }
 
-    private static Blocks blocks(Object buf, int offset, int count, Datatype type) {
-        return new Blocks(buf, offset, count, type == null ? null : Datatype.layoutOf(type));
-    }
-
-    private static Blocks blocks(Object buf, int offset, int[] counts, int[] displs, Datatype type) {
-        return new Blocks(buf, offset, counts, displs, type == null ? null : Datatype.layoutOf(type));
-    }
-
     private static Reduction reduction(Channel team, Object buf, int offset, int count, Datatype type, Op op) {
-        return new Reduction(team, slice(buf, offset, count, type), Op.operatorOf(op, type));
+        return new Reduction(team, new Slice(buf, offset, count, type), Op.operatorOf(op, type));
     }
 }

@@ -16,5 +16,5 @@ public class Status {
     }
 
     /** MPI.UNDEFINED if the message is not a whole number of items. */
-    public int Get_count(Datatype type) { return outcome.items(Datatype.layoutOf(type)); }
+    public int Get_count(Datatype type) { return outcome.items(type); }
 }
