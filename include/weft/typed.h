@@ -77,15 +77,17 @@ static inline int weft_recv_new_(void *pointer, weft_element element, MPI_Count 
      weft_recv_new_(pointer, WEFT_ELEMENT_(*(pointer)), length, source, tag, comm, status))
 
 static inline int weft_pack(weft_buffer from, weft_buffer_mut packed, MPI_Count *position, MPI_Comm comm) {
+    MPI_Count bytes = 0;
     WEFT_TRY_(weft_check_(from, comm));
-    weft_buffer to = packed.readable;
-    return MPI_Pack_c(WEFT_ALL_(from), (void *)to.data, to.length * to.element.size, position, comm);
+    WEFT_TRY_(weft_bytes_of_(packed.readable, comm, &bytes));
+    return MPI_Pack_c(WEFT_ALL_(from), weft_start_(packed.readable), bytes, position, comm);
 }
 
 static inline int weft_unpack(weft_buffer packed, MPI_Count *position, weft_buffer_mut to, MPI_Comm comm) {
+    MPI_Count bytes = 0;
+    WEFT_TRY_(weft_bytes_of_(packed, comm, &bytes));
     WEFT_TRY_(weft_check_(to.readable, comm));
-    return MPI_Unpack_c(packed.data, packed.length * packed.element.size, position, WEFT_ALL_(to.readable),
-                        comm);
+    return MPI_Unpack_c(weft_start_(packed), bytes, position, WEFT_ALL_(to.readable), comm);
 }
 
 /* ---- Collectives that move data ---- */

@@ -232,6 +232,25 @@ static void test_pack(void) {
     errors_handled = 0;
 }
 
+static void test_pack_in_a_view(void) {
+    char room[] = "......", letters[] = {'a', 'b'}, again[2] = {0};
+    weft_buffer_mut middle = weft_view_mut(WEFT_BUFFER_MUT(room), 3, 2, MPI_CHAR);
+    MPI_Count position = 0;
+    weft_pack(WEFT_BUFFER(letters), middle, &position, WORLD);
+    EXPECT_REFUSAL(weft_pack(WEFT_BUFFER(letters), middle, &position, WORLD), MPI_ERR_TRUNCATE, "");
+    EXPECT(strcmp(room, "...ab.") == 0);
+    weft_unpack(middle.readable, &(MPI_Count){0}, WEFT_BUFFER_MUT(again), WORLD);
+    EXPECT(memcmp(again, letters, 2) == 0);
+
+    weft_datatype gaps = weft_vector(2, 1, 2, MPI_CHAR);
+    weft_buffer_mut spread = weft_view_mut(WEFT_BUFFER_MUT(room), 0, 1, weft_borrow(gaps));
+    EXPECT_REFUSAL(weft_pack(WEFT_BUFFER(letters), spread, &(MPI_Count){0}, WORLD), MPI_ERR_TYPE, "gaps");
+    weft_datatype_free(&gaps);
+    weft_buffer beyond = weft_view(WEFT_BUFFER(room), 6, 2, MPI_CHAR);
+    EXPECT_REFUSAL(weft_unpack(beyond, &(MPI_Count){0}, WEFT_BUFFER_MUT(again), WORLD), MPI_ERR_BUFFER,
+                   "spans bytes 6 to 8");
+}
+
 /* MPI_Finalize runs this after it has freed the structs' datatypes, which were attached later. */
 static int use_struct_at_finalize(MPI_Comm comm, int key, void *value, void *state) {
     (void)comm, (void)key, (void)state;
@@ -259,6 +278,7 @@ int main(void) {
     test_owned_datatypes();
     test_unknown_length();
     test_pack();
+    test_pack_in_a_view();
     EXPECT_EQ(errors_handled, 0);
     MPI_Finalize();
     EXPECT(used);

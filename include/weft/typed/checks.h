@@ -68,6 +68,21 @@ static inline int weft_check_(weft_buffer buffer, MPI_Comm comm) {
     return buffer.is_view ? weft_check_view_(buffer, comm) : MPI_SUCCESS;
 }
 
+/* Checks a buffer that is taken as plain bytes, and gives their number. */
+static inline int weft_bytes_of_(weft_buffer buffer, MPI_Comm comm, MPI_Count *bytes) {
+    MPI_Count size = buffer.element.size, lb, extent, true_lb, true_extent;
+    if (buffer.is_view) {
+        WEFT_TRY_(weft_check_view_(buffer, comm));
+        WEFT_TRY_(MPI_Type_size_c(buffer.datatype, &size));
+        WEFT_TRY_(MPI_Type_get_extent_c(buffer.datatype, &lb, &extent));
+        WEFT_TRY_(MPI_Type_get_true_extent_c(buffer.datatype, &true_lb, &true_extent));
+        if (true_lb != 0 || true_extent != size || extent != size)
+            return weft_fail_(comm, MPI_ERR_TYPE, "a view of packed data must have no gaps");
+    }
+    *bytes = buffer.count * size;
+    return MPI_SUCCESS;
+}
+
 /* What one rank sends to itself in a collective must be what it receives from itself. */
 static inline int weft_check_match_(weft_buffer send, MPI_Count sent, weft_buffer recv, MPI_Count received,
                                     MPI_Comm comm) {
@@ -89,13 +104,11 @@ static inline int weft_check_match_(weft_buffer send, MPI_Count sent, weft_buffe
 }
 
 typedef struct {
-    MPI_Comm comm;
     int rank, size, peers; /* `peers` is the remote group's size on an intercommunicator */
     int is_inter;
 } weft_team_;
 
 static inline int weft_team_of_(MPI_Comm comm, weft_team_ *team) {
-    team->comm = comm;
     WEFT_TRY_(MPI_Comm_test_inter(comm, &team->is_inter));
     WEFT_TRY_(MPI_Comm_rank(comm, &team->rank));
     WEFT_TRY_(MPI_Comm_size(comm, &team->size));
