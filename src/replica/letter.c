@@ -1,7 +1,7 @@
 /* Copies of cells, and digests of their data. */
 #include "replica/parts.h"
 
-/* Parcels come and go at the rate of cells, so a few of each size are kept. Sizes are powers of two. */
+/* Letters come and go at the rate of cells, so a few of each size are kept. Sizes are powers of two. */
 enum { SIZES = 11, MOST_SPARE_BYTES = 2 * MIB };
 _Static_assert(CACHE_LINE << (SIZES - 1) == MOST_CELL_DATA, "the largest size holds any cell's data");
 

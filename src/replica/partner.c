@@ -61,7 +61,7 @@ bool partner_is_gone(int rank, int replica) { return are_gone[index_of(peer_of_r
 static void take_cell(const struct cell *cell, const char *data, int64_t bytes) {
     struct partner *sender = partner_at(cell->sender);
     bool is_of_log = cell->label.kind == CELL_ENTRY || cell->label.kind == CELL_LOG_RECEIPT;
-    if (!(is_of_log ? log_take_cell : stream_take_cell)(sender, cell, data, bytes))
+    if (!(is_of_log ? log_take_cell : ways_take_cell)(sender, cell, data, bytes))
         boot_abort(EXIT_FAILURE,
                    "a replica has sent a damaged packet; do all hosts run the same version of Weft?");
 }
@@ -96,7 +96,7 @@ bool partners_serve(void) {
     if (has_network()) progressed |= net_carrier.poll(take_carried_cell);
     progressed |= note_deaths();
     progressed |= log_send_receipts();
-    progressed |= streams_push();
+    progressed |= ways_push();
     return progressed;
 }
 

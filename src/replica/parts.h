@@ -83,7 +83,7 @@ bool log_await_turn(void);
  * is safe with all living replicas. */
 size_t log_agree(enum entry_kind kind, void *value, size_t bytes, size_t room);
 
-/* This and stream_take_cell return false for a cell that makes no sense. `bytes` is the size of `data`, or
+/* This and ways_take_cell return false for a cell that makes no sense. `bytes` is the size of `data`, or
  * more. */
 bool log_take_cell(struct partner *sender, const struct cell *cell, const char *data, int64_t bytes);
 bool log_send_receipts(void);
@@ -109,7 +109,7 @@ struct event {
 
 int streams_start(void);
 void streams_finish(void);
-void streams_rest(void);
+void streams_note_deaths(void);
 
 void stream_attach(struct link *link);
 bool stream_claim(struct link *link, int64_t bytes, struct slot *slot);
@@ -120,6 +120,12 @@ bool streams_have_news(void);
 int streams_list_news(struct event *events, int most);
 void stream_apply(const struct event *event, cell_handler *handle);
 
-bool stream_take_cell(struct partner *sender, const struct cell *cell, const char *data, int64_t bytes);
-void streams_note_deaths(void);
-bool streams_push(void);
+/* ---- way.c ---- */
+
+bool ways_take_cell(struct partner *sender, const struct cell *cell, const char *data, int64_t bytes);
+
+/* Sends what there is room for. Returns whether that was anything. */
+bool ways_push(void);
+
+/* Waits until every living process has all that this one has made for it. */
+void ways_rest(void);

@@ -51,7 +51,7 @@ int replica_start(const struct replica_client *client) {
 void replica_rest(void) {
     log_await_turn();
     log_agree(ENTRY_REST, NULL, 0, 0);
-    streams_rest();
+    ways_rest();
     partners_set_resting(true);
     phase = RESTING;
 }
@@ -111,7 +111,7 @@ static bool poll_replayed(cell_handler *handle) {
     if (log_await_turn())
         bytes = (size_t)decide_poll(events) * sizeof *events;
     else
-        streams_push();
+        ways_push();
     int count = (int)(log_agree(ENTRY_POLL, events, bytes, sizeof events) / sizeof *events);
     for (int i = 0; i < count; i++)
         if ((uint32_t)events[i].rank >= (uint32_t)boot.size)
