@@ -1,0 +1,35 @@
+/* Finding the fastest of a few methods by using them, when that may change at any time.
+ *
+ * Messages are measured in blocks. Most blocks use the winner, and now and then a short one tries another
+ * method. A method earns its next trial when the winner has carried so much that what the trial is likely to
+ * lose is a hundredth of that. So close rivals are tried often, and hopeless ones rarely. One that used to be
+ * clearly faster than the winner is now gets its trial at once. */
+#pragma once
+
+#include "base/base.h"
+
+enum { MOST_CONTESTANTS = 3 };
+
+/* All zeros but `choices` is a contest in which method 0 leads and nothing is known. */
+struct contest {
+    float cost[MOST_CONTESTANTS]; /* nanoseconds for a byte; 0 until measured */
+    int waited[MOST_CONTESTANTS]; /* the winner's messages since the method's last trial */
+    uint8_t choices;
+    uint8_t method, winner; /* they differ during a trial */
+    int in_flight;
+
+    struct {
+        int entered, left, most_in_flight;
+        bool is_cold; /* its first message only warms the caches */
+        int64_t bytes, nanoseconds;
+    } block;
+};
+
+/* Starts from what is known of messages about half or twice as large. */
+void contest_inherit(struct contest *contest, const struct contest *neighbour);
+
+/* Gives the method for a message. One that fits in no cache is a block by itself. */
+int contest_enter(struct contest *contest, bool fits_in_cache);
+
+/* The message has arrived by `method`. `nanoseconds` is 0 if its time says nothing of that. */
+void contest_leave(struct contest *contest, int method, int64_t bytes, int64_t nanoseconds);
