@@ -16,7 +16,8 @@ enum {
     PATIENCE_NS = 100 * MICROSECOND,
     /* Copying less than this costs less than preparing not to. */
     SMALLEST_CARGO = 16 * KIB,
-    /* A longer message would push its shuttles out of the cache before they could be used again. */
+    /* A longer message would push its shuttles out of the cache before they could be used again, unless
+     * others keep coming back meanwhile. */
     SHUTTLED_MESSAGE = 2 * MIB,
 };
 
@@ -247,9 +248,10 @@ static bool fill_slot(struct request *request, int64_t piece, struct slot *slot)
         engine.packed_ahead = NULL;
         return true;
     }
+    bool suits_shuttles = send->total <= SHUTTLED_MESSAGE || engine.transfers_with_id > 1;
     enum stores stores = state->method == METHOD_STREAMED ? STORES_STREAMED
-                         : send->total > SHUTTLED_MESSAGE ? STORES_RECYCLED
-                                                          : STORES_CACHED;
+                         : suits_shuttles                 ? STORES_CACHED
+                                                          : STORES_RECYCLED;
     if (!link_claim_bulk(link, piece, stores, slot)) return false;
     piece_pack(&send->data, state->from, piece, slot->data, stores);
     return true;
