@@ -14,6 +14,7 @@
 
 #include "coll/schedule.h"
 #include "shm/region.h"
+#include "shm/shm.h"
 
 enum {
     BOARD_SLOTS = 32,
@@ -73,7 +74,18 @@ static inline uint64_t board_label(uint32_t call_number, unsigned kind) {
     return ((uint64_t)call_number << LABEL_KIND_BITS | kind) << LABEL_SIZE_BITS;
 }
 
-step_action step_await_turn, step_open, step_put, step_publish, step_take, step_combine, step_leave;
+step_action step_await_turn, step_open, step_put, step_publish, step_take, step_combine, step_leave,
+    step_keep_uncached;
+
+/* Results of this size leave a core's cache before they can be used, if ranks share the core. */
+enum { EVICTED_BYTES = 512 * KIB };
+
+/* Whether a block of results is best written past the caches. In an exchange, each of a pair goes through as
+ * many as four blocks. */
+static inline bool board_result_is_uncached(const struct schedule *schedule, int64_t bytes) {
+    return bytes >=
+           (schedule->board->crowded ? EVICTED_BYTES : BEYOND_ALL_CACHES / (schedule->trades ? 4 : 1));
+}
 
 /* Begins a collective of so many rounds, whose notes hold at most `note_bytes`. Returns its first round. In
  * one with no root, all ranks write and read in every round, and leave the rounds one by one. */

@@ -216,15 +216,11 @@ static inline const char *note_data(const struct schedule *schedule, int rank, u
     return board->lanes + ((uint64_t)note->position < last ? (uint64_t)note->position : last);
 }
 
-/* Results of this size leave a core's cache before they can be used, if ranks share the core. */
-enum { EVICTED_BYTES = 512 * KIB, GIVEN_UP_LEAST_BYTES = 2 * KIB };
+enum { GIVEN_UP_LEAST_BYTES = 2 * KIB };
 
 static inline void take_dense(const struct schedule *schedule, char *to, const char *from, int64_t bytes,
                               int64_t whole) {
-    /* In an exchange, each of a pair goes through as many as four blocks. */
-    int64_t uncached =
-        schedule->board->crowded ? EVICTED_BYTES : BEYOND_ALL_CACHES / (schedule->trades ? 4 : 1);
-    if (whole >= uncached && bytes >= STREAMED_LEAST_BYTES)
+    if (board_result_is_uncached(schedule, whole) && bytes >= STREAMED_LEAST_BYTES)
         put_streamed(to, BYTES(from, bytes), 0, bytes);
     else if (whole <= EVICTED_BYTES && bytes >= FETCHED_LEAST_BYTES)
         copy_arrived(to, from, bytes, whole);
@@ -245,6 +241,12 @@ bool step_take(struct schedule *schedule, const struct step *step) {
     if (step->bytes >= GIVEN_UP_LEAST_BYTES && schedule->board->team->size == 2 && !schedule->trades &&
         !schedule->streams)
         lines_give_up((char *)from, (uint32_t)(step->bytes / CACHE_LINE));
+    return true;
+}
+
+bool step_keep_uncached(struct schedule *schedule, const struct step *step) {
+    (void)schedule;
+    copy_streamed(step->data.base, step->mine, step->bytes);
     return true;
 }
 

@@ -83,7 +83,16 @@ static void keep_own_block(struct schedule *schedule, const struct collective *c
     int rank = schedule->team->rank;
     const struct buffer *from = call->send_blocks ? BLOCK(call->send_blocks, rank) : call->send;
     const struct buffer *to = call->receive_blocks ? BLOCK(call->receive_blocks, rank) : call->receive;
-    if (from && to) plan_copy(schedule, to, from);
+    if (!from || !to || from->base == MPI_IN_PLACE) return;
+    int64_t bytes = buffer_bytes(to);
+    if (board_result_is_uncached(schedule, bytes) && bytes == buffer_bytes(from) && from->type->dense &&
+        to->type->dense && buffer_start(from) != buffer_start(to))
+        schedule_add(schedule, step_keep_uncached,
+                     &(struct step){.data = *BYTES(buffer_start(to), bytes),
+                                    .bytes = bytes,
+                                    .mine = buffer_start(from)});
+    else
+        plan_copy(schedule, to, from);
 }
 
 /* Gather, scatter, allgather and alltoall. A rank writes one round ahead of the one that it reads. */
