@@ -71,16 +71,22 @@ static ALWAYS_INLINE bool place_matches(const struct place *place, const struct 
     return likely(place->type == buffer->type) && likely(place->count == buffer->count);
 }
 
+static ALWAYS_INLINE int64_t place_bytes(const struct place *place) {
+    return place->count * place->type->size;
+}
+
 /* Where the data is, or NULL if there is no short path to it. Its size must be known to fit in 63 bits. */
 static ALWAYS_INLINE char *place_memory(const struct place *place) {
     const struct type *type = place->type;
     if (unlikely(place->rank < 0) || unlikely(!type->dense) || unlikely(type->true_lb != 0)) return NULL;
     const struct target *target = &place->win->targets[place->rank];
     if (unlikely(!target->is_mapped) || unlikely(!win_is_open_to(place->win, target))) return NULL;
-    int64_t offset, bytes = place->count * type->size;
+    int64_t offset, bytes = place_bytes(place);
     if (unlikely(__builtin_mul_overflow(place->displacement, target->unit, &offset))) return NULL;
-    if (unlikely(offset < 0) || unlikely(bytes == 0) || unlikely(bytes > target->size - offset)) return NULL;
-    return address_add(target->base, offset);
+    /* Without their signs, a negative offset and the last byte of no data are out of range too. */
+    if (unlikely((uint64_t)offset > (uint64_t)target->size)) return NULL;
+    if (unlikely((uint64_t)(bytes - 1) >= (uint64_t)(target->size - offset))) return NULL;
+    return target->base + offset;
 }
 
 /* The same, with the target's guard taken. */
@@ -106,14 +112,14 @@ static ALWAYS_INLINE void copy_words(void *to, const void *from, int64_t bytes) 
 static ALWAYS_INLINE int access_put(const struct buffer *origin, const struct place *place) {
     char *memory = likely(place_matches(place, origin)) ? place_memory(place) : NULL;
     if (unlikely(!memory)) return access_put_any(BUFFER_COPY(origin), PLACE_COPY(place));
-    copy_words(memory, origin->base, buffer_bytes(origin));
+    copy_words(memory, origin->base, place_bytes(place));
     return MPI_SUCCESS;
 }
 
 static ALWAYS_INLINE int access_get(const struct buffer *origin, const struct place *place) {
     const char *memory = likely(place_matches(place, origin)) ? place_memory(place) : NULL;
     if (unlikely(!memory)) return access_get_any(BUFFER_COPY(origin), PLACE_COPY(place));
-    copy_words(origin->base, memory, buffer_bytes(origin));
+    copy_words(origin->base, memory, place_bytes(place));
     return MPI_SUCCESS;
 }
 
@@ -141,7 +147,7 @@ static ALWAYS_INLINE void place_update(const struct place *place, char *memory, 
     if (likely(kernel))
         kernel(memory, origin, memory, place->count);
     else if (op == op_replace)
-        copy_words(memory, origin, place->count * place->type->size);
+        copy_words(memory, origin, place_bytes(place));
 }
 
 static ALWAYS_INLINE int access_accumulate(const struct buffer *origin, const struct buffer *result,
@@ -153,7 +159,7 @@ static ALWAYS_INLINE int access_accumulate(const struct buffer *origin, const st
     if (unlikely(!memory))
         return access_accumulate_any(BUFFER_COPY(origin), result ? BUFFER_COPY(result) : NULL,
                                      PLACE_COPY(place), op);
-    if (result) copy_words(result->base, memory, buffer_bytes(result));
+    if (result) copy_words(result->base, memory, place_bytes(place));
     place_update(place, memory, origin->base, op);
     return place_release(place);
 }
