@@ -24,7 +24,7 @@ int comm_set_hints(struct comm *comm, const struct info *info) {
 static int describe_hints(const struct comm *comm, struct info *info) {
     for (unsigned i = 0; i < LENGTH(assertions); i++)
         TRY(info_set(info, assertions[i], comm->assertions >> i & 1 ? "true" : "false"));
-    TRY(info_set(info, "mpi_memory_alloc_kinds", "mpi,system"));
+    TRY(info_set_memory_kinds(info));
     return coll_get_hints(&comm->team, info);
 }
 

@@ -40,7 +40,7 @@ int session_free(struct session **session) {
 int session_get_hints(const struct session *session, struct info **info) {
     TRY(info_create(info));
     int error = info_set(*info, "thread_level", session->thread_level);
-    if (!error) error = info_set(*info, "mpi_memory_alloc_kinds", "mpi,system");
+    if (!error) error = info_set_memory_kinds(*info);
     return object_release_on(error, info);
 }
 

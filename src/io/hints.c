@@ -55,7 +55,7 @@ static int list_hints(const struct file *file, struct info *info) {
     TRY(info_set(info, "collective_buffering", hints->aggregate ? "true" : "false"));
     TRY(info_set_number(info, "cb_nodes", hints->aggregators));
     TRY(info_set_number(info, "cb_buffer_size", hints->stripe));
-    return info_set(info, "mpi_memory_alloc_kinds", "mpi,system");
+    return info_set_memory_kinds(info);
 }
 
 int file_get_info(const struct file *file, struct info **info) {

@@ -248,6 +248,7 @@ static void describe_request(const void *subject, char *text, size_t room) {
 int access_as_request(int error, struct win *win, int rank, struct request **request) {
     static const struct request_class class = {.describe = describe_request};
     TRY(error);
+    load_fence();
     TRY(request_create(&class, &win->object, NULL, request));
     const struct target *target = rank == MPI_PROC_NULL ? win_self(win) : &win->targets[rank];
     if (target_is_far(target) && target->channel)

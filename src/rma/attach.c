@@ -1,5 +1,8 @@
 /* The memory of dynamic windows. Each rank keeps what it has attached in a sorted table in shared memory, so
- * that a near origin can check an access by itself. The rank's guard covers the table. */
+ * that a near origin can check an access by itself. The rank's guard covers the table.
+ *
+ * The table's unused room is a gap at the place of the last change. So attaching or detaching in order of
+ * address, upwards or downwards, moves next to nothing. */
 #include <inttypes.h>
 
 #include "rma/rma.h"
@@ -12,6 +15,25 @@ static int check_dynamic(const struct win *win) {
     if (win->flavour == MPI_WIN_FLAVOR_DYNAMIC) return MPI_SUCCESS;
     return fail(MPI_ERR_RMA_FLAVOR, "%s was not made by MPI_Win_create_dynamic, so its memory is fixed",
                 win_label(win));
+}
+
+static int64_t gap_length(const struct exposure *exposure) {
+    return exposure->attached.bytes / (int64_t)sizeof(struct attachment) - exposure->attached_count;
+}
+
+static struct attachment table_at(const struct target *target, int64_t place) {
+    const struct exposure *exposure = target->exposure;
+    return target->attached[place < exposure->attached_gap ? place : place + gap_length(exposure)];
+}
+
+static void gap_move(struct target *self, int64_t place) {
+    struct attachment *table = self->attached;
+    int64_t gap = self->exposure->attached_gap, length = gap_length(self->exposure);
+    if (place < gap)
+        memmove(table + place + length, table + place, (gap - place) * sizeof *table);
+    else
+        memmove(table + gap, table + gap + length, (place - gap) * sizeof *table);
+    self->exposure->attached_gap = place;
 }
 
 static void table_unmap(struct target *target) {
@@ -36,8 +58,8 @@ static void table_destroy(struct target *self) {
 
 static int table_make_room(struct target *self) {
     struct exposure *exposure = self->exposure;
-    int64_t used = exposure->attached_count * (int64_t)sizeof(struct attachment);
-    if (used < exposure->attached.bytes) return MPI_SUCCESS;
+    if (gap_length(exposure) > 0) return MPI_SUCCESS;
+    int64_t used = exposure->attached.bytes;
     struct region_address region;
     void *table;
     TRY(region_create_mapped(2 * used, &region, &table));
@@ -45,6 +67,7 @@ static int table_make_room(struct target *self) {
     table_destroy(self);
     self->attached = table;
     self->attached_region = exposure->attached = region;
+    exposure->attached_gap = exposure->attached_count;
     return MPI_SUCCESS;
 }
 
@@ -53,7 +76,7 @@ static int64_t table_search(const struct target *target, int64_t address) {
     int64_t low = 0, high = target->exposure->attached_count;
     while (low < high) {
         int64_t middle = (low + high) / 2;
-        if (target->attached[middle].end > address)
+        if (table_at(target, middle).end > address)
             high = middle;
         else
             low = middle + 1;
@@ -61,25 +84,29 @@ static int64_t table_search(const struct target *target, int64_t address) {
     return low;
 }
 
+static int fail_overlap(struct attachment added, struct attachment old) {
+    return fail(MPI_ERR_RMA_ATTACH,
+                "the memory at %#" PRIx64 " overlaps the %" PRId64 " bytes already attached at %#" PRIx64,
+                added.start, old.end - old.start, old.start);
+}
+
 static int table_insert(struct target *self, struct attachment added) {
-    int64_t place = table_search(self, added.start), count = self->exposure->attached_count;
-    if (place < count && self->attached[place].start < added.end)
-        return fail(MPI_ERR_RMA_ATTACH,
-                    "the memory at %#" PRIx64 " overlaps the %" PRId64 " bytes already attached at %#" PRIx64,
-                    added.start, self->attached[place].end - self->attached[place].start,
-                    self->attached[place].start);
+    struct exposure *exposure = self->exposure;
+    int64_t place = table_search(self, added.start);
+    if (place < exposure->attached_count && table_at(self, place).start < added.end)
+        return fail_overlap(added, table_at(self, place));
     TRY(table_make_room(self));
-    memmove(self->attached + place + 1, self->attached + place, (count - place) * sizeof added);
-    self->attached[place] = added;
-    self->exposure->attached_count++;
+    gap_move(self, place);
+    self->attached[exposure->attached_gap++] = added;
+    exposure->attached_count++;
     return MPI_SUCCESS;
 }
 
 static bool table_remove(struct target *self, int64_t start) {
-    int64_t place = table_search(self, start), count = self->exposure->attached_count;
-    if (place == count || self->attached[place].start != start) return false;
-    memmove(self->attached + place, self->attached + place + 1, (count - place - 1) * sizeof *self->attached);
-    self->exposure->attached_count--;
+    int64_t place = table_search(self, start);
+    if (place == self->exposure->attached_count || table_at(self, place).start != start) return false;
+    gap_move(self, place);
+    self->exposure->attached_count--; /* the gap grows over it */
     return true;
 }
 
@@ -87,8 +114,8 @@ static bool table_remove(struct target *self, int64_t start) {
 bool attached_covers(const struct target *target, int64_t start, int64_t end) {
     int64_t count = target->exposure->attached_count;
     for (int64_t i = table_search(target, start);
-         start < end && i < count && target->attached[i].start <= start; i++)
-        start = target->attached[i].end;
+         start < end && i < count && table_at(target, i).start <= start; i++)
+        start = table_at(target, i).end;
     return start >= end;
 }
 

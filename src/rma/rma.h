@@ -23,7 +23,7 @@ struct exposure {
     /* Held for the length of any accumulation on this rank, which is what makes them atomic. It also covers
      * the table of attached memory. Its state is the process that holds it. */
     _Alignas(CACHE_PAIR) struct gate guard;
-    int64_t attached_count;
+    int64_t attached_count, attached_gap; /* see attach.c */
     struct region_address attached;
 
     _Alignas(CACHE_PAIR) struct gate lock; /* MPI_Win_lock's */
@@ -96,13 +96,17 @@ struct win {
     int unit, flavour, model;
 };
 
-static inline void memory_fence(void) {
 #ifdef __SANITIZE_THREAD__
-    __sync_synchronize(); /* gcc warns of the standard form there */
+#define FENCE(order) __sync_synchronize() /* gcc warns of the standard form there */
 #else
-    atomic_thread_fence(memory_order_seq_cst);
+#define FENCE(order) atomic_thread_fence(order)
 #endif
-}
+
+/* Completes the operations so far at their near targets. */
+static inline void memory_fence(void) { FENCE(memory_order_seq_cst); }
+
+/* Completes them at the origin: a get's loads come before all that follows. On x86 it is no instruction. */
+static inline void load_fence(void) { FENCE(memory_order_acquire); }
 
 static inline struct target *win_self(const struct win *win) { return &win->targets[win->team.rank]; }
 
@@ -231,7 +235,10 @@ enum { ALL_TARGETS = INT32_MIN };
 int win_flush_impatiently(struct win *win, int rank, enum flush flush);
 
 static inline int win_flush_locked(struct win *win, int rank, enum flush flush) {
-    if (flush == FLUSH_AT_TARGET) memory_fence();
+    if (flush == FLUSH_AT_TARGET)
+        memory_fence();
+    else
+        load_fence();
     return unlikely(--win->patience < 0) ? win_flush_impatiently(win, rank, flush) : MPI_SUCCESS;
 }
 

@@ -235,6 +235,7 @@ static int prepare(struct win *win, const struct offer *offer, const struct info
     TRY(list_near_ranks(win));
     TRY(object_set_name(&win->comm->object, "the window"));
     TRY(info_create(&win->hints));
+    TRY(info_set_memory_kinds(win->hints));
     if (is_allocated(win) && offer->alignment > 1)
         TRY(info_set_number(win->hints, "mpi_minimum_memory_alignment", offer->alignment));
     return win_set_hints(win, info);

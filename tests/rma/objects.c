@@ -74,6 +74,7 @@ static void test_descriptions(enum flavour flavour) {
     expect_hint(win, "accumulate_ordering", "rar,waw");
     expect_hint(win, "no_locks", "true");
     expect_hint(win, "colour", "(none)");
+    expect_hint(win, "mpi_memory_alloc_kinds", "mpi,system");
     window_close(&window);
 }
 
@@ -206,6 +207,20 @@ static void test_attachments(void) {
     MPI_Type_free(&skipping);
 }
 
+/* A cost that grew with the square of their number would take minutes. */
+static void test_many_attachments(void) {
+    enum { CELLS = 1 << 20 };
+    char *cells = allocate(CELLS, 1);
+    MPI_Win win;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_SELF, &win);
+    for (int i = CELLS - 1; i >= 0; i--) MPI_Win_attach(win, cells + i, 1);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    for (int i = 0; i < CELLS; i++) EXPECT_EQ(MPI_Win_detach(win, cells + i), MPI_SUCCESS);
+    EXPECT_ERROR(MPI_Win_detach(win, cells), MPI_ERR_BASE);
+    MPI_Win_free(&win);
+    free(cells);
+}
+
 /* They outlive their communicator, whose ranks are in reverse order. */
 static void test_many_windows(void) {
     enum { WINDOWS = 200 };
@@ -257,6 +272,7 @@ int main(void) {
     test_alignment_and_units("512");
     test_alignment_and_units("1048576");
     test_attachments();
+    if (world_size == 1) test_many_attachments();
     test_many_windows();
     test_helper_takes_no_signal();
     EXPECT_EQ(count_threads(), threads + (world_size > 1));
