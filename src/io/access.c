@@ -65,8 +65,7 @@ static int place_in_order(struct access *access, int error) {
     struct team *team = file_team(file);
     TRY(file_agree(file, error));
     int64_t mine = etypes_of(access), through_mine = mine, start = 0;
-    struct op *sum = handle_find(HANDLE_OP, HANDLE_BITS(MPI_SUM));
-    TRY(coll_scan(&mine, BUFFER(&through_mine, 1, type_int64), sum, team, COLL_NOW));
+    TRY(coll_scan(&mine, BUFFER(&through_mine, 1, type_int64), op_sum, team, COLL_NOW));
     if (team->rank == team->size - 1) TRY(shared_pointer_add(file, through_mine, &start));
     TRY(coll_bcast_bytes(&start, sizeof start, team->size - 1, team));
     if (__builtin_add_overflow(start, through_mine - mine, &start)) start = INT64_MAX;

@@ -8,6 +8,7 @@
 
 #include "io/outcome.h"
 #include "object/error.h"
+#include "p2p/failure.h"
 
 /* Runs a system call without the library's lock. Sets `number` to its errno, or to 0 if it succeeds. */
 #define UNLOCKED(number, action)                                                                             \
@@ -17,8 +18,6 @@
         while ((number) == EINTR);                                                                           \
         call_resume(paused);                                                                                 \
     } while (0)
-
-static bool is_first_rank(const struct file *file) { return file_team(file)->rank == 0; }
 
 /* Only after an agreement, so that no rank still uses the shared memory. */
 static void drop_shared_memory(struct file *file) {
@@ -163,16 +162,31 @@ static int open_first(struct file *file) {
 
 static int open_later(struct file *file) {
     TRY(shared_join(file));
-    return open_descriptor(file, false);
+    int error = open_descriptor(file, false);
+    if (error != MPI_ERR_NO_SUCH_FILE) return error;
+    return fail(
+        error,
+        "rank 0 has opened the file, but this rank finds none; all must name the same file, on a file "
+        "system that they share, and the name here is \"%s\"",
+        file->name);
+}
+
+/* Or it would stand in the way of a second try. Only with MPI_MODE_EXCL is the file known to be this call's,
+ * and after a fault other ranks may have succeeded. */
+static void undo_creation(const struct file *file, int error) {
+    const int exclusive = MPI_MODE_CREATE | MPI_MODE_EXCL;
+    if (file_is_first_rank(file) && file->fd >= 0 && (file->mode & exclusive) == exclusive &&
+        !error_is_fault(error))
+        unlink(path_of(file->name));
 }
 
 /* One rank goes first, so that only it creates the file. */
 static int open_together(struct file *file) {
     int error = check_mode(file->mode, file->name);
     TRY(file_agree_on(file, error ? error : check_name(file->name), mode_number(file->mode), "amode"));
-    TRY(file_agree(file, is_first_rank(file) ? open_first(file) : MPI_SUCCESS));
+    TRY(file_agree(file, file_is_first_rank(file) ? open_first(file) : MPI_SUCCESS));
     TRY(coll_bcast_bytes(&file->shared.region, sizeof file->shared.region, 0, file_team(file)));
-    return file_agree(file, is_first_rank(file) ? MPI_SUCCESS : open_later(file));
+    return file_agree(file, file_is_first_rank(file) ? MPI_SUCCESS : open_later(file));
 }
 
 static int file_init(struct file *file, struct comm *comm, const char *name, const struct info *info) {
@@ -195,7 +209,9 @@ int file_open(struct comm *comm, const char *name, int mode, const struct info *
     (*file)->mode = mode;
     TRY(object_release_on(file_init(*file, comm, name, info), file));
     int error = open_together(*file);
-    if (error) drop_shared_memory(*file);
+    if (!error) return MPI_SUCCESS;
+    undo_creation(*file, error);
+    drop_shared_memory(*file);
     return object_release_on(error, file);
 }
 
@@ -262,8 +278,8 @@ static int check_resizing(const struct file *file, int64_t size) {
 static int resize(struct file *file, int64_t size, int (*change)(int fd, off_t size), const char *verb) {
     TRY(file_agree_on(file, check_resizing(file, size), max64(size, 0), "size"));
     int number = 0;
-    if (is_first_rank(file)) UNLOCKED(number, change(file->fd, size));
-    file->dirty |= is_first_rank(file);
+    if (file_is_first_rank(file)) UNLOCKED(number, change(file->fd, size));
+    file->dirty |= file_is_first_rank(file);
     return file_agree(file, number ? fail_system(number, verb, file->name) : MPI_SUCCESS);
 }
 

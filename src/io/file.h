@@ -50,6 +50,7 @@ struct file {
 };
 
 static inline struct team *file_team(const struct file *file) { return &file->comm->team; }
+static inline bool file_is_first_rank(const struct file *file) { return file_team(file)->rank == 0; }
 
 /* ---- Whole files (file.c) ---- */
 

@@ -46,7 +46,7 @@ static int check_order(const struct file *file, const struct view *view) {
 
 /* Collective. */
 static int move_shared_pointer(struct file *file, int error, int64_t to) {
-    if (!error && file_team(file)->rank == 0) atomic_store(&file->shared.words->pointer, to);
+    if (!error && file_is_first_rank(file)) atomic_store(&file->shared.words->pointer, to);
     return file_agree(file, error);
 }
 
@@ -133,7 +133,12 @@ int file_seek(struct file *file, int64_t offset, int whence) {
 
 int file_seek_shared(struct file *file, int64_t offset, int whence) {
     TRY(file_agree_on(file, check_seek(file, whence), max64(offset, -INT64_MAX), "offset"));
-    bool is_first = file_team(file)->rank == 0;
+    TRY(file_agree_on(file, MPI_SUCCESS,
+                      whence == MPI_SEEK_SET   ? 0
+                      : whence == MPI_SEEK_CUR ? 1
+                                               : 2,
+                      "whence"));
+    bool is_first = file_is_first_rank(file);
     int64_t pointer = is_first ? atomic_load(&file->shared.words->pointer) : 0;
     int error = is_first ? seek(file, &pointer, offset, whence) : MPI_SUCCESS;
     return move_shared_pointer(file, error, pointer);

@@ -24,7 +24,7 @@ void shared_drop(struct file *file) {
     if (shared->words && shared->words != &shared->own) region_unmap(&shared->region, shared->words);
     /* After a fault this rank cannot know that the others have finished with it. */
     bool is_unused = !overseer || !overseer->judge_collectives(file_team(file));
-    if (shared->region.bytes && file_team(file)->rank == 0 && is_unused) region_destroy(&shared->region);
+    if (shared->region.bytes && file_is_first_rank(file) && is_unused) region_destroy(&shared->region);
     *shared = (struct file_shared){.words = &shared->own};
 }
 

@@ -42,6 +42,11 @@ static void test_opening(void) {
         EXPECT_FAILURE(try_open(scratch, is_last() ? bad_modes[i] : NEW_FILE), MPI_ERR_AMODE, scratch);
     if (world_size > 1)
         EXPECT_ERROR(try_open(scratch, NEW_FILE | (is_last() ? MPI_MODE_APPEND : 0)), MPI_ERR_NOT_SAME);
+    if (world_size > 1) {
+        EXPECT_ERROR(try_open(is_last() ? "weft-test-absent" : scratch, NEW_FILE), MPI_ERR_NO_SUCH_FILE);
+        if (is_last()) expect_mention(MPI_ERR_NO_SUCH_FILE, "rank 0 has opened");
+    }
+    MPI_Barrier(WORLD);
     EXPECT(access(scratch, F_OK) != 0);
 
     store_scratch("kept", 4);
@@ -124,6 +129,9 @@ static void test_bad_arguments(void) {
     EXPECT_ERROR(MPI_File_seek(file, -1, MPI_SEEK_CUR), MPI_ERR_ARG);
     EXPECT_ERROR(MPI_File_seek(file, 0, SEEK_SET), MPI_ERR_ARG);
     EXPECT_ERROR(MPI_File_seek_shared(file, -1, MPI_SEEK_END), MPI_ERR_ARG);
+    if (world_size > 1)
+        EXPECT_FAILURE(MPI_File_seek_shared(file, 0, is_last() ? MPI_SEEK_END : MPI_SEEK_SET),
+                       MPI_ERR_NOT_SAME, "whence");
     EXPECT_ERROR(MPI_File_set_size(file, -1), MPI_ERR_ARG);
     if (world_size > 1) EXPECT_ERROR(MPI_File_preallocate(file, world_rank), MPI_ERR_NOT_SAME);
     if (world_size > 1) EXPECT_ERROR(MPI_File_set_atomicity(file, world_rank), MPI_ERR_NOT_SAME);

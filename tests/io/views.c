@@ -1,5 +1,7 @@
 /* Opening, sizes, hints, unusual views, and the exact bytes of representations. */
 // run: -n 2
+// run: --split-nodes 2 -n 2
+#include <arpa/inet.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -134,6 +136,26 @@ static void test_aggregation(void) {
     /* A sanitizer may make a few calls of its own. */
     if (before >= 0) EXPECT(write_calls() - before <= 2 * (long long)sizeof values / STRIPE);
     EXPECT_EQ(size_of_file(), 2 * sizeof values);
+    MPI_File_close(&file);
+}
+
+/* Each piece would have a round to itself, so rank 1, which is no aggregator, ends by writing its own. */
+static void test_scattered_pieces(void) {
+    enum { EACH = 200, STRIPE = 256, STEP = STRIPE / sizeof(int) };
+    static int values[EACH], wanted[2 * EACH * STEP];
+    for (int i = 0; i < EACH; i++) values[i] = 2 * i + world_rank;
+    MPI_Datatype spaced;
+    MPI_Type_create_resized(MPI_INT, 0, 2 * STRIPE, &spaced);
+    file = open_scratch(NEW_FILE);
+    set_view(file, world_rank * STRIPE, MPI_INT, spaced, "external32");
+    set_hint(file, "cb_nodes", 1);
+    set_hint(file, "cb_buffer_size", STRIPE);
+    long long before = write_calls();
+    MPI_File_write_all(file, values, EACH, MPI_INT, &status);
+    if (before >= 0) EXPECT(write_calls() - before > EACH / 2);
+    EXPECT_EQ(elements_in(&status, MPI_INT), EACH);
+    for (int i = 0; i < 2 * EACH; i++) wanted[i * STEP] = (int)htonl(i);
+    expect_scratch(wanted, sizeof wanted - STRIPE + sizeof(int));
     MPI_File_close(&file);
 }
 
@@ -313,6 +335,7 @@ int main(void) {
     test_hints();
     test_short_write();
     test_aggregation();
+    test_scattered_pieces();
     file = open_scratch(NEW_FILE);
     test_get_view();
     test_overlapping_read();
