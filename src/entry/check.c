@@ -26,6 +26,12 @@ int fail_handle(const char *name, enum handle_kind kind, uint32_t handle) {
     int error_class = kinds[kind].error_class;
     if (handle == handle_null(kind))
         return fail(error_class, "%s is %s, but must be %s", name, kinds[kind].null_name, noun);
+    bool is_world = handle == HANDLE_BITS(MPI_COMM_WORLD);
+    if (kind == HANDLE_COMM && (is_world || handle == HANDLE_BITS(MPI_COMM_SELF)))
+        return fail(error_class,
+                    "%s is %s, which exists only between MPI_Init and MPI_Finalize; in a session, use "
+                    "MPI_Comm_create_from_group",
+                    name, is_world ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
     for (enum handle_kind other = HANDLE_COMM; other < LENGTH(kinds); other++)
         if (handle_find(other, handle))
             return fail(error_class, "%s is %s, but must be %s", name, kinds[other].noun, noun);
@@ -60,8 +66,7 @@ int check_unusual_buffer(const char *name, const void *base, int64_t count, cons
     if (__builtin_mul_overflow(count, type->size, &bytes))
         return fail(MPI_ERR_COUNT, "%s holds %" PRId64 " x %s, which is more than 2^63 bytes", name, count,
                     type_label(type));
-    /* MPI_BOTTOM is null too, and then the datatype holds addresses, none of which is in the first page. */
-    if (bytes > 0 && type->true_lb >= 0 && type->true_lb < 4 * KIB)
+    if (bytes > 0 && is_near_null((uintptr_t)type->true_lb))
         return fail(MPI_ERR_BUFFER, "%s is a null pointer, but must hold %" PRId64 " x %s", name, count,
                     type_label(type));
     return MPI_SUCCESS;

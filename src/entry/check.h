@@ -38,6 +38,9 @@ static inline int check_message_type(const char *name, const struct type *type, 
 }
 #define MESSAGE(base, count, type) BUFFER(base, count, likely(type) ? (type) : type_byte)
 
+/* MPI_BOTTOM is null too, but then displacements are addresses, none of which is in the first page. */
+static inline bool is_near_null(uintptr_t address) { return address < 4 * KIB; }
+
 static inline int check_buffer(const char *name, const void *base, int64_t count, const struct type *type) {
     int64_t bytes;
     bool usual =

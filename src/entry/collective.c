@@ -19,8 +19,9 @@ static int check_blocks(const char *name, const struct blocks *blocks, int count
                         "block %d of %s has a count of %" PRId64 ", but its datatype is MPI_DATATYPE_NULL", i,
                         name, block.count);
         if (!block.type->committed) return fail_uncommitted("the datatype of a block", block.type);
-        TRY(check_buffer(name, blocks->base == MPI_IN_PLACE ? MPI_IN_PLACE : block.base, block.count,
-                         block.type));
+        /* A displacement must not disguise a buffer that is none. */
+        if (blocks->base == MPI_IN_PLACE || is_near_null((uintptr_t)block.base)) block.base = blocks->base;
+        TRY(check_buffer(name, block.base, block.count, block.type));
     }
     return MPI_SUCCESS;
 }

@@ -156,6 +156,8 @@ int world_init(int thread_level, int *provided) {
 }
 
 int world_finalize(void) {
+    if (world.phase == WORLD_UNBORN)
+        return fail(MPI_ERR_OTHER, "MPI_Init has not been called; a session ends with MPI_Session_finalize");
     if (world.phase != WORLD_RUNNING) return fail(MPI_ERR_OTHER, "MPI_Finalize has already been called");
     if (boot.is_forked) {
         world.phase = WORLD_FINALIZED;

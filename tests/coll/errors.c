@@ -40,6 +40,12 @@ static void bad_arguments(enum form form) {
                  MPI_ERR_COUNT);
     EXPECT_ERROR(RUN(Allgatherv, Iallgatherv, in, 1, MPI_INT, NULL, ones, places, MPI_INT, WORLD),
                  MPI_ERR_BUFFER);
+    int later[] = {4, 8, 12, 16};
+    MPI_Datatype ints[] = {MPI_INT, MPI_INT, MPI_INT, MPI_INT};
+    EXPECT_ERROR(RUN(Allgatherv, Iallgatherv, in, 1, MPI_INT, NULL, ones, later, MPI_INT, WORLD),
+                 MPI_ERR_BUFFER);
+    EXPECT_ERROR(RUN(Alltoallw, Ialltoallw, NULL, ones, later, ints, out, ones, later, ints, WORLD),
+                 MPI_ERR_BUFFER);
     EXPECT_ERROR(RUN(Allgatherv, Iallgatherv, in, 1, MPI_INT, out, ones, NULL, MPI_INT, WORLD), MPI_ERR_ARG);
     EXPECT_ERROR(RUN(Alltoallw, Ialltoallw, in, ones, places, none, out, ones, places, none, WORLD),
                  MPI_ERR_TYPE);

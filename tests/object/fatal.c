@@ -4,7 +4,11 @@
 int main(int argc, char **argv) {
     const char *mistake = argv[1];
     int size;
+    MPI_Session session;
+    if (argc > 2 && strcmp(argv[2], "in_session") == 0)
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
     if (strcmp(mistake, "early") == 0) MPI_Comm_size(WORLD, &size);
+    if (strcmp(mistake, "unborn") == 0) MPI_Finalize();
     start_job();
     if (world_rank == 1) {
         if (strcmp(mistake, "argument") == 0) MPI_Comm_size(WORLD, NULL);
@@ -21,5 +25,6 @@ int main(int argc, char **argv) {
     return_errors();
     MPI_Finalize();
     if (strcmp(mistake, "late") == 0) MPI_Comm_size(WORLD, &size);
+    if (strcmp(mistake, "twice") == 0) MPI_Finalize();
     if (strcmp(mistake, "again") == 0) MPI_Init(&argc, &argv);
 }

@@ -26,6 +26,12 @@ class FatalErrors(unittest.TestCase):
     def test_init_after_finalize(self):
         self.expect("again", 1, r"MPI_Init.*\n  MPI_Finalize has already been called")
 
+    def test_a_session_is_no_world(self):
+        self.expect("early in_session", 1, r"comm is MPI_COMM_WORLD, which exists only between MPI_Init and")
+        self.expect("late in_session", 1, r"comm is MPI_COMM_WORLD, which exists only between MPI_Init and")
+        self.expect("unborn in_session", 1, r"MPI_Finalize.*\n  MPI_Init has not been called")
+        self.expect("twice in_session", 1, r"MPI_Finalize.*\n  MPI_Finalize has already been called")
+
     def test_own_error(self):
         self.expect("own", 1, r"rank 1: MPI_Comm_call_errhandler.*: the mesh is torn")
 
