@@ -33,12 +33,12 @@ group gathered_blocks = recvbuf: out buffer, recvcounts: natural_count[comm->tea
 Gatherv(@sent_block if is_given_to_root(sendbuf, &comm->team, root),
         @gathered_blocks if coll_is_root(&comm->team, root), root: root_rank, comm: comm) collective
     -> entry_gatherv(BUFFER(sendbuf, sendcount, sendtype), BLOCKS_V(recvbuf, recvcounts, displs, recvtype), root,
-                       &comm->team, &form)
+                     &comm->team, &form)
 
 Scatterv(@scattered_blocks if coll_is_root(&comm->team, root),
          @received_block if is_given_to_root(recvbuf, &comm->team, root), root: root_rank, comm: comm) collective
     -> entry_scatterv(BLOCKS_V(sendbuf, sendcounts, displs, sendtype), BUFFER(recvbuf, recvcount, recvtype), root,
-                        &comm->team, &form)
+                      &comm->team, &form)
 
 # ---- Among all ranks ----
 
@@ -47,7 +47,7 @@ Allgather(@sent_block if is_given(sendbuf, &comm->team), @received_block, comm: 
 
 Allgatherv(@sent_block if is_given(sendbuf, &comm->team), @gathered_blocks, comm: comm) collective
     -> entry_allgatherv(BUFFER(sendbuf, sendcount, sendtype), BLOCKS_V(recvbuf, recvcounts, displs, recvtype),
-                          &comm->team, &form)
+                        &comm->team, &form)
 
 Alltoall(@sent_block if is_given(sendbuf, &comm->team), @received_block, comm: comm) collective hot
     -> coll_alltoall(BLOCKS(sendbuf, sendcount, sendtype), BLOCKS(recvbuf, recvcount, recvtype), &comm->team, &form)
@@ -59,13 +59,13 @@ group received_from_all = recvbuf: out buffer, recvcounts: natural_count[comm->t
 Alltoallv(@sent_to_all if is_given(sendbuf, &comm->team), sendtype: committed_type if is_given(sendbuf, &comm->team),
           @received_from_all, recvtype: committed_type, comm: comm) collective
     -> entry_alltoallv(BLOCKS_V(sendbuf, sendcounts, sdispls, sendtype),
-                         BLOCKS_V(recvbuf, recvcounts, rdispls, recvtype), &comm->team, &form)
+                       BLOCKS_V(recvbuf, recvcounts, rdispls, recvtype), &comm->team, &form)
 
 Alltoallw(@sent_to_all if is_given(sendbuf, &comm->team),
           sendtypes: type[comm->team.size] or_null if is_given(sendbuf, &comm->team),
           @received_from_all, recvtypes: type[comm->team.size] or_null, comm: comm) collective
     -> entry_alltoallv(BLOCKS_W(sendbuf, sendcounts, sdispls, sendtypes),
-                         BLOCKS_W(recvbuf, recvcounts, rdispls, recvtypes), &comm->team, &form)
+                       BLOCKS_W(recvbuf, recvcounts, rdispls, recvtypes), &comm->team, &form)
 
 # ---- Reductions ----
 
@@ -109,10 +109,10 @@ Neighbor_allgather(@neighbour_block, @neighbour_blocks, comm: neighbour_comm) co
     -> coll_neighbour_allgather(BUFFER(sendbuf, sendcount, sendtype), BLOCKS(recvbuf, recvcount, recvtype),
                                 comm_neighbours(comm), &comm->team, &form)
 
-Neighbor_allgatherv(@neighbour_block, @from_neighbours, displs: displacement[source_count(comm)], recvtype: committed_type,
-                    comm: neighbour_comm) collective
+Neighbor_allgatherv(@neighbour_block, @from_neighbours, displs: displacement[source_count(comm)],
+                    recvtype: committed_type, comm: neighbour_comm) collective
     -> entry_neighbour_allgatherv(BUFFER(sendbuf, sendcount, sendtype),
-                                    BLOCKS_V(recvbuf, recvcounts, displs, recvtype), comm, &form)
+                                  BLOCKS_V(recvbuf, recvcounts, displs, recvtype), comm, &form)
 
 Neighbor_alltoall(@neighbour_block, @neighbour_blocks, comm: neighbour_comm) collective
     -> coll_neighbour_alltoall(BLOCKS(sendbuf, sendcount, sendtype), BLOCKS(recvbuf, recvcount, recvtype),
@@ -122,10 +122,11 @@ Neighbor_alltoallv(@to_neighbours, sdispls: displacement[destination_count(comm)
                    @from_neighbours, rdispls: displacement[source_count(comm)], recvtype: committed_type,
                    comm: neighbour_comm) collective
     -> entry_neighbour_alltoallv(BLOCKS_V(sendbuf, sendcounts, sdispls, sendtype),
-                                   BLOCKS_V(recvbuf, recvcounts, rdispls, recvtype), comm, &form)
+                                 BLOCKS_V(recvbuf, recvcounts, rdispls, recvtype), comm, &form)
 
-Neighbor_alltoallw(@to_neighbours, sdispls: aint[destination_count(comm)], sendtypes: type[destination_count(comm)] or_null,
+Neighbor_alltoallw(@to_neighbours, sdispls: aint[destination_count(comm)],
+                   sendtypes: type[destination_count(comm)] or_null,
                    @from_neighbours, rdispls: aint[source_count(comm)], recvtypes: type[source_count(comm)] or_null,
                    comm: neighbour_comm) collective
     -> entry_neighbour_alltoallv(BLOCKS_W(sendbuf, sendcounts, sdispls, sendtypes),
-                                   BLOCKS_W(recvbuf, recvcounts, rdispls, recvtypes), comm, &form)
+                                 BLOCKS_W(recvbuf, recvcounts, rdispls, recvtypes), comm, &form)

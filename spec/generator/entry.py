@@ -182,9 +182,9 @@ def entry_point(function: Function) -> str:
     alias = f'EXPORT {attributes} {function.prototype("MPI_")} __attribute__((weak, alias("P{function.symbol}")));\n'
     if "returns" in flags:
         return f"EXPORT {attributes} {function.prototype('PMPI_')} {{ return {function.expression}; }}\n{alias}"
-    arguments = ", ".join(["&owner", *(p.name for p in function.parameters if p.declaration(False, "") != "...")])
+    arguments = ", ".join(["&owner", *(p.name for p in function.parameters)])
     leave = "entry_leave_returning(error)" if flags.get("errors") == "return" else "entry_leave(error, owner)"
-    return f"""{checked_call(function, attributes).replace(", ...)", ")")}
+    return f"""{checked_call(function, attributes)}
 EXPORT {attributes} {function.prototype("PMPI_")} {{
     struct object *owner = NULL;
     if (unlikely(entry_enter("{function.title}", __builtin_return_address(0))))
