@@ -140,7 +140,7 @@ int wait_step(struct wait *wait) {
 }
 
 void wait_after_failed_poll(void) {
-    if (!is_crowded_now() && !lock_is_wanted()) return;
+    if ((!is_crowded_now() && !lock_is_wanted()) || waiting.poll_was_foregone) return;
     int64_t now = clock_now();
     if (now >= shunning.until) {
         yield(now);

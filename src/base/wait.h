@@ -46,6 +46,9 @@ struct waiting {
     uint32_t spins;    /* steps before the first yield; none while more processes are awake than cores */
     int processes, cores;
     atomic_int *sleepers; /* how many of the processes are asleep; shared by them */
+
+    /* The latest poll's outcome was decided beforehand, so letting other processes run cannot change it. */
+    bool poll_was_foregone;
 };
 
 extern INTERNAL struct waiting waiting;

@@ -99,16 +99,22 @@ static int decide_poll(struct event *events) {
     return events[0].count > 0;
 }
 
+/* Only a leader that has really looked gives its core away after a failure. If replaying a fruitless poll
+ * took as long as making it, a leader that polls while a follower catches up would put it ever further
+ * behind. */
 static bool poll_replayed(cell_handler *handle) {
     if (phase != RUNNING) return false;
     require_one_thread();
+    waiting.poll_was_foregone = true;
     if (blind_polls > 0) {
         if (--blind_polls == 0) last_fruitless_poll = clock_now();
         return false;
     }
     struct event events[MOST_EVENTS];
     size_t bytes = 0;
-    if (log_await_turn())
+    bool leads = log_await_turn();
+    waiting.poll_was_foregone = !leads;
+    if (leads)
         bytes = (size_t)decide_poll(events) * sizeof *events;
     else
         ways_push();

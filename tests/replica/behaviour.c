@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "replica/fate.h"
 #include "support/scenario.h"
@@ -55,6 +56,24 @@ static void meet_outside(void) {
         EXPECT_EQ(write(meeting, "x", 1), 1);
         while (lseek(meeting, 0, SEEK_END) < step * scenario_number) nap(1);
     }
+}
+
+static int yields;
+
+int sched_yield(void) {
+    yields++;
+    return (int)syscall(SYS_sched_yield);
+}
+
+/* The replicas poll one after the other, so a follower finds all of its entries in the log. */
+static void replay_polls(void) {
+    int meeting = open(getenv("MEETING"), O_WRONLY | O_APPEND | O_CREAT, 0600);
+    while (lseek(meeting, 0, SEEK_END) < fate.replica) nap(1);
+    yields = 0;
+    for (int i = 0; i < 12; i++) MPI_Iprobe(0, 0, WORLD, &(int){0}, MPI_STATUS_IGNORE);
+    EXPECT_EQ(write(meeting, "x", 1), 1);
+    while (lseek(meeting, 0, SEEK_END) < scenario_number) nap(1);
+    if (fate.replica > 0) EXPECT_EQ(yields, 0);
 }
 
 static void unbuffered(void) {
@@ -171,15 +190,23 @@ static void use_sessions(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario scenarios[] = {
-        SCENARIO(other_call),       SCENARIO(other_tag),
-        SCENARIO(stuck_apart),      SCENARIO(other_data),
-        SCENARIO(other_handles),    SCENARIO(deadlock),
-        SCENARIO(slow_replica),     SCENARIO(meet_outside),
-        SCENARIO(unbuffered),       SCENARIO(flood),
-        SCENARIO(count_the_living), SCENARIO(lose_a_rank),
-        SCENARIO(add_up_input),     SCENARIO(refusals),
-        SCENARIO(two_threads),      {"sessions", .before_init = use_sessions}};
+    static const struct scenario scenarios[] = {SCENARIO(other_call),
+                                                SCENARIO(other_tag),
+                                                SCENARIO(stuck_apart),
+                                                SCENARIO(other_data),
+                                                SCENARIO(other_handles),
+                                                SCENARIO(deadlock),
+                                                SCENARIO(slow_replica),
+                                                SCENARIO(meet_outside),
+                                                SCENARIO(replay_polls),
+                                                SCENARIO(unbuffered),
+                                                SCENARIO(flood),
+                                                SCENARIO(count_the_living),
+                                                SCENARIO(lose_a_rank),
+                                                SCENARIO(add_up_input),
+                                                SCENARIO(refusals),
+                                                SCENARIO(two_threads),
+                                                {"sessions", .before_init = use_sessions}};
     fate_read(0, NULL);
     return run_scenario(scenarios, COUNT_OF(scenarios), argc, argv);
 }

@@ -72,6 +72,9 @@ class Behaviour(ScenarioCase):
         self.succeeds(1, "meet_outside", 3, flags=["--replicas", 3, "--split-nodes", 3],
                       variables={"MEETING": str(self.folder / "meeting")})
 
+    def test_a_follower_keeps_its_core_through_fruitless_polls(self):
+        self.succeeds(1, "replay_polls", 3, flags=["--replicas", 3], variables={"MEETING": str(self.folder / "turns")})
+
     def test_memory_is_bounded(self):
         self.succeeds(3, "flood", flags=TWO, variables={"WEFT_UNEXPECTED_LIMIT": "1M"})
 
