@@ -199,7 +199,7 @@ void rendezvous_announced(struct request *request) {
     int64_t piece =
         min64(piece_size(&send->data, &send->peer->link, send->peer->link.bulk_limit), send->total);
     if (piece == 0 || !shuttle_can_carry(send->peer->link.peer, piece)) return;
-    piece_pack(&send->data, 0, piece, shuttle_reserve(), STORES_CACHED);
+    piece_pack(&send->data, 0, piece, shuttle_reserve(lines_for(piece)), STORES_CACHED);
     engine.packed_ahead = request;
 }
 

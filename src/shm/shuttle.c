@@ -10,6 +10,7 @@ enum {
     SENDS_BETWEEN_REFILLS = 1024,
     /* Large buffers start near the start of a page, and a copy between equal offsets in two pages is slow. */
     SKEW = 2 * KIB,
+    SHUTTLES_COMPARED = 8,
     HEADER_BYTES = 64 * KIB, /* a multiple of any page size */
 };
 
@@ -56,13 +57,26 @@ bool shuttle_refill(void) {
         _Atomic uint64_t *word = &pool->taken[i / 64];
         uint64_t bit = (uint64_t)1 << i % 64;
         if (!(atomic_load(word) & bit) && !(atomic_fetch_or(word, bit) & bit))
-            shuttles.held[shuttles.held_count++] = (uint16_t)(i + 1);
+            shuttles.held[shuttles.held_count++] = (struct held_shuttle){(uint16_t)(i + 1), 0};
     }
     return shuttles.held_count > 0;
 }
 
+void shuttle_choose(uint32_t lines) {
+    struct held_shuttle *held = shuttles.held, *last = &held[shuttles.held_count - 1];
+    for (int i = shuttles.held_count - 2; i >= max64(shuttles.held_count - SHUTTLES_COMPARED, 0); i--) {
+        struct held_shuttle other = held[i];
+        if (!shuttle_fits(other, lines)) continue;
+        for (; held + i < last; i++) held[i] = held[i + 1];
+        *last = other;
+        return;
+    }
+    /* The lines that stay behind in this cache would hold up whoever next fills the shuttle further. */
+    if (last->lines > lines)
+        lines_give_up(shuttle_data(last->number) + (size_t)lines * CACHE_LINE, last->lines - lines);
+}
+
 void shuttle_return(const struct cell *cell) {
     int i = cell->label.shuttle - 1;
-
     atomic_fetch_and(&pool->taken[i / 64], ~((uint64_t)1 << i % 64));
 }

@@ -3,17 +3,24 @@
  * Lines that a core has just read are the cheapest for it to write. In a queue's data ring each line crosses
  * between the cores twice for every use; in a shuttle that goes back with the reply, or on with the next
  * message, it crosses once. A process that holds none sends through the ring, and one that holds too many
- * leaves them in the job's pool. So shuttles only ever speed things up: nobody waits for one. */
+ * leaves them in the job's pool. So shuttles only ever speed things up: nobody waits for one.
+ *
+ * The gain is only for the lines that were read, so a piece takes a shuttle that brought about as many. */
 #pragma once
 
 #include "shm/segment.h"
+
+struct held_shuttle {
+    uint16_t number; /* from 1 */
+    uint16_t lines;  /* that it brought */
+};
 
 struct shuttles {
     char *memory;
     int64_t spacing;
     int held_count, sends_until_refill;
-    uint16_t held[MOST_SHUTTLES]; /* numbered from 1; the last was read most lately */
-    uint16_t reserved;            /* one more, which may be filled before there is a slot for it */
+    struct held_shuttle held[MOST_SHUTTLES]; /* the last was read most lately */
+    uint16_t reserved;                       /* one more, which may be filled before there is a slot for it */
 };
 
 extern INTERNAL struct shuttles shuttles;
@@ -34,16 +41,28 @@ static inline bool shuttle_can_carry(peer_id to, int64_t bytes) {
     return shuttles.held_count > 0 || (--shuttles.sends_until_refill < 0 && shuttle_refill());
 }
 
+static inline bool shuttle_fits(struct held_shuttle shuttle, uint32_t lines) {
+    return (uint32_t)abs((int)shuttle.lines - (int)lines) <= lines / 16 + 2;
+}
+
+/* Makes the last of the held shuttles the best for so many lines. */
+void shuttle_choose(uint32_t lines);
+
+static inline uint16_t shuttle_take(uint32_t lines) {
+    if (unlikely(!shuttle_fits(shuttles.held[shuttles.held_count - 1], lines))) shuttle_choose(lines);
+    return shuttles.held[--shuttles.held_count].number;
+}
+
 /* Gives a shuttle to a slot that has claimed no lines. */
 static inline void shuttle_load(struct slot *slot, uint32_t lines) {
-    slot->shuttle = shuttles.held[--shuttles.held_count];
+    slot->shuttle = shuttle_take(lines);
     slot->lines = lines;
     slot->data = shuttle_data(slot->shuttle);
 }
 
 /* Only if shuttle_can_carry. Gives the data of the reserved shuttle, whatever it held before. */
-static inline char *shuttle_reserve(void) {
-    if (!shuttles.reserved) shuttles.reserved = shuttles.held[--shuttles.held_count];
+static inline char *shuttle_reserve(uint32_t lines) {
+    if (!shuttles.reserved) shuttles.reserved = shuttle_take(lines);
     return shuttle_data(shuttles.reserved);
 }
 
@@ -55,7 +74,7 @@ static inline void shuttle_load_reserved(struct slot *slot, uint32_t lines) {
 
 static inline void shuttle_keep(const struct cell *cell) {
     if (shuttles.held_count < own_segment.geometry->shuttles)
-        shuttles.held[shuttles.held_count++] = cell->label.shuttle;
+        shuttles.held[shuttles.held_count++] = (struct held_shuttle){cell->label.shuttle, cell->label.lines};
     else
         shuttle_return(cell);
 }
