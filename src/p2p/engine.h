@@ -228,7 +228,7 @@ static inline void copy_few(char *to, const char *from, int64_t bytes) {
  * balance near the geometric mean of the message's size and PIECE_COST. A dense buffer is copied in so much
  * faster than it is copied out that a short one gains nothing from pieces. On a network, each
  * piece costs so much more that the largest are best. */
-enum { PIECE_COST = 4 * KIB, SHORT_DENSE_MESSAGE = 16 * KIB };
+enum { PIECE_COST = 4 * KIB, SHORT_DENSE_MESSAGE = 32 * KIB };
 
 static inline int64_t piece_size(const struct buffer *data, const struct link *link, int64_t limit) {
     if (unlikely(link->carrier)) return limit;
