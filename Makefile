@@ -1,4 +1,4 @@
-# A thin front to CMake. docs/building.md describes the targets.
+# A thin front to CMake. docs/building.md and docs/testing.md describe the targets.
 
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
