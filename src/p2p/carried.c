@@ -65,7 +65,8 @@ static bool is_sound_start(const struct packet *packet, const struct peer *peer,
     if (message->piece != bytes || message->total < bytes || !is_truth_value(&message->is_synchronous))
         return false;
     if (packet->cell.label.kind == PACKET_ANNOUNCE)
-        return message->sender_id && !bytes && message->total <= INT64_MAX / 2;
+        return message->sender_id && (!bytes || (message->is_synchronous && bytes == message->total)) &&
+               message->total <= INT64_MAX / 2;
     return !message->sender_id && message->total <= max64(CARRIED_EAGER_LIMIT, bytes);
 }
 

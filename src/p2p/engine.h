@@ -318,7 +318,7 @@ static inline struct unexpected *unexpected_find(const struct team *team, int so
 /* ---- rendezvous.c ---- */
 
 void rendezvous_accept(struct request *request, const struct description *description);
-void rendezvous_announced(struct request *request);
+void rendezvous_announced(struct request *request, bool will_be_asked);
 void rendezvous_asked(const struct control *question);
 /* `reader` is NULL for a packet that a carrier has brought. */
 void rendezvous_data(const struct queue_end *reader, const struct packet *packet, const char *data);
@@ -343,6 +343,9 @@ enum method { METHOD_CACHED, METHOD_STREAMED, METHOD_DIRECT, METHODS, METHOD_SHI
 /* `choices` is how many of the methods, from the first, can carry this message. */
 void method_choose(struct transfer *receive, int64_t bytes, int choices);
 void method_observe(struct transfer *receive, int64_t bytes);
+
+/* In an exchange, the first piece to be stored speaks for the whole message. */
+void method_observe_piece(struct transfer *receive, int64_t bytes, int64_t began);
 
 /* ---- cancel.c ---- */
 

@@ -5,7 +5,9 @@
  *     INLINE                           up to 32 bytes, in the cell itself
  *     EAGER, MORE, MORE ...            in pieces, so that the receiver copies out while the sender copies in
  *     ANNOUNCE; then, once matched:    large or synchronous, or the receiver is congested
- *         <- ASK, DATA ... ->, <- DONE     (rendezvous.c) */
+ *         <- ASK, DATA ... ->, <- DONE     (rendezvous.c)
+ *
+ * A short synchronous message is enclosed in its ANNOUNCE, and is answered with DONE alone. */
 #pragma once
 
 #include "p2p/match.h"

@@ -16,8 +16,8 @@ static inline const char *data_of(struct queue_end *reader, const struct packet 
 static ALWAYS_INLINE bool handle_packet(struct queue_end *reader, const struct packet *packet,
                                         const char *carried, bool caller_may_be_done) {
     switch (packet->cell.label.kind) {
-    case PACKET_INLINE:
-    case PACKET_ANNOUNCE: return recv_first_packet(packet, packet->payload, caller_may_be_done);
+    case PACKET_INLINE: return recv_first_packet(packet, packet->payload, caller_may_be_done);
+    case PACKET_ANNOUNCE:
     case PACKET_STAMPED:
     case PACKET_EAGER: return recv_first_packet(packet, data_of(reader, packet, carried), caller_may_be_done);
     case PACKET_MORE: recv_more_packet(packet, data_of(reader, packet, carried)); break;

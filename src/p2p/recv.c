@@ -71,11 +71,11 @@ static void accept(struct request *request, struct peer *peer, const struct desc
                    int64_t arrived, const char *data) {
     request->transfer.peer = peer;
     if (unlikely(description->stamp) && auditor) auditor->compare(request, description->stamp);
+    recv_store(request, 0, arrived, data);
     if (description->sender_id) {
         rendezvous_accept(request, description);
         return;
     }
-    recv_store(request, 0, arrived, data);
     request->transfer.moved = arrived;
     if (arrived == description->total)
         recv_finish(request);

@@ -124,13 +124,15 @@ void rendezvous_accept(struct request *request, const struct description *descri
     struct rendezvous *state = &receive->rendezvous;
     int64_t bytes = request->bytes;
     *state = (struct rendezvous){.partner = description->sender_id, .remote = description->address};
-    if (bytes == 0 || (receive->peer->link.peer == boot.self && !receive->sink)) {
-        if (bytes) buffer_copy(&receive->data, &transfer_find(state->partner)->transfer.data, bytes);
+    bool is_here = bytes == 0 || description->piece > 0;
+    if (is_here || (receive->peer->link.peer == boot.self && !receive->sink)) {
+        if (!is_here) buffer_copy(&receive->data, &transfer_find(state->partner)->transfer.data, bytes);
         conclude(request);
         return;
     }
     bool both_dense = state->remote && receive->data.type->dense && !receive->sink;
     bool may_read = both_dense && link_allows_direct(&receive->peer->link);
+    state->is_exchanged = may_read && !(list_is_empty(&engine.announced) && list_is_empty(&engine.blocked));
     if (!receive->peer->link.carrier)
         method_choose(receive, bytes, may_read ? METHODS : state->remote ? METHOD_DIRECT : METHOD_STREAMED);
     else if (both_dense && ask_for_cargo(request))
@@ -138,7 +140,7 @@ void rendezvous_accept(struct request *request, const struct description *descri
     state->began = clock_now();
     int64_t own_share = state->method == METHOD_DIRECT ? bytes / 2 / CACHE_LINE * CACHE_LINE : 0;
     /* In an exchange both cores are busy anyway, and reading is cheaper than writing to another's cache. */
-    if (own_share && !list_is_empty(&engine.announced)) {
+    if (own_share && state->is_exchanged) {
         read_directly(receive, 0, bytes);
         conclude(request);
         return;
@@ -177,7 +179,9 @@ void rendezvous_data(const struct queue_end *reader, const struct packet *packet
         request->transfer.peer->link.carrier->withdraw(state->shipment);
         state->method = METHOD_CACHED;
     }
+    int64_t began = state->is_exchanged && state->contest ? clock_now() : 0;
     if (piece->method != METHOD_DIRECT) store_piece(request, reader, packet, data);
+    if (began) method_observe_piece(&request->transfer, piece->to - piece->from, began);
     state->from = piece->to;
     if (state->from == state->to)
         conclude(request);
@@ -189,13 +193,13 @@ void rendezvous_data(const struct queue_end *reader, const struct packet *packet
 
 /* The answer takes about as long as packing a piece, so a lone send does that meanwhile, if the piece is
  * likely to be wanted. */
-void rendezvous_announced(struct request *request) {
+void rendezvous_announced(struct request *request, bool will_be_asked) {
     struct transfer *send = &request->transfer;
     bool is_alone = list_is_empty(&engine.announced) && list_is_empty(&engine.blocked);
     list_append(&engine.announced, &send->queued);
     send->step = STEP_ANNOUNCED;
     if (engine.packed_ahead == request) engine.packed_ahead = NULL;
-    if (!is_alone || !send->peer->asks_for_cached || send->total > SHUTTLED_MESSAGE) return;
+    if (!will_be_asked || !is_alone || !send->peer->asks_for_cached || send->total > SHUTTLED_MESSAGE) return;
     int64_t piece =
         min64(piece_size(&send->data, &send->peer->link, send->peer->link.bulk_limit), send->total);
     if (piece == 0 || !shuttle_can_carry(send->peer->link.peer, piece)) return;

@@ -63,11 +63,20 @@ bool send_at_once(const struct buffer *data, int dest, int tag, struct team *tea
     return send_whole(team_peer(team, dest), data, tag, team, ++engine.serial);
 }
 
-static bool announce(struct request *request) {
+/* A short synchronous message goes with its announcement, which saves the receiver asking for it. */
+static bool is_enclosed(const struct transfer *send) {
+    const struct link *link = &send->peer->link;
+    return send->mode == SEND_SYNCHRONOUS && !progress_is_replicated &&
+           may_send_unasked(send->peer, send->total, piece_size(&send->data, link, link->ordered_limit));
+}
+
+static bool announce(struct request *request, int64_t enclosed) {
     struct transfer *send = &request->transfer;
     struct slot slot;
-    if (!link_claim(&send->peer->link, 0, &slot)) return false;
+    if (!link_claim(&send->peer->link, enclosed, &slot)) return false;
+    if (enclosed) piece_pack(&send->data, 0, enclosed, slot.data, STORES_CACHED);
     struct description description = {.total = send->total,
+                                      .piece = (uint32_t)enclosed,
                                       .sender_id = transfer_id(request),
                                       .is_synchronous = send->mode == SEND_SYNCHRONOUS,
                                       .stamp = send->stamp,
@@ -82,9 +91,10 @@ bool send_push(struct request *request) {
     if (unlikely(send->peer->link.carrier) && carried_tow(request)) return true;
     if (send->moved == 0 && (send->mode == SEND_SYNCHRONOUS || send->is_unbuffered ||
                              !may_send_unasked(send->peer, send->total, send->peer->eager_limit))) {
-        if (!announce(request)) return false;
+        int64_t enclosed = is_enclosed(send) ? send->total : 0;
+        if (!announce(request, enclosed)) return false;
         list_remove(&send->queued);
-        rendezvous_announced(request);
+        rendezvous_announced(request, enclosed < send->total);
         return true;
     }
     if (send->total <= INLINE_LIMIT && !send->stamp) {

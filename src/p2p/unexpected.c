@@ -14,7 +14,8 @@ static struct list orphans = LIST_EMPTY(orphans);
 void unexpected_setup(void) { limit = setting_number(SETTING_UNEXPECTED_LIMIT); }
 
 static int64_t footprint(const struct description *description) {
-    return (int64_t)sizeof(struct unexpected) + (description->sender_id ? 0 : description->total);
+    return (int64_t)sizeof(struct unexpected) +
+           (description->sender_id ? description->piece : description->total);
 }
 
 bool unexpected_is_congested(void) { return congested; }
@@ -41,7 +42,7 @@ void unexpected_add(const struct packet *packet, const struct description *descr
     message->serial = packet->serial;
     message->description = *description;
     message->arrived = description->piece;
-    memcpy(message->data, data, description->piece);
+    if (description->piece) memcpy(message->data, data, description->piece);
     if (!description->sender_id && message->arrived < description->total)
         message->peer->incoming_unexpected = message;
     message->fetch = NULL;

@@ -83,6 +83,11 @@ static void test_messages(void) {
     EXPECT(!is_sound(PACKET_EAGER, 100, DESCRIBED(.total = MIB, .piece = 100)));
     EXPECT(!is_sound(PACKET_EAGER, 100, DESCRIBED(.total = 200, .piece = 100, .sender_id = 1)));
     EXPECT(is_sound(PACKET_ANNOUNCE, 0, DESCRIBED(.total = MIB, .sender_id = 1)));
+    EXPECT(is_sound(PACKET_ANNOUNCE, 9,
+                    DESCRIBED(.total = 9, .piece = 9, .sender_id = 1, .is_synchronous = true)));
+    EXPECT(!is_sound(PACKET_ANNOUNCE, 9,
+                     DESCRIBED(.total = 10, .piece = 9, .sender_id = 1, .is_synchronous = true)));
+    EXPECT(!is_sound(PACKET_ANNOUNCE, 9, DESCRIBED(.total = 9, .piece = 9, .sender_id = 1)));
     EXPECT(!is_sound(PACKET_ANNOUNCE, 0, DESCRIBED(.total = -1, .sender_id = 1)));
     EXPECT(!is_sound(PACKET_ANNOUNCE, 0, DESCRIBED(.total = MIB)));
     EXPECT(!is_sound((enum packet_kind)CELL_RING_OPENED, 0, CONTROL(0)));
