@@ -20,14 +20,13 @@ enum {
     BOARD_SLOTS = 32,
     BOARD_SEGMENTS = 4,
     NOTE_INLINE_BYTES = CACHE_PAIR - 2 * sizeof(uint64_t),
-    /* From this size on, a single reader gets data sooner from memory than from the writer's cache. */
-    ONE_WAY_STREAMED_BYTES = 8 * KIB,
     BOARD_LARGEST_ELEMENT = 256, /* of a reduction */
 };
 
 struct board_segment {
     char *start;
     uint64_t free_at; /* the value of all_left that frees it */
+    uint32_t lines;   /* of its last note, if that was traded */
 };
 
 /* This process's view. */
@@ -92,19 +91,17 @@ static inline bool board_result_is_uncached(const struct schedule *schedule, int
 static inline uint64_t plan_rounds(struct schedule *schedule, int64_t rounds, int64_t note_bytes) {
     struct board *board = schedule->board;
     bool queued = !list_is_empty(&board->queue);
-    bool pair = board->team->size == 2;
     schedule->note_bytes = (int)note_bytes;
-    schedule->trades = pair && schedule->root == NO_ROOT && note_bytes > NOTE_INLINE_BYTES;
-    schedule->streams = pair && rounds * note_bytes >= ONE_WAY_STREAMED_BYTES;
+    schedule->trades = board->team->size == 2 && schedule->root == NO_ROOT && note_bytes > NOTE_INLINE_BYTES;
     if (schedule->mode != COLL_BLOCKING) list_append(&board->queue, &schedule_stored(schedule)->turn);
     if (queued) schedule_add(schedule, step_await_turn, &(struct step){0});
     board->next_round += (uint64_t)rounds;
     return board->next_round - (uint64_t)rounds;
 }
 
-/* A note is opened, filled with packed bytes, and published as part of `whole` bytes. */
-static inline void plan_open(struct schedule *schedule, uint64_t round) {
-    schedule_add(schedule, step_open, &(struct step){.round = round});
+/* A note is opened for about so many packed bytes, filled, and published as part of `whole` bytes. */
+static inline void plan_open(struct schedule *schedule, uint64_t round, int64_t bytes) {
+    schedule_add(schedule, step_open, &(struct step){.round = round, .bytes = max64(bytes, 0)});
 }
 
 static inline void plan_put(struct schedule *schedule, int64_t at, const struct buffer *data, int64_t offset,

@@ -91,15 +91,30 @@ static NOINLINE void try_stores(struct board *board, char *segment) {
     board->segments_to_trial = board->doubts ? 0 : SEGMENTS_BETWEEN_TRIALS;
 }
 
-static bool open_in_segment(struct schedule *schedule, uint64_t round) {
+/* As with shuttles, the best is a free one that brought about as many lines. Failing that, the oldest. */
+static int segment_to_trade(const struct board *board, uint32_t lines) {
+    int oldest = (board->segment + 1) % BOARD_SEGMENTS;
+    for (int step = 1; step <= BOARD_SEGMENTS; step++) {
+        int i = (board->segment + step) % BOARD_SEGMENTS;
+        if (board->segments[i].free_at == 0 && lines_are_alike(board->segments[i].lines, lines)) return i;
+        if (board->segments[i].free_at < board->segments[oldest].free_at) oldest = i;
+    }
+    return oldest;
+}
+
+static bool open_in_segment(struct schedule *schedule, uint64_t round, int64_t bytes) {
     struct board *board = schedule->board;
     if (unlikely(!board->is_populated)) board_populate(board);
     if (schedule->trades || board->segment_used + schedule->note_bytes > board->segment_bytes) {
-        int next = (board->segment + 1) % BOARD_SEGMENTS;
+        uint32_t lines = schedule->trades ? lines_for(bytes) : 0;
+        int next = schedule->trades ? segment_to_trade(board, lines) : (board->segment + 1) % BOARD_SEGMENTS;
         uint64_t needed = board->segments[next].free_at;
         if (board->all_left < needed && !have_all_left(schedule, needed)) return false;
         board->segment = next;
         board->segment_used = 0;
+        if (schedule->trades)
+            lines_give_up_beyond(board->segments[next].start, lines, board->segments[next].lines);
+        board->segments[next].lines = lines;
         if (needed && !schedule->trades && board->segment_bytes >= 2 * TRIAL_BYTES &&
             board->segments_to_trial-- == 0)
             try_stores(board, board->segments[next].start);
@@ -117,7 +132,7 @@ bool step_open(struct schedule *schedule, const struct step *step) {
         !have_all_left(schedule, step->round - BOARD_SLOTS + 1))
         return false;
     struct note *note = note_of(board, board->team->rank, step->round);
-    if (schedule->note_bytes > NOTE_INLINE_BYTES) return open_in_segment(schedule, step->round);
+    if (schedule->note_bytes > NOTE_INLINE_BYTES) return open_in_segment(schedule, step->round, step->bytes);
     schedule->draft = note->data;
     return true;
 }
@@ -136,8 +151,7 @@ static NOINLINE void put_streamed(char *to, const struct buffer *data, int64_t o
 
 bool step_put(struct schedule *schedule, const struct step *step) {
     char *to = schedule->draft + step->at;
-    if (step->bytes >= STREAMED_LEAST_BYTES && !schedule->trades &&
-        (schedule->board->streams || schedule->streams))
+    if (step->bytes >= STREAMED_LEAST_BYTES && !schedule->trades && schedule->board->streams)
         put_streamed(to, &step->data, step->offset, step->bytes);
     else if (step->data.type->dense)
         memcpy(to, buffer_start(&step->data) + step->offset, (size_t)step->bytes);
@@ -170,7 +184,7 @@ static void trade_segments(struct board *board, uint64_t round) {
     for (struct board_segment *segment = board->segments; segment < board->segments + BOARD_SEGMENTS;
          segment++)
         if (segment->free_at == round + 1)
-            *segment = (struct board_segment){board->lanes + theirs->position, 0};
+            *segment = (struct board_segment){board->lanes + theirs->position, 0, segment->lines};
 }
 
 bool step_leave(struct schedule *schedule, const struct step *step) {
@@ -216,8 +230,6 @@ static inline const char *note_data(const struct schedule *schedule, int rank, u
     return board->lanes + ((uint64_t)note->position < last ? (uint64_t)note->position : last);
 }
 
-enum { GIVEN_UP_LEAST_BYTES = 2 * KIB };
-
 static inline void take_dense(const struct schedule *schedule, char *to, const char *from, int64_t bytes,
                               int64_t whole) {
     if (board_result_is_uncached(schedule, whole) && bytes >= STREAMED_LEAST_BYTES)
@@ -237,10 +249,6 @@ bool step_take(struct schedule *schedule, const struct step *step) {
         take_dense(schedule, buffer_start(&step->data) + step->offset, from, step->bytes, whole);
     else
         buffer_unpack(&step->data, step->offset, step->bytes, from);
-    /* The only reader may spoil a note, and the writer will want these lines back. */
-    if (step->bytes >= GIVEN_UP_LEAST_BYTES && schedule->board->team->size == 2 && !schedule->trades &&
-        !schedule->streams)
-        lines_give_up((char *)from, (uint32_t)(step->bytes / CACHE_LINE));
     return true;
 }
 

@@ -76,10 +76,10 @@ struct schedule {
     struct board *board; /* NULL if this collective cannot use one */
     uint64_t label;      /* of its notes */
     int note_bytes;
-    bool trades, streams; /* see trade_segments and put_streamed */
-    int awaited;          /* the rank whose note is missing */
-    int ready;            /* how many of the notes that the present step needs have been seen */
-    char *draft;          /* the note being written */
+    bool trades; /* see trade_segments */
+    int awaited; /* the rank whose note is missing */
+    int ready;   /* how many of the notes that the present step needs have been seen */
+    char *draft; /* the note being written */
 };
 
 /* A schedule that outlives its call. It is the `state` of its request. */

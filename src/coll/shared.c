@@ -8,6 +8,7 @@ enum {
     RADIX = 8,                  /* of the tree of small reductions */
     CROWDED_READING = 48 * KIB, /* takes about as long as a round through the scheduler */
     ONE_WAY_BYTES = 64 * KIB,   /* above this, a message to a single reader is faster */
+    PAIR_BYTES = 2 * KIB - 1,   /* the same for a pair, whose notes are quick only if traded */
     LEAST_PIECE = 1 * KIB,      /* below this, a round costs more than its bytes */
 };
 
@@ -25,7 +26,7 @@ static inline int64_t rounds_for(int64_t bytes, int64_t piece) {
 /* For data that fills notes by itself. It may have a single reader and nothing to trade for it. */
 static inline bool picks_whole_notes(const struct schedule *schedule, int64_t bytes, bool one_way) {
     bool roomy = schedule->board->segment_bytes >= min64(bytes, 4 * LEAST_PIECE);
-    return picks_board(schedule, roomy && (!one_way || bytes <= ONE_WAY_BYTES));
+    return picks_board(schedule, roomy && (!one_way || bytes <= PAIR_BYTES));
 }
 
 /* ---- Moving data ---- */
@@ -38,7 +39,7 @@ bool plan_shared_bcast(struct schedule *schedule, const struct buffer *data, int
     int64_t offset = 0;
     do {
         if (schedule->team->rank == root) {
-            plan_open(schedule, round);
+            plan_open(schedule, round, piece);
             plan_put(schedule, 0, data, offset, min64(piece, bytes - offset));
             plan_publish(schedule, round, bytes);
         } else {
@@ -55,7 +56,7 @@ static void post_pieces(struct schedule *schedule, const struct collective *call
     const struct team *team = schedule->team;
     int64_t whole = call->send_blocks ? block_bytes(call->send_blocks, 0) : buffer_bytes(call->send);
     int64_t bytes = min64(piece, whole - offset);
-    plan_open(schedule, round);
+    plan_open(schedule, round, bytes);
     if (!call->send_blocks) plan_put(schedule, 0, call->send, offset, bytes);
     for (int distance = 1; call->send_blocks && distance < team->size; distance++)
         plan_put(schedule, (distance - 1) * piece,
@@ -95,6 +96,12 @@ static void keep_own_block(struct schedule *schedule, const struct collective *c
         plan_copy(schedule, to, from);
 }
 
+/* The board saves work where a note has many readers, or is traded for one of the same size. */
+static int64_t largest_block_for_board(const struct collective *call, int size) {
+    if (size > 2) return call->kind == KIND_ALLGATHER ? INT64_MAX : ONE_WAY_BYTES;
+    return call->root != NO_ROOT || blocks_vary(call->receive_blocks) ? PAIR_BYTES : INT64_MAX;
+}
+
 /* Gather, scatter, allgather and alltoall. A rank writes one round ahead of the one that it reads. */
 bool plan_shared_moves(struct schedule *schedule, const struct collective *call) {
     const struct board *board = schedule->board;
@@ -102,8 +109,8 @@ bool plan_shared_moves(struct schedule *schedule, const struct collective *call)
     int size = schedule->team->size;
     int parts = call->kind == KIND_SCATTER || call->kind == KIND_ALLTOALL ? size - 1 : 1;
     int64_t most = parts == 1 ? board->segment_bytes : board->segment_bytes / parts;
-    bool saves_work = size == 2 ? call->root == NO_ROOT : call->kind == KIND_ALLGATHER;
-    bool best = call->bytes <= (most < LEAST_PIECE ? most : saves_work ? INT64_MAX : ONE_WAY_BYTES);
+    bool best =
+        call->bytes <= min64(most < LEAST_PIECE ? most : INT64_MAX, largest_block_for_board(call, size));
     if (most == 0 || !picks_board(schedule, best)) return false;
 
     bool rooted = call->root != NO_ROOT, root = call->root == schedule->team->rank;
@@ -124,7 +131,7 @@ bool plan_shared_moves(struct schedule *schedule, const struct collective *call)
 /* ---- Small reductions ---- */
 
 static inline void post_vector(struct schedule *schedule, uint64_t round, struct vector part, int64_t whole) {
-    plan_open(schedule, round);
+    plan_open(schedule, round, part.bytes);
     plan_put(schedule, 0, BYTES(part.in, part.bytes), 0, part.bytes);
     plan_publish(schedule, round, whole);
 }
@@ -262,7 +269,7 @@ static NOINLINE void reduce_sliced(struct schedule *schedule, struct sliced work
     char *spare = receives ? NULL : schedule_scratch(schedule, work.piece);
     work.first = plan_rounds(schedule, pieces + 1, schedule->team->size * work.piece);
     for (int64_t i = 0; i <= pieces; i++) {
-        plan_open(schedule, work.first + (uint64_t)i);
+        plan_open(schedule, work.first + (uint64_t)i, schedule->note_bytes);
         if (i < pieces) put_operands(schedule, &work, i);
         if (i > 0) {
             struct slice slice = slice_of(&work, rank, i - 1);
@@ -319,7 +326,7 @@ bool plan_shared_reduce_scatter(struct schedule *schedule, struct vector vector,
                           plan_rounds(schedule, pieces, schedule->team->size * piece)};
     for (int64_t i = 0; i <= pieces; i++) {
         if (i < pieces) {
-            plan_open(schedule, work.first + (uint64_t)i);
+            plan_open(schedule, work.first + (uint64_t)i, min64(piece, largest - i * piece));
             put_operands(schedule, &work, i);
             plan_publish(schedule, work.first + (uint64_t)i, vector.bytes);
         }

@@ -66,14 +66,12 @@ void shuttle_choose(uint32_t lines) {
     struct held_shuttle *held = shuttles.held, *last = &held[shuttles.held_count - 1];
     for (int i = shuttles.held_count - 2; i >= max64(shuttles.held_count - SHUTTLES_COMPARED, 0); i--) {
         struct held_shuttle other = held[i];
-        if (!shuttle_fits(other, lines)) continue;
+        if (!lines_are_alike(other.lines, lines)) continue;
         for (; held + i < last; i++) held[i] = held[i + 1];
         *last = other;
         return;
     }
-    /* The lines that stay behind in this cache would hold up whoever next fills the shuttle further. */
-    if (last->lines > lines)
-        lines_give_up(shuttle_data(last->number) + (size_t)lines * CACHE_LINE, last->lines - lines);
+    lines_give_up_beyond(shuttle_data(last->number), lines, last->lines);
 }
 
 void shuttle_return(const struct cell *cell) {

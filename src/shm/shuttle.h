@@ -41,15 +41,16 @@ static inline bool shuttle_can_carry(peer_id to, int64_t bytes) {
     return shuttles.held_count > 0 || (--shuttles.sends_until_refill < 0 && shuttle_refill());
 }
 
-static inline bool shuttle_fits(struct held_shuttle shuttle, uint32_t lines) {
-    return (uint32_t)abs((int)shuttle.lines - (int)lines) <= lines / 16 + 2;
+static inline bool lines_are_alike(uint32_t brought, uint32_t wanted) {
+    return (uint32_t)abs((int)brought - (int)wanted) <= wanted / 16 + 2;
 }
 
 /* Makes the last of the held shuttles the best for so many lines. */
 void shuttle_choose(uint32_t lines);
 
 static inline uint16_t shuttle_take(uint32_t lines) {
-    if (unlikely(!shuttle_fits(shuttles.held[shuttles.held_count - 1], lines))) shuttle_choose(lines);
+    if (unlikely(!lines_are_alike(shuttles.held[shuttles.held_count - 1].lines, lines)))
+        shuttle_choose(lines);
     return shuttles.held[--shuttles.held_count].number;
 }
 
@@ -84,4 +85,10 @@ static inline void shuttle_keep(const struct cell *cell) {
 static inline void lines_give_up(char *data, uint32_t lines) {
     if (!cpu_migrates_written_lines()) return;
     for (uint32_t line = 0; line < lines; line++) ((volatile char *)data)[(size_t)line * CACHE_LINE] = 0;
+}
+
+/* For a buffer that brought more lines than it will take back. Those that stayed in this cache would hold up
+ * whoever next fills it further. */
+static inline void lines_give_up_beyond(char *data, uint32_t wanted, uint32_t brought) {
+    if (brought > wanted) lines_give_up(data + (size_t)wanted * CACHE_LINE, brought - wanted);
 }
