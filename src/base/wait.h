@@ -53,6 +53,9 @@ struct waiting {
 
 extern INTERNAL struct waiting waiting;
 
+/* Whether more processes were awake than there are cores, when that was last looked at. */
+static inline bool wait_is_crowded(void) { return waiting.spins == 0; }
+
 /* Above 0 while something outside the job may end a wait: a connected job, or a socket that is waited for. */
 extern atomic_int wait_outsiders;
 

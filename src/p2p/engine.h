@@ -70,6 +70,10 @@ static inline bool engine_is_idle(const struct queue_end *except) {
     return list_is_empty(&engine.blocked) && list_is_empty(&engine.tasks) && !engine.carrier;
 }
 
+static inline bool engine_is_sending(void) {
+    return !list_is_empty(&engine.announced) || !list_is_empty(&engine.blocked);
+}
+
 /* ---- peers.c ---- */
 
 /* NULL for a peer that has not been met. */
@@ -343,9 +347,6 @@ enum method { METHOD_CACHED, METHOD_STREAMED, METHOD_DIRECT, METHODS, METHOD_SHI
 /* `choices` is how many of the methods, from the first, can carry this message. */
 void method_choose(struct transfer *receive, int64_t bytes, int choices);
 void method_observe(struct transfer *receive, int64_t bytes);
-
-/* In an exchange, the first piece to be stored speaks for the whole message. */
-void method_observe_piece(struct transfer *receive, int64_t bytes, int64_t began);
 
 /* ---- cancel.c ---- */
 

@@ -14,6 +14,7 @@
 enum {
     /* How long a receiver gives its sender to take the ticket. */
     PATIENCE_NS = 100 * MICROSECOND,
+    CROWDED_PATIENCE_NS = MILLISECOND, /* the sender may only be waiting for a core */
     /* Copying less than this costs less than preparing not to. */
     SMALLEST_CARGO = 16 * KIB,
     /* A longer message would push its shuttles out of the cache before they could be used again, unless
@@ -93,7 +94,8 @@ bool rendezvous_take_over(void) {
     struct request *oldest = request_of_queued(engine.offers.next);
     struct rendezvous *state = &oldest->transfer.rendezvous;
     if (state->method != METHOD_DIRECT) {
-        if (clock_now() - state->began < PATIENCE_NS) return false;
+        if (clock_now() - state->began < (wait_is_crowded() ? CROWDED_PATIENCE_NS : PATIENCE_NS))
+            return false;
         state->began = 0;
     }
     take_over(oldest);
@@ -132,7 +134,6 @@ void rendezvous_accept(struct request *request, const struct description *descri
     }
     bool both_dense = state->remote && receive->data.type->dense && !receive->sink;
     bool may_read = both_dense && link_allows_direct(&receive->peer->link);
-    state->is_exchanged = may_read && !(list_is_empty(&engine.announced) && list_is_empty(&engine.blocked));
     if (!receive->peer->link.carrier)
         method_choose(receive, bytes, may_read ? METHODS : state->remote ? METHOD_DIRECT : METHOD_STREAMED);
     else if (both_dense && ask_for_cargo(request))
@@ -140,7 +141,7 @@ void rendezvous_accept(struct request *request, const struct description *descri
     state->began = clock_now();
     int64_t own_share = state->method == METHOD_DIRECT ? bytes / 2 / CACHE_LINE * CACHE_LINE : 0;
     /* In an exchange both cores are busy anyway, and reading is cheaper than writing to another's cache. */
-    if (own_share && state->is_exchanged) {
+    if (own_share && !list_is_empty(&engine.announced)) {
         read_directly(receive, 0, bytes);
         conclude(request);
         return;
@@ -179,9 +180,7 @@ void rendezvous_data(const struct queue_end *reader, const struct packet *packet
         request->transfer.peer->link.carrier->withdraw(state->shipment);
         state->method = METHOD_CACHED;
     }
-    int64_t began = state->is_exchanged && state->contest ? clock_now() : 0;
     if (piece->method != METHOD_DIRECT) store_piece(request, reader, packet, data);
-    if (began) method_observe_piece(&request->transfer, piece->to - piece->from, began);
     state->from = piece->to;
     if (state->from == state->to)
         conclude(request);
@@ -195,7 +194,7 @@ void rendezvous_data(const struct queue_end *reader, const struct packet *packet
  * likely to be wanted. */
 void rendezvous_announced(struct request *request, bool will_be_asked) {
     struct transfer *send = &request->transfer;
-    bool is_alone = list_is_empty(&engine.announced) && list_is_empty(&engine.blocked);
+    bool is_alone = !engine_is_sending();
     list_append(&engine.announced, &send->queued);
     send->step = STEP_ANNOUNCED;
     if (engine.packed_ahead == request) engine.packed_ahead = NULL;

@@ -34,10 +34,9 @@ typedef void receive_sink(void *state, int64_t offset, int64_t bytes, const void
 struct rendezvous {
     uint32_t partner; /* the other end's id */
     uint8_t method;
-    bool covers_all;   /* the sender has been asked for every byte, so it needs no word of the end */
-    bool is_exchanged; /* a receive that could read directly, while this process has large sends under way */
-    int64_t from, to;  /* the bytes that the sender has been asked for, and not yet delivered */
-    int64_t missing;   /* this many bytes at the start are still to be asked for */
+    bool covers_all;  /* the sender has been asked for every byte, so it needs no word of the end */
+    int64_t from, to; /* the bytes that the sender has been asked for, and not yet delivered */
+    int64_t missing;  /* this many bytes at the start are still to be asked for */
     union {
         char *remote;              /* the other end's data, if that is dense */
         struct shipment *shipment; /* of a receive whose carrier expects the data as a cargo */
