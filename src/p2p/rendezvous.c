@@ -153,14 +153,24 @@ void rendezvous_accept(struct request *request, const struct description *descri
     if (own_share) read_directly(receive, 0, own_share);
 }
 
+/* About how much data goes through this core's caches together with a message. */
+static int64_t traffic_around(int64_t bytes) {
+    if (!engine_is_sending() || bytes >= BEYOND_ALL_CACHES) return bytes;
+    return bytes * engine.transfers_with_id * (wait_is_crowded() ? waiting.processes / waiting.cores : 1);
+}
+
 static void store_piece(struct request *request, const struct queue_end *reader, const struct packet *packet,
                         const char *packed) {
     const struct buffer *data = &request->transfer.data;
     int64_t offset = packet->control.from, bytes = packet->control.to - offset;
-    bool is_plain = reader && data->type->dense && !request->transfer.sink;
-    if (!is_plain ||
-        !copy_and_give_up(buffer_start(data) + offset, reader, &packet->cell, bytes, request->bytes))
+    if (!reader || !data->type->dense || request->transfer.sink) {
         recv_store(request, offset, bytes, packed);
+        return;
+    }
+    char *to = buffer_start(data) + offset;
+    int64_t traffic = traffic_around(request->bytes);
+    if (!copy_and_give_up(to, reader, &packet->cell, bytes, traffic))
+        copy_arrived(to, packed, bytes, traffic);
 }
 
 /* One core reads main memory more slowly than another can take the pieces from it. So the start of a huge
