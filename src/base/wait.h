@@ -42,9 +42,9 @@ struct wait {
 #define WAIT(describer, waited_for) ((struct wait){.describe = (describer), .subject = (waited_for)})
 
 struct waiting {
-    struct bell *bell; /* this process's own */
-    uint32_t spins;    /* steps before the first yield; none while more processes are awake than cores */
-    int processes, cores;
+    struct bell *bell;    /* this process's own */
+    uint32_t spins;       /* steps before the first yield; none while more processes are awake than cores */
+    int processes, cores; /* a node that shares its machine may have less than one core, so 0 */
     atomic_int *sleepers; /* how many of the processes are asleep; shared by them */
 
     /* The latest poll's outcome was decided beforehand, so letting other processes run cannot change it. */

@@ -156,7 +156,8 @@ void rendezvous_accept(struct request *request, const struct description *descri
 /* About how much data goes through this core's caches together with a message. */
 static int64_t traffic_around(int64_t bytes) {
     if (!engine_is_sending() || bytes >= BEYOND_ALL_CACHES) return bytes;
-    return bytes * engine.transfers_with_id * (wait_is_crowded() ? waiting.processes / waiting.cores : 1);
+    return bytes * engine.transfers_with_id *
+           (wait_is_crowded() ? waiting.processes / max64(waiting.cores, 1) : 1);
 }
 
 static void store_piece(struct request *request, const struct queue_end *reader, const struct packet *packet,
