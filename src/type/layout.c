@@ -226,7 +226,9 @@ struct layout layout_pick(struct layout body, struct integers places, int64_t co
         adjoining += at - previous == body.size;
         picks[i] = (int32_t)(previous = at);
     }
-    bool worth_merging = !body.node && adjoining > (body.size > CACHE_LINE ? 0 : count / 4);
+    /* With fewer that adjoin, common_block would only cut the merged runs apart again. */
+    bool worth_merging =
+        !body.node && adjoining > (body.size > CACHE_LINE ? 0 : count - count / MOST_BLOCKS_PER_RUN);
     if (worth_merging || find_period(picks, count, picks_have_period)) {
         free(node);
         return empty_layout;
