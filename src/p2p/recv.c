@@ -154,7 +154,7 @@ void recv_more_packet(const struct packet *packet, const char *data) {
         peer->incoming = NULL;
         recv_finish(request);
     } else if (message) {
-        memcpy(message->data + message->arrived, data, piece);
+        copy_arrived(message->data + message->arrived, data, piece, message->description.total);
         message->arrived += piece;
         if (message->arrived == message->description.total) peer->incoming_unexpected = NULL;
     }

@@ -3,20 +3,28 @@
  * Past WEFT_UNEXPECTED_LIMIT this process shows that it is congested. Its senders then only announce their
  * messages, so each further one here stands for a send that is waiting there. */
 #include "base/settings.h"
+#include "base/spares.h"
 #include "p2p/engine.h"
 
 static int64_t held_bytes, limit;
 static bool congested;
+static struct spares spares = {sizeof(struct unexpected), .most_held = 4 * MIB};
 
 /* Announcements for communicators that are gone. Their senders may still cancel them. */
 static struct list orphans = LIST_EMPTY(orphans);
 
 void unexpected_setup(void) { limit = setting_number(SETTING_UNEXPECTED_LIMIT); }
 
-static int64_t footprint(const struct description *description) {
-    return (int64_t)sizeof(struct unexpected) +
-           (description->sender_id ? description->piece : description->total);
+static int64_t data_bytes(const struct description *description) {
+    return description->sender_id ? description->piece : description->total;
 }
+
+static int64_t footprint(const struct description *description) {
+    return (int64_t)sizeof(struct unexpected) + data_bytes(description);
+}
+
+/* Rounding up a size of less than a page would cost real memory. */
+static bool suits_spares(int64_t bytes) { return bytes >= 4 * KIB && bytes <= LARGEST_SPARE; }
 
 bool unexpected_is_congested(void) { return congested; }
 
@@ -33,7 +41,9 @@ void unexpected_raise_limit(void) {
 }
 
 void unexpected_add(const struct packet *packet, const struct description *description, const char *data) {
-    struct unexpected *message = malloc(footprint(description));
+    int64_t bytes = data_bytes(description);
+    struct unexpected *message =
+        suits_spares(bytes) ? spares_take(&spares, bytes) : malloc(footprint(description));
     if (!message)
         boot_abort(
             1, "no memory is left for a message that has not been received yet; lower WEFT_UNEXPECTED_LIMIT");
@@ -42,7 +52,7 @@ void unexpected_add(const struct packet *packet, const struct description *descr
     message->serial = packet->serial;
     message->description = *description;
     message->arrived = description->piece;
-    if (description->piece) memcpy(message->data, data, description->piece);
+    if (description->piece) copy_arrived(message->data, data, description->piece, bytes);
     if (!description->sender_id && message->arrived < description->total)
         message->peer->incoming_unexpected = message;
     message->fetch = NULL;
@@ -66,7 +76,11 @@ void unexpected_free(struct unexpected *message) {
     if (message->peer->incoming_unexpected == message) message->peer->incoming_unexpected = NULL;
     account(-footprint(&message->description) - (message->fetch ? message->description.total : 0));
     free(message->fetch);
-    free(message);
+    int64_t bytes = data_bytes(&message->description);
+    if (suits_spares(bytes))
+        spares_give_back(&spares, message, bytes);
+    else
+        free(message);
 }
 
 /* From both ends at once, since programs cancel their sends oldest first or newest first. */
@@ -129,4 +143,5 @@ void unexpected_discard_all(void) {
     discard_list(&orphans);
     discard_list(&engine.unexpected.order);
     match_destroy(&engine.unexpected);
+    spares_free(&spares);
 }

@@ -1,20 +1,10 @@
 /* Copies of cells, and digests of their data. */
+#include "base/spares.h"
 #include "replica/parts.h"
 
-/* Letters come and go at the rate of cells, so a few of each size are kept. Sizes are powers of two. */
-enum { SIZES = 11, MOST_SPARE_BYTES = 2 * MIB };
-_Static_assert(CACHE_LINE << (SIZES - 1) == MOST_CELL_DATA, "the largest size holds any cell's data");
+_Static_assert((int)MOST_CELL_DATA <= LARGEST_SPARE, "a spare holds any cell's data");
 
-static struct letter *spares[SIZES];
-static int64_t spare_bytes;
-
-static int size_for(int64_t bytes) {
-    return bytes <= CACHE_LINE ? 0 : 64 - __builtin_clzll((uint64_t)(bytes - 1) / CACHE_LINE);
-}
-
-static int64_t footprint(int size) {
-    return (int64_t)sizeof(struct letter) + CACHE_LINE + (CACHE_LINE << size);
-}
+static struct spares spares = {sizeof(struct letter) + CACHE_LINE, .most_held = 2 * MIB};
 
 static void *require_memory(void *memory) {
     if (!memory) boot_abort(EXIT_FAILURE, "no memory is left for what replicas keep in order to recover");
@@ -24,34 +14,16 @@ static void *require_memory(void *memory) {
 void *replica_allocate(size_t bytes) { return require_memory(calloc(1, bytes)); }
 
 struct letter *letter_create(int64_t bytes) {
-    int size = size_for(bytes);
-    struct letter *letter = spares[size];
-    if (letter) {
-        spares[size] = letter->next;
-        spare_bytes -= footprint(size);
-    } else {
-        letter = require_memory(aligned_alloc(CACHE_LINE, (size_t)footprint(size)));
-    }
+    struct letter *letter = require_memory(spares_take(&spares, bytes));
     *letter = (struct letter){.bytes = (int32_t)bytes};
     return letter;
 }
 
 void letter_free(struct letter *letter) {
-    if (!letter || spare_bytes >= MOST_SPARE_BYTES) {
-        free(letter);
-        return;
-    }
-    int size = size_for(letter->bytes);
-    letter->next = spares[size];
-    spares[size] = letter;
-    spare_bytes += footprint(size);
+    if (letter) spares_give_back(&spares, letter, letter->bytes);
 }
 
-void letter_free_spares(void) {
-    for (int size = 0; size < SIZES; size++)
-        for (struct letter *letter; (letter = spares[size]); free(letter)) spares[size] = letter->next;
-    spare_bytes = 0;
-}
+void letter_free_spares(void) { spares_free(&spares); }
 
 void letters_append(struct letters *letters, struct letter *letter) {
     *(letters->first ? &letters->last->next : &letters->first) = letter;
