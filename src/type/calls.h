@@ -97,7 +97,8 @@ COLD int fail_pack_room(const struct buffer *buffer, int64_t bytes, const void *
 /* Moves the position past `bytes` bytes, if the packed buffer has them. */
 static ALWAYS_INLINE int pack_advance(const struct buffer *buffer, int64_t bytes, const void *packed,
                                       int64_t size, int64_t *position) {
-    if (unlikely(*position < 0 || bytes > size - *position || (!packed && bytes > 0)))
+    if (unlikely(*position < 0 || bytes > size - *position ||
+                 ((!packed || packed == MPI_IN_PLACE) && bytes > 0)))
         return fail_pack_room(buffer, bytes, packed, size, *position);
     *position += bytes;
     return MPI_SUCCESS;

@@ -13,9 +13,9 @@ int fail_pack_room(const struct buffer *buffer, int64_t bytes, const void *packe
     if (position < 0 || position > size)
         return fail(MPI_ERR_ARG, "position is %" PRId64 ", but the packed buffer has %" PRId64 " bytes",
                     position, size);
-    if (!packed)
-        return fail(MPI_ERR_ARG, "the packed buffer is a null pointer, but must hold %" PRId64 " bytes",
-                    bytes);
+    if (!packed || packed == MPI_IN_PLACE)
+        return fail(MPI_ERR_ARG, "the packed buffer is %s, but must hold %" PRId64 " bytes",
+                    packed ? "MPI_IN_PLACE" : "a null pointer", bytes);
     return fail(MPI_ERR_TRUNCATE,
                 "%" PRId64 " x %s is %" PRId64 " bytes when packed, but only %" PRId64
                 " of the buffer's %" PRId64 " are left",

@@ -396,6 +396,7 @@ static void test_misuse(void) {
     EXPECT_ERROR(MPI_Pack(data, 2, type, packed, 15, &position, WORLD), MPI_ERR_TRUNCATE);
     EXPECT_ERROR(MPI_Unpack(packed, 7, &position, data, 1, type, WORLD), MPI_ERR_TRUNCATE);
     EXPECT_ERROR(MPI_Pack(data, 1, type, NULL, 16, &position, WORLD), MPI_ERR_ARG);
+    EXPECT_ERROR(MPI_Pack(data, 1, type, MPI_IN_PLACE, 16, &position, WORLD), MPI_ERR_ARG);
     EXPECT_ERROR(MPI_Pack(data, 1, type, packed, 16, &(int){-1}, WORLD), MPI_ERR_ARG);
     EXPECT_EQ(position, 0);
     stale = type;
