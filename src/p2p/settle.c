@@ -22,7 +22,7 @@ struct census p2p_census(void) {
     for (struct list *all = &engine.unexpected.order, *link = all->next; link != all; link = link->next) {
         const struct unexpected *message = (struct unexpected *)match_entry_of(link);
         census.unexpected++;
-        if (!message->description.sender_id || message->fetch)
+        if (!message->description.sender_id || message->description.piece || message->fetch)
             census.unexpected_bytes += (uint64_t)message->description.total;
     }
     return census;
