@@ -4,10 +4,12 @@
 // run: -n 5
 // sanitizers: thread
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
 #include "coll/forms.h"
+#include "support/random.h"
 
 static void pause_for(long microseconds) { nanosleep(&(struct timespec){0, 1000 * microseconds}, NULL); }
 
@@ -158,6 +160,79 @@ static void odd_elements(int count) {
     free(pairs);
 }
 
+/* A call of mixed_sizes. Its data has a block of `count` for each rank. */
+struct call {
+    enum { BCAST, REDUCE, ALLREDUCE, ALLGATHER, ALLTOALL } kind;
+    int count, root, salt;
+    int *in, *out;
+    MPI_Request request;
+};
+
+static int item(const struct call *call, int rank, int index) { return call->salt + 3 * index + rank; }
+
+static void begin_call(struct call *call, enum form form) {
+    int count = call->count, root = call->root;
+    int *in = call->in = allocate((size_t)count * world_size, sizeof(int));
+    int *out = call->out = allocate((size_t)count * world_size, sizeof(int));
+    MPI_Request *request = &call->request;
+    *request = MPI_REQUEST_NULL;
+    for (int i = 0; i < count * world_size; i++) in[i] = item(call, world_rank, i);
+    if (call->kind == BCAST)
+        CALL_FORM(form, request, Bcast, Ibcast, , world_rank == root ? in : out, count, MPI_INT, root, WORLD);
+    else if (call->kind == REDUCE)
+        CALL_FORM(form, request, Reduce, Ireduce, , in, out, count, MPI_INT, MPI_MAX, root, WORLD);
+    else if (call->kind == ALLREDUCE)
+        CALL_FORM(form, request, Allreduce, Iallreduce, , in, out, count, MPI_INT, MPI_MAX, WORLD);
+    else if (call->kind == ALLGATHER)
+        CALL_FORM(form, request, Allgather, Iallgather, , in, count, MPI_INT, out, count, MPI_INT, WORLD);
+    else
+        CALL_FORM(form, request, Alltoall, Ialltoall, , in, count, MPI_INT, out, count, MPI_INT, WORLD);
+}
+
+static int wanted_item(const struct call *call, int block, int index) {
+    if (call->kind == ALLGATHER) return item(call, block, index);
+    if (call->kind == ALLTOALL) return item(call, block, world_rank * call->count + index);
+    bool is_root = world_rank == call->root;
+    if (block > 0 || (call->kind == BCAST && is_root) || (call->kind == REDUCE && !is_root)) return 0;
+    return item(call, call->kind == BCAST ? call->root : world_size - 1, index);
+}
+
+static void end_call(struct call *call) {
+    int wrong = 0;
+    MPI_Wait(&call->request, MPI_STATUS_IGNORE);
+    for (int block = 0; block < world_size; block++)
+        for (int i = 0; i < call->count; i++)
+            wrong += call->out[block * call->count + i] != wanted_item(call, block, i);
+    EXPECT_EQ(wrong, 0);
+    free(call->in);
+    free(call->out);
+}
+
+/* A pair trades segments for some of these, posts others without trading, and sends the rest as messages. A
+ * few sizes keep coming back, so that segments are chosen out of turn. */
+static void mixed_sizes(int calls) {
+    static const int counts[] = {1, 29, 200, 511, 512, 513, 3000, 20000};
+    struct call ring[4];
+    struct random random = {1};
+    for (int i = 0; i < calls + COUNT_OF(ring); i++) {
+        struct call *call = &ring[i % COUNT_OF(ring)];
+        if (i >= COUNT_OF(ring)) end_call(call);
+        if (i >= calls) continue;
+        *call = (struct call){.kind = random_in(&random, BCAST, ALLTOALL), .salt = i + 1};
+        call->count = counts[random_in(&random, 0, COUNT_OF(counts) - 1)];
+        call->root = random_in(&random, 0, world_size - 1);
+        if (random_in(&random, 0, 30) == world_rank) pause_for(200);
+        begin_call(call, (enum form)random_in(&random, BLOCKING, NONBLOCKING));
+    }
+}
+
+/* Even a rank's own block is written past the caches. */
+static void uncached_blocks(void) {
+    struct call call = {.kind = ALLGATHER, .count = (1 << 20) + 3};
+    begin_call(&call, NONBLOCKING);
+    end_call(&call);
+}
+
 int main(void) {
     start_job_with(MPI_THREAD_MULTIPLE);
     barriers();
@@ -167,6 +242,10 @@ int main(void) {
     progress_elsewhere();
     odd_elements(150);
     odd_elements(40001);
+    if (world_size == 2) {
+        mixed_sizes(400);
+        uncached_blocks();
+    }
     many_communicators();
     return MPI_Finalize();
 }

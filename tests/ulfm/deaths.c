@@ -77,15 +77,22 @@ static void hole_in_inbox(void) {
 }
 
 static void probed_and_lost(void) {
-    MPI_Request request;
-    MPI_Message message;
-    if (world_rank == VICTIM) MPI_Isend(large, LARGE, MPI_INT, 0, 0, WORLD, &request);
-    if (world_rank == 0) MPI_Mprobe(VICTIM, 0, WORLD, &message, MPI_STATUS_IGNORE);
+    MPI_Request requests[2];
+    MPI_Message announced, enclosed;
+    if (world_rank == VICTIM) {
+        MPI_Isend(large, LARGE, MPI_INT, 0, 0, WORLD, &requests[0]);
+        MPI_Issend(&world_rank, 1, MPI_INT, 0, 0, WORLD, &requests[1]);
+    } else if (world_rank == 0) {
+        MPI_Mprobe(VICTIM, 0, WORLD, &announced, MPI_STATUS_IGNORE);
+        MPI_Mprobe(VICTIM, 0, WORLD, &enclosed, MPI_STATUS_IGNORE);
+    }
     MPI_Barrier(WORLD);
     die_if(world_rank == VICTIM);
     await_deaths(WORLD, 1);
-    if (world_rank == 0)
-        EXPECT_ERROR(MPI_Mrecv(large, LARGE, MPI_INT, &message, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
+    if (world_rank != 0) return;
+    EXPECT_ERROR(MPI_Mrecv(large, LARGE, MPI_INT, &announced, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
+    EXPECT_ERROR(MPI_Mrecv(&number, 1, MPI_INT, &enclosed, MPI_STATUS_IGNORE), MPI_SUCCESS);
+    EXPECT_EQ(number, VICTIM);
 }
 
 static void hindered_by_every_call(MPI_Request requests[2]) {
