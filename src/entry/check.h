@@ -43,8 +43,8 @@ static inline bool is_near_null(uintptr_t address) { return address < 4 * KIB; }
 
 static inline int check_buffer(const char *name, const void *base, int64_t count, const struct type *type) {
     int64_t bytes;
-    bool usual =
-        count == 0 || (base && base != MPI_IN_PLACE && !__builtin_mul_overflow(count, type->size, &bytes));
+    bool usual = unlikely(count == 0) ||
+                 (base && base != MPI_IN_PLACE && !__builtin_mul_overflow(count, type->size, &bytes));
     return likely(usual) ? MPI_SUCCESS : check_unusual_buffer(name, base, count, type);
 }
 
