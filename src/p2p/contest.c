@@ -5,7 +5,7 @@ enum {
     TRIAL_BLOCK = 3,
     WINNER_BLOCK = 8,
     WINDOWS_PER_BLOCK = 8, /* where some are always in flight */
-    SWITCHING_LOSS = 1,    /* while the caches settle */
+    SWITCHING_LOSS = 4,    /* while the caches settle */
     WINS_PER_LOSS = 100,
     LONGEST_WAIT = 4096,
 
