@@ -9,23 +9,30 @@ typedef void line_drainer(char *to, char *from, int64_t bytes);
 static void copy_portably(char *to, const char *from, int64_t bytes) { memcpy(to, from, bytes); }
 
 /* Copying from another core's cache is bound by how many lines are on their way at once. The processor
- * prefetches for each sequence that it sees, so several parts side by side keep more of them coming. */
-enum { FETCHED_PARTS = 4 };
+ * prefetches for each sequence that it sees, so several parts side by side keep more of them coming. A short
+ * message is over before that has got going, and needs `ahead` bytes of each part to be asked for. */
+enum { FETCHED_PARTS = 4, FETCHED_AHEAD = KIB, SHORT_FETCH = 32 * KIB };
+typedef void line_fetcher(char *to, const char *from, int64_t bytes, int64_t ahead);
 #define LINE_FETCHER(name, target, width)                                                                    \
-    static target void name(char *to, const char *from, int64_t bytes) {                                     \
+    static target void name(char *to, const char *from, int64_t bytes, int64_t ahead) {                      \
         typedef char vector __attribute__((vector_size(width), aligned(1), may_alias));                      \
         int64_t part = round_up(bytes, FETCHED_PARTS * CACHE_LINE) / FETCHED_PARTS;                          \
-        for (int64_t line = 0; line < part; line += CACHE_LINE)                                              \
+        for (int64_t line = -ahead; line < part; line += CACHE_LINE) {                                       \
+            if (ahead && line + ahead < part)                                                                \
+                _Pragma("GCC unroll 4") for (int i = 0; i < FETCHED_PARTS; i++)                              \
+                    line_fetch_soon(from + min64(i * part, bytes - part) + line + ahead);                    \
+            if (line < 0) continue;                                                                          \
             _Pragma("GCC unroll 16") for (int i = 0; i < FETCHED_PARTS * CACHE_LINE; i += (width)) {         \
                 int64_t at = min64(i / CACHE_LINE * part, bytes - part) + line + i % CACHE_LINE;             \
                 *(vector *)(to + at) = *(const vector *)(from + at);                                         \
             }                                                                                                \
+        }                                                                                                    \
     }
 
 LINE_FETCHER(fetch_portably, , 16)
 
 static line_copier *copiers[] = {[STORES_CACHED] = copy_portably, [STORES_STREAMED] = copy_portably};
-static line_copier *fetcher = fetch_portably;
+static line_fetcher *fetcher = fetch_portably;
 static line_drainer *drainers[STORES_STREAMED + 1];
 
 #if defined(__x86_64__)
@@ -68,7 +75,7 @@ void copy_shared_prepare(void) {
     enum kernel_set set = cpu_kernel_set();
     copiers[STORES_CACHED] = (line_copier *[]){copy_portably, copy_avx2, copy_avx512}[set];
     copiers[STORES_STREAMED] = (line_copier *[]){stream_baseline, stream_avx2, stream_avx512}[set];
-    fetcher = (line_copier *[]){fetch_portably, fetch_avx2, fetch_avx512}[set];
+    fetcher = (line_fetcher *[]){fetch_portably, fetch_avx2, fetch_avx512}[set];
     if (!cpu_migrates_written_lines()) return;
     drainers[STORES_CACHED] = (line_drainer *[]){NULL, drain_avx2, drain_avx512}[set];
     drainers[STORES_STREAMED] = (line_drainer *[]){NULL, drain_streamed_avx2, drain_streamed_avx512}[set];
@@ -104,7 +111,7 @@ void copy_arrived(char *to, const char *from, int64_t bytes, int64_t total) {
     }
     int64_t head = bytes_to_line(to);
     memcpy(to, from, CACHE_LINE);
-    fetcher(to + head, from + head, bytes - head);
+    fetcher(to + head, from + head, bytes - head, total <= SHORT_FETCH ? FETCHED_AHEAD : 0);
 }
 
 bool copy_and_give_up(char *to, const struct queue_end *reader, const struct cell *cell, int64_t bytes,

@@ -171,6 +171,9 @@ enum { BEYOND_ALL_CACHES = 16 * MIB };
 void copy_shared_prepare(void);
 void copy_shared(char *to, const char *from, int64_t bytes, enum stores stores);
 
+/* Into the second-level cache, which can await more lines at once than the first. */
+static inline void line_fetch_soon(const char *line) { __builtin_prefetch(line, 0, 2); }
+
 /* Copies out what another process has just written, as part of a message of `total` bytes. It beats memcpy
  * from this size on. */
 enum { FETCHED_LEAST_BYTES = 4 * KIB };
