@@ -48,10 +48,12 @@ static void judge_winner(struct contest *contest, float cost) {
     }
     float weight = cost < *usual || contest->block.left > 4 * WINNER_BLOCK ? 0.5F : 0.125F;
     *usual += (clamp(cost, 0, 3 * *usual) - *usual) * weight;
-    for (int method = contest->choices; method--;) {
+    for (int method = 0, longest = 0; method < contest->choices; method++) {
         if (method == contest->winner) continue;
         contest->waited[method] += contest->block.left;
-        if (has_earned_trial(contest, method)) contest->method = (uint8_t)method;
+        if (contest->waited[method] <= longest || !has_earned_trial(contest, method)) continue;
+        longest = contest->waited[method];
+        contest->method = (uint8_t)method;
     }
 }
 

@@ -3,7 +3,7 @@
 #include "support/expect.h"
 #include "support/random.h"
 
-enum { BYTES = 100000, ERA = 20000 };
+enum { BYTES = 100000, ERA = 20000, WIDEST = 5000 };
 
 struct model {
     struct random random;
@@ -26,7 +26,8 @@ static int64_t time_of(struct model *model, int method) {
 
 /* The cost of the methods chosen, over that of the best. A sliding window never empties. */
 static double regret(struct contest *contest, struct model *model, int messages, int window, bool slides) {
-    int methods[64], entered = 0;
+    static int methods[WIDEST];
+    int entered = 0;
     double spent = 0, best = model->cost[0];
     for (int method = 1; method < contest->choices; method++)
         if (model->cost[method] < best) best = model->cost[method];
@@ -62,6 +63,13 @@ static void leave_a_winner_that_has_slowed(void) {
     EXPECT(contest.winner == 2);
 }
 
+static void try_every_method_however_many_are_in_flight(void) {
+    struct model model = {.cost = {0.2, 0.4, 0.1}};
+    struct contest contest = {.choices = 3};
+    regret(&contest, &model, 10 * WIDEST, WIDEST, false);
+    EXPECT(contest.winner == 2);
+}
+
 static void start_from_a_neighbour(void) {
     struct model model = {.cost = {0.3, 0.4, 0.1}};
     struct contest first = {.choices = 3}, second = {.choices = 3};
@@ -77,6 +85,7 @@ int main(void) {
         follow_changes(seed, 8, true);
     }
     leave_a_winner_that_has_slowed();
+    try_every_method_however_many_are_in_flight();
     start_from_a_neighbour();
     return 0;
 }

@@ -153,13 +153,13 @@ static void test_levels(void) {
     static char data[LIMIT + 1];
     MPI_Request requests[2];
     MPI_Irecv(NULL, 0, MPI_BYTE, 0, 1, MPI_COMM_SELF, &requests[0]);
-    MPI_Issend(NULL, 0, MPI_BYTE, 0, 2, MPI_COMM_SELF, &requests[1]);
+    MPI_Issend("12345", 5, MPI_BYTE, 0, 2, MPI_COMM_SELF, &requests[1]);
     EXPECT(level("posted_receives") == 1 && level("unmatched_sends") == 1 && level("blocked_peers") == 0);
     expect_flow("flowing");
     MPI_Send(data, sizeof data, MPI_BYTE, 0, 3, MPI_COMM_SELF);
     MPI_Send(NULL, 0, MPI_BYTE, 0, 1, MPI_COMM_SELF);
     MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
-    EXPECT(level("unexpected_messages") == 2 && level("unexpected_bytes") == sizeof data);
+    EXPECT(level("unexpected_messages") == 2 && level("unexpected_bytes") == sizeof data + 5);
     expect_flow("congested");
     for (int tag = 2; tag <= 3; tag++)
         MPI_Recv(data, sizeof data, MPI_BYTE, 0, tag, MPI_COMM_SELF, MPI_STATUS_IGNORE);
