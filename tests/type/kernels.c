@@ -105,14 +105,16 @@ static void check_transposed(int rows, int columns, int width) {
     check(resized(strided(rows, width, row), width), columns);
 }
 
-/* An array of random structs: all of it, or items picked from it. */
-static void check_records(struct random *random, bool picked) {
-    enum { RECORDS = 333, MOST_FIELDS = 9 };
-    int fields = random_in(random, 2, MOST_FIELDS), widest = random_in(random, 1, 30), extent = 0;
-    int widths[MOST_FIELDS], starts[MOST_FIELDS], picks[RECORDS];
+enum { MOST_FIELDS = 9 };
+
+/* An array of structs: all of it, or items picked from it. */
+static void check_records(struct random *random, int fields, const int *widths, const int *gaps,
+                          bool picked) {
+    enum { RECORDS = 333 };
+    int starts[MOST_FIELDS], picks[RECORDS], extent = 0;
     for (int f = 0; f < fields; f++) {
         starts[f] = extent;
-        extent += (widths[f] = random_in(random, 1, widest)) + random_in(random, 0, widest / 2 + 1);
+        extent += widths[f] + gaps[f];
     }
     for (int i = 0; i < RECORDS; i++) {
         picks[i] = i == 0 ? 0 : picks[i - 1] + (picked ? random_in(random, 1, 3) : 1);
@@ -124,6 +126,28 @@ static void check_records(struct random *random, bool picked) {
     MPI_Type_create_indexed_block(RECORDS, 1, picks, record, &type);
     MPI_Type_free(&record);
     check(type, 1);
+}
+
+static void check_random_records(struct random *random, bool picked) {
+    int fields = random_in(random, 2, MOST_FIELDS), widest = random_in(random, 1, 30);
+    int widths[MOST_FIELDS], gaps[MOST_FIELDS];
+    for (int f = 0; f < fields; f++) {
+        widths[f] = random_in(random, 1, widest);
+        gaps[f] = random_in(random, 0, widest / 2 + 1);
+    }
+    check_records(random, fields, widths, gaps, picked);
+}
+
+/* Each sequence of up to four plain moves has a loop of its own. Here four other moves come first. */
+static void check_every_sequence_of_moves(struct random *random) {
+    static const int sizes[] = {1, 4, 8, 16}, gaps[] = {1, 2, 3, 4, 5, 6, 7, 8};
+    for (int moves = 1; moves <= 4; moves++)
+        for (int choice = 0; choice < 1 << 2 * moves; choice++) {
+            int widths[8] = {4, 1, 8, 1};
+            for (int m = 0; m < moves; m++) widths[4 + m] = sizes[choice >> 2 * m & 3];
+            check_records(random, 4 + moves, widths, gaps, false);
+            check_records(random, 4 + moves, widths, gaps, true);
+        }
 }
 
 /* Small records at both ends of pages, between which lie pages that are not there. */
@@ -195,7 +219,8 @@ int main(void) {
         check_transposed(64, 64, width);
         check_transposed(random_in(&random, 8, 90), random_in(&random, 65, 300), width);
     }
-    for (int i = 0; i < 200; i++) check_records(&random, i % 2);
+    for (int i = 0; i < 200; i++) check_random_records(&random, i % 2);
+    check_every_sequence_of_moves(&random);
     check_unmapped_gaps();
     for (MPI_Aint distance = INT32_MAX - 23; distance < INT32_MAX + 24L; distance += 8) {
         check_far_blocks(distance);

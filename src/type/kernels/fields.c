@@ -1,95 +1,150 @@
 /* Moving records with the loads and stores that a compiler would emit for them.
  *
- * The plan lists those moves, sorted by size so that no branch depends on one. Each is made for several
- * records at once, which leaves little of the cost of reading the list. */
+ * The plan lists those moves in packed order, four to a pass, and there is a loop for each sequence of sizes.
+ * So a record of up to four moves gets the very loop that one would write for it. A longer one takes several
+ * passes over a few records at a time. Shorter passes would need fewer loops, but a processor retires stores
+ * much faster when they follow one another in memory. */
 #include "type/kernels/plan.h"
 
-enum { SIZES = 5, LARGEST_MOVE = 1 << (SIZES - 1), TOGETHER = 16 };
+enum { LARGEST_MOVE = 16, PASS_MOVES = 4, TOGETHER = 32 };
 
-struct move {
-    int64_t memory_at, packed_at;
+/* Where a pass's moves lie on one side. The first counts from the record, and the others from the first. */
+struct places {
+    int64_t step; /* to the next record; 0 on a side that is picked */
+    int64_t at[PASS_MOVES];
+};
+
+struct pass {
+    struct places to, from;
+    int sizes[PASS_MOVES]; /* 1, 4, 8 or 16, and 0 after the record's last move */
 };
 
 struct fields {
     struct plan plan;
-    int64_t stride, bytes;
-    const struct move *starts[SIZES + 1]; /* of the moves of 1, 2, 4, ... bytes, and lastly their end */
-    struct move moves[];
+    enum direction direction;
+    int64_t count;
+    struct pass passes[];
 };
 
-/* Makes the moves of 2^power bytes for TOGETHER records. */
-static ALWAYS_INLINE void move_size(const struct fields *fields, int power, char *memory,
-                                    const int32_t *picks, int64_t stride, char *packed, int64_t bytes,
-                                    enum direction direction) {
-    for (const struct move *move = fields->starts[power], *end = fields->starts[power + 1]; move < end;
-         move++) {
-        char *first = memory + move->memory_at, *tight = packed + move->packed_at;
-        /* Unrolled any further, this would need more registers than there are. */
+/* ---- The loops ----
+ * Each function makes one more size a constant. */
+
+enum picked { NEITHER, SOURCE, TARGET };
+
+/* At least one record. */
+struct batch {
+    char *to;
+    const char *from;
+    const int32_t *picks;
+    int64_t count;
+    enum picked picked; /* a constant */
+};
+
+static ALWAYS_INLINE void pass_loop(const struct pass *pass, struct batch batch, int first, int second,
+                                    int third, int fourth) {
+    const struct places out = pass->to, in = pass->from;
 #pragma GCC unroll 1
-        for (int four = 0; four < TOGETHER; four += 4, first += picks ? 0 : 4 * stride, tight += 4 * bytes)
-#pragma GCC unroll 4
-            for (int i = 0; i < 4; i++) {
-                char *field = first + (picks ? picks[four + i] : i * stride), *place = tight + i * bytes;
-                memcpy(direction == PACK ? place : field, direction == PACK ? field : place, 1 << power);
-            }
-    }
+    do {
+        char *to = batch.to + (batch.picked == TARGET ? *batch.picks++ : 0);
+        const char *from = batch.from + (batch.picked == SOURCE ? *batch.picks++ : 0);
+        memcpy(to, from, first);
+        memcpy(to + out.at[1], from + in.at[1], second);
+        memcpy(to + out.at[2], from + in.at[2], third);
+        memcpy(to + out.at[3], from + in.at[3], fourth);
+        if (batch.picked != TARGET) batch.to += out.step;
+        if (batch.picked != SOURCE) batch.from += in.step;
+    } while (--batch.count);
 }
 
-static ALWAYS_INLINE int64_t move_fields(const struct fields *fields, char *memory, const int32_t *picks,
-                                         char *packed, int64_t count, enum direction direction) {
-    const int64_t stride = fields->stride, bytes = fields->bytes;
-    if (count < TOGETHER) return 0;
-    for (int64_t done = 0; done < count; done += TOGETHER) {
-        /* The last group overlaps the one before, and moves some records again. */
-        int64_t first = min64(done, count - TOGETHER);
-#pragma GCC unroll 5
-        for (int power = 0; power < SIZES; power++)
-            move_size(fields, power, memory + first * stride, picks ? picks + first : NULL, stride,
-                      packed + first * bytes, bytes, direction);
+#define WITH_SIZE(size, next, ...)                                                                           \
+    ((size) > 4    ? (size) == 8 ? next(__VA_ARGS__, 8) : next(__VA_ARGS__, LARGEST_MOVE)                    \
+        : (size) == 4 ? next(__VA_ARGS__, 4)                                                                 \
+                   : next(__VA_ARGS__, 1))
+
+static ALWAYS_INLINE void after_three(const struct pass *pass, struct batch batch, int first, int second,
+                                      int third) {
+    if (pass->sizes[3])
+        WITH_SIZE(pass->sizes[3], pass_loop, pass, batch, first, second, third);
+    else
+        pass_loop(pass, batch, first, second, third, 0);
+}
+
+static ALWAYS_INLINE void after_two(const struct pass *pass, struct batch batch, int first, int second) {
+    if (pass->sizes[2])
+        WITH_SIZE(pass->sizes[2], after_three, pass, batch, first, second);
+    else
+        pass_loop(pass, batch, first, second, 0, 0);
+}
+
+static ALWAYS_INLINE void after_one(const struct pass *pass, struct batch batch, int first) {
+    if (pass->sizes[1])
+        WITH_SIZE(pass->sizes[1], after_two, pass, batch, first);
+    else
+        pass_loop(pass, batch, first, 0, 0, 0);
+}
+
+typedef void pass_kernel(const struct pass *pass, char *to, const char *from, const int32_t *picks,
+                         int64_t count);
+
+#define PASS_KERNEL(name, picked)                                                                            \
+    static void name(const struct pass *pass, char *to, const char *from, const int32_t *picks,              \
+                     int64_t count) {                                                                        \
+        struct batch batch = {to + pass->to.at[0], from + pass->from.at[0], picks, count, picked};           \
+        WITH_SIZE(pass->sizes[0], after_one, pass, batch);                                                   \
     }
+
+PASS_KERNEL(pass_strided, NEITHER)
+PASS_KERNEL(pass_from_picks, SOURCE)
+PASS_KERNEL(pass_to_picks, TARGET)
+
+static int64_t move_fields(const struct plan *plan, char *memory, const int32_t *picks, char *packed,
+                           int64_t count) {
+    const struct fields *fields = (const struct fields *)plan;
+    bool packs = fields->direction == PACK;
+    pass_kernel *kernel = !picks ? pass_strided : packs ? pass_from_picks : pass_to_picks;
+    char *to = packs ? packed : memory, *from = packs ? memory : packed;
+    int64_t together = fields->count == 1 ? count : TOGETHER;
+    for (int64_t done = 0; done < count; done += together)
+        for (const struct pass *pass = fields->passes; pass < fields->passes + fields->count; pass++)
+            kernel(pass, to + done * pass->to.step, from + done * pass->from.step,
+                   picks ? picks + done : NULL, min64(together, count - done));
     return count;
 }
 
-static int64_t pack_fields(const struct plan *plan, char *memory, const int32_t *picks, char *packed,
-                           int64_t count) {
-    const struct fields *fields = (const struct fields *)plan;
-    return picks ? move_fields(fields, memory, picks, packed, count, PACK)
-                 : move_fields(fields, memory, NULL, packed, count, PACK);
+/* ---- Planning ---- */
+
+/* A run's last move may overlap the one before. */
+static int next_size(int64_t run_bytes, int64_t left) {
+    if (run_bytes < 4 || left == 1) return 1;
+    int size = LARGEST_MOVE;
+    while (size > 4 && (size > run_bytes || size / 2 >= left)) size /= 2;
+    return size;
 }
 
-static int64_t unpack_fields(const struct plan *plan, char *memory, const int32_t *picks, char *packed,
-                             int64_t count) {
-    const struct fields *fields = (const struct fields *)plan;
-    return picks ? move_fields(fields, memory, picks, packed, count, UNPACK)
-                 : move_fields(fields, memory, NULL, packed, count, UNPACK);
-}
-
-/* Lists those moves of a run that have `size` bytes. Its last move may overlap the one before. */
-static struct move *list_moves(struct move *next, struct run run, int64_t packed_at, int size) {
-    int chunk = LARGEST_MOVE;
-    for (int64_t done = 0; done < run.bytes; done += chunk) {
-        while (chunk > run.bytes || chunk / 2 >= run.bytes - done) chunk /= 2;
-        int64_t at = min64(done, run.bytes - chunk);
-        if (chunk == size) *next++ = (struct move){run.offset + at, packed_at + at};
-    }
-    return next;
+static void add_place(struct places *places, int move, int64_t at, int64_t step) {
+    places->step = step;
+    places->at[move] = move ? at - places->at[0] : at;
 }
 
 struct plan *plan_fields(const struct record *record) {
-    int64_t bytes = 0;
+    int64_t bytes = 0, moves = 0, packed_at = 0;
     for (int i = 0; i < record->count; i++) bytes += record->runs[i].bytes;
-    struct fields *fields =
-        malloc(sizeof *fields + (bytes / LARGEST_MOVE + 2 * record->count) * sizeof(struct move));
+    int64_t most_moves = bytes / LARGEST_MOVE + 3 * (int64_t)record->count;
+    struct fields *fields = calloc(1, sizeof *fields + (most_moves / PASS_MOVES + 1) * sizeof(struct pass));
     if (!fields) return NULL;
-    *fields = (struct fields){
-        {record->direction == PACK ? pack_fields : unpack_fields}, record->stride, .bytes = bytes};
-    struct move *next = fields->moves;
-    fields->starts[0] = next;
-    for (int power = 0; power < SIZES; power++) {
-        int64_t packed_at = 0;
-        for (int i = 0; i < record->count; packed_at += record->runs[i++].bytes)
-            next = list_moves(next, record->runs[i], packed_at, 1 << power);
-        fields->starts[power + 1] = next;
-    }
+    bool packs = record->direction == PACK;
+    for (const struct run *run = record->runs; run < record->runs + record->count; packed_at += run++->bytes)
+        for (int64_t done = 0; done < run->bytes; moves++) {
+            struct pass *pass = &fields->passes[moves / PASS_MOVES];
+            int move = (int)(moves % PASS_MOVES), size = next_size(run->bytes, run->bytes - done);
+            int64_t at = min64(done, run->bytes - size);
+            add_place(packs ? &pass->from : &pass->to, move, run->offset + at, record->stride);
+            add_place(packs ? &pass->to : &pass->from, move, packed_at + at, bytes);
+            pass->sizes[move] = size;
+            done += size;
+        }
+    fields->plan.move = move_fields;
+    fields->direction = record->direction;
+    fields->count = (moves + PASS_MOVES - 1) / PASS_MOVES;
     return &fields->plan;
 }
