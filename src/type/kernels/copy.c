@@ -1,6 +1,8 @@
 /* Narrow blocks. Each loop is compiled for every class of width, so a block costs one or two plain moves. */
 #include "type/kernels/copy.h"
 
+#include <endian.h>
+
 /* `chunk` and `exact` are constants. A block is exactly one chunk, or else two that overlap. */
 static ALWAYS_INLINE void copy_block(char *to, const char *from, int64_t width, int chunk, bool exact) {
     memcpy(to, from, chunk);
@@ -71,10 +73,27 @@ static ALWAYS_INLINE void row_loop(char *to, int64_t to_step, const char *from, 
     if (count & 1) copy_block(to, from, width, chunk, exact);
 }
 
+/* Single bytes that adjoin are loaded a word at a time, which leaves the memory units to the stores. */
+static ALWAYS_INLINE void scatter_bytes(char *to, int64_t to_step, const char *from, int64_t count) {
+    for (int64_t words = count >> 3; words > 0; words--, from += sizeof(uint64_t)) {
+        uint64_t word;
+        memcpy(&word, from, sizeof word);
+        word = le64toh(word);
+#pragma GCC unroll 4
+        for (int two = 0; two < 4; two++, to += 2 * to_step, word >>= 16) {
+            to[0] = (char)word;
+            to[to_step] = (char)(word >> 8);
+        }
+    }
+    row_loop(to, to_step, from, 1, count & 7, 1, false, 1, true);
+}
+
 static ALWAYS_INLINE void strided_loop(char *to, int64_t to_step, const char *from, int64_t from_step,
                                        int64_t count, int64_t width, int chunk, bool exact) {
     if (exact && chunk == sizeof(uint64_t) && to_step == chunk)
         row_loop(to, chunk, from, from_step, count, chunk, true, chunk, exact);
+    else if (chunk == 1 && from_step == 1)
+        scatter_bytes(to, to_step, from, count);
     else
         row_loop(to, to_step, from, from_step, count, width, false, chunk, exact);
 }
