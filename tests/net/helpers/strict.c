@@ -61,6 +61,9 @@ static bool strikes(const char *name) {
     return sends > SENDS_BEFORE_FAULT && is_fault(name) && rank && strcmp(rank, "1") == 0;
 }
 
+/* A frame that has to wait may leave with a farewell's mark, and its data would be lost too. */
+static bool is_busy(void) { return !is_fault("farewell") && one_in(8); }
+
 /* FI_THREAD_DOMAIN: one call at a time. */
 static void enter(void) { EXPECT(!atomic_exchange(&is_inside, true)); }
 
@@ -114,7 +117,7 @@ static bool begin(const char *start, size_t bytes, struct region *region, uint64
     EXPECT(start >= region->start && start + bytes <= region->end);
     for (int i = 0; i < posted_count; i++) EXPECT(posted[i].context != context);
     memset(context, 0xa5, sizeof(struct fi_context2));
-    return !one_in(8);
+    return !is_busy();
 }
 
 static ssize_t end(ssize_t result, struct region *region, void *context) {
@@ -158,7 +161,7 @@ static ssize_t inject_message(struct fid_ep *port, const void *start, size_t byt
     EXPECT(bytes <= INJECT_SIZE);
     /* What has no completion may still be in the provider when the endpoint is closed. */
     bool is_lost = strikes("silence") || is_farewell(start);
-    return leave(is_lost ? 0 : one_in(8) ? -FI_EAGAIN : real_msg.inject(port, start, bytes, to));
+    return leave(is_lost ? 0 : is_busy() ? -FI_EAGAIN : real_msg.inject(port, start, bytes, to));
 }
 
 static ssize_t receive_message(struct fid_ep *port, void *start, size_t bytes, void *region, fi_addr_t from,
