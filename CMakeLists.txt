@@ -26,6 +26,9 @@ if(WEFT_COVERAGE)
   add_compile_options(-fprofile-arcs -ftest-coverage)
   add_link_options(--coverage)
 endif()
+if(WEFT_SANITIZE OR WEFT_COVERAGE)
+  add_compile_definitions(WEFT_INSTRUMENTED)
+endif()
 
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 

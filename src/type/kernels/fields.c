@@ -29,6 +29,13 @@ struct fields {
 /* ---- The loops ----
  * Each function makes one more size a constant. */
 
+/* Sanitizers and line counters would take minutes to instrument so many loops, and need only one. */
+#ifdef WEFT_INSTRUMENTED
+#define SPECIALISED NOINLINE
+#else
+#define SPECIALISED ALWAYS_INLINE
+#endif
+
 enum picked { NEITHER, SOURCE, TARGET };
 
 /* At least one record. */
@@ -40,8 +47,8 @@ struct batch {
     enum picked picked; /* a constant */
 };
 
-static ALWAYS_INLINE void pass_loop(const struct pass *pass, struct batch batch, int first, int second,
-                                    int third, int fourth) {
+static SPECIALISED void pass_loop(const struct pass *pass, struct batch batch, int first, int second,
+                                  int third, int fourth) {
     const struct places out = pass->to, in = pass->from;
 #pragma GCC unroll 1
     do {
@@ -61,22 +68,22 @@ static ALWAYS_INLINE void pass_loop(const struct pass *pass, struct batch batch,
         : (size) == 4 ? next(__VA_ARGS__, 4)                                                                 \
                    : next(__VA_ARGS__, 1))
 
-static ALWAYS_INLINE void after_three(const struct pass *pass, struct batch batch, int first, int second,
-                                      int third) {
+static SPECIALISED void after_three(const struct pass *pass, struct batch batch, int first, int second,
+                                    int third) {
     if (pass->sizes[3])
         WITH_SIZE(pass->sizes[3], pass_loop, pass, batch, first, second, third);
     else
         pass_loop(pass, batch, first, second, third, 0);
 }
 
-static ALWAYS_INLINE void after_two(const struct pass *pass, struct batch batch, int first, int second) {
+static SPECIALISED void after_two(const struct pass *pass, struct batch batch, int first, int second) {
     if (pass->sizes[2])
         WITH_SIZE(pass->sizes[2], after_three, pass, batch, first, second);
     else
         pass_loop(pass, batch, first, second, 0, 0);
 }
 
-static ALWAYS_INLINE void after_one(const struct pass *pass, struct batch batch, int first) {
+static SPECIALISED void after_one(const struct pass *pass, struct batch batch, int first) {
     if (pass->sizes[1])
         WITH_SIZE(pass->sizes[1], after_two, pass, batch, first);
     else
