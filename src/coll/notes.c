@@ -1,4 +1,5 @@
 /* The steps that write and read notes on a board. */
+#include "base/bytes.h"
 #include "coll/lane.h"
 #include "coll/order.h"
 #include "coll/tiers.h"
@@ -154,7 +155,7 @@ bool step_put(struct schedule *schedule, const struct step *step) {
     if (step->bytes >= STREAMED_LEAST_BYTES && !schedule->trades && schedule->board->streams)
         put_streamed(to, &step->data, step->offset, step->bytes);
     else if (step->data.type->dense)
-        memcpy(to, buffer_start(&step->data) + step->offset, (size_t)step->bytes);
+        copy_bytes(to, buffer_start(&step->data) + step->offset, step->bytes);
     else
         buffer_pack(&step->data, step->offset, step->bytes, to);
     return true;
@@ -237,7 +238,7 @@ static inline void take_dense(const struct schedule *schedule, char *to, const c
     else if (whole <= EVICTED_BYTES && bytes >= FETCHED_LEAST_BYTES)
         copy_arrived(to, from, bytes, whole);
     else
-        memcpy(to, from, (size_t)bytes);
+        copy_bytes(to, from, bytes);
 }
 
 bool step_take(struct schedule *schedule, const struct step *step) {

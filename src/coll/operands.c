@@ -1,4 +1,5 @@
 /* The steps that apply a reduction's operation to packed data. */
+#include "base/bytes.h"
 #include "coll/schedule.h"
 
 /* The program's function wants its items laid out as their type, with the result over the right operand. */
@@ -31,7 +32,7 @@ void reduce_packed(struct schedule *schedule, char *out, const char *left, const
     if (schedule->reducer.kernel) {
         schedule->reducer.kernel(out, left, right, count);
     } else if (type->dense && out != left) {
-        if (out != right) memcpy(out, right, (size_t)bytes);
+        if (out != right) copy_bytes(out, right, bytes);
         op_apply(schedule->op, type, address_add(left, -type->true_lb), address_add(out, -type->true_lb),
                  count);
     } else {

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/bytes.h"
 #include "io/access.h"
 #include "io/outcome.h"
 
@@ -57,7 +58,7 @@ static int read_sieved(struct mover *mover, char *memory, const struct run *runs
     int number = descriptor_move(mover->fd, FILE_READ, mover->sieve, all, &present);
     for (int i = 0; i < count && runs[i].offset - all.offset < present; i++) {
         int64_t at = runs[i].offset - all.offset, bytes = min64(runs[i].bytes, present - at);
-        memcpy(memory, mover->sieve + at, bytes);
+        copy_bytes(memory, mover->sieve + at, bytes);
         memory += bytes;
         mover->moved += bytes;
     }

@@ -1,5 +1,7 @@
 #include "io/relay.h"
 
+#include "base/bytes.h"
+
 /* A parcel is a series of these, each followed by its runs and then by their bytes, padded to a word. */
 struct bundle {
     int64_t count, bytes;
@@ -49,7 +51,7 @@ static int pack_bundle(struct parcels *out, int64_t *used, struct access *access
     memset(out->memory + *used + length - sizeof(int64_t), 0, sizeof(int64_t));
     *bundle = (struct bundle){count, bytes};
     memcpy(bundle->runs, batch.runs, count * sizeof(struct run));
-    memcpy(bundle->runs + count, batch.memory, bytes);
+    copy_bytes(bundle->runs + count, batch.memory, bytes);
     access->stream.passed += bytes;
     *used += length;
     return MPI_SUCCESS;

@@ -1,5 +1,7 @@
 #include "io/stage.h"
 
+#include "base/bytes.h"
+
 static int64_t sheet_bytes(int64_t room) { return round_up(room + room / 8, CACHE_PAIR); }
 
 int stage_create(struct stage *stage, int64_t room) {
@@ -32,7 +34,7 @@ static ALWAYS_INLINE void copy_run(char *to, const char *from, int64_t bytes) {
     else if (bytes == 4)
         memcpy(to, from, 4);
     else
-        memcpy(to, from, bytes);
+        copy_bytes(to, from, bytes);
 }
 
 /* Gathers the marks of one word, since ranks share words and so must set parts of one atomically. */

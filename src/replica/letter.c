@@ -1,4 +1,5 @@
 /* Copies of cells, and digests of their data. */
+#include "base/bytes.h"
 #include "base/spares.h"
 #include "replica/parts.h"
 
@@ -52,7 +53,7 @@ uint32_t digest_bytes(const void *data, int64_t bytes) {
         weighted[1] += sums[1] += block[1];
     }
     lanes rest[2] = {0};
-    memcpy(rest, next, (size_t)bytes);
+    copy_bytes(rest, next, bytes);
     lanes all = (sums[0] + rest[0]) + 3 * (sums[1] + rest[1]) + 6 * weighted[0] + 10 * weighted[1];
     return digest_mix(digest_mix(0, all[0]), all[1]);
 }

@@ -3,6 +3,7 @@
  * _any. */
 #pragma once
 
+#include "base/bytes.h"
 #include "rma/rma.h"
 
 /* The target's side of an operation. The rank may be MPI_PROC_NULL; the rest has not been checked. */
@@ -106,7 +107,7 @@ static ALWAYS_INLINE void copy_words(void *to, const void *from, int64_t bytes) 
     else if (bytes == 4)
         memmove(to, from, 4);
     else
-        memmove(to, from, bytes);
+        copy_bytes(to, from, bytes);
 }
 
 static ALWAYS_INLINE int access_put(const struct buffer *origin, const struct place *place) {

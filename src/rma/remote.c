@@ -1,5 +1,6 @@
 #include "rma/remote.h"
 
+#include "base/bytes.h"
 #include "p2p/engine.h"
 
 enum {
@@ -48,10 +49,10 @@ static enum order_outcome move_by_desk(struct visit *visit, const struct buffer 
         order.series_count = (int16_t)series_list(there, offset, bytes, desk->series, DESK_SERIES);
     order.bytes = (int32_t)*bytes;
     desk->order = order;
-    if (action == ORDER_WRITE) memcpy(desk->data, packed, *bytes);
+    if (action == ORDER_WRITE) copy_bytes(desk->data, packed, *bytes);
     enum order_outcome outcome = visit_order(visit, has_other_way);
     if (outcome != ORDER_SERVED) *bytes = 0;
-    if (action == ORDER_READ) memcpy(packed, desk->data, *bytes);
+    if (action == ORDER_READ) copy_bytes(packed, desk->data, *bytes);
     desk_leave(desk);
     return outcome;
 }
@@ -108,12 +109,12 @@ int remote_update(struct win *win, int rank, const struct update *update, bool *
                                  .element = update->element->number,
                                  .compares = update->compare,
                                  .fetches = update->before};
-    memcpy(desk->data, update->operand, bytes);
+    copy_bytes(desk->data, update->operand, bytes);
     if (update->compare) memcpy(desk->data + bytes, update->compare, bytes);
     enum order_outcome outcome = visit_order(visit, has_kernel);
     *done = outcome == ORDER_SERVED;
     if (*done && update->before)
-        memcpy(update->before, desk->data + (update->compare ? 2 : 1) * bytes, bytes);
+        copy_bytes(update->before, desk->data + (update->compare ? 2 : 1) * bytes, bytes);
     desk_leave(desk);
     return check_outcome(outcome, win, rank);
 }

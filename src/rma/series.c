@@ -1,5 +1,6 @@
 #include "rma/series.h"
 
+#include "base/bytes.h"
 #include "p2p/engine.h"
 
 /* ---- Listing ---- */
@@ -71,7 +72,7 @@ static inline void copy_run(char *to, const char *from, int64_t bytes) {
     if (bytes <= INLINE_LIMIT)
         copy_few(to, from, bytes);
     else
-        memcpy(to, from, bytes);
+        copy_bytes(to, from, bytes);
 }
 
 static ALWAYS_INLINE void copy_runs(char *to, int64_t to_step, const char *from, int64_t from_step,

@@ -1,12 +1,13 @@
 /* Copies into and out of shared memory. libc's memcpy turns to "rep movsb" at these sizes, which is slow when
  * the lines come from another core, but the fastest when they come from main memory. */
+#include "base/bytes.h"
 #include "base/cpu.h"
 #include "shm/shm.h"
 
 typedef void line_copier(char *to, const char *from, int64_t bytes);
 typedef void line_drainer(char *to, char *from, int64_t bytes);
 
-static void copy_portably(char *to, const char *from, int64_t bytes) { memcpy(to, from, bytes); }
+static void copy_portably(char *to, const char *from, int64_t bytes) { copy_bytes(to, from, bytes); }
 
 /* Copying from another core's cache is bound by how many lines are on their way at once. The processor
  * prefetches for each sequence that it sees, so several parts side by side keep more of them coming. A short
@@ -88,7 +89,7 @@ static int64_t bytes_to_line(const char *address) { return (int64_t)(-(uintptr_t
 
 void copy_shared(char *to, const char *from, int64_t bytes, enum stores stores) {
     if (bytes < 2 * CACHE_LINE || stores == STORES_RECYCLED) {
-        memcpy(to, from, bytes);
+        copy_bytes(to, from, bytes);
         return;
     }
     /* Streamed stores must be aligned. The ends are copied as whole lines that overlap the body. */

@@ -1,4 +1,5 @@
 /* Moving the data of a buffer. */
+#include "base/bytes.h"
 #include "type/type.h"
 
 enum { LARGEST_GRAIN = 64 * KIB, LARGEST_HABIT = 4 * KIB, STREAK_BEFORE_HABIT = 64 };
@@ -62,8 +63,8 @@ static ALWAYS_INLINE void buffer_move(const struct buffer *buffer, int64_t offse
     else if (unlikely(!type->dense && type->pinning.pin))
         move_pinned(buffer, offset, bytes, packed, direction);
     else if (!type->layout.node && (type->dense || offset + bytes <= type->size))
-        memcpy(direction == PACK ? packed : memory + offset, direction == PACK ? memory + offset : packed,
-               bytes);
+        copy_bytes(direction == PACK ? packed : memory + offset, direction == PACK ? memory + offset : packed,
+                   bytes);
     else
         move_by_walking(type, memory, packed, offset, bytes, direction);
 }

@@ -2,6 +2,7 @@
  *
  * A range of packed bytes is the end of one part, some whole parts, and the start of another. Only the two
  * edges descend with an offset, so seeking costs a division or a binary search at each level. */
+#include "base/bytes.h"
 #include "type/layout.h"
 
 enum {
@@ -58,7 +59,7 @@ int64_t node_column_batch(const struct node *node) { return COLUMN_BATCH / llabs
  * Each of these moves parts [first, first + count) of a node, to or from `packed`. */
 
 static void move_run(char *memory, char *packed, int64_t bytes, enum direction direction) {
-    memcpy(direction == PACK ? packed : memory, direction == PACK ? memory : packed, bytes);
+    copy_bytes(direction == PACK ? packed : memory, direction == PACK ? memory : packed, bytes);
 }
 
 static NOINLINE void move_by_part(const struct node *node, char *memory, char *packed, int64_t first,

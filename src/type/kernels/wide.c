@@ -1,4 +1,5 @@
 /* Wide blocks, and blocks of unequal widths. The same loops are compiled for each size of vector. */
+#include "base/bytes.h"
 #include "type/kernels/copy.h"
 
 #ifdef __x86_64__
@@ -41,7 +42,7 @@ static ALWAYS_INLINE void move_vectors(char *to, const char *from, int64_t width
 
 static ALWAYS_INLINE void move_any(char *to, const char *from, int64_t width, int vector) {
     if (width > (vector == 16 ? 256 : INLINE_BYTES))
-        memcpy(to, from, width);
+        copy_bytes(to, from, width);
     else if (width > 32)
         move_vectors(to, from, width, vector);
     else if (width >= 16)
@@ -114,7 +115,7 @@ static TARGET_AVX512 ALWAYS_INLINE void move_avx512(char *to, const char *from, 
         for (; at + 64 < width; at += 64) move_chunk(to + at, from + at, 64);
         move_masked(to + at, from + at, width - at);
     } else {
-        memcpy(to, from, width);
+        copy_bytes(to, from, width);
     }
 }
 
