@@ -23,7 +23,6 @@ enum handle_kind {
     HANDLE_FILE,
     HANDLE_SESSION,
     HANDLE_KEYVAL,
-    HANDLE_TRANSFER, /* for another process, not for the program */
 };
 
 /* A handle is an int or a pointer; these convert it to and from its 32 bits. */

@@ -9,7 +9,7 @@
 #include "p2p/settle.h"
 
 struct comm comm_world, comm_self, *comm_parent;
-const struct comm_observer *comm_observer;
+static const struct comm_observer *comm_observer;
 static struct list all_comms = LIST_EMPTY(all_comms);
 
 /* Only intercommunicators pay for a second team. */
@@ -25,6 +25,7 @@ static struct team team_over(const struct group *group, struct comm *comm, uint6
                          .size = group->size,
                          .peers = group->peers,
                          .owner = &comm->object,
+                         .under_way = &comm->under_way,
                          .session_send_buffer = session ? &session->send_buffer : NULL};
 }
 
@@ -41,12 +42,16 @@ static void comm_begin(struct comm *comm, uint64_t context) {
     }
     count_connections(comm, 1);
     list_append(&all_comms, &comm->link);
+    list_init(&comm->under_way);
+    list_init(&comm->in_session);
+    if (comm->group->session) list_append(&comm->group->session->comms, &comm->in_session);
     if (unlikely(comm_observer)) comm_observer->has_begun(comm);
 }
 
 static void comm_retire(struct comm *comm) {
     if (unlikely(comm_observer)) comm_observer->is_ending(comm);
     list_remove(&comm->link);
+    list_remove(&comm->in_session);
     coll_retire(&comm->team);
     team_retire(&comm->team);
     if (comm->remote) team_retire(comm->team.local);
@@ -114,17 +119,17 @@ void comm_regroup(struct comm *comm, struct group *group, struct group *remote, 
     struct coll_state *hinted = comm->team.coll;
     count_connections(comm, -1);
     list_remove(&comm->link);
+    list_remove(&comm->in_session);
     regroup(&comm->group, group);
     regroup(&comm->remote, remote);
     comm_begin(comm, context);
     comm->team.coll = hinted;
 }
 
-struct comm *comm_with_context(uint64_t context) {
-    for (struct list *link = all_comms.prev; link != &all_comms; link = link->prev)
-        if (CONTAINER_OF(link, struct comm, link)->team.context == context)
-            return CONTAINER_OF(link, struct comm, link);
-    return NULL;
+void comm_observe(const struct comm_observer *observer) {
+    comm_observer = observer;
+    for (struct list *link = all_comms.next; observer && link != &all_comms; link = link->next)
+        observer->has_begun(CONTAINER_OF(link, struct comm, link));
 }
 
 int comm_free(struct comm **comm) {

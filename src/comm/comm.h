@@ -17,6 +17,8 @@ struct comm {
     struct topology *topology; /* a reference, or NULL */
     unsigned assertions;       /* see hints.c */
     struct list link;          /* among all communicators */
+    struct list in_session;    /* among those of its session, or else empty */
+    struct list under_way;     /* see struct team */
     struct dossier *dossier;   /* src/fault's, or NULL */
 
     /* Contexts that all members know to be free, so that most new communicators need no message. */
@@ -55,14 +57,14 @@ int comm_free(struct comm **comm);
 /* Completes a communicator that was made with CONTEXT_NONE, before its groups and its context were known. */
 void comm_regroup(struct comm *comm, struct group *group, struct group *remote, uint64_t context);
 
-/* NULL if this process has none. Takes time in proportion to their number. */
-struct comm *comm_with_context(uint64_t context);
-
-/* If set, it sees each communicator get its context, and go. For src/fault. */
-extern const struct comm_observer {
+/* For src/fault, which sees each communicator get its context, and go. */
+struct comm_observer {
     void (*has_begun)(struct comm *comm);
     void (*is_ending)(struct comm *comm);
-} * comm_observer;
+};
+
+/* Shows it those that exist, too. NULL ends the observing. */
+void comm_observe(const struct comm_observer *observer);
 
 /* ---- Constructors ----
  * All are collective, and give NULL to a process that is left out. An `info` may be NULL. */

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "comm/comm.h"
 #include "object/error.h"
 #include "p2p/calls.h"
 #include "p2p/settle.h"
@@ -19,22 +20,33 @@ int session_create(const char *thread_level, struct errhandler *errhandler, stru
     *session = object_create(&session_class, sizeof **session);
     if (!*session) return fail_no_memory("a session");
     (*session)->thread_level = thread_level;
+    list_init(&(*session)->comms);
     (*session)->object.errhandler = object_retain(errhandler);
     return MPI_SUCCESS;
 }
 
-static bool derives_from(const struct team *team, const void *session) {
-    return team->session_send_buffer == &((const struct session *)session)->send_buffer;
+/* A communicator that the program has freed is still there if it has anything under way. */
+static int settle_communicators(struct session *session) {
+    while (!list_is_empty(&session->comms)) {
+        struct comm *comm = object_retain(CONTAINER_OF(session->comms.next, struct comm, in_session));
+        list_remove(&comm->in_session);
+        list_init(&comm->in_session);
+        int error = p2p_settle(&comm->team);
+        object_release(comm);
+        TRY(error);
+    }
+    return MPI_SUCCESS;
 }
 
 int session_free(struct session **session) {
     void *address;
     int64_t size;
-    TRY(buffered_detach(&(*session)->send_buffer, &address, &size));
-    TRY(p2p_settle(derives_from, *session));
+    int error = buffered_detach(&(*session)->send_buffer, &address, &size);
+    if ((*session)->send_buffer) return error;
+    TRY(settle_communicators(*session));
     object_free(&(*session)->object);
     *session = NULL;
-    return MPI_SUCCESS;
+    return error;
 }
 
 int session_get_hints(const struct session *session, struct info **info) {

@@ -4,12 +4,14 @@
  * own. Groups remember the session that they derive from, and so do the communicators over them. */
 #pragma once
 
+#include "base/list.h"
 #include "comm/group.h"
 #include "object/info.h"
 
 struct session {
     struct object object;
     struct send_buffer *send_buffer;
+    struct list comms;
     const char *thread_level; /* its name */
 };
 
@@ -19,7 +21,7 @@ struct object *handler_for_new(enum handle_kind kind, MPI_Errhandler handle);
 int session_create(const char *thread_level, struct errhandler *errhandler, struct session **session);
 
 /* Waits until the session's messages need this process no more, and frees the handle. It waits for no other
- * process to do the same. */
+ * process to do the same. The failure of a buffered message is returned after all that. */
 int session_free(struct session **session);
 
 int session_get_hints(const struct session *session, struct info **info);

@@ -278,14 +278,12 @@ int meet_strangers(struct comm *local, int leader, const struct bridge *bridge, 
 
 /* ---- Parting ---- */
 
-static bool belongs_to(const struct team *team, const void *comm) { return team->owner == comm; }
-
 int comm_disconnect(struct comm **comm) {
     if (!(*comm)->object.predefined) {
-        TRY(p2p_settle(belongs_to, *comm));
+        TRY(p2p_settle(&(*comm)->team));
         TRY(coll_barrier(&(*comm)->team, COLL_NOW));
         /* What the others sent before the barrier may have matched receives whose requests were freed. */
-        TRY(p2p_settle(belongs_to, *comm));
+        TRY(p2p_settle(&(*comm)->team));
     }
     TRY(comm_free(comm));
     if (!net_is_started()) return MPI_SUCCESS;

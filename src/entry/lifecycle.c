@@ -216,7 +216,7 @@ int session_init(const struct info *info, struct errhandler *errhandler, struct 
 }
 
 int session_finalize(struct session **session) {
-    TRY(session_free(session));
-    runtime_release();
-    return MPI_SUCCESS;
+    int error = session_free(session);
+    if (!*session) runtime_release();
+    return error;
 }

@@ -22,6 +22,7 @@ struct letter {
 /* This process's call, until it completes. */
 struct call_state {
     struct list link; /* in `calls` */
+    struct list in_dossier;
     struct dossier *dossier;
     struct agreement *agreement;
     struct request *request;
@@ -34,7 +35,6 @@ struct call_state {
 };
 
 struct agreement {
-    struct list link; /* in its dossier */
     uint32_t number;
     struct letter *letters;
     struct notice *decision;
@@ -55,12 +55,15 @@ static void post(peer_id to, const struct notice *notice) {
 
 /* ---- Keeping and forgetting ---- */
 
+static uint64_t key_of(uint32_t number) { return (uint64_t)number + 1; }
+
 static struct agreement *agreement_numbered(struct dossier *dossier, uint32_t number) {
-    for (struct list *link = dossier->agreements.prev; link != &dossier->agreements; link = link->prev)
-        if (((struct agreement *)link)->number == number) return (struct agreement *)link;
-    struct agreement *agreement = fault_allocate(NULL, sizeof *agreement);
+    struct agreement *agreement = table_find(&dossier->agreements, key_of(number));
+    if (agreement) return agreement;
+    agreement = fault_allocate(NULL, sizeof *agreement);
     *agreement = (struct agreement){.number = number};
-    list_append(&dossier->agreements, &agreement->link);
+    if (!table_add(&dossier->agreements, key_of(number), agreement))
+        boot_abort(EXIT_FAILURE, "no memory is left for an agreement");
     return agreement;
 }
 
@@ -79,26 +82,25 @@ static void drop_letters(struct agreement *agreement) {
 }
 
 static void agreement_destroy(struct agreement *agreement) {
-    list_remove(&agreement->link);
     drop_letters(agreement);
     free(agreement->decision);
     free(agreement);
 }
 
+static void forget(struct dossier *dossier, uint32_t number) {
+    struct agreement *agreement = table_remove(&dossier->agreements, key_of(number));
+    if (agreement) agreement_destroy(agreement);
+}
+
 static void forget_before(struct dossier *dossier, uint32_t number) {
-    if (count_is_before(dossier->agreements_forgotten, number)) dossier->agreements_forgotten = number;
-    for (struct list *link = dossier->agreements.next, *next; link != &dossier->agreements; link = next) {
-        next = link->next;
-        if (count_is_before(((struct agreement *)link)->number, number))
-            agreement_destroy((struct agreement *)link);
-    }
+    while (count_is_before(dossier->agreements_forgotten, number))
+        forget(dossier, dossier->agreements_forgotten++);
 }
 
 void agreements_discard(struct dossier *dossier) {
-    for (struct list *link = dossier->agreements.next, *next; link != &dossier->agreements; link = next) {
-        next = link->next;
-        agreement_destroy((struct agreement *)link);
-    }
+    struct agreement *agreement;
+    for (uint32_t i = 0; (agreement = table_next(&dossier->agreements, &i));) agreement_destroy(agreement);
+    table_clear(&dossier->agreements);
 }
 
 /* ---- Deciding ---- */
@@ -186,7 +188,7 @@ static int conclude_shrinking(const struct call_state *call, const struct notice
     if (!error) comm_regroup(call->shrunk, group, remote, decision->new_context);
     if (!error && remote && remote->size == 0) {
         dossier_of(call->shrunk)->is_broken = true;
-        patrol_alert();
+        patrol_alert(call->shrunk->dossier);
     }
     object_release(failed);
     object_release(group);
@@ -206,8 +208,9 @@ static void complete(struct call_state *call) {
     int error = (call->shrunk ? conclude_shrinking : conclude_agreement)(call, agreement->decision);
     agreement->call = NULL;
     /* Where nobody dies, nobody asks again. */
-    if (!job_shows_deaths()) agreement_destroy(agreement);
+    if (!job_shows_deaths()) forget(call->dossier, agreement->number);
     list_remove(&call->link);
+    list_remove(&call->in_dossier);
     object_release(call->shrunk);
     call->request->state = NULL;
     request_complete(call->request, error);
@@ -252,10 +255,8 @@ void agreements_note_deaths(void) {
 /* ---- Starting ---- */
 
 static uint32_t first_unfinished(const struct dossier *dossier) {
-    for (struct list *link = calls.next; link != &calls; link = link->next)
-        if (((struct call_state *)link)->dossier == dossier)
-            return ((struct call_state *)link)->agreement->number;
-    return dossier->agreements_started;
+    if (list_is_empty(&dossier->calls)) return dossier->agreements_started;
+    return CONTAINER_OF(dossier->calls.next, struct call_state, in_dossier)->agreement->number;
 }
 
 /* It names the failures that have been acknowledged or, for shrinking, all that are known. */
@@ -294,6 +295,7 @@ static int agreement_start(struct comm *comm, int *flag, struct comm *shrunk, st
     call->agreement = agreement_numbered(dossier, dossier->agreements_started++);
     call->agreement->call = call;
     list_append(&calls, &call->link);
+    list_append(&dossier->calls, &call->in_dossier);
     keep_letter(call->agreement, boot.self, call->vote);
     for (const struct letter *letter = call->agreement->letters; letter; letter = letter->next)
         if (letter->notice->kind == NOTICE_VOTE) call->has_voted[member_named(dossier, letter->from)] = true;

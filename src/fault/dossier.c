@@ -1,18 +1,19 @@
 /* The dossiers of contexts, and the program's view of who has failed. */
-#include <search.h>
-
 #include "fault/parts.h"
 
-static void *dossiers; /* a tree, by context */
+/* Both are by context. Communicators are listed only once there is a dossier. */
+static struct table dossiers, comms;
 
-static int compare_contexts(const void *a, const void *b) {
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
+/* CONTEXT_NONE is 0, which is no key. */
+static uint64_t key_of(uint64_t context) { return ~context; }
+
+static void remember(struct table *table, uint64_t context, void *item) {
+    if (!table_add(table, key_of(context), item))
+        boot_abort(EXIT_FAILURE, "no memory is left to handle a failure");
 }
 
-static struct dossier *dossier_find(uint64_t context) {
-    struct dossier **found = tfind(&context, &dossiers, compare_contexts);
-    return found ? *found : NULL;
+struct dossier *dossier_find(uint64_t context) {
+    return table_find(&dossiers, key_of(context));
 }
 
 static void release_groups(struct dossier *dossier) {
@@ -22,8 +23,7 @@ static void release_groups(struct dossier *dossier) {
     }
 }
 
-static void dossier_destroy(void *memory) {
-    struct dossier *dossier = memory;
+static void dossier_destroy(struct dossier *dossier) {
     if (dossier->comm) dossier->comm->dossier = NULL;
     if (dossier->vigilant.next) list_remove(&dossier->vigilant);
     agreements_discard(dossier);
@@ -44,35 +44,52 @@ static void attach(struct dossier *dossier, struct comm *comm) {
     if (dossier->is_revoked) revocation_apply(dossier);
 }
 
+/* A context that is closed before its communicator exists has been revoked. */
 static void comm_has_begun(struct comm *comm) {
-    struct dossier *dossier = dossier_find(comm->team.context);
-    if (dossier && !dossier->comm) attach(dossier, comm);
+    uint64_t context = comm->team.context;
+    if (context == CONTEXT_NONE) return;
+    remember(&comms, context, comm);
+    struct dossier *dossier = dossier_find(context);
+    if (dossier && !dossier->comm)
+        attach(dossier, comm);
+    else if (!dossier && context_is_closed(context))
+        revocation_note(dossier_of_context(context), boot.self);
+}
+
+void dossier_close_contexts(const struct dossier *dossier) {
+    for (int side = 0; side < COMM_CONTEXTS; side++) context_close(dossier->context + (uint64_t)side);
+}
+
+void dossier_drop_if_unused(struct dossier *dossier) {
+    if (dossier->comm || dossier->vigilant.next) return;
+    release_groups(dossier);
+    if (dossier->agreements.count) return;
+    table_remove(&dossiers, key_of(dossier->context));
+    dossier_destroy(dossier);
 }
 
 static void comm_is_ending(struct comm *comm) {
     struct dossier *dossier = comm->dossier;
+    if (dossier) comm->team.context = dossier->context;
+    table_remove(&comms, key_of(comm->team.context));
     if (!dossier) return;
     dossier->comm = NULL;
     comm->dossier = NULL;
-    comm->team.context = dossier->context;
+    list_remove(&dossier->alerted);
+    list_init(&dossier->alerted);
     if (dossier->is_revoked) patrol_count_revoked(-1);
-    for (int side = 0; side < COMM_CONTEXTS && (dossier->is_revoked || dossier->failed_count); side++)
-        failure_discard_context(dossier->context + (uint64_t)side);
-    if (dossier->vigilant.next) return;
-    release_groups(dossier);
-    if (!list_is_empty(&dossier->agreements)) return;
-    tdelete(dossier, &dossiers, compare_contexts);
-    dossier_destroy(dossier);
+    if (dossier->failed_count) dossier_close_contexts(dossier);
+    dossier_drop_if_unused(dossier);
 }
 
 static struct dossier *dossier_create(uint64_t context) {
     static const struct comm_observer observer = {comm_has_begun, comm_is_ending};
-    comm_observer = &observer;
+    if (!dossiers.room) comm_observe(&observer);
     struct dossier *dossier = fault_allocate(NULL, sizeof *dossier);
     *dossier = (struct dossier){.context = context};
-    list_init(&dossier->agreements);
-    if (!tsearch(dossier, &dossiers, compare_contexts))
-        boot_abort(EXIT_FAILURE, "no memory is left to handle a failure");
+    list_init(&dossier->calls);
+    list_init(&dossier->alerted);
+    remember(&dossiers, context, dossier);
     return dossier;
 }
 
@@ -80,7 +97,7 @@ struct dossier *dossier_of_context(uint64_t context) {
     struct dossier *dossier = dossier_find(context);
     if (dossier) return dossier;
     dossier = dossier_create(context);
-    struct comm *comm = comm_with_context(context);
+    struct comm *comm = table_find(&comms, key_of(context));
     if (comm) attach(dossier, comm);
     return dossier;
 }
@@ -105,9 +122,11 @@ struct dossier *dossier_of(struct comm *comm) {
 }
 
 void dossiers_finish(void) {
-    comm_observer = NULL;
-    tdestroy(dossiers, dossier_destroy);
-    dossiers = NULL;
+    comm_observe(NULL);
+    struct dossier *dossier;
+    for (uint32_t i = 0; (dossier = table_next(&dossiers, &i));) dossier_destroy(dossier);
+    table_clear(&dossiers);
+    table_clear(&comms);
 }
 
 /* ---- Members ---- */

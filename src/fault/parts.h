@@ -1,6 +1,7 @@
 /* What the files of src/fault offer each other. */
 #pragma once
 
+#include "base/table.h"
 #include "fault/fault.h"
 #include "p2p/failure.h"
 #include "p2p/notice.h"
@@ -22,7 +23,10 @@ struct dossier {
     peer_id revoker;      /* who has undertaken to tell all members */
     struct list vigilant; /* in the list of those that take over if it dies; next is NULL otherwise */
 
-    struct list agreements;
+    struct list alerted; /* among those whose operations are to be judged again, or else empty */
+
+    struct table agreements; /* by their number plus one */
+    struct list calls;       /* this process's unfinished ones, oldest first */
     uint32_t agreements_started, agreements_forgotten;
 };
 
@@ -52,8 +56,8 @@ bool death_is_known(peer_id peer);
 /* Counts the revoked communicators that exist. */
 void patrol_count_revoked(int change);
 
-/* Has all waiting operations judged again soon. */
-void patrol_alert(void);
+/* Has the waiting operations of a communicator judged again soon; given NULL, those of all. */
+void patrol_alert(struct dossier *dossier);
 
 /* Ends the job. */
 noreturn void notice_reject(void);
@@ -63,7 +67,13 @@ void *fault_allocate(void *old, size_t bytes);
 
 /* ---- dossier.c ---- */
 
+/* The first gives NULL if there is none, and the second makes one. */
+struct dossier *dossier_find(uint64_t context);
 struct dossier *dossier_of_context(uint64_t context);
+
+/* Frees it if it has no communicator, and no other member can need it. */
+void dossier_drop_if_unused(struct dossier *dossier);
+void dossier_close_contexts(const struct dossier *dossier);
 
 /* With `failed` up to date. */
 struct dossier *dossier_of(struct comm *comm);
@@ -79,7 +89,8 @@ void dossiers_finish(void);
 
 /* ---- revoke.c ---- */
 
-void revocation_arrived(struct dossier *dossier, peer_id from, const struct notice *notice);
+void revocation_arrived(peer_id from, const struct notice *notice);
+void revocation_note(struct dossier *dossier, peer_id revoker);
 
 /* For a revoked context that has just got its communicator. */
 void revocation_apply(struct dossier *dossier);

@@ -29,6 +29,7 @@ static struct {
     struct stage known, overdue;
     bool *is_dead; /* by process */
     int revoked;
+    struct list alerted; /* dossiers */
     int (*next_inspector)(const struct collective *, struct team *, const struct coll_form *);
 } patrol;
 
@@ -99,7 +100,7 @@ static int judge(const struct team *team, int rank, int tag) {
         if (!dossier->is_broken && (is_dead || is_overdue)) {
             dossier->is_broken = true;
             dossier->comm->spare.left = 0;
-            patrol_alert();
+            patrol_alert(dossier);
         }
         return judge_collectives(team);
     }
@@ -139,7 +140,7 @@ static void bury(int first) {
     if (!patrol.is_dead) patrol.is_dead = memset(fault_allocate(NULL, processes), 0, processes);
     for (int i = first; i < deaths_known(); i++)
         patrol.is_dead[deaths[i] - boot.map->shape.first_peer] = true;
-    patrol_alert();
+    patrol_alert(NULL);
     for (int i = first; i < deaths_known(); i++) failure_drop_peer(deaths[i]);
     revocations_note_deaths();
     agreements_note_deaths();
@@ -150,7 +151,7 @@ static bool follow_deaths(void) {
     int known = deaths_known();
     if (stage_advance(&patrol.known, shm.deaths.forgotten, boot.map->shape.nodes > 1 ? NETWORK_DELAY_NS : 0))
         bury(known);
-    if (stage_advance(&patrol.overdue, deaths_known(), PATIENCE_NS)) patrol_alert();
+    if (stage_advance(&patrol.overdue, deaths_known(), PATIENCE_NS)) patrol_alert(NULL);
     /* A wait that time alone will end is no deadlock. */
     bool is_timing = patrol.overdue.passed < shm.deaths.noticed;
     wait_outsiders += is_timing - patrol.is_timing;
@@ -170,18 +171,25 @@ static bool patrol_run(struct task *task) {
     bool is_alert = patrol.is_alert;
     patrol.is_alert = false;
     if (overseer) progressed |= failure_review(is_alert);
+    for (; !list_is_empty(&patrol.alerted); progressed = true) {
+        struct dossier *dossier = CONTAINER_OF(patrol.alerted.next, struct dossier, alerted);
+        list_remove(&dossier->alerted);
+        list_init(&dossier->alerted);
+        failure_review_team(&dossier->comm->team);
+    }
     patrol.is_scheduled = false;
-    if (job_shows_deaths() || patrol.revoked || patrol.is_alert) patrol_schedule();
+    if (job_shows_deaths() || patrol.revoked) patrol_schedule();
     return progressed;
 }
 
-void patrol_alert(void) {
+void patrol_alert(struct dossier *dossier) {
     if (!overseer) {
         overseer = &appointed;
         patrol.next_inspector = collective_inspector;
         collective_inspector = inspect_collective;
     }
-    patrol.is_alert = true;
+    patrol.is_alert |= !dossier;
+    if (dossier && list_is_empty(&dossier->alerted)) list_append(&patrol.alerted, &dossier->alerted);
     patrol_schedule();
     /* This thread may leave MPI before the next poll. */
     wait_wake_threads();
@@ -201,12 +209,11 @@ noreturn void notice_reject(void) {
 static void notice_has_come(peer_id from, void *memory, size_t bytes) {
     struct notice *notice = memory;
     if (bytes < sizeof *notice || bytes != notice_bytes(notice)) notice_reject();
-    struct dossier *dossier = dossier_of_context(notice->context);
     if (notice->kind >= NOTICE_VOTE) {
-        agreement_arrived(dossier, from, notice);
+        agreement_arrived(dossier_of_context(notice->context), from, notice);
         return;
     }
-    revocation_arrived(dossier, from, notice);
+    revocation_arrived(from, notice);
     free(notice);
 }
 
@@ -214,6 +221,7 @@ static void notice_is_too_late(peer_id from, void *notice, size_t bytes) { free(
 
 void fault_start(void) {
     notice_handler = notice_has_come;
+    list_init(&patrol.alerted);
     patrol.task = (struct task){.run = patrol_run, .suits_any_thread = true};
     if (job_shows_deaths()) patrol_schedule();
 }

@@ -24,10 +24,9 @@ void revocation_apply(struct dossier *dossier) {
     comm->spare.left = 0;
     for (int member = 0; member < member_count(dossier); member++)
         failure_watch_sends(member_peer(dossier, member));
-    for (int side = 0; side < COMM_CONTEXTS; side++)
-        failure_discard_context(dossier->context + (uint64_t)side);
+    dossier_close_contexts(dossier);
     patrol_count_revoked(1);
-    patrol_alert();
+    patrol_alert(dossier);
     if (!job_shows_deaths() || dossier->revoker == boot.self) return;
     if (death_is_known(dossier->revoker))
         tell_members(dossier, false);
@@ -35,18 +34,29 @@ void revocation_apply(struct dossier *dossier) {
         list_append(&vigilant, &dossier->vigilant);
 }
 
-void revocation_arrived(struct dossier *dossier, peer_id from, const struct notice *notice) {
+void revocation_note(struct dossier *dossier, peer_id revoker) {
+    dossier->is_revoked = true;
+    dossier->revoker = revoker;
+    if (dossier->comm)
+        revocation_apply(dossier);
+    else
+        dossier_close_contexts(dossier);
+}
+
+/* The communicator may be gone here, or yet to come. Where nobody dies, its closed context tells enough. */
+void revocation_arrived(peer_id from, const struct notice *notice) {
+    struct dossier *dossier = dossier_find(notice->context);
     if (notice->kind == NOTICE_HEARD) {
-        dossier->is_heard = true;
+        if (dossier) dossier->is_heard = true;
         wait_wake_threads();
         return;
     }
-    struct notice answer = {.context = dossier->context, .kind = NOTICE_HEARD};
+    struct notice answer = {.context = notice->context, .kind = NOTICE_HEARD};
     if (notice->flags[0]) notice_send(from, &answer, sizeof answer);
-    if (dossier->is_revoked) return;
-    dossier->is_revoked = true;
-    dossier->revoker = from;
-    if (dossier->comm) revocation_apply(dossier);
+    if (context_is_closed(notice->context)) return;
+    dossier = dossier_of_context(notice->context);
+    revocation_note(dossier, from);
+    if (!job_shows_deaths()) dossier_drop_if_unused(dossier);
 }
 
 void revocations_note_deaths(void) {
@@ -57,6 +67,7 @@ void revocations_note_deaths(void) {
         list_remove(link);
         link->next = NULL;
         tell_members(dossier, false);
+        dossier_drop_if_unused(dossier);
     }
 }
 

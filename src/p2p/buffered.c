@@ -1,12 +1,23 @@
 /* Buffered sends. An attached buffer serves as a budget: the copies themselves are on the heap, and only of
- * messages that cannot leave at once. So no order of sends and receives can fragment it. */
+ * messages that cannot leave at once. So no order of sends and receives can fragment it.
+ *
+ * A copy may fail after its call has returned. The next flush or detach of its buffer reports that. */
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "object/error.h"
 #include "p2p/calls.h"
 #include "p2p/engine.h"
 
+/* Of a message whose call has returned. It goes to the handler that the message's communicator had. */
+struct late_error {
+    int error;
+    struct errhandler *handler; /* a reference */
+    char detail[];
+};
+
 struct send_buffer {
+    struct late_error *failure; /* the first that no flush has taken, or NULL */
     void *address;
     int64_t size, used;
     struct list entries; /* oldest first */
@@ -26,20 +37,39 @@ struct entry {
 
 struct send_buffer *process_send_buffer;
 
+static void late_error_free(struct late_error *failure) {
+    if (failure) object_release(failure->handler);
+    free(failure);
+}
+
+static void keep_error(struct send_buffer *buffer, const struct request *send) {
+    const char *detail = send->error_detail ? send->error_detail : "";
+    if (!send->error || buffer->failure) return;
+    if (!(buffer->failure = malloc(sizeof *buffer->failure + strlen(detail) + 1)))
+        boot_abort(EXIT_FAILURE, "no memory is left to report that a buffered message has failed");
+    *buffer->failure = (struct late_error){send->error, object_retain(errhandler_of(send->owner))};
+    memcpy(buffer->failure->detail, detail, strlen(detail) + 1);
+}
+
 static void complete_flushes(struct send_buffer *buffer) {
     while (!list_is_empty(&buffer->entries)) {
         struct entry *oldest = CONTAINER_OF(buffer->entries.next, struct entry, link);
         if (!oldest->flush) return;
         list_remove(&oldest->link);
+        oldest->flush->state = buffer->failure;
+        buffer->failure = NULL;
         request_complete(oldest->flush, MPI_SUCCESS);
         free(oldest);
     }
-    if (buffer->detached) free(buffer);
+    if (!buffer->detached) return;
+    late_error_free(buffer->failure);
+    free(buffer);
 }
 
 static bool retire_message(struct task *task) {
     struct entry *entry = CONTAINER_OF(task, struct entry, task);
     struct request *send = entry->send;
+    keep_error(entry->buffer, send);
     entry->buffer->used -= entry->charge;
     list_remove(&entry->link);
     complete_flushes(entry->buffer);
@@ -48,7 +78,7 @@ static bool retire_message(struct task *task) {
     return true;
 }
 
-static int send_copy(struct send_buffer *buffer, const struct transfer *send, int64_t charge) {
+static int send_copy(struct send_buffer *buffer, struct transfer *send, int64_t charge) {
     int64_t bytes = buffer_bytes(&send->data);
     struct entry *entry = malloc(sizeof *entry + bytes);
     if (!entry) return fail_no_memory("the copy of a buffered message");
@@ -60,6 +90,7 @@ static int send_copy(struct send_buffer *buffer, const struct transfer *send, in
         free(entry);
         return error;
     }
+    send->serial = entry->send->transfer.serial;
     buffer->used += charge;
     list_append(&buffer->entries, &entry->link);
     task_await(&entry->task, entry->send);
@@ -92,8 +123,7 @@ int buffered_send(struct request *request) {
                     "the message needs %" PRId64 " bytes and MPI_BSEND_OVERHEAD (%d), but only %" PRId64
                     " of the attached buffer's %" PRId64 " are free",
                     bytes, MPI_BSEND_OVERHEAD, buffer->size - buffer->used, buffer->size);
-    if (!send_at_once(&send->data, send->rank, send->tag, send->team)) TRY(send_copy(buffer, send, charge));
-    send->serial = engine.serial;
+    if (!send_transfer_at_once(send)) TRY(send_copy(buffer, send, charge));
     request_complete(request, MPI_SUCCESS);
     return MPI_SUCCESS;
 }
@@ -115,7 +145,19 @@ static void describe_flush(const void *subject, char *text, size_t room) {
     snprintf(text, room, "buffered messages that have not been received");
 }
 
-static const struct request_class flush_class = {.describe = describe_flush};
+static int report_flush(struct request *request, MPI_Status *status) {
+    const struct late_error *failure = request->state;
+    status_fill(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0, false);
+    if (!failure) return MPI_SUCCESS;
+    return error_blame_handler(
+        fail(failure->error, "a buffered message was not delivered: %s", failure->detail), failure->handler,
+        HANDLE_COMM);
+}
+
+static void destroy_flush(struct request *request) { late_error_free(request->state); }
+
+static const struct request_class flush_class = {describe_flush, .report = report_flush,
+                                                 .destroy = destroy_flush};
 
 int buffered_start_flush(struct send_buffer **place, struct object *owner, struct request **request) {
     struct entry *entry = *place ? calloc(1, sizeof *entry) : NULL;
@@ -146,12 +188,14 @@ void buffered_forget(struct send_buffer **place) {
     complete_flushes(buffer);
 }
 
+/* A message's failure does not keep the buffer attached. */
 int buffered_detach(struct send_buffer **place, void **address, int64_t *size) {
-    TRY(buffered_flush(place));
+    int error = buffered_flush(place);
+    if (error && !error_is_fault(error)) return error;
     *address = *place ? (*place)->address : NULL;
     *size = *place ? (*place)->size : 0;
     if (*place) buffered_forget(place);
-    return MPI_SUCCESS;
+    return error;
 }
 
 void buffered_finish(void) {

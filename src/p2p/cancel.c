@@ -13,7 +13,8 @@ int cancel_receive(struct request *request) {
 
 int cancel_send(struct request *request) {
     struct transfer *send = &request->transfer;
-    if (send->rank == MPI_PROC_NULL || request->being_cancelled || request->cancelled ||
+    bool has_failed = request->error && !request_is_pending(request);
+    if (send->rank == MPI_PROC_NULL || has_failed || request->being_cancelled || request->cancelled ||
         send->step == STEP_MATCHED)
         return MPI_SUCCESS;
     if (send->step == STEP_QUEUED && send->moved == 0) {
@@ -30,18 +31,20 @@ int cancel_send(struct request *request) {
 }
 
 void cancel_asked(struct peer *peer, const struct control *question) {
-    struct unexpected *message = unexpected_withdraw(peer, question->serial);
+    uint32_t sender_id = 0;
+    bool is_cancelled = unexpected_cancel(peer, question->serial, &sender_id);
     outbox_send_control(peer, PACKET_CANCEL_ANSWER,
-                        &(struct control){.to_id = question->from_id, .yes = message != NULL});
-    if (!message) return;
-    if (message->description.sender_id)
-        outbox_send_control(peer, PACKET_DONE, &(struct control){.to_id = message->description.sender_id});
-    unexpected_free(message);
+                        &(struct control){.to_id = question->from_id, .yes = is_cancelled});
+    if (sender_id) outbox_send_control(peer, PACKET_DONE, &(struct control){.to_id = sender_id});
 }
 
+/* After a revocation the receiver may have dropped the message, so a "no" does not show that it was
+ * delivered. */
 void cancel_answered(const struct control *answer) {
     struct request *request = transfer_find(answer->to_id);
     request->being_cancelled = false;
     request->cancelled = answer->yes;
-    if (request->transfer.step == STEP_NONE) send_finish(request);
+    if (request->transfer.step != STEP_NONE) return;
+    if (unlikely(overseer) && !answer->yes && !request->error && failure_refuses_send(request)) return;
+    send_finish(request);
 }

@@ -31,7 +31,7 @@ bool carried_tow(struct request *request) {
 }
 
 static void towed_in(void *request) {
-    transfer_forget_id(request);
+    transfer_forget(request);
     recv_finish(request);
 }
 

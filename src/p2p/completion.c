@@ -68,6 +68,7 @@ static void report_nothing(MPI_Status *status) {
 struct choice {
     int count;
     const MPI_Request *handles;
+    uint64_t troubles_seen; /* engine.troubles plus one, when none of them was troubled */
 };
 
 /* ---- After a death or a revocation ----
@@ -85,11 +86,15 @@ static int first_troubled(const struct choice *choice) {
     return -1;
 }
 
-/* A message that has come already is better than an error. */
-static COLD int find_troubled(const struct choice *choice) {
-    if (first_troubled(choice) < 0) return -1;
-    progress_sweep();
-    return first_troubled(choice);
+/* Looks only if there is new trouble. A message that has come already is better than an error. */
+static COLD int find_troubled(struct choice *choice) {
+    if (choice->troubles_seen == engine.troubles + 1) return -1;
+    if (first_troubled(choice) >= 0) {
+        progress_sweep();
+        return first_troubled(choice);
+    }
+    choice->troubles_seen = engine.troubles + 1;
+    return -1;
 }
 
 static COLD int report_pending(struct request *request) {
@@ -134,14 +139,13 @@ static ALWAYS_INLINE bool conclude_plainly(struct request *request, MPI_Request 
 }
 
 /* Leaves the request pending if there is trouble with any of `all`. */
-static inline int await_handle(MPI_Request handle, const struct choice *all) {
+static inline int await_handle(MPI_Request handle, struct choice *all) {
     struct request *request = request_of(handle);
     if (!request || !request_is_pending(request)) return MPI_SUCCESS;
     object_retain(request);
     struct wait wait = WAIT(request->class->describe, request);
     int error = MPI_SUCCESS;
     while (!error && request_is_pending(request)) {
-        /* Only after a poll in vain, since it takes time in proportion to the requests. */
         if (unlikely(overseer) && wait.steps > 0 && find_troubled(all) >= 0) break;
         error = progress_wait(&wait);
     }
@@ -161,14 +165,14 @@ static bool all_complete(int count, const MPI_Request *handles) {
 static bool test_all(int count, const MPI_Request *handles, int *done) {
     if ((*done = all_complete(count, handles))) return true;
     progress_test();
-    bool has_trouble = unlikely(overseer) && find_troubled(&(struct choice){count, handles}) >= 0;
+    bool has_trouble = unlikely(overseer) && find_troubled(&(struct choice){count, handles, 0}) >= 0;
     *done = all_complete(count, handles);
     return *done || has_trouble;
 }
 
 int complete_one(enum completion how, MPI_Request *handle, int *done, MPI_Status *status) {
     if (how == COMPLETION_WAIT)
-        TRY(await_handle(*handle, &(struct choice){1, handle}));
+        TRY(await_handle(*handle, &(struct choice){1, handle, 0}));
     else if (!test_all(1, handle, done))
         return MPI_SUCCESS;
     if (how != COMPLETION_PEEK && conclude_plainly(request_of(*handle), handle, status)) return MPI_SUCCESS;
@@ -214,11 +218,12 @@ static int overall_error(struct outcomes *outcomes) {
 int complete_all(enum completion how, int count, MPI_Request *handles, int *done, MPI_Status *statuses) {
     if (how != COMPLETION_WAIT && !test_all(count, handles, done)) return MPI_SUCCESS;
     struct outcomes outcomes = {.statuses = statuses};
+    struct choice all = {count, handles, 0};
     int error = MPI_SUCCESS;
     for (int i = 0; i < count && !error;) {
         struct request *request = request_of(handles[i]);
         if (request && request_is_pending(request) && how == COMPLETION_WAIT && !outcomes.has_trouble) {
-            error = await_handle(handles[i], &(struct choice){count - i, handles + i});
+            error = await_handle(handles[i], &all);
             outcomes.has_trouble = unlikely(overseer) && !all_complete(1, &handles[i]);
         } else if (how != COMPLETION_PEEK && !outcomes.first_error &&
                    conclude_plainly(request, &handles[i], statuses ? &statuses[i] : NULL)) {
@@ -257,7 +262,7 @@ static void describe_choice(const void *subject, char *text, size_t room) {
 
 /* Gives the index of a complete request, or why there is none. It looks again only when something has
  * completed. */
-static int find_complete(enum completion how, const struct choice *choice, int *index) {
+static int find_complete(enum completion how, struct choice *choice, int *index) {
     struct wait wait = WAIT(describe_choice, choice);
     while ((*index = first_complete(choice)) == NONE_COMPLETE) {
         uint64_t completions = engine.completions;
@@ -279,7 +284,7 @@ static int find_complete(enum completion how, const struct choice *choice, int *
 int complete_any(enum completion how, int count, MPI_Request *handles, int *index, int *done,
                  MPI_Status *status) {
     int found;
-    TRY(find_complete(how, &(struct choice){count, handles}, &found));
+    TRY(find_complete(how, &(struct choice){count, handles, 0}, &found));
     if (done) *done = found != NONE_COMPLETE && (found < 0 || all_complete(1, &handles[found]));
     *index = found >= 0 ? found : MPI_UNDEFINED;
     if (found == NONE_LIVE) report_nothing(status);
@@ -289,7 +294,7 @@ int complete_any(enum completion how, int count, MPI_Request *handles, int *inde
 int complete_some(enum completion how, int count, MPI_Request *handles, int *done_count, int *indices,
                   MPI_Status *statuses) {
     int first;
-    TRY(find_complete(how, &(struct choice){count, handles}, &first));
+    TRY(find_complete(how, &(struct choice){count, handles, 0}, &first));
     struct outcomes outcomes = {.statuses = statuses};
     for (int i = first; first >= 0 && i < count; i++) {
         const struct request *request = live_request(handles[i]);

@@ -1,6 +1,7 @@
 /* The state of src/p2p, and what its files offer each other. */
 #pragma once
 
+#include "base/table.h"
 #include "p2p/audit.h"
 #include "p2p/failure.h"
 #include "p2p/p2p.h"
@@ -28,6 +29,10 @@ struct peer {
     struct request *incoming;
     struct unexpected *incoming_unexpected;
 
+    /* For cancelling, both by serial: those of its unexpected messages that have been indexed, and those that
+     * have been dropped with their communicator. */
+    struct table unexpected, dropped;
+
     struct method_record *methods;
     bool asks_for_cached; /* for the last message that was announced to it */
 };
@@ -37,6 +42,7 @@ struct unexpected {
     struct match_entry entry;
     struct peer *peer;
     uint32_t serial;
+    bool is_indexed; /* cancel_asked has passed over it */
     struct description description;
     int64_t arrived;
     struct list fetchable; /* in engine.fetchable, or else empty */
@@ -54,8 +60,12 @@ struct engine {
     const struct carrier *carrier; /* to the peers that share no memory; NULL while there are none */
     struct request *packed_ahead;  /* the send whose first piece is in the reserved shuttle */
     bool is_relieving;
-    int transfers_with_id;
+    struct table transfers; /* by id */
+    uint32_t last_id;
+    int queued_notes;
     uint64_t completions;
+    uint64_t
+        troubles; /* grows when a request fails after a death or a revocation, or may have become hindered */
     uint32_t serial;
     struct request *spare_requests;
     int spare_count;
@@ -79,6 +89,7 @@ static inline bool engine_is_sending(void) {
 /* NULL for a peer that has not been met. */
 struct peer *peer_find(peer_id id);
 struct peer *peer_meet(peer_id id);
+void peer_clear(struct peer *peer); /* frees what it holds */
 void peers_finish(void);
 
 static inline struct peer *peer_of(peer_id id) {
@@ -201,14 +212,15 @@ static inline struct request *request_of_queued(struct list *queued) {
 void describe_peer(peer_id peer, char *text, size_t room); /* appends */
 void describe_envelope(const char *role, int rank, int tag, const struct team *team, char *text, size_t room);
 
-/* Gives the transfer an id for the other end to use, until transfer_forget_id. */
+/* Puts the transfer in its team's list of those under way. An id, for the other end to use, does that too.
+ * Both last until transfer_forget. */
+void transfer_note_under_way(struct request *request);
 uint32_t transfer_id(struct request *request);
-void transfer_forget_id(struct request *request);
-struct request *alias_find(uint32_t alias); /* see replicated.h */
-static inline struct request *transfer_find(uint32_t id) {
-    struct request *request = handle_find(HANDLE_TRANSFER, id);
-    return likely(request) ? request : alias_find(id);
-}
+void transfer_forget(struct request *request);
+static inline struct request *transfer_find(uint32_t id) { return table_find(&engine.transfers, id); }
+
+/* A serial is odd. A send that cannot be cancelled gives 0 in its place. */
+static inline uint32_t next_serial(void) { return (engine.serial += 2) | 1; }
 
 /* For at most INLINE_LIMIT bytes, where a call of memcpy would cost more than the copy. */
 static inline void copy_few(char *to, const char *from, int64_t bytes) {
@@ -269,6 +281,9 @@ static inline void piece_unpack(const struct buffer *data, int64_t offset, int64
 int send_launch(struct request *request);
 void send_finish(struct request *request);
 
+/* As send_at_once, for a send that has its peer and its serial. */
+bool send_transfer_at_once(struct transfer *send);
+
 /* Sends as many of a queued request's packets as there is room for. Returns whether that was all. */
 bool send_push(struct request *request);
 
@@ -308,10 +323,18 @@ void unexpected_note_fetch(struct unexpected *message, struct fetch *fetch);
 bool unexpected_is_congested(void);
 void unexpected_raise_limit(void);
 
-/* Takes a message out of the queue, wherever it is; NULL if it has been matched. */
-struct unexpected *unexpected_withdraw(const struct peer *peer, uint32_t serial);
-void unexpected_discard_team(const struct team *team);
-void unexpected_discard_peer(const struct peer *peer);
+static inline void unexpected_remove(struct unexpected *message) {
+    match_remove(&engine.unexpected, &message->entry);
+    struct table *index = &message->peer->unexpected;
+    if (unlikely(message->is_indexed) && table_find(index, message->serial) == message)
+        table_remove(index, message->serial);
+}
+
+/* Frees a message that has not been matched, and gives its sender's id, or 0. Returns false if there is none.
+ */
+bool unexpected_cancel(struct peer *peer, uint32_t serial, uint32_t *sender_id);
+void unexpected_discard_context(uint64_t context);
+void unexpected_discard_peer(struct peer *peer);
 void unexpected_discard_all(void);
 
 static inline struct unexpected *unexpected_find(const struct team *team, int source, int tag) {

@@ -18,7 +18,7 @@ static int make_final(int error) {
 static void end_transfer(struct request *request, int error) {
     request->transfer.step = STEP_NONE;
     request->being_cancelled = false;
-    transfer_forget_id(request);
+    transfer_forget(request);
     request_complete(request, error);
 }
 
@@ -78,20 +78,16 @@ static void withdraw_offers(const struct peer *peer) {
     }
 }
 
-static void discard_unexpected(bool (*is_chosen)(const struct unexpected *, uint64_t), uint64_t key) {
+/* What has arrived whole may still be received. */
+static void discard_unfinished(const struct peer *peer) {
     for (struct list *all = &engine.unexpected.order, *link = all->next, *next; link != all; link = next) {
         struct unexpected *message = (struct unexpected *)match_entry_of(link);
         next = link->next;
-        if (message->fetch || !is_chosen(message, key)) continue;
-        match_remove(&engine.unexpected, &message->entry);
+        bool is_whole = !message->description.sender_id && message->arrived == message->description.total;
+        if (message->peer != peer || message->fetch || is_whole) continue;
+        unexpected_remove(message);
         unexpected_free(message);
     }
-}
-
-/* What has arrived whole may still be received. */
-static bool is_unfinished_from(const struct unexpected *message, uint64_t peer) {
-    return message->peer->link.peer == peer &&
-           (message->description.sender_id || message->arrived < message->description.total);
 }
 
 void failure_drop_peer(peer_id id) {
@@ -105,21 +101,15 @@ void failure_drop_peer(peer_id id) {
     if (peer->incoming) fail_transfer(peer->incoming);
     peer->incoming = NULL;
     withdraw_offers(peer);
-    for (uint32_t slot = HANDLE_PREDEFINED_SLOTS; slot < handle_table.used; slot++) {
-        struct request *request = transfer_find((uint32_t)handle_table.slots[slot].key);
-        if (!request || request->transfer.peer != peer) continue;
+    struct request *request;
+    for (uint32_t i = 0; (request = table_next(&engine.transfers, &i));) {
+        if (request->transfer.peer != peer) continue;
         if (request->transfer.step == STEP_ANNOUNCED) list_remove(&request->transfer.queued);
         fail_transfer(request);
+        i--;
     }
-    discard_unexpected(is_unfinished_from, id);
+    discard_unfinished(peer);
 }
-
-/* An announced message stays until its sender cancels it. */
-static bool is_unasked_in(const struct unexpected *message, uint64_t context) {
-    return message->entry.envelope.context == context && !message->description.sender_id;
-}
-
-void failure_discard_context(uint64_t context) { discard_unexpected(is_unasked_in, context); }
 
 /* ---- Reviews ---- */
 
@@ -143,18 +133,21 @@ static bool review_receives(uint64_t least_age) {
 
 /* Only the receiver knows whether it is reading an announced message, so that is cancelled, and ends with its
  * error whatever the answer. A send that is half way through its pieces goes on. */
+static bool review_send(struct request *request) {
+    struct transfer *send = &request->transfer;
+    bool waits = send->step == STEP_ANNOUNCED || (send->step == STEP_QUEUED && !send->moved);
+    if (!waits || request->error || !(request->error = judge(send))) return false;
+    free(request->error_detail);
+    request->error_detail = strdup(error_detail(request->error));
+    cancel_send(request);
+    return true;
+}
+
 static bool review_sends(struct list *queue) {
     bool progressed = false;
     for (struct list *link = queue->next, *next; link != queue; link = next) {
-        struct request *request = request_of_queued(link);
-        struct transfer *send = &request->transfer;
         next = link->next;
-        if (send->step == STEP_NOTE || request->error || (send->step == STEP_QUEUED && send->moved)) continue;
-        if (!(request->error = judge(send))) continue;
-        free(request->error_detail);
-        request->error_detail = strdup(error_detail(request->error));
-        cancel_send(request);
-        progressed = true;
+        progressed |= review_send(request_of_queued(link));
     }
     return progressed;
 }
@@ -175,6 +168,13 @@ static bool review_blocked(bool all) {
     return progressed;
 }
 
+/* Those who wait for several requests look again, and may find one hindered. */
+static void alert_waiters(void) {
+    engine.completions++;
+    engine.troubles++;
+    wait_wake_threads();
+}
+
 bool failure_review(bool all) {
     static uint64_t reviewed_age;
     bool progressed = review_receives(all ? 0 : reviewed_age);
@@ -182,8 +182,21 @@ bool failure_review(bool all) {
     progressed |= review_blocked(all);
     if (!all) return progressed;
     review_sends(&engine.announced);
-    /* Those who wait for any of several requests look again, and may find one hindered. */
-    engine.completions++;
-    wait_wake_threads();
+    alert_waiters();
     return true;
+}
+
+static void review_posted(struct match_entry *entry) {
+    review_receive(CONTAINER_OF(entry, struct request, transfer.posted));
+}
+
+void failure_review_team(const struct team *team) {
+    struct object *owner = object_retain(team->owner);
+    match_visit_owner(&engine.posted, (uintptr_t)owner, review_posted);
+    for (struct list *link = team->under_way->next, *next; link != team->under_way; link = next) {
+        next = link->next;
+        review_send(CONTAINER_OF(link, struct request, transfer.under_way));
+    }
+    alert_waiters();
+    object_release(owner);
 }

@@ -41,8 +41,12 @@ void failure_drop_peer(peer_id id);
  * may be using the buffer. */
 bool failure_review(bool all);
 
-/* Drops the messages of a context that have arrived and will never be received. */
-void failure_discard_context(uint64_t context);
+/* The same for all that waits in one communicator. */
+void failure_review_team(const struct team *team);
+
+/* Drops the messages of a context that have arrived, and from now on those that arrive. */
+void context_close(uint64_t context);
+bool context_is_closed(uint64_t context);
 
 /* ---- For the rest of src/p2p, once there is an overseer ---- */
 

@@ -3,14 +3,14 @@
 /* A walk passes over this many entries before it starts to index them. */
 enum { SHORT_WALK = 8, FIRST_BUCKETS = 64 };
 
-void match_init(struct match_queue *queue) {
-    *queue = (struct match_queue){0};
+void match_init(struct match_queue *queue, match_owner *owner_of) {
+    *queue = (struct match_queue){.owner_of = owner_of};
     list_init(&queue->order);
 }
 
 void match_destroy(struct match_queue *queue) {
-    for (int form = 0; form < MATCH_FORMS; form++) free(queue->index[form].buckets);
-    match_init(queue);
+    for (int form = 0; form < MATCH_INDEXES; form++) free(queue->index[form].buckets);
+    match_init(queue, queue->owner_of);
 }
 
 static int form_of(const struct envelope *receive) {
@@ -64,7 +64,9 @@ static void index_before(struct match_queue *queue, int form, const struct list 
     if (!index->buckets) return;
     for (struct list *link = first_unindexed(queue, form); link != end; link = link->next) {
         struct match_entry *entry = index->last = match_entry_of(link);
-        list_append(bucket_of(index, key_of(&entry->envelope, form)), &entry->indexed[form]);
+        struct envelope key = form == MATCH_BY_OWNER ? (struct envelope){.context = queue->owner_of(entry)}
+                                                     : key_of(&entry->envelope, form);
+        list_append(bucket_of(index, key), &entry->indexed[form]);
         queue->forms_known |= 1u << form_of(&entry->envelope);
         queue->indexed++;
         index->count++;
@@ -72,7 +74,7 @@ static void index_before(struct match_queue *queue, int form, const struct list 
 }
 
 void match_unindex(struct match_queue *queue, struct match_entry *entry) {
-    for (int form = 0; form < MATCH_FORMS; form++) {
+    for (int form = 0; form < MATCH_INDEXES; form++) {
         struct match_index *index = &queue->index[form];
         if (!index->count || entry->age > index->last->age) continue;
         list_remove(&entry->indexed[form]);
@@ -95,7 +97,7 @@ static ALWAYS_INLINE struct match_entry *walk(struct match_queue *queue, int for
 
 struct match_entry *match_search_receives(struct match_queue *receives, const struct envelope *message) {
     struct match_entry *oldest = NULL;
-    for (int form = 0; receives->indexed && form < MATCH_FORMS; form++) {
+    for (int form = 0; receives->index[0].count && form < MATCH_FORMS; form++) {
         struct match_entry *entry =
             receives->forms_known & 1u << form ? look_up(receives, 0, key_of(message, form)) : NULL;
         if (entry && (!oldest || entry->age < oldest->age)) oldest = entry;
@@ -107,4 +109,23 @@ struct match_entry *match_search_messages(struct match_queue *messages, const st
     int form = form_of(receive);
     struct match_entry *indexed = messages->index[form].count ? look_up(messages, form, *receive) : NULL;
     return indexed ? indexed : walk(messages, form, receive, true);
+}
+
+void match_visit_owner(struct match_queue *queue, uint64_t owner, void (*visit)(struct match_entry *entry)) {
+    struct list *all = &queue->order;
+    size_t unindexed = 0;
+    for (struct list *link = first_unindexed(queue, MATCH_BY_OWNER); link != all; link = link->next)
+        unindexed++;
+    if (unindexed > SHORT_WALK) index_before(queue, MATCH_BY_OWNER, all, unindexed);
+    const struct match_index *index = &queue->index[MATCH_BY_OWNER];
+    struct list *bucket = index->count ? bucket_of(index, (struct envelope){.context = owner}) : NULL;
+    for (struct list *link = bucket ? bucket->next : NULL, *next; link != bucket; link = next) {
+        struct match_entry *entry = CONTAINER_OF(link - MATCH_BY_OWNER, struct match_entry, indexed);
+        next = link->next;
+        if (queue->owner_of(entry) == owner) visit(entry);
+    }
+    for (struct list *link = first_unindexed(queue, MATCH_BY_OWNER), *next; link != all; link = next) {
+        next = link->next;
+        if (queue->owner_of(match_entry_of(link)) == owner) visit(match_entry_of(link));
+    }
 }

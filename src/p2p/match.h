@@ -16,11 +16,14 @@ struct envelope {
 /* The forms of a receive: with neither wildcard, with either, or with both. */
 enum { MATCH_ANY_SOURCE = 1, MATCH_ANY_TAG = 2, MATCH_FORMS = 4 };
 
+/* One more index finds all the entries of a communicator, when that is freed or revoked. */
+enum { MATCH_BY_OWNER = MATCH_FORMS, MATCH_INDEXES };
+
 struct match_entry {
     struct envelope envelope;
     struct list order;
     uint64_t age;
-    struct list indexed[MATCH_FORMS];
+    struct list indexed[MATCH_INDEXES];
 };
 
 /* Holds the oldest `count` entries of a queue, up to and including `last`. */
@@ -30,6 +33,9 @@ struct match_index {
     struct match_entry *last;
 };
 
+/* The number that stands for an entry's communicator. It must not change while the entry is in a queue. */
+typedef uint64_t match_owner(const struct match_entry *entry);
+
 /* Messages are indexed once for each form of receive that looks for them, under the key of that form.
  * Receives are indexed once, in the first index, under their own envelope. */
 struct match_queue {
@@ -37,7 +43,8 @@ struct match_queue {
     uint64_t next_age;
     size_t indexed;       /* in all indexes together */
     unsigned forms_known; /* of the receives in the index, a bit for each */
-    struct match_index index[MATCH_FORMS];
+    struct match_index index[MATCH_INDEXES];
+    match_owner *owner_of;
 };
 
 static inline bool envelope_matches(const struct envelope *receive, const struct envelope *message) {
@@ -46,7 +53,7 @@ static inline bool envelope_matches(const struct envelope *receive, const struct
            (receive->tag == message->tag || (receive->tag == MPI_ANY_TAG && message->tag >= 0));
 }
 
-void match_init(struct match_queue *queue);
+void match_init(struct match_queue *queue, match_owner *owner_of);
 void match_destroy(struct match_queue *queue);
 
 static inline bool match_is_empty(const struct match_queue *queue) { return list_is_empty(&queue->order); }
@@ -68,6 +75,10 @@ static inline void match_remove(struct match_queue *queue, struct match_entry *e
 
 struct match_entry *match_search_receives(struct match_queue *receives, const struct envelope *message);
 struct match_entry *match_search_messages(struct match_queue *messages, const struct envelope *receive);
+
+/* Calls `visit` for each entry of an owner, oldest first. It may remove that entry, but must change nothing
+ * else in the queue. */
+void match_visit_owner(struct match_queue *queue, uint64_t owner, void (*visit)(struct match_entry *entry));
 
 /* Each gives the oldest entry that matches, or NULL, and leaves it in the queue. */
 static inline struct match_entry *match_receive(struct match_queue *receives,

@@ -7,7 +7,11 @@ struct note {
     struct control control;
 };
 
-static void destroy_note(struct request *request) { free(request->state); }
+static void destroy_note(struct request *request) {
+    engine.queued_notes--;
+    free(request->state);
+}
+
 static const struct request_class note_class = {.destroy = destroy_note};
 
 void outbox_queue(struct peer *peer, struct list *queue, struct request *request) {
@@ -32,6 +36,7 @@ void outbox_send_control(struct peer *peer, enum packet_kind kind, const struct 
     if (!request) boot_abort(EXIT_FAILURE, "no memory is left to answer another rank");
     *note = (struct note){kind, *control};
     request->state = note;
+    engine.queued_notes++;
     request->transfer.step = STEP_NOTE;
     outbox_queue(peer, &peer->backlog, request);
 }

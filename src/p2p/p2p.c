@@ -6,9 +6,16 @@
 struct engine engine;
 const struct auditor *auditor;
 
+/* A communicator's partitioned receives have contexts of their own, so receives are told by their object. */
+static uint64_t owner_of_receive(const struct match_entry *entry) {
+    return (uintptr_t)CONTAINER_OF(entry, struct request, transfer.posted)->owner;
+}
+
+static uint64_t owner_of_message(const struct match_entry *entry) { return entry->envelope.context; }
+
 int p2p_start(void) {
-    match_init(&engine.posted);
-    match_init(&engine.unexpected);
+    match_init(&engine.posted, owner_of_receive);
+    match_init(&engine.unexpected, owner_of_message);
     list_init(&engine.tasks);
     list_init(&engine.blocked);
     list_init(&engine.offers);
@@ -30,7 +37,7 @@ int p2p_start_network(void) {
 }
 
 static void abandon(struct request *request) {
-    transfer_forget_id(request);
+    transfer_forget(request);
     request_complete(request, MPI_SUCCESS);
 }
 
@@ -49,8 +56,9 @@ void p2p_finish(void) {
     buffered_finish();
     unexpected_discard_all();
     match_destroy(&engine.posted);
+    table_clear(&engine.transfers);
     request_free_spares();
-    if (job_has_replicas()) replicated_finish();
+    if (job_has_replicas()) replica_finish();
     net_finish();
     peers_finish();
     shm_finish();
@@ -67,6 +75,6 @@ int context_create(int count, uint64_t *first) {
 }
 
 void team_retire(struct team *team) {
-    unexpected_discard_team(team);
+    unexpected_discard_context(team->context);
     if (team->send_buffer) buffered_forget(&team->send_buffer);
 }

@@ -41,6 +41,7 @@ struct parcel {
 
 static void channel_release(struct channel *channel) {
     if (--channel->references > 0) return;
+    if (channel->fault && channel->private_team.context) context_close(channel->private_team.context);
     object_release(channel->data.type);
     free(channel);
 }

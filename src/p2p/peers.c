@@ -37,11 +37,17 @@ bool team_shares_memory(const struct team *team) {
     return true;
 }
 
+void peer_clear(struct peer *peer) {
+    table_clear(&peer->unexpected);
+    table_clear(&peer->dropped);
+    free(peer->methods);
+}
+
 void peers_finish(void) {
     for (const struct segment *segment = &own_segment; segment; segment = segment->next)
         for (int place = 0; place < segment->node.size; place++)
-            if (segment->links[place]) free(((struct peer *)segment->links[place])->methods);
+            if (segment->links[place]) peer_clear((struct peer *)segment->links[place]);
     struct peer *peer;
-    for (uint32_t i = 0; (peer = table_next(&carried, &i));) free(peer);
+    for (uint32_t i = 0; (peer = table_next(&carried, &i)); free(peer)) peer_clear(peer);
     table_clear(&carried);
 }

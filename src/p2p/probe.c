@@ -39,7 +39,7 @@ static int set_aside(struct unexpected *unexpected, struct team *team, struct me
     object_retain(team->owner);
     (*message)->team = team;
     (*message)->unexpected = unexpected;
-    match_remove(&engine.unexpected, &unexpected->entry);
+    unexpected_remove(unexpected);
     return MPI_SUCCESS;
 }
 

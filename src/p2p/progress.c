@@ -109,7 +109,7 @@ bool progress_sweep(void) {
 bool progress_sweep_in_background(void) { return poll_queues(shm.reader_count, true); }
 
 static bool has_work_under_way(void) {
-    return engine.transfers_with_id || !match_is_empty(&engine.posted) || !list_is_empty(&engine.blocked) ||
+    return engine.transfers.count || !match_is_empty(&engine.posted) || !list_is_empty(&engine.blocked) ||
            !list_is_empty(&engine.tasks);
 }
 

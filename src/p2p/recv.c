@@ -169,7 +169,7 @@ static ALWAYS_INLINE void launch(struct request *request) {
     }
     struct unexpected *message = unexpected_find(receive->team, receive->rank, receive->tag);
     if (message) {
-        match_remove(&engine.unexpected, &message->entry);
+        unexpected_remove(message);
         recv_unexpected(request, message);
         return;
     }
@@ -230,7 +230,7 @@ bool recv_at_once(const struct buffer *data, int source, int tag, struct team *t
             message->arrived != bytes)
             return false;
         buffer_unpack(data, 0, bytes, message->data);
-        match_remove(&engine.unexpected, &message->entry);
+        unexpected_remove(message);
         unexpected_free(message);
         return true;
     }

@@ -65,7 +65,7 @@ static void conclude(struct request *request) {
     method_observe(receive, request->bytes);
     if (!state->covers_all)
         outbox_send_control(receive->peer, PACKET_DONE, &(struct control){.to_id = state->partner});
-    transfer_forget_id(request);
+    transfer_forget(request);
     recv_finish(request);
 }
 
@@ -156,7 +156,7 @@ void rendezvous_accept(struct request *request, const struct description *descri
 /* About how much data goes through this core's caches together with a message. */
 static int64_t traffic_around(int64_t bytes) {
     if (!engine_is_sending() || bytes >= BEYOND_ALL_CACHES) return bytes;
-    return bytes * engine.transfers_with_id *
+    return bytes * engine.transfers.count *
            (wait_is_crowded() ? waiting.processes / max64(waiting.cores, 1) : 1);
 }
 
@@ -262,7 +262,7 @@ static bool fill_slot(struct request *request, int64_t piece, struct slot *slot)
         engine.packed_ahead = NULL;
         return true;
     }
-    bool suits_shuttles = send->total <= SHUTTLED_MESSAGE || engine.transfers_with_id > 1;
+    bool suits_shuttles = send->total <= SHUTTLED_MESSAGE || engine.transfers.count > 1;
     enum stores stores = state->method == METHOD_STREAMED ? STORES_STREAMED
                          : suits_shuttles                 ? STORES_CACHED
                                                           : STORES_RECYCLED;

@@ -52,35 +52,6 @@ int progress_wait_replicated(struct wait *wait) {
     return has_tasks && !progressed ? wait_step(wait) : MPI_SUCCESS;
 }
 
-/* ---- Aliases ---- */
-
-static struct {
-    struct alias {
-        struct request *request;
-        uint32_t next_free;
-    } * slots; /* the first is never used */
-    uint32_t used, first_free;
-} aliases;
-
-uint32_t alias_create(struct request *request) {
-    uint32_t alias = aliases.first_free ? aliases.first_free : ++aliases.used;
-    if (aliases.first_free)
-        aliases.first_free = aliases.slots[alias].next_free;
-    else if (!(aliases.slots = array_extend(aliases.slots, alias, sizeof *aliases.slots)))
-        boot_abort(EXIT_FAILURE, "no memory is left for a large message's alias");
-    aliases.slots[alias].request = request;
-    return alias;
-}
-
-void alias_destroy(uint32_t alias) {
-    aliases.slots[alias] = (struct alias){.next_free = aliases.first_free};
-    aliases.first_free = alias;
-}
-
-struct request *alias_find(uint32_t alias) {
-    return alias - 1 < aliases.used ? aliases.slots[alias].request : NULL;
-}
-
 /* ---- The living ---- */
 
 int team_count_living(const struct team *team) {
@@ -106,9 +77,4 @@ int replicated_start(void) {
     engine.carrier = &replica_carrier;
     progress_is_replicated = true;
     return replica_start(&client);
-}
-
-void replicated_finish(void) {
-    replica_finish();
-    free(aliases.slots);
 }

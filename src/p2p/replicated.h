@@ -5,12 +5,6 @@
 #include "replica/replica.h"
 
 int replicated_start(void);
-void replicated_finish(void);
 
 /* The processes behind a team's peers that are not known to have died. Works without replicas too. */
 int team_count_living(const struct team *team);
-
-/* Handles differ between replicas if a garbage collector frees them, so other ranks know a transfer by an
- * alias, which is never a handle. */
-uint32_t alias_create(struct request *request);
-void alias_destroy(uint32_t alias);

@@ -48,6 +48,7 @@ void request_complete(struct request *request, int error) {
         request->error_detail = strdup(error_detail(error));
         request->error = error;
     }
+    engine.troubles += error_is_fault(request->error);
     request_succeed(request);
 }
 

@@ -55,11 +55,11 @@ struct transfer {
     bool is_unbuffered; /* a send that an auditor wants announced */
     uint32_t serial;    /* tells this process's messages apart, for cancelling */
     uint32_t id;        /* by which the other end refers to it, or 0 */
-    uint32_t alias;     /* of `id`, under replicas; else the same */
     uint32_t stamp;     /* what an auditor says of a send's datatype, or 0 */
     struct peer *peer;
     int64_t total, moved; /* the message's bytes */
     receive_sink *sink;
+    struct list under_way; /* in its team's list; next is NULL otherwise */
     union {
         struct match_entry posted;
         struct {

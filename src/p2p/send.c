@@ -59,8 +59,17 @@ static ALWAYS_INLINE bool send_whole(struct peer *peer, const struct buffer *dat
     return is_one_piece && send_piece(peer, data, 0, bytes, tag, team, serial, 0);
 }
 
+static ALWAYS_INLINE bool send_for_good(const struct buffer *data, int dest, int tag, struct team *team) {
+    next_serial(); /* deadlock detection takes it for a sign of activity */
+    return send_whole(team_peer(team, dest), data, tag, team, 0);
+}
+
 bool send_at_once(const struct buffer *data, int dest, int tag, struct team *team) {
-    return send_whole(team_peer(team, dest), data, tag, team, ++engine.serial);
+    return send_for_good(data, dest, tag, team);
+}
+
+bool send_transfer_at_once(struct transfer *send) {
+    return send_whole(send->peer, &send->data, send->tag, send->team, send->serial);
 }
 
 /* A short synchronous message goes with its announcement, which saves the receiver asking for it. */
@@ -111,7 +120,7 @@ bool send_push(struct request *request) {
 void send_finish(struct request *request) {
     request->transfer.step = STEP_NONE;
     if (unlikely(request->being_cancelled)) return;
-    transfer_forget_id(request);
+    transfer_forget(request);
     request_complete(request, MPI_SUCCESS);
 }
 
@@ -122,10 +131,9 @@ int send_launch(struct request *request) {
         return MPI_SUCCESS;
     }
     send->peer = team_peer(send->team, send->rank);
+    send->serial = next_serial();
     if (unlikely(send->mode == SEND_BUFFERED)) return buffered_send(request);
-    send->serial = ++engine.serial;
-    if (send->mode == SEND_STANDARD &&
-        send_whole(send->peer, &send->data, send->tag, send->team, send->serial)) {
+    if (send->mode == SEND_STANDARD && send_transfer_at_once(send)) {
         request_complete(request, MPI_SUCCESS);
         return MPI_SUCCESS;
     }
@@ -137,8 +145,9 @@ int send_launch(struct request *request) {
     send->is_unbuffered = false;
     if (unlikely(auditor)) auditor->inspect(send);
     list_init(&send->queued);
-    if (!list_is_empty(&send->peer->backlog) || !send_push(request))
-        outbox_queue(send->peer, &send->peer->backlog, request);
+    if (list_is_empty(&send->peer->backlog) && send_push(request)) return MPI_SUCCESS;
+    transfer_note_under_way(request);
+    outbox_queue(send->peer, &send->peer->backlog, request);
     return MPI_SUCCESS;
 }
 
@@ -164,7 +173,8 @@ int send_start(const struct buffer *data, int dest, int tag, struct team *team, 
     if (unlikely(mode != SEND_STANDARD || dest < 0 || !engine.spare_requests))
         return start_in_general(data, dest, tag, team, mode, request);
     struct peer *peer = team_peer(team, dest);
-    if (!send_whole(peer, data, tag, team, ++engine.serial))
+    uint32_t serial = next_serial();
+    if (!send_whole(peer, data, tag, team, serial))
         return start_in_general(data, dest, tag, team, mode, request);
     struct request *send = *request = request_allocate(&sent_class, team->owner);
     request_clear_outcome(send);
@@ -174,7 +184,7 @@ int send_start(const struct buffer *data, int dest, int tag, struct team *team, 
     send->transfer.tag = tag;
     send->transfer.step = STEP_NONE;
     send->transfer.peer = peer;
-    send->transfer.serial = engine.serial;
+    send->transfer.serial = serial;
     return MPI_SUCCESS;
 }
 
@@ -186,8 +196,7 @@ static NOINLINE int send_and_wait(const struct buffer *data, int dest, int tag, 
 }
 
 int send_blocking(const struct buffer *data, int dest, int tag, struct team *team, enum send_mode mode) {
-    if (likely(mode == SEND_STANDARD && dest >= 0 &&
-               send_whole(team_peer(team, dest), data, tag, team, ++engine.serial)))
+    if (likely(mode == SEND_STANDARD && dest >= 0 && send_for_good(data, dest, tag, team)))
         return MPI_SUCCESS;
     return send_and_wait(data, dest, tag, team, mode);
 }

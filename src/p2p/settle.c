@@ -29,54 +29,27 @@ struct census p2p_census(void) {
 }
 
 bool p2p_has_data_under_way(void) {
-    for (uint32_t slot = HANDLE_PREDEFINED_SLOTS; engine.transfers_with_id && slot < handle_table.used;
-         slot++) {
-        const struct request *request = transfer_find((uint32_t)handle_table.slots[slot].key);
-        if (request && request->transfer.step != STEP_ANNOUNCED) return true;
-    }
+    const struct request *request;
+    for (uint32_t i = 0; (request = table_next(&engine.transfers, &i));)
+        if (request->transfer.step != STEP_ANNOUNCED) return true;
     return !list_is_empty(&engine.blocked);
 }
 
 /* ---- Settling ---- */
 
-/* A transfer that needs this process is in a backlog, or else has an id. */
-static struct request *find_unsettled(team_test *is_chosen, const void *subject) {
-    for (struct list *link = engine.blocked.next; link != &engine.blocked; link = link->next) {
-        struct list *backlog = &CONTAINER_OF(link, struct peer, blocked)->backlog;
-        for (struct list *queued = backlog->next; queued != backlog; queued = queued->next) {
-            struct request *request = request_of_queued(queued);
-            if (request->transfer.step != STEP_NOTE && is_chosen(request->transfer.team, subject))
-                return request;
-        }
-    }
-    for (uint32_t slot = HANDLE_PREDEFINED_SLOTS; slot < handle_table.used; slot++) {
-        struct request *request = transfer_find((uint32_t)handle_table.slots[slot].key);
-        if (request && is_chosen(request->transfer.team, subject)) return request;
-    }
-    return NULL;
-}
-
-static bool has_notes(void) {
-    for (struct list *link = engine.blocked.next; link != &engine.blocked; link = link->next) {
-        struct list *backlog = &CONTAINER_OF(link, struct peer, blocked)->backlog;
-        for (struct list *queued = backlog->next; queued != backlog; queued = queued->next)
-            if (request_of_queued(queued)->transfer.step == STEP_NOTE) return true;
-    }
-    return false;
-}
-
 static void describe_nothing(const void *subject, char *text, size_t room) { snprintf(text, room, "%s", ""); }
 
-int p2p_settle(team_test *is_chosen, const void *subject) {
+int p2p_settle(const struct team *team) {
     progress_sweep();
-    for (struct request *request; (request = find_unsettled(is_chosen, subject));) {
+    while (!list_is_empty(team->under_way)) {
+        struct request *request = CONTAINER_OF(team->under_way->next, struct request, transfer.under_way);
         object_retain(request);
         int error = request_await(request, &(struct wait){0});
         request_release(request);
         TRY(error);
     }
     struct wait wait = WAIT(describe_nothing, NULL);
-    while (has_notes()) TRY(progress_wait(&wait));
+    while (engine.queued_notes > 0) TRY(progress_wait(&wait));
     /* The tasks that those requests have woken may hold the last references to a team. */
     progress_sweep();
     return MPI_SUCCESS;
@@ -164,7 +137,7 @@ static void peer_forget(struct peer *peer) {
     list_remove(&peer->blocked);
     unexpected_discard_peer(peer);
     link_close(&peer->link);
-    free(peer->methods);
+    peer_clear(peer);
 }
 
 void p2p_forget_job(struct segment *segment) {

@@ -13,10 +13,9 @@ struct census p2p_census(void);
 /* Whether something waits for room, or for data that is due without any call of the program's. */
 bool p2p_has_data_under_way(void);
 
-/* Waits until nothing that has been sent or matched in the chosen teams needs this process any more, even if
- * the program has freed its request. */
-typedef bool team_test(const struct team *team, const void *subject);
-int p2p_settle(team_test *is_chosen, const void *subject);
+/* Waits until nothing that has been sent or matched in a communicator needs this process any more, even if
+ * the program has freed its request. The caller holds a reference to it. */
+int p2p_settle(const struct team *team);
 
 /* For MPI_Finalize: delivers what is on its way out, and waits until all the ranks of this job and of the
  * connected ones have done the same. So a sender is there for as long as its data may be asked for. */

@@ -2,6 +2,7 @@
  * messages apart from all others. */
 #pragma once
 
+#include "base/list.h"
 #include "boot/boot.h"
 #include "object/object.h"
 #include "p2p/reserved.h"
@@ -19,6 +20,10 @@ struct team {
     int size; /* of `peers`, which for an intercommunicator is the remote group */
     struct peer_map peers;
     struct object *owner; /* holds this team; a request keeps it alive, and errors go to its handler */
+
+    /* The owner's transfers that cannot end without this process: those in a backlog, and those that the
+     * other end knows by an id. NULL if nobody will ask. */
+    struct list *under_way;
 
     struct team *local;      /* of an intercommunicator, its own group in another context; else NULL */
     struct coll_state *coll; /* src/coll's, or NULL */

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "p2p/calls.h"
-#include "p2p/replicated.h"
+#include "p2p/engine.h"
 
 void describe_peer(peer_id peer, char *text, size_t room) {
     if (boot_rank_of(peer) >= 0)
@@ -66,20 +66,27 @@ int recv_prepare(const struct buffer *data, int source, int tag, struct team *te
     return *request ? MPI_SUCCESS : fail_no_memory("a request");
 }
 
-uint32_t transfer_id(struct request *request) {
+void transfer_note_under_way(struct request *request) {
     struct transfer *transfer = &request->transfer;
-    if (transfer->id) return transfer->alias;
-    transfer->id = handle_create(request);
-    if (!transfer->id) boot_abort(EXIT_FAILURE, "no memory is left for a large message's handle");
-    handle_publish(HANDLE_TRANSFER, transfer->id);
-    engine.transfers_with_id++;
-    return transfer->alias = unlikely(progress_is_replicated) ? alias_create(request) : transfer->id;
+    if (transfer->team->under_way && !transfer->under_way.next)
+        list_append(transfer->team->under_way, &transfer->under_way);
 }
 
-void transfer_forget_id(struct request *request) {
-    if (!request->transfer.id) return;
-    if (unlikely(progress_is_replicated)) alias_destroy(request->transfer.alias);
-    handle_destroy(request->transfer.id);
-    engine.transfers_with_id--;
-    request->transfer.id = 0;
+/* Ids are counted, so they are the same in all replicas, and a late packet does not find another transfer. */
+uint32_t transfer_id(struct request *request) {
+    struct transfer *transfer = &request->transfer;
+    if (transfer->id) return transfer->id;
+    while (++engine.last_id == 0 || transfer_find(engine.last_id)) continue;
+    if (!table_add(&engine.transfers, engine.last_id, request))
+        boot_abort(EXIT_FAILURE, "no memory is left to keep track of a large message");
+    transfer_note_under_way(request);
+    return transfer->id = engine.last_id;
+}
+
+void transfer_forget(struct request *request) {
+    struct transfer *transfer = &request->transfer;
+    if (transfer->under_way.next) list_remove(&transfer->under_way);
+    if (transfer->id) table_remove(&engine.transfers, transfer->id);
+    transfer->under_way.next = NULL;
+    transfer->id = 0;
 }

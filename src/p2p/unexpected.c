@@ -2,6 +2,7 @@
  *
  * Past WEFT_UNEXPECTED_LIMIT this process shows that it is congested. Its senders then only announce their
  * messages, so each further one here stands for a send that is waiting there. */
+#include "base/ranges.h"
 #include "base/settings.h"
 #include "base/spares.h"
 #include "p2p/engine.h"
@@ -10,8 +11,8 @@ static int64_t held_bytes, limit;
 static bool congested;
 static struct spares spares = {sizeof(struct unexpected), .most_held = 4 * MIB};
 
-/* Announcements for communicators that are gone. Their senders may still cancel them. */
-static struct list orphans = LIST_EMPTY(orphans);
+/* The contexts in which nothing can be received any more, after a revocation or a death. */
+static struct ranges closed;
 
 void unexpected_setup(void) { limit = setting_number(SETTING_UNEXPECTED_LIMIT); }
 
@@ -40,7 +41,20 @@ void unexpected_raise_limit(void) {
     account(0);
 }
 
+/* The sender may yet cancel a message that has been dropped, and must then be told that it was not received.
+ * In a closed context it needs no telling, unless it waits for its announcement to be answered. */
+static void note_dropped(struct peer *peer, uint64_t context, uint32_t serial, uint32_t sender_id) {
+    if (!serial || (!sender_id && context_is_closed(context))) return;
+    if (!table_add(&peer->dropped, serial, (void *)((uintptr_t)sender_id + 1)))
+        boot_abort(EXIT_FAILURE, "no memory is left to remember a message that was never received");
+}
+
 void unexpected_add(const struct packet *packet, const struct description *description, const char *data) {
+    if (unlikely(closed.tree) && context_is_closed(packet->envelope.context)) {
+        note_dropped(peer_of(packet->cell.sender), packet->envelope.context, packet->serial,
+                     description->sender_id);
+        return;
+    }
     int64_t bytes = data_bytes(description);
     struct unexpected *message =
         suits_spares(bytes) ? spares_take(&spares, bytes) : malloc(footprint(description));
@@ -50,6 +64,7 @@ void unexpected_add(const struct packet *packet, const struct description *descr
     message->entry.envelope = packet->envelope;
     message->peer = peer_of(packet->cell.sender);
     message->serial = packet->serial;
+    message->is_indexed = false;
     message->description = *description;
     message->arrived = description->piece;
     if (description->piece) copy_arrived(message->data, data, description->piece, bytes);
@@ -83,65 +98,71 @@ void unexpected_free(struct unexpected *message) {
         free(message);
 }
 
-/* From both ends at once, since programs cancel their sends oldest first or newest first. */
-static struct unexpected *find_sent(struct list *list, const struct peer *peer, uint32_t serial) {
-    struct list *ends[] = {list->prev, list->next};
-    for (; ends[0] != list; ends[0] = ends[0]->prev, ends[1] = ends[1]->next) {
-        for (size_t i = 0; i < LENGTH(ends); i++) {
-            struct unexpected *message = (struct unexpected *)match_entry_of(ends[i]);
-            if (message->peer == peer && message->serial == serial && !message->fetch) return message;
-        }
-        if (ends[0] == ends[1] || ends[0]->prev == ends[1]) break;
-    }
-    return NULL;
-}
+/* ---- Cancelling and dropping ---- */
 
-struct unexpected *unexpected_withdraw(const struct peer *peer, uint32_t serial) {
-    struct unexpected *message = find_sent(&engine.unexpected.order, peer, serial);
-    if (message)
-        match_remove(&engine.unexpected, &message->entry);
-    else if ((message = find_sent(&orphans, peer, serial)))
-        list_remove(&message->entry.order);
-    return message;
-}
-
-void unexpected_discard_team(const struct team *team) {
-    for (struct unexpected *message; (message = unexpected_find(team, MPI_ANY_SOURCE, MPI_ANY_TAG));) {
-        match_remove(&engine.unexpected, &message->entry);
-        if (auditor && !message->description.sender_id) auditor->lost(message);
-        if (message->description.sender_id)
-            list_append(&orphans, &message->entry.order);
-        else
-            unexpected_free(message);
+/* Only a program that cancels pays for the index. The messages that it lacks are the newest. */
+static void index_by_serial(void) {
+    struct list *all = &engine.unexpected.order, *link = all;
+    while (link->prev != all && !((struct unexpected *)match_entry_of(link->prev))->is_indexed)
+        link = link->prev;
+    for (; link != all; link = link->next) {
+        struct unexpected *message = (struct unexpected *)match_entry_of(link);
+        message->is_indexed = true;
+        if (message->serial && !table_add(&message->peer->unexpected, message->serial, message))
+            boot_abort(EXIT_FAILURE, "no memory is left to cancel a message");
     }
 }
 
-void unexpected_discard_peer(const struct peer *peer) {
-    struct list *lists[] = {&engine.unexpected.order, &orphans};
-    for (size_t i = 0; i < LENGTH(lists); i++)
-        for (struct list *link = lists[i]->next, *next; link != lists[i]; link = next) {
-            struct unexpected *message = (struct unexpected *)match_entry_of(link);
-            next = link->next;
-            if (message->peer != peer) continue;
-            if (lists[i] == &orphans)
-                list_remove(link);
-            else
-                match_remove(&engine.unexpected, &message->entry);
-            unexpected_free(message);
-        }
+static void discard(struct unexpected *message) {
+    unexpected_remove(message);
+    unexpected_free(message);
 }
 
-static void discard_list(struct list *list) {
-    for (struct list *link = list->next, *next; link != list; link = next) {
+bool unexpected_cancel(struct peer *peer, uint32_t serial, uint32_t *sender_id) {
+    index_by_serial();
+    struct unexpected *message = table_find(&peer->unexpected, serial);
+    if (message && !message->fetch) {
+        *sender_id = message->description.sender_id;
+        discard(message);
+        return true;
+    }
+    uintptr_t dropped = (uintptr_t)table_remove(&peer->dropped, serial);
+    if (dropped) *sender_id = (uint32_t)(dropped - 1);
+    return dropped;
+}
+
+/* One that relief is fetching stays, since data may still arrive for it. */
+static void drop(struct match_entry *entry) {
+    struct unexpected *message = (struct unexpected *)entry;
+    if (message->fetch) return;
+    uint32_t sender_id = message->description.sender_id;
+    if (auditor && !sender_id && entry->envelope.tag >= 0 && !context_is_closed(entry->envelope.context))
+        auditor->lost(message);
+    note_dropped(message->peer, entry->envelope.context, message->serial, sender_id);
+    discard(message);
+}
+
+void unexpected_discard_context(uint64_t context) { match_visit_owner(&engine.unexpected, context, drop); }
+
+bool context_is_closed(uint64_t context) { return ranges_contain(&closed, context); }
+
+void context_close(uint64_t context) {
+    if (!ranges_add(&closed, context)) boot_abort(EXIT_FAILURE, "no memory is left to handle a failure");
+    unexpected_discard_context(context);
+}
+
+void unexpected_discard_peer(struct peer *peer) {
+    for (struct list *all = &engine.unexpected.order, *link = all->next, *next; link != all; link = next) {
+        struct unexpected *message = (struct unexpected *)match_entry_of(link);
         next = link->next;
-        unexpected_free((struct unexpected *)match_entry_of(link));
+        if (message->peer == peer) discard(message);
     }
-    list_init(list);
 }
 
 void unexpected_discard_all(void) {
-    discard_list(&orphans);
-    discard_list(&engine.unexpected.order);
+    while (!match_is_empty(&engine.unexpected))
+        discard((struct unexpected *)match_entry_of(engine.unexpected.order.next));
     match_destroy(&engine.unexpected);
     spares_free(&spares);
+    ranges_clear(&closed);
 }

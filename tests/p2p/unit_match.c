@@ -21,11 +21,26 @@ static bool model_matches(struct envelope receive, struct envelope message) {
     return receive.tag == MPI_ANY_TAG ? message.tag > TAG_INTERNAL : receive.tag == message.tag;
 }
 
+static uint64_t owner_of(const struct match_entry *entry) { return (uint64_t)entry->envelope.source; }
+
+static struct match_entry *visited[MOST];
+static int visit_count;
+static void visit(struct match_entry *entry) { visited[visit_count++] = entry; }
+
+static void expect_owners_entries(struct match_queue *queue, struct match_entry **model, int count,
+                                  uint64_t owner) {
+    int found = visit_count = 0;
+    match_visit_owner(queue, owner, visit);
+    for (int i = 0; i < count; i++)
+        if (owner_of(model[i]) == owner) EXPECT(visited[found++] == model[i]);
+    EXPECT_EQ(visit_count, found);
+}
+
 static void run(struct random *random, bool holds_receives, int values) {
     struct match_entry *model[MOST];
     struct match_queue queue;
     int count = 0, aim = 0;
-    match_init(&queue);
+    match_init(&queue, owner_of);
     for (int step = 0; step < 20000 || count > 0; step++) {
         if (step % 2000 == 0) aim = step < 20000 ? random_in(random, 0, MOST) : 0;
         if (count < aim && random_in(random, 0, 3)) {
@@ -35,6 +50,7 @@ static void run(struct random *random, bool holds_receives, int values) {
             continue;
         }
         struct envelope wanted = draw(random, values, !holds_receives);
+        if (step % 37 == 0) expect_owners_entries(&queue, model, count, (uint64_t)wanted.source);
         int at = 0;
         while (at < count && !(holds_receives ? model_matches(model[at]->envelope, wanted)
                                               : model_matches(wanted, model[at]->envelope)))
