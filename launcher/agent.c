@@ -10,6 +10,7 @@
 #include "deadlock.h"
 #include "description.h"
 #include "input.h"
+#include "liveness.h"
 #include "probe.h"
 
 /* A process's stdout or stderr. */
@@ -22,7 +23,7 @@ struct outlet {
 
 static struct channel channel;
 static struct watch heart, notices;
-static int64_t beat_interval = SECOND;
+static int64_t beat_interval = DEFAULT_HOST_TIMEOUT_SECONDS * SECOND / BEATS_PER_TIMEOUT;
 static struct buffer described;
 static struct description description;
 static struct share share = {.node = -1};
@@ -191,6 +192,7 @@ static bool start(void) {
     else
         job = job_start(options, &description.plan, &share);
     if (job) witness_start(job->control);
+    if (job) liveness_start(job->control, beat_interval);
     return true;
 }
 
@@ -220,6 +222,7 @@ static bool take_frame(struct channel *unused, const struct frame *frame) {
         watch_obey(frame->value, frame->subject);
         return true;
     case FRAME_ADDRESSES: return !job || take_addresses(frame);
+    case FRAME_LIVENESS: return is_process && liveness_take(frame);
     case FRAME_PROBE_PORT: return probe_note_port(&description.plan, frame->subject, frame->value);
     case FRAME_INQUIRY: return witness_take(frame);
     case FRAME_INPUT: return inlet_take(frame);

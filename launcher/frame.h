@@ -9,7 +9,7 @@
 
 #define GREETING_START "\001weft agent "
 /* The second number changes with anything in this file or in description.c. */
-#define AGENT_VERSION WEFT_VERSION "/1"
+#define AGENT_VERSION WEFT_VERSION "/2"
 
 enum { FRAME_PAYLOAD_ROOM = 64 * KIB, GREETING_ROOM = 128 };
 
@@ -17,6 +17,7 @@ enum { FRAME_PAYLOAD_ROOM = 64 * KIB, GREETING_ROOM = 128 };
 enum frame_kind {
     FRAME_HEARTBEAT, /* from the root, `value` is the milliseconds between heartbeats */
     FRAME_ADDRESSES, /* an array of struct address_record */
+    FRAME_LIVENESS,  /* `value` is the process's enum liveness */
 
     FRAME_INQUIRY, /* see deadlock.h */
 

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "launcher.h"
 
-enum { DEFAULT_GRACE_SECONDS = 2, DEFAULT_HOST_TIMEOUT_SECONDS = 10, HELP_COLUMN = 24 };
+enum { DEFAULT_GRACE_SECONDS = 2, HELP_COLUMN = 24 };
 
 enum option_kind {
     RANKS,
@@ -263,12 +263,25 @@ static char **program_parse(struct options *options, char **words) {
     return words + count;
 }
 
+/* A setting that mpiexec itself uses may also be given with -genv, or with -x before the first program. */
+static const char *setting_given(const struct options *options, const char *name) {
+    const char *value = getenv(name);
+    for (int i = 0; i < options->variables.count; i++) {
+        const char *text = options->variables.texts[i];
+        if (text_starts_with(text, name) && text[strlen(name)] == '=') value = text + strlen(name) + 1;
+    }
+    return value && *value ? value : NULL;
+}
+
 static void read_settings(struct options *options) {
-    const char *launch_agent = getenv("WEFT_LAUNCH_AGENT"), *timeout = getenv("WEFT_HOST_TIMEOUT");
-    if (launch_agent && *launch_agent) options->launch_agent = launch_agent;
-    options->host_timeout =
-        timeout && *timeout ? parse_seconds("WEFT_HOST_TIMEOUT", timeout) : DEFAULT_HOST_TIMEOUT_SECONDS;
-    if (options->host_timeout == 0) options->host_timeout = MOST_SECONDS; /* never */
+    static const char name[] = "WEFT_HOST_TIMEOUT";
+    const char *timeout = setting_given(options, name);
+    options->launch_agent = setting_given(options, "WEFT_LAUNCH_AGENT");
+    double seconds = timeout ? parse_seconds(name, timeout) : DEFAULT_HOST_TIMEOUT_SECONDS;
+    options->host_timeout = options->login_timeout = seconds > 0 ? seconds : MOST_SECONDS;
+    if (timeout || (!options->with_ulfm && options->replicas == 1)) return;
+    options->host_timeout = SURVIVING_HOST_TIMEOUT_SECONDS;
+    assign(&options->variables, name, text_format("%s=%d", name, SURVIVING_HOST_TIMEOUT_SECONDS), NULL);
 }
 
 void options_parse(struct options *options, int argc, char **argv) {

@@ -5,6 +5,9 @@
 
 #include "hostlist.h"
 
+/* A job that survives deaths cannot recover until it has given up a silent host, so it waits less long. */
+enum { DEFAULT_HOST_TIMEOUT_SECONDS = 300, SURVIVING_HOST_TIMEOUT_SECONDS = 10 };
+
 /* Texts of the form NAME=VALUE. */
 struct assignments {
     char **texts;
@@ -30,10 +33,10 @@ struct options {
     const char *abi; /* of the libraries that Weft is to replace; NULL for none */
     bool is_spawned; /* by a rank that uses another MPI library */
     int replicas;
-    int ranks_per_node, split_nodes; /* 0 if they were not given */
-    const char *launch_agent;        /* NULL if the user has named none */
-    double host_timeout;             /* in seconds */
-    bool has_hosts_by_program;       /* a program other than the first names hosts */
+    int ranks_per_node, split_nodes;    /* 0 if they were not given */
+    const char *launch_agent;           /* NULL if the user has named none */
+    double host_timeout, login_timeout; /* in seconds; the second is for a host's first answer */
+    bool has_hosts_by_program;          /* a program other than the first names hosts */
     bool maps_by_node;
     bool with_ulfm, tag_output, bind_to_core;
 };

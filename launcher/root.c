@@ -146,7 +146,7 @@ static void judge_complaints(void) {
         host->blame = 0;
     }
     if (worst)
-        host_lose(worst, text_format("the network between it and %s has carried nothing for %.2g s",
+        host_lose(worst, text_format("the network between it and %s has carried nothing for %.3g s",
                                      name_of(worst->other_party),
                                      chosen->host_timeout * PROBE_PATIENCE_BEATS / BEATS_PER_TIMEOUT));
 }
@@ -160,9 +160,10 @@ static void send_heartbeat(struct host *host) {
 static void beat(struct watch *unused) {
     for (struct host *host = hosts; host < hosts + next_host; host++) {
         if (host->state == HOST_READY) send_heartbeat(host);
-        bool is_heard = host->state == HOST_READY || host->state == HOST_STARTING;
-        if (is_heard && ++host->channel.silent_beats > ROOT_PATIENCE_BEATS)
-            host_lose(host, text_format("no answer within WEFT_HOST_TIMEOUT (%g s)", chosen->host_timeout));
+        if (host->state != HOST_READY && host->state != HOST_STARTING) continue;
+        double limit = host->state == HOST_STARTING ? chosen->login_timeout : chosen->host_timeout;
+        if (++host->channel.silent_beats > ROOT_PATIENCE_BEATS * (limit / chosen->host_timeout))
+            host_lose(host, text_format("no answer within WEFT_HOST_TIMEOUT (%g s)", limit));
     }
     if (hearing_beats && !--hearing_beats) judge_complaints();
     heart.deadline = clock_now() + beat_interval();
@@ -235,6 +236,9 @@ static bool take_frame(struct channel *channel, const struct frame *frame) {
     case FRAME_STDOUT: return is_own && take_output(frame, STDOUT_FILENO);
     case FRAME_STDERR: return is_own && take_output(frame, STDERR_FILENO);
     case FRAME_SILENCE: return take_complaint(host, frame->subject);
+    case FRAME_LIVENESS:
+        if (is_own) frame_append(&bulletin, *frame);
+        return is_own;
     case FRAME_PROBE_PORT:
         frame_append(&bulletin,
                      (struct frame){FRAME_PROBE_PORT, host->node, .value = frame->value & UINT16_MAX});

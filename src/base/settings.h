@@ -10,7 +10,7 @@
     X(CHECK, "off", "off|on", "Looks for mistakes that take time to find, as mpiexec --check does")          \
     X(DEADLOCK, "end", "end|warn|off",                                                                       \
       "Whether a deadlock ends the job, is only reported, or is left alone")                                 \
-    X(HOST_TIMEOUT, "10", "TEXT", "How many seconds a host may be silent before it counts as lost")          \
+    X(HOST_TIMEOUT, "300", "TEXT", "How many seconds a host may be silent before it counts as lost")         \
     X(INTERFACE, "", "TEXT", "The network interfaces to use, best first: names, addresses or subnets")       \
     X(KERNELS, "auto", "auto|baseline|avx2|avx512",                                                          \
       "The widest instructions that packing, copying and reductions may use")                                \

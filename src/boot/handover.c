@@ -17,7 +17,7 @@
 #include "boot/guest.h"
 
 /* A rank greets as soon as it has connected. A process that does not may hold up the leader for this long. */
-enum { GREETING_SECONDS = 20 };
+enum { GREETING_SECONDS = 300 };
 
 struct greeting {
     uint64_t password[2];

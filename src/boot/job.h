@@ -9,7 +9,7 @@
 #include "base/wait.h"
 #include "boot/map.h"
 
-enum { JOB_FORMAT = 3, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_CPU = -1 };
+enum { JOB_FORMAT = 4, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_CPU = -1 };
 
 #define JOB_FILE_NAME "weft"
 
@@ -59,6 +59,7 @@ struct job_rank {
     bool shares_pids;          /* with the launcher, so `pid` means the same to both; set before `state` */
     atomic_bool has_left;      /* for good; a rank that is only RANK_FINALIZED may start a session */
     atomic_bool is_finalizing; /* has announced MPI_Finalize, whatever `state` has become since */
+    _Atomic uint32_t keepalive_rounds; /* grows for as long as the process runs and can answer its peers */
 
     /* What it is doing. The addresses are in its own memory. */
     const struct call *current_call;

@@ -45,9 +45,14 @@ struct net_address {
     char data[NET_ADDRESS_ROOM];
 };
 
+/* What mpiexec knows of a process that does not answer on the network. A paused process lives but does not
+ * run, as when a debugger has stopped it. */
+enum liveness { LIVENESS_RUNNING, LIVENESS_PAUSED, LIVENESS_EXITED };
+
 struct map_process {
     int32_t number, node;
     atomic_bool is_dead;
+    _Atomic uint8_t liveness;
     struct net_address address;
 };
 

@@ -20,7 +20,7 @@
 enum { LONGEST_REPLY = 16 * MIB };
 
 /* A launcher answers a greeting or a farewell by itself. Other replies may depend on the slowest rank. */
-enum { GREETING_MS = 60 * 1000, ABORT_MS = 1000, NO_LIMIT = -1 };
+enum { GREETING_MS = 300 * 1000, ABORT_MS = 1000, NO_LIMIT = -1 };
 
 static struct client {
     int fd, patience_ms;

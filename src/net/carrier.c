@@ -33,11 +33,8 @@ struct net_counts net_count_cells(void) {
 
 /* A provider that injects much has buffers of that size, and a slower protocol for whatever is longer. */
 static int32_t cell_data_limit(void) {
-    const struct fi_info *offer = net.endpoint.offer;
-    size_t frame =
-        offer->tx_attr->inject_size >= 8 * KIB ? offer->tx_attr->inject_size : offer->ep_attr->max_msg_size;
-    size_t room = frame - WIRE_CELL_FRAME;
-    return room < MOST_CELL_DATA ? (int32_t)room / CACHE_LINE * CACHE_LINE : MOST_CELL_DATA;
+    int64_t frame = net.endpoint.max_inject >= 8 * KIB ? net.endpoint.max_inject : net.endpoint.max_message;
+    return (int32_t)min64((frame - WIRE_CELL_FRAME) / CACHE_LINE * CACHE_LINE, MOST_CELL_DATA);
 }
 
 static void open_link(struct link *link) {

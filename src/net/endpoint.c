@@ -73,16 +73,31 @@ static void limit_waits_for_strangers(void) {
     if (descriptors) closedir(descriptors);
 }
 
-int endpoint_open(void) {
-    *own = (struct endpoint){.wait_fd = -1};
+static int64_t at_most(size_t limit, int64_t most) { return limit < (size_t)most ? (int64_t)limit : most; }
+
+/* Providers say "no limit" with SIZE_MAX. A queue of size 0 is one whose size is not stated. */
+static void read_limits(const struct fi_info *offer) {
+    enum { UNSTATED_SLOTS = 64, MOST_SLOTS = 1 << 20 };
+    size_t slots = offer->rx_attr->size;
+    own->receive_slots = slots ? (int)at_most(slots, MOST_SLOTS) : UNSTATED_SLOTS;
+    own->max_message = at_most(offer->ep_attr->max_msg_size, INT32_MAX);
+    own->max_inject = at_most(offer->tx_attr->inject_size, own->max_message);
+}
+
+static int open_objects(void) {
     TRY(choose_offer());
     struct fi_info *offer = own->offer;
+    read_limits(offer);
     /* When two peers connect at once, this provider may drop the connection that has won, with its data. From
      * libfabric 1.18 on it is called "tcp". */
     const char *provider = offer->fabric_attr->prov_name;
     own->must_knock = (strcmp(provider, "net") == 0 || strcmp(provider, "tcp") == 0) &&
-                      offer->tx_attr->inject_size >= sizeof(struct wire_header);
-    TRY(check("send frames", offer->ep_attr->max_msg_size < WIRE_CELL_FRAME + KIB ? -FI_EMSGSIZE : 0));
+                      own->max_inject >= (int64_t)sizeof(struct wire_header);
+    /* rxm frees a connection and then reads its last completions. If a frame has just arrived, it posts a new
+     * receive on the freed verbs endpoint. No process can rule out such a late frame. */
+    own->must_stay_open = strcmp(provider, "verbs;ofi_rxm") == 0;
+    own->is_tcp = text_starts_with(provider, "tcp") || text_starts_with(provider, "net");
+    TRY(check("send frames", own->max_message < WIRE_CELL_FRAME + KIB ? -FI_EMSGSIZE : 0));
     TRY(check("open its fabric", libfabric.fabric(offer->fabric_attr, &own->fabric, NULL)));
     TRY(check("open its domain", fi_domain(own->fabric, offer, &own->domain, NULL)));
     struct fi_av_attr table = {.type = offer->domain_attr->av_type};
@@ -95,6 +110,21 @@ int endpoint_open(void) {
     TRY(check("give its address", read_own_address()));
     limit_waits_for_strangers();
     return MPI_SUCCESS;
+}
+
+/* Providers size their queues for FI_UNIVERSE_SIZE peers. Its default of 1,024 is too many for some adapters
+ * and too few for large jobs. The variable is removed again, since a job that this one starts has its own
+ * size. */
+int endpoint_open(void) {
+    enum { FEWEST_PEERS = 64 }; /* leaves a small job room to connect to others */
+    static const char name[] = "FI_UNIVERSE_SIZE";
+    char peers[16];
+    snprintf(peers, sizeof peers, "%d", (int)max64(shape_processes(&boot.map->shape), FEWEST_PEERS));
+    bool is_ours = !getenv(name) && setenv(name, peers, false) == 0;
+    *own = (struct endpoint){.wait_fd = -1};
+    int error = open_objects();
+    if (is_ours) unsetenv(name);
+    return error;
 }
 
 void endpoint_stop(void) {
@@ -126,13 +156,23 @@ int endpoint_add_address(const char *address, size_t bytes, fi_addr_t *added) {
     return count == 1 ? 0 : count < 0 ? count : -FI_EADDRNOTAVAIL;
 }
 
-/* The key is ignored under FI_MR_PROV_KEY, and must otherwise be unique. It opens nothing to peers. */
+/* The key is ignored under FI_MR_PROV_KEY. Otherwise it must fit the provider's key size and not be in use.
+ */
+static int register_region(void *memory, size_t bytes, uint64_t access, struct fid_mr **region) {
+    size_t key_bytes = own->offer->domain_attr->mr_key_size;
+    uint64_t mask = key_bytes && key_bytes < sizeof mask ? (UINT64_C(1) << 8 * key_bytes) - 1 : UINT64_MAX;
+    int result = -FI_ENOKEY;
+    for (int tries = 0; result == -FI_ENOKEY && tries <= UINT16_MAX; tries++)
+        result = fi_mr_reg(own->domain, memory, bytes, access, 0, own->next_key++ & mask, 0, region, NULL);
+    return result;
+}
+
 int endpoint_register(struct operation *operation, void *memory, size_t bytes, uint64_t access) {
     int mode = own->offer->domain_attr->mr_mode;
     struct fid_mr *region;
     operation->region = NULL;
     if (!(mode & FI_MR_LOCAL)) return 0;
-    TRY(fi_mr_reg(own->domain, memory, bytes, access, 0, own->next_key++, 0, &region, NULL));
+    TRY(register_region(memory, bytes, access, &region));
     operation->region = region;
     if (!(mode & FI_MR_ENDPOINT)) return 0;
     int result = fi_mr_bind(region, &own->port->fid, 0);

@@ -1,16 +1,22 @@
 /* Noticing that a peer cannot be reached.
  *
- * A peer that has been quiet for a while is asked for an answer, which its thread gives whatever the program
- * is doing. An error gets as much time as silence, since the launcher may have a better report or a death to
- * announce. Time counts only while this process runs, so a job may be suspended as a whole. */
+ * A peer that has been quiet for a while gets a keepalive, which its thread answers whatever the program is
+ * doing. Silence may be a link that will come back, so it is allowed for a long time, and it does not count
+ * at all while the peer's host says that the peer is paused (liveness.c). A failed operation or a peer that
+ * has exited is final, and is given only a moment, in which the launcher may have a better report. Time
+ * counts only while this process runs, so a job may be suspended as a whole. */
 
 #include "base/settings.h"
 #include "base/text.h"
 #include "net/state.h"
 #include "object/object.h"
 
-static int64_t patience; /* 0 for no limit */
+static int64_t patience;        /* 0 for no limit */
+static int64_t keepalive_after; /* this much silence */
 static int64_t age;
+
+#define LONGEST_KEEPALIVE_DELAY (2 * SECOND)
+#define REPORT_DELAY (2 * SECOND)
 
 int health_setup(void) {
     const char *text = setting_text(SETTING_HOST_TIMEOUT);
@@ -22,10 +28,12 @@ int health_setup(void) {
             text, MOST_SECONDS);
     /* A death must have time to be announced. */
     patience = round_up((int64_t)(seconds * SECOND), MILLISECOND) * (boot.map->shape.survives_deaths ? 2 : 1);
+    keepalive_after = patience ? min64(patience / 4, LONGEST_KEEPALIVE_DELAY) : LONGEST_KEEPALIVE_DELAY;
     return MPI_SUCCESS;
 }
 
 int64_t health_patience(void) { return patience; }
+int64_t health_period(void) { return min64(HEALTH_PERIOD, max64(keepalive_after / 4, MILLISECOND)); }
 
 noreturn void health_abort(const char *problem, const struct route *route, const char *detail) {
     char report[1024] = "";
@@ -46,12 +54,13 @@ void health_note_error(struct route *route, int error) {
 /* The provider may never give back what it holds for the peer, nor a buffer that the peer was filling. */
 static void give_up(struct route *route) {
     if (route->is_gone) return;
+    liveness_stop_asking(route);
     outgoing_discard(route);
     net.held_bytes -= route->held_bytes;
     route->is_gone = true;
     route->is_congested = false;
     if (route->link) route->link->is_congested = false;
-    if ((size_t)net.receives_wanted < net.endpoint.offer->rx_attr->size / 2) net.receives_wanted++;
+    if (net.receives_wanted < net.endpoint.receive_slots / 2) net.receives_wanted++;
     wait_wake_threads();
 }
 
@@ -83,19 +92,41 @@ static void lose(struct route *route) {
                               ? "cannot go on, since a connected job has failed or is cut off: it has lost"
                           : route->received ? "has lost its connection to"
                                             : "cannot reach";
-    health_abort(problem, route, route->error ? libfabric.strerror(route->error) : detail);
+    health_abort(problem, route,
+                 route->has_exited ? "that process has ended"
+                 : route->error    ? libfabric.strerror(route->error)
+                                   : detail);
+}
+
+/* Where the job survives deaths, the launcher gets all the time there is to announce one. */
+static bool is_out_of_time(const struct route *route) {
+    bool is_final = (route->error || route->has_exited) && (!boot.map->shape.survives_deaths || route->job);
+    return (is_final && route->silence >= REPORT_DELAY) || (patience && route->silence >= patience);
+}
+
+/* Keepalives grow rarer as the silence lasts, since the provider may have to hold all of them. */
+static bool is_keepalive_due(int64_t before, int64_t silence) {
+    int64_t due = keepalive_after;
+    while (due <= before) due *= 2;
+    return silence >= due;
 }
 
 static void check_route(struct route *route, int64_t elapsed) {
     bool is_of_concern = route_has_undelivered(route) ||
                          (route->is_watched && route_matters(route) && !route->is_resting && !net.is_resting);
-    if (route->is_gone || route->address == FI_ADDR_NOTAVAIL || !is_of_concern) return;
-    int64_t before = route->silence;
-    route->silence += elapsed;
-    if (!patience) return;
-    if (route->silence >= patience)
+    if (route->is_gone || route->address == FI_ADDR_NOTAVAIL || !is_of_concern) {
+        liveness_stop_asking(route);
+        return;
+    }
+    int64_t before = route->silence, overdue = keepalive_after + keepalive_after / 4;
+    enum liveness liveness = route->has_exited ? LIVENESS_EXITED : liveness_of(route, before >= overdue);
+    route->has_exited = liveness == LIVENESS_EXITED;
+    /* Frames behind a gap show that the peer runs, and that the network has lost one. */
+    bool is_excused = liveness == LIVENESS_PAUSED && !route->error && list_is_empty(&route->early);
+    route->silence = is_excused ? min64(before + elapsed, overdue) : before + elapsed;
+    if (is_out_of_time(route))
         lose(route);
-    else if (route->silence / (patience / 4) != before / (patience / 4))
+    else if (is_keepalive_due(before, route->silence))
         outgoing_signal(route, true);
 }
 
@@ -106,8 +137,9 @@ static void greet_next_node(void) {
 }
 
 void health_check(int64_t elapsed) {
-    elapsed = min64(elapsed, 2 * HEALTH_PERIOD);
-    bool is_time_to_greet = age < patience / 8 && age + elapsed >= patience / 8;
+    elapsed = min64(elapsed, 2 * health_period());
+    boot_own_place()->keepalive_rounds++;
+    bool is_time_to_greet = age < keepalive_after / 2 && age + elapsed >= keepalive_after / 2;
     age += elapsed;
     if (is_time_to_greet && boot.map->shape.nodes > 1 && !net.is_resting) greet_next_node();
     health_note_deaths();

@@ -23,13 +23,13 @@ static struct parcel *shrink(struct parcel *parcel) {
 }
 
 static void post_receives(void) {
-    size_t room = WIRE_LARGEST_FRAME, most = net.endpoint.offer->ep_attr->max_msg_size;
+    size_t room = (size_t)min64(WIRE_LARGEST_FRAME, net.endpoint.max_message);
     for (; net.receives_posted < net.receives_wanted; net.receives_posted++) {
         struct parcel *parcel = parcel_take(MOST_CELL_DATA);
         struct operation *operation = &parcel->operation;
         operation->kind = RECEIVE_FRAME;
-        ssize_t result = fi_recv(net.endpoint.port, &parcel->header, room < most ? room : most,
-                                 operation_descriptor(operation), FI_ADDR_UNSPEC, operation);
+        ssize_t result = fi_recv(net.endpoint.port, &parcel->header, room, operation_descriptor(operation),
+                                 FI_ADDR_UNSPEC, operation);
         if (result) {
             parcel_give_back(parcel);
             if (result == -FI_EAGAIN) return;

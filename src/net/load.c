@@ -35,8 +35,8 @@ static const char *load(void) {
     return problem;
 }
 
-/* A provider that needs a mode which is not listed here, such as FI_MSG_PREFIX, does not offer itself. No
- * memory is opened to remote access, so the modes about addresses and keys ask nothing of this code. */
+/* A provider that needs a mode which is not listed here, such as FI_MSG_PREFIX, does not offer itself. This
+ * code makes no remote accesses of its own, so the modes about addresses and keys ask nothing of it. */
 static const char *ask_for_offers(struct fi_info **offers) {
     struct fi_info *hints = libfabric.dupinfo(NULL);
     if (!hints) return "no memory is left to ask libfabric for its providers";

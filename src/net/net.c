@@ -52,8 +52,7 @@ static int open_endpoint(void) {
     int error = endpoint_open();
     if (!error) {
         shipments_set_limits();
-        net.receives_wanted =
-            (int)min64(POSTED_RECEIVES, (int64_t)(net.endpoint.offer->rx_attr->size / 2 + 1));
+        net.receives_wanted = (int)min64(POSTED_RECEIVES, max64(1, net.endpoint.receive_slots / 2));
         net.is_open = true;
         error = watch_start();
     }
@@ -72,12 +71,7 @@ static void free_operations(struct list *list) {
     }
 }
 
-/* Links may outlive this, so routes do. */
-static void close_endpoint(void) {
-    watch_stop();
-    net_lock();
-    net.is_open = false;
-    net.has_news = false;
+static void release_provider(void) {
     endpoint_stop();
     free_operations(&net.posted);
     struct route *route;
@@ -91,6 +85,16 @@ static void close_endpoint(void) {
     net.arrived_count = net.receives_posted = net.adrift = 0;
     parcels_finish();
     endpoint_close();
+}
+
+/* Links may outlive this, so routes do. An endpoint that stays open keeps its buffers. */
+static void close_endpoint(void) {
+    watch_stop();
+    net_lock();
+    bool may_close = !net.is_open || !net.endpoint.must_stay_open;
+    net.is_open = false;
+    net.has_news = false;
+    if (may_close) release_provider();
     net_unlock();
 }
 

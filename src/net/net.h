@@ -7,7 +7,7 @@
  *
  * libfabric moves nothing unless it is called. While the program polls, it does that itself. While it sleeps
  * or computes, a thread does (watch.c), which also answers the peers that ask whether this process is still
- * there. So silence means a fault, however long a rank computes. That thread never takes the
+ * there. So a rank is never silent just because it computes. That thread never takes the
  * library's lock. */
 #pragma once
 

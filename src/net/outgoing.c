@@ -40,8 +40,7 @@ static ssize_t post_frame(struct parcel *parcel) {
     struct operation *operation = &parcel->operation;
     struct route *route = operation->route;
     /* Before it exits, a process must know that its frames have left, which only completions tell. */
-    bool is_injected = !net.is_resting && parcel->bytes <= MOST_INJECTED &&
-                       parcel->bytes <= net.endpoint.offer->tx_attr->inject_size;
+    bool is_injected = !net.is_resting && parcel->bytes <= min64(MOST_INJECTED, net.endpoint.max_inject);
     fill_header(route, &parcel->header);
     ssize_t result = is_injected
                          ? fi_inject(net.endpoint.port, &parcel->header, parcel->bytes, route->address)

@@ -19,8 +19,8 @@ struct route *route_of(peer_id peer) {
     if (!route || !table_add(&routes, peer, route))
         boot_abort(EXIT_FAILURE, "no memory is left for another peer");
     const struct map_process *process = map_process(boot.map, peer);
-    *route =
-        (struct route){.peer = peer, .address = FI_ADDR_NOTAVAIL, .is_gone = process && process->is_dead};
+    *route = (struct route){
+        .peer = peer, .address = FI_ADDR_NOTAVAIL, .probe_fd = -1, .is_gone = process && process->is_dead};
     list_init(&route->waiting);
     list_init(&route->stalled);
     list_init(&route->early);
@@ -31,6 +31,7 @@ struct route *route_of(peer_id peer) {
 void routes_finish(void) {
     struct route *route;
     for (uint32_t i = 0; (route = route_next(&i));) {
+        liveness_stop_asking(route);
         free(route->card);
         free(route);
     }
@@ -46,15 +47,19 @@ static void add_address(struct route *route, const char *address, size_t bytes) 
     if (result) health_abort("cannot use the address of", route, libfabric.strerror(-result));
 }
 
-bool route_resolve(struct route *route) {
-    if (likely(route->address != FI_ADDR_NOTAVAIL)) return true;
+const char *route_address(const struct route *route, size_t *bytes) {
     const struct net_address *known =
         map_process(boot.map, route->peer) ? boot_find_address(route->peer) : NULL;
-    if (known)
-        add_address(route, known->data, known->bytes);
-    else if (route->card)
-        add_address(route, route->card->address, route->card->address_bytes);
-    return known || route->card;
+    *bytes = known ? known->bytes : route->card ? route->card->address_bytes : 0;
+    return known ? known->data : route->card ? route->card->address : NULL;
+}
+
+bool route_resolve(struct route *route) {
+    if (likely(route->address != FI_ADDR_NOTAVAIL)) return true;
+    size_t bytes;
+    const char *address = route_address(route, &bytes);
+    if (address) add_address(route, address, bytes);
+    return address;
 }
 
 const uint8_t *route_secret(const struct route *route) {

@@ -13,13 +13,18 @@ enum { LARGEST_PART = 16 * MIB };
 
 static uint64_t next_tag, tag_mask;
 static int64_t part_limit;
+static int most_expected; /* 0 if all data must go in frames */
 
 bool shipments_draw_tags(void) { return getrandom(&next_tag, sizeof next_tag, 0) == sizeof next_tag; }
 
+/* Frames may take half of the provider's receive queue, and one slot is kept for towed data. With short tags,
+ * a tag would come round again while it is still in use. */
 void shipments_set_limits(void) {
-    const struct fi_ep_attr *limits = net.endpoint.offer->ep_attr;
-    part_limit = limits->max_msg_size < LARGEST_PART ? (int64_t)limits->max_msg_size : LARGEST_PART;
-    tag_mask = limits->mem_tag_format ? UINT64_MAX >> __builtin_clzll(limits->mem_tag_format) : UINT64_MAX;
+    enum { FEWEST_TAG_BITS = 32 };
+    uint64_t format = net.endpoint.offer->ep_attr->mem_tag_format;
+    part_limit = min64(net.endpoint.max_message, LARGEST_PART);
+    tag_mask = format ? UINT64_MAX >> __builtin_clzll(format) : UINT64_MAX;
+    most_expected = tag_mask >> (FEWEST_TAG_BITS - 1) ? (net.endpoint.receive_slots - 1) / 2 : 0;
 }
 
 static size_t part_bytes(const struct shipment *shipment) {
@@ -105,10 +110,9 @@ static struct shipment *shipment_create(enum operation_kind kind, struct route *
     return NULL;
 }
 
-/* Sends need the provider's room too, so receives take no more than their share of it. */
 struct shipment *shipment_expect(struct link *link, const struct cargo *cargo, uint64_t *tag) {
     net_lock();
-    bool has_room = net.is_open && (size_t)net.shipments < net.endpoint.offer->rx_attr->size / 2;
+    bool has_room = net.is_open && net.shipments < most_expected;
     struct shipment *shipment = has_room ? shipment_create(RECEIVE_DATA, link->route, cargo, next_tag) : NULL;
     if (shipment && shipment_post(shipment) != 0) {
         shipment_free(shipment);
@@ -146,8 +150,8 @@ void shipment_withdraw(struct shipment *shipment) {
 struct shipment *shipment_hitch(struct route *route, const struct cargo *cargo) {
     enum { FEWEST_TAG_BITS = 48, MOST_UNDER_WAY = 4 };
     if (cargo->bytes <= MOST_CELL_DATA || cargo->bytes > min64(part_limit, WIRE_LARGEST_TOWED) ||
-        !(tag_mask >> (FEWEST_TAG_BITS - 1)) || net.shipments >= MOST_UNDER_WAY || route->is_gone ||
-        !outgoing_has_room(route, cargo->bytes + (int64_t)sizeof(struct wire_tow)))
+        !(tag_mask >> (FEWEST_TAG_BITS - 1)) || net.shipments >= min64(MOST_UNDER_WAY, most_expected) ||
+        route->is_gone || !outgoing_has_room(route, cargo->bytes + (int64_t)sizeof(struct wire_tow)))
         return NULL;
     return shipment_create(SEND_DATA, route, cargo, next_tag++);
 }

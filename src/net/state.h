@@ -78,6 +78,8 @@ struct route {
     bool is_gone;    /* what is sent to it is dropped */
     int error;       /* of libfabric's, from the first operation that failed */
     int64_t silence; /* since it was last heard, or since that failure */
+    bool has_exited; /* as its host says */
+    int probe_fd;    /* see liveness.c; -1 if there is none */
 };
 
 struct endpoint {
@@ -89,7 +91,13 @@ struct endpoint {
     struct fid_ep *port;
     int wait_fd; /* -1 if the provider has none */
     uint64_t next_key;
-    bool must_knock; /* it may lose what is sent before a route is proven */
+    bool must_knock;     /* it may lose what is sent before a route is proven */
+    bool is_tcp;         /* its addresses are those of listening TCP sockets */
+    bool must_stay_open; /* closing it may crash, so that is left to the kernel */
+
+    /* The provider's limits, brought into a range where arithmetic on them is safe. */
+    int receive_slots; /* at least 1 */
+    int64_t max_message, max_inject;
 };
 
 struct net {
@@ -199,6 +207,8 @@ void routes_finish(void);
 
 /* Returns false while the peer's address is not known. */
 bool route_resolve(struct route *route);
+/* The peer's address in the provider's format, or NULL while it is not known. */
+const char *route_address(const struct route *route, size_t *bytes);
 const uint8_t *route_secret(const struct route *route);
 
 /* Appends "rank 3 on host b". */
@@ -263,12 +273,20 @@ int health_setup(void);
 /* How long a peer may be silent; 0 for no limit. */
 int64_t health_patience(void);
 
-/* Call every HEALTH_PERIOD or so. May end the job. */
+/* Call every health_period(), which is at most HEALTH_PERIOD. May end the job. */
 enum { HEALTH_PERIOD = 250 * MILLISECOND };
+int64_t health_period(void);
 void health_check(int64_t elapsed);
 void health_note_deaths(void);
 void health_note_error(struct route *route, int error);
 noreturn void health_abort(const char *problem, const struct route *route, const char *detail);
+
+/* ---- liveness.c ---- */
+
+/* What a peer's host says about it; LIVENESS_RUNNING if it says nothing. `is_overdue` means that the peer has
+ * not answered a keepalive, which makes it worth asking. */
+enum liveness liveness_of(struct route *route, bool is_overdue);
+void liveness_stop_asking(struct route *route);
 
 /* ---- watch.c: none of these needs the lock ---- */
 

@@ -70,7 +70,7 @@ static int64_t plan_nap(int64_t now) {
     int verdict = net.endpoint.wait_fd < 0 ? -FI_ENOSYS : fi_trywait(net.endpoint.fabric, &queue, 1);
     int64_t quiet = now - max64(net.last_traffic, watch.last_change);
     if (verdict == 0 && list_is_empty(&net.stalled) && !net.adrift)
-        return min64(max64(2 * quiet, SHORTEST_NAP), HEALTH_PERIOD);
+        return min64(max64(2 * quiet, SHORTEST_NAP), health_period());
     if (verdict == -FI_EAGAIN && quiet < SHORTEST_BLIND_NAP) return 0;
     return min64(max64(quiet / 4, SHORTEST_BLIND_NAP), LONGEST_BLIND_NAP);
 }
@@ -95,7 +95,7 @@ static void *keep_watch(void *unused) {
     cpu_ask_short_slices();
     for (int64_t last_check = clock_now(); !watch.must_stop;) {
         int64_t now = clock_now();
-        if (now - last_check >= HEALTH_PERIOD) {
+        if (now - last_check >= health_period()) {
             net_lock();
             health_check(now - last_check);
             net_unlock();

@@ -20,6 +20,23 @@ static void bounce(int times, int bytes) {
 
 static void talk(void) { bounce(100, 100); }
 
+/* Many messages at once, of sizes that travel in one frame, towed, and after an announcement. */
+static void exchange_all_sizes(void) {
+    enum { COUNT = 12, LARGEST = 600 * KIB };
+    static const int sizes[] = {100, 5 * KIB, 100 * KIB, LARGEST};
+    static char sent[LARGEST + COUNT], got[COUNT][LARGEST];
+    MPI_Request requests[2 * COUNT];
+    for (int i = 0; i < LARGEST + COUNT; i++) sent[i] = (char)(i % 251);
+    for (int i = 0; i < COUNT; i++) {
+        MPI_Irecv(got[i], sizes[i % 4], MPI_BYTE, !world_rank, i, WORLD, &requests[i]);
+        MPI_Isend(sent + i, sizes[i % 4], MPI_BYTE, !world_rank, i, WORLD, &requests[COUNT + i]);
+    }
+    MPI_Waitall(2 * COUNT, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < COUNT; i++) EXPECT(memcmp(got[i], sent + i, sizes[i % 4]) == 0);
+}
+
+static void keep_environment(void) { EXPECT(!getenv("FI_UNIVERSE_SIZE")); }
+
 /* On one node. */
 static void stay_home(void) {
     talk();
@@ -64,6 +81,29 @@ static void outlast(void) {
     if (world_rank == 1) nap(1600);
     bounce(1, sizeof buffer);
     EXPECT(busy_seconds() - before < 0.2);
+}
+
+/* Rank 1 is stopped for longer than a host may be silent, as a debugger would stop it. */
+static void stop_a_rank(void) {
+    int pid = getpid();
+    MPI_Request request;
+    MPI_Bcast(&pid, 1, MPI_INT, 1, WORLD);
+    if (world_rank == 0) {
+        kill(pid, SIGSTOP);
+        MPI_Isend(buffer, sizeof buffer, MPI_BYTE, 1, 1, WORLD, &request);
+        nap(1800);
+        kill(pid, SIGCONT);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Recv(buffer, sizeof buffer, MPI_BYTE, 0, 1, WORLD, MPI_STATUS_IGNORE);
+    }
+    talk();
+}
+
+static void kill_a_rank(void) {
+    talk();
+    if (world_rank == 1) raise(SIGKILL);
+    MPI_Recv(buffer, 1, MPI_BYTE, 1, 1, WORLD, MPI_STATUS_IGNORE);
 }
 
 /* Four ranks on two nodes, of which 1 and 3 have not met, since a barrier goes through the leaders.
@@ -157,6 +197,10 @@ int main(int argc, char **argv) {
                                                 SCENARIO(stay_home),
                                                 SCENARIO(keep_process, .before_init = note_process),
                                                 SCENARIO(outlast),
+                                                SCENARIO(stop_a_rank),
+                                                SCENARIO(kill_a_rank),
+                                                SCENARIO(exchange_all_sizes),
+                                                SCENARIO(keep_environment),
                                                 SCENARIO(send_and_leave),
                                                 SCENARIO(flood),
                                                 SCENARIO(listen_a_while),

@@ -8,7 +8,8 @@ import subprocess
 from pathlib import Path
 
 import scenarios
-from installation import BUILD, MPIEXEC, TIME_LIMIT
+from installation import BUILD, MPIEXEC, TIME_LIMIT, Case
+from mock_pmi import MockLauncher
 
 SPLIT = ("--split-nodes", 2)
 IMPATIENT = {"WEFT_HOST_TIMEOUT": "1"}
@@ -50,6 +51,25 @@ class Network(scenarios.ScenarioCase):
         self.assertNotEqual(result.returncode, 0)
         self.assertIn("providers: none", result.stderr)
 
+    def test_extreme_limits_of_a_provider(self):
+        for limits in ({"RECEIVES": "-1", "MESSAGE": "-1", "TAGS": "0xffffffff"},
+                       {"RECEIVES": "0", "INJECT": "0", "KEY_BYTES": "1"}, {"RECEIVES": "3"},
+                       {"RECEIVES": "1", "INJECT": "-1", "MESSAGE": "9000"}, {"MESSAGE": "1200", "TAGS": "3"}):
+            with self.subTest(limits):
+                self.succeeds(2, "exchange_all_sizes", flags=SPLIT,
+                              variables={**STRICT, **{f"STRICT_{name}": value for name, value in limits.items()}})
+
+    def test_a_provider_whose_messages_are_too_short(self):
+        result = self.job(2, "talk", flags=SPLIT, variables={**STRICT, "STRICT_MESSAGE": "0"})
+        self.assert_fails(result, 1, "cannot send frames")
+
+    def test_the_provider_is_told_the_size_unless_the_user_has(self):
+        self.succeeds(2, "keep_environment", flags=SPLIT, variables={**STRICT, "STRICT_PEERS": "64"})
+        self.succeeds(2, "talk", flags=SPLIT, variables={**STRICT, "STRICT_PEERS": "7", "FI_UNIVERSE_SIZE": "7"})
+
+    def test_a_verbs_endpoint_is_not_closed(self):
+        self.succeeds(2, "talk", flags=SPLIT, variables={**STRICT, "STRICT_FAULT": "verbs", "WEFT_PROVIDER": "verbs"})
+
     def test_nodes_must_agree_on_the_provider(self):
         script = '[ $WEFT_JOB_RANK = 0 ] && export WEFT_PROVIDER=udp; exec "$0" talk'
         result = scenarios.run(MPIEXEC, *SPLIT, "-n", 2, "sh", "-c", script, self.path)
@@ -60,6 +80,12 @@ class Network(scenarios.ScenarioCase):
 
     def test_a_rank_that_computes_is_no_fault(self):
         self.succeeds(2, "outlast", flags=SPLIT, variables=IMPATIENT)
+
+    def test_a_stopped_rank_is_no_fault(self):
+        self.succeeds(2, "stop_a_rank", flags=SPLIT, variables=IMPATIENT)
+
+    def test_a_stopped_rank_is_no_death(self):
+        self.succeeds(2, "stop_a_rank", flags=(*SPLIT, "--with-ft", "ulfm"), variables={"WEFT_HOST_TIMEOUT": "0.8"})
 
     def test_waiting_without_a_descriptor(self):
         self.succeeds(2, "outlast", flags=SPLIT, variables={**IMPATIENT, **STRICT})
@@ -131,6 +157,21 @@ class Network(scenarios.ScenarioCase):
 
     def test_strangers_on_tcp(self):
         self.meet_strangers("tcp")
+
+
+class Silence(Case):
+    """No agent watches the ranks here, so they ask each other's kernels."""
+
+    def run_on_two_nodes(self, scenario, **variables):
+        return MockLauncher(2, "(vector,(0,2,1))").run(BUILD / "tests/net.scenarios", scenario,
+                                                       variables={"WEFT_INTERFACE": "lo", **variables})
+
+    def test_a_stopped_rank_is_no_fault(self):
+        result = self.run_on_two_nodes("stop_a_rank", WEFT_HOST_TIMEOUT="1")
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+
+    def test_a_death_does_not_wait_for_the_timeout(self):
+        self.assertRegex(self.run_on_two_nodes("kill_a_rank").stderr, "lost its connection to rank 1.*has ended")
 
 
 if __name__ == "__main__":

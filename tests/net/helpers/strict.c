@@ -5,7 +5,11 @@
  *
  * STRICT_FAULT spoils what rank 1 sends once it has sent a while: "silence" loses it, "gap" loses only one
  * frame, "farewell" those after MPI_Finalize, "error" fails it, and "length" overstates the data of a cell.
- * "prefix" asks for a mode that the caller has not offered. */
+ * "prefix" asks for a mode that the caller has not offered. "verbs" gives tcp;ofi_rxm the name of the verbs
+ * provider, and aborts if the endpoint is closed, as that may.
+ *
+ * STRICT_RECEIVES, STRICT_MESSAGE, STRICT_INJECT, STRICT_TAGS and STRICT_KEY_BYTES replace the limits that it
+ * reports and enforces; -1 stands for the largest number. FI_UNIVERSE_SIZE must be STRICT_PEERS, if set. */
 #include <dlfcn.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_tagged.h>
@@ -16,8 +20,7 @@
 
 enum {
     MODES = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT,
-    INJECT_SIZE = 64,
-    MAX_MSG_SIZE = 600 * 1000,
+    LARGE = 600 * 1000,
     MOST_POSTED = 4096,
     SENDS_BEFORE_FAULT = 20,
 };
@@ -46,8 +49,12 @@ static void *failed_context;
 static struct posted {
     void *context;
     struct region *region;
+    bool is_receive;
 } posted[MOST_POSTED];
 static int posted_count;
+
+static struct { size_t receives, message, inject, tags, key_bytes; } limits;
+static bool is_key_taken[256], is_receiving;
 
 static bool one_in(int cases) { return random_in(&dice, 1, cases) == 1; }
 
@@ -77,6 +84,7 @@ static ssize_t leave(ssize_t result) {
 static int close_region(struct fid *fid) {
     EXPECT_EQ(((struct region *)fid)->users, 0);
     regions--;
+    is_key_taken[((struct region *)fid)->mr.key % 256] = false;
     free(fid);
     return 0;
 }
@@ -93,13 +101,18 @@ static int enable_region(struct fid *fid, int command, void *argument) {
     return 0;
 }
 
-/* Some of the program's buffers cannot be registered. Nothing may be opened to peers. */
+/* Some of the program's buffers cannot be registered. No remote access may be asked for. */
 static int register_memory(struct fid *domain, const void *start, size_t bytes, uint64_t access,
                            uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **mr, void *context) {
     static struct fi_ops operations = {sizeof operations, close_region, bind_region,
                                        .control = enable_region};
     EXPECT(bytes > 0 && !(access & ~(FI_SEND | FI_RECV)));
-    if ((access == FI_SEND || bytes > MAX_MSG_SIZE) && one_in(4)) return -FI_ENOMEM;
+    if ((access == FI_SEND || bytes > LARGE) && one_in(4)) return -FI_ENOMEM;
+    if (limits.key_bytes == 1) {
+        EXPECT(key < 256);
+        if (is_key_taken[key]) return -FI_ENOKEY;
+        is_key_taken[key] = true;
+    }
     struct region *region = allocate(1, sizeof *region);
     *region = (struct region){.mr = {{FI_CLASS_MR, context, &operations}, region, key},
                               .start = start,
@@ -113,16 +126,19 @@ static int register_memory(struct fid *domain, const void *start, size_t bytes, 
 /* Returns whether the provider has room. */
 static bool begin(const char *start, size_t bytes, struct region *region, uint64_t access, void *context) {
     enter();
-    EXPECT(bytes <= MAX_MSG_SIZE && region && region->is_enabled && (region->access & access));
+    EXPECT(bytes <= limits.message && region && region->is_enabled && (region->access & access));
     EXPECT(start >= region->start && start + bytes <= region->end);
     for (int i = 0; i < posted_count; i++) EXPECT(posted[i].context != context);
     memset(context, 0xa5, sizeof(struct fi_context2));
-    return !is_busy();
+    is_receiving = access == FI_RECV;
+    size_t receives = 0;
+    for (int i = 0; i < posted_count; i++) receives += posted[i].is_receive;
+    return !is_busy() && !(is_receiving && limits.receives && receives >= limits.receives);
 }
 
 static ssize_t end(ssize_t result, struct region *region, void *context) {
     EXPECT(posted_count < MOST_POSTED);
-    if (result == 0) posted[posted_count++] = (struct posted){context, region};
+    if (result == 0) posted[posted_count++] = (struct posted){context, region, is_receiving};
     region->users += result == 0;
     return leave(result);
 }
@@ -158,7 +174,7 @@ static ssize_t send_message(struct fid_ep *port, const void *start, size_t bytes
 
 static ssize_t inject_message(struct fid_ep *port, const void *start, size_t bytes, fi_addr_t to) {
     enter();
-    EXPECT(bytes <= INJECT_SIZE);
+    EXPECT(bytes <= limits.inject);
     /* What has no completion may still be in the provider when the endpoint is closed. */
     bool is_lost = strikes("silence") || is_farewell(start);
     return leave(is_lost ? 0 : is_busy() ? -FI_EAGAIN : real_msg.inject(port, start, bytes, to));
@@ -172,6 +188,7 @@ static ssize_t receive_message(struct fid_ep *port, void *start, size_t bytes, v
 
 static ssize_t send_tagged(struct fid_ep *port, const void *start, size_t bytes, void *region, fi_addr_t to,
                            uint64_t tag, void *context) {
+    EXPECT(limits.tags >= UINT32_MAX && tag <= limits.tags);
     if (!begin(start, bytes, region, FI_SEND, context)) return leave(-FI_EAGAIN);
     return end(real_tagged.send(port, start, bytes, NULL, to, tag, context), region, context);
 }
@@ -227,14 +244,32 @@ static int open_queue(struct fid_domain *domain, struct fi_cq_attr *attributes, 
 }
 
 static int close_endpoint(struct fid *fid) {
+    EXPECT(!is_fault("verbs"));
     while (posted_count) retire(posted[0].context);
     return real_endpoint.close(fid);
 }
 
+static void rename_provider(struct fi_fabric_attr *attributes, const char *from, const char *to) {
+    if (!is_fault("verbs") || strcmp(attributes->prov_name, from) != 0) return;
+    free(attributes->prov_name);
+    attributes->prov_name = strdup(to);
+}
+
+static struct fi_info *real_offer;
+
 /* The real provider is told what it has offered itself. */
 static struct fi_info *unmasked(struct fi_info *offer) {
     struct fi_info *copy = real.dupinfo(offer);
+    const struct fi_info *original = real_offer;
+    rename_provider(copy->fabric_attr, "verbs;ofi_rxm", "tcp;ofi_rxm");
+    while (strcmp(original->fabric_attr->prov_name, copy->fabric_attr->prov_name) != 0)
+        original = original->next;
     copy->domain_attr->mr_mode = 0;
+    copy->domain_attr->mr_key_size = original->domain_attr->mr_key_size;
+    copy->rx_attr->size = original->rx_attr->size;
+    copy->tx_attr->inject_size = original->tx_attr->inject_size;
+    copy->ep_attr->max_msg_size = original->ep_attr->max_msg_size;
+    copy->ep_attr->mem_tag_format = original->ep_attr->mem_tag_format;
     return copy;
 }
 
@@ -281,7 +316,18 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *offer, struct 
 
 /* ---- The library's own functions ---- */
 
+static size_t limit_in(const char *variable, size_t usual) {
+    const char *text = getenv(variable);
+    return text ? strtoull(text, NULL, 0) : usual;
+}
+
 __attribute__((constructor)) static void load_real(void) {
+    limits.receives = limit_in("STRICT_RECEIVES", 256);
+    limits.message = limit_in("STRICT_MESSAGE", LARGE);
+    limits.inject = limit_in("STRICT_INJECT", 64);
+    limits.tags = limit_in("STRICT_TAGS", UINT64_MAX);
+    limits.key_bytes = limit_in("STRICT_KEY_BYTES", 8);
+    if (getenv("STRICT_PEERS")) EXPECT_EQ(limit_in("FI_UNIVERSE_SIZE", 0), limit_in("STRICT_PEERS", 0));
     void *library = dlopen(REAL_LIBFABRIC, RTLD_NOW | RTLD_LOCAL);
     EXPECT(library != NULL);
     *(void **)&real.getinfo = dlsym(library, "fi_getinfo");
@@ -293,7 +339,9 @@ __attribute__((constructor)) static void load_real(void) {
 }
 
 int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, void *context) {
-    TRY(real.fabric(attributes, fabric, context));
+    struct fi_fabric_attr copy = *attributes;
+    if (is_fault("verbs")) copy.prov_name = "tcp;ofi_rxm";
+    TRY(real.fabric(&copy, fabric, context));
     STAND_BEFORE((*fabric)->ops, fabric);
     own_fabric.domain = open_domain;
     return 0;
@@ -307,11 +355,16 @@ int strict_getinfo(uint32_t version, const char *node, const char *service, uint
     uint64_t modes = FI_CONTEXT2 | (is_fault("prefix") ? FI_MSG_PREFIX : 0);
     if ((hints->mode & modes) != modes || (hints->domain_attr->mr_mode & MODES) != MODES) return -FI_ENODATA;
     TRY(real.getinfo(version, node, service, flags, hints, offers));
+    TRY(real.getinfo(version, node, service, flags, hints, &real_offer));
     for (struct fi_info *offer = *offers; offer; offer = offer->next) {
         offer->mode |= modes;
         offer->domain_attr->mr_mode = MODES;
-        offer->tx_attr->inject_size = INJECT_SIZE;
-        offer->ep_attr->max_msg_size = MAX_MSG_SIZE;
+        offer->domain_attr->mr_key_size = limits.key_bytes;
+        offer->rx_attr->size = limits.receives;
+        offer->tx_attr->inject_size = limits.inject;
+        offer->ep_attr->max_msg_size = limits.message;
+        offer->ep_attr->mem_tag_format = limits.tags;
+        rename_provider(offer->fabric_attr, "tcp;ofi_rxm", "verbs;ofi_rxm");
     }
     return 0;
 }
