@@ -128,6 +128,7 @@ static struct object *default_owner(void) {
 }
 
 int error_raise(int code, struct object *owner) {
+    error_publish(code);
     struct blame taken = blame;
     blame.object = NULL;
     /* A call may have recovered from the error for which it laid the blame. */

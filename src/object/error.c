@@ -1,5 +1,6 @@
 #include "object/error.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -122,13 +123,53 @@ const char *kind_plural(enum handle_kind kind) {
     }
 }
 
-/* ---- Explanations ---- */
+/* ---- Explanations ----
+ * All of them belong to a thread, so they need no lock. */
 
-static struct failure {
+struct failure {
     int code;
     struct call call;
     char detail[MPI_MAX_ERROR_STRING];
-} latest[NOT_PREDEFINED + 1];
+};
+
+/* By class. A thread also meets failures that are not its call's, such as those of the requests that it moves
+ * on for other threads, so what it has noted is kept apart from what it has returned to the program. */
+struct failures {
+    struct failure noted[NOT_PREDEFINED + 1], returned[NOT_PREDEFINED + 1];
+};
+
+/* The table is on the heap because thread-local storage is taken from every thread's stack. The newest
+ * failure is not, because it may be that memory has run out. */
+static _Thread_local struct failure newest;
+static _Thread_local struct failures *earlier;
+
+static pthread_key_t earlier_key;
+static bool has_earlier_key;
+
+/* A thread may call MPI again from another destructor. */
+static void forget_earlier(void *table) {
+    free(table);
+    earlier = NULL;
+}
+
+static void create_earlier_key(void) {
+    has_earlier_key = pthread_key_create(&earlier_key, forget_earlier) == 0;
+}
+
+/* A thread may outlive a library that is unloaded. */
+__attribute__((destructor)) static void delete_earlier_key(void) {
+    if (has_earlier_key) pthread_key_delete(earlier_key);
+    has_earlier_key = false;
+}
+
+static bool keeps_earlier(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (earlier) return true;
+    pthread_once(&once, create_earlier_key);
+    earlier = calloc(1, sizeof *earlier);
+    if (has_earlier_key) pthread_setspecific(earlier_key, earlier);
+    return earlier;
+}
 
 int fail(int error_class, const char *format, ...) {
     /* An argument may be the explanation that this one replaces. */
@@ -137,15 +178,28 @@ int fail(int error_class, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(failure.detail, sizeof failure.detail, format, arguments);
     va_end(arguments);
-    latest[class_row(error_class)] = failure;
+    if (newest.code && newest.code != error_class && keeps_earlier())
+        earlier->noted[class_row(newest.code)] = newest;
+    newest = failure;
     return error_class;
 }
 
 int fail_no_memory(const char *what) { return fail(MPI_ERR_NO_MEM, "no memory is left for %s", what); }
 
+static const struct failure *noted_failure(int code) {
+    const struct failure *failure =
+        newest.code == code || !earlier ? &newest : &earlier->noted[class_row(code)];
+    return failure->code == code ? failure : NULL;
+}
+
 const char *error_detail(int error_class) {
-    const struct failure *failure = &latest[class_row(error_class)];
-    return failure->code == error_class ? failure->detail : "";
+    const struct failure *failure = noted_failure(error_class);
+    return failure ? failure->detail : "";
+}
+
+void error_publish(int code) {
+    const struct failure *failure = noted_failure(code);
+    if (failure && keeps_earlier()) earlier->returned[class_row(code)] = *failure;
 }
 
 /* ---- The program's own classes and codes ---- */
@@ -153,8 +207,9 @@ const char *error_detail(int error_class) {
 enum { FIRST_ADDED = MPI_ERR_LASTCODE + 1, MOST_ADDED = 1 << 24 };
 
 struct added_code {
-    int error_class; /* a class has its own code here; 0 once removed */
-    int members;     /* of a class, how many other codes belong to it */
+    int error_class;  /* a class has its own code here; 0 once removed */
+    int members;      /* of a class, how many other codes belong to it */
+    int below, above; /* of a class, the next classes on either side, if any */
     char *text;
 };
 
@@ -189,10 +244,12 @@ static int added_append(int error_class, int *code) {
 }
 
 static void added_remove(struct added_code *entry) {
+    if (entry->above) added_find(entry->above)->below = entry->below;
+    if (entry->below >= FIRST_ADDED) added_find(entry->below)->above = entry->above;
+    if (entry->below && !entry->above) error_last_class = entry->below;
     free(entry->text);
     *entry = (struct added_code){0};
     while (added.count > 0 && !added.codes[added.count - 1].error_class) added.count--;
-    while (error_last_class >= FIRST_ADDED && !is_added_class(error_last_class)) error_last_class--;
     if (added.count > 0) return;
     free(added.codes);
     added.codes = NULL;
@@ -200,6 +257,8 @@ static void added_remove(struct added_code *entry) {
 
 int error_add_class(int *error_class) {
     TRY(added_append(FIRST_ADDED + added.count, error_class));
+    added_find(*error_class)->below = error_last_class;
+    if (error_last_class >= FIRST_ADDED) added_find(error_last_class)->above = *error_class;
     error_last_class = *error_class;
     return MPI_SUCCESS;
 }
@@ -263,6 +322,8 @@ int error_remove_string(int code) {
 
 void error_finish(void) {
     while (added.count > 0) added_remove(&added.codes[added.count - 1]);
+    if (has_earlier_key) pthread_setspecific(earlier_key, NULL);
+    forget_earlier(earlier);
 }
 
 /* ---- Queries ---- */
@@ -302,9 +363,9 @@ int error_get_string(int code, char *text, int *length) {
     char full[3 * MPI_MAX_ERROR_STRING];
     const struct added_code *entry = added_find(code);
     if (!entry) {
-        const struct failure *failure = &latest[class_row(code)];
+        const struct failure *failure = earlier ? &earlier->returned[class_row(code)] : &newest;
         error_describe(code, full, MPI_MAX_ERROR_STRING);
-        if (code != MPI_SUCCESS && failure->call.name) append_failure(failure, full, sizeof full);
+        if (failure->code == code && failure->call.name) append_failure(failure, full, sizeof full);
     }
     *length = text_copy(text, MPI_MAX_ERROR_STRING, !entry ? full : entry->text ? entry->text : "");
     return MPI_SUCCESS;

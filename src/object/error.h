@@ -1,7 +1,7 @@
 /* Error codes and handlers.
  *
  * The library's own codes are bare classes, so a program may compare them directly. What made a call fail is
- * kept beside the class, and MPI_Error_string tells of the latest failure. */
+ * kept beside the class, and MPI_Error_string tells of the calling thread's latest failure. */
 #pragma once
 
 #include "object/attribute.h"
@@ -25,7 +25,7 @@ int error_remove_class(int error_class);
 int error_remove_code(int code);
 int error_remove_string(int code);
 
-/* Removes all that the program has added. */
+/* Removes all that the program has added, and this thread's explanations. */
 void error_finish(void);
 
 /* "communicators", for the kinds that have attributes or handlers. */

@@ -22,8 +22,8 @@ struct object {
     int32_t exports; /* how many of the references are the program's */
     bool predefined;
     struct errhandler *errhandler; /* a reference, or NULL */
-    struct attribute *attributes;
-    char *name; /* on the heap, or NULL */
+    struct attributes *attributes; /* NULL if it has none */
+    char *name;                    /* on the heap, or NULL */
 };
 
 /* A zeroed object of `size` bytes with one reference, or NULL when memory has run out. */
@@ -78,8 +78,12 @@ int text_copy(char *to, size_t room, const char *text);
 COLD PRINTF_LIKE(2) int fail(int error_class, const char *format, ...);
 COLD int fail_no_memory(const char *what);
 
-/* The latest explanation given for this class, or "". */
+/* The latest explanation that this thread has given for this class, or "". */
 const char *error_detail(int error_class);
+
+/* Makes that the one which MPI_Error_string gives this thread. error_raise does so for the code that it
+ * raises; this is for codes that reach the program in another way. */
+COLD void error_publish(int code);
 
 /* Sends the present call's error to this object's handler, and not to that of the call's arguments. */
 void error_blame(struct object *object);

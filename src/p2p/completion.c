@@ -192,6 +192,7 @@ static inline void conclude_next(struct outcomes *outcomes, enum completion how,
                                  int index) {
     MPI_Status *status = outcomes->statuses ? &outcomes->statuses[outcomes->count] : NULL;
     int error = conclude(how, live_request(handles[index]), &handles[index], status);
+    if (unlikely(error)) error_publish(error);
     if (unlikely(error) && !outcomes->first_error)
         for (int i = 0; status && i < outcomes->count; i++) outcomes->statuses[i].MPI_ERROR = MPI_SUCCESS;
     if (unlikely(error) && (!outcomes->first_error || outcomes->first_error == MPI_ERR_PENDING)) {
