@@ -3,6 +3,9 @@
  * it. */
 #include "object/attribute.h"
 
+#include <search.h>
+
+#include "base/list.h"
 #include "object/error.h"
 
 struct keyval {
@@ -15,10 +18,16 @@ struct keyval {
 };
 
 struct attribute {
-    struct attribute *older;
-    struct keyval *keyval; /* a reference */
+    struct keyval *keyval; /* a reference; first, since the tree compares it */
+    struct list link;
     void *value;
     bool is_integer, dying;
+};
+
+/* A key can have a second attribute while its first is dying. The tree then has only the second. */
+struct attributes {
+    struct list by_age; /* the oldest first; never empty */
+    void *by_key;       /* a tree */
 };
 
 /* On a little-endian machine the pointer serves for an integer of either width. */
@@ -128,23 +137,55 @@ static int call_copy(struct object *object, struct attribute *original, struct a
 
 /* ---- Attributes ---- */
 
+static int compare_keys(const void *a, const void *b) {
+    uint32_t left = (*(struct keyval *const *)a)->object.handle,
+             right = (*(struct keyval *const *)b)->object.handle;
+    return (left > right) - (left < right);
+}
+
+static struct attribute *attribute_of(struct list *link) {
+    return CONTAINER_OF(link, struct attribute, link);
+}
+
 static struct attribute *attribute_find(const struct object *object, const struct keyval *keyval) {
-    struct attribute *attribute = object->attributes;
-    while (attribute && attribute->keyval != keyval) attribute = attribute->older;
-    return attribute;
+    struct attribute **found =
+        object->attributes ? tfind(&keyval, &object->attributes->by_key, compare_keys) : NULL;
+    return found ? *found : NULL;
 }
 
-static struct attribute *attribute_push(struct attribute **list, struct keyval *keyval, void *value,
-                                        bool is_integer) {
-    struct attribute *attribute = malloc(sizeof *attribute);
-    if (!attribute) return NULL;
-    *attribute = (struct attribute){*list, object_retain(keyval), value, is_integer, false};
-    return *list = attribute;
+static void drop_if_empty(struct object *object) {
+    if (!list_is_empty(&object->attributes->by_age)) return;
+    free(object->attributes);
+    object->attributes = NULL;
 }
 
-static void attribute_unlink(struct attribute **list, struct attribute *attribute) {
-    while (*list != attribute) list = &(*list)->older;
-    *list = attribute->older;
+static int attribute_add(struct object *object, struct keyval *keyval, void *value, bool is_integer) {
+    if (!object->attributes) {
+        if (!(object->attributes = calloc(1, sizeof *object->attributes)))
+            return fail_no_memory("an attribute");
+        list_init(&object->attributes->by_age);
+    }
+    struct attribute *attribute = malloc(sizeof *attribute), **place = NULL;
+    if (attribute) {
+        *attribute = (struct attribute){.keyval = keyval, .value = value, .is_integer = is_integer};
+        place = tsearch(attribute, &object->attributes->by_key, compare_keys);
+    }
+    if (!place) {
+        free(attribute);
+        drop_if_empty(object);
+        return fail_no_memory("an attribute");
+    }
+    *place = attribute;
+    object_retain(keyval);
+    list_append(&object->attributes->by_age, &attribute->link);
+    return MPI_SUCCESS;
+}
+
+static void attribute_unlink(struct object *object, struct attribute *attribute) {
+    if (attribute_find(object, attribute->keyval) == attribute)
+        tdelete(attribute, &object->attributes->by_key, compare_keys);
+    list_remove(&attribute->link);
+    drop_if_empty(object);
     object_release(attribute->keyval);
     free(attribute);
 }
@@ -156,7 +197,7 @@ static int attribute_remove(struct object *object, struct attribute *attribute) 
     object_retain(object);
     int error = call_delete(object, attribute);
     attribute->dying = false;
-    if (!error) attribute_unlink(&object->attributes, attribute);
+    if (!error) attribute_unlink(object, attribute);
     object_release(object);
     return error;
 }
@@ -169,8 +210,7 @@ static int attribute_store(struct object *object, int key, void *value, bool is_
     /* Another thread may set the key again while the old value's callback runs. */
     for (struct attribute *old; !error && (old = attribute_find(object, keyval)) && !old->dying;)
         error = attribute_remove(object, old);
-    if (!error && !attribute_push(&object->attributes, keyval, value, is_integer))
-        error = fail_no_memory("an attribute");
+    if (!error) error = attribute_add(object, keyval, value, is_integer);
     object_release(keyval);
     return error;
 }
@@ -210,16 +250,17 @@ int attribute_delete(struct object *object, int key) {
 }
 
 int attribute_delete_all(struct object *object) {
-    for (;;) {
-        struct attribute *newest = object->attributes;
-        while (newest && newest->dying) newest = newest->older;
-        if (!newest) return MPI_SUCCESS;
-        TRY(attribute_remove(object, newest));
+    while (object->attributes) {
+        struct list *all = &object->attributes->by_age, *newest = all->prev;
+        while (newest != all && attribute_of(newest)->dying) newest = newest->prev;
+        if (newest == all) break;
+        TRY(attribute_remove(object, attribute_of(newest)));
     }
+    return MPI_SUCCESS;
 }
 
 void attribute_discard_all(struct object *object) {
-    while (object->attributes) attribute_unlink(&object->attributes, object->attributes);
+    while (object->attributes) attribute_unlink(object, attribute_of(object->attributes->by_age.prev));
 }
 
 static int attribute_copy(struct object *from, struct object *to, struct keyval *keyval) {
@@ -227,20 +268,28 @@ static int attribute_copy(struct object *from, struct object *to, struct keyval 
     if (!original) return MPI_SUCCESS;
     int keep;
     TRY(call_copy(from, original, &copy, &keep));
-    if (!keep || attribute_push(&to->attributes, keyval, copy.value, copy.is_integer)) return MPI_SUCCESS;
-    return fail_no_memory("an attribute");
+    if (!keep) return MPI_SUCCESS;
+    int error = attribute_add(to, keyval, copy.value, copy.is_integer);
+    if (error) call_delete(to, &copy);
+    return error;
 }
 
 int attribute_copy_all(struct object *from, struct object *to) {
-    struct attribute *oldest_first = NULL;
+    if (!from->attributes) return MPI_SUCCESS;
+    struct list *all = &from->attributes->by_age;
+    size_t count = 0;
+    for (struct list *link = all->next; link != all; link = link->next) count++;
+    void **keyvals = malloc((count + 1) * sizeof *keyvals);
+    if (!keyvals) return fail_no_memory("an attribute");
+    count = 0;
+    for (struct list *link = all->next; link != all; link = link->next)
+        keyvals[count++] = object_retain(attribute_of(link)->keyval);
     int error = MPI_SUCCESS;
-    for (struct attribute *attribute = from->attributes; attribute && !error; attribute = attribute->older)
-        if (attribute->keyval->copy && !attribute_push(&oldest_first, attribute->keyval, NULL, false))
-            error = fail_no_memory("an attribute");
-    while (oldest_first) {
-        if (!error) error = attribute_copy(from, to, oldest_first->keyval);
-        attribute_unlink(&oldest_first, oldest_first);
+    for (size_t i = 0; i < count; i++) {
+        if (!error) error = attribute_copy(from, to, keyvals[i]);
+        object_release(keyvals[i]);
     }
+    free(keyvals);
     /* The copies that were made may own memory of the program's. */
     if (error) attribute_delete_all(to);
     return error;
