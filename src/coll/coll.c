@@ -175,16 +175,3 @@ int coll_neighbour_alltoall(const struct blocks *send, const struct blocks *rece
         .neighbours = neighbours};
     return collective_run(&call, team, form);
 }
-
-int coll_bcast_bytes(void *data, int64_t bytes, int root, struct team *team) {
-    return coll_bcast(BYTES(data, bytes), root, team, COLL_NOW);
-}
-
-int coll_allgather_bytes(const void *mine, int64_t bytes, void *all, struct team *team) {
-    return coll_allgather(BYTES(mine, bytes), BLOCKS(all, bytes, type_byte), team, COLL_NOW);
-}
-
-int coll_allreduce_int64(int64_t *values, int64_t count, MPI_Op op, struct team *team) {
-    return coll_allreduce(MPI_IN_PLACE, BUFFER(values, count, type_of(MPI_INT64_T)),
-                          handle_find(HANDLE_OP, HANDLE_BITS(op)), team, COLL_NOW);
-}

@@ -125,7 +125,9 @@ int coll_neighbour_alltoall(const struct blocks *send, const struct blocks *rece
                             const struct neighbours *neighbours, struct team *team,
                             const struct coll_form *form);
 
-/* ---- Blocking forms for the library's own use ---- */
+/* ---- Blocking forms for the library's own use ----
+ * A rank that left one of these out would keep the others waiting for ever. So they draw on base/reserve.h
+ * when memory has run out, and end the job if even that is not enough. */
 
 int coll_bcast_bytes(void *data, int64_t bytes, int root, struct team *team);
 
@@ -134,3 +136,33 @@ int coll_allgather_bytes(const void *mine, int64_t bytes, void *all, struct team
 
 /* In place. `op` is a predefined handle, such as MPI_MAX. */
 int coll_allreduce_int64(int64_t *values, int64_t count, MPI_Op op, struct team *team);
+
+/* For other steps of that kind. The first passes an error on, unless it is lack of memory. The second returns
+ * whether to do the step again, now that the reserve is free. The third gives zeroed memory. */
+int coll_vital(int error);
+bool coll_retries(int error);
+void *coll_allocate_vital(size_t bytes, const char *what);
+
+/* ---- Failing together ----
+ * A collective constructor first does all that can fail on one rank alone, and then votes on the outcome. */
+
+/* A barrier, over both groups of an intercommunicator. Returns this rank's `error` or, if it has none, one
+ * that names a rank that has. */
+int coll_agree(struct team *team, int error);
+
+/* Counting votes takes the largest of each word. */
+struct vote {
+    int64_t failure;   /* 0 for success */
+    int64_t values[2]; /* for the caller; INT64_MIN as cast */
+};
+
+struct vote vote_cast(int error);
+
+/* coll_agree, with a vote that was cast for `error`. It is replaced by the count. */
+int coll_vote(struct team *team, struct vote *vote, int error);
+
+/* Its parts. On an intercommunicator's team the count is that of the remote group alone. */
+int coll_count_votes(struct team *team, const struct vote *mine, struct vote *all,
+                     const struct coll_form *form);
+void vote_merge(struct vote *vote, const struct vote *other);
+int vote_outcome(const struct vote *vote, int error);

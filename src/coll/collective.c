@@ -1,6 +1,7 @@
 /* The door that every collective passes through, and a team's state. */
 #include "coll/collective.h"
 
+#include "base/reserve.h"
 #include "coll/board.h"
 #include "coll/tiers.h"
 
@@ -32,7 +33,7 @@ const char *collective_name(unsigned kind) { return kind < KIND_COUNT ? kinds[ki
 int coll_state_create(struct team *team) {
     struct tiers *tiers;
     TRY(tiers_create(team, &tiers));
-    if (!(team->coll = calloc(1, sizeof *team->coll))) {
+    if (!(team->coll = reserve_calloc(sizeof *team->coll))) {
         free(tiers);
         return fail_no_memory("a communicator's collectives");
     }
@@ -130,6 +131,8 @@ static inline int run(const struct collective *call, struct team *team, const st
         if (schedule.reducer.element_bytes == 0) schedule.reducer.element_bytes = 1;
     }
     if (form->mode != COLL_BLOCKING) return run_stored(&schedule, call, form->request);
+    schedule.room = state->room;
+    schedule.room_left = sizeof state->room;
     plan(&schedule, call);
     return schedule_end_blocking(&schedule);
 }

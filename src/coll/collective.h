@@ -79,6 +79,9 @@ struct coll_state {
     struct scratch *orphans; /* of abandoned schedules */
     uint8_t hinted[KIND_CHOICES];
     struct collective_record record;
+
+    /* A team has one blocking collective at a time, and a small one finds all its scratch memory here. */
+    _Alignas(max_align_t) char room[320];
 };
 
 int coll_state_create(struct team *team);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/reserve.h"
 #include "coll/board.h"
 #include "coll/tiers.h"
 #include "p2p/failure.h"
@@ -52,7 +53,11 @@ struct scratch {
 
 char *schedule_scratch(struct schedule *schedule, int64_t bytes) {
     static char nowhere;
-    struct scratch *scratch = malloc(sizeof *scratch + (size_t)bytes);
+    if (bytes < schedule->room_left) {
+        schedule->room_left -= (int)round_up(bytes, _Alignof(max_align_t));
+        return schedule->room + schedule->room_left;
+    }
+    struct scratch *scratch = reserve_malloc(sizeof *scratch + (size_t)bytes);
     if (!scratch) {
         abandon(schedule, fail_no_memory("a collective's working space"));
         return &nowhere;
@@ -95,7 +100,7 @@ int schedule_clean_up(struct schedule *schedule) {
 
 static bool make_room_for_message(struct schedule *schedule) {
     if (schedule->pending_count < schedule->pending_room) return true;
-    int room = schedule->pending_room ? 2 * schedule->pending_room : 16;
+    int room = schedule->pending_room ? 2 * schedule->pending_room : 8;
     void *larger = schedule_scratch(schedule, room * (int64_t)sizeof(struct pending));
     if (schedule->abandoned) return false;
     if (schedule->pending_count)
@@ -105,11 +110,18 @@ static bool make_room_for_message(struct schedule *schedule) {
     return true;
 }
 
-static void keep_message(struct schedule *schedule, int error, struct pending pending) {
-    if (error)
-        schedule_fail(schedule, error);
-    else
+/* Returns false if the step is to be tried again. A short message needs no request once it can leave or has
+ * arrived, so without memory it only waits for that. */
+static bool keep_message(struct schedule *schedule, const struct step *step, int error,
+                         struct pending pending) {
+    enum { SHORT_BYTES = 128 };
+    if (likely(!error))
         schedule->pending[schedule->pending_count++] = pending;
+    else if (error == MPI_ERR_NO_MEM && (reserve_release() || buffer_bytes(&step->data) <= SHORT_BYTES))
+        return false;
+    else
+        schedule_fail(schedule, error);
+    return true;
 }
 
 bool step_send(struct schedule *schedule, const struct step *step) {
@@ -120,8 +132,7 @@ bool step_send(struct schedule *schedule, const struct step *step) {
         return true;
     struct request *request = NULL;
     int error = send_start(&data, step->rank, schedule->tag, step->team, SEND_STANDARD, &request);
-    keep_message(schedule, error, (struct pending){request, -1, step->rank});
-    return true;
+    return keep_message(schedule, step, error, (struct pending){request, -1, step->rank});
 }
 
 bool step_receive(struct schedule *schedule, const struct step *step) {
@@ -132,8 +143,7 @@ bool step_receive(struct schedule *schedule, const struct step *step) {
     int error = step->sink ? recv_start_into(reduce_arriving, step->sink, data, step->rank, schedule->tag,
                                              step->team, &request)
                            : recv_start(data, step->rank, schedule->tag, step->team, &request);
-    keep_message(schedule, error, (struct pending){request, buffer_bytes(data), step->rank});
-    return true;
+    return keep_message(schedule, step, error, (struct pending){request, buffer_bytes(data), step->rank});
 }
 
 static void end_message(struct schedule *schedule, const struct pending *pending) {
@@ -248,7 +258,9 @@ static void wait_for_step(struct schedule *schedule, const struct step *step) {
 }
 
 static void store_step(struct stored_schedule *stored, const struct step *step) {
-    struct step *steps = array_extend(stored->steps, (size_t)stored->count, sizeof *steps);
+    struct step *steps;
+    while (!(steps = array_extend(stored->steps, (size_t)stored->count, sizeof *steps)) && reserve_release())
+        continue;
     if (!steps) {
         abandon(&stored->schedule, fail_no_memory("a collective's schedule"));
         return;
@@ -344,7 +356,7 @@ int schedule_store(const struct schedule *schedule, struct stored_schedule **res
         [COLL_NONBLOCKING] = {.describe = describe_request, .destroy = destroy_request},
         [COLL_PERSISTENT] = {.describe = describe_request, .destroy = destroy_request, .start = restart},
     };
-    struct stored_schedule *stored = malloc(sizeof *stored);
+    struct stored_schedule *stored = reserve_malloc(sizeof *stored);
     if (!stored) return fail_no_memory("a collective's schedule");
     stored->schedule = *schedule;
     stored->name = current_call.name;
@@ -353,7 +365,9 @@ int schedule_store(const struct schedule *schedule, struct stored_schedule **res
     stored->task = (struct task){.run = run_steps};
     stored->turn.next = NULL;
     stored->launched = false;
-    int error = request_create(&classes[schedule->mode], schedule->team->owner, stored, &stored->request);
+    int error;
+    do error = request_create(&classes[schedule->mode], schedule->team->owner, stored, &stored->request);
+    while (error && reserve_release());
     if (error) {
         free(stored);
         return error;

@@ -65,6 +65,8 @@ struct schedule {
     int error;
     char *error_detail;
     struct scratch *scratch;
+    char *room; /* scratch memory that needs no allocation, and is taken from its end */
+    int room_left;
     struct pending *pending;
     int pending_count, pending_room;
 
@@ -109,6 +111,7 @@ static inline void schedule_init(struct schedule *schedule, struct team *team, e
     schedule->abandoned = false;
     schedule->error = MPI_SUCCESS;
     schedule->scratch = NULL;
+    schedule->room_left = 0;
     schedule->pending_count = schedule->pending_room = 0;
     schedule->op = NULL;
     schedule->type = NULL;

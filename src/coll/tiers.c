@@ -1,6 +1,8 @@
 /* Working out a team's tiers. */
 #include "coll/tiers.h"
 
+#include "base/reserve.h"
+
 enum { NO_LEADER = -1 };
 
 static int node_of(const struct team *team, int rank) {
@@ -56,7 +58,7 @@ int tiers_create(struct team *team, struct tiers **result) {
     if (!boot.map || boot.map->shape.nodes == 1 || team->local || team->size < 3) return MPI_SUCCESS;
     int nodes = boot.map->shape.nodes, most_leaders = (int)min64(nodes, team->size);
     size_t numbers = (size_t)team->size + nodes + 2 * (size_t)most_leaders + 1 + boot.node.size;
-    struct tiers *tiers = calloc(1, sizeof *tiers + numbers * sizeof(int));
+    struct tiers *tiers = reserve_calloc(sizeof *tiers + numbers * sizeof(int));
     if (!tiers) return fail_no_memory("the list of a communicator's nodes");
     int *by_node = (int *)(tiers + 1), *leader_of_node = by_node + team->size;
     int *leaders = leader_of_node + nodes, *starts = leaders + most_leaders;

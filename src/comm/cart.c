@@ -61,8 +61,8 @@ int cart_create(struct comm *comm, int dimensions, const int *lengths, const int
     int size = 0;
     TRY(grid_size(comm, dimensions, lengths, &size));
     int rank = comm->team.rank;
-    return topology_attach(comm, size,
-                           rank < size ? grid_create(dimensions, lengths, periodic, NULL, rank) : NULL, made);
+    return topology_attach(
+        comm, size, rank < size ? grid_create(dimensions, lengths, periodic, NULL, rank) : NULL, NULL, made);
 }
 
 int cart_map(const struct comm *comm, int dimensions, const int *lengths, int *rank) {
@@ -93,18 +93,21 @@ static int slice_group(const struct comm *comm, const int *kept, struct group **
     return error;
 }
 
-int cart_sub(struct comm *comm, const int *kept, struct comm **made) {
-    uint64_t context;
+static int slice_create(struct comm *comm, const int *kept, struct comm **made) {
     struct group *group = NULL;
-    TRY(comm_next_context(comm, &context));
     TRY(slice_group(comm, kept, &group));
-    int error = comm_derive(comm, group, NULL, context, made);
+    int error = comm_derive(comm, group, NULL, CONTEXT_NONE, made);
     object_release(group);
     TRY(error);
     const struct topology *whole = comm->topology;
     (*made)->topology = grid_create(whole->grid.dimensions, whole->grid.lengths, whole->grid.periodic, kept,
                                     (*made)->team.rank);
-    return object_release_on((*made)->topology ? MPI_SUCCESS : MPI_ERR_NO_MEM, made);
+    return (*made)->topology ? MPI_SUCCESS : MPI_ERR_NO_MEM;
+}
+
+int cart_sub(struct comm *comm, const int *kept, struct comm **made) {
+    *made = NULL;
+    return comm_conclude(comm, slice_create(comm, kept, made), made);
 }
 
 int cart_coordinates(const struct comm *comm, int rank, int room, int *coordinates) {

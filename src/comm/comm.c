@@ -132,6 +132,34 @@ void comm_observe(const struct comm_observer *observer) {
         observer->has_begun(CONTAINER_OF(link, struct comm, link));
 }
 
+void comm_set_context(struct comm *comm, uint64_t context) {
+    comm->team.context = context;
+    if (comm->remote) comm->team.local->context = context + 1;
+    if (unlikely(comm_observer)) comm_observer->has_begun(comm);
+}
+
+struct vote comm_cast_vote(bool draws, int *error) {
+    uint64_t context = (uint64_t)INT64_MIN;
+    if (draws && !*error) *error = context_create(COMM_CONTEXTS, &context);
+    struct vote vote = vote_cast(*error);
+    vote.values[0] = (int64_t)context;
+    return vote;
+}
+
+int comm_accept_vote(const struct vote *vote, int error, struct comm **made) {
+    if (!*made) return error;
+    if (likely(!error))
+        comm_set_context(*made, (uint64_t)vote->values[0]);
+    else
+        attribute_delete_all(&(*made)->object); /* copies may own memory of the program's */
+    return object_release_on(error, made);
+}
+
+int comm_conclude(struct comm *parent, int error, struct comm **made) {
+    struct vote vote = comm_cast_vote(parent->team.rank == 0, &error);
+    return comm_accept_vote(&vote, coll_vote(&parent->team, &vote, error), made);
+}
+
 int comm_free(struct comm **comm) {
     struct object *object = &(*comm)->object;
     if (object->predefined)

@@ -1,9 +1,13 @@
 /* Communicators: a group, a team that carries its messages, and what the program has attached to them.
  *
  * No process ever meets a context twice, because one member draws it from its own counter and tells the
- * others. So there is no agreement round and no limit. (The disjoint parts of one split do share theirs.) A
- * communicator takes two consecutive contexts: one for its team, and a side one for `team.local` and for
- * creating communicators among some of its members. */
+ * others. So there is no search for a free one, and no limit. (The disjoint parts of one split do share
+ * theirs.) A communicator takes two consecutive contexts: one for its team, and a side one for `team.local`
+ * and for creating communicators among some of its members.
+ *
+ * Every constructor ends with a vote (coll/coll.h), which also brings the context. So all ranks succeed or
+ * none does, and none returns before all have begun. The standard does not promise the latter, but programs
+ * rely on it to keep successive exchanges with MPI_ANY_SOURCE apart. */
 #pragma once
 
 #include "coll/coll.h"
@@ -20,13 +24,6 @@ struct comm {
     struct list in_session;    /* among those of its session, or else empty */
     struct list under_way;     /* see struct team */
     struct dossier *dossier;   /* src/fault's, or NULL */
-
-    /* Contexts that all members know to be free, so that most new communicators need no message. */
-    struct {
-        uint64_t next;
-        int left;  /* in communicators */
-        int batch; /* how many the last broadcast brought */
-    } spare;
 };
 
 extern struct comm comm_world, comm_self;
@@ -57,6 +54,9 @@ int comm_free(struct comm **comm);
 /* Completes a communicator that was made with CONTEXT_NONE, before its groups and its context were known. */
 void comm_regroup(struct comm *comm, struct group *group, struct group *remote, uint64_t context);
 
+/* The same for one whose groups were known. */
+void comm_set_context(struct comm *comm, uint64_t context);
+
 /* For src/fault, which sees each communicator get its context, and go. */
 struct comm_observer {
     void (*has_begun)(struct comm *comm);
@@ -81,6 +81,9 @@ struct bridge {
     int rank, tag;
 };
 
+int bridge_swap(const struct bridge *bridge, const void *mine, size_t my_bytes, void *theirs,
+                size_t their_bytes);
+
 /* Collective over both groups: lets every member send to every other. `bridge` counts only at the leader. */
 typedef int comm_introducer(struct comm *local, int leader, const struct bridge *bridge,
                             const struct group *remote);
@@ -95,8 +98,13 @@ int intercomm_create_from_groups(struct group *local, int local_leader, struct g
                                  int remote_leader, const char *tag, const struct info *info,
                                  struct errhandler *errhandler, struct comm **comm);
 
-/* Collective: all members get the same unused context. */
-int comm_next_context(struct comm *comm, uint64_t *context);
+/* Collective over `parent`: the vote that ends a constructor. This rank brings its `error`, and a
+ * communicator with CONTEXT_NONE or else NULL. That gets its context or, if any rank has failed, is freed. */
+int comm_conclude(struct comm *parent, int error, struct comm **made);
+
+/* Its parts, for those that count the votes in another way. One rank of each group draws a context. */
+struct vote comm_cast_vote(bool draws, int *error);
+int comm_accept_vote(const struct vote *vote, int error, struct comm **made);
 
 /* ---- Queries ---- */
 

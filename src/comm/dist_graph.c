@@ -32,12 +32,6 @@ static struct topology *dist_graph_allocate(int64_t in, int64_t out, bool weight
     return topology;
 }
 
-static int dist_graph_attach(struct comm *comm, struct topology *topology, const struct info *info,
-                             struct comm **made) {
-    TRY(topology_attach(comm, comm->team.size, topology, made));
-    return object_release_on(comm_set_hints(*made, info), made);
-}
-
 int dist_graph_create_adjacent(struct comm *comm, struct edges in, struct edges out, const struct info *info,
                                struct comm **made) {
     bool weighted = in.weights != MPI_UNWEIGHTED || out.weights != MPI_UNWEIGHTED;
@@ -48,9 +42,7 @@ int dist_graph_create_adjacent(struct comm *comm, struct edges in, struct edges 
         int *next = numbers_copy(numbers_copy(topology->numbers, in.ranks, in.count), out.ranks, out.count);
         if (weighted) numbers_copy(numbers_copy(next, in.weights, in.count), out.weights, out.count);
     }
-    int error = dist_graph_attach(comm, topology, object_retain((void *)info), made);
-    object_release((void *)info);
-    return error;
+    return topology_attach(comm, comm->team.size, topology, info, made);
 }
 
 /* ---- Edges that any rank may name ----
@@ -109,20 +101,25 @@ static void parcels_add_all(struct parcels *parcels, const struct named_edges *n
         }
 }
 
-static int parcels_exchange(struct team *team, const struct named_edges *named, struct parcels *sent,
-                            struct parcels *received) {
+static int parcels_fill(struct parcels *sent, int ranks, const struct named_edges *named) {
     parcels_add_all(sent, named);
-    TRY(parcels_lay_out(sent, team->size));
-    memset(sent->sizes, 0, (size_t)team->size * sizeof *sent->sizes);
+    TRY(parcels_lay_out(sent, ranks));
+    memset(sent->sizes, 0, (size_t)ranks * sizeof *sent->sizes);
     parcels_add_all(sent, named);
-    TRY(coll_alltoall(BLOCKS(sent->sizes, sizeof(int64_t), type_byte),
-                      BLOCKS(received->sizes, sizeof(int64_t), type_byte), team, COLL_NOW));
-    TRY(parcels_lay_out(received, team->size));
+    return MPI_SUCCESS;
+}
+
+static int parcels_exchange(struct team *team, struct parcels *sent, struct parcels *received) {
+    int error =
+        coll_vital(coll_alltoall(BLOCKS(sent->sizes, sizeof(int64_t), type_byte),
+                                 BLOCKS(received->sizes, sizeof(int64_t), type_byte), team, COLL_NOW));
+    if (!error) error = parcels_lay_out(received, team->size);
+    if (!error && received->count > INT_MAX)
+        error = fail(MPI_ERR_ARG, "this rank has %" PRId64 " edges, but may have at most %d", received->count,
+                     INT_MAX);
+    TRY(coll_agree(team, error));
     struct blocks from = parcels_blocks(sent), to = parcels_blocks(received);
-    TRY(coll_alltoall(&from, &to, team, COLL_NOW));
-    if (received->count <= INT_MAX) return MPI_SUCCESS;
-    return fail(MPI_ERR_ARG, "this rank has %" PRId64 " edges, but may have at most %d", received->count,
-                INT_MAX);
+    return coll_vital(coll_alltoall(&from, &to, team, COLL_NOW));
 }
 
 static struct topology *dist_graph_of_halves(const struct parcels *own, bool weighted) {
@@ -156,14 +153,15 @@ int dist_graph_create(struct comm *comm, int n, const int *sources, const int *d
     TRY(check_named_edges(&comm->team, named.edges));
     size_t ranks = (size_t)comm->team.size;
     int64_t *tables = calloc(4 * ranks, sizeof *tables);
-    if (!tables) return fail_no_memory("the edges of a graph");
+    if (!tables) return coll_agree(&comm->team, fail_no_memory("the edges of a graph"));
     struct parcels sent = {.sizes = tables, .places = tables + ranks};
     struct parcels received = {.sizes = tables + 2 * ranks, .places = tables + 3 * ranks};
     object_retain((void *)info);
-    int error = parcels_exchange(&comm->team, &named, &sent, &received);
+    int error = coll_agree(&comm->team, parcels_fill(&sent, comm->team.size, &named));
+    if (!error) error = parcels_exchange(&comm->team, &sent, &received);
     if (!error)
-        error =
-            dist_graph_attach(comm, dist_graph_of_halves(&received, weights != MPI_UNWEIGHTED), info, made);
+        error = topology_attach(comm, comm->team.size,
+                                dist_graph_of_halves(&received, weights != MPI_UNWEIGHTED), info, made);
     object_release((void *)info);
     free(sent.halves);
     free(received.halves);

@@ -48,7 +48,7 @@ static struct topology *graph_copy(int nodes, const int *ends, const int *edges,
 
 int graph_create(struct comm *comm, int nodes, const int *ends, const int *edges, struct comm **made) {
     TRY(check_graph(comm, nodes, ends, edges));
-    return topology_attach(comm, nodes, graph_copy(nodes, ends, edges, comm->team.rank), made);
+    return topology_attach(comm, nodes, graph_copy(nodes, ends, edges, comm->team.rank), NULL, made);
 }
 
 int graph_map(const struct comm *comm, int nodes, const int *ends, const int *edges, int *rank) {

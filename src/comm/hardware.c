@@ -5,7 +5,9 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/reserve.h"
 #include "base/system.h"
+#include "comm/session.h"
 
 #define PROVIDER "hwloc://"
 #define RESOURCE_KEY "mpi_hw_resource_type"
@@ -33,8 +35,9 @@ static int part_of(int processor, const struct level *level) {
     char pattern[128], list[16] = "";
     snprintf(pattern, sizeof pattern, "/sys/devices/system/cpu/cpu%d/%s", processor, level->file);
     glob_t found = {0};
-    bool is_known =
-        glob(pattern, 0, NULL, &found) == 0 && system_read(list, sizeof list, "%s", found.gl_pathv[0]);
+    int outcome;
+    while ((outcome = glob(pattern, 0, NULL, &found)) == GLOB_NOSPACE && reserve_release()) globfree(&found);
+    bool is_known = outcome == 0 && system_read(list, sizeof list, "%s", found.gl_pathv[0]);
     globfree(&found);
     return is_known ? (int)strtol(list, NULL, 10) : NO_PART;
 }
@@ -114,19 +117,26 @@ static int split_unguided(struct comm *comm, int key, struct info *info, struct 
     int64_t colour = MPI_UNDEFINED;
     int error = first_dividing_level(willing, &level, &colour);
     if (!error) error = comm_split(willing, colour, key, part);
-    if (!error && *part && info && level) error = info_set(info, RESOURCE_KEY, level->name);
+    if (!error)
+        error = coll_agree(&willing->team,
+                           *part && info && level ? info_set(info, RESOURCE_KEY, level->name) : MPI_SUCCESS);
     object_release(willing);
     return object_release_on(error, part);
 }
 
 int comm_split_type(struct comm *comm, int type, int key, struct info *info, struct comm **part) {
+    const char *resource = info_find(info, RESOURCE_KEY), *pset = info_find(info, "mpi_pset_name");
     int own = NO_PART, error;
     *part = NULL;
     switch (type) {
     case MPI_UNDEFINED: break;
     case MPI_COMM_TYPE_SHARED: own = own_part(&levels[0]); break;
-    case MPI_COMM_TYPE_HW_GUIDED:
-    case MPI_COMM_TYPE_RESOURCE_GUIDED: own = own_part_by_name(info_find(info, RESOURCE_KEY)); break;
+    case MPI_COMM_TYPE_HW_GUIDED: own = own_part_by_name(resource); break;
+    case MPI_COMM_TYPE_RESOURCE_GUIDED:
+        /* A split has one key or the other. */
+        if (pset && !resource) return comm_split(comm, pset_colour(pset), key, part);
+        if (!pset) own = own_part_by_name(resource);
+        break;
     case MPI_COMM_TYPE_HW_UNGUIDED:
         error = split_unguided(comm, key, object_retain(info), part);
         object_release(info);

@@ -91,3 +91,10 @@ int pset_get_group(struct session *session, const char *name, struct group **gro
     (*group)->session = object_retain(session);
     return MPI_SUCCESS;
 }
+
+/* Each job has its own mpi://WORLD. */
+int64_t pset_colour(const char *name) {
+    bool is_world;
+    if (pset_find(name, &is_world)) return MPI_UNDEFINED;
+    return 2 * (int64_t)(is_world ? map_peer_of_rank(boot.map, 0) : boot.self) + is_world;
+}

@@ -32,3 +32,7 @@ enum { PSET_WORLD, PSET_SELF, PSET_COUNT };
 int pset_get_name(int n, int *room, char *name);
 int pset_describe(const char *name, struct info **info);
 int pset_get_group(struct session *session, const char *name, struct group **group);
+
+/* For a split: the same number in all processes of the set that this one knows by the name, and in no others.
+ * MPI_UNDEFINED if it knows none. */
+int64_t pset_colour(const char *name);

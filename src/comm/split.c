@@ -27,69 +27,68 @@ static int group_of_colour(struct group *whole, const struct choice *choices, in
     return group_of_peers(peers, size, group);
 }
 
+/* Up to this many ranks in a group, a split has its scratch memory on the stack. */
+enum { FEW_MEMBERS = 64, SCRATCH_WORDS = 4 /* for each: a choice, a place in the order and a peer */ };
+
 /* Collective over `team`, whose peers are `whole`. Gives NULL for the colour MPI_UNDEFINED. */
-static int split_group(struct team *team, struct group *whole, struct choice mine, struct group **group) {
-    size_t size = (size_t)whole->size;
-    int64_t *order = malloc(size * (sizeof *order + sizeof mine + sizeof(peer_id)));
-    if (!order) return fail_no_memory("splitting a communicator");
-    struct choice *choices = (struct choice *)(order + size);
-    int error = coll_allgather_bytes(&mine, sizeof mine, choices, team);
-    if (!error && mine.colour >= 0)
-        error = group_of_colour(whole, choices, mine.colour, order, (peer_id *)(choices + size), group);
-    free(order);
-    return error;
+static int split_group(struct team *team, struct group *whole, struct choice mine, int64_t *scratch,
+                       struct group **group) {
+    struct choice *choices = (struct choice *)(scratch + whole->size);
+    TRY(coll_allgather_bytes(&mine, sizeof mine, choices, team));
+    if (mine.colour < 0) return MPI_SUCCESS;
+    return group_of_colour(whole, choices, mine.colour, scratch, (peer_id *)(choices + whole->size), group);
+}
+
+static int split(struct comm *comm, struct choice mine, int64_t *scratch, struct comm **part) {
+    struct group *group = NULL, *remote = NULL;
+    int error = split_group(comm_local_team(comm), comm->group, mine, scratch, &group);
+    int remote_error =
+        comm->remote ? split_group(&comm->team, comm->remote, mine, scratch, &remote) : MPI_SUCCESS;
+    if (!error) error = remote_error;
+    if (!error && group && !(remote && remote->size == 0))
+        error = comm_derive(comm, group, remote, CONTEXT_NONE, part);
+    object_release(group);
+    object_release(remote);
+    return comm_conclude(comm, error, part);
 }
 
 int comm_split(struct comm *comm, int64_t colour, int key, struct comm **part) {
     if (colour < 0 && colour != MPI_UNDEFINED)
         return fail(MPI_ERR_ARG, "color is %d, but must be MPI_UNDEFINED or not negative", (int)colour);
     struct choice mine = {colour == MPI_UNDEFINED ? -1 : colour, key};
-    struct group *group = NULL, *remote = NULL;
-    uint64_t context;
-    TRY(comm_next_context(comm, &context));
-    int error = split_group(comm_local_team(comm), comm->group, mine, &group);
-    if (!error && comm->remote) error = split_group(&comm->team, comm->remote, mine, &remote);
+    size_t members = (size_t)max64(comm->team.size, comm->group->size);
     *part = NULL;
-    if (!error && group && !(remote && remote->size == 0))
-        error = comm_derive(comm, group, remote, context, part);
-    object_release(group);
-    object_release(remote);
+    if (members <= FEW_MEMBERS) {
+        int64_t few[FEW_MEMBERS * SCRATCH_WORDS];
+        return split(comm, mine, few, part);
+    }
+    int64_t *scratch = malloc(members * SCRATCH_WORDS * sizeof *scratch);
+    int error = coll_agree(&comm->team, scratch ? MPI_SUCCESS : fail_no_memory("splitting a communicator"));
+    if (!error && scratch) error = split(comm, mine, scratch, part);
+    free(scratch);
     return error;
 }
 
 int comm_create(struct comm *comm, struct group *group, struct comm **part) {
     bool member = group->rank != MPI_UNDEFINED;
     if (comm->remote) return comm_split(comm, member ? 0 : MPI_UNDEFINED, group->rank, part);
-    uint64_t context;
-    object_retain(group);
-    int error = comm_next_context(comm, &context);
-    /* Checked only now, so that ranks which gave a good group stay in step with this one. */
-    if (!error) error = check_subgroup("group", group, comm);
     *part = NULL;
-    if (!error && member) error = comm_derive(comm, group, NULL, context, part);
-    object_release(group);
-    return error;
+    int error = check_subgroup("group", group, comm);
+    if (!error && member) error = comm_derive(comm, group, NULL, CONTEXT_NONE, part);
+    return comm_conclude(comm, error, part);
 }
 
-/* Whether this process's group comes first. If both sides ask for the same place, their peers decide. */
-static int merge_order(struct comm *comm, bool high, bool *first) {
-    bool *remote_high = malloc((size_t)comm->remote->size * sizeof high);
-    if (!remote_high) return fail_no_memory("merging an intercommunicator");
-    int error = coll_allgather_bytes(&high, sizeof high, remote_high, &comm->team);
-    if (!error)
-        *first = high != remote_high[0] ? !high : group_peer(comm->group, 0) < group_peer(comm->remote, 0);
-    free(remote_high);
-    return error;
-}
-
+/* If both groups ask for the same place, their peers decide. */
 int intercomm_merge(struct comm *comm, bool high, struct comm **merged) {
-    uint64_t context;
-    bool first = false;
-    struct group *both;
-    TRY(comm_next_context(comm, &context));
-    TRY(merge_order(comm, high, &first));
-    TRY(group_union(first ? comm->group : comm->remote, first ? comm->remote : comm->group, &both));
-    int error = comm_derive(comm, both, NULL, context, merged);
+    bool has_lower_peer = group_peer(comm->group, 0) < group_peer(comm->remote, 0);
+    struct vote highs = vote_cast(MPI_SUCCESS);
+    highs.values[has_lower_peer] = high;
+    TRY(coll_vote(&comm->team, &highs, MPI_SUCCESS));
+    bool first = highs.values[0] != highs.values[1] ? !highs.values[has_lower_peer] : has_lower_peer;
+    struct group *both = NULL;
+    *merged = NULL;
+    int error = group_union(first ? comm->group : comm->remote, first ? comm->remote : comm->group, &both);
+    if (!error) error = comm_derive(comm, both, NULL, CONTEXT_NONE, merged);
     object_release(both);
-    return error;
+    return comm_conclude(comm, error, merged);
 }

@@ -11,20 +11,21 @@ struct topology *topology_create(int kind, int64_t numbers) {
     return topology;
 }
 
-int topology_attach(struct comm *comm, int size, struct topology *topology, struct comm **made) {
-    uint64_t context;
+int topology_attach(struct comm *comm, int size, struct topology *topology, const struct info *info,
+                    struct comm **made) {
     struct group *group = NULL;
+    int error = MPI_SUCCESS;
     *made = NULL;
-    int error = comm_next_context(comm, &context);
-    if (!error && comm->team.rank < size)
-        error = topology ? group_prefix(comm->group, size, &group) : MPI_ERR_NO_MEM;
-    if (group) error = comm_derive(comm, group, NULL, context, made);
+    if (comm->team.rank < size) error = topology ? group_prefix(comm->group, size, &group) : MPI_ERR_NO_MEM;
+    if (group) error = comm_derive(comm, group, NULL, CONTEXT_NONE, made);
     object_release(group);
-    if (*made)
+    if (*made) {
         (*made)->topology = topology;
-    else
+        error = comm_set_hints(*made, info);
+    } else {
         topology_release(topology);
-    return error;
+    }
+    return comm_conclude(comm, error, made);
 }
 
 int *numbers_copy(int *to, const int *from, int64_t count) {

@@ -32,7 +32,8 @@ struct topology *topology_create(int kind, int64_t numbers);
 
 /* Collective: a communicator of the first `size` ranks of `comm`, or NULL for the rest. It takes over the
  * reference to `topology`, which the rest need not have; at a member, NULL means that memory ran out. */
-int topology_attach(struct comm *comm, int size, struct topology *topology, struct comm **made);
+int topology_attach(struct comm *comm, int size, struct topology *topology, const struct info *info,
+                    struct comm **made);
 
 /* Copies `count` numbers and returns the place after them. */
 int *numbers_copy(int *to, const int *from, int64_t count);

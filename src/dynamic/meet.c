@@ -72,10 +72,7 @@ static int outcome_error(const struct outcome *outcome) {
 static int swap(const struct meeting *meeting, const void *mine, size_t my_bytes, void *theirs,
                 size_t their_bytes) {
     const struct bridge *bridge = meeting->bridge;
-    if (bridge)
-        return sendrecv_blocking(BYTES(mine, (int64_t)my_bytes), bridge->rank, bridge->tag,
-                                 BYTES(theirs, (int64_t)their_bytes), bridge->rank, bridge->tag, bridge->team,
-                                 NULL);
+    if (bridge) return bridge_swap(bridge, mine, my_bytes, theirs, their_bytes);
     int cause = socket_swap(meeting->fd, mine, my_bytes, theirs, their_bytes, NO_DEADLINE);
     return cause ? fail(MPI_ERR_OTHER, "the other job went away while connecting: %s", strerror(cause))
                  : MPI_SUCCESS;
@@ -101,8 +98,8 @@ static int allocate_roster(struct side *side) {
     if (summary->job_count < 1 || summary->job_count > summary->size || summary->size > LARGEST_GROUP)
         return fail(MPI_ERR_OTHER, "the other side describes a group of %d processes from %d jobs",
                     summary->size, summary->job_count);
-    side->roster = malloc(side_bytes(side));
-    return side->roster ? MPI_SUCCESS : fail_no_memory("the description of a group");
+    side->roster = coll_allocate_vital(side_bytes(side), "the description of a group");
+    return MPI_SUCCESS;
 }
 
 static int trade(struct meeting *meeting) {
@@ -121,8 +118,8 @@ static int trade(struct meeting *meeting) {
 /* ---- All members ---- */
 
 static int gather_to_leader(const struct meeting *meeting, const void *mine, int64_t bytes, void *all) {
-    return coll_gather(BYTES(mine, bytes), BLOCKS(all, bytes, type_byte), meeting->leader, meeting->team,
-                       COLL_NOW);
+    return coll_vital(coll_gather(BYTES(mine, bytes), BLOCKS(all, bytes, type_byte), meeting->leader,
+                                  meeting->team, COLL_NOW));
 }
 
 static bool is_first_of_job(const struct team *team) {
@@ -133,8 +130,9 @@ static bool is_first_of_job(const struct team *team) {
 
 static int gather_jobs(struct meeting *meeting) {
     struct team *team = meeting->team;
-    if (meeting->leads && !(meeting->own.roster = malloc(roster_bytes(team->size, team->size))))
-        return fail_no_memory("the description of a group");
+    if (meeting->leads)
+        meeting->own.roster =
+            coll_allocate_vital(roster_bytes(team->size, team->size), "the description of a group");
     return gather_to_leader(meeting, &meeting->offered, sizeof meeting->offered, meeting->own.roster);
 }
 
@@ -249,14 +247,20 @@ static int reclassify(int error, int error_class) {
     return error ? fail(error_class, "%s", outcome.explanation) : MPI_SUCCESS;
 }
 
-int meet_by_socket(struct comm *comm, int root, int fd, int error, int error_class, struct comm **joined) {
-    struct meeting meeting = {&comm->team, root, comm->team.rank == root, .fd = fd};
-    const struct side *other = &meeting.other;
+static int meeting_conclude(const struct meeting *meeting, struct comm *comm, struct comm **joined) {
+    const struct side *other = &meeting->other;
     struct group *remote = NULL;
-    error = reclassify(meeting_hold(&meeting, error), error_class);
-    if (!error) error = group_of_peers(side_peers(other), other->summary.size, &remote);
+    *joined = NULL;
+    int error = group_of_peers(side_peers(other), other->summary.size, &remote);
     if (!error) error = comm_derive(comm, comm->group, remote, other->summary.context, joined);
     object_release(remote);
+    return object_release_on(agree(meeting, error), joined);
+}
+
+int meet_by_socket(struct comm *comm, int root, int fd, int error, int error_class, struct comm **joined) {
+    struct meeting meeting = {&comm->team, root, comm->team.rank == root, .fd = fd};
+    error = meeting_hold(&meeting, error);
+    error = reclassify(error ? error : meeting_conclude(&meeting, comm, joined), error_class);
     meeting_end(&meeting);
     return error;
 }

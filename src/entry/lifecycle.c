@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/reserve.h"
 #include "base/settings.h"
 #include "dynamic/dynamic.h"
 #include "entry/entry.h"
@@ -38,6 +39,7 @@ static int runtime_start(void) {
     const char *problem = boot_join();
     if (problem) return fail(MPI_ERR_OTHER, "%s", problem);
     control_settle();
+    reserve_restore();
     dynamic_show_life();
     wait_setup(boot_bell(boot.place), &boot.node.control->sleepers, boot.node.size, boot.node.cores);
     pthread_atfork(NULL, NULL, entry_take_detour);
@@ -58,6 +60,7 @@ static void runtime_stop(void) {
     type_finish();
     error_finish();
     handle_finish();
+    reserve_release();
     boot_leave();
 }
 

@@ -99,7 +99,6 @@ static int judge(const struct team *team, int rank, int tag) {
         bool is_overdue = dossier->failed_count && dossier->first_death < patrol.overdue.passed;
         if (!dossier->is_broken && (is_dead || is_overdue)) {
             dossier->is_broken = true;
-            dossier->comm->spare.left = 0;
             patrol_alert(dossier);
         }
         return judge_collectives(team);

@@ -21,7 +21,6 @@ static bool tell_members(struct dossier *dossier, bool wants_answer) {
 void revocation_apply(struct dossier *dossier) {
     struct comm *comm = dossier->comm;
     comm->team.context = CONTEXT_REVOKED;
-    comm->spare.left = 0;
     for (int member = 0; member < member_count(dossier); member++)
         failure_watch_sends(member_peer(dossier, member));
     dossier_close_contexts(dossier);

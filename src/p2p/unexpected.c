@@ -3,6 +3,7 @@
  * Past WEFT_UNEXPECTED_LIMIT this process shows that it is congested. Its senders then only announce their
  * messages, so each further one here stands for a send that is waiting there. */
 #include "base/ranges.h"
+#include "base/reserve.h"
 #include "base/settings.h"
 #include "base/spares.h"
 #include "p2p/engine.h"
@@ -57,7 +58,7 @@ void unexpected_add(const struct packet *packet, const struct description *descr
     }
     int64_t bytes = data_bytes(description);
     struct unexpected *message =
-        suits_spares(bytes) ? spares_take(&spares, bytes) : malloc(footprint(description));
+        suits_spares(bytes) ? spares_take(&spares, bytes) : reserve_malloc(footprint(description));
     if (!message)
         boot_abort(
             1, "no memory is left for a message that has not been received yet; lower WEFT_UNEXPECTED_LIMIT");

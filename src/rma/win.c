@@ -83,16 +83,6 @@ static void win_destroy(struct object *object) {
 
 static const struct object_class win_class = {HANDLE_WIN, win_destroy};
 
-/* Collective: returns this rank's error or, if it has none, one that names a rank that has. */
-static int agree(struct team *team, int error) {
-    int64_t failed = error ? 2 * (int64_t)(team->rank + 1) + (error == MPI_ERR_NO_MEM) : 0;
-    TRY(coll_allreduce_int64(&failed, 1, MPI_MAX, team));
-    if (error || !failed) return error;
-    return fail(failed % 2 ? MPI_ERR_NO_MEM : MPI_ERR_OTHER, "rank %d %s", (int)(failed / 2 - 1),
-                failed % 2 ? "could not get the memory for the window"
-                           : "could not create its part of the window");
-}
-
 /* ---- The layout of the region ---- */
 
 /* The hint is ignored unless it is a power of two. */
@@ -198,13 +188,14 @@ static int share(struct win *win, struct team *team, const struct offer *mine, s
     if (error) win->region.bytes = 0;
     TRY(announce_region(win, team, (void *)(offers + team->size)));
     if (!error && win->near.count < team->size) error = meet_far_ranks(win, offers);
-    error = agree(team, error ? error : join_region(win, mine, start));
+    if (!error && is_allocated(win))
+        error = info_set(win->hints, "alloc_shared_noncontig", is_contiguous(win, offers) ? "false" : "true");
+    error = coll_agree(team, error ? error : join_region(win, mine, start));
     /* After a death, other ranks may have succeeded and be using the region. */
     if (error && !error_is_fault(error) && is_maker && win->region.bytes > 0) region_destroy(&win->region);
     TRY(error);
     describe_targets(win, offers);
-    if (!is_allocated(win)) return MPI_SUCCESS;
-    return info_set(win->hints, "alloc_shared_noncontig", is_contiguous(win, offers) ? "false" : "true");
+    return MPI_SUCCESS;
 }
 
 static int list_near_ranks(struct win *win) {
@@ -244,17 +235,15 @@ static int prepare(struct win *win, const struct offer *offer, const struct info
 /* The collective steps use the parent's team, which has had more chance to earn fast ones. */
 static int assemble(int flavour, const struct offer *offer, const struct info *info, struct comm *parent,
                     struct win **win) {
-    struct comm *comm;
-    TRY(comm_dup_bare(parent, &comm));
-    struct offer *offers = malloc(comm->team.size * (sizeof *offers + sizeof(struct region_address)));
+    struct offer *offers = malloc(parent->team.size * (sizeof *offers + sizeof(struct region_address)));
+    struct comm *none = NULL;
     if (!offers || !(*win = object_create(&win_class, sizeof **win))) {
         free(offers);
-        object_release(comm);
-        return agree(&parent->team, fail_no_memory("a window"));
+        return comm_conclude(parent, fail_no_memory("a window"), &none);
     }
-    (*win)->comm = comm;
     (*win)->flavour = flavour;
-    int error = agree(&parent->team, prepare(*win, offer, info));
+    int error = comm_assemble(parent->group, NULL, CONTEXT_NONE, &(*win)->comm);
+    error = comm_conclude(parent, error ? error : prepare(*win, offer, info), &(*win)->comm);
     if (!error) error = share(*win, &parent->team, offer, offers);
     free(offers);
     return object_release_on(error, win);

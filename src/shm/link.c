@@ -1,5 +1,6 @@
 /* Links, and the lending of rings. */
 
+#include "base/reserve.h"
 #include "base/system.h"
 #include "object/object.h"
 #include "shm/region.h"
@@ -44,7 +45,7 @@ void shm_finish(void) {
 }
 
 static struct link *link_allocate(size_t size) {
-    struct link *link = calloc(1, size);
+    struct link *link = reserve_calloc(size);
     if (!link) boot_abort(EXIT_FAILURE, "no memory is left for another peer");
     return link;
 }

@@ -188,6 +188,17 @@ static void split_by_hardware(int type, const char *resource, const struct membe
     MPI_Info_free(&info);
 }
 
+static void split_by_pset(const char *pset, const char *resource, const struct members *wanted) {
+    MPI_Info info;
+    MPI_Comm part;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_pset_name", pset);
+    if (resource) MPI_Info_set(info, "mpi_hw_resource_type", resource);
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_RESOURCE_GUIDED, -world_rank, info, &part);
+    expect_made(part, wanted, NULL);
+    MPI_Info_free(&info);
+}
+
 /* Confines the ranks to the first two processors that rank 0 may use, in turn, and returns this one's. */
 static int confine(cpu_set_t *allowed) {
     EXPECT_EQ(sched_getaffinity(0, sizeof *allowed, allowed), 0);
@@ -219,6 +230,10 @@ static void test_hardware(void) {
     split_by_hardware(MPI_COMM_TYPE_HW_GUIDED, "abacus", &nobody);
     split_by_hardware(MPI_COMM_TYPE_HW_GUIDED, NULL, &nobody);
     split_by_hardware(MPI_COMM_TYPE_HW_UNGUIDED, NULL, alike.size < world_size ? &alike : &nobody);
+    split_by_pset("mpi://WORLD", NULL, &all);
+    split_by_pset("mpi://SELF", NULL, &(struct members){1, {world_rank}});
+    split_by_pset("app://ocean", NULL, &nobody);
+    split_by_pset("mpi://WORLD", "pu", &nobody);
     MPI_Info info;
     MPI_Get_hw_resource_info(&info);
     expect_value(info, "hwloc://PU", "true");

@@ -131,15 +131,11 @@ static void new_operations_are_revoked(void) {
     MPI_Comm_free(&comm);
 }
 
-/* The first rank's duplicate needs no message, so it is revoked before the others have theirs. */
+/* The first rank revokes its duplicate at once, often before the others have theirs. */
 static void revocation_comes_first(void) {
     MPI_Comm parent = copy_of(WORLD), first = copy_of(parent), second;
-    if (world_rank > 0) MPI_Barrier(WORLD);
-    MPI_Comm_dup(parent, &second);
-    if (world_rank == 0) {
-        MPIX_Comm_revoke(second);
-        MPI_Barrier(WORLD);
-    }
+    EXPECT_ERROR(MPI_Comm_dup(parent, &second), MPI_SUCCESS);
+    if (world_rank == 0) MPIX_Comm_revoke(second);
     await_revocation(second);
     EXPECT_ERROR(MPI_Barrier(first), MPI_SUCCESS);
     MPI_Comm_free(&second);
@@ -176,7 +172,7 @@ int main(void) {
     agreements_overlap();
     waiting_operations_are_revoked();
     new_operations_are_revoked();
-    revocation_comes_first();
+    for (int i = 0; i < 20; i++) revocation_comes_first();
     if (world_size > 1) between_groups();
     MPI_Finalize();
     return 0;
