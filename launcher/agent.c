@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "base/os/system.h"
 #include "channel.h"
 #include "deadlock.h"
 #include "description.h"

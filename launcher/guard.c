@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "base/os/system.h"
 #include "launcher.h"
 
 static sigset_t user_mask;

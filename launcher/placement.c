@@ -1,6 +1,6 @@
 #include <sched.h>
 
-#include "base/system.h"
+#include "base/os/system.h"
 #include "launcher.h"
 
 /* Names a core by its first hardware thread. */

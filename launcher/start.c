@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "base/os/system.h"
 #include "launcher.h"
 #include "pmi.h"
 

@@ -1,12 +1,12 @@
 /* weft-info: what this installation is, and how it would run here. */
 #include <stdio.h>
 
-#include "base/cpu.h"
+#include "base/os/cpu.h"
 #include "base/prefix.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "boot/job.h"
-#include "net/fabric.h"
+#include "transport/ofi/fabric.h"
 
 /* What a job of several nodes would use here. Having no network is no error. */
 static void show_network(void) {

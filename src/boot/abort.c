@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/site.h"
+#include "base/os/site.h"
 #include "base/text.h"
 #include "boot/parts.h"
 

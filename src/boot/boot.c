@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/settings.h"
-#include "base/stall.h"
+#include "base/sync/stall.h"
 #include "boot/parts.h"
 
 struct boot boot;

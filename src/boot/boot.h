@@ -1,7 +1,8 @@
 /* Who this process is, and who its peers are.
  *
  * A job's processes on one node share one anonymous file. It starts with the control block of job.h, which
- * the launcher reads too; everything from `memory_start` on belongs to src/shm, and is zero at first.
+ * the launcher reads too; everything from `memory_start` on belongs to src/transport/shm, and is zero at
+ * first.
  *
  * Weft's launcher makes that file (place.c). Under another launcher the ranks make it themselves (guest.h),
  * and a process that nobody has launched makes its own. From then on all three look the same. */

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "base/os/system.h"
 #include "boot/job.h"
 
 /* Reads the numbers that start a file, leaving 0 for each that is missing. */

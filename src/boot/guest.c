@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "base/os/system.h"
 
 /* NULL unless connected. */
 static const struct protocol *launcher;
@@ -81,7 +81,7 @@ static const char *follow(int leader) {
 }
 
 /* Yama lets only ancestors copy a process's memory, unless it names another process whose descendants may.
- * src/shm names the parent, which is of no use if that is a wrapper. */
+ * src/transport/shm names the parent, which is of no use if that is a wrapper. */
 static void admit_neighbours(void) {
     int ancestor = boot.node.control->size > 1 ? lineage_launcher() : 0;
     boot_own_place()->is_wrapped = ancestor && ancestor != getppid();

@@ -12,8 +12,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "base/enclosure.h"
-#include "base/futex.h"
+#include "base/os/descriptor.h"
+#include "base/sync/futex.h"
 #include "boot/guest.h"
 
 /* A rank greets as soon as it has connected. A process that does not may hold up the leader for this long. */

@@ -6,7 +6,7 @@
  * pipe says that the block is worth a look. */
 #pragma once
 
-#include "base/wait.h"
+#include "base/sync/wait.h"
 #include "boot/map.h"
 
 enum { JOB_FORMAT = 4, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_CPU = -1 };
@@ -90,7 +90,7 @@ struct job_control {
 
     _Atomic uint64_t things_said[128];
     struct job_inquiry inquiry;
-    _Alignas(CACHE_PAIR) atomic_int sleepers;          /* see base/wait.h */
+    _Alignas(CACHE_PAIR) atomic_int sleepers;          /* see base/sync/wait.h */
     _Alignas(CACHE_PAIR) char ledger[JOB_LEDGER_ROOM]; /* belongs to src/diagnose, and is zero at first */
 
     struct job_rank ranks[];

@@ -1,7 +1,7 @@
 /* Tells what every rank of a job is doing, in a few lines however many ranks there are. */
 #include <sys/uio.h>
 
-#include "base/site.h"
+#include "base/os/site.h"
 #include "base/text.h"
 #include "boot/job.h"
 

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "base/os/system.h"
 #include "boot/parts.h"
 
 static int doorbell = -1;

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/os/system.h"
 #include "base/settings.h"
-#include "base/system.h"
 #include "base/text.h"
 #include "boot/guest.h"
 

@@ -14,8 +14,8 @@
 #include <pmix.h>
 
 #include "base/settings.h"
+#include "base/sync/thread.h"
 #include "base/text.h"
-#include "base/thread.h"
 
 #define FUNCTIONS(X) X(Init) X(Finalize) X(Abort) X(Put) X(Commit) X(Fence) X(Get) X(Error_string)
 

@@ -1,6 +1,6 @@
 /* Getting and returning the memory of a board. */
 
-#include "base/system.h"
+#include "base/os/system.h"
 #include "coll/lane.h"
 #include "p2p/failure.h"
 

@@ -13,8 +13,8 @@
 #pragma once
 
 #include "coll/schedule.h"
-#include "shm/region.h"
-#include "shm/shm.h"
+#include "transport/shm/region.h"
+#include "transport/shm/shm.h"
 
 enum {
     BOARD_SLOTS = 32,

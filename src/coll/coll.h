@@ -11,8 +11,8 @@
  * outlive the call. */
 #pragma once
 
+#include "core/request.h"
 #include "object/info.h"
-#include "p2p/request.h"
 #include "type/op.h"
 
 enum coll_mode { COLL_BLOCKING, COLL_NONBLOCKING, COLL_PERSISTENT };

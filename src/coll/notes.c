@@ -3,7 +3,7 @@
 #include "coll/lane.h"
 #include "coll/order.h"
 #include "coll/tiers.h"
-#include "shm/shm.h"
+#include "transport/shm/shm.h"
 
 /* ---- Waiting and waking ----
  * Ringing every reader's bell after every note would cost time in proportion to the team. Instead a rank that

@@ -6,7 +6,7 @@
 #include "comm/topology.h"
 #include "object/attribute.h"
 #include "object/error.h"
-#include "p2p/settle.h"
+#include "p2p/quiesce.h"
 
 struct comm comm_world, comm_self, *comm_parent;
 static const struct comm_observer *comm_observer;

@@ -4,7 +4,7 @@
  * has a table and a hash index. So both directions, rank to peer and peer to rank, take constant time. */
 #pragma once
 
-#include "p2p/team.h"
+#include "core/team.h"
 
 struct group {
     struct object object;

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/os/system.h"
 #include "base/reserve.h"
-#include "base/system.h"
 #include "comm/session.h"
 
 #define PROVIDER "hwloc://"

@@ -5,7 +5,7 @@
 #include "comm/comm.h"
 #include "object/error.h"
 #include "p2p/calls.h"
-#include "p2p/settle.h"
+#include "p2p/quiesce.h"
 
 static void session_destroy(struct object *object) { free(object); }
 

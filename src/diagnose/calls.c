@@ -1,7 +1,7 @@
 /* Turns the modes on and off, and hands each call to those that are on. */
 #include "base/settings.h"
+#include "core/hooks.h"
 #include "diagnose/parts.h"
-#include "p2p/audit.h"
 
 struct diagnosis diagnosis;
 

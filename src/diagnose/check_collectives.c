@@ -5,11 +5,11 @@
  * some calls, and its next claim vouches for those with a hash. */
 #include <inttypes.h>
 
-#include "base/site.h"
+#include "base/os/site.h"
 #include "diagnose/parts.h"
 #include "p2p/p2p.h"
-#include "replica/replica.h"
-#include "shm/shm.h"
+#include "transport/replica/replica.h"
+#include "transport/shm/shm.h"
 
 enum { CALLS_BEFORE_SKIPPING = 1000, SKIPPED_CALLS = 63, TIGHT_LOOP_NS = 5 * MICROSECOND };
 

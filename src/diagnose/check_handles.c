@@ -1,5 +1,5 @@
 /* --check: where each handle was made, and which are left at the end. */
-#include "base/site.h"
+#include "base/os/site.h"
 #include "diagnose/parts.h"
 
 enum { MOST_LEAKS_SHOWN = 16 };

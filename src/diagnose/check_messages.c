@@ -1,8 +1,8 @@
 /* --check for point-to-point messages: signatures, buffering, and buffers that are in use. */
 #include <inttypes.h>
 
+#include "core/hooks.h"
 #include "diagnose/parts.h"
-#include "p2p/audit.h"
 #include "p2p/engine.h"
 
 /* The dear checks are made on the first calls from each place in the program, and then on a few. */

@@ -1,13 +1,13 @@
 /* A stalled rank's side of deadlock detection: it shows what it waits for, and answers inquiries. */
 
+#include "base/os/site.h"
 #include "base/settings.h"
-#include "base/site.h"
-#include "base/thread.h"
+#include "base/sync/thread.h"
 #include "comm/comm.h"
 #include "diagnose/parts.h"
-#include "net/net.h"
+#include "p2p/quiesce.h"
 #include "p2p/replicated.h"
-#include "p2p/settle.h"
+#include "transport/ofi/net.h"
 
 enum { HINT_SEARCH = 64 };
 

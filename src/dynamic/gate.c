@@ -9,8 +9,8 @@
 
 #include "base/settings.h"
 #include "base/text.h"
-#include "net/net.h"
 #include "object/object.h"
+#include "transport/ofi/net.h"
 
 #define PREFIX "weft-gate:"
 

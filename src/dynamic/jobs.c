@@ -7,11 +7,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "base/os/system.h"
 #include "dynamic/dynamic.h"
-#include "dynamic/sentry.h"
-#include "p2p/settle.h"
-#include "shm/shm.h"
+#include "dynamic/monitor.h"
+#include "p2p/quiesce.h"
+#include "transport/shm/shm.h"
 
 struct other_job {
     struct list link;

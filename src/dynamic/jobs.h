@@ -1,16 +1,16 @@
 /* The other jobs that this process has met.
  *
  * Two jobs share memory if each is wholly on one machine and that is the same one. This depends on nothing
- * but the jobs, so it is an equivalence that every process sees alike. Other jobs are far, and src/net
- * carries their messages and watches their health.
+ * but the jobs, so it is an equivalence that every process sees alike. Other jobs are far, and
+ * src/transport/ofi carries their messages and watches their health.
  *
  * Every process holds a read lock on its own job's file, which the kernel drops however the process ends. So
  * a file without a lock is a job that is over, and its control block tells whether that was a failure. */
 #pragma once
 
 #include "dynamic/socket.h"
-#include "net/net.h"
-#include "shm/segment.h"
+#include "transport/ofi/net.h"
+#include "transport/shm/segment.h"
 
 /* Processes can hand each other files if they have the same. It may be sent as bytes. */
 struct machine {

@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "dynamic/jobs.h"
-#include "dynamic/sentry.h"
+#include "dynamic/monitor.h"
 #include "p2p/p2p.h"
-#include "p2p/settle.h"
+#include "p2p/quiesce.h"
 
 enum { LARGEST_GROUP = 1 << 24 };
 

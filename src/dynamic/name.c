@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "dynamic/dynamic.h"
-#include "dynamic/sentry.h"
+#include "dynamic/monitor.h"
 
 struct publication {
     char service[KIB], port[KIB];

@@ -12,9 +12,9 @@
 #include "base/text.h"
 #include "dynamic/jobs.h"
 #include "dynamic/meet.h"
-#include "dynamic/sentry.h"
+#include "dynamic/monitor.h"
 #include "object/error.h"
-#include "p2p/settle.h"
+#include "p2p/quiesce.h"
 
 #define PURPOSE "port"
 

@@ -8,8 +8,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "base/enclosure.h"
-#include "dynamic/sentry.h"
+#include "base/os/descriptor.h"
+#include "dynamic/monitor.h"
 #include "object/object.h"
 
 /* ---- Addresses ---- */

@@ -3,7 +3,7 @@
 
 #include <sys/socket.h>
 
-#include "p2p/progress.h"
+#include "core/progress.h"
 
 enum { RANDOM_DIGITS = 32, SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
 

@@ -2,7 +2,7 @@
  * line. */
 #pragma once
 
-#include "p2p/team.h"
+#include "core/team.h"
 #include "type/type.h"
 
 COLD int fail_handle(const char *name, enum handle_kind kind, uint32_t handle);

@@ -8,7 +8,7 @@
 
 #include "boot/boot.h"
 #include "entry/lifecycle.h"
-#include "replica/replica.h"
+#include "transport/replica/replica.h"
 
 int environment_version(int *version, int *subversion) {
     *version = MPI_VERSION;

@@ -12,7 +12,7 @@
 #include "io/file.h"
 #include "object/error.h"
 #include "p2p/p2p.h"
-#include "p2p/settle.h"
+#include "p2p/quiesce.h"
 #include "rma/rma.h"
 #include "tool/tool.h"
 

@@ -4,7 +4,7 @@
 #include "base/table.h"
 #include "fault/fault.h"
 #include "p2p/failure.h"
-#include "p2p/notice.h"
+#include "p2p/proto/control.h"
 
 /* What is known of a context. A notice may make one before its communicator exists here, and it outlives the
  * communicator while other members may still need this one. */

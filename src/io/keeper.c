@@ -4,9 +4,9 @@
  * then waits for the holder's release before it takes another, so the matcher's queue is the lock's. */
 #include <stdio.h>
 
+#include "core/progress_thread.h"
 #include "io/file.h"
 #include "p2p/calls.h"
-#include "p2p/steward.h"
 
 struct counter {
     struct task task;

@@ -4,8 +4,8 @@
  * others' messages, even while its program computes. So there are no hidden files and no file locks. */
 #pragma once
 
-#include "p2p/request.h"
-#include "shm/region.h"
+#include "core/request.h"
+#include "transport/shm/region.h"
 
 struct file;
 

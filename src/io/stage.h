@@ -5,7 +5,7 @@
  * accesses no mark is set. */
 #pragma once
 
-#include "shm/region.h"
+#include "transport/shm/region.h"
 #include "type/type.h"
 
 enum {

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/site.h"
+#include "base/os/site.h"
 #include "base/text.h"
 #include "boot/boot.h"
 

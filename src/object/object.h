@@ -5,7 +5,7 @@
 #pragma once
 
 #include "abi/abi.h"
-#include "base/call.h"
+#include "base/sync/call.h"
 
 struct object;
 

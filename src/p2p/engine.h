@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/table.h"
-#include "p2p/audit.h"
+#include "core/hooks.h"
 #include "p2p/failure.h"
 #include "p2p/p2p.h"
-#include "p2p/packet.h"
+#include "p2p/proto/packet.h"
 
 enum transfer_step {
     STEP_NONE,

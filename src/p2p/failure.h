@@ -5,7 +5,7 @@
  * a send when it cannot leave at once, which for some peers is made to be always. */
 #pragma once
 
-#include "p2p/request.h"
+#include "core/request.h"
 
 struct overseer {
     /* For an operation that would have to wait: the error that ends it, or 0. The rank may be

@@ -1,7 +1,7 @@
 /* MPI_Finalize's barrier between nodes. It uses ordinary empty messages, in a team of all peers. */
 #include <stdio.h>
 
-#include "p2p/carried.h"
+#include "p2p/proto/validate.h"
 
 static struct object nobody = {.references = 1};
 static struct team everybody;

@@ -1,7 +1,7 @@
 /* Starting and finishing, and contexts. */
-#include "net/net.h"
+#include "p2p/quiesce.h"
 #include "p2p/replicated.h"
-#include "p2p/settle.h"
+#include "transport/ofi/net.h"
 
 struct engine engine;
 const struct auditor *auditor;

@@ -7,11 +7,11 @@
  * Ranks may be MPI_PROC_NULL, a status may be NULL, and a struct buffer need not outlive the call. */
 #pragma once
 
-#include "p2p/request.h"
+#include "core/request.h"
 
 int p2p_start(void);
 
-/* Frees everything. It waits for nobody; p2p/settle.h has the waits that must come first. */
+/* Frees everything. It waits for nobody; p2p/quiesce.h has the waits that must come first. */
 void p2p_finish(void);
 
 /* For when no rank can continue: buffers a standard send to this process that is waiting, now and from now

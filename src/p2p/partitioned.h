@@ -6,7 +6,7 @@
  * bytes. So the two sides may divide the data differently, and neither waits for the other to start. */
 #pragma once
 
-#include "p2p/request.h"
+#include "core/request.h"
 
 /* `partition` describes the first of the `partitions`. */
 int partitioned_prepare_send(const struct buffer *partition, int partitions, int dest, int tag,

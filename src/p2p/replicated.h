@@ -1,8 +1,8 @@
-/* The engine under replicas, where it must do the same in each of them; see replica/replica.h. */
+/* The engine under replicas, where it must do the same in each of them; see transport/replica/replica.h. */
 #pragma once
 
 #include "p2p/engine.h"
-#include "replica/replica.h"
+#include "transport/replica/replica.h"
 
 int replicated_start(void);
 

@@ -1,5 +1,5 @@
 /* The sender's side of a message, up to its last eager piece or its announcement. */
-#include "p2p/carried.h"
+#include "p2p/proto/validate.h"
 
 static inline bool may_send_unasked(const struct peer *peer, int64_t bytes, int64_t limit) {
     return bytes <= limit && !atomic_load_explicit(peer->link.congested, memory_order_relaxed);

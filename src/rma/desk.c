@@ -2,9 +2,9 @@
 
 #include <sys/mman.h>
 
-#include "base/futex.h"
+#include "base/sync/futex.h"
+#include "core/progress_thread.h"
 #include "p2p/engine.h"
-#include "p2p/steward.h"
 
 enum { DESK_IDLE, DESK_ORDERED, DESK_CLOSED };
 

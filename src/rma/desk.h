@@ -8,7 +8,7 @@
 
 #include "rma/rma.h"
 #include "rma/series.h"
-#include "shm/shm.h"
+#include "transport/shm/shm.h"
 
 enum { DESK_SERIES = KIB, DESK_BYTES = 96 * KIB };
 

@@ -1,8 +1,8 @@
 /* A window's channels to far ranks, and synchronising with those. */
 #include "rma/far.h"
 
+#include "core/progress_thread.h"
 #include "p2p/engine.h"
-#include "p2p/steward.h"
 
 /* ---- Life ---- */
 

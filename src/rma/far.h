@@ -9,7 +9,7 @@
  * origin would. Near and far origins therefore exclude each other with no second mechanism.
  *
  * Serving is done by tasks. They run whenever the program waits, and otherwise in the thread of
- * p2p/steward.h. */
+ * core/progress_thread.h. */
 #pragma once
 
 #include "p2p/p2p.h"

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "comm/comm.h"
-#include "shm/region.h"
+#include "transport/shm/region.h"
 
 /* A word of shared memory that ranks wait for. Whoever changes it calls gate_announce. */
 struct gate {

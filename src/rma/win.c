@@ -5,10 +5,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "core/progress_thread.h"
 #include "fault/fault.h"
 #include "object/attribute.h"
 #include "p2p/failure.h"
-#include "p2p/steward.h"
 #include "rma/desk.h"
 #include "rma/far.h"
 

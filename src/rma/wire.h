@@ -8,7 +8,7 @@
  * program's buffer and the window. */
 #pragma once
 
-#include "p2p/team.h"
+#include "core/team.h"
 #include "rma/series.h"
 
 /* The most in a batch or a reply, and in a step that is not bulk. */

@@ -1,5 +1,5 @@
 /* Performance variables. They are worked out when they are read, so they cost messages nothing. */
-#include "p2p/settle.h"
+#include "p2p/quiesce.h"
 #include "tool/catalogue.h"
 
 #define OF_CENSUS(member) offsetof(struct census, member)

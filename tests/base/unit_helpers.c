@@ -1,6 +1,6 @@
 /* The small parsers and the growing arrays that all other parts share. */
 #include "abi/abi.h"
-#include "base/system.h"
+#include "base/os/system.h"
 #include "base/text.h"
 #include "support/expect.h"
 

@@ -15,7 +15,7 @@ ONE_MACHINE = {
     "comm.communicators": "MPI_COMM_TYPE_SHARED gives all ranks",
     "dynamic.ports": "published names",
     "object.attributes": "MPI_WTIME_IS_GLOBAL",
-    "p2p.direct": "copies between processes",
+    "p2p.single_copy": "copies between processes",
     "p2p.progress": "takes turns through a shared window",
     "rma.deaths": "ranks signal each other",
     "rma.jobs": "a shared window on two jobs",

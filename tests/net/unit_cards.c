@@ -3,10 +3,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "net/net.h"
 #include "p2p/p2p.h"
-#include "p2p/settle.h"
+#include "p2p/quiesce.h"
 #include "support/expect.h"
+#include "transport/ofi/net.h"
 
 static void start_job(void) {
     EXPECT(!boot_join());

@@ -1,8 +1,8 @@
 // Choosing among a cluster's worth of made-up offers.
 #include <arpa/inet.h>
 
-#include "net/fabric.h"
 #include "support/expect.h"
+#include "transport/ofi/fabric.h"
 
 static struct offer {
     struct fi_info info;

@@ -5,9 +5,9 @@
 #include <malloc.h>
 
 #include "comm/group.h"
-#include "net/net.h"
 #include "p2p/engine.h"
 #include "support/expect.h"
+#include "transport/ofi/net.h"
 
 enum { RANKS = 100000, NODES = 1000, PER_NODE = RANKS / NODES, PARTNERS = 1000 };
 

@@ -1,6 +1,6 @@
 // The hashed queues give the same answers as a linear search, at every depth and with every wildcard.
-#include "p2p/match.h"
-#include "p2p/team.h"
+#include "core/match.h"
+#include "core/team.h"
 #include "support/expect.h"
 #include "support/random.h"
 

@@ -45,8 +45,8 @@ class Lint(Case):
         self.assertRegex(result.stdout, "^tests/p2p/ring.c: 'run:' must start its own .*\n$")
 
     def test_include_against_the_order_is_found(self):
-        result = self.lint("layers", "src/shm/ring.c", '#include "base/base.h"\n#include "p2p/p2p.h"\n')
-        self.assertEqual((result.returncode, result.stdout), (1, "src/shm/ring.c may not include p2p/p2p.h\n"))
+        result = self.lint("layers", "src/type/ring.c", '#include "base/base.h"\n#include "p2p/p2p.h"\n')
+        self.assertEqual((result.returncode, result.stdout), (1, "src/type/ring.c may not include p2p/p2p.h\n"))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/base.h"
-#include "base/cpu.h"
+#include "base/os/cpu.h"
 
 enum direction { PACK, UNPACK };
 

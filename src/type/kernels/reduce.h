@@ -4,7 +4,7 @@
  * set. The one exception is which NaN comes of two different NaNs. */
 #pragma once
 
-#include "base/cpu.h"
+#include "base/os/cpu.h"
 
 #include "base/base.h"
 

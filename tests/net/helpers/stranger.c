@@ -8,9 +8,9 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_tagged.h>
 
-#include "net/fabric.h"
 #include "support/expect.h"
 #include "support/random.h"
+#include "transport/ofi/fabric.h"
 
 static struct fid_cq *queue;
 

@@ -14,9 +14,9 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_tagged.h>
 
-#include "net/fabric.h"
 #include "support/expect.h"
 #include "support/random.h"
+#include "transport/ofi/fabric.h"
 
 enum {
     MODES = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT,
@@ -155,7 +155,7 @@ static void retire(const void *context) {
 /* ---- Transfers ---- */
 
 static bool is_farewell(const void *frame) {
-    enum { FLAGS_AT = 36, RESTING = 8 }; /* see net/wire.h */
+    enum { FLAGS_AT = 36, RESTING = 8 }; /* see transport/ofi/wire.h */
     return ((const uint32_t *)frame)[FLAGS_AT / sizeof(uint32_t)] & RESTING;
 }
 

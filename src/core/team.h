@@ -1,0 +1,61 @@
+/* A team is all that messaging knows of a communicator: numbered peers, and a context that keeps their
+ * messages apart from all others. */
+#pragma once
+
+#include "base/list.h"
+#include "boot/boot.h"
+#include "core/reserved.h"
+#include "object/object.h"
+
+/* Maps ranks to peers by a table or, without one, by a stride. */
+struct peer_map {
+    const peer_id *table;
+    peer_id first;
+    int32_t stride;
+};
+
+struct team {
+    uint64_t context;
+    int rank; /* the source that this process's messages carry */
+    int size; /* of `peers`, which for an intercommunicator is the remote group */
+    struct peer_map peers;
+    struct object *owner; /* holds this team; a request keeps it alive, and errors go to its handler */
+
+    /* The owner's transfers that cannot end without this process: those in a backlog, and those that the
+     * other end knows by an id. NULL if nobody will ask. */
+    struct list *under_way;
+
+    struct team *local;      /* of an intercommunicator, its own group in another context; else NULL */
+    struct coll_state *coll; /* src/coll's, or NULL */
+    struct send_buffer *send_buffer;          /* attached for buffered sends, or NULL */
+    struct send_buffer **session_send_buffer; /* where its session keeps one; NULL outside a session */
+};
+
+/* The size of a team whose ranks are the peers themselves. New communicators' members meet in one. */
+enum { ALL_PEERS = 1 << PEER_BITS };
+
+static inline struct team team_of_all_peers(uint64_t context, struct object *owner) {
+    return (struct team){
+        .context = context, .rank = (int)boot.self, .size = ALL_PEERS, .peers.stride = 1, .owner = owner};
+}
+
+static inline peer_id peer_at(const struct peer_map *map, int rank) {
+    return map->table ? map->table[rank] : map->first + (peer_id)(rank * map->stride);
+}
+
+/* Whether regions can be used with a peer, or with all of `peers`. For a team that is no intercommunicator's,
+ * every member gets the same answer. Under replicas no two ranks share memory. */
+bool peer_shares_memory(peer_id id);
+bool team_shares_memory(const struct team *team);
+
+/* `count` consecutive contexts that are not reserved, and that no other call in any process returns: this
+ * peer, and a counter. */
+int context_create(int count, uint64_t *first);
+
+/* Call when the team's owner is destroyed. Drops the messages that can no longer be received. */
+void team_retire(struct team *team);
+
+/* For messages. */
+static inline const char *team_label(const struct team *team) {
+    return team->owner->name && *team->owner->name ? team->owner->name : "the communicator";
+}

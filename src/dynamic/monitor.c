@@ -1,0 +1,145 @@
+#include "dynamic/monitor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/sync/thread.h"
+#include "dynamic/jobs.h"
+#include "object/object.h"
+
+enum { PATROL_MILLISECONDS = 100 };
+
+/* What an event's number means, unless it is the listener of a handout. */
+enum { EVENT_ALARM = -1, EVENT_STOP = -2 };
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_t thread;
+static int events = -1, stopper = -1;
+static struct list handouts = LIST_EMPTY(handouts);
+
+void sentry_lock(void) { pthread_mutex_lock(&mutex); }
+void sentry_unlock(void) { pthread_mutex_unlock(&mutex); }
+
+static struct handout *handout_of(struct list *link) { return CONTAINER_OF(link, struct handout, link); }
+
+static bool watch(int fd, uint32_t wanted, int meaning) {
+    return epoll_ctl(events, EPOLL_CTL_ADD, fd, &(struct epoll_event){wanted, {.u64 = (uint32_t)meaning}}) ==
+           0;
+}
+
+static void unwatch_and_close(int fd) {
+    epoll_ctl(events, EPOLL_CTL_DEL, fd, &(struct epoll_event){0});
+    close(fd);
+}
+
+/* ---- The thread ---- */
+
+/* Returns false if it should be tried again only after a pause, as when descriptors have run out. */
+static bool serve(int listener) {
+    for (struct list *link = handouts.next; link != &handouts; link = link->next) {
+        const struct handout *handout = handout_of(link);
+        if (handout->listener != listener) continue;
+        int fd = socket_accept(listener);
+        if (fd < 0) return errno == EAGAIN || errno == EACCES;
+        socket_hand_over(fd, handout->data, handout->bytes, handout->file);
+        close(fd);
+    }
+    return true;
+}
+
+static void *keep_watch(void *unused) {
+    for (int64_t next_patrol = 0;;) {
+        struct epoll_event event;
+        int meaning =
+            epoll_wait(events, &event, 1, PATROL_MILLISECONDS) == 1 ? (int)event.data.u64 : INT32_MIN;
+        if (meaning == EVENT_STOP) return NULL;
+        if (meaning == EVENT_ALARM) bell_wake(boot_bell(boot.place));
+        sentry_lock();
+        bool is_served = meaning < 0 || serve(meaning);
+        if (clock_now() >= next_patrol) {
+            next_patrol = clock_now() + PATROL_MILLISECONDS * MILLISECOND / 2;
+            jobs_patrol();
+        }
+        sentry_unlock();
+        if (!is_served) poll(NULL, 0, PATROL_MILLISECONDS);
+    }
+}
+
+static void close_files(void) {
+    if (events >= 0) close(events);
+    if (stopper >= 0) close(stopper);
+    events = stopper = -1;
+}
+
+int sentry_start(void) {
+    if (events >= 0) return MPI_SUCCESS;
+    bool is_prepared = (events = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
+                       (stopper = eventfd(0, EFD_CLOEXEC)) >= 0 && watch(stopper, EPOLLIN, EVENT_STOP);
+    int cause = is_prepared ? thread_start(&thread, "weft-sentry", keep_watch, NULL) : errno;
+    if (!cause) return MPI_SUCCESS;
+    close_files();
+    return fail(MPI_ERR_OTHER, "cannot start the thread that watches other jobs: %s", strerror(cause));
+}
+
+void sentry_stop(void) {
+    if (events < 0) return;
+    eventfd_write(stopper, 1);
+    pthread_join(thread, NULL);
+    while (!list_is_empty(&handouts)) handout_withdraw(&handout_of(handouts.next)->address);
+    close_files();
+}
+
+/* ---- Alarms ---- */
+
+/* With a copy of the descriptor, several threads can wait for one socket, and another can close it. */
+int sentry_set_alarm(int fd, short wanted) {
+    int copy = events < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    uint32_t mask = EPOLLONESHOT | (wanted & POLLIN ? EPOLLIN : 0) | (wanted & POLLOUT ? EPOLLOUT : 0);
+    if (copy >= 0) watch(copy, mask, EVENT_ALARM);
+    return copy;
+}
+
+void sentry_clear_alarm(int alarm) { unwatch_and_close(alarm); }
+
+/* ---- Handouts. Only the holder of the library's lock changes the list, so it reads it freely. ---- */
+
+int handout_offer(const struct address *address, const void *data, size_t bytes, int file) {
+    struct handout *handout = malloc(sizeof *handout + bytes);
+    if (!handout) return ENOMEM;
+    *handout = (struct handout){
+        .address = *address, .listener = socket_listen(address), .file = file, .bytes = bytes};
+    if (handout->listener < 0 || !watch(handout->listener, EPOLLIN, handout->listener)) {
+        int cause = errno;
+        if (handout->listener >= 0) close(handout->listener);
+        free(handout);
+        return cause;
+    }
+    memcpy(handout->data, data, bytes);
+    sentry_lock();
+    list_append(&handouts, &handout->link);
+    sentry_unlock();
+    return 0;
+}
+
+const struct handout *handout_find(const struct address *address) {
+    for (struct list *link = handouts.next; link != &handouts; link = link->next)
+        if (strcmp(handout_of(link)->address.text, address->text) == 0) return handout_of(link);
+    return NULL;
+}
+
+void handout_withdraw(const struct address *address) {
+    struct handout *handout = (struct handout *)handout_find(address);
+    if (!handout) return;
+    sentry_lock();
+    list_remove(&handout->link);
+    /* A child of fork() may hold the socket too, and must not leave callers waiting. */
+    shutdown(handout->listener, SHUT_RDWR);
+    unwatch_and_close(handout->listener);
+    sentry_unlock();
+    free(handout);
+}

@@ -1,0 +1,128 @@
+/* Starting and finishing. */
+#include <errno.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/sync/thread.h"
+#include "object/object.h"
+#include "transport/ofi/state.h"
+
+enum {
+    POSTED_RECEIVES = 16,
+    /* The windows of all of a job's processes towards one of them add up to this, within the next two. */
+    ALL_WINDOWS = 256 * MIB,
+    SMALLEST_WINDOW = 4 * WIRE_LARGEST_FRAME,
+    LARGEST_WINDOW = 4 * MIB,
+};
+
+struct net net = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                  .posted = LIST_EMPTY(net.posted),
+                  .arrived = LIST_EMPTY(net.arrived),
+                  .landed = LIST_EMPTY(net.landed),
+                  .stalled = LIST_EMPTY(net.stalled)};
+
+static pid_t listener;
+
+/* A job of one node may have no secret, and then each process that listens has its own. */
+static int make_card(void) {
+    net.card = (struct net_card){.peer = boot.process};
+    snprintf(net.card.host, sizeof net.card.host, "%s", map_node(boot.map, boot.map->node)->name);
+    if (!*net.card.host) gethostname(net.card.host, sizeof net.card.host - 1);
+    memcpy(net.card.secret, boot.map->shape.secret, sizeof net.card.secret);
+    bool has_secret = boot.map->shape.nodes > 1 ||
+                      getrandom(net.card.secret, sizeof net.card.secret, 0) == sizeof net.card.secret;
+    if (has_secret && shipments_draw_tags()) return MPI_SUCCESS;
+    return fail(MPI_ERR_OTHER, "the system gives no random bytes for the network's secrets: %s",
+                strerror(errno));
+}
+
+/* A provider may need a descriptor for each peer. */
+static void allow_descriptors(int peers) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur / 2 >= (rlim_t)peers) return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+/* The provider may start threads, which must not get the program's signals. */
+static int open_endpoint(void) {
+    sigset_t before = signals_block();
+    int error = endpoint_open();
+    if (!error) {
+        shipments_set_limits();
+        net.receives_wanted = (int)min64(POSTED_RECEIVES, max64(1, net.endpoint.receive_slots / 2));
+        net.is_open = true;
+        error = watch_start();
+    }
+    signals_restore(&before);
+    return error;
+}
+
+static void free_operations(struct list *list) {
+    while (!list_is_empty(list)) {
+        struct operation *operation = operation_of(list->next);
+        list_remove(&operation->link);
+        if (operation->kind == RECEIVE_DATA || operation->kind == SEND_DATA)
+            shipment_end((struct shipment *)operation);
+        else
+            parcel_give_back((struct parcel *)operation);
+    }
+}
+
+static void release_provider(void) {
+    endpoint_stop();
+    free_operations(&net.posted);
+    struct route *route;
+    for (uint32_t i = 0; (route = route_next(&i));) {
+        outgoing_discard(route);
+        free_operations(&route->early);
+        free_operations(&route->held);
+    }
+    free_operations(&net.arrived);
+    free_operations(&net.landed);
+    net.arrived_count = net.receives_posted = net.adrift = 0;
+    parcels_finish();
+    endpoint_close();
+}
+
+/* Links may outlive this, so routes do. An endpoint that stays open keeps its buffers. */
+static void close_endpoint(void) {
+    watch_stop();
+    net_lock();
+    bool may_close = !net.is_open || !net.endpoint.must_stay_open;
+    net.is_open = false;
+    net.has_news = false;
+    if (may_close) release_provider();
+    net_unlock();
+}
+
+int net_start(void) {
+    if (net.is_open) return MPI_SUCCESS;
+    int processes = shape_processes(&boot.map->shape);
+    net.window = (uint32_t)min64(max64(ALL_WINDOWS / processes, SMALLEST_WINDOW), LARGEST_WINDOW);
+    allow_descriptors(processes - boot.node.size);
+    TRY(health_setup());
+    TRY(make_card());
+    int error = open_endpoint();
+    if (error) {
+        close_endpoint();
+        return error;
+    }
+    listener = getpid();
+    const char *problem =
+        boot.map->shape.nodes > 1 ? boot_publish_address(net.card.address, net.card.address_bytes) : NULL;
+    return problem ? fail(MPI_ERR_OTHER, "%s", problem) : MPI_SUCCESS;
+}
+
+/* The rest of the library is freed after all destructors, and so after libfabric's, which unloads the
+ * providers. This one runs before that, since libfabric was loaded later. */
+__attribute__((destructor)) static void close_before_libfabric(void) {
+    if (listener == getpid() && net.is_open) close_endpoint();
+}
+
+void net_finish(void) {
+    close_before_libfabric();
+    routes_finish();
+}

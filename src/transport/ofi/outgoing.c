@@ -1,0 +1,174 @@
+/* Sending. What the provider cannot take at once, as while a connection forms, waits in its route.
+ *
+ * A header is filled in only as its frame leaves, so any frame that waits will also serve as an answer. */
+#include "transport/ofi/state.h"
+
+enum {
+    /* Past this, only routes that hold no parcel may take one, so that a slow peer holds up no other. */
+    MOST_HELD_BYTES = 16 * MIB,
+    /* A longer frame is cheaper to lend to the provider than to have it copied. */
+    MOST_INJECTED = 256,
+    LONGEST_RETRY = 100 * MILLISECOND,
+    KNOCK_PERIOD = 100 * MILLISECOND,
+};
+
+bool outgoing_has_room(const struct route *route, int64_t data_bytes) {
+    return route->is_gone || (route->spent - route->repaid + WIRE_CELL_FRAME + data_bytes <= net.window &&
+                              (net.held_bytes < MOST_HELD_BYTES || route->held_bytes == 0));
+}
+
+void outgoing_release_parcel(struct parcel *parcel) {
+    struct route *route = parcel->operation.route;
+    route->held_bytes -= parcel_footprint(parcel);
+    if (!route->is_gone) net.held_bytes -= parcel_footprint(parcel);
+    parcel_give_back(parcel);
+}
+
+static void fill_header(const struct route *route, struct wire_header *header) {
+    memcpy(header->secret, route_secret(route), sizeof header->secret);
+    header->sender = boot.process;
+    header->receiver = route->peer;
+    header->sequence = route->sent;
+    header->received = route->received;
+    header->taken = route->taken;
+    header->flags = (header->flags & (WIRE_WANTS_CREDIT | WIRE_TOWS)) |
+                    (route->wants_answer ? WIRE_WANTS_ANSWER : 0) | (net.is_congested ? WIRE_CONGESTED : 0) |
+                    (net.is_resting ? WIRE_RESTING : 0) | (net.is_finalizing ? WIRE_FINALIZING : 0);
+}
+
+static ssize_t post_frame(struct parcel *parcel) {
+    struct operation *operation = &parcel->operation;
+    struct route *route = operation->route;
+    /* Before it exits, a process must know that its frames have left, which only completions tell. */
+    bool is_injected = !net.is_resting && parcel->bytes <= min64(MOST_INJECTED, net.endpoint.max_inject);
+    fill_header(route, &parcel->header);
+    ssize_t result = is_injected
+                         ? fi_inject(net.endpoint.port, &parcel->header, parcel->bytes, route->address)
+                         : fi_send(net.endpoint.port, &parcel->header, parcel->bytes,
+                                   operation_descriptor(operation), route->address, operation);
+    if (result) return result;
+    route->sent++;
+    if (parcel->bytes >= WIRE_CELL_FRAME || (route->wants_answer && net.is_resting))
+        route->awaited = route->sent;
+    route->wants_answer = false;
+    route->was_told_of_congestion = net.is_congested;
+    if (is_injected)
+        outgoing_release_parcel(parcel);
+    else
+        list_append(&net.posted, &operation->link);
+    return 0;
+}
+
+static void knock(struct route *route) {
+    int64_t now = clock_now();
+    if (now < route->next_knock) return;
+    struct wire_header header = {0};
+    fill_header(route, &header);
+    header.flags = WIRE_KNOCK;
+    header.received = route->has_knocked;
+    ssize_t result = fi_inject(net.endpoint.port, &header, sizeof header, route->address);
+    if (result == 0) route->next_knock = now + KNOCK_PERIOD;
+    if (result && result != -FI_EAGAIN) health_note_error(route, (int)-result);
+}
+
+/* Returns false if the operation must be tried again. Nothing follows a failure, which would leave a gap. */
+static bool try_post(struct operation *operation) {
+    struct route *route = operation->route;
+    if (route->error || (operation->kind != RECEIVE_DATA && !route_resolve(route))) return false;
+    if (unlikely(!route->is_proven) && net.endpoint.must_knock && operation->kind != RECEIVE_DATA) {
+        knock(route);
+        return false;
+    }
+    ssize_t result = operation->kind == SEND_FRAME ? post_frame((struct parcel *)operation)
+                                                   : shipment_post((struct shipment *)operation);
+    if (result && result != -FI_EAGAIN) health_note_error(route, (int)-result);
+    return result == 0;
+}
+
+/* A receive never waits for a send, which may itself be waiting for the peer's receive. */
+void outgoing_submit(struct operation *operation) {
+    struct route *route = operation->route;
+    bool is_first = list_is_empty(&route->waiting), jumps_queue = operation->kind == RECEIVE_DATA;
+    if ((is_first || jumps_queue) && likely(try_post(operation))) return;
+    list_append(jumps_queue ? route->waiting.next : &route->waiting, &operation->link);
+    if (!is_first) return;
+    list_append(&net.stalled, &route->stalled);
+    route->next_try = route->stalled_since = clock_now();
+    note_time(&net.last_traffic, route->next_try);
+    watch_hurry();
+}
+
+static void end_stall(struct route *route) {
+    list_remove(&route->stalled);
+    list_init(&route->stalled);
+}
+
+/* A try may start a connection that is refused at once, so tries grow rarer. */
+static bool retry_route(struct route *route, int64_t now) {
+    bool progressed = false;
+    for (; !list_is_empty(&route->waiting); progressed = true) {
+        struct list *first = route->waiting.next, *second = first->next;
+        list_remove(first);
+        if (try_post(operation_of(first))) continue;
+        list_append(second, first);
+        if (progressed) route->stalled_since = now;
+        route->next_try = now + min64((now - route->stalled_since) / 8, LONGEST_RETRY);
+        return progressed;
+    }
+    end_stall(route);
+    return true;
+}
+
+bool outgoing_retry(int64_t now) {
+    bool progressed = false;
+    for (struct list *link = net.stalled.next, *next; link != &net.stalled; link = next) {
+        struct route *route = CONTAINER_OF(link, struct route, stalled);
+        next = link->next;
+        if (now >= route->next_try) progressed |= retry_route(route, now);
+    }
+    return progressed;
+}
+
+void outgoing_discard(struct route *route) {
+    while (!list_is_empty(&route->waiting)) {
+        struct operation *operation = operation_of(route->waiting.next);
+        list_remove(&operation->link);
+        if (operation->kind == SEND_FRAME)
+            outgoing_release_parcel((struct parcel *)operation);
+        else
+            shipment_end((struct shipment *)operation);
+    }
+    end_stall(route);
+}
+
+static void submit_parcel(struct route *route, struct parcel *parcel) {
+    parcel->operation.kind = SEND_FRAME;
+    parcel->operation.route = route;
+    route->held_bytes += parcel_footprint(parcel);
+    net.held_bytes += parcel_footprint(parcel);
+    outgoing_submit(&parcel->operation);
+}
+
+/* Half a window has room for any frame, so a sender that is out of credit has always asked for more. Answers
+ * repay credit too, and a conversation needs no requests. */
+void outgoing_send_parcel(struct route *route, struct parcel *parcel) {
+    route->is_watched = true;
+    route->spent += parcel_cost(parcel);
+    if (count_is_before(route->spent_at_request, route->repaid)) route->spent_at_request = route->repaid;
+    if (route->spent - route->spent_at_request >= net.window / 2) {
+        route->spent_at_request = route->spent;
+        parcel->header.flags |= WIRE_WANTS_CREDIT;
+    }
+    submit_parcel(route, parcel);
+}
+
+void outgoing_signal(struct route *route, bool wants_answer) {
+    route->wants_answer |= wants_answer;
+    if (route->is_gone ||
+        (!list_is_empty(&route->waiting) && operation_of(route->waiting.prev)->kind == SEND_FRAME))
+        return;
+    struct parcel *parcel = parcel_take(0);
+    parcel->bytes = sizeof parcel->header;
+    parcel->header.flags = 0;
+    submit_parcel(route, parcel);
+}

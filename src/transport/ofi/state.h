@@ -1,0 +1,301 @@
+/* The state of src/transport/ofi, and what its files offer each other. All of it is under `net.lock`, unless
+ * noted. */
+#pragma once
+
+#include <pthread.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+
+#include "base/list.h"
+#include "transport/ofi/fabric.h"
+#include "transport/ofi/net.h"
+#include "transport/ofi/wire.h"
+
+enum operation_kind { RECEIVE_FRAME, SEND_FRAME, RECEIVE_DATA, SEND_DATA };
+
+/* Something for the provider to do. It is in one list at a time: in `net.posted` once handed over. */
+struct operation {
+    struct fi_context2 context; /* the provider's own */
+    struct list link;
+    enum operation_kind kind;
+    struct route *route;
+    struct fid_mr *region; /* NULL unless the provider needs memory to be registered */
+};
+
+/* A buffer for one frame. */
+struct parcel {
+    struct operation operation;
+    uint32_t bytes; /* of the frame */
+    uint32_t size_class;
+    struct shipment *towed; /* of an arrived cell whose data goes to memory of the network's own */
+    _Alignas(CACHE_LINE) char padding[CACHE_LINE - sizeof(struct wire_header)];
+    struct wire_header header;
+    union {
+        struct cell cell;
+        char line[CACHE_LINE];
+    };
+    char data[];
+};
+
+/* Dense data on its way from or to the program's memory, in parts that go one after another. */
+struct shipment {
+    struct operation operation;
+    char *start;
+    int64_t bytes, moved;
+    uint64_t tag;             /* of the present part */
+    struct cargo_owner owner; /* none if the memory is the shipment's own; it then belongs to a parcel */
+};
+
+struct route {
+    peer_id peer;
+    fi_addr_t address;     /* FI_ADDR_NOTAVAIL until it is known and needed */
+    struct net_card *card; /* of a process of another job */
+    struct net_job *job;   /* likewise */
+    struct link *link;     /* NULL until the layer above has one */
+    uint64_t cells_sent, cells_handled;
+
+    /* Towards the peer. */
+    struct list waiting; /* operations that the provider has not accepted yet, in order */
+    struct list stalled; /* in net.stalled while there are any */
+    int64_t stalled_since, next_try;
+    uint32_t sent, delivered;  /* frames; the second as the peer has last told */
+    uint32_t awaited;          /* what `delivered` must reach before this process may exit */
+    uint32_t spent, repaid;    /* bytes of frames with cells; the second as the peer has last told */
+    uint32_t spent_at_request; /* when credit was last asked for */
+    int64_t held_bytes;        /* in parcels */
+    bool wants_answer, was_told_of_congestion;
+    bool has_knocked, is_proven; /* the second once a frame has gone there and another come back */
+    int64_t next_knock;
+
+    /* From the peer. */
+    struct list early; /* parcels that have overtaken another, in order */
+    struct list held;  /* parcels that are in turn, the first of which waits for what it tows */
+    uint32_t received, taken;
+    bool is_congested, is_resting, is_finalizing;
+    uint32_t traffic_at_parting; /* `spent` plus `taken`; see net_has_parted */
+
+    /* Its health. */
+    bool is_watched; /* it has been heard or has been sent a cell, so silence is a fault */
+    bool is_gone;    /* what is sent to it is dropped */
+    int error;       /* of libfabric's, from the first operation that failed */
+    int64_t silence; /* since it was last heard, or since that failure */
+    bool has_exited; /* as its host says */
+    int probe_fd;    /* see liveness.c; -1 if there is none */
+};
+
+struct endpoint {
+    struct fi_info *offer;
+    struct fid_fabric *fabric;
+    struct fid_domain *domain;
+    struct fid_av *addresses;
+    struct fid_cq *completions;
+    struct fid_ep *port;
+    int wait_fd; /* -1 if the provider has none */
+    uint64_t next_key;
+    bool must_knock;     /* it may lose what is sent before a route is proven */
+    bool is_tcp;         /* its addresses are those of listening TCP sockets */
+    bool must_stay_open; /* closing it may crash, so that is left to the kernel */
+
+    /* The provider's limits, brought into a range where arithmetic on them is safe. */
+    int receive_slots; /* at least 1 */
+    int64_t max_message, max_inject;
+};
+
+struct net {
+    pthread_mutex_t lock;
+    struct endpoint endpoint;
+    struct net_card card;
+    bool is_open, is_resting, is_finalizing, is_congested;
+
+    struct list posted;  /* operations */
+    struct list arrived; /* parcels whose cells are ready to be handed on, in order */
+    struct list landed;  /* shipments whose owners are yet to be told */
+    struct list stalled; /* routes */
+    int receives_posted, receives_wanted, arrived_count, shipments;
+    int adrift; /* parcels in `arrived` that tow data which has no place yet */
+    int64_t adrift_since;
+    int64_t held_bytes; /* in parcels on their way to peers that are not gone */
+    uint32_t window;    /* the most that `spent` may be ahead of `repaid` */
+    int32_t deaths_seen;
+    int64_t rest_began;
+
+    /* These may be read without the lock. */
+    atomic_bool has_news;          /* `arrived` or `landed` has entries */
+    _Atomic int64_t last_traffic;  /* when a frame or data last came or went */
+    _Atomic int64_t last_own_poll; /* when the program last drove the provider, not being about to sleep */
+};
+
+extern INTERNAL struct net net;
+
+static inline void net_lock(void) { pthread_mutex_lock(&net.lock); }
+static inline void net_unlock(void) { pthread_mutex_unlock(&net.lock); }
+
+static inline void note_time(_Atomic int64_t *when, int64_t now) {
+    atomic_store_explicit(when, now, memory_order_relaxed);
+}
+
+static inline bool route_has_undelivered(const struct route *route) {
+    return !list_is_empty(&route->waiting) || count_is_before(route->delivered, route->awaited);
+}
+
+/* Whether this job depends on the peer: it is one of its own, or of a connected job. */
+static inline bool route_matters(const struct route *route) {
+    return !route->job || route->job->connections > 0;
+}
+
+static inline bool route_has_parted(const struct route *route) {
+    return !route_matters(route) && route->traffic_at_parting == route->spent + route->taken;
+}
+
+static inline struct operation *operation_of(struct list *link) {
+    return CONTAINER_OF(link, struct operation, link);
+}
+
+static inline struct parcel *parcel_of(struct list *link) { return (struct parcel *)operation_of(link); }
+
+static inline uint32_t parcel_towed_bytes(const struct parcel *parcel) {
+    return parcel->header.flags & WIRE_TOWS ? atomic_load_explicit(&parcel->cell.stamp, memory_order_relaxed)
+                                            : 0;
+}
+
+/* What it counts for in a window. */
+static inline uint32_t parcel_cost(const struct parcel *parcel) {
+    return parcel->bytes + parcel_towed_bytes(parcel);
+}
+
+static inline bool parcel_is_adrift(const struct parcel *parcel) {
+    return (parcel->header.flags & WIRE_TOWS) && !parcel->towed;
+}
+
+static inline void *operation_descriptor(const struct operation *operation) {
+    return operation->region ? fi_mr_desc(operation->region) : NULL;
+}
+
+/* ---- endpoint.c ---- */
+
+/* Fills in the address of `net.card`. */
+int endpoint_open(void);
+
+/* Afterwards the provider touches no buffer. Regions must be closed between the two. */
+void endpoint_stop(void);
+void endpoint_close(void);
+
+/* These return 0 or a negative error of libfabric's. The first does nothing where it need not. */
+int endpoint_register(struct operation *operation, void *memory, size_t bytes, uint64_t access);
+int endpoint_add_address(const char *address, size_t bytes, fi_addr_t *added);
+void endpoint_unregister(struct operation *operation);
+
+/* Whether the address is of the provider and the format that this process uses. */
+bool endpoint_understands(const char *address, size_t bytes);
+
+/* ---- parcel.c ---- */
+
+/* Ends the job if it cannot. */
+struct parcel *parcel_take(int64_t data_bytes);
+void parcel_give_back(struct parcel *parcel);
+int64_t parcel_footprint(const struct parcel *parcel);
+void parcels_finish(void);
+
+/* ---- route.c ---- */
+
+/* Makes one if there is none. */
+struct route *route_of(peer_id peer);
+struct route *route_find(peer_id peer);
+
+/* for (uint32_t i = 0; (route = route_next(&i));), during which no route may be made. */
+struct route *route_next(uint32_t *cursor);
+void routes_finish(void);
+
+/* Returns false while the peer's address is not known. */
+bool route_resolve(struct route *route);
+/* The peer's address in the provider's format, or NULL while it is not known. */
+const char *route_address(const struct route *route, size_t *bytes);
+const uint8_t *route_secret(const struct route *route);
+
+/* Appends "rank 3 on host b". */
+void route_describe(const struct route *route, char *text, size_t room);
+
+/* ---- outgoing.c ---- */
+
+bool outgoing_has_room(const struct route *route, int64_t data_bytes);
+
+/* The header holds only the flags that belong to this frame. */
+void outgoing_send_parcel(struct route *route, struct parcel *parcel);
+
+/* Makes sure that a header is going to leave, with the latest counts and flags. */
+void outgoing_signal(struct route *route, bool wants_answer);
+
+/* Hands an operation to the provider, now or when it can. */
+void outgoing_submit(struct operation *operation);
+bool outgoing_retry(int64_t now);
+
+/* For an operation that is in no list, and has ended in any way. */
+void outgoing_release_parcel(struct parcel *parcel);
+void outgoing_discard(struct route *route);
+
+/* ---- incoming.c ---- */
+
+/* Lets the provider work, and acts on what it has completed. Returns whether anything happened. */
+bool incoming_drive(int64_t now);
+
+/* Once its cell has been handed on. */
+void incoming_release_parcel(struct parcel *parcel);
+
+/* ---- shipment.c ---- */
+
+/* Returns false if the system has no random bytes. */
+bool shipments_draw_tags(void);
+void shipments_set_limits(void);
+
+struct shipment *shipment_expect(struct link *link, const struct cargo *cargo, uint64_t *tag);
+bool shipment_send(struct link *link, const struct cargo *cargo, uint64_t tag);
+void shipment_withdraw(struct shipment *shipment);
+
+/* For a cell that is to tow a cargo; NULL if it may not. The caller submits it, after the parcel. */
+struct shipment *shipment_hitch(struct route *route, const struct cargo *cargo);
+void shipment_describe_tow(struct shipment *shipment, struct wire_tow *tow);
+
+/* Give the data that a parcel tows a place: the program's memory, or the network's own. */
+bool shipment_steer(const struct parcel *parcel, const struct cargo *cargo);
+void shipment_moor(struct parcel *parcel);
+void shipments_moor_all(void);
+
+ssize_t shipment_post(struct shipment *shipment);
+void shipment_advance(struct shipment *shipment, size_t bytes);
+
+/* For one that has ended in any way. It stays for as long as a parcel has it. */
+void shipment_end(struct shipment *shipment);
+void shipment_free(struct shipment *shipment);
+
+/* ---- health.c ---- */
+
+int health_setup(void);
+
+/* How long a peer may be silent; 0 for no limit. */
+int64_t health_patience(void);
+
+/* Call every health_period(), which is at most HEALTH_PERIOD. May end the job. */
+enum { HEALTH_PERIOD = 250 * MILLISECOND };
+int64_t health_period(void);
+void health_check(int64_t elapsed);
+void health_note_deaths(void);
+void health_note_error(struct route *route, int error);
+noreturn void health_abort(const char *problem, const struct route *route, const char *detail);
+
+/* ---- liveness.c ---- */
+
+/* What a peer's host says about it; LIVENESS_RUNNING if it says nothing. `is_overdue` means that the peer has
+ * not answered a keepalive, which makes it worth asking. */
+enum liveness liveness_of(struct route *route, bool is_overdue);
+void liveness_stop_asking(struct route *route);
+
+/* ---- watch.c: none of these needs the lock ---- */
+
+int watch_start(void);
+void watch_stop(void);
+
+/* The program is about to sleep. */
+void watch_take_over(void);
+
+/* An operation waits to be tried again, which nothing on the network will prompt. */
+void watch_hurry(void);

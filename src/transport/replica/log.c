@@ -1,0 +1,193 @@
+/* The log of a rank's inputs.
+ *
+ * Before a replica acts on an entry, it makes the entry safe with each living replica after it, one after the
+ * other: in that one's queue if they share a node, and otherwise acknowledged. So whatever the program or
+ * another rank has seen is known to all survivors, and no replica has more of the log than an earlier one.
+ * The first survivor therefore takes over without asking anybody, and passes on what the others may lack.
+ *
+ * An entry also says where the leader was and what it had sent. A follower that differs has diverged. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/os/site.h"
+#include "base/sync/stall.h"
+#include "base/text.h"
+#include "transport/replica/parts.h"
+
+enum { MOST_ENTRIES_AHEAD = 1024, ENTRIES_PER_RECEIPT = MOST_ENTRIES_AHEAD / 4 };
+
+struct entry {
+    struct cell cell;
+    struct entry_facts {
+        uint32_t number;
+        uint16_t kind, bytes; /* of the value, which is the cell's data */
+        struct fingerprint sent;
+        char call[36];
+    } facts;
+};
+
+_Static_assert(sizeof(struct entry) == CACHE_LINE, "an entry fills one cell");
+
+struct log_receipt {
+    struct cell cell;
+    struct log_counts {
+        uint32_t held, used;
+    } counts;
+};
+
+static struct {
+    struct letters unused;
+    struct log_counts own;
+    struct log_counts siblings[JOB_MAX_REPLICAS]; /* of later replicas, as they have said */
+    uint32_t owed_receipts;                       /* a bit for each earlier replica */
+    bool leads;
+} journal;
+
+static struct entry_facts *facts_of(struct letter *letter) {
+    return &((struct entry *)letter_cell(letter))->facts;
+}
+
+/* ---- Divergence ---- */
+
+noreturn void divergence_report(int rank, const char *format, ...) {
+    char text[KIB], detail[KIB / 2];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(detail, sizeof detail, format, arguments);
+    va_end(arguments);
+    snprintf(
+        text, sizeof text,
+        "the replicas of rank %d have diverged\n  %s\n"
+        "  under --replicas a program must be deterministic: look for clocks other than MPI_Wtime, random "
+        "seeds, process ids, addresses and threads",
+        rank, detail);
+    boot_abort_call(EXIT_FAILURE, current_call, text);
+}
+
+static COLD void warn_of_other_data(void) {
+    static bool has_warned;
+    if (has_warned || !boot_is_first_to_say(digest_bytes(__func__, sizeof __func__))) return;
+    has_warned = true;
+    struct call call = replicas.last_sending.name ? replicas.last_sending : current_call;
+    char place[SITE_ROOM];
+    say("warning: the replicas of rank %d have diverged in the data that they send, in or shortly before "
+        "%s%s\n"
+        "  that is harmless for padding; otherwise the result may depend on which replicas die",
+        boot.rank, call.name, site_describe(SITE_THIS_PROCESS, (uintptr_t)site_in_program(call.site), place));
+}
+
+static void compare(const struct entry_facts *leaders, const struct entry_facts *own, size_t room) {
+    if (strncmp(leaders->call, own->call, sizeof own->call) != 0)
+        divergence_report(boot.rank, "replica %d is here, but the one that it follows went on in %s",
+                          replicas.own, leaders->call);
+    if (leaders->sent.shape != own->sent.shape)
+        divergence_report(boot.rank, "up to here they have sent messages that differ in number, size, tag or "
+                                     "destination");
+    if (leaders->kind != own->kind || leaders->bytes > room)
+        divergence_report(boot.rank, "they are at different steps of this call");
+    if (leaders->sent.data != own->sent.data) warn_of_other_data();
+}
+
+/* ---- Passing entries on ---- */
+
+static bool try_entry(struct partner *sibling, const struct entry_facts *facts, const void *value) {
+    struct slot slot;
+    if (count_is_before(journal.siblings[sibling->replica].used + MOST_ENTRIES_AHEAD, facts->number))
+        return false;
+    if (!link_claim_queued(&sibling->link, facts->bytes, &slot)) return false;
+    if (facts->bytes) memcpy(slot.data, value, facts->bytes);
+    ((struct entry *)slot.cell)->facts = *facts;
+    link_send(&sibling->link, &slot, CELL_ENTRY);
+    return true;
+}
+
+static void make_safe(const struct entry_facts *facts, const void *value) {
+    for (int replica = replicas.own + 1; replica < replicas.count; replica++) {
+        struct wait wait = {0};
+        bool is_sent = false;
+        for (; !partner_is_gone(boot.rank, replica); partners_wait(&wait)) {
+            struct partner *sibling = partner_of(boot.rank, replica);
+            if (count_is_before(facts->number, journal.siblings[replica].held)) break;
+            is_sent = is_sent || try_entry(sibling, facts, value);
+            if (is_sent && !sibling->link.carrier) break;
+        }
+    }
+}
+
+/* Each earlier replica on another node is going to wait for this one to have the entry. Only the first copy
+ * is sure to find it inside MPI, so that one is acknowledged to them all. */
+static void owe_distant_receipts(void) {
+    for (int replica = 0; replica < replicas.own; replica++)
+        if (partner_of(boot.rank, replica)->link.carrier) journal.owed_receipts |= 1u << replica;
+}
+
+/* What a dead leader had not made safe here has had no effect, so it may as well arrive too late. */
+bool log_take_cell(struct partner *sender, const struct cell *cell, const char *data, int64_t bytes) {
+    if (cell->label.kind == CELL_LOG_RECEIPT) {
+        journal.siblings[sender->replica] = ((const struct log_receipt *)cell)->counts;
+        return true;
+    }
+    const struct entry_facts *facts = &((const struct entry *)cell)->facts;
+    if (facts->bytes > bytes || facts->call[sizeof facts->call - 1]) return false;
+    if (journal.leads || facts->number != journal.own.held) return true;
+    struct letter *letter = letter_create(facts->bytes);
+    *facts_of(letter) = *facts;
+    if (facts->bytes) memcpy(letter_data(letter), data, facts->bytes);
+    letters_append(&journal.unused, letter);
+    journal.own.held++;
+    owe_distant_receipts();
+    return true;
+}
+
+bool log_send_receipts(void) {
+    uint32_t owed = journal.owed_receipts;
+    for (int replica = 0; owed >> replica; replica++) {
+        if (!(owed >> replica & 1)) continue;
+        if (!partner_is_gone(boot.rank, replica)) {
+            struct link *link = &partner_of(boot.rank, replica)->link;
+            struct slot slot;
+            if (!link_claim_queued(link, 0, &slot)) continue;
+            ((struct log_receipt *)slot.cell)->counts = journal.own;
+            link_send(link, &slot, CELL_LOG_RECEIPT);
+        }
+        journal.owed_receipts &= ~(1u << replica);
+    }
+    return journal.owed_receipts != owed;
+}
+
+/* ---- Using entries ---- */
+
+bool log_has_entry(void) { return journal.unused.first; }
+
+bool log_leads(void) {
+    if (journal.leads || log_has_entry()) return journal.leads;
+    for (int replica = 0; replica < replicas.own; replica++)
+        if (!partner_is_gone(boot.rank, replica)) return false;
+    return journal.leads = true;
+}
+
+bool log_await_turn(void) {
+    for (struct wait wait = {0}; !log_has_entry() && !log_leads();) partners_wait(&wait);
+    return journal.leads;
+}
+
+size_t log_agree(enum entry_kind kind, void *value, size_t bytes, size_t room) {
+    struct entry_facts facts = {journal.own.used, kind, (uint16_t)bytes, replicas.sent, ""};
+    memcpy(facts.call, current_call.name, strnlen(current_call.name, sizeof facts.call - 1));
+    if (journal.leads) {
+        journal.own.held++;
+    } else {
+        struct letter *letter = letters_take(&journal.unused);
+        compare(facts_of(letter), &facts, room);
+        facts = *facts_of(letter);
+        if (facts.bytes) memcpy(value, letter_data(letter), facts.bytes);
+        letter_free(letter);
+    }
+    replicas.sent.data = 0;
+    make_safe(&facts, value);
+    if (++journal.own.used % ENTRIES_PER_RECEIPT == 0) journal.owed_receipts |= (1u << replicas.own) - 1;
+    if (journal.owed_receipts) log_send_receipts();
+    return facts.bytes;
+}
+
+void log_finish(void) { letters_free(&journal.unused); }

@@ -1,0 +1,72 @@
+/* Several processes for each rank, which stay alike, so that any of them may die.
+ *
+ * Given the same inputs, the program and the layers above this one do the same thing every time. What they
+ * leave to chance comes down to a few inputs: which cells a poll hands over, when a link has room again, and
+ * values such as the time. A rank's first living replica, its leader, decides those and logs them (log.c).
+ * The others replay the log, and the next in line takes over where it ends. So wildcards, probes, tests and
+ * cancelling agree without knowing of replicas.
+ *
+ * All replicas of a rank therefore make the same stream of cells for another rank (stream.c). Each sends it
+ * to its counterpart there (way.c), and keeps the cells until all replicas there have taken them. After a
+ * death another goes on with the stream, in the middle of a message if need be.
+ *
+ * To the layers above, a peer is a rank, and this layer is the carrier of every link. It alone uses the
+ * queues and the network, whose peers are processes (partner.c). */
+#pragma once
+
+#include "transport/shm/shm.h"
+
+/* What a replica has sent, in short. Differences in `shape` are fatal; those in `data` may be padding. */
+struct fingerprint {
+    uint32_t shape, data;
+};
+
+/* What this layer needs from the one above. */
+struct replica_client {
+    /* Leaves out what may differ between processes, such as addresses. `bytes` is the size of `data`. */
+    struct fingerprint (*digest)(const struct cell *cell, const char *data, int64_t bytes);
+    void (*relieve)(void); /* see replica_ask_relief */
+};
+
+/* Its poll is an input, which costs an entry in the log even if nothing has arrived. Its calls wait for
+ * replicas that lag, and for room in the queues, but only for what will come without the layers above. */
+extern const struct carrier replica_carrier;
+
+/* Call after shm_start and, in a job of several nodes, net_start. */
+int replica_start(const struct replica_client *client);
+
+/* For when the program stops using MPI: waits until no other process can need this one. A session may then
+ * wake it again. */
+void replica_rest(void);
+void replica_wake(void);
+
+/* Frees everything; call before net_finish. From now on nothing arrives, and no link has room. */
+void replica_finish(void);
+
+/* For a wait that cannot go on without a poll: whether to make one now. Replicas may ask any number of times,
+ * so waiting needs no log. If the answer is no, it has let a little time pass. */
+bool replica_await_news(struct wait *wait);
+
+/* The leader may decide that the next few polls of a program that keeps polling fail. This ends that. */
+void replica_look_closely(void);
+
+/* Has all replicas of this rank call the client's `relieve`, in the same poll. */
+void replica_ask_relief(void);
+
+/* ---- Inputs other than cells. Without replicas, or while MPI rests, each is this process's own. ---- */
+
+enum { MOST_AGREED_BYTES = 512 };
+
+/* Replaces a value by the leader's. */
+void replica_agree(void *value, size_t bytes);
+
+/* As clock_now. It goes on steadily when a replica on another machine takes over. */
+int64_t replica_clock(void);
+
+uint32_t digest_bytes(const void *data, int64_t bytes);
+static inline uint32_t digest_mix(uint32_t digest, uint64_t value) {
+    return (uint32_t)(((value ^ value >> 29) * UINT64_C(0x9e3779b97f4a7c15) + digest) *
+                          UINT64_C(0xbf58476d1ce4e5b9) >>
+                      32) +
+           digest;
+}

@@ -1,0 +1,67 @@
+/* The layout of a job's shared memory: for each rank a mailbox, an inbox and its rings; then the shuttles,
+ * then regions. */
+#pragma once
+
+#include "transport/shm/queue.h"
+
+enum { MAX_RINGS = 15, MOST_SHUTTLES = 32, STALLED_BITS = 1024, TICKETS = 64, MOST_INBOX_CELLS = 512 };
+
+/* What a process shows to those that send to it. */
+struct mailbox {
+    _Alignas(CACHE_PAIR) atomic_bool congested; /* it holds too much unreceived data */
+
+    /* For reading its memory directly; pid is 0 if that must not be tried. */
+    _Atomic int32_t pid;
+    uint64_t proof, proof_address;
+
+    /* Those that found the inbox full, by peer modulo STALLED_BITS. */
+    _Alignas(CACHE_PAIR) atomic_bool any_stalled;
+    _Atomic uint64_t stalled[STALLED_BITS / 64];
+
+    _Alignas(CACHE_PAIR) _Atomic uint64_t tickets[TICKETS];
+
+    /* Only in rank 0's: how much of the file has been handed out as regions. */
+    _Atomic int64_t region_bytes;
+
+    /* Only where processes may die; see death.c. */
+    _Atomic uint64_t intent; /* the inbox and cell that this process last tried to claim */
+    _Alignas(CACHE_PAIR) _Atomic uint64_t starts[MOST_INBOX_CELLS]; /* the positions of its inbox's cells */
+};
+
+/* Chosen from the job's size alone, so that memory grows linearly with it. */
+struct geometry {
+    int most_ranks;
+    struct queue_size inbox, ring;
+    int rings;
+    int shuttles; /* that one process may hold */
+    int64_t shuttle_bytes;
+};
+
+/* One job's memory, as this process has mapped it. */
+struct segment {
+    struct shared_node node;
+    const struct geometry *geometry;
+    char *memory;
+    int64_t rank_bytes, bytes;
+    struct link **links;    /* by rank, made when first needed */
+    atomic_int connections; /* see team_count_connections */
+    struct segment *next;
+};
+
+/* This process's own job, followed by any that it has connected to. */
+extern INTERNAL struct segment own_segment;
+
+/* Maps a job's memory. The rank may send to that job's processes afterwards. */
+int segment_attach(const struct shared_node *node);
+void segment_detach(struct segment *other);
+void segment_detach_all(void);
+
+/* NULL if the peer's job is not attached. */
+struct segment *segment_of(peer_id peer);
+
+struct mailbox *segment_mailbox(const struct segment *segment, peer_id peer);
+struct queue_end segment_inbox(const struct segment *segment, peer_id peer);
+struct queue_end segment_ring(const struct segment *segment, peer_id peer, int ring);
+
+/* Extends the file to cover a range, and commits memory to it. */
+int segment_commit(const struct segment *segment, int64_t offset, int64_t bytes);
