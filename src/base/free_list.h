@@ -6,18 +6,18 @@
 
 #include "base/base.h"
 
-enum { SPARE_SIZES = 12, LARGEST_SPARE = CACHE_LINE << (SPARE_SIZES - 1) };
+enum { FREE_LIST_SIZES = 12, FREE_LIST_LARGEST = CACHE_LINE << (FREE_LIST_SIZES - 1) };
 
-struct spares {
+struct free_list {
     int64_t header_bytes, most_held;
     int64_t held;
-    struct spare {
-        struct spare *next;
-    } * by_size[SPARE_SIZES];
+    struct free_block {
+        struct free_block *next;
+    } * by_size[FREE_LIST_SIZES];
 };
 
-/* `bytes` is at most LARGEST_SPARE, and the same in both calls. Gives NULL when memory has run out. */
-void *spares_take(struct spares *spares, int64_t bytes);
-void spares_give_back(struct spares *spares, void *block, int64_t bytes);
+/* `bytes` is at most FREE_LIST_LARGEST, and the same in both calls. Gives NULL when memory has run out. */
+void *free_list_take(struct free_list *free_list, int64_t bytes);
+void free_list_give_back(struct free_list *free_list, void *block, int64_t bytes);
 
-void spares_free(struct spares *spares);
+void free_list_free(struct free_list *free_list);

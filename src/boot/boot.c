@@ -121,7 +121,7 @@ void boot_announce_finalize(void) {
     boot_own_place()->state = RANK_FINALIZING;
     boot_own_place()->is_finalizing = true;
     if (++boot.node.control->finalizing < boot.node.size && !boot.map->shape.survives_deaths) return;
-    for (int place = 0; place < boot.node.size; place++) bell_ring(boot_bell(place));
+    for (int place = 0; place < boot.node.size; place++) doorbell_ring(boot_doorbell(place));
 }
 
 /* A process may die before, after or halfway through its announcement, so the count tells nothing then. */
@@ -139,7 +139,7 @@ void boot_rest(void) {
     if (boot.map->shape.nodes == 1) guest_finish();
 }
 
-/* The control block stays mapped: bells may still be rung, and a later error reported. */
+/* The control block stays mapped: doorbells may still be rung, and a later error reported. */
 void boot_leave(void) {
     boot_own_place()->state = RANK_FINALIZED;
     boot_own_place()->has_left = true;

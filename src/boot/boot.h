@@ -50,7 +50,7 @@ static inline bool job_has_replicas(void) { return boot.self != boot.process; }
 static inline bool job_shows_deaths(void) { return boot.map->shape.survives_deaths && !job_has_replicas(); }
 
 static inline struct job_rank *boot_own_place(void) { return &boot.node.control->ranks[boot.place]; }
-static inline struct bell *boot_bell(int place) { return &boot.node.control->ranks[place].bell; }
+static inline struct doorbell *boot_doorbell(int place) { return &boot.node.control->ranks[place].doorbell; }
 
 static inline bool node_has(const struct shared_node *node, peer_id peer) {
     return peer - node->first_peer < (peer_id)node->size;
@@ -63,11 +63,11 @@ static inline int boot_rank_of(peer_id peer) { return map_rank_of_peer(boot.map,
  * it once, while it starts, and it may wait for the others. Returns NULL, or why it could not. */
 const char *boot_publish_address(const void *address, size_t bytes);
 
-/* The address of a process of this job. NULL while it is not known yet; the bell rings once it is.
+/* The address of a process of this job. NULL while it is not known yet; the doorbell rings once it is.
  * Any thread may ask, without the library's lock. */
 const struct net_address *boot_find_address(peer_id process);
 
-/* MPI_Finalize: announce, wait until all on this node have announced (the last one rings every bell), and
+/* MPI_Finalize: announce, wait until all on this node have announced (the last one rings every doorbell), and
  * leave. */
 void boot_announce_finalize(void);
 bool boot_all_finalizing(void);

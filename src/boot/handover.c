@@ -107,7 +107,7 @@ static bool answer(const struct door *door, int caller, struct cpus *cpus) {
     struct welcome welcome = {.place = claim_for(door, &greeting)};
     if (welcome.place < 0) return false;
     welcome.cpu = seat(cpus, &greeting);
-    TEMP_FAILURE_RETRY(enclosure_send(caller, &welcome, sizeof welcome, boot.node.memory_fd));
+    TEMP_FAILURE_RETRY(descriptor_send(caller, &welcome, sizeof welcome, boot.node.memory_fd));
     return true;
 }
 
@@ -146,12 +146,13 @@ static const char *call(const struct door *door, int leader, int connection, str
     struct greeting greeting = own_greeting(door);
     int file;
     if (TEMP_FAILURE_RETRY(send(connection, &greeting, sizeof greeting, MSG_NOSIGNAL)) != sizeof greeting ||
-        TEMP_FAILURE_RETRY(enclosure_receive(connection, welcome, sizeof *welcome, &file)) != sizeof *welcome)
+        TEMP_FAILURE_RETRY(descriptor_receive(connection, welcome, sizeof *welcome, &file)) !=
+            sizeof *welcome)
         return boot_complain(
             "rank %d has not handed over the node's shared memory; it may have ended, or use "
             "another version of Weft",
             leader);
-    if (file == NO_ENCLOSURE)
+    if (file == NO_DESCRIPTOR)
         return "cannot receive the node's shared memory; the process may have too many open files";
     boot.node.memory_fd = file;
     return NULL;

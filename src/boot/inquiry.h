@@ -1,11 +1,11 @@
 /* Proving that a job is deadlocked. The judge is the lowest unfinished rank of a job on one node, since that
  * is stalled in any deadlock. Across nodes it is mpiexec, whose channels disturb no rank.
  *
- * When all ranks seem stalled, the judge opens an inquiry and rings every bell. Each rank polls, and if it is
- * still stalled it answers with a count of all that it has ever done. If two inquiries in a row get the same
- * counts, and nothing is on the network, then there was a moment after which each rank has polled in vain and
- * none has done anything, so none ever will. A rank that computes, sleeps or is stopped never answers; time
- * proves nothing here. */
+ * When all ranks seem stalled, the judge opens an inquiry and rings every doorbell. Each rank polls, and if
+ * it is still stalled it answers with a count of all that it has ever done. If two inquiries in a row get the
+ * same counts, and nothing is on the network, then there was a moment after which each rank has polled in
+ * vain and none has done anything, so none ever will. A rank that computes, sleeps or is stopped never
+ * answers; time proves nothing here. */
 #pragma once
 
 #include "boot/job.h"
@@ -33,7 +33,7 @@ void inquiry_open(struct job_control *control);
 /* Returns false until every unfinished rank has answered. */
 bool inquiry_collect(const struct job_control *control, struct findings *findings);
 
-/* Answers ring no bell. This is when to look for them next: soon at first, and then ever more rarely. */
+/* Answers ring no doorbell. This is when to look for them next: soon at first, and then ever more rarely. */
 int64_t inquiry_next_look(int64_t opened);
 
 /* Asks the ranks to buffer the sends that wait. `stuck` is the overview for the warning that follows if that

@@ -49,7 +49,7 @@ struct job_inquiry {
 };
 
 struct job_rank {
-    _Alignas(CACHE_PAIR) struct bell bell;
+    _Alignas(CACHE_PAIR) struct doorbell doorbell;
     _Alignas(CACHE_PAIR) _Atomic int32_t pid; /* setting it claims the place */
     _Atomic uint32_t state;
     int32_t app_number;

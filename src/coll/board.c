@@ -70,7 +70,7 @@ int board_create(struct team *team, struct team *readers, bool insists, struct b
         /* Fresh memory holds round 0 everywhere. */
         *board = (struct board){.lane_bytes = lane_bytes_for(least[0]),
                                 .segment_bytes = (int)least[0],
-                                .crowded = !least[1],
+                                .oversubscribed = !least[1],
                                 .team = readers,
                                 .next_round = 1,
                                 .all_left = 1};

@@ -33,8 +33,8 @@ struct board_segment {
 struct board {
     char *lanes;
     int64_t lane_bytes;
-    int segment_bytes; /* the largest note */
-    bool crowded;      /* the ranks outnumber the cores */
+    int segment_bytes;   /* the largest note */
+    bool oversubscribed; /* the ranks outnumber the cores */
     struct team *team;
 
     uint64_t next_round; /* that no collective has been given yet */
@@ -83,7 +83,7 @@ enum { EVICTED_BYTES = 512 * KIB };
  * many as four blocks. */
 static inline bool board_result_is_uncached(const struct schedule *schedule, int64_t bytes) {
     return bytes >=
-           (schedule->board->crowded ? EVICTED_BYTES : BEYOND_ALL_CACHES / (schedule->trades ? 4 : 1));
+           (schedule->board->oversubscribed ? EVICTED_BYTES : BEYOND_ALL_CACHES / (schedule->trades ? 4 : 1));
 }
 
 /* Begins a collective of so many rounds, whose notes hold at most `note_bytes`. Returns its first round. In

@@ -6,12 +6,12 @@
 #include "transport/shm/shm.h"
 
 /* ---- Waiting and waking ----
- * Ringing every reader's bell after every note would cost time in proportion to the team. Instead a rank that
- * is about to sleep marks the lane that it waits for, and only then does the lane's owner ring. */
+ * Ringing every reader's doorbell after every note would cost time in proportion to the team. Instead a rank
+ * that is about to sleep marks the lane that it waits for, and only then does the lane's owner ring. */
 
 static NOINLINE bool await_word(struct schedule *schedule, int rank, _Atomic uint64_t *word, uint64_t least) {
     schedule->awaited = rank;
-    if (likely(!(atomic_load_explicit(&waiting.bell->state, memory_order_relaxed) & 1))) return false;
+    if (likely(!(atomic_load_explicit(&waiting.doorbell->state, memory_order_relaxed) & 1))) return false;
     atomic_store(&lane_of(schedule->board, rank)->watched, true);
     return atomic_load(word) >= least;
 }
@@ -24,7 +24,7 @@ static inline bool has_reached(struct schedule *schedule, int rank, _Atomic uint
 
 static COLD void ring_team(const struct team *team, struct lane *lane) {
     atomic_store(&lane->watched, false);
-    for (int rank = 0; rank < team->size; rank++) bell_ring(peer_bell(peer_at(&team->peers, rank)));
+    for (int rank = 0; rank < team->size; rank++) doorbell_ring(peer_doorbell(peer_at(&team->peers, rank)));
 }
 
 static inline void announce(const struct board *board, struct lane *lane, _Atomic uint64_t *word,
@@ -83,7 +83,7 @@ static NOINLINE void try_stores(struct board *board, char *segment) {
     int64_t start = clock_after_stores();
     for (int at = 0; at < board->segment_bytes; at += stride) memcpy(segment + at, zeros, TRIAL_RUN);
     int64_t middle = clock_after_stores();
-    copy_streamed(segment + TRIAL_RUN, zeros, TRIAL_BYTES);
+    copy_non_temporal(segment + TRIAL_RUN, zeros, TRIAL_BYTES);
     int64_t end = clock_after_stores();
     /* An interrupt can spoil one trial, so a change takes two in a row. */
     bool differs = (middle - start > 2 * (end - middle)) != board->streams;
@@ -92,7 +92,7 @@ static NOINLINE void try_stores(struct board *board, char *segment) {
     board->segments_to_trial = board->doubts ? 0 : SEGMENTS_BETWEEN_TRIALS;
 }
 
-/* As with shuttles, the best is a free one that brought about as many lines. Failing that, the oldest. */
+/* As with swap buffers, the best is a free one that brought about as many lines. Failing that, the oldest. */
 static int segment_to_trade(const struct board *board, uint32_t lines) {
     int oldest = (board->segment + 1) % BOARD_SEGMENTS;
     for (int step = 1; step <= BOARD_SEGMENTS; step++) {
@@ -146,7 +146,7 @@ static NOINLINE void put_streamed(char *to, const struct buffer *data, int64_t o
     for (; done < bytes; done += most) {
         int64_t part = min64(most, bytes - done);
         if (!data->type->dense) buffer_pack(data, offset + done, part, packed);
-        copy_streamed(to + done, data->type->dense ? buffer_start(data) + offset + done : packed, part);
+        copy_non_temporal(to + done, data->type->dense ? buffer_start(data) + offset + done : packed, part);
     }
 }
 
@@ -255,7 +255,7 @@ bool step_take(struct schedule *schedule, const struct step *step) {
 
 bool step_keep_uncached(struct schedule *schedule, const struct step *step) {
     (void)schedule;
-    copy_streamed(step->data.base, step->mine, step->bytes);
+    copy_non_temporal(step->data.base, step->mine, step->bytes);
     return true;
 }
 

@@ -15,7 +15,8 @@ enum {
 /* How much of `bytes` to move in each round, if a note can take `most`. Ranks that share cores do not overlap
  * their work, and each round may cost them a trip through the scheduler. */
 static int64_t piece_for(const struct board *board, int64_t bytes, int64_t most) {
-    if (!board->crowded) most = min64(most, min64(max64(round_up(bytes / 4, KIB), 16 * KIB), 64 * KIB));
+    if (!board->oversubscribed)
+        most = min64(most, min64(max64(round_up(bytes / 4, KIB), 16 * KIB), 64 * KIB));
     return max64(min64(bytes, most), 1);
 }
 
@@ -155,7 +156,7 @@ static ALWAYS_INLINE void plan_tree(struct schedule *schedule, struct vector vec
     int rank = schedule->team->rank, levels = 0;
     struct order order = order_of(schedule->team->size);
     /* Where ranks share cores, reading many notes costs less than waiting for another rank's turn. */
-    int64_t widest = schedule->board->crowded
+    int64_t widest = schedule->board->oversubscribed
                          ? max64(CROWDED_READING / max64(vector.bytes, CACHE_LINE), RADIX)
                          : 2 * RADIX;
     for (int notes = order.leaves; notes > widest; notes /= RADIX) levels++;
@@ -299,8 +300,8 @@ bool plan_shared_reduction(struct schedule *schedule, const struct vector *given
     int64_t unit = schedule->reducer.element_bytes;
     if (!picks_board(schedule, true) || unit > BOARD_LARGEST_ELEMENT) return false;
     /* In the tree a rank reads whole vectors; slicing reads less, but takes another round. */
-    bool small =
-        vector.bytes <= 2 * KIB || (schedule->board->crowded && vector.bytes <= CROWDED_READING / size);
+    bool small = vector.bytes <= 2 * KIB ||
+                 (schedule->board->oversubscribed && vector.bytes <= CROWDED_READING / size);
     if (small && vector.bytes <= schedule->board->segment_bytes) {
         plan_tree(schedule, vector, root);
         return true;

@@ -16,14 +16,14 @@
 struct comm {
     struct object object;
     struct team team;
-    struct group *group;       /* the one that this process belongs to */
-    struct group *remote;      /* of an intercommunicator; else NULL */
-    struct topology *topology; /* a reference, or NULL */
-    unsigned assertions;       /* see hints.c */
-    struct list link;          /* among all communicators */
-    struct list in_session;    /* among those of its session, or else empty */
-    struct list under_way;     /* see struct team */
-    struct dossier *dossier;   /* src/fault's, or NULL */
+    struct group *group;             /* the one that this process belongs to */
+    struct group *remote;            /* of an intercommunicator; else NULL */
+    struct topology *topology;       /* a reference, or NULL */
+    unsigned assertions;             /* see hints.c */
+    struct list link;                /* among all communicators */
+    struct list in_session;          /* among those of its session, or else empty */
+    struct list under_way;           /* see struct team */
+    struct fault_state *fault_state; /* src/fault's, or NULL */
 };
 
 extern struct comm comm_world, comm_self;

@@ -31,7 +31,7 @@ static int settle_communicators(struct session *session) {
         struct comm *comm = object_retain(CONTAINER_OF(session->comms.next, struct comm, in_session));
         list_remove(&comm->in_session);
         list_init(&comm->in_session);
-        int error = p2p_settle(&comm->team);
+        int error = p2p_quiesce(&comm->team);
         object_release(comm);
         TRY(error);
     }

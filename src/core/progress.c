@@ -17,16 +17,16 @@ static ALWAYS_INLINE bool handle_packet(struct queue_end *reader, const struct p
                                         const char *carried, bool caller_may_be_done) {
     switch (packet->cell.label.kind) {
     case PACKET_INLINE: return recv_first_packet(packet, packet->payload, caller_may_be_done);
-    case PACKET_ANNOUNCE:
-    case PACKET_STAMPED:
+    case PACKET_RTS:
+    case PACKET_CHECKED:
     case PACKET_EAGER: return recv_first_packet(packet, data_of(reader, packet, carried), caller_may_be_done);
     case PACKET_MORE: recv_more_packet(packet, data_of(reader, packet, carried)); break;
-    case PACKET_ASK: rendezvous_asked(&packet->control); break;
+    case PACKET_CTS: rendezvous_asked(&packet->control); break;
     case PACKET_DATA: rendezvous_data(reader, packet, data_of(reader, packet, carried)); break;
-    case PACKET_DONE: rendezvous_done(&packet->control); break;
+    case PACKET_FIN: rendezvous_done(&packet->control); break;
     case PACKET_CANCEL: cancel_asked(peer_of(packet->cell.sender), &packet->control); break;
     case PACKET_CANCEL_ANSWER: cancel_answered(&packet->control); break;
-    case PACKET_NOTICE: notice_take_piece(packet->cell.sender, &packet->control); break;
+    case PACKET_CONTROL: control_take_piece(packet->cell.sender, &packet->control); break;
     default: return link_change_ring(&peer_of(packet->cell.sender)->link, &packet->cell);
     }
     return true;
@@ -94,7 +94,7 @@ static NOINLINE bool poll_with_carrier(int unwatched_rings) {
 static inline bool poll_queues(int unwatched_rings, bool in_background) {
     bool progressed =
         unlikely(engine.carrier) ? poll_with_carrier(unwatched_rings) : poll_shared(unwatched_rings);
-    if (!list_is_empty(&engine.blocked)) progressed |= outbox_push();
+    if (!list_is_empty(&engine.blocked)) progressed |= backlog_push();
     if (!progressed && !list_is_empty(&engine.offers)) progressed = rendezvous_take_over();
     if (!list_is_empty(&engine.tasks)) progressed |= run_tasks(in_background);
     return progressed;
@@ -103,7 +103,7 @@ static inline bool poll_queues(int unwatched_rings, bool in_background) {
 bool progress_poll(void) { return poll_queues(1, false); }
 bool progress_sweep(void) {
     if (unlikely(progress_is_replicated)) replica_look_closely();
-    return poll_queues(shm.reader_count, false) || (engine.is_relieving && relief_continue());
+    return poll_queues(shm.reader_count, false) || (engine.is_relieving && fallback_continue());
 }
 
 bool progress_sweep_in_background(void) { return poll_queues(shm.reader_count, true); }

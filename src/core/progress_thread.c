@@ -1,7 +1,7 @@
-/* While the program itself makes progress, the steward only naps, and touches neither the lock nor the bell.
- * Once a whole nap has passed without a poll, it takes the lock, polls, and sleeps on the bell like any other
- * waiting thread. It never spins, since its core is the program's. It is no part of a deadlock report:
- * whatever it could do, a stalled thread's own poll does too. */
+/* While the program itself makes progress, the progress thread only naps, and touches neither the lock nor
+ * the doorbell. Once a whole nap has passed without a poll, it takes the lock, polls, and sleeps on the
+ * doorbell like any other waiting thread. It never spins, since its core is the program's. It is no part of a
+ * deadlock report: whatever it could do, a stalled thread's own poll does too. */
 #include "core/progress_thread.h"
 
 #include <sched.h>
@@ -21,7 +21,7 @@ static struct {
     bool is_running, is_counting;
     struct task counter;
     _Atomic uint32_t polls; /* by the program's threads */
-    _Atomic uint32_t calls; /* the steward naps on this */
+    _Atomic uint32_t calls; /* the progress thread naps on this */
     atomic_int hirers;
     atomic_bool must_stop;
 } steward;
@@ -37,28 +37,28 @@ static bool count_poll(struct task *task) {
 /* Polls until nothing happens, and then sleeps. Returns whether one of the program's threads slept too, and
  * so has been woken by the same ring. */
 static bool stand_in(int64_t *sleep) {
-    uint32_t bell_state = 0;
+    uint32_t doorbell_state = 0;
     bool is_idle = false;
     call_resume((struct call){.name = "background progress"});
     do {
         if (progress_sweep_in_background())
-            bell_state = 0, *sleep = SHORTEST_NS;
-        else if (!bell_state)
-            bell_state = atomic_fetch_or(&waiting.bell->state, 1) | 1;
+            doorbell_state = 0, *sleep = SHORTEST_NS;
+        else if (!doorbell_state)
+            doorbell_state = atomic_fetch_or(&waiting.doorbell->state, 1) | 1;
         else
             is_idle = true;
     } while (!is_idle && !lock_is_wanted());
     bool has_company = wait_resting_threads > 0;
     lock_release();
     if (is_idle && !steward.must_stop)
-        futex_sleep(&waiting.bell->state, bell_state, *sleep);
+        futex_sleep(&waiting.doorbell->state, doorbell_state, *sleep);
     else
         sched_yield();
     *sleep = min64(2 * *sleep, LONGEST_SLEEP_NS);
     return has_company;
 }
 
-static void *steward_run(void *unused) {
+static void *progress_thread_run(void *unused) {
     int64_t nap = SHORTEST_NS, sleep = SHORTEST_NS;
     bool has_company = true;
     cpu_ask_short_slices();
@@ -92,8 +92,9 @@ int server_thread_start(pthread_t *thread, const char *name, void *(*run)(void *
                 name, strerror(cause));
 }
 
-int steward_hire(void) {
-    if (!steward.is_running) TRY(server_thread_start(&steward.thread, "weft-steward", steward_run, NULL));
+int progress_thread_hold(void) {
+    if (!steward.is_running)
+        TRY(server_thread_start(&steward.thread, "weft-steward", progress_thread_run, NULL));
     steward.is_running = true;
     if (steward.hirers++ == 0) call_steward();
     steward.counter.run = count_poll;
@@ -101,13 +102,13 @@ int steward_hire(void) {
     return MPI_SUCCESS;
 }
 
-void steward_dismiss(void) { steward.hirers--; }
+void progress_thread_release(void) { steward.hirers--; }
 
-void steward_finish(void) {
+void progress_thread_finish(void) {
     if (!steward.is_running) return;
     steward.must_stop = true;
     call_steward();
-    bell_wake(waiting.bell);
+    doorbell_wake(waiting.doorbell);
     struct call paused = call_pause();
     pthread_join(steward.thread, NULL);
     call_resume(paused);

@@ -41,9 +41,9 @@ struct rendezvous {
         char *remote;              /* the other end's data, if that is dense */
         struct shipment *shipment; /* of a receive whose carrier expects the data as a cargo */
     };
-    uint64_t ticket;
+    uint64_t token;
     int64_t began; /* 0 if the time taken says nothing of the method */
-    struct contest *contest;
+    struct tuner *tuner;
 };
 
 /* A send or a receive. Private to src/p2p. */

@@ -139,7 +139,7 @@ static bool relieve_if_asked(void) {
         replica_ask_relief();
         return true;
     }
-    relief_has_failed = !list_is_empty(&engine.fetchable) && !p2p_relieve();
+    relief_has_failed = !list_is_empty(&engine.fetchable) && !fallback_start();
     engine.is_relieving = true;
     return true;
 }

@@ -58,7 +58,7 @@ static bool has_unfinished_rank(const struct shared_node *job) {
     return false;
 }
 
-void jobs_patrol(void) {
+void jobs_check_alive(void) {
     for (struct list *link = others.next; link != &others; link = link->next) {
         const struct other_job *other = other_of(link);
         if (!other->segment->connections || !has_no_process(other) || !has_unfinished_rank(&other->node))
@@ -101,7 +101,7 @@ bool cards_are_near(const struct card *one, const struct card *other) {
 
 int job_offer(struct card *card) {
     *card = own_card();
-    TRY(sentry_start());
+    TRY(monitor_start());
     if (!is_on_one_machine(card)) return MPI_SUCCESS;
     TRY(address_draw("job", &card->handout));
     int cause = handout_offer(&card->handout, &card->inode, sizeof card->inode, boot.node.memory_fd);
@@ -168,9 +168,9 @@ static int job_register(const struct shared_node *job) {
     }
     *other = (struct other_job){
         .node = *job, .segment = segment_of(job->first_peer), .shows_life = !is_unlocked(job)};
-    sentry_lock();
+    monitor_lock();
     list_append(&others, &other->link);
-    sentry_unlock();
+    monitor_unlock();
     return MPI_SUCCESS;
 }
 
@@ -227,9 +227,9 @@ static void remove_jobs(bool all) {
         struct other_job *other = other_of(link);
         next = link->next;
         if (!all && !can_forget(other)) continue;
-        sentry_lock();
+        monitor_lock();
         list_remove(link);
-        sentry_unlock();
+        monitor_unlock();
         if (!all) p2p_forget_job(other->segment);
         job_close(&other->node);
         free(other);

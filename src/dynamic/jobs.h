@@ -49,5 +49,5 @@ struct net_job *job_find_far(const struct card *card);
 /* Lets go of the jobs that are over, so that their number is no limit. */
 void jobs_forget_ended(void);
 
-/* For the sentry, under its lock: ends this job if one that is connected has failed. */
-void jobs_patrol(void);
+/* For the connection monitor, under its lock: ends this job if one that is connected has failed. */
+void jobs_check_alive(void);

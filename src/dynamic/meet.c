@@ -222,7 +222,7 @@ static int meeting_hold(struct meeting *meeting, int error) {
     struct side *other = &meeting->other;
     struct outcome brought = {0}, prepared = {0};
     outcome_note(&brought, error);
-    outcome_note(&prepared, is_first_of_job(meeting->team) ? job_offer(&meeting->offered) : sentry_start());
+    outcome_note(&prepared, is_first_of_job(meeting->team) ? job_offer(&meeting->offered) : monitor_start());
     TRY(gather_jobs(meeting));
     if (meeting->leads)
         outcome_note(&other->summary.outcome, error ? outcome_error(&brought) : trade(meeting));
@@ -284,10 +284,10 @@ int meet_strangers(struct comm *local, int leader, const struct bridge *bridge, 
 
 int comm_disconnect(struct comm **comm) {
     if (!(*comm)->object.predefined) {
-        TRY(p2p_settle(&(*comm)->team));
+        TRY(p2p_quiesce(&(*comm)->team));
         TRY(coll_barrier(&(*comm)->team, COLL_NOW));
         /* What the others sent before the barrier may have matched receives whose requests were freed. */
-        TRY(p2p_settle(&(*comm)->team));
+        TRY(p2p_quiesce(&(*comm)->team));
     }
     TRY(comm_free(comm));
     if (!net_is_started()) return MPI_SUCCESS;

@@ -22,8 +22,8 @@ static pthread_t thread;
 static int events = -1, stopper = -1;
 static struct list handouts = LIST_EMPTY(handouts);
 
-void sentry_lock(void) { pthread_mutex_lock(&mutex); }
-void sentry_unlock(void) { pthread_mutex_unlock(&mutex); }
+void monitor_lock(void) { pthread_mutex_lock(&mutex); }
+void monitor_unlock(void) { pthread_mutex_unlock(&mutex); }
 
 static struct handout *handout_of(struct list *link) { return CONTAINER_OF(link, struct handout, link); }
 
@@ -58,14 +58,14 @@ static void *keep_watch(void *unused) {
         int meaning =
             epoll_wait(events, &event, 1, PATROL_MILLISECONDS) == 1 ? (int)event.data.u64 : INT32_MIN;
         if (meaning == EVENT_STOP) return NULL;
-        if (meaning == EVENT_ALARM) bell_wake(boot_bell(boot.place));
-        sentry_lock();
+        if (meaning == EVENT_ALARM) doorbell_wake(boot_doorbell(boot.place));
+        monitor_lock();
         bool is_served = meaning < 0 || serve(meaning);
         if (clock_now() >= next_patrol) {
             next_patrol = clock_now() + PATROL_MILLISECONDS * MILLISECOND / 2;
-            jobs_patrol();
+            jobs_check_alive();
         }
-        sentry_unlock();
+        monitor_unlock();
         if (!is_served) poll(NULL, 0, PATROL_MILLISECONDS);
     }
 }
@@ -76,7 +76,7 @@ static void close_files(void) {
     events = stopper = -1;
 }
 
-int sentry_start(void) {
+int monitor_start(void) {
     if (events >= 0) return MPI_SUCCESS;
     bool is_prepared = (events = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
                        (stopper = eventfd(0, EFD_CLOEXEC)) >= 0 && watch(stopper, EPOLLIN, EVENT_STOP);
@@ -86,7 +86,7 @@ int sentry_start(void) {
     return fail(MPI_ERR_OTHER, "cannot start the thread that watches other jobs: %s", strerror(cause));
 }
 
-void sentry_stop(void) {
+void monitor_stop(void) {
     if (events < 0) return;
     eventfd_write(stopper, 1);
     pthread_join(thread, NULL);
@@ -97,14 +97,14 @@ void sentry_stop(void) {
 /* ---- Alarms ---- */
 
 /* With a copy of the descriptor, several threads can wait for one socket, and another can close it. */
-int sentry_set_alarm(int fd, short wanted) {
+int monitor_set_alarm(int fd, short wanted) {
     int copy = events < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
     uint32_t mask = EPOLLONESHOT | (wanted & POLLIN ? EPOLLIN : 0) | (wanted & POLLOUT ? EPOLLOUT : 0);
     if (copy >= 0) watch(copy, mask, EVENT_ALARM);
     return copy;
 }
 
-void sentry_clear_alarm(int alarm) { unwatch_and_close(alarm); }
+void monitor_clear_alarm(int alarm) { unwatch_and_close(alarm); }
 
 /* ---- Handouts. Only the holder of the library's lock changes the list, so it reads it freely. ---- */
 
@@ -120,9 +120,9 @@ int handout_offer(const struct address *address, const void *data, size_t bytes,
         return cause;
     }
     memcpy(handout->data, data, bytes);
-    sentry_lock();
+    monitor_lock();
     list_append(&handouts, &handout->link);
-    sentry_unlock();
+    monitor_unlock();
     return 0;
 }
 
@@ -135,11 +135,11 @@ const struct handout *handout_find(const struct address *address) {
 void handout_withdraw(const struct address *address) {
     struct handout *handout = (struct handout *)handout_find(address);
     if (!handout) return;
-    sentry_lock();
+    monitor_lock();
     list_remove(&handout->link);
     /* A child of fork() may hold the socket too, and must not leave callers waiting. */
     shutdown(handout->listener, SHUT_RDWR);
     unwatch_and_close(handout->listener);
-    sentry_unlock();
+    monitor_unlock();
     free(handout);
 }

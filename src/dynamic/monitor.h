@@ -1,23 +1,23 @@
-/* The thread that acts while the program sleeps or computes: it rings the bell when a socket is ready, gives
- * handouts to whoever asks, and ends this job when a connected one has failed.
+/* The thread that acts while the program sleeps or computes: it rings the doorbell when a socket is ready,
+ * gives handouts to whoever asks, and ends this job when a connected one has failed.
  *
  * It starts when it is first needed, and never takes the library's lock, which so stays biased. */
 #pragma once
 
 #include "dynamic/socket.h"
 
-int sentry_start(void);
+int monitor_start(void);
 
 /* Withdraws all handouts too. */
-void sentry_stop(void);
+void monitor_stop(void);
 
 /* Guards what the thread looks at. */
-void sentry_lock(void);
-void sentry_unlock(void);
+void monitor_lock(void);
+void monitor_unlock(void);
 
-/* Returns what sentry_clear_alarm needs, or -1; then the waiter notices the events when its sleep ends. */
-int sentry_set_alarm(int fd, short wanted);
-void sentry_clear_alarm(int alarm);
+/* Returns what monitor_clear_alarm needs, or -1; then the waiter notices the events when its sleep ends. */
+int monitor_set_alarm(int fd, short wanted);
+void monitor_clear_alarm(int alarm);
 
 /* A message that every process of this user gets on connecting to the address. */
 struct handout {

@@ -17,7 +17,7 @@ static int service_address(const char *service, struct address *address) {
     *address = (struct address){0};
     snprintf(address->text, sizeof address->text, "weft-name-%u-%016" PRIx64, (unsigned)geteuid(),
              text_hash(service));
-    return sentry_start();
+    return monitor_start();
 }
 
 int name_publish(const char *service, const char *port) {

@@ -52,7 +52,7 @@ static int listen_here(struct port *port) {
 }
 
 int port_create(bool is_gate, char name[PORT_NAME_ROOM]) {
-    TRY(sentry_start());
+    TRY(monitor_start());
     if (is_gate) TRY(p2p_start_network());
     struct port *port = malloc(sizeof *port);
     if (!port) return fail_no_memory("a port");
@@ -85,7 +85,7 @@ int port_close(const char *name) {
 
 void dynamic_rest(void) {
     while (!list_is_empty(&ports)) port_close(port_of(ports.next)->name);
-    sentry_stop();
+    monitor_stop();
 }
 
 /* ---- Accepting and connecting ---- */
@@ -149,7 +149,7 @@ static int return_greeting(int fd, int64_t deadline) {
 }
 
 int port_call(const char *name, int64_t deadline, int *fd) {
-    TRY(sentry_start());
+    TRY(monitor_start());
     int cause = dial(name, deadline, fd);
     if (!cause) cause = return_greeting(*fd, deadline);
     if (!cause) return MPI_SUCCESS;
@@ -199,7 +199,7 @@ int port_join(int fd, struct comm **joined) {
     if (!handle_find(HANDLE_COMM, HANDLE_BITS(MPI_COMM_SELF)))
         return fail(MPI_ERR_OTHER, "this call needs MPI_COMM_SELF, so MPI_Init must have been called");
     TRY(dynamic_refuse_replicas());
-    TRY(sentry_start());
+    TRY(monitor_start());
     struct caller own = {greeting, machine_own()}, other;
     TRY(swap_over(fd, &own, &other, sizeof other));
     if (!is_own_version(&other.greeting) ||

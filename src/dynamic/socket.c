@@ -93,12 +93,12 @@ void socket_describe(const void *subject, char *text, size_t room) {
 }
 
 int socket_wait(int fd, short events, struct wait *wait) {
-    bool may_sleep = wait->bell_state;
-    int alarm = may_sleep && fd >= 0 ? sentry_set_alarm(fd, events) : -1;
+    bool may_sleep = wait->doorbell_state;
+    int alarm = may_sleep && fd >= 0 ? monitor_set_alarm(fd, events) : -1;
     wait_outsiders++;
     int error = progress_wait(wait);
     wait_outsiders--;
-    if (alarm >= 0) sentry_clear_alarm(alarm);
+    if (alarm >= 0) monitor_clear_alarm(alarm);
     return error;
 }
 
@@ -141,19 +141,19 @@ int socket_swap(int fd, const void *mine, size_t my_bytes, void *theirs, size_t 
 
 /* If this fails, the other end sees the socket close with nothing in it. */
 void socket_hand_over(int fd, const void *data, size_t bytes, int file) {
-    enclosure_send(fd, data, bytes, file);
+    descriptor_send(fd, data, bytes, file);
 }
 
 static int take_over(int fd, void *data, size_t bytes, int *file) {
     struct wait wait = SOCKET_WAIT("an answer from another process");
     ssize_t received;
     int enclosed;
-    while ((received = enclosure_receive(fd, data, bytes, &enclosed)) < 0)
+    while ((received = descriptor_receive(fd, data, bytes, &enclosed)) < 0)
         TRY(is_transient(errno) ? wait_to_retry(fd, POLLIN, NO_DEADLINE, &wait) : errno);
-    int cause = file && enclosed == NO_ENCLOSURE ? errno : (size_t)received == bytes ? 0 : EPROTO;
+    int cause = file && enclosed == NO_DESCRIPTOR ? errno : (size_t)received == bytes ? 0 : EPROTO;
     if (file && !cause)
         *file = enclosed;
-    else if (enclosed != NO_ENCLOSURE)
+    else if (enclosed != NO_DESCRIPTOR)
         close(enclosed);
     return cause;
 }

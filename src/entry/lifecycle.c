@@ -41,7 +41,7 @@ static int runtime_start(void) {
     control_settle();
     reserve_restore();
     dynamic_show_life();
-    wait_setup(boot_bell(boot.place), &boot.node.control->sleepers, boot.node.size, boot.node.cores);
+    wait_setup(boot_doorbell(boot.place), &boot.node.control->sleepers, boot.node.size, boot.node.cores);
     pthread_atfork(NULL, NULL, entry_take_detour);
     TRY(diagnose_start());
     TRY(coll_start());

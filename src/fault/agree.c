@@ -16,17 +16,17 @@
 struct letter {
     struct letter *next;
     peer_id from;
-    struct notice *notice;
+    struct fault_message *message;
 };
 
 /* This process's call, until it completes. */
 struct call_state {
     struct list link; /* in `calls` */
-    struct list in_dossier;
-    struct dossier *dossier;
+    struct list in_state;
+    struct fault_state *state;
     struct agreement *agreement;
     struct request *request;
-    struct notice *vote;
+    struct fault_message *vote;
     int *flag;           /* of an agreement */
     struct comm *shrunk; /* of a shrinking: a reference */
     int coordinator;     /* a member's number; -1 before the first vote */
@@ -37,46 +37,46 @@ struct call_state {
 struct agreement {
     uint32_t number;
     struct letter *letters;
-    struct notice *decision;
+    struct fault_message *decision;
     struct call_state *call;
 };
 
 static struct list calls = LIST_EMPTY(calls);
 
-static int member_named(const struct dossier *dossier, peer_id peer) {
-    int member = member_number(dossier, peer);
-    if (member == MPI_UNDEFINED) notice_reject();
+static int member_named(const struct fault_state *state, peer_id peer) {
+    int member = member_number(state, peer);
+    if (member == MPI_UNDEFINED) message_reject();
     return member;
 }
 
-static void post(peer_id to, const struct notice *notice) {
-    if (to != boot.self && !death_is_known(to)) notice_send(to, notice, notice_bytes(notice));
+static void post(peer_id to, const struct fault_message *message) {
+    if (to != boot.self && !death_is_known(to)) control_send(to, message, message_bytes(message));
 }
 
 /* ---- Keeping and forgetting ---- */
 
 static uint64_t key_of(uint32_t number) { return (uint64_t)number + 1; }
 
-static struct agreement *agreement_numbered(struct dossier *dossier, uint32_t number) {
-    struct agreement *agreement = table_find(&dossier->agreements, key_of(number));
+static struct agreement *agreement_numbered(struct fault_state *state, uint32_t number) {
+    struct agreement *agreement = table_find(&state->agreements, key_of(number));
     if (agreement) return agreement;
     agreement = fault_allocate(NULL, sizeof *agreement);
     *agreement = (struct agreement){.number = number};
-    if (!table_add(&dossier->agreements, key_of(number), agreement))
+    if (!table_add(&state->agreements, key_of(number), agreement))
         boot_abort(EXIT_FAILURE, "no memory is left for an agreement");
     return agreement;
 }
 
-static void keep_letter(struct agreement *agreement, peer_id from, struct notice *notice) {
+static void keep_letter(struct agreement *agreement, peer_id from, struct fault_message *message) {
     struct letter *letter = fault_allocate(NULL, sizeof *letter);
-    *letter = (struct letter){agreement->letters, from, notice};
+    *letter = (struct letter){agreement->letters, from, message};
     agreement->letters = letter;
 }
 
 static void drop_letters(struct agreement *agreement) {
     for (struct letter *letter; (letter = agreement->letters);) {
         agreement->letters = letter->next;
-        free(letter->notice);
+        free(letter->message);
         free(letter);
     }
 }
@@ -87,91 +87,90 @@ static void agreement_destroy(struct agreement *agreement) {
     free(agreement);
 }
 
-static void forget(struct dossier *dossier, uint32_t number) {
-    struct agreement *agreement = table_remove(&dossier->agreements, key_of(number));
+static void forget(struct fault_state *state, uint32_t number) {
+    struct agreement *agreement = table_remove(&state->agreements, key_of(number));
     if (agreement) agreement_destroy(agreement);
 }
 
-static void forget_before(struct dossier *dossier, uint32_t number) {
-    while (count_is_before(dossier->agreements_forgotten, number))
-        forget(dossier, dossier->agreements_forgotten++);
+static void forget_before(struct fault_state *state, uint32_t number) {
+    while (count_is_before(state->agreements_forgotten, number)) forget(state, state->agreements_forgotten++);
 }
 
-void agreements_discard(struct dossier *dossier) {
+void agreements_discard(struct fault_state *state) {
     struct agreement *agreement;
-    for (uint32_t i = 0; (agreement = table_next(&dossier->agreements, &i));) agreement_destroy(agreement);
-    table_clear(&dossier->agreements);
+    for (uint32_t i = 0; (agreement = table_next(&state->agreements, &i));) agreement_destroy(agreement);
+    table_clear(&state->agreements);
 }
 
 /* ---- Deciding ---- */
 
 /* A member has failed if it has not voted, or if any vote names it. */
-static struct notice *count_votes(const struct call_state *call) {
-    const struct dossier *dossier = call->dossier;
-    int members = member_count(dossier), voters = 0;
+static struct fault_message *count_votes(const struct call_state *call) {
+    const struct fault_state *state = call->state;
+    int members = member_count(state), voters = 0;
     size_t bytes = (size_t)members * sizeof(int);
     int *mentions = memset(fault_allocate(NULL, bytes), 0, bytes);
-    struct notice *decision = fault_allocate(NULL, sizeof *decision + bytes);
-    *decision = (struct notice){dossier->context, NOTICE_DECISION, call->vote->number, call->vote->unfinished,
-                                .flags = {~0, ~0}};
+    struct fault_message *decision = fault_allocate(NULL, sizeof *decision + bytes);
+    *decision = (struct fault_message){state->context, MESSAGE_DECISION, call->vote->number,
+                                       call->vote->unfinished, .flags = {~0, ~0}};
     for (const struct letter *letter = call->agreement->letters; letter; letter = letter->next) {
-        const struct notice *vote = letter->notice;
-        if (vote->kind != NOTICE_VOTE) continue;
+        const struct fault_message *vote = letter->message;
+        if (vote->kind != MESSAGE_VOTE) continue;
         voters++;
-        decision->flags[member_named(dossier, letter->from) >= dossier->groups[0]->size] &= vote->flags[0];
+        decision->flags[member_named(state, letter->from) >= state->groups[0]->size] &= vote->flags[0];
         if (count_is_before(vote->unfinished, decision->unfinished)) decision->unfinished = vote->unfinished;
-        for (uint32_t i = 0; i < vote->failed_count; i++) mentions[member_named(dossier, vote->failed[i])]++;
+        for (uint32_t i = 0; i < vote->failed_count; i++) mentions[member_named(state, vote->failed[i])]++;
     }
     for (int member = 0; member < members; member++) {
         if (call->has_voted[member] && !mentions[member]) continue;
-        decision->failed[decision->failed_count++] = member_peer(dossier, member);
+        decision->failed[decision->failed_count++] = member_peer(state, member);
         if (mentions[member] < voters) decision->has_unacknowledged = true;
     }
     free(mentions);
     if (call->shrunk && context_create(COMM_CONTEXTS, &decision->new_context))
         boot_abort(EXIT_FAILURE, error_detail(MPI_ERR_OTHER));
-    return fault_allocate(decision, notice_bytes(decision));
+    return fault_allocate(decision, message_bytes(decision));
 }
 
 static bool is_coordinator(const struct call_state *call) {
-    return member_peer(call->dossier, call->coordinator) == boot.self;
+    return member_peer(call->state, call->coordinator) == boot.self;
 }
 
-static void adopt(struct call_state *call, struct notice *decision) {
+static void adopt(struct call_state *call, struct fault_message *decision) {
     struct agreement *agreement = call->agreement;
     agreement->decision = decision;
     if (is_coordinator(call))
-        dossier_broadcast(call->dossier, decision);
+        fault_state_broadcast(call->state, decision);
     else
         for (const struct letter *letter = agreement->letters; letter; letter = letter->next)
             post(letter->from, decision);
     drop_letters(agreement);
-    forget_before(call->dossier, decision->unfinished);
+    forget_before(call->state, decision->unfinished);
 }
 
 static void vote_if_needed(struct call_state *call) {
     int coordinator = (int)max64(call->coordinator, 0);
-    while (death_is_known(member_peer(call->dossier, coordinator))) coordinator++;
+    while (death_is_known(member_peer(call->state, coordinator))) coordinator++;
     if (coordinator == call->coordinator) return;
     call->coordinator = coordinator;
-    post(member_peer(call->dossier, coordinator), call->vote);
+    post(member_peer(call->state, coordinator), call->vote);
     if (coordinator > 0 && is_coordinator(call))
-        dossier_broadcast(call->dossier, &(struct notice){call->dossier->context, NOTICE_QUERY,
-                                                          .number = call->vote->number});
+        fault_state_broadcast(call->state, &(struct fault_message){call->state->context, MESSAGE_QUERY,
+                                                                   .number = call->vote->number});
 }
 
 static bool have_all_voted(struct call_state *call) {
-    for (; call->awaited < member_count(call->dossier); call->awaited++)
-        if (!call->has_voted[call->awaited] && !death_is_known(member_peer(call->dossier, call->awaited)))
+    for (; call->awaited < member_count(call->state); call->awaited++)
+        if (!call->has_voted[call->awaited] && !death_is_known(member_peer(call->state, call->awaited)))
             return false;
     return true;
 }
 
 /* ---- Completing ---- */
 
-static int conclude_agreement(const struct call_state *call, const struct notice *decision) {
-    const struct comm *comm = call->dossier->comm;
-    *call->flag = decision->flags[comm->remote && comm->remote == call->dossier->groups[1]];
+static int conclude_agreement(const struct call_state *call, const struct fault_message *decision) {
+    const struct comm *comm = call->state->comm;
+    *call->flag = decision->flags[comm->remote && comm->remote == call->state->groups[1]];
     if (!decision->has_unacknowledged || !decision->failed_count) return MPI_SUCCESS;
     return fail(MPIX_ERR_PROC_FAILED,
                 "%s has lost members (%d, such as world rank %d), and not all ranks have acknowledged that "
@@ -179,16 +178,16 @@ static int conclude_agreement(const struct call_state *call, const struct notice
                 team_label(&comm->team), (int)decision->failed_count, boot_rank_of(decision->failed[0]));
 }
 
-static int conclude_shrinking(const struct call_state *call, const struct notice *decision) {
-    const struct comm *comm = call->dossier->comm;
+static int conclude_shrinking(const struct call_state *call, const struct fault_message *decision) {
+    const struct comm *comm = call->state->comm;
     struct group *failed = NULL, *group = NULL, *remote = NULL;
     int error = group_of_peers(decision->failed, decision->failed_count, &failed);
     if (!error) error = group_difference(comm->group, failed, &group);
     if (!error && comm->remote) error = group_difference(comm->remote, failed, &remote);
     if (!error) comm_regroup(call->shrunk, group, remote, decision->new_context);
     if (!error && remote && remote->size == 0) {
-        dossier_of(call->shrunk)->is_broken = true;
-        patrol_alert(call->shrunk->dossier);
+        fault_state_of(call->shrunk)->is_broken = true;
+        failure_monitor_alert(call->shrunk->fault_state);
     }
     object_release(failed);
     object_release(group);
@@ -197,7 +196,7 @@ static int conclude_shrinking(const struct call_state *call, const struct notice
 }
 
 /* Afterwards the program must find all who have failed in MPIX_Comm_get_failed. */
-static bool are_failures_known(const struct notice *decision) {
+static bool are_failures_known(const struct fault_message *decision) {
     for (uint32_t i = 0; i < decision->failed_count; i++)
         if (map_process(boot.map, decision->failed[i]) && !death_is_known(decision->failed[i])) return false;
     return true;
@@ -208,9 +207,9 @@ static void complete(struct call_state *call) {
     int error = (call->shrunk ? conclude_shrinking : conclude_agreement)(call, agreement->decision);
     agreement->call = NULL;
     /* Where nobody dies, nobody asks again. */
-    if (!job_shows_deaths()) forget(call->dossier, agreement->number);
+    if (!job_shows_deaths()) forget(call->state, agreement->number);
     list_remove(&call->link);
-    list_remove(&call->in_dossier);
+    list_remove(&call->in_state);
     object_release(call->shrunk);
     call->request->state = NULL;
     request_complete(call->request, error);
@@ -226,21 +225,21 @@ static void advance(struct call_state *call) {
     if (are_failures_known(call->agreement->decision)) complete(call);
 }
 
-void agreement_arrived(struct dossier *dossier, peer_id from, struct notice *notice) {
-    bool is_forgotten = count_is_before(notice->number, dossier->agreements_forgotten);
-    struct agreement *agreement = is_forgotten ? NULL : agreement_numbered(dossier, notice->number);
+void agreement_arrived(struct fault_state *state, peer_id from, struct fault_message *message) {
+    bool is_forgotten = count_is_before(message->number, state->agreements_forgotten);
+    struct agreement *agreement = is_forgotten ? NULL : agreement_numbered(state, message->number);
     if (!agreement || agreement->decision) {
-        if (agreement && notice->kind != NOTICE_DECISION) post(from, agreement->decision);
-        free(notice);
+        if (agreement && message->kind != MESSAGE_DECISION) post(from, agreement->decision);
+        free(message);
         return;
     }
     struct call_state *call = agreement->call;
     /* No decision is made without this process's vote. */
-    if (call && notice->kind == NOTICE_DECISION) {
-        adopt(call, notice);
+    if (call && message->kind == MESSAGE_DECISION) {
+        adopt(call, message);
     } else {
-        keep_letter(agreement, from, notice);
-        if (call && notice->kind == NOTICE_VOTE) call->has_voted[member_named(dossier, from)] = true;
+        keep_letter(agreement, from, message);
+        if (call && message->kind == MESSAGE_VOTE) call->has_voted[member_named(state, from)] = true;
     }
     if (call) advance(call);
 }
@@ -254,51 +253,51 @@ void agreements_note_deaths(void) {
 
 /* ---- Starting ---- */
 
-static uint32_t first_unfinished(const struct dossier *dossier) {
-    if (list_is_empty(&dossier->calls)) return dossier->agreements_started;
-    return CONTAINER_OF(dossier->calls.next, struct call_state, in_dossier)->agreement->number;
+static uint32_t first_unfinished(const struct fault_state *state) {
+    if (list_is_empty(&state->calls)) return state->agreements_started;
+    return CONTAINER_OF(state->calls.next, struct call_state, in_state)->agreement->number;
 }
 
 /* It names the failures that have been acknowledged or, for shrinking, all that are known. */
-static struct notice *make_vote(const struct dossier *dossier, const int *flag) {
-    int named = flag ? dossier->acknowledged : dossier->failed_count;
-    struct notice *vote = fault_allocate(NULL, sizeof *vote + (size_t)named * sizeof *vote->failed);
-    *vote = (struct notice){dossier->context,          NOTICE_VOTE,        dossier->agreements_started,
-                            first_unfinished(dossier), {flag ? *flag : 0}, .failed_count = named};
-    for (int i = 0; i < named; i++) vote->failed[i] = dossier->failed[i];
+static struct fault_message *make_vote(const struct fault_state *state, const int *flag) {
+    int named = flag ? state->acknowledged : state->failed_count;
+    struct fault_message *vote = fault_allocate(NULL, sizeof *vote + (size_t)named * sizeof *vote->failed);
+    *vote = (struct fault_message){state->context,          MESSAGE_VOTE,       state->agreements_started,
+                                   first_unfinished(state), {flag ? *flag : 0}, .failed_count = named};
+    for (int i = 0; i < named; i++) vote->failed[i] = state->failed[i];
     return vote;
 }
 
 static void describe(const void *subject, char *text, size_t room) {
     const struct call_state *call = ((const struct request *)subject)->state;
     if (!call) return;
-    const struct dossier *dossier = call->dossier;
+    const struct fault_state *state = call->state;
     int awaited =
-        is_coordinator(call) && call->awaited < member_count(dossier) ? call->awaited : call->coordinator;
-    snprintf(text, room, "an agreement on %s, waiting for world rank %d", team_label(&dossier->comm->team),
-             boot_rank_of(member_peer(dossier, awaited)));
+        is_coordinator(call) && call->awaited < member_count(state) ? call->awaited : call->coordinator;
+    snprintf(text, room, "an agreement on %s, waiting for world rank %d", team_label(&state->comm->team),
+             boot_rank_of(member_peer(state, awaited)));
 }
 
 /* Has either `flag` or `shrunk`. */
 static int agreement_start(struct comm *comm, int *flag, struct comm *shrunk, struct request **request) {
     static const struct request_class class = {.describe = describe};
     TRY(request_create(&class, &comm->object, NULL, request));
-    struct dossier *dossier = dossier_of(comm);
-    size_t bytes = sizeof(struct call_state) + (size_t)member_count(dossier);
+    struct fault_state *state = fault_state_of(comm);
+    size_t bytes = sizeof(struct call_state) + (size_t)member_count(state);
     struct call_state *call = (*request)->state = memset(fault_allocate(NULL, bytes), 0, bytes);
-    call->dossier = dossier;
+    call->state = state;
     call->request = *request;
-    call->vote = make_vote(dossier, flag);
+    call->vote = make_vote(state, flag);
     call->flag = flag;
     call->shrunk = object_retain(shrunk);
     call->coordinator = -1;
-    call->agreement = agreement_numbered(dossier, dossier->agreements_started++);
+    call->agreement = agreement_numbered(state, state->agreements_started++);
     call->agreement->call = call;
     list_append(&calls, &call->link);
-    list_append(&dossier->calls, &call->in_dossier);
+    list_append(&state->calls, &call->in_state);
     keep_letter(call->agreement, boot.self, call->vote);
     for (const struct letter *letter = call->agreement->letters; letter; letter = letter->next)
-        if (letter->notice->kind == NOTICE_VOTE) call->has_voted[member_named(dossier, letter->from)] = true;
+        if (letter->message->kind == MESSAGE_VOTE) call->has_voted[member_named(state, letter->from)] = true;
     advance(call);
     return MPI_SUCCESS;
 }

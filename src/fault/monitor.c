@@ -1,7 +1,7 @@
 /* Noticing deaths, and judging which operations they make hopeless.
  *
- * The patrol is a task that runs at every poll, in a job that shows deaths or while a communicator is
- * revoked. So no other job pays for it.
+ * The failure monitor is a task that runs at every poll, in a job that shows deaths or while a communicator
+ * is revoked. So no other job pays for it.
  *
  * A collective that needs a dead member fails at once, and leaves living members waiting. Those cannot tell
  * whether it has left or is merely late, as it may be in a collective that the dead member had finished. So
@@ -29,14 +29,15 @@ static struct {
     struct stage known, overdue;
     bool *is_dead; /* by process */
     int revoked;
-    struct list alerted; /* dossiers */
+    struct list alerted; /* fault states */
     int (*next_inspector)(const struct collective *, struct team *, const struct coll_form *);
-} patrol;
+} monitor;
 
-int deaths_known(void) { return patrol.known.passed; }
+int deaths_known(void) { return monitor.known.passed; }
 
 bool death_is_known(peer_id peer) {
-    return patrol.is_dead && map_process(boot.map, peer) && patrol.is_dead[peer - boot.map->shape.first_peer];
+    return monitor.is_dead && map_process(boot.map, peer) &&
+           monitor.is_dead[peer - boot.map->shape.first_peer];
 }
 
 bool fault_has_happened(void) { return overseer || (job_shows_deaths() && boot.map->death_count); }
@@ -49,15 +50,15 @@ void *fault_allocate(void *old, size_t bytes) {
 
 /* ---- Verdicts ---- */
 
-static struct dossier *dossier_behind(const struct team *team) {
+static struct fault_state *state_behind(const struct team *team) {
     struct object *owner = team->owner;
-    return owner && owner->class && owner->class->kind == HANDLE_COMM ? dossier_of((struct comm *)owner)
+    return owner && owner->class && owner->class->kind == HANDLE_COMM ? fault_state_of((struct comm *)owner)
                                                                       : NULL;
 }
 
-static int fail_dead(int error, const struct team *team, const struct dossier *dossier, peer_id peer,
+static int fail_dead(int error, const struct team *team, const struct fault_state *state, peer_id peer,
                      const char *consequence) {
-    const struct comm *comm = dossier ? dossier->comm : NULL;
+    const struct comm *comm = state ? state->comm : NULL;
     int rank = comm ? group_rank_of(comm->remote ? comm->remote : comm->group, peer) : MPI_UNDEFINED;
     if (rank == MPI_UNDEFINED)
         return fail(error, "world rank %d has died%s", boot_rank_of(peer), consequence);
@@ -68,44 +69,43 @@ static int fail_revoked(const struct team *team) {
     return fail(MPIX_ERR_REVOKED, "%s has been revoked; MPIX_Comm_shrink gives a new one", team_label(team));
 }
 
-static int fail_collective(const struct team *team, const struct dossier *dossier) {
-    if (dossier->failed_count == 0)
+static int fail_collective(const struct team *team, const struct fault_state *state) {
+    if (state->failed_count == 0)
         return fail(MPIX_ERR_PROC_FAILED, "the whole remote group of %s has died", team_label(team));
-    return fail_dead(MPIX_ERR_PROC_FAILED, team, dossier, dossier->failed[0],
+    return fail_dead(MPIX_ERR_PROC_FAILED, team, state, state->failed[0],
                      "; collectives need a communicator without it, which MPIX_Comm_shrink gives");
 }
 
 static int judge_collectives(const struct team *team) {
-    const struct dossier *dossier = dossier_behind(team);
-    if (dossier && dossier->is_revoked) return fail_revoked(team);
-    return dossier && dossier->is_broken ? fail_collective(team, dossier) : MPI_SUCCESS;
+    const struct fault_state *state = state_behind(team);
+    if (state && state->is_revoked) return fail_revoked(team);
+    return state && state->is_broken ? fail_collective(team, state) : MPI_SUCCESS;
 }
 
-static int judge_wildcard(const struct team *team, const struct dossier *dossier) {
-    const struct group *remote = dossier->comm->remote;
-    for (int i = dossier->acknowledged; i < dossier->failed_count; i++)
-        if (!remote || group_rank_of(remote, dossier->failed[i]) != MPI_UNDEFINED)
-            return fail_dead(MPIX_ERR_PROC_FAILED_PENDING, team, dossier, dossier->failed[i],
+static int judge_wildcard(const struct team *team, const struct fault_state *state) {
+    const struct group *remote = state->comm->remote;
+    for (int i = state->acknowledged; i < state->failed_count; i++)
+        if (!remote || group_rank_of(remote, state->failed[i]) != MPI_UNDEFINED)
+            return fail_dead(MPIX_ERR_PROC_FAILED_PENDING, team, state, state->failed[i],
                              ", and might have been the sender; to wait for the others, call "
                              "MPIX_Comm_ack_failed");
     return MPI_SUCCESS;
 }
 
 static int judge(const struct team *team, int rank, int tag) {
-    struct dossier *dossier = dossier_behind(team);
-    if (dossier && dossier->is_revoked) return fail_revoked(team);
+    struct fault_state *state = state_behind(team);
+    if (state && state->is_revoked) return fail_revoked(team);
     bool is_dead = rank >= 0 && death_is_known(peer_at(&team->peers, rank));
-    if (dossier && tag <= TAG_LAST_JOINT) {
-        bool is_overdue = dossier->failed_count && dossier->first_death < patrol.overdue.passed;
-        if (!dossier->is_broken && (is_dead || is_overdue)) {
-            dossier->is_broken = true;
-            patrol_alert(dossier);
+    if (state && tag <= TAG_LAST_JOINT) {
+        bool is_overdue = state->failed_count && state->first_death < monitor.overdue.passed;
+        if (!state->is_broken && (is_dead || is_overdue)) {
+            state->is_broken = true;
+            failure_monitor_alert(state);
         }
         return judge_collectives(team);
     }
-    if (is_dead) return fail_dead(MPIX_ERR_PROC_FAILED, team, dossier, peer_at(&team->peers, rank), "");
-    return dossier && rank == MPI_ANY_SOURCE && tag > TAG_INTERNAL ? judge_wildcard(team, dossier)
-                                                                   : MPI_SUCCESS;
+    if (is_dead) return fail_dead(MPIX_ERR_PROC_FAILED, team, state, peer_at(&team->peers, rank), "");
+    return state && rank == MPI_ANY_SOURCE && tag > TAG_INTERNAL ? judge_wildcard(team, state) : MPI_SUCCESS;
 }
 
 static struct overseer appointed = {judge, judge_collectives, .is_dead = death_is_known};
@@ -115,11 +115,11 @@ static int inspect_collective(const struct collective *call, struct team *team,
                               const struct coll_form *form) {
     int error = judge_collectives(team);
     if (error) return form->mode == COLL_BLOCKING ? error : MPI_SUCCESS;
-    if (patrol.next_inspector) TRY(patrol.next_inspector(call, team, form));
+    if (monitor.next_inspector) TRY(monitor.next_inspector(call, team, form));
     return form->mode == COLL_BLOCKING ? judge_collectives(team) : MPI_SUCCESS;
 }
 
-/* ---- The patrol ---- */
+/* ---- The failure monitor ---- */
 
 /* Returns whether a batch has passed. */
 static bool stage_advance(struct stage *stage, int arrived, int64_t duration) {
@@ -136,10 +136,10 @@ static bool stage_advance(struct stage *stage, int arrived, int64_t duration) {
 static void bury(int first) {
     size_t processes = (size_t)shape_processes(&boot.map->shape);
     const peer_id *deaths = map_deaths(boot.map);
-    if (!patrol.is_dead) patrol.is_dead = memset(fault_allocate(NULL, processes), 0, processes);
+    if (!monitor.is_dead) monitor.is_dead = memset(fault_allocate(NULL, processes), 0, processes);
     for (int i = first; i < deaths_known(); i++)
-        patrol.is_dead[deaths[i] - boot.map->shape.first_peer] = true;
-    patrol_alert(NULL);
+        monitor.is_dead[deaths[i] - boot.map->shape.first_peer] = true;
+    failure_monitor_alert(NULL);
     for (int i = first; i < deaths_known(); i++) failure_drop_peer(deaths[i]);
     revocations_note_deaths();
     agreements_note_deaths();
@@ -148,89 +148,89 @@ static void bury(int first) {
 static bool follow_deaths(void) {
     bool progressed = shm_forget_dead();
     int known = deaths_known();
-    if (stage_advance(&patrol.known, shm.deaths.forgotten, boot.map->shape.nodes > 1 ? NETWORK_DELAY_NS : 0))
+    if (stage_advance(&monitor.known, shm.deaths.forgotten, boot.map->shape.nodes > 1 ? NETWORK_DELAY_NS : 0))
         bury(known);
-    if (stage_advance(&patrol.overdue, deaths_known(), PATIENCE_NS)) patrol_alert(NULL);
+    if (stage_advance(&monitor.overdue, deaths_known(), PATIENCE_NS)) failure_monitor_alert(NULL);
     /* A wait that time alone will end is no deadlock. */
-    bool is_timing = patrol.overdue.passed < shm.deaths.noticed;
-    wait_outsiders += is_timing - patrol.is_timing;
-    patrol.is_timing = is_timing;
+    bool is_timing = monitor.overdue.passed < shm.deaths.noticed;
+    wait_outsiders += is_timing - monitor.is_timing;
+    monitor.is_timing = is_timing;
     return progressed;
 }
 
-static void patrol_schedule(void) {
-    if (!patrol.is_scheduled && !patrol.has_finished) task_schedule(&patrol.task);
-    patrol.is_scheduled = true;
+static void failure_monitor_schedule(void) {
+    if (!monitor.is_scheduled && !monitor.has_finished) task_schedule(&monitor.task);
+    monitor.is_scheduled = true;
 }
 
-static bool patrol_run(struct task *task) {
+static bool failure_monitor_run(struct task *task) {
     bool progressed = false;
-    if (patrol.has_finished) return false;
-    if (job_shows_deaths() && patrol.overdue.passed < boot.map->death_count) progressed = follow_deaths();
-    bool is_alert = patrol.is_alert;
-    patrol.is_alert = false;
+    if (monitor.has_finished) return false;
+    if (job_shows_deaths() && monitor.overdue.passed < boot.map->death_count) progressed = follow_deaths();
+    bool is_alert = monitor.is_alert;
+    monitor.is_alert = false;
     if (overseer) progressed |= failure_review(is_alert);
-    for (; !list_is_empty(&patrol.alerted); progressed = true) {
-        struct dossier *dossier = CONTAINER_OF(patrol.alerted.next, struct dossier, alerted);
-        list_remove(&dossier->alerted);
-        list_init(&dossier->alerted);
-        failure_review_team(&dossier->comm->team);
+    for (; !list_is_empty(&monitor.alerted); progressed = true) {
+        struct fault_state *state = CONTAINER_OF(monitor.alerted.next, struct fault_state, alerted);
+        list_remove(&state->alerted);
+        list_init(&state->alerted);
+        failure_review_team(&state->comm->team);
     }
-    patrol.is_scheduled = false;
-    if (job_shows_deaths() || patrol.revoked) patrol_schedule();
+    monitor.is_scheduled = false;
+    if (job_shows_deaths() || monitor.revoked) failure_monitor_schedule();
     return progressed;
 }
 
-void patrol_alert(struct dossier *dossier) {
+void failure_monitor_alert(struct fault_state *state) {
     if (!overseer) {
         overseer = &appointed;
-        patrol.next_inspector = collective_inspector;
+        monitor.next_inspector = collective_inspector;
         collective_inspector = inspect_collective;
     }
-    patrol.is_alert |= !dossier;
-    if (dossier && list_is_empty(&dossier->alerted)) list_append(&patrol.alerted, &dossier->alerted);
-    patrol_schedule();
+    monitor.is_alert |= !state;
+    if (state && list_is_empty(&state->alerted)) list_append(&monitor.alerted, &state->alerted);
+    failure_monitor_schedule();
     /* This thread may leave MPI before the next poll. */
     wait_wake_threads();
 }
 
-void patrol_count_revoked(int change) {
-    patrol.revoked += change;
-    appointed.has_revoked = patrol.revoked > 0;
+void failure_monitor_count_revoked(int change) {
+    monitor.revoked += change;
+    appointed.has_revoked = monitor.revoked > 0;
 }
 
 /* ---- Starting and finishing ---- */
 
-noreturn void notice_reject(void) {
+noreturn void message_reject(void) {
     boot_abort(EXIT_FAILURE, "a notice of a failure is damaged; do all hosts have the same version of Weft?");
 }
 
-static void notice_has_come(peer_id from, void *memory, size_t bytes) {
-    struct notice *notice = memory;
-    if (bytes < sizeof *notice || bytes != notice_bytes(notice)) notice_reject();
-    if (notice->kind >= NOTICE_VOTE) {
-        agreement_arrived(dossier_of_context(notice->context), from, notice);
+static void message_has_come(peer_id from, void *memory, size_t bytes) {
+    struct fault_message *message = memory;
+    if (bytes < sizeof *message || bytes != message_bytes(message)) message_reject();
+    if (message->kind >= MESSAGE_VOTE) {
+        agreement_arrived(fault_state_of_context(message->context), from, message);
         return;
     }
-    revocation_arrived(from, notice);
-    free(notice);
+    revocation_arrived(from, message);
+    free(message);
 }
 
-static void notice_is_too_late(peer_id from, void *notice, size_t bytes) { free(notice); }
+static void message_is_too_late(peer_id from, void *message, size_t bytes) { free(message); }
 
 void fault_start(void) {
-    notice_handler = notice_has_come;
-    list_init(&patrol.alerted);
-    patrol.task = (struct task){.run = patrol_run, .suits_any_thread = true};
-    if (job_shows_deaths()) patrol_schedule();
+    control_handler = message_has_come;
+    list_init(&monitor.alerted);
+    monitor.task = (struct task){.run = failure_monitor_run, .suits_any_thread = true};
+    if (job_shows_deaths()) failure_monitor_schedule();
 }
 
 void fault_finish(void) {
-    patrol.has_finished = true;
+    monitor.has_finished = true;
     overseer = NULL;
-    notice_handler = notice_is_too_late;
-    notices_finish();
-    dossiers_finish();
-    free(patrol.is_dead);
-    patrol.is_dead = NULL;
+    control_handler = message_is_too_late;
+    control_finish();
+    fault_states_finish();
+    free(monitor.is_dead);
+    monitor.is_dead = NULL;
 }

@@ -6,9 +6,9 @@
 #include "p2p/failure.h"
 #include "p2p/proto/control.h"
 
-/* What is known of a context. A notice may make one before its communicator exists here, and it outlives the
- * communicator while other members may still need this one. */
-struct dossier {
+/* What is known of a context. A control message may make one before its communicator exists here, and it
+ * outlives the communicator while other members may still need this one. */
+struct fault_state {
     uint64_t context;
     struct comm *comm;       /* NULL while there is none */
     struct group *groups[2]; /* references; in the same order on all members; the second may be NULL */
@@ -30,21 +30,21 @@ struct dossier {
     uint32_t agreements_started, agreements_forgotten;
 };
 
-enum notice_kind { NOTICE_REVOKED, NOTICE_HEARD, NOTICE_VOTE, NOTICE_QUERY, NOTICE_DECISION };
+enum fault_message_kind { MESSAGE_REVOKED, MESSAGE_HEARD, MESSAGE_VOTE, MESSAGE_QUERY, MESSAGE_DECISION };
 
-struct notice {
+struct fault_message {
     uint64_t context;
     uint32_t kind;
     uint32_t number;     /* of the agreement */
     uint32_t unfinished; /* the first agreement that the voter, or any voter, had not finished */
-    int32_t flags[2];    /* for each group; in a revocation, the first asks for NOTICE_HEARD */
+    int32_t flags[2];    /* for each group; in a revocation, the first asks for MESSAGE_HEARD */
     uint32_t has_unacknowledged : 1, failed_count : 31;
     uint64_t new_context;
     peer_id failed[];
 };
 
-static inline size_t notice_bytes(const struct notice *notice) {
-    return sizeof *notice + notice->failed_count * sizeof *notice->failed;
+static inline size_t message_bytes(const struct fault_message *message) {
+    return sizeof *message + message->failed_count * sizeof *message->failed;
 }
 
 /* ---- patrol.c ---- */
@@ -54,13 +54,13 @@ int deaths_known(void);
 bool death_is_known(peer_id peer);
 
 /* Counts the revoked communicators that exist. */
-void patrol_count_revoked(int change);
+void failure_monitor_count_revoked(int change);
 
 /* Has the waiting operations of a communicator judged again soon; given NULL, those of all. */
-void patrol_alert(struct dossier *dossier);
+void failure_monitor_alert(struct fault_state *state);
 
 /* Ends the job. */
-noreturn void notice_reject(void);
+noreturn void message_reject(void);
 
 /* Never NULL: a process that cannot keep its promises to the others must not go on. */
 void *fault_allocate(void *old, size_t bytes);
@@ -68,37 +68,37 @@ void *fault_allocate(void *old, size_t bytes);
 /* ---- dossier.c ---- */
 
 /* The first gives NULL if there is none, and the second makes one. */
-struct dossier *dossier_find(uint64_t context);
-struct dossier *dossier_of_context(uint64_t context);
+struct fault_state *fault_state_find(uint64_t context);
+struct fault_state *fault_state_of_context(uint64_t context);
 
 /* Frees it if it has no communicator, and no other member can need it. */
-void dossier_drop_if_unused(struct dossier *dossier);
-void dossier_close_contexts(const struct dossier *dossier);
+void fault_state_drop_if_unused(struct fault_state *state);
+void fault_state_close_contexts(const struct fault_state *state);
 
 /* With `failed` up to date. */
-struct dossier *dossier_of(struct comm *comm);
+struct fault_state *fault_state_of(struct comm *comm);
 
 /* The members of both groups are numbered together. */
-int member_count(const struct dossier *dossier);
-peer_id member_peer(const struct dossier *dossier, int member);
-int member_number(const struct dossier *dossier, peer_id peer);
+int member_count(const struct fault_state *state);
+peer_id member_peer(const struct fault_state *state, int member);
+int member_number(const struct fault_state *state, peer_id peer);
 
 /* Sends to all other members that are not known to be dead. Returns whether any is sure to get it. */
-bool dossier_broadcast(const struct dossier *dossier, const struct notice *notice);
-void dossiers_finish(void);
+bool fault_state_broadcast(const struct fault_state *state, const struct fault_message *message);
+void fault_states_finish(void);
 
 /* ---- revoke.c ---- */
 
-void revocation_arrived(peer_id from, const struct notice *notice);
-void revocation_note(struct dossier *dossier, peer_id revoker);
+void revocation_arrived(peer_id from, const struct fault_message *message);
+void revocation_note(struct fault_state *state, peer_id revoker);
 
 /* For a revoked context that has just got its communicator. */
-void revocation_apply(struct dossier *dossier);
+void revocation_apply(struct fault_state *state);
 void revocations_note_deaths(void);
 
 /* ---- agree.c ---- */
 
-/* Takes the notice over. */
-void agreement_arrived(struct dossier *dossier, peer_id from, struct notice *notice);
+/* Takes the control message over. */
+void agreement_arrived(struct fault_state *state, peer_id from, struct fault_message *message);
 void agreements_note_deaths(void);
-void agreements_discard(struct dossier *dossier);
+void agreements_discard(struct fault_state *state);

@@ -6,67 +6,68 @@
 
 #include "fault/parts.h"
 
-/* How long a revoker waits to learn that its notice has left the node. */
+/* How long a revoker waits to learn that its control message has left the node. */
 enum { HEARING_NS = SECOND };
 
 static struct list vigilant = LIST_EMPTY(vigilant);
 
-static bool tell_members(struct dossier *dossier, bool wants_answer) {
-    dossier->revoker = boot.self;
-    struct notice notice = {.context = dossier->context, .kind = NOTICE_REVOKED, .flags = {wants_answer}};
-    return dossier_broadcast(dossier, &notice);
+static bool tell_members(struct fault_state *state, bool wants_answer) {
+    state->revoker = boot.self;
+    struct fault_message message = {
+        .context = state->context, .kind = MESSAGE_REVOKED, .flags = {wants_answer}};
+    return fault_state_broadcast(state, &message);
 }
 
 /* In a context to which nobody sends, no receive or probe finds a message, and so each is judged. */
-void revocation_apply(struct dossier *dossier) {
-    struct comm *comm = dossier->comm;
+void revocation_apply(struct fault_state *state) {
+    struct comm *comm = state->comm;
     comm->team.context = CONTEXT_REVOKED;
-    for (int member = 0; member < member_count(dossier); member++)
-        failure_watch_sends(member_peer(dossier, member));
-    dossier_close_contexts(dossier);
-    patrol_count_revoked(1);
-    patrol_alert(dossier);
-    if (!job_shows_deaths() || dossier->revoker == boot.self) return;
-    if (death_is_known(dossier->revoker))
-        tell_members(dossier, false);
+    for (int member = 0; member < member_count(state); member++)
+        failure_watch_sends(member_peer(state, member));
+    fault_state_close_contexts(state);
+    failure_monitor_count_revoked(1);
+    failure_monitor_alert(state);
+    if (!job_shows_deaths() || state->revoker == boot.self) return;
+    if (death_is_known(state->revoker))
+        tell_members(state, false);
     else
-        list_append(&vigilant, &dossier->vigilant);
+        list_append(&vigilant, &state->vigilant);
 }
 
-void revocation_note(struct dossier *dossier, peer_id revoker) {
-    dossier->is_revoked = true;
-    dossier->revoker = revoker;
-    if (dossier->comm)
-        revocation_apply(dossier);
+void revocation_note(struct fault_state *state, peer_id revoker) {
+    state->is_revoked = true;
+    state->revoker = revoker;
+    if (state->comm)
+        revocation_apply(state);
     else
-        dossier_close_contexts(dossier);
+        fault_state_close_contexts(state);
 }
 
 /* The communicator may be gone here, or yet to come. Where nobody dies, its closed context tells enough. */
-void revocation_arrived(peer_id from, const struct notice *notice) {
-    struct dossier *dossier = dossier_find(notice->context);
-    if (notice->kind == NOTICE_HEARD) {
-        if (dossier) dossier->is_heard = true;
+void revocation_arrived(peer_id from, const struct fault_message *message) {
+    struct fault_state *state = fault_state_find(message->context);
+    if (message->kind == MESSAGE_HEARD) {
+        if (state) state->is_heard = true;
         wait_wake_threads();
         return;
     }
-    struct notice answer = {.context = notice->context, .kind = NOTICE_HEARD};
-    if (notice->flags[0]) notice_send(from, &answer, sizeof answer);
-    if (context_is_closed(notice->context)) return;
-    dossier = dossier_of_context(notice->context);
-    revocation_note(dossier, from);
-    if (!job_shows_deaths()) dossier_drop_if_unused(dossier);
+    struct fault_message answer = {.context = message->context, .kind = MESSAGE_HEARD};
+    if (message->flags[0]) control_send(from, &answer, sizeof answer);
+    if (context_is_closed(message->context)) return;
+    state = fault_state_of_context(message->context);
+    revocation_note(state, from);
+    if (!job_shows_deaths()) fault_state_drop_if_unused(state);
 }
 
 void revocations_note_deaths(void) {
     for (struct list *link = vigilant.next, *next; link != &vigilant; link = next) {
-        struct dossier *dossier = CONTAINER_OF(link, struct dossier, vigilant);
+        struct fault_state *state = CONTAINER_OF(link, struct fault_state, vigilant);
         next = link->next;
-        if (!death_is_known(dossier->revoker)) continue;
+        if (!death_is_known(state->revoker)) continue;
         list_remove(link);
         link->next = NULL;
-        tell_members(dossier, false);
-        dossier_drop_if_unused(dossier);
+        tell_members(state, false);
+        fault_state_drop_if_unused(state);
     }
 }
 
@@ -78,10 +79,10 @@ static void describe_revocation(const void *subject, char *text, size_t room) {
 static int await_hearing(struct comm *comm) {
     struct wait wait = WAIT(describe_revocation, &comm->team);
     int64_t until = clock_now() + HEARING_NS;
-    const struct dossier *dossier = comm->dossier;
+    const struct fault_state *state = comm->fault_state;
     int error = MPI_SUCCESS;
     object_retain(comm);
-    while (!error && !dossier->is_heard && dossier_of(comm)->failed_count < member_count(dossier) - 1 &&
+    while (!error && !state->is_heard && fault_state_of(comm)->failed_count < member_count(state) - 1 &&
            clock_now() < until)
         error = progress_wait(&wait);
     object_release(comm);
@@ -93,16 +94,16 @@ int fault_revoke(struct comm *comm) {
     if (job_has_replicas())
         return fail(MPI_ERR_UNSUPPORTED_OPERATION,
                     "a communicator cannot be revoked in a job with replicas; run it with --with-ft ulfm");
-    struct dossier *dossier = dossier_of(comm);
-    if (dossier->is_revoked) return MPI_SUCCESS;
-    dossier->is_revoked = true;
-    bool is_safe = tell_members(dossier, job_shows_deaths());
-    revocation_apply(dossier);
+    struct fault_state *state = fault_state_of(comm);
+    if (state->is_revoked) return MPI_SUCCESS;
+    state->is_revoked = true;
+    bool is_safe = tell_members(state, job_shows_deaths());
+    revocation_apply(state);
     return is_safe || !job_shows_deaths() ? MPI_SUCCESS : await_hearing(comm);
 }
 
 int fault_is_revoked(struct comm *comm, int *flag) {
     progress_test();
-    *flag = comm->dossier && comm->dossier->is_revoked;
+    *flag = comm->fault_state && comm->fault_state->is_revoked;
     return MPI_SUCCESS;
 }

@@ -72,12 +72,12 @@ static int counter_open(struct counter *counter, struct keeper *keeper, int tag)
 }
 
 /* Replicas could not repeat what another thread does, so there the answers wait for a call of MPI. */
-static bool wants_steward(void) { return boot.map->shape.replicas == 1; }
+static bool wants_progress_thread(void) { return boot.map->shape.replicas == 1; }
 
 int keeper_start(struct file *file) {
     struct keeper *keeper = calloc(1, sizeof *keeper);
     if (!keeper) return fail_no_memory("a file's shared pointer");
-    int error = wants_steward() ? steward_hire() : MPI_SUCCESS;
+    int error = wants_progress_thread() ? progress_thread_hold() : MPI_SUCCESS;
     if (error) {
         free(keeper);
         return error;
@@ -104,6 +104,6 @@ void keeper_stop(struct file *file) {
     }
     struct wait wait = WAIT(describe_release, file);
     while (keeper->pointer.request || keeper->lock.request) progress_wait(&wait);
-    if (wants_steward()) steward_dismiss();
+    if (wants_progress_thread()) progress_thread_release();
     free(keeper);
 }

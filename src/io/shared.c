@@ -73,6 +73,6 @@ int shared_unlock(struct file *file) {
     atomic_store(&file->shared.words->locked, false);
     if (team->size == 1) wait_wake_threads();
     for (int rank = 0; team->size > 1 && rank < team->size; rank++)
-        bell_ring(peer_bell(peer_at(&team->peers, rank)));
+        doorbell_ring(peer_doorbell(peer_at(&team->peers, rank)));
     return MPI_SUCCESS;
 }

@@ -25,17 +25,17 @@ int cancel_send(struct request *request) {
     }
     if (!request_is_pending(request)) request_activate(request);
     request->being_cancelled = true;
-    outbox_send_control(send->peer, PACKET_CANCEL,
-                        &(struct control){.from_id = transfer_id(request), .serial = send->serial});
+    backlog_send_control(send->peer, PACKET_CANCEL,
+                         &(struct control){.from_id = transfer_id(request), .serial = send->serial});
     return MPI_SUCCESS;
 }
 
 void cancel_asked(struct peer *peer, const struct control *question) {
     uint32_t sender_id = 0;
     bool is_cancelled = unexpected_cancel(peer, question->serial, &sender_id);
-    outbox_send_control(peer, PACKET_CANCEL_ANSWER,
-                        &(struct control){.to_id = question->from_id, .yes = is_cancelled});
-    if (sender_id) outbox_send_control(peer, PACKET_DONE, &(struct control){.to_id = sender_id});
+    backlog_send_control(peer, PACKET_CANCEL_ANSWER,
+                         &(struct control){.to_id = question->from_id, .yes = is_cancelled});
+    if (sender_id) backlog_send_control(peer, PACKET_FIN, &(struct control){.to_id = sender_id});
 }
 
 /* After a revocation the receiver may have dropped the message, so a "no" does not show that it was

@@ -54,11 +54,11 @@ struct engine {
     struct match_queue posted, unexpected;
     struct list tasks;
     struct list blocked;           /* peers */
-    struct list offers;            /* receives whose sender has yet to take its ticket */
+    struct list offers;            /* receives whose sender has yet to take its claim token */
     struct list announced;         /* sends that wait to be matched */
     struct list fetchable;         /* unexpected announcements of the program's standard sends */
     const struct carrier *carrier; /* to the peers that share no memory; NULL while there are none */
-    struct request *packed_ahead;  /* the send whose first piece is in the reserved shuttle */
+    struct request *packed_ahead;  /* the send whose first piece is in the reserved swap buffer */
     bool is_relieving;
     struct table transfers; /* by id */
     uint32_t last_id;
@@ -289,9 +289,9 @@ bool send_push(struct request *request);
 
 /* ---- outbox.c ---- */
 
-void outbox_queue(struct peer *peer, struct list *queue, struct request *request);
-void outbox_send_control(struct peer *peer, enum packet_kind kind, const struct control *control);
-bool outbox_push(void);
+void backlog_queue(struct peer *peer, struct list *queue, struct request *request);
+void backlog_send_control(struct peer *peer, enum packet_kind kind, const struct control *control);
+bool backlog_push(void);
 
 /* ---- recv.c ---- */
 
@@ -359,12 +359,13 @@ bool rendezvous_take_over(void);
 
 /* ---- relief.c ---- */
 
-bool relief_continue(void);
-void relief_hand_over(struct fetch *fetch, struct request *taker);
+bool fallback_continue(void);
+void fallback_hand_over(struct fetch *fetch, struct request *taker);
 
 /* ---- method.c ---- */
 
-/* The first three are for shared memory. The last is a carrier's cargo, whose tag replaces the ticket. */
+/* The first three are for shared memory. The last is a carrier's cargo, whose tag replaces the claim token.
+ */
 enum method { METHOD_CACHED, METHOD_STREAMED, METHOD_DIRECT, METHODS, METHOD_SHIPPED = METHODS };
 
 /* `choices` is how many of the methods, from the first, can carry this message. */
@@ -387,8 +388,8 @@ void buffered_finish(void);
 
 /* ---- notice.c ---- */
 
-bool notice_piece_fits(peer_id from, const struct control *piece);
-void notice_take_piece(peer_id from, const struct control *piece);
+bool control_piece_fits(peer_id from, const struct control *piece);
+void control_take_piece(peer_id from, const struct control *piece);
 
 /* ---- probe.c ---- */
 

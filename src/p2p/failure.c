@@ -73,7 +73,7 @@ static void withdraw_offers(const struct peer *peer) {
         struct transfer *receive = &request_of_queued(link)->transfer;
         next = link->next;
         if (receive->peer != peer) continue;
-        ticket_retire(receive->rendezvous.ticket);
+        token_retire(receive->rendezvous.token);
         list_remove(link);
     }
 }

@@ -16,7 +16,7 @@ void p2p_finish(void);
 
 /* For when no rank can continue: buffers a standard send to this process that is waiting, now and from now
  * on. Returns false if there is none. */
-bool p2p_relieve(void);
+bool fallback_start(void);
 
 int send_blocking(const struct buffer *data, int dest, int tag, struct team *team, enum send_mode mode);
 int recv_blocking(const struct buffer *data, int source, int tag, struct team *team, MPI_Status *status);

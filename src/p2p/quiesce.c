@@ -39,7 +39,7 @@ bool p2p_has_data_under_way(void) {
 
 static void describe_nothing(const void *subject, char *text, size_t room) { snprintf(text, room, "%s", ""); }
 
-int p2p_settle(const struct team *team) {
+int p2p_quiesce(const struct team *team) {
     progress_sweep();
     while (!list_is_empty(team->under_way)) {
         struct request *request = CONTAINER_OF(team->under_way->next, struct request, transfer.under_way);
@@ -77,7 +77,8 @@ int p2p_await_everybody(void) {
     TRY(nodes_await_all());
     if (engine.carrier) net_announce_finalize();
     for (const struct segment *other = own_segment.next; other; other = other->next)
-        for (int rank = 0; rank < other->node.size; rank++) bell_ring(&other->node.control->ranks[rank].bell);
+        for (int rank = 0; rank < other->node.size; rank++)
+            doorbell_ring(&other->node.control->ranks[rank].doorbell);
     while (!are_connected_jobs_finalizing()) TRY(progress_wait(&wait));
     while (progress_sweep()) continue;
     return MPI_SUCCESS;

@@ -15,7 +15,7 @@ bool p2p_has_data_under_way(void);
 
 /* Waits until nothing that has been sent or matched in a communicator needs this process any more, even if
  * the program has freed its request. The caller holds a reference to it. */
-int p2p_settle(const struct team *team);
+int p2p_quiesce(const struct team *team);
 
 /* For MPI_Finalize: delivers what is on its way out, and waits until all the ranks of this job and of the
  * connected ones have done the same. So a sender is there for as long as its data may be asked for. */

@@ -86,7 +86,7 @@ static void accept(struct request *request, struct peer *peer, const struct desc
 void recv_unexpected(struct request *request, struct unexpected *message) {
     note_match(request, &message->entry.envelope, message->description.total);
     if (unlikely(message->fetch)) {
-        relief_hand_over(message->fetch, request);
+        fallback_hand_over(message->fetch, request);
         return;
     }
     accept(request, message->peer, &message->description, message->arrived, message->data);

@@ -39,8 +39,8 @@ static struct fingerprint digest_packet(const struct cell *cell, const char *dat
  * yet learn of room, which a peer that it has passed can use. */
 static bool work_without_input(void) {
     for (int push = 0; push < 2 && !list_is_empty(&engine.blocked); push++)
-        if (outbox_push() || list_is_empty(&engine.blocked)) return true;
-    return engine.is_relieving && relief_continue();
+        if (backlog_push() || list_is_empty(&engine.blocked)) return true;
+    return engine.is_relieving && fallback_continue();
 }
 
 /* Replicas get here different numbers of times, so a turn either does what all of them do, or nothing. */
@@ -68,7 +68,7 @@ int team_count_living(const struct team *team) {
 /* ---- Starting and finishing ---- */
 
 static void relieve(void) {
-    p2p_relieve();
+    fallback_start();
     engine.is_relieving = true;
 }
 

@@ -35,7 +35,7 @@ static bool send_piece(struct peer *peer, const struct buffer *data, int64_t off
     piece_pack(data, offset, bytes, slot.data, STORES_CACHED);
     address_packet(&slot, team, tag, serial)->description =
         (struct description){.total = buffer_bytes(data), .piece = (uint32_t)bytes, .stamp = stamp};
-    link_send(&peer->link, &slot, offset > 0 ? PACKET_MORE : stamp ? PACKET_STAMPED : PACKET_EAGER);
+    link_send(&peer->link, &slot, offset > 0 ? PACKET_MORE : stamp ? PACKET_CHECKED : PACKET_EAGER);
     return true;
 }
 
@@ -91,7 +91,7 @@ static bool announce(struct request *request, int64_t enclosed) {
                                       .stamp = send->stamp,
                                       .address = send->data.type->dense ? buffer_start(&send->data) : NULL};
     address_packet(&slot, send->team, send->tag, send->serial)->description = description;
-    link_send(&send->peer->link, &slot, PACKET_ANNOUNCE);
+    link_send(&send->peer->link, &slot, PACKET_RTS);
     return true;
 }
 
@@ -147,7 +147,7 @@ int send_launch(struct request *request) {
     list_init(&send->queued);
     if (list_is_empty(&send->peer->backlog) && send_push(request)) return MPI_SUCCESS;
     transfer_note_under_way(request);
-    outbox_queue(send->peer, &send->peer->backlog, request);
+    backlog_queue(send->peer, &send->peer->backlog, request);
     return MPI_SUCCESS;
 }
 

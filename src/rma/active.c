@@ -27,7 +27,7 @@ static int signal_send(struct win *win, enum signal signal, int to) {
     uint64_t bit;
     _Atomic uint64_t *word = signal_word(win, signal, win->team.rank, to, &bit);
     atomic_fetch_or(word, bit);
-    bell_ring(peer_bell(peer_at(&win->team.peers, to)));
+    doorbell_ring(peer_doorbell(peer_at(&win->team.peers, to)));
     return MPI_SUCCESS;
 }
 

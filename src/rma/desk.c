@@ -219,7 +219,7 @@ bool visit_finds_owner(struct visit *visit) {
     visit->looks = looks;
     if (visit->was_prompt) return true;
     if (!atomic_load_explicit(&desk->nudged, memory_order_relaxed)) atomic_store(&desk->nudged, true);
-    bell_ring(peer_bell(visit->region.creator));
+    doorbell_ring(peer_doorbell(visit->region.creator));
     return false;
 }
 

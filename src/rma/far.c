@@ -15,7 +15,7 @@ static bool are_uniform(const struct extent *extents, int count) {
 int far_create(struct win *win, struct extent *extents) {
     struct far *far = malloc(sizeof *far);
     char *inbox = malloc(BATCH_BYTES);
-    int error = far && inbox ? steward_hire() : fail_no_memory("a window");
+    int error = far && inbox ? progress_thread_hold() : fail_no_memory("a window");
     if (error || !far) {
         free(extents);
         free(inbox);
@@ -50,7 +50,7 @@ void far_destroy(struct far *far) {
         free(channel->explanation);
         free(channel);
     }
-    steward_dismiss();
+    progress_thread_release();
     free(far->extents);
     free(far->inbox);
     free(far);

@@ -1,5 +1,5 @@
 /* Waiting for words of shared memory. A gate keeps no list of its waiters: once one of them is past spinning,
- * the next change rings the bell of every near rank. */
+ * the next change rings the doorbell of every near rank. */
 #include <stdio.h>
 
 #include "rma/rma.h"
@@ -12,14 +12,14 @@ void awaited_describe(const void *subject, char *text, size_t room) {
 /* The flag goes up before the caller's last look, so that any later change finds it. */
 int gate_wait(struct gate *gate, struct wait *wait) {
     TRY(progress_wait(wait));
-    if (wait->bell_state) atomic_store(&gate->watched, true);
+    if (wait->doorbell_state) atomic_store(&gate->watched, true);
     return MPI_SUCCESS;
 }
 
 void gate_wake(const struct win *win, struct gate *gate) {
     atomic_store(&gate->watched, false);
     for (int i = 0; i < win->near.count; i++)
-        bell_ring(peer_bell(peer_at(&win->team.peers, win->near.ranks[i])));
+        doorbell_ring(peer_doorbell(peer_at(&win->team.peers, win->near.ranks[i])));
 }
 
 /* The second look is for a holder that let go and then died. */

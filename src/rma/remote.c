@@ -144,9 +144,9 @@ static struct order fill_half(struct desk *desk, int half, const struct access *
  * trial takes two streams, since the first finds the desk's lines where the other kind has left them. */
 static enum stores choose_stores(struct visit *visit) {
     enum { TRIAL_PERIOD = 64 };
-    bool bypasses = visit->stream_costs[STORES_STREAMED] < visit->stream_costs[STORES_CACHED];
+    bool bypasses = visit->stream_costs[STORES_NON_TEMPORAL] < visit->stream_costs[STORES_CACHED];
     uint32_t turn = visit->streams++ % TRIAL_PERIOD;
-    if (turn != 1) visit->stores = bypasses != (turn == 0) ? STORES_STREAMED : STORES_CACHED;
+    if (turn != 1) visit->stores = bypasses != (turn == 0) ? STORES_NON_TEMPORAL : STORES_CACHED;
     return visit->stores;
 }
 

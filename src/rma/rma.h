@@ -130,8 +130,8 @@ int region_create_mapped(int64_t bytes, struct region_address *address, void **m
 
 int check_displacement_unit(const char *name, int64_t unit);
 
-/* Ends the helper and the steward. Call it once all ranks of the job have left MPI; a later window starts
- * others. */
+/* Ends the helper and the progress thread. Call it once all ranks of the job have left MPI; a later window
+ * starts others. */
 void rma_finish(void);
 
 /* ---- query.c ---- */

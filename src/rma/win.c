@@ -44,7 +44,7 @@ int region_create_mapped(int64_t bytes, struct region_address *address, void **m
 
 void rma_finish(void) {
     desk_finish();
-    steward_finish();
+    progress_thread_finish();
 }
 
 /* A large table is mapped, so that only the pages of the ranks that are used take memory. */

@@ -1,6 +1,6 @@
 /* A link to a peer that shares no memory with this process has a carrier, which moves its cells in the place
  * of the queues. The layers above send and take the same cells either way, and links through shared memory
- * pay nothing for the choice: a carried link has no ring, and its bell always wants ringing. */
+ * pay nothing for the choice: a carried link has no ring, and its doorbell always wants ringing. */
 #pragma once
 
 #include "transport/shm/queue.h"
@@ -29,7 +29,7 @@ struct carrier {
     void (*open)(struct link *link);
 
     /* Gives room for a cell and `bytes` of data, by setting the slot's `cell` and `data`. Returns false if
-     * there is none now; this process's bell then rings when there may be. */
+     * there is none now; this process's doorbell then rings when there may be. */
     bool (*claim)(struct link *link, int64_t bytes, struct slot *slot);
 
     /* Sends what the last claim gave, which has been filled in. No other claim comes between the two. */

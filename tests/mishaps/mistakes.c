@@ -62,7 +62,7 @@ static void unmatched_fence(void) {
     if (world_rank == 0) MPI_Win_fence(0, win);
 }
 
-/* Across nodes, each rank's steward holds the other's request. */
+/* Across nodes, each rank's progress thread holds the other's request. */
 static void crossed_locks(void) {
     MPI_Win win;
     MPI_Win_create(data, sizeof *data, 1, MPI_INFO_NULL, WORLD, &win);

@@ -12,7 +12,7 @@ static void start_job(void) {
     EXPECT(!boot_join());
     object_prepare();
     type_prepare();
-    wait_setup(boot_bell(0), &boot.node.control->sleepers, 1, 1);
+    wait_setup(boot_doorbell(0), &boot.node.control->sleepers, 1, 1);
     EXPECT_EQ(p2p_start(), 0);
     EXPECT_EQ(p2p_start_network(), 0);
 }

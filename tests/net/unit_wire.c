@@ -82,14 +82,14 @@ static void test_messages(void) {
     EXPECT(!is_sound(PACKET_EAGER, 100, DESCRIBED(.total = 99, .piece = 100)));
     EXPECT(!is_sound(PACKET_EAGER, 100, DESCRIBED(.total = MIB, .piece = 100)));
     EXPECT(!is_sound(PACKET_EAGER, 100, DESCRIBED(.total = 200, .piece = 100, .sender_id = 1)));
-    EXPECT(is_sound(PACKET_ANNOUNCE, 0, DESCRIBED(.total = MIB, .sender_id = 1)));
-    EXPECT(is_sound(PACKET_ANNOUNCE, 9,
-                    DESCRIBED(.total = 9, .piece = 9, .sender_id = 1, .is_synchronous = true)));
-    EXPECT(!is_sound(PACKET_ANNOUNCE, 9,
-                     DESCRIBED(.total = 10, .piece = 9, .sender_id = 1, .is_synchronous = true)));
-    EXPECT(!is_sound(PACKET_ANNOUNCE, 9, DESCRIBED(.total = 9, .piece = 9, .sender_id = 1)));
-    EXPECT(!is_sound(PACKET_ANNOUNCE, 0, DESCRIBED(.total = -1, .sender_id = 1)));
-    EXPECT(!is_sound(PACKET_ANNOUNCE, 0, DESCRIBED(.total = MIB)));
+    EXPECT(is_sound(PACKET_RTS, 0, DESCRIBED(.total = MIB, .sender_id = 1)));
+    EXPECT(
+        is_sound(PACKET_RTS, 9, DESCRIBED(.total = 9, .piece = 9, .sender_id = 1, .is_synchronous = true)));
+    EXPECT(
+        !is_sound(PACKET_RTS, 9, DESCRIBED(.total = 10, .piece = 9, .sender_id = 1, .is_synchronous = true)));
+    EXPECT(!is_sound(PACKET_RTS, 9, DESCRIBED(.total = 9, .piece = 9, .sender_id = 1)));
+    EXPECT(!is_sound(PACKET_RTS, 0, DESCRIBED(.total = -1, .sender_id = 1)));
+    EXPECT(!is_sound(PACKET_RTS, 0, DESCRIBED(.total = MIB)));
     EXPECT(!is_sound((enum packet_kind)CELL_RING_OPENED, 0, CONTROL(0)));
 
     peer_of(SENDER)->incoming = under_way(&recv_class, STEP_MATCHED, SENDER);
@@ -103,15 +103,15 @@ static void test_transfers(void) {
     uint32_t send = transfer_id(under_way(&send_class, STEP_ANNOUNCED, SENDER)),
              receive = transfer_id(under_way(&recv_class, STEP_MATCHED, SENDER)),
              others = transfer_id(under_way(&send_class, STEP_ANNOUNCED, OTHER));
-    EXPECT(is_sound(PACKET_ASK, 0, CONTROL(.to_id = send, .to = 1000, .yes = true)));
-    EXPECT(!is_sound(PACKET_ASK, 0, CONTROL(.to_id = send, .to = 1001, .yes = true)));
-    EXPECT(!is_sound(PACKET_ASK, 0, CONTROL(.to_id = send, .from = -1, .to = 1000, .yes = true)));
-    EXPECT(!is_sound(PACKET_ASK, 0, CONTROL(.to_id = send, .to = 1000, .yes = true, .ticket = 1)));
+    EXPECT(is_sound(PACKET_CTS, 0, CONTROL(.to_id = send, .to = 1000, .yes = true)));
+    EXPECT(!is_sound(PACKET_CTS, 0, CONTROL(.to_id = send, .to = 1001, .yes = true)));
+    EXPECT(!is_sound(PACKET_CTS, 0, CONTROL(.to_id = send, .from = -1, .to = 1000, .yes = true)));
+    EXPECT(!is_sound(PACKET_CTS, 0, CONTROL(.to_id = send, .to = 1000, .yes = true, .token = 1)));
     EXPECT(
-        !is_sound(PACKET_ASK, 0, CONTROL(.to_id = send, .to = 1000, .yes = true, .method = METHOD_DIRECT)));
-    EXPECT(is_sound(PACKET_DONE, 0, CONTROL(.to_id = send)));
+        !is_sound(PACKET_CTS, 0, CONTROL(.to_id = send, .to = 1000, .yes = true, .method = METHOD_DIRECT)));
+    EXPECT(is_sound(PACKET_FIN, 0, CONTROL(.to_id = send)));
     const uint32_t wrong[] = {0, receive, others, others + 1, UINT32_MAX};
-    for (int i = 0; i < COUNT_OF(wrong); i++) EXPECT(!is_sound(PACKET_DONE, 0, CONTROL(.to_id = wrong[i])));
+    for (int i = 0; i < COUNT_OF(wrong); i++) EXPECT(!is_sound(PACKET_FIN, 0, CONTROL(.to_id = wrong[i])));
     EXPECT(!is_sound(PACKET_CANCEL_ANSWER, 0, CONTROL(.to_id = send)));
     EXPECT(is_sound(PACKET_DATA, 800, CONTROL(.to_id = receive, .from = 200, .to = 1000)));
     EXPECT(!is_sound(PACKET_DATA, 800, CONTROL(.to_id = send, .from = 200, .to = 1000)));

@@ -1,4 +1,4 @@
-// Against a model of what each method costs, a contest loses little to one who knows the best all along.
+// Against a model of what each method costs, a tuner loses little to one who knows the best all along.
 #include "p2p/proto/tuner.h"
 #include "support/expect.h"
 #include "support/random.h"
@@ -7,13 +7,13 @@ enum { BYTES = 100000, ERA = 20000, WIDEST = 5000 };
 
 struct model {
     struct random random;
-    double cost[MOST_CONTESTANTS];
+    double cost[TUNER_MOST_CHOICES];
     int cold_messages; /* that are still slowed by page faults */
     int interrupted;   /* one message in so many takes thirty times as long; 0 for none */
 };
 
 static void draw_costs(struct model *model) {
-    for (int method = 0; method < MOST_CONTESTANTS; method++)
+    for (int method = 0; method < TUNER_MOST_CHOICES; method++)
         model->cost[method] = random_in(&model->random, 100, 400) / 1000.0;
 }
 
@@ -25,56 +25,56 @@ static int64_t time_of(struct model *model, int method) {
 }
 
 /* The cost of the methods chosen, over that of the best. A sliding window never empties. */
-static double regret(struct contest *contest, struct model *model, int messages, int window, bool slides) {
+static double regret(struct tuner *tuner, struct model *model, int messages, int window, bool slides) {
     static int methods[WIDEST];
     int entered = 0;
     double spent = 0, best = model->cost[0];
-    for (int method = 1; method < contest->choices; method++)
+    for (int method = 1; method < tuner->choices; method++)
         if (model->cost[method] < best) best = model->cost[method];
     for (int left = 0; left < messages; left++) {
         if (slides || entered == left)
             for (; entered < left + window && entered < messages; entered++)
-                methods[entered % window] = contest_enter(contest, true);
+                methods[entered % window] = tuner_enter(tuner, true);
         int method = methods[left % window];
-        EXPECT(method < contest->choices);
+        EXPECT(method < tuner->choices);
         spent += model->cost[method];
-        contest_leave(contest, method, BYTES, time_of(model, method));
+        tuner_leave(tuner, method, BYTES, time_of(model, method));
     }
     return spent / (best * messages);
 }
 
 static void follow_changes(int seed, int window, bool slides) {
     struct model model = {.random = {(uint64_t)seed}, .cold_messages = 6, .interrupted = seed % 2 * 500};
-    struct contest contest = {.choices = (uint8_t)(2 + seed / 2 % 2)};
+    struct tuner tuner = {.choices = (uint8_t)(2 + seed / 2 % 2)};
     double total = 0;
     for (int era = 0; era < 5; era++) {
         draw_costs(&model);
-        total += regret(&contest, &model, window == 1 ? ERA : 10 * ERA, window, slides);
+        total += regret(&tuner, &model, window == 1 ? ERA : 10 * ERA, window, slides);
     }
     EXPECT(total / 5 < 1.1);
 }
 
 static void leave_a_winner_that_has_slowed(void) {
     struct model model = {.cost = {0.1, 0.3, 0.2}};
-    struct contest contest = {.choices = 3};
-    EXPECT(regret(&contest, &model, ERA, 1, false) < 1.03);
+    struct tuner tuner = {.choices = 3};
+    EXPECT(regret(&tuner, &model, ERA, 1, false) < 1.03);
     model.cost[0] = 0.5;
-    regret(&contest, &model, 100, 1, false);
-    EXPECT(contest.winner == 2);
+    regret(&tuner, &model, 100, 1, false);
+    EXPECT(tuner.winner == 2);
 }
 
 static void try_every_method_however_many_are_in_flight(void) {
     struct model model = {.cost = {0.2, 0.4, 0.1}};
-    struct contest contest = {.choices = 3};
-    regret(&contest, &model, 10 * WIDEST, WIDEST, false);
-    EXPECT(contest.winner == 2);
+    struct tuner tuner = {.choices = 3};
+    regret(&tuner, &model, 10 * WIDEST, WIDEST, false);
+    EXPECT(tuner.winner == 2);
 }
 
 static void start_from_a_neighbour(void) {
     struct model model = {.cost = {0.3, 0.4, 0.1}};
-    struct contest first = {.choices = 3}, second = {.choices = 3};
+    struct tuner first = {.choices = 3}, second = {.choices = 3};
     regret(&first, &model, 100, 1, false);
-    contest_inherit(&second, &first);
+    tuner_inherit(&second, &first);
     EXPECT(regret(&second, &model, 100, 1, false) < 1.001);
 }
 

@@ -53,18 +53,19 @@ static void dead_peer(void) {
 static void die(int signal_number) { raise(SIGKILL); }
 
 /* The victim dies as it reads its buffer, after it has claimed a cell and lines of rank 0's inbox. Its
- * earlier messages have used up its shuttles. Rank 2's message lies behind that hole when rank 0 looks. */
+ * earlier messages have used up its swap buffers. Rank 2's message lies behind that hole when rank 0 looks.
+ */
 static void hole_in_inbox(void) {
-    enum { COUNT = 100, SHUTTLES = 16 };
+    enum { COUNT = 100, SWAP_BUFFERS = 16 };
     return_errors();
     if (world_rank == VICTIM) {
         signal(SIGSEGV, die);
-        for (int i = 0; i < SHUTTLES; i++) MPI_Send(large, COUNT, MPI_INT, 2, 1, WORLD);
+        for (int i = 0; i < SWAP_BUFFERS; i++) MPI_Send(large, COUNT, MPI_INT, 2, 1, WORLD);
         MPI_Send(mmap(NULL, sizeof large, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), COUNT, MPI_INT, 0,
                  0, WORLD);
     } else if (world_rank == 2) {
         for (int i = 0; i < COUNT; i++) large[i] = i;
-        for (int i = 0; i < SHUTTLES; i++) MPI_Send(large, COUNT, MPI_INT, 2, 1, WORLD);
+        for (int i = 0; i < SWAP_BUFFERS; i++) MPI_Send(large, COUNT, MPI_INT, 2, 1, WORLD);
         nap(100);
         MPI_Send(large, COUNT, MPI_INT, 0, 0, WORLD);
     } else {

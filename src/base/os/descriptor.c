@@ -17,9 +17,9 @@ static void prepare(struct envelope *envelope, void *data, size_t bytes, bool ha
                                   .data = {data, bytes}};
 }
 
-ssize_t enclosure_send(int socket, const void *data, size_t bytes, int file) {
+ssize_t descriptor_send(int socket, const void *data, size_t bytes, int file) {
     struct envelope envelope;
-    prepare(&envelope, (void *)data, bytes, file != NO_ENCLOSURE);
+    prepare(&envelope, (void *)data, bytes, file != NO_DESCRIPTOR);
     struct cmsghdr *rights = CMSG_FIRSTHDR(&envelope.message);
     if (rights) {
         *rights = (struct cmsghdr){
@@ -29,10 +29,10 @@ ssize_t enclosure_send(int socket, const void *data, size_t bytes, int file) {
     return sendmsg(socket, &envelope.message, MSG_NOSIGNAL);
 }
 
-ssize_t enclosure_receive(int socket, void *data, size_t bytes, int *file) {
+ssize_t descriptor_receive(int socket, void *data, size_t bytes, int *file) {
     struct envelope envelope;
     prepare(&envelope, data, bytes, true);
-    *file = NO_ENCLOSURE;
+    *file = NO_DESCRIPTOR;
     ssize_t received = recvmsg(socket, &envelope.message, MSG_CMSG_CLOEXEC);
     if (received < 0) return received;
     const struct cmsghdr *rights = CMSG_FIRSTHDR(&envelope.message);

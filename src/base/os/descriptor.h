@@ -5,9 +5,9 @@
 
 #include "base/base.h"
 
-enum { NO_ENCLOSURE = -1 };
+enum { NO_DESCRIPTOR = -1 };
 
-ssize_t enclosure_send(int socket, const void *data, size_t bytes, int file);
+ssize_t descriptor_send(int socket, const void *data, size_t bytes, int file);
 
-/* Sets `file`, which is close-on-exec. If that is NO_ENCLOSURE after a message has come, errno says why. */
-ssize_t enclosure_receive(int socket, void *data, size_t bytes, int *file);
+/* Sets `file`, which is close-on-exec. If that is NO_DESCRIPTOR after a message has come, errno says why. */
+ssize_t descriptor_receive(int socket, void *data, size_t bytes, int *file);

@@ -24,32 +24,34 @@ enum {
 /* Where the launcher put this process, apart from the other ranks. */
 static int home_cpu = -1;
 
-static struct bell bell_before_start;
+static struct doorbell doorbell_before_start;
 static atomic_int sleepers_before_start;
-struct waiting waiting = {.bell = &bell_before_start, .processes = 1, .sleepers = &sleepers_before_start};
+struct waiting waiting = {
+    .doorbell = &doorbell_before_start, .processes = 1, .sleepers = &sleepers_before_start};
 struct call current_call;
 atomic_int wait_outsiders;
 int wait_resting_threads;
 void (*stall_handler)(struct wait *wait, int64_t nanoseconds);
 
-static bool is_crowded_now(void) {
-    bool crowded =
+static bool is_oversubscribed_now(void) {
+    bool oversubscribed =
         waiting.processes - atomic_load_explicit(waiting.sleepers, memory_order_relaxed) > waiting.cores;
-    waiting.spins = crowded ? 0 : SPINS;
-    return crowded;
+    waiting.spins = oversubscribed ? 0 : SPINS;
+    return oversubscribed;
 }
 
-void wait_setup(struct bell *bell, atomic_int *sleepers, int processes, int cores) {
-    waiting = (struct waiting){.bell = bell, .processes = processes, .cores = cores, .sleepers = sleepers};
-    is_crowded_now();
+void wait_setup(struct doorbell *doorbell, atomic_int *sleepers, int processes, int cores) {
+    waiting =
+        (struct waiting){.doorbell = doorbell, .processes = processes, .cores = cores, .sleepers = sleepers};
+    is_oversubscribed_now();
     if (processes > 1) home_cpu = sched_getcpu();
 }
 
-void bell_wake(struct bell *bell) {
-    uint32_t state = atomic_load(&bell->state);
+void doorbell_wake(struct doorbell *doorbell) {
+    uint32_t state = atomic_load(&doorbell->state);
     /* Adding one clears bit 0 and counts the ring. If this fails, another ringer has done it. */
-    if ((state & 1) && atomic_compare_exchange_strong(&bell->state, &state, state + 1))
-        futex_wake(&bell->state, FUTEX_EVERYONE);
+    if ((state & 1) && atomic_compare_exchange_strong(&doorbell->state, &state, state + 1))
+        futex_wake(&doorbell->state, FUTEX_EVERYONE);
 }
 
 static struct call rest_begin(void) {
@@ -92,12 +94,13 @@ static int64_t yield(int64_t now) {
 static void yield_and_spread(int64_t now) {
     static int64_t last_look;
     int64_t yielded = yield(now);
-    bool is_crowded = is_crowded_now();
+    bool is_oversubscribed = is_oversubscribed_now();
     bool is_only_caller = library_lock.has_one_caller;
-    if (home_cpu < 0 || !is_only_caller || now - last_look < (is_crowded ? AWAKE_NS : SETTLING_NS)) return;
-    if (!is_crowded && yielded < LONE_YIELD_NS) return;
+    if (home_cpu < 0 || !is_only_caller || now - last_look < (is_oversubscribed ? AWAKE_NS : SETTLING_NS))
+        return;
+    if (!is_oversubscribed && yielded < LONE_YIELD_NS) return;
     last_look = now;
-    if (is_crowded || waiting.processes <= waiting.cores)
+    if (is_oversubscribed || waiting.processes <= waiting.cores)
         cpu_move_to(home_cpu);
     else if (yielded / 10 % 2)
         cpu_move_to(cpu_any_other());
@@ -107,20 +110,20 @@ void wait_sleep(struct wait *wait, int64_t nanoseconds) {
     static int sleeping_threads;
     if (sleeping_threads++ == 0) atomic_fetch_add_explicit(waiting.sleepers, 1, memory_order_relaxed);
     struct call paused = rest_begin();
-    futex_sleep(&waiting.bell->state, wait->bell_state, nanoseconds);
+    futex_sleep(&waiting.doorbell->state, wait->doorbell_state, nanoseconds);
     rest_end(paused);
     if (--sleeping_threads == 0) atomic_fetch_sub_explicit(waiting.sleepers, 1, memory_order_relaxed);
-    wait->bell_state = 0;
+    wait->doorbell_state = 0;
 }
 
 /* Each sleep is as long as the idleness before it, so an idle process wakes ever more rarely. */
-static void sleep_on_bell(struct wait *wait, int64_t idle) {
+static void sleep_on_doorbell(struct wait *wait, int64_t idle) {
     (idle >= STALL_NS && stall_handler ? stall_handler
                                        : wait_sleep)(wait, min64(max64(idle, AWAKE_NS), LONGEST_SLEEP_NS));
 }
 
 static void announce_sleep(struct wait *wait) {
-    wait->bell_state = atomic_fetch_or(&waiting.bell->state, 1) | 1;
+    wait->doorbell_state = atomic_fetch_or(&waiting.doorbell->state, 1) | 1;
 }
 
 int wait_step(struct wait *wait) {
@@ -132,15 +135,15 @@ int wait_step(struct wait *wait) {
     }
     if (now - wait->idle_since < AWAKE_NS && now >= shunning.until)
         yield_and_spread(now);
-    else if (!wait->bell_state)
+    else if (!wait->doorbell_state)
         announce_sleep(wait);
     else
-        sleep_on_bell(wait, now - wait->idle_since);
+        sleep_on_doorbell(wait, now - wait->idle_since);
     return 0;
 }
 
 void wait_after_failed_poll(void) {
-    if ((!is_crowded_now() && !lock_is_wanted()) || waiting.poll_was_foregone) return;
+    if ((!is_oversubscribed_now() && !lock_is_wanted()) || waiting.poll_was_foregone) return;
     int64_t now = clock_now();
     if (now >= shunning.until) {
         yield(now);

@@ -1,10 +1,10 @@
-/* The one way to wait: spin, then yield, then sleep on this process's bell.
+/* The one way to wait: spin, then yield, then sleep on this process's doorbell.
  *
  *     struct wait wait = WAIT(describe, subject);
  *     while (!done()) TRY(wait_step(&wait));
  *
- * Whoever makes another process's condition true must ring its bell afterwards. A ring costs one load of an
- * unchanging cache line unless the owner is about to sleep. The ringer executes no fence, so its store may
+ * Whoever makes another process's condition true must ring its doorbell afterwards. A ring costs one load of
+ * an unchanging cache line unless the owner is about to sleep. The ringer executes no fence, so its store may
  * still be on its way when the owner takes a last look. Sleeps are therefore timed, the first one briefly: in
  * that rare race the wake-up is late, but never lost. */
 #pragma once
@@ -13,19 +13,19 @@
 #include "base/sync/call.h"
 
 /* Lives in shared memory. Bit 0 says that someone may be asleep; the rest counts rings. */
-struct bell {
+struct doorbell {
     _Atomic uint32_t state;
 };
 
-void bell_wake(struct bell *bell);
+void doorbell_wake(struct doorbell *doorbell);
 
-static inline bool bell_is_awaited(struct bell *bell) {
+static inline bool doorbell_is_awaited(struct doorbell *doorbell) {
     atomic_signal_fence(memory_order_seq_cst);
-    return atomic_load_explicit(&bell->state, memory_order_relaxed) & 1;
+    return atomic_load_explicit(&doorbell->state, memory_order_relaxed) & 1;
 }
 
-static inline void bell_ring(struct bell *bell) {
-    if (unlikely(bell_is_awaited(bell))) bell_wake(bell);
+static inline void doorbell_ring(struct doorbell *doorbell) {
+    if (unlikely(doorbell_is_awaited(doorbell))) doorbell_wake(doorbell);
 }
 
 /* Writes what is being waited for, such as "source=1, tag=0, MPI_COMM_WORLD", for reports. */
@@ -34,15 +34,15 @@ typedef void wait_describer(const void *subject, char *text, size_t room);
 struct wait {
     wait_describer *describe;
     const void *subject;
-    uint32_t steps;      /* since anything happened */
-    uint32_t bell_state; /* as it was when this thread said that it may sleep; 0 if it has not */
+    uint32_t steps;          /* since anything happened */
+    uint32_t doorbell_state; /* as it was when this thread said that it may sleep; 0 if it has not */
     int64_t idle_since;
 };
 
 #define WAIT(describer, waited_for) ((struct wait){.describe = (describer), .subject = (waited_for)})
 
 struct waiting {
-    struct bell *bell;    /* this process's own */
+    struct doorbell *doorbell; /* this process's own */
     uint32_t spins;       /* steps before the first yield; none while more processes are awake than cores */
     int processes, cores; /* a node that shares its machine may have less than one core, so 0 */
     atomic_int *sleepers; /* how many of the processes are asleep; shared by them */
@@ -54,12 +54,12 @@ struct waiting {
 extern INTERNAL struct waiting waiting;
 
 /* Whether more processes were awake than there are cores, when that was last looked at. */
-static inline bool wait_is_crowded(void) { return waiting.spins == 0; }
+static inline bool wait_is_oversubscribed(void) { return waiting.spins == 0; }
 
 /* Above 0 while something outside the job may end a wait: a connected job, or a socket that is waited for. */
 extern atomic_int wait_outsiders;
 
-void wait_setup(struct bell *bell, atomic_int *sleepers, int processes, int cores);
+void wait_setup(struct doorbell *doorbell, atomic_int *sleepers, int processes, int cores);
 
 static inline bool wait_is_spinning(const struct wait *wait) { return wait->steps < waiting.spins; }
 
@@ -76,10 +76,10 @@ static inline bool wait_spin(struct wait *wait) {
 int wait_step(struct wait *wait);
 
 /* Something happened, so more may follow soon: go back to spinning. */
-static inline void wait_restart(struct wait *wait) { wait->steps = wait->bell_state = 0; }
+static inline void wait_restart(struct wait *wait) { wait->steps = wait->doorbell_state = 0; }
 
 /* Wakes the threads of this process, after one of them has done what another may be waiting for. */
-static inline void wait_wake_threads(void) { bell_ring(waiting.bell); }
+static inline void wait_wake_threads(void) { doorbell_ring(waiting.doorbell); }
 
 /* For a program that polls and found nothing: gives the core away if others need it. */
 void wait_after_failed_poll(void);

@@ -41,7 +41,7 @@ static bool finish_fetch(struct task *task) {
     return true;
 }
 
-void relief_hand_over(struct fetch *fetch, struct request *taker) {
+void fallback_hand_over(struct fetch *fetch, struct request *taker) {
     fetch->taker = taker;
     if (!fetch->receive) deliver(fetch);
 }
@@ -70,11 +70,11 @@ static struct unexpected *oldest_fetchable(void) {
     return CONTAINER_OF(engine.fetchable.next, struct unexpected, fetchable);
 }
 
-bool relief_continue(void) {
+bool fallback_continue(void) {
     return !list_is_empty(&engine.fetchable) && !unexpected_is_congested() && start_fetch(oldest_fetchable());
 }
 
-bool p2p_relieve(void) {
+bool fallback_start(void) {
     if (list_is_empty(&engine.fetchable)) return false;
     while (unexpected_is_congested()) unexpected_raise_limit();
     engine.is_relieving = true;

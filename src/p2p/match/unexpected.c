@@ -10,7 +10,7 @@
 
 static int64_t held_bytes, limit;
 static bool congested;
-static struct spares spares = {sizeof(struct unexpected), .most_held = 4 * MIB};
+static struct free_list free_list = {sizeof(struct unexpected), .most_held = 4 * MIB};
 
 /* The contexts in which nothing can be received any more, after a revocation or a death. */
 static struct ranges closed;
@@ -26,7 +26,7 @@ static int64_t footprint(const struct description *description) {
 }
 
 /* Rounding up a size of less than a page would cost real memory. */
-static bool suits_spares(int64_t bytes) { return bytes >= 4 * KIB && bytes <= LARGEST_SPARE; }
+static bool suits_free_list(int64_t bytes) { return bytes >= 4 * KIB && bytes <= FREE_LIST_LARGEST; }
 
 bool unexpected_is_congested(void) { return congested; }
 
@@ -58,7 +58,7 @@ void unexpected_add(const struct packet *packet, const struct description *descr
     }
     int64_t bytes = data_bytes(description);
     struct unexpected *message =
-        suits_spares(bytes) ? spares_take(&spares, bytes) : reserve_malloc(footprint(description));
+        suits_free_list(bytes) ? free_list_take(&free_list, bytes) : reserve_malloc(footprint(description));
     if (!message)
         boot_abort(
             1, "no memory is left for a message that has not been received yet; lower WEFT_UNEXPECTED_LIMIT");
@@ -93,8 +93,8 @@ void unexpected_free(struct unexpected *message) {
     account(-footprint(&message->description) - (message->fetch ? message->description.total : 0));
     free(message->fetch);
     int64_t bytes = data_bytes(&message->description);
-    if (suits_spares(bytes))
-        spares_give_back(&spares, message, bytes);
+    if (suits_free_list(bytes))
+        free_list_give_back(&free_list, message, bytes);
     else
         free(message);
 }
@@ -164,6 +164,6 @@ void unexpected_discard_all(void) {
     while (!match_is_empty(&engine.unexpected))
         discard((struct unexpected *)match_entry_of(engine.unexpected.order.next));
     match_destroy(&engine.unexpected);
-    spares_free(&spares);
+    free_list_free(&free_list);
     ranges_clear(&closed);
 }

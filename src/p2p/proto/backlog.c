@@ -14,7 +14,7 @@ static void destroy_note(struct request *request) {
 
 static const struct request_class note_class = {.destroy = destroy_note};
 
-void outbox_queue(struct peer *peer, struct list *queue, struct request *request) {
+void backlog_queue(struct peer *peer, struct list *queue, struct request *request) {
     if (list_is_empty(&peer->blocked)) list_append(&engine.blocked, &peer->blocked);
     list_append(queue, &request->transfer.queued);
     /* A thread that sleeps now must take over when room comes, should this one leave MPI. */
@@ -29,7 +29,7 @@ static bool try_control(struct peer *peer, enum packet_kind kind, const struct c
     return true;
 }
 
-void outbox_send_control(struct peer *peer, enum packet_kind kind, const struct control *control) {
+void backlog_send_control(struct peer *peer, enum packet_kind kind, const struct control *control) {
     if (list_is_empty(&peer->backlog) && try_control(peer, kind, control)) return;
     struct note *note = malloc(sizeof *note);
     struct request *request = note ? request_allocate(&note_class, NULL) : NULL;
@@ -38,7 +38,7 @@ void outbox_send_control(struct peer *peer, enum packet_kind kind, const struct 
     request->state = note;
     engine.queued_notes++;
     request->transfer.step = STEP_NOTE;
-    outbox_queue(peer, &peer->backlog, request);
+    backlog_queue(peer, &peer->backlog, request);
 }
 
 static bool push_backlog(struct peer *peer) {
@@ -59,7 +59,7 @@ static bool push_backlog(struct peer *peer) {
 }
 
 /* A stream gets one piece in each turn, so that two processes that exchange data both keep reading. */
-bool outbox_push(void) {
+bool backlog_push(void) {
     bool progressed = false;
     for (struct list *link = engine.blocked.next, *next; link != &engine.blocked; link = next) {
         struct peer *peer = CONTAINER_OF(link, struct peer, blocked);

@@ -16,15 +16,15 @@
 enum packet_kind {
     PACKET_INLINE = CELL_FIRST_FREE_KIND,
     PACKET_EAGER,
-    PACKET_STAMPED, /* as EAGER, but no fast path takes it */
-    PACKET_ANNOUNCE,
+    PACKET_CHECKED, /* as EAGER, but no fast path takes it */
+    PACKET_RTS,
     PACKET_MORE,
-    PACKET_ASK,
+    PACKET_CTS,
     PACKET_DATA,
-    PACKET_DONE,
+    PACKET_FIN,
     PACKET_CANCEL,
     PACKET_CANCEL_ANSWER,
-    PACKET_NOTICE,
+    PACKET_CONTROL,
 };
 
 enum { INLINE_LIMIT = 32 };
@@ -44,7 +44,7 @@ struct control {
     uint32_t to_id, from_id;
     int64_t from, to;
     char *address;
-    uint64_t ticket;
+    uint64_t token;
     uint32_t serial;
     uint8_t method;
     bool yes; /* ASK: this is all;  CANCEL_ANSWER: it was cancelled */

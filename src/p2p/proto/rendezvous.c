@@ -4,49 +4,50 @@
  * in DATA packets, or writes them directly while the receiver reads the other half. Bytes at the start that
  * the receiver meant to read itself, and has not, are asked for last.
  *
- * The sender may be computing, far from MPI. So an ASK carries a ticket, and whichever side takes it moves
- * the range: a receiver with nothing to do reads the data itself. The sender's buffer is in use until the
- * sender has delivered every byte, or has been told DONE.
+ * The sender may be computing, far from MPI. So an ASK carries a claim token, and whichever side takes it
+ * moves the range: a receiver with nothing to do reads the data itself. The sender's buffer is in use until
+ * the sender has delivered every byte, or has been told DONE.
  *
- * Over a carrier there are no tickets. Dense data is shipped as a cargo; all else goes in DATA packets. */
+ * Over a carrier there are no claim tokens. Dense data is shipped as a cargo; all else goes in DATA packets.
+ */
 #include "p2p/proto/validate.h"
 
 enum {
-    /* How long a receiver gives its sender to take the ticket. */
+    /* How long a receiver gives its sender to take the claim token. */
     PATIENCE_NS = 100 * MICROSECOND,
-    CROWDED_PATIENCE_NS = MILLISECOND, /* the sender may only be waiting for a core */
+    OVERSUBSCRIBED_TIMEOUT_NS = MILLISECOND, /* the sender may only be waiting for a core */
     /* Copying less than this costs less than preparing not to. */
     SMALLEST_CARGO = 16 * KIB,
-    /* A longer message would push its shuttles out of the cache before they could be used again, unless
+    /* A longer message would push its swap buffers out of the cache before they could be used again, unless
      * others keep coming back meanwhile. */
-    SHUTTLED_MESSAGE = 2 * MIB,
+    LONGEST_SWAPPED = 2 * MIB,
 };
 
 /* ---- The receiver ---- */
 
-static void ask(struct request *request, int64_t from, int64_t to, bool with_ticket) {
+static void ask(struct request *request, int64_t from, int64_t to, bool with_token) {
     struct transfer *receive = &request->transfer;
     struct rendezvous *state = &receive->rendezvous;
     state->from = from;
     state->to = to;
-    state->ticket = with_ticket ? ticket_issue() : 0;
-    if (state->ticket) list_append(&engine.offers, &receive->queued);
-    outbox_send_control(
-        receive->peer, PACKET_ASK,
+    state->token = with_token ? token_issue() : 0;
+    if (state->token) list_append(&engine.offers, &receive->queued);
+    backlog_send_control(
+        receive->peer, PACKET_CTS,
         &(struct control){.to_id = state->partner,
                           .from_id = transfer_id(request),
                           .from = from,
                           .to = to,
                           .address = state->method == METHOD_DIRECT ? buffer_start(&receive->data) : NULL,
-                          .ticket = state->ticket,
+                          .token = state->token,
                           .method = state->method,
                           .yes = state->covers_all});
 }
 
 static void close_offer(struct transfer *receive) {
-    if (!receive->rendezvous.ticket) return;
-    ticket_retire(receive->rendezvous.ticket);
-    receive->rendezvous.ticket = 0;
+    if (!receive->rendezvous.token) return;
+    token_retire(receive->rendezvous.token);
+    receive->rendezvous.token = 0;
     list_remove(&receive->queued);
 }
 
@@ -64,7 +65,7 @@ static void conclude(struct request *request) {
     }
     method_observe(receive, request->bytes);
     if (!state->covers_all)
-        outbox_send_control(receive->peer, PACKET_DONE, &(struct control){.to_id = state->partner});
+        backlog_send_control(receive->peer, PACKET_FIN, &(struct control){.to_id = state->partner});
     transfer_forget(request);
     recv_finish(request);
 }
@@ -76,11 +77,11 @@ static void read_directly(struct transfer *receive, int64_t from, int64_t to) {
         state->missing = to;
 }
 
-/* Does nothing if the sender has taken the ticket first. */
+/* Does nothing if the sender has taken the claim token first. */
 static void take_over(struct request *request) {
     struct transfer *receive = &request->transfer;
     struct rendezvous *state = &receive->rendezvous;
-    bool taken = ticket_take(shm.mailbox, state->ticket);
+    bool taken = token_take(shm.mailbox, state->token);
     close_offer(receive);
     if (!taken) return;
     state->covers_all = false;
@@ -94,7 +95,7 @@ bool rendezvous_take_over(void) {
     struct request *oldest = request_of_queued(engine.offers.next);
     struct rendezvous *state = &oldest->transfer.rendezvous;
     if (state->method != METHOD_DIRECT) {
-        if (clock_now() - state->began < (wait_is_crowded() ? CROWDED_PATIENCE_NS : PATIENCE_NS))
+        if (clock_now() - state->began < (wait_is_oversubscribed() ? OVERSUBSCRIBED_TIMEOUT_NS : PATIENCE_NS))
             return false;
         state->began = 0;
     }
@@ -112,12 +113,12 @@ static bool ask_for_cargo(struct request *request) {
     struct control question = {
         .to_id = state->partner, .to = cargo.bytes, .method = METHOD_SHIPPED, .yes = true};
     if (!carried_may_ship(link) || cargo.bytes < SMALLEST_CARGO) return false;
-    if (!(state->shipment = link->carrier->expect(link, &cargo, &question.ticket))) return false;
+    if (!(state->shipment = link->carrier->expect(link, &cargo, &question.token))) return false;
     state->method = METHOD_SHIPPED;
     state->covers_all = true;
     state->to = cargo.bytes;
     question.from_id = transfer_id(request);
-    outbox_send_control(receive->peer, PACKET_ASK, &question);
+    backlog_send_control(receive->peer, PACKET_CTS, &question);
     return true;
 }
 
@@ -157,7 +158,7 @@ void rendezvous_accept(struct request *request, const struct description *descri
 static int64_t traffic_around(int64_t bytes) {
     if (!engine_is_sending() || bytes >= BEYOND_ALL_CACHES) return bytes;
     return bytes * engine.transfers.count *
-           (wait_is_crowded() ? waiting.processes / max64(waiting.cores, 1) : 1);
+           (wait_is_oversubscribed() ? waiting.processes / max64(waiting.cores, 1) : 1);
 }
 
 static void store_piece(struct request *request, const struct queue_end *reader, const struct packet *packet,
@@ -209,11 +210,11 @@ void rendezvous_announced(struct request *request, bool will_be_asked) {
     list_append(&engine.announced, &send->queued);
     send->step = STEP_ANNOUNCED;
     if (engine.packed_ahead == request) engine.packed_ahead = NULL;
-    if (!will_be_asked || !is_alone || !send->peer->asks_for_cached || send->total > SHUTTLED_MESSAGE) return;
+    if (!will_be_asked || !is_alone || !send->peer->asks_for_cached || send->total > LONGEST_SWAPPED) return;
     int64_t piece =
         min64(piece_size(&send->data, &send->peer->link, send->peer->link.bulk_limit), send->total);
-    if (piece == 0 || !shuttle_can_carry(send->peer->link.peer, piece)) return;
-    piece_pack(&send->data, 0, piece, shuttle_reserve(lines_for(piece)), STORES_CACHED);
+    if (piece == 0 || !swap_can_carry(send->peer->link.peer, piece)) return;
+    piece_pack(&send->data, 0, piece, swap_reserve(lines_for(piece)), STORES_CACHED);
     engine.packed_ahead = request;
 }
 
@@ -227,7 +228,7 @@ static void cargo_sent(void *request) { send_finish(request); }
 static bool ship(struct request *request, const struct control *question) {
     struct link *link = &request->transfer.peer->link;
     struct cargo cargo = {buffer_start(&request->transfer.data), question->to, {cargo_sent, request}};
-    return link->carrier->ship(link, &cargo, question->ticket);
+    return link->carrier->ship(link, &cargo, question->token);
 }
 
 void rendezvous_asked(const struct control *question) {
@@ -236,7 +237,7 @@ void rendezvous_asked(const struct control *question) {
     note_matched(send);
     send->peer->asks_for_cached = question->method == METHOD_CACHED;
     bool wants_cargo = question->method == METHOD_SHIPPED;
-    if (!wants_cargo && question->ticket && !ticket_take(send->peer->link.mailbox, question->ticket)) return;
+    if (!wants_cargo && question->token && !token_take(send->peer->link.mailbox, question->token)) return;
     struct rendezvous *state = &send->rendezvous;
     *state = (struct rendezvous){.partner = question->from_id,
                                  .method = question->method,
@@ -249,7 +250,7 @@ void rendezvous_asked(const struct control *question) {
         !link_write(&send->peer->link, question->address + state->from,
                     buffer_start(&send->data) + state->from, state->to - state->from))
         state->method = METHOD_CACHED;
-    outbox_queue(send->peer, &send->peer->streams, request);
+    backlog_queue(send->peer, &send->peer->streams, request);
 }
 
 static bool fill_slot(struct request *request, int64_t piece, struct slot *slot) {
@@ -258,13 +259,13 @@ static bool fill_slot(struct request *request, int64_t piece, struct slot *slot)
     struct link *link = &send->peer->link;
     if (engine.packed_ahead == request && state->from == 0 && state->method == METHOD_CACHED) {
         if (!link_claim_bulk(link, 0, STORES_CACHED, slot)) return false;
-        shuttle_load_reserved(slot, lines_for(piece));
+        swap_load_reserved(slot, lines_for(piece));
         engine.packed_ahead = NULL;
         return true;
     }
-    bool suits_shuttles = send->total <= SHUTTLED_MESSAGE || engine.transfers.count > 1;
-    enum stores stores = state->method == METHOD_STREAMED ? STORES_STREAMED
-                         : suits_shuttles                 ? STORES_CACHED
+    bool suits_swap_buffers = send->total <= LONGEST_SWAPPED || engine.transfers.count > 1;
+    enum stores stores = state->method == METHOD_STREAMED ? STORES_NON_TEMPORAL
+                         : suits_swap_buffers             ? STORES_CACHED
                                                           : STORES_RECYCLED;
     if (!link_claim_bulk(link, piece, stores, slot)) return false;
     piece_pack(&send->data, state->from, piece, slot->data, stores);

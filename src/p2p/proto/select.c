@@ -1,7 +1,7 @@
 /* Which way large messages travel from each peer.
  *
  * The fastest depends on the message's size, and on whether the two cores share a cache, which a virtual
- * machine hides and may change at any time. So the receiver measures, in a contest for each size.
+ * machine hides and may change at any time. So the receiver measures, in a tuner for each size.
  *
  * That works only while the two processes have nothing else to do. In an exchange, or where processes share
  * cores, a message would be charged for all that it waits behind. There the ordinary stores are used, which
@@ -12,26 +12,26 @@
 
 enum { SIZE_CLASSES = 10 /* powers of two, from 64 KiB */, SMALLEST_MEASURED = 16 * KIB };
 
-_Static_assert((int)METHODS <= MOST_CONTESTANTS, "every method has a place in a contest");
+_Static_assert((int)METHODS <= TUNER_MOST_CHOICES, "every method has a place in a contest");
 
 struct method_record {
     int64_t last_end;
-    struct contest contests[METHODS - 1][SIZE_CLASSES]; /* by the number of choices, from two */
+    struct tuner tuners[METHODS - 1][SIZE_CLASSES]; /* by the number of choices, from two */
 };
 
-static struct contest *contest_for(struct method_record *record, int64_t bytes, int choices) {
+static struct tuner *tuner_for(struct method_record *record, int64_t bytes, int choices) {
     int size_class = (int)min64(63 - __builtin_clzll((uint64_t)bytes / (64 * KIB) | 1), SIZE_CLASSES - 1);
-    struct contest *contest = &record->contests[choices - 2][size_class];
-    if (contest->choices) return contest;
-    contest->choices = (uint8_t)choices;
-    if (size_class > 0 && contest[-1].choices)
-        contest_inherit(contest, contest - 1);
-    else if (size_class + 1 < SIZE_CLASSES && contest[1].choices)
-        contest_inherit(contest, contest + 1);
-    return contest;
+    struct tuner *tuner = &record->tuners[choices - 2][size_class];
+    if (tuner->choices) return tuner;
+    tuner->choices = (uint8_t)choices;
+    if (size_class > 0 && tuner[-1].choices)
+        tuner_inherit(tuner, tuner - 1);
+    else if (size_class + 1 < SIZE_CLASSES && tuner[1].choices)
+        tuner_inherit(tuner, tuner + 1);
+    return tuner;
 }
 
-static bool has_processes_to_itself(void) { return !engine_is_sending() && !wait_is_crowded(); }
+static bool has_processes_to_itself(void) { return !engine_is_sending() && !wait_is_oversubscribed(); }
 
 void method_choose(struct transfer *receive, int64_t bytes, int choices) {
     struct rendezvous *state = &receive->rendezvous;
@@ -40,22 +40,22 @@ void method_choose(struct transfer *receive, int64_t bytes, int choices) {
     state->method = forced >= 0 && forced < choices ? forced : METHOD_CACHED;
     if (forced >= 0 || choices == 1 || bytes < SMALLEST_MEASURED || !has_processes_to_itself()) return;
     if (!peer->methods && !(peer->methods = calloc(1, sizeof *peer->methods))) return;
-    state->contest = contest_for(peer->methods, bytes, choices);
-    state->method = (uint8_t)contest_enter(state->contest, bytes < BEYOND_ALL_CACHES);
+    state->tuner = tuner_for(peer->methods, bytes, choices);
+    state->method = (uint8_t)tuner_enter(state->tuner, bytes < BEYOND_ALL_CACHES);
 }
 
 /* A direct copy leaves each program's buffer in the other core's cache. Taking it back costs at least as much
  * again, but is paid when the program next writes there, which no clock here sees. */
 static int hidden_cost_factor(const struct rendezvous *state, int64_t bytes) {
-    bool stays_cached = bytes < BEYOND_ALL_CACHES / max64(state->contest->block.most_in_flight, 1);
+    bool stays_cached = bytes < BEYOND_ALL_CACHES / max64(state->tuner->block.most_in_flight, 1);
     return state->method == METHOD_DIRECT && stays_cached ? 2 : 1;
 }
 
 void method_observe(struct transfer *receive, int64_t bytes) {
     const struct rendezvous *state = &receive->rendezvous;
-    if (!state->contest) return;
+    if (!state->tuner) return;
     int64_t now = clock_now(), *last_end = &receive->peer->methods->last_end;
     int64_t taken = state->began ? now - max64(state->began, *last_end) : 0;
-    contest_leave(state->contest, state->method, bytes, taken * hidden_cost_factor(state, bytes));
+    tuner_leave(state->tuner, state->method, bytes, taken * hidden_cost_factor(state, bytes));
     *last_end = now;
 }

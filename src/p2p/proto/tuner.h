@@ -8,12 +8,12 @@
 
 #include "base/base.h"
 
-enum { MOST_CONTESTANTS = 3 };
+enum { TUNER_MOST_CHOICES = 3 };
 
-/* All zeros but `choices` is a contest in which method 0 leads and nothing is known. */
-struct contest {
-    float cost[MOST_CONTESTANTS]; /* nanoseconds for a byte; 0 until measured */
-    int waited[MOST_CONTESTANTS]; /* the winner's messages since the method's last trial */
+/* All zeros but `choices` is a tuner in which method 0 leads and nothing is known. */
+struct tuner {
+    float cost[TUNER_MOST_CHOICES]; /* nanoseconds for a byte; 0 until measured */
+    int waited[TUNER_MOST_CHOICES]; /* the winner's messages since the method's last trial */
     uint8_t choices;
     uint8_t method, winner; /* they differ during a trial */
     int in_flight;
@@ -26,10 +26,10 @@ struct contest {
 };
 
 /* Starts from what is known of messages about half or twice as large. */
-void contest_inherit(struct contest *contest, const struct contest *neighbour);
+void tuner_inherit(struct tuner *tuner, const struct tuner *neighbour);
 
 /* Gives the method for a message. One that fits in no cache is a block by itself. */
-int contest_enter(struct contest *contest, bool fits_in_cache);
+int tuner_enter(struct tuner *tuner, bool fits_in_cache);
 
 /* The message has arrived by `method`. `nanoseconds` is 0 if its time says nothing of that. */
-void contest_leave(struct contest *contest, int method, int64_t bytes, int64_t nanoseconds);
+void tuner_leave(struct tuner *tuner, int method, int64_t bytes, int64_t nanoseconds);

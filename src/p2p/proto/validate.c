@@ -64,7 +64,7 @@ static bool is_sound_start(const struct packet *packet, const struct peer *peer,
         return packet->cell.label.inline_bytes <= INLINE_LIMIT && !bytes;
     if (message->piece != bytes || message->total < bytes || !is_truth_value(&message->is_synchronous))
         return false;
-    if (packet->cell.label.kind == PACKET_ANNOUNCE)
+    if (packet->cell.label.kind == PACKET_RTS)
         return message->sender_id && (!bytes || (message->is_synchronous && bytes == message->total)) &&
                message->total <= INT64_MAX / 2;
     return !message->sender_id && message->total <= max64(CARRIED_EAGER_LIMIT, bytes);
@@ -83,7 +83,7 @@ static bool is_sound_sequel(const struct packet *packet, const struct peer *peer
 static bool is_sound_question(const struct control *question, const struct transfer *send) {
     bool has_method = question->method == METHOD_SHIPPED
                           ? send->data.type->dense && send->peer->link.carrier->ship
-                          : question->method == METHOD_CACHED && !question->ticket;
+                          : question->method == METHOD_CACHED && !question->token;
     return has_method && question->yes && question->from == 0 && question->to > 0 &&
            question->to <= send->total;
 }
@@ -100,8 +100,8 @@ static bool is_sound_control(const struct packet *packet, const struct peer *pee
     if (!request || request->transfer.peer != peer || !is_truth_value(&control->yes)) return false;
     const struct transfer *transfer = &request->transfer;
     switch (packet->cell.label.kind) {
-    case PACKET_ASK: return transfer->step == STEP_ANNOUNCED && is_sound_question(control, transfer);
-    case PACKET_DONE: return transfer->step == STEP_ANNOUNCED;
+    case PACKET_CTS: return transfer->step == STEP_ANNOUNCED && is_sound_question(control, transfer);
+    case PACKET_FIN: return transfer->step == STEP_ANNOUNCED;
     case PACKET_DATA:
         return request->class->cancel == cancel_receive && is_sound_piece(control, transfer, bytes);
     default: return request->being_cancelled;
@@ -115,15 +115,15 @@ bool carried_is_sound(const struct packet *packet) {
     switch (packet->cell.label.kind) {
     case PACKET_INLINE:
     case PACKET_EAGER:
-    case PACKET_STAMPED:
-    case PACKET_ANNOUNCE: return is_sound_start(packet, peer, bytes);
+    case PACKET_CHECKED:
+    case PACKET_RTS: return is_sound_start(packet, peer, bytes);
     case PACKET_MORE: return is_sound_sequel(packet, peer, bytes);
-    case PACKET_ASK:
+    case PACKET_CTS:
     case PACKET_DATA:
-    case PACKET_DONE:
+    case PACKET_FIN:
     case PACKET_CANCEL_ANSWER: return is_sound_control(packet, peer, bytes);
     case PACKET_CANCEL: return true;
-    case PACKET_NOTICE: return notice_piece_fits(peer->link.peer, &packet->control);
+    case PACKET_CONTROL: return control_piece_fits(peer->link.peer, &packet->control);
     default: return false;
     }
 }

@@ -167,7 +167,7 @@ static bool is_time_to_ask(int64_t now) {
 
 static bool poll_network(cell_handler *handle) {
     int64_t now = clock_now();
-    bool may_sleep = bell_is_awaited(waiting.bell), is_moving = false;
+    bool may_sleep = doorbell_is_awaited(waiting.doorbell), is_moving = false;
     if (!may_sleep && !net.has_news && !is_time_to_ask(now)) return false;
     net_lock();
     if (net.is_open) {

@@ -1,7 +1,7 @@
 /* The thread that drives the provider while the program does not.
  *
  * While the program polls, the thread only stands by: waiting on the provider's descriptor would wake it for
- * every message. Otherwise it blocks there, and rings this process's bell when anything has happened. Not
+ * every message. Otherwise it blocks there, and rings this process's doorbell when anything has happened. Not
  * every provider has a descriptor, and some have timers that it does not show, so the wait is also timed: the
  * longer nothing has happened, the longer it is.
  *
@@ -59,7 +59,7 @@ static void nap(bool heeds_provider, int64_t nanoseconds) {
 /* The program announces its sleep and then looks at the flag, so one of the two sees the other. */
 static bool may_stand_by(int64_t now) {
     watch.is_standing_by = true;
-    if (now - net.last_own_poll < STANDBY && !bell_is_awaited(waiting.bell)) return true;
+    if (now - net.last_own_poll < STANDBY && !doorbell_is_awaited(waiting.doorbell)) return true;
     watch.is_standing_by = false;
     return false;
 }

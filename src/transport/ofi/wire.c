@@ -15,7 +15,7 @@ static bool is_sound_cell(const char *line, size_t data_bytes, const struct wire
                             ? data_bytes == sizeof(struct wire_tow) && stated > sizeof(struct wire_tow) &&
                                   stated <= WIRE_LARGEST_TOWED
                             : data_bytes == stated;
-    return is_as_stated && cell.sender == header->sender && cell.label.shuttle == NO_SHUTTLE;
+    return is_as_stated && cell.sender == header->sender && cell.label.swap_buffer == NO_SWAP_BUFFER;
 }
 
 enum wire_verdict wire_parse(const void *frame, size_t bytes, const uint8_t secret[JOB_SECRET_BYTES],

@@ -3,9 +3,9 @@
 #include "base/free_list.h"
 #include "transport/replica/parts.h"
 
-_Static_assert((int)MOST_CELL_DATA <= LARGEST_SPARE, "a spare holds any cell's data");
+_Static_assert((int)MOST_CELL_DATA <= FREE_LIST_LARGEST, "a spare holds any cell's data");
 
-static struct spares spares = {sizeof(struct letter) + CACHE_LINE, .most_held = 2 * MIB};
+static struct free_list free_list = {sizeof(struct letter) + CACHE_LINE, .most_held = 2 * MIB};
 
 static void *require_memory(void *memory) {
     if (!memory) boot_abort(EXIT_FAILURE, "no memory is left for what replicas keep in order to recover");
@@ -15,16 +15,16 @@ static void *require_memory(void *memory) {
 void *replica_allocate(size_t bytes) { return require_memory(calloc(1, bytes)); }
 
 struct letter *letter_create(int64_t bytes) {
-    struct letter *letter = require_memory(spares_take(&spares, bytes));
+    struct letter *letter = require_memory(free_list_take(&free_list, bytes));
     *letter = (struct letter){.bytes = (int32_t)bytes};
     return letter;
 }
 
 void letter_free(struct letter *letter) {
-    if (letter) spares_give_back(&spares, letter, letter->bytes);
+    if (letter) free_list_give_back(&free_list, letter, letter->bytes);
 }
 
-void letter_free_spares(void) { spares_free(&spares); }
+void letter_free_spares(void) { free_list_free(&free_list); }
 
 void letters_append(struct letters *letters, struct letter *letter) {
     *(letters->first ? &letters->last->next : &letters->first) = letter;

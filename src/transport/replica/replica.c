@@ -33,7 +33,7 @@ static void settle_with_counterparts(void) {
          !CPU_ISSET(cpu, &allowed) || skipped-- > 0;)
         cpu++;
     cpu_move_to(cpu);
-    wait_setup(waiting.bell, waiting.sleepers, waiting.processes, waiting.cores);
+    wait_setup(waiting.doorbell, waiting.sleepers, waiting.processes, waiting.cores);
 }
 
 int replica_start(const struct replica_client *client) {
@@ -144,7 +144,8 @@ void replica_ask_relief(void) { wants_relief = log_leads(); }
 /* A follower that has diverged may wait for an entry while its leader waits for what only that follower can
  * bring about. So a leader that is about to stall makes one more poll. */
 static bool is_time_to_show_place(const struct wait *wait) {
-    if (has_shown_place || !wait->bell_state || clock_now() - wait->idle_since < STALL_NS / 2) return false;
+    if (has_shown_place || !wait->doorbell_state || clock_now() - wait->idle_since < STALL_NS / 2)
+        return false;
     return has_shown_place = true;
 }
 

@@ -32,14 +32,14 @@ typedef void line_fetcher(char *to, const char *from, int64_t bytes, int64_t ahe
 
 LINE_FETCHER(fetch_portably, , 16)
 
-static line_copier *copiers[] = {[STORES_CACHED] = copy_portably, [STORES_STREAMED] = copy_portably};
+static line_copier *copiers[] = {[STORES_CACHED] = copy_portably, [STORES_NON_TEMPORAL] = copy_portably};
 static line_fetcher *fetcher = fetch_portably;
-static line_drainer *drainers[STORES_STREAMED + 1];
+static line_drainer *drainers[STORES_NON_TEMPORAL + 1];
 
 #if defined(__x86_64__)
 #include <immintrin.h>
 
-/* Streamed stores are weakly ordered even on x86, so they end with a fence. */
+/* Non-temporal stores are weakly ordered even on x86, so they end with a fence. */
 #define LINE_COPIER(name, target, vector, load, store, fence)                                                \
     static target void name(char *to, const char *from, int64_t bytes) {                                     \
         _Pragma("GCC unroll 4") for (int64_t at = 0; at < bytes; at += (int64_t)sizeof(vector))              \
@@ -75,11 +75,11 @@ LINE_DRAINER(drain_streamed_avx512, TARGET_AVX512, __m512i, _mm512_loadu_si512, 
 void copy_shared_prepare(void) {
     enum kernel_set set = cpu_kernel_set();
     copiers[STORES_CACHED] = (line_copier *[]){copy_portably, copy_avx2, copy_avx512}[set];
-    copiers[STORES_STREAMED] = (line_copier *[]){stream_baseline, stream_avx2, stream_avx512}[set];
+    copiers[STORES_NON_TEMPORAL] = (line_copier *[]){stream_baseline, stream_avx2, stream_avx512}[set];
     fetcher = (line_fetcher *[]){fetch_portably, fetch_avx2, fetch_avx512}[set];
     if (!cpu_migrates_written_lines()) return;
     drainers[STORES_CACHED] = (line_drainer *[]){NULL, drain_avx2, drain_avx512}[set];
-    drainers[STORES_STREAMED] = (line_drainer *[]){NULL, drain_streamed_avx2, drain_streamed_avx512}[set];
+    drainers[STORES_NON_TEMPORAL] = (line_drainer *[]){NULL, drain_streamed_avx2, drain_streamed_avx512}[set];
 }
 #else
 void copy_shared_prepare(void) {}
@@ -92,8 +92,8 @@ void copy_shared(char *to, const char *from, int64_t bytes, enum stores stores) 
         copy_bytes(to, from, bytes);
         return;
     }
-    /* Streamed stores must be aligned. The ends are copied as whole lines that overlap the body. */
-    int64_t head = stores == STORES_STREAMED ? bytes_to_line(to) : 0;
+    /* Non-temporal stores must be aligned. The ends are copied as whole lines that overlap the body. */
+    int64_t head = stores == STORES_NON_TEMPORAL ? bytes_to_line(to) : 0;
     int64_t body = (bytes - head) / CACHE_LINE * CACHE_LINE;
     if (head) memcpy(to, from, CACHE_LINE);
     copiers[stores](to + head, from + head, body);
@@ -101,12 +101,12 @@ void copy_shared(char *to, const char *from, int64_t bytes, enum stores stores) 
 }
 
 static enum stores stores_for_arrival(int64_t total) {
-    return total < BEYOND_ALL_CACHES ? STORES_CACHED : STORES_STREAMED;
+    return total < BEYOND_ALL_CACHES ? STORES_CACHED : STORES_NON_TEMPORAL;
 }
 
 void copy_arrived(char *to, const char *from, int64_t bytes, int64_t total) {
     enum stores stores = stores_for_arrival(total);
-    if (bytes < FETCHED_LEAST_BYTES || stores == STORES_STREAMED) {
+    if (bytes < FETCHED_LEAST_BYTES || stores == STORES_NON_TEMPORAL) {
         copy_shared(to, from, bytes, stores);
         return;
     }

@@ -1,10 +1,11 @@
 /* Outliving a process that is killed at any instruction.
  *
- * A cell appears at once or not at all, so a ring only ends early. Shuttles that die with their holder are
- * not missed, since nobody waits for one. The danger is a hole: a cell of an inbox that is claimed and never
- * published, behind which all other writers' cells wait. So before it claims a cell, a writer shows which one
- * it is after, and records where that cell starts. The reader steps over an unpublished cell that no living
- * writer is after, to the start of the next. Nobody holds a lock or waits for a slow writer's claim. */
+ * A cell appears at once or not at all, so a ring only ends early. Swap buffers that die with their holder
+ * are not missed, since nobody waits for one. The danger is a hole: a cell of an inbox that is claimed and
+ * never published, behind which all other writers' cells wait. So before it claims a cell, a writer shows
+ * which one it is after, and records where that cell starts. The reader steps over an unpublished cell that
+ * no living writer is after, to the start of the next. Nobody holds a lock or waits for a slow writer's
+ * claim. */
 #include "transport/shm/shm.h"
 
 static uint64_t intent_word(peer_id reader, uint32_t cell) { return (uint64_t)reader << 32 | cell; }

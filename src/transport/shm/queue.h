@@ -8,21 +8,22 @@
 
 #include "boot/boot.h"
 
-enum { NO_SHUTTLE, SHUTTLE_BITS = 10 };
+enum { NO_SWAP_BUFFER, SWAP_BUFFER_BITS = 10 };
 
-/* Streamed stores bypass the cache. That is faster when the reader shares none, or the data fits in none. */
+/* Non-temporal stores bypass the cache. That is faster when the reader shares none, or the data fits in none.
+ */
 enum stores {
     STORES_CACHED,
-    STORES_STREAMED,
-    STORES_RECYCLED, /* cached, but never to a shuttle: the message would push those out of the cache */
+    STORES_NON_TEMPORAL,
+    STORES_RECYCLED, /* cached, but never to a swap buffer: the message would push those out of the cache */
 };
 
 /* One word, so that it is written at once. */
 struct cell_label {
     uint32_t kind : 4;
     uint32_t inline_bytes : 6;
-    uint32_t lines : 11;             /* of data */
-    uint32_t shuttle : SHUTTLE_BITS; /* where the data is, if not in the queue */
+    uint32_t lines : 11;                     /* of data */
+    uint32_t swap_buffer : SWAP_BUFFER_BITS; /* where the data is, if not in the queue */
     uint32_t is_uncached : 1; /* streamed in, or already given up: its lines cost the next writer little */
 };
 
@@ -65,7 +66,7 @@ struct slot {
     struct cell *cell;
     char *data;
     uint32_t stamp;
-    uint32_t inline_bytes, lines, shuttle, stores; /* for the label */
+    uint32_t inline_bytes, lines, swap_buffer, stores; /* for the label */
 };
 
 static inline int64_t queue_bytes(struct queue_size size) {
@@ -111,7 +112,7 @@ static ALWAYS_INLINE void queue_slot(const struct queue_end *writer, struct posi
     slot->data = queue_data(writer, after);
     slot->stamp = after.cell;
     slot->lines = lines;
-    slot->shuttle = slot->stores = slot->inline_bytes = 0;
+    slot->swap_buffer = slot->stores = slot->inline_bytes = 0;
 }
 
 /* For a queue's only writer. */
@@ -140,8 +141,8 @@ static inline bool queue_claim_shared(struct queue_end *writer, uint32_t lines, 
 static ALWAYS_INLINE void queue_publish(const struct slot *slot, uint8_t kind) {
 
     slot->cell->sender = boot.process;
-    slot->cell->label = (struct cell_label){kind, slot->inline_bytes, slot->lines, slot->shuttle,
-                                            slot->stores == STORES_STREAMED};
+    slot->cell->label = (struct cell_label){kind, slot->inline_bytes, slot->lines, slot->swap_buffer,
+                                            slot->stores == STORES_NON_TEMPORAL};
     atomic_store_explicit(&slot->cell->stamp, slot->stamp, memory_order_release);
 }
 
@@ -153,7 +154,7 @@ static inline const struct cell *queue_peek(const struct queue_end *reader) {
 }
 
 static inline struct position queue_past(const struct queue_end *reader, const struct cell *cell) {
-    return queue_after(reader, reader->at, cell->label.shuttle ? 0 : cell->label.lines);
+    return queue_after(reader, reader->at, cell->label.swap_buffer ? 0 : cell->label.lines);
 }
 
 static inline char *queue_peek_data(const struct queue_end *reader, const struct cell *cell) {

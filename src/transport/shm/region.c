@@ -27,7 +27,7 @@ int region_create(int64_t bytes, struct region_address *address) {
     int64_t offset =
         atomic_fetch_add(&segment_mailbox(&own_segment, boot.node.first_peer)->region_bytes, bytes);
     *address = (struct region_address){.offset = boot.node.memory_start + own_segment.bytes +
-                                                 shuttle_pool_bytes() + offset,
+                                                 swap_pool_bytes() + offset,
                                        .bytes = bytes,
                                        .creator = boot.process};
     return segment_commit(&own_segment, address->offset, bytes);
@@ -49,7 +49,7 @@ void region_destroy(const struct region_address *address) {
     fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, address->offset, address->bytes);
 }
 
-struct bell *peer_bell(peer_id peer) {
+struct doorbell *peer_doorbell(peer_id peer) {
     const struct shared_node *node = &segment_of(peer)->node;
-    return &node->control->ranks[peer - node->first_peer].bell;
+    return &node->control->ranks[peer - node->first_peer].doorbell;
 }

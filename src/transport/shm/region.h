@@ -22,4 +22,4 @@ void region_unmap(const struct region_address *address, void *memory);
 void region_destroy(const struct region_address *address);
 
 /* Ring it after changing shared memory that this peer may be waiting on. */
-struct bell *peer_bell(peer_id peer);
+struct doorbell *peer_doorbell(peer_id peer);

@@ -40,7 +40,7 @@ int shm_start(void) {
 void shm_finish(void) {
     free(shm.readers);
     shm = (struct shm){0};
-    shuttle_unmap_pool();
+    swap_unmap_pool();
     segment_detach_all();
 }
 
@@ -56,7 +56,7 @@ struct link *link_create(peer_id peer, size_t size) {
     struct link *link = link_allocate(size);
     *link = (struct link){.peer = peer,
                           .mailbox = segment_mailbox(segment, peer),
-                          .bell = peer_bell(peer),
+                          .doorbell = peer_doorbell(peer),
                           .from = &shm.inbox,
                           .inbox = segment_inbox(segment, peer)};
     link->congested = &link->mailbox->congested;
@@ -70,12 +70,12 @@ struct link *link_create(peer_id peer, size_t size) {
 }
 
 struct link *link_create_carried(peer_id peer, size_t size, const struct carrier *carrier) {
-    static struct bell always_awaited = {1};
+    static struct doorbell always_awaited = {1};
     struct link *link = link_allocate(size);
     /* None of the peer's cells is ever in the inbox, so looking for one there does no harm. */
     *link = (struct link){.peer = peer,
                           .congested = &link->is_congested,
-                          .bell = &always_awaited,
+                          .doorbell = &always_awaited,
                           .from = &shm.inbox,
                           .direct = DIRECT_FAILS,
                           .carrier = carrier};
@@ -122,14 +122,14 @@ void link_alert(struct link *link) {
     if (link->carrier)
         link->carrier->send(link);
     else
-        bell_wake(link->bell);
+        doorbell_wake(link->doorbell);
 }
 
 bool link_claim_bulk(struct link *link, int64_t bytes, enum stores stores, struct slot *slot) {
     if (link->carrier) return claim_carried(link, bytes, slot);
-    bool by_shuttle = bytes > 0 && stores == STORES_CACHED && shuttle_can_carry(link->peer, bytes);
-    if (!claim_in_inbox(link, by_shuttle ? 0 : lines_for(bytes), slot)) return false;
-    if (by_shuttle) shuttle_load(slot, lines_for(bytes));
+    bool by_swap_buffer = bytes > 0 && stores == STORES_CACHED && swap_can_carry(link->peer, bytes);
+    if (!claim_in_inbox(link, by_swap_buffer ? 0 : lines_for(bytes), slot)) return false;
+    if (by_swap_buffer) swap_load(slot, lines_for(bytes));
     slot->stores = stores;
     return true;
 }
@@ -210,7 +210,7 @@ static void wake_stalled(void) {
             for (const struct segment *segment = &own_segment; segment; segment = segment->next)
                 for (peer_id rank = (residue - segment->node.first_peer) % STALLED_BITS;
                      rank < (peer_id)segment->node.size; rank += STALLED_BITS)
-                    bell_ring(peer_bell(segment->node.first_peer + rank));
+                    doorbell_ring(peer_doorbell(segment->node.first_peer + rank));
         }
     }
 }
@@ -218,7 +218,7 @@ static void wake_stalled(void) {
 void shm_return_room(struct queue_end *reader) {
     queue_tell_writers(reader);
     if (reader != &shm.inbox)
-        bell_ring(CONTAINER_OF(reader, struct link, ring_back)->bell);
+        doorbell_ring(CONTAINER_OF(reader, struct link, ring_back)->doorbell);
     else if (atomic_load_explicit(&shm.mailbox->any_stalled, memory_order_relaxed))
         wake_stalled();
 }

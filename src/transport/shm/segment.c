@@ -15,9 +15,9 @@
 /* Pages count only once they are touched. With every one touched, 256 ranks use 47 MiB. */
 static const struct geometry geometries[] = {
     {16, .inbox = {MOST_INBOX_CELLS, LINES(512)}, .ring = {256, LINES(128)}, .rings = MAX_RINGS,
-     .shuttles = MOST_SHUTTLES, .shuttle_bytes = MOST_CELL_DATA},
-    {64, .inbox = {MOST_INBOX_CELLS, LINES(256)}, .ring = {256, LINES(64)}, .rings = 4, .shuttles = 8,
-     .shuttle_bytes = 32 * KIB},
+     .swap_buffers = MOST_SWAP_BUFFERS, .swap_bytes = MOST_CELL_DATA},
+    {64, .inbox = {MOST_INBOX_CELLS, LINES(256)}, .ring = {256, LINES(64)}, .rings = 4, .swap_buffers = 8,
+     .swap_bytes = 32 * KIB},
     {128, .inbox = {256, LINES(128)}, .ring = {128, LINES(32)}, .rings = 6},
     {INT_MAX, .inbox = {256, LINES(64)}, .ring = {128, LINES(16)}, .rings = 4},
 };

@@ -1,10 +1,10 @@
-/* The layout of a job's shared memory: for each rank a mailbox, an inbox and its rings; then the shuttles,
- * then regions. */
+/* The layout of a job's shared memory: for each rank a mailbox, an inbox and its rings; then the swap
+ * buffers, then regions. */
 #pragma once
 
 #include "transport/shm/queue.h"
 
-enum { MAX_RINGS = 15, MOST_SHUTTLES = 32, STALLED_BITS = 1024, TICKETS = 64, MOST_INBOX_CELLS = 512 };
+enum { MAX_RINGS = 15, MOST_SWAP_BUFFERS = 32, STALLED_BITS = 1024, TOKENS = 64, MOST_INBOX_CELLS = 512 };
 
 /* What a process shows to those that send to it. */
 struct mailbox {
@@ -18,7 +18,7 @@ struct mailbox {
     _Alignas(CACHE_PAIR) atomic_bool any_stalled;
     _Atomic uint64_t stalled[STALLED_BITS / 64];
 
-    _Alignas(CACHE_PAIR) _Atomic uint64_t tickets[TICKETS];
+    _Alignas(CACHE_PAIR) _Atomic uint64_t tokens[TOKENS];
 
     /* Only in rank 0's: how much of the file has been handed out as regions. */
     _Atomic int64_t region_bytes;
@@ -33,8 +33,8 @@ struct geometry {
     int most_ranks;
     struct queue_size inbox, ring;
     int rings;
-    int shuttles; /* that one process may hold */
-    int64_t shuttle_bytes;
+    int swap_buffers; /* that one process may hold */
+    int64_t swap_bytes;
 };
 
 /* One job's memory, as this process has mapped it. */

@@ -16,7 +16,7 @@ enum { CELL_RING_OPENED, CELL_RING_CLOSED, CELL_FIRST_FREE_KIND };
 struct link {
     struct queue_end ring;        /* to the peer; queue is NULL while it has none */
     const atomic_bool *congested; /* the peer holds too much unreceived data */
-    struct bell *bell;
+    struct doorbell *doorbell;
     struct queue_end *from; /* where the peer's next cell will be: in `ring_back` or in our inbox */
     int32_t ordered_limit, bulk_limit; /* the most data that one cell may carry; multiples of a line */
     struct queue_end ring_back, inbox;
@@ -70,7 +70,7 @@ static inline uint32_t lines_for(int64_t bytes) {
     return (uint32_t)((uint64_t)(bytes + CACHE_LINE - 1) / CACHE_LINE);
 }
 
-/* These return false if there is no room now; our bell rings when there may be. A claim must be sent
+/* These return false if there is no room now; our doorbell rings when there may be. A claim must be sent
  * promptly. */
 bool link_claim_without_ring(struct link *link, int64_t bytes, struct slot *slot);
 bool link_claim_bulk(struct link *link, int64_t bytes, enum stores stores, struct slot *slot);
@@ -86,9 +86,9 @@ static ALWAYS_INLINE bool link_claim_queued(struct link *link, int64_t bytes, st
 }
 
 static ALWAYS_INLINE bool link_claim(struct link *link, int64_t bytes, struct slot *slot) {
-    bool by_shuttle = bytes > 0 && shuttle_can_carry(link->peer, bytes);
-    if (unlikely(!link_claim_queued(link, by_shuttle ? 0 : bytes, slot))) return false;
-    if (by_shuttle) shuttle_load(slot, lines_for(bytes));
+    bool by_swap_buffer = bytes > 0 && swap_can_carry(link->peer, bytes);
+    if (unlikely(!link_claim_queued(link, by_swap_buffer ? 0 : bytes, slot))) return false;
+    if (by_swap_buffer) swap_load(slot, lines_for(bytes));
     return true;
 }
 
@@ -96,7 +96,7 @@ void link_alert(struct link *link);
 
 static ALWAYS_INLINE void link_send(struct link *link, const struct slot *slot, uint8_t kind) {
     queue_publish(slot, kind);
-    if (unlikely(bell_is_awaited(link->bell))) link_alert(link);
+    if (unlikely(doorbell_is_awaited(link->doorbell))) link_alert(link);
 }
 
 /* ---- Receiving ---- */
@@ -104,14 +104,14 @@ static ALWAYS_INLINE void link_send(struct link *link, const struct slot *slot, 
 void shm_return_room(struct queue_end *reader);
 
 static inline char *shm_data(const struct queue_end *reader, const struct cell *cell) {
-    return cell->label.shuttle ? shuttle_data(cell->label.shuttle) : queue_peek_data(reader, cell);
+    return cell->label.swap_buffer ? swap_data(cell->label.swap_buffer) : queue_peek_data(reader, cell);
 }
 
 /* Whether another core will be the next to write the cell's data, and must first take it from this one's
  * cache. */
 static inline bool shm_data_goes_back(const struct cell *cell) {
     return !cell->label.is_uncached &&
-           (!cell->label.shuttle || shuttles.held_count == own_segment.geometry->shuttles);
+           (!cell->label.swap_buffer || swap_buffers.held_count == own_segment.geometry->swap_buffers);
 }
 
 /* Whether the cell after the first has come too. */
@@ -125,7 +125,7 @@ static inline bool shm_has_second(const struct queue_end *reader) {
 static ALWAYS_INLINE void shm_consume(struct queue_end *reader, const struct cell *cell) {
     if (cell->label.lines) {
         if (shm_data_goes_back(cell)) lines_give_up(shm_data(reader, cell), cell->label.lines);
-        if (cell->label.shuttle) shuttle_keep(cell);
+        if (cell->label.swap_buffer) swap_keep(cell);
     }
     bool is_time_to_tell = queue_advance(reader, cell);
     lines_give_up((char *)cell + CACHE_LINE - 1, 1);
@@ -158,10 +158,11 @@ bool link_allows_direct(struct link *link);
 bool link_read(struct link *link, void *to, const void *from, int64_t bytes);
 bool link_write(struct link *link, void *to, const void *from, int64_t bytes);
 
-/* A ticket settles which of two processes does a piece of work: it can be taken once. 0 if none is free. */
-uint64_t ticket_issue(void);
-bool ticket_take(struct mailbox *issuer, uint64_t ticket);
-void ticket_retire(uint64_t ticket);
+/* A claim token settles which of two processes does a piece of work: it can be taken once. 0 if none is free.
+ */
+uint64_t token_issue(void);
+bool token_take(struct mailbox *issuer, uint64_t token);
+void token_retire(uint64_t token);
 
 /* ---- Copying to and from a slot's data ---- */
 
@@ -184,6 +185,6 @@ void copy_arrived(char *to, const char *from, int64_t bytes, int64_t total);
 bool copy_and_give_up(char *to, const struct queue_end *reader, const struct cell *cell, int64_t bytes,
                       int64_t total);
 
-static inline void copy_streamed(void *to, const void *from, int64_t bytes) {
-    copy_shared(to, from, bytes, STORES_STREAMED);
+static inline void copy_non_temporal(void *to, const void *from, int64_t bytes) {
+    copy_shared(to, from, bytes, STORES_NON_TEMPORAL);
 }

@@ -7,7 +7,7 @@
 #include "transport/shm/shm.h"
 
 static uint64_t proof;
-static uint64_t tickets_in_use, tickets_issued;
+static uint64_t tokens_in_use, tokens_issued;
 
 /* Valgrind cannot see another process write, and would call the received bytes uninitialised. */
 static bool is_under_valgrind(void) {
@@ -60,19 +60,19 @@ bool link_write(struct link *link, void *to, const void *from, int64_t bytes) {
     return link_allows_direct(link) && copy(process_vm_writev, link, (char *)from, to, bytes);
 }
 
-/* A ticket is a number that is never issued again, and its remainder says where it is kept. */
-uint64_t ticket_issue(void) {
-    _Static_assert(TICKETS == 64, "one bit for each");
-    if (tickets_in_use == UINT64_MAX) return 0;
-    int place = __builtin_ctzll(~tickets_in_use);
-    uint64_t ticket = ++tickets_issued * TICKETS + (uint64_t)place;
-    tickets_in_use |= (uint64_t)1 << place;
-    atomic_store_explicit(&shm.mailbox->tickets[place], ticket, memory_order_relaxed);
-    return ticket;
+/* A claim token is a number that is never issued again, and its remainder says where it is kept. */
+uint64_t token_issue(void) {
+    _Static_assert(TOKENS == 64, "one bit for each");
+    if (tokens_in_use == UINT64_MAX) return 0;
+    int place = __builtin_ctzll(~tokens_in_use);
+    uint64_t token = ++tokens_issued * TOKENS + (uint64_t)place;
+    tokens_in_use |= (uint64_t)1 << place;
+    atomic_store_explicit(&shm.mailbox->tokens[place], token, memory_order_relaxed);
+    return token;
 }
 
-bool ticket_take(struct mailbox *issuer, uint64_t ticket) {
-    return atomic_compare_exchange_strong(&issuer->tickets[ticket % TICKETS], &ticket, 0);
+bool token_take(struct mailbox *issuer, uint64_t token) {
+    return atomic_compare_exchange_strong(&issuer->tokens[token % TOKENS], &token, 0);
 }
 
-void ticket_retire(uint64_t ticket) { tickets_in_use &= ~((uint64_t)1 << ticket % TICKETS); }
+void token_retire(uint64_t token) { tokens_in_use &= ~((uint64_t)1 << token % TOKENS); }
