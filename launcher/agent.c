@@ -28,7 +28,7 @@ static struct buffer described;
 static struct description description;
 static struct share share = {.node = -1};
 static struct job *job;
-static bool has_started;
+static bool has_started, is_released;
 static struct outlet *outlets; /* two for each place, in the order of the processes' numbers */
 static int outlet_count, open_outlets;
 static bool *is_published; /* by place: the root has the address */
@@ -41,7 +41,9 @@ static noreturn void give_up(const char *reason) {
     _exit(STATUS_FAILURE);
 }
 
-static void lose_root(struct channel *unused, const char *problem) { give_up(problem); }
+static void lose_root(struct channel *unused, const char *problem) {
+    if (!is_released) give_up(problem);
+}
 
 static void beat(struct watch *unused) {
     if (++channel.silent_beats > AGENT_PATIENCE_BEATS) give_up("the agent no longer hears from mpiexec");
@@ -225,6 +227,7 @@ static bool take_frame(struct channel *unused, const struct frame *frame) {
     case FRAME_LIVENESS: return is_process && liveness_take(frame);
     case FRAME_PROBE_PORT: return probe_note_port(&description.plan, frame->subject, frame->value);
     case FRAME_INQUIRY: return witness_take(frame);
+    case FRAME_RELEASE: is_released = true; return true;
     case FRAME_INPUT: return inlet_take(frame);
     case FRAME_STDOUT_TAKEN: return is_process && take_room(frame, FRAME_STDOUT);
     case FRAME_STDERR_TAKEN: return is_process && take_room(frame, FRAME_STDERR);
@@ -243,6 +246,9 @@ static bool is_waiting_to_start(void) { return !has_started; }
 static bool has_output(void) { return open_outlets > 0; }
 static bool has_unsent_frames(void) { return channel.unsent.length > 0; }
 
+/* The job may still fail on another node. The root then closes the channel, and the agent sweeps. */
+static bool awaits_release(void) { return !is_released; }
+
 noreturn void agent_run(void) {
     loop_add(&notices, guard_fork(), read_notice);
     loop_add(&heart, -1, beat);
@@ -255,9 +261,10 @@ noreturn void agent_run(void) {
     agent_send((struct frame){FRAME_MACHINE, .payload = &machine, .length = sizeof machine});
 
     loop_run_while(is_waiting_to_start, advance);
-    watch_until_done(advance);
+    bool has_detached = watch_until_done(advance);
     loop_run_while(has_output, advance);
-    agent_send((struct frame){.kind = FRAME_DONE});
-    loop_run_while(has_unsent_frames, advance);
+    agent_send((struct frame){FRAME_DONE, .value = has_detached});
+    loop_run_while(has_detached ? awaits_release : has_unsent_frames, advance);
+    if (has_detached) feeds_discard_the_rest();
     _exit(0);
 }

@@ -70,8 +70,6 @@ static void walk_assignments(struct walk *walk, struct assignments *list) {
 
 static void walk_options(struct walk *walk, struct options *options) {
     WALK(walk, options->grace);
-    walk_flag(walk, &options->bind_to_core);
-    walk_optional_text(walk, &options->abi);
     walk_assignments(walk, &options->variables);
     WALK(walk, options->program_count);
     options->programs = walk_array(walk, options->programs, &options->program_count, sizeof(struct program));
@@ -80,6 +78,8 @@ static void walk_options(struct walk *walk, struct options *options) {
         WALK(walk, program->ranks);
         program->words = walk_texts(walk, program->words, &program->word_count);
         walk_optional_text(walk, &program->folder);
+        walk_optional_text(walk, &program->abi);
+        walk_flag(walk, &program->bind_to_core);
         walk_assignments(walk, &program->variables);
     }
 }

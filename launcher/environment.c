@@ -9,7 +9,7 @@
 #define SEARCH_PATH "LD_LIBRARY_PATH"
 
 /* For the launcher's own variables and the final NULL. */
-enum { SPARE_VARIABLES = 16 };
+enum { SPARE_VARIABLES = 24 };
 
 /* The place of the variable that `assignment` names, or else of the final NULL. */
 static char **environment_find(const struct environment *environment, const char *assignment) {
@@ -58,7 +58,7 @@ static struct environment environment_of_user(const struct options *options, con
 struct environment environment_create(const struct options *options, const struct program *program) {
     struct environment environment = environment_of_user(options, program);
     add_library_folder(&environment);
-    redirect_environment(options, &environment);
+    redirect_environment(program->abi, &environment);
     return environment;
 }
 

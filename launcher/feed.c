@@ -1,12 +1,20 @@
 #include "feed.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <signal.h>
+#include <stdnoreturn.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <unistd.h>
+
+#include "base/text.h"
 
 struct piped_feed {
     struct feed feed;
     struct watch watch;
     struct piped_feed *next;
+    int left; /* once finishing: the bytes that are still to be taken */
 };
 
 static struct piped_feed *pipes;
@@ -20,18 +28,22 @@ static void pipe_close(struct piped_feed *piped) {
 }
 
 static void pipe_listen(struct piped_feed *piped) {
+    /* The descriptor stays open, for feeds_discard_the_rest. */
+    if (is_finishing && piped->left <= 0) {
+        open_pipes -= piped->feed.is_open;
+        piped->feed.is_open = false;
+    }
     bool can_read = piped->feed.is_open && !feed_is_full(&piped->feed);
     piped->watch.events = can_read ? POLLIN : 0;
-    piped->watch.deadline = can_read && is_finishing ? 0 : NEVER;
 }
 
 static void pipe_read(struct watch *watch) {
     struct piped_feed *piped = CONTAINER_OF(watch, struct piped_feed, watch);
     struct feed *feed = &piped->feed;
     if (!feed->is_open || feed_is_full(feed)) return;
-    if (!feed->held.length) feed->held_since = clock_now();
     int64_t length = buffer_read(&feed->held, watch->fd, FEED_ROOM - feed->held.length);
-    if (length == 0 || (length < 0 && is_finishing)) pipe_close(piped);
+    if (length == 0) pipe_close(piped);
+    if (is_finishing) piped->left = length > 0 ? piped->left - (int)length : 0;
     pipe_listen(piped);
 }
 
@@ -55,14 +67,12 @@ struct feed *feed_open_pipe(int *writing_fd) {
 }
 
 void feed_fill(struct feed *feed, const void *bytes, size_t length) {
-    if (!feed->held.length) feed->held_since = clock_now();
     buffer_append(&feed->held, bytes, length);
 }
 
 void feed_drain(struct feed *feed, size_t length) {
     if (!length) return;
     buffer_drop(&feed->held, length);
-    feed->held_since = clock_now();
     feed->drained(feed, (int)length);
 }
 
@@ -80,7 +90,57 @@ void feeds_catch_up(void) {
 
 void feeds_finish(void) {
     is_finishing = true;
-    for (struct piped_feed *piped = pipes; piped; piped = piped->next) pipe_listen(piped);
+    for (struct piped_feed *piped = pipes; piped; piped = piped->next) {
+        if (piped->feed.is_open) ioctl(piped->watch.fd, FIONREAD, &piped->left);
+        pipe_listen(piped);
+    }
+}
+
+static void close_all_but(const struct pollfd *held, int count) {
+    DIR *descriptors = opendir("/proc/self/fd");
+    if (!descriptors) _exit(EXIT_FAILURE);
+    for (const struct dirent *entry; (entry = readdir(descriptors));) {
+        int fd = text_number(entry->d_name), i = 0;
+        while (i < count && held[i].fd != fd) i++;
+        if (i == count && fd != dirfd(descriptors)) close(fd);
+    }
+    closedir(descriptors);
+}
+
+static noreturn void discard_until_closed(struct pollfd *held, int count) {
+    sigset_t none;
+    sigemptyset(&none);
+    setsid();
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    prctl(PR_SET_NAME, "weft-discard");
+    if (chdir("/") != 0) _exit(EXIT_FAILURE);
+    close_all_but(held, count);
+    for (int open_count = count; open_count > 0 && poll(held, count, -1) != 0;)
+        for (int i = 0; i < count; i++) {
+            char bytes[16 * KIB];
+            if (!held[i].revents || read(held[i].fd, bytes, sizeof bytes) != 0) continue;
+            held[i].fd = -1;
+            open_count--;
+        }
+    _exit(0);
+}
+
+void feeds_discard_the_rest(void) {
+    struct pollfd *held = NULL;
+    int count = 0, started[2];
+    for (const struct piped_feed *piped = pipes; piped; piped = piped->next) {
+        struct pollfd end = {.fd = piped->watch.fd, .events = POLLIN};
+        if (end.fd < 0 || (poll(&end, 1, 0) > 0 && end.revents & POLLHUP)) continue;
+        held = allocated(array_extend(held, count, sizeof *held));
+        held[count++] = end;
+    }
+    if (count && pipe(started) == 0) {
+        if (fork() == 0) discard_until_closed(held, count);
+        /* The pipe ends once the child has left this session, in which it would be swept. */
+        close(started[1]);
+        poll(&(struct pollfd){.fd = started[0]}, 1, -1);
+    }
+    free(held);
 }
 
 bool feeds_have_writers(void) { return open_pipes > 0; }

@@ -11,8 +11,7 @@ enum { FEED_ROOM = 64 * KIB, FEED_UNWANTED = -1 };
 
 struct feed {
     struct buffer held;
-    int64_t held_since; /* when it last stopped being empty, or was drained */
-    bool is_open;       /* more may come */
+    bool is_open; /* more may come */
     /* Tells the filler that `length` bytes have been drained, or FEED_UNWANTED. */
     void (*drained)(struct feed *feed, int length);
 };
@@ -32,7 +31,11 @@ struct feed *feed_open_pipe(int *writing_fd);
 /* Takes in what the pipes hold now, so that it can come before a message about their writers. */
 void feeds_catch_up(void);
 
-/* The writers are gone: takes what is in the pipes, and expects no more. */
+/* The job's processes are gone: takes what is in the pipes now, and no more. */
 void feeds_finish(void);
+
+/* Detached processes may still hold the pipes, and would die of SIGPIPE if nobody read them. This leaves a
+ * process behind that discards what they write, and exits when the last of them has closed its pipes. */
+void feeds_discard_the_rest(void);
 
 bool feeds_have_writers(void);

@@ -9,7 +9,7 @@
 
 #define GREETING_START "\001weft agent "
 /* The second number changes with anything in this file or in description.c. */
-#define AGENT_VERSION WEFT_VERSION "/2"
+#define AGENT_VERSION WEFT_VERSION "/3"
 
 enum { FRAME_PAYLOAD_ROOM = 64 * KIB, GREETING_ROOM = 128 };
 
@@ -29,6 +29,7 @@ enum frame_kind {
     FRAME_INPUT,        /* bytes for stdin; none at its end */
     FRAME_STDOUT_TAKEN, /* `value` more bytes may be sent; if it is negative, nobody wants them */
     FRAME_STDERR_TAKEN,
+    FRAME_RELEASE, /* the job has succeeded, so detached processes may stay */
 
     /* From an agent */
     FRAME_MACHINE,    /* a uint64_t that is equal for agents that share their cores */
@@ -38,7 +39,7 @@ enum frame_kind {
     FRAME_STDERR,
     FRAME_PROBE_PORT, /* from both: where node `subject` answers probes */
     FRAME_SILENCE,    /* node `subject` no longer answers them */
-    FRAME_DONE,       /* the node's processes are gone, and their output has been sent */
+    FRAME_DONE, /* the ranks are gone, and their output sent; `value` is whether detached ones are left */
     FRAME_KIND_COUNT
 };
 

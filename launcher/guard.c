@@ -1,5 +1,6 @@
-/* Makes sure that no process outlives the job. Both of the launcher's processes adopt orphans, so even a
- * daemon stays their descendant, and whichever survives the other kills what is left. */
+/* Makes sure that no process outlives the job, unless the job has succeeded and the process has detached
+ * itself with setsid. Both of the launcher's processes adopt orphans, so even a daemon stays their
+ * descendant, and whichever survives the other kills what is left. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -13,35 +14,71 @@
 static sigset_t user_mask;
 static pid_t user_group, supervisor;
 
-static pid_t parent_of(pid_t pid) {
+struct process_status {
+    pid_t pid, parent;
+    char state; /* as ps shows it */
+};
+
+/* The parent is 0 if there is no such process. */
+static struct process_status status_of(pid_t pid) {
     char text[256];
     system_read(text, sizeof text, "/proc/%d/stat", pid);
     /* The line starts "PID (NAME) STATE PARENT", and the name may hold anything. */
     const char *rest = strrchr(text, ')');
-    return rest && strlen(rest) > strlen(") S ") ? (pid_t)strtol(rest + strlen(") S "), NULL, 10) : 0;
+    if (!rest || strlen(rest) <= strlen(") S ")) return (struct process_status){.pid = pid};
+    return (struct process_status){pid, (pid_t)strtol(rest + strlen(") S "), NULL, 10), rest[strlen(") ")]};
 }
 
+static bool next_process(DIR *processes, struct process_status *process) {
+    for (const struct dirent *entry; processes && (entry = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid <= 0) continue;
+        *process = status_of(pid);
+        return true;
+    }
+    return false;
+}
+
+static bool is_descendant(struct process_status process) {
+    while (process.parent > 1 && process.parent != getpid()) process = status_of(process.parent);
+    return process.parent == getpid();
+}
+
+bool guard_is_detached(pid_t session) { return session != getsid(0); }
+
 /* Only a process's own children are safe to kill by pid: theirs cannot be reused until it reaps them. */
-static int kill_children(void) {
+static int kill_children(bool (*is_spared)(pid_t session)) {
     DIR *processes = opendir("/proc");
-    if (!processes) return 0;
     int killed = 0;
     pid_t self = getpid();
-    for (const struct dirent *entry; (entry = readdir(processes));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        killed += pid > 0 && parent_of(pid) == self && kill(pid, SIGKILL) == 0;
-    }
-    closedir(processes);
+    for (struct process_status process; next_process(processes, &process);)
+        if (process.parent == self && !(is_spared && is_spared(getsid(process.pid))))
+            killed += kill(process.pid, SIGKILL) == 0;
+    if (processes) closedir(processes);
     return killed;
 }
 
-void guard_sweep(void) {
+bool guard_sweep_except(bool (*is_spared)(pid_t session)) {
     /* Each round orphans the next generation. */
-    while (waitpid(-1, NULL, WNOHANG) >= 0) {
-        int killed = kill_children();
-        if (!killed) return;
+    for (pid_t ended; (ended = waitpid(-1, NULL, WNOHANG)) >= 0;) {
+        if (ended) continue;
+        int killed = kill_children(is_spared);
+        if (!killed) return true;
         while (killed--) wait(NULL);
     }
+    return false;
+}
+
+void guard_sweep(void) { guard_sweep_except(NULL); }
+
+enum leftovers guard_find_leftovers(void) {
+    DIR *processes = opendir("/proc");
+    enum leftovers found = LEFTOVERS_NONE;
+    for (struct process_status process; found != LEFTOVERS_BUSY && next_process(processes, &process);)
+        if (!guard_is_detached(getsid(process.pid)) && is_descendant(process))
+            found = process.state == 'R' || process.state == 'D' ? LEFTOVERS_BUSY : LEFTOVERS_IDLE;
+    if (processes) closedir(processes);
+    return found;
 }
 
 /* A signal that the user had ignored, as nohup does, stays ignored. */

@@ -89,12 +89,23 @@ void guard_release_child(void);
 /* Kills and reaps all of this process's descendants. */
 void guard_sweep(void);
 
+/* The same, but spares the children in certain sessions, with their descendants. Returns whether any are
+ * left. */
+bool guard_sweep_except(bool (*is_spared)(pid_t session));
+
+/* A child is detached if it has left the launcher's session. */
+bool guard_is_detached(pid_t session);
+
+/* Whether any descendants have not detached themselves, and whether one of those is running or doing I/O. */
+enum leftovers { LEFTOVERS_NONE, LEFTOVERS_IDLE, LEFTOVERS_BUSY };
+enum leftovers guard_find_leftovers(void);
+
 /* ---- start.c, environment.c, placement.c ---- */
 
 struct rank {
     struct job *job;
-    int number; /* in the whole job; see boot/map.h */
-    const char *program;
+    int number;                /* in the whole job; see boot/map.h */
+    const char *program, *abi; /* the second as in struct program */
     pid_t first_child;
     pid_t child;          /* 0 once it has been reaped */
     struct watch wrapped; /* a pidfd for the MPI process, if that is not the child itself */
@@ -113,9 +124,10 @@ struct job {
     struct rank *ranks;
     const struct options *options;
     struct pmi_job *pmi;
-    struct watch doorbell;
+    struct watch doorbell, open_mpi;
     int deserter;    /* the first process to end without having called MPI_Init, or -1 */
     bool is_foreign; /* the user has been told that it uses another MPI */
+    bool runs_alone; /* the user wants the processes of another MPI to be jobs of their own */
 };
 
 static inline struct job_rank *rank_place(const struct rank *rank) {
@@ -150,7 +162,12 @@ void placement_choose(int ranks, bool is_fixed, int *cpus);
 
 /* ---- foreign.c ---- */
 
-/* These warn if the program uses another MPI. The first returns whether a later look may yet show that. */
+/* Before the ranks start: prepares to hear from Open MPI, and sets the variables that make it speak. */
+void foreign_watch(struct job *job);
+void foreign_environment(struct job *job, struct environment *environment);
+
+/* These end the job if the program uses another MPI. The first returns whether a later look may yet show
+ * that. */
 bool foreign_check_running(struct job *job);
 void foreign_check_ended(struct job *job);
 
@@ -176,8 +193,10 @@ PRINTF_LIKE(2) void watch_fail(int status, const char *format, ...);
 
 void watch_obey(enum order order, int subject);
 
-/* Runs until every process is gone, calling `advance` before each turn of the loop. */
-void watch_until_done(void (*advance)(void));
+/* Runs until every process is gone, calling `advance` before each turn of the loop. Unless the job has
+ * failed, detached processes stay. Returns whether there are any; the caller sweeps them if the job fails
+ * after all. */
+bool watch_until_done(void (*advance)(void));
 
 /* ---- verdict.c ---- */
 
@@ -204,6 +223,9 @@ void verdict_advance(void);
 
 /* False once a job that the user wants ended has had its time. */
 bool verdict_is_patient(void);
+
+/* Whether nothing has gone wrong so far. */
+bool verdict_is_success(void);
 
 /* Delivers the rest of the output, and returns the exit status. */
 int verdict_finish(void);

@@ -111,23 +111,21 @@ static struct hostlist split_hosts(const struct options *options) {
 
 /* ---- Dealing ---- */
 
-static struct dealer *dealer_create(const struct hostlist *list) {
-    const struct options *options = state.options;
+static struct dealer *dealer_create(const struct hostlist *list, const struct program *program) {
     struct dealer *dealer = allocated(calloc(1, sizeof *dealer));
     dealer->seats = allocated(calloc(list->count, sizeof *dealer->seats));
-    dealer->moves_on = options->maps_by_node;
     for (const struct host_entry *entry = list->entries; entry < list->entries + list->count; entry++) {
-        if (!entry->slots && !options->ranks_per_node) continue;
+        if (!entry->slots && !program->ranks_per_node) continue;
         struct host *host = host_named(entry->name);
         bool is_new = host->dealer != dealer;
         dealer->host_count += is_new;
         host->dealer = dealer;
         /* A repeated name keeps its place in the order only when ranks go by slot. */
-        if (is_new || !(options->maps_by_node || options->ranks_per_node))
+        if (is_new || !(program->maps_by_node || program->ranks_per_node))
             dealer->seats[host->seat = dealer->count++].host = host;
         struct seat *seat = &dealer->seats[host->seat];
         dealer->slots -= seat->slots;
-        seat->slots = options->ranks_per_node ? options->ranks_per_node
+        seat->slots = program->ranks_per_node ? program->ranks_per_node
                                               : (int)min64(JOB_MAX_RANKS, seat->slots + entry->slots);
         dealer->slots += seat->slots;
         seat->max_slots = (int)min64(JOB_MAX_RANKS, seat->max_slots + entry->max_slots);
@@ -190,7 +188,7 @@ static void count_ranks(struct options *options, struct dealer *const *dealers) 
     for (int i = 0; i < options->program_count; i++) {
         struct program *program = &options->programs[i];
         bool fills_hosts = dealers && (options->program_count == 1 || options->has_hosts_by_program) &&
-                           (i == 0 || dealers[i] != dealers[0]);
+                           (i == 0 || program->hosts.count);
         int64_t usual = fills_hosts ? max64(1, dealers[i]->slots / options->replicas) : 1;
         if (!program->ranks) program->ranks = (int)min64(usual, JOB_MAX_RANKS + 1);
         ranks += program->ranks;
@@ -210,6 +208,7 @@ static void deal_all(const struct options *options, struct dealer *const *dealer
     state.chosen = allocated(calloc(processes, sizeof(struct host *)));
     for (int number = 0, app = 0; number < processes; app = (app + 1) % options->program_count)
         for (int end = number + options->programs[app].ranks; number < end; number++) {
+            dealers[app]->moves_on = options->programs[app].maps_by_node;
             struct host *host = deal(dealers[app], number);
             if (host->node < 0) {
                 names[count] = host->name;
@@ -228,7 +227,8 @@ static struct hostlist common_hosts(const struct options *options) {
     if (options->split_nodes) return split_hosts(options);
     if (options->programs[0].hosts.count) return options->programs[0].hosts;
     if (is_placed_already()) list.count = 0;
-    if (!list.count && (options->ranks_per_node || options->replicas > 1 || options->has_hosts_by_program)) {
+    if (!list.count &&
+        (options->programs[0].ranks_per_node || options->replicas > 1 || options->has_hosts_by_program)) {
         list = (struct hostlist){0};
         hostlist_add(&list, "localhost", 1, 0);
         host_named("localhost")->route = ROUTE_DIRECT;
@@ -243,8 +243,12 @@ struct layout layout_choose(struct options *options) {
     struct hostlist common = common_hosts(options);
     struct dealer **dealers = common.count ? allocated(calloc(options->program_count, sizeof(void *))) : NULL;
     for (int i = 0; i < options->program_count && dealers; i++) {
-        const struct hostlist *own = i ? &options->programs[i].hosts : &common;
-        dealers[i] = own->count ? dealer_create(own) : dealers[0];
+        const struct program *program = &options->programs[i];
+        bool has_own_hosts = i > 0 && program->hosts.count;
+        bool shares_slots =
+            i > 0 && !has_own_hosts && program->ranks_per_node == options->programs[0].ranks_per_node;
+        dealers[i] =
+            shares_slots ? dealers[0] : dealer_create(has_own_hosts ? &program->hosts : &common, program);
     }
     count_ranks(options, dealers);
     if (dealers) deal_all(options, dealers, &layout);

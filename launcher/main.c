@@ -17,12 +17,13 @@ static void report_directly(enum report report, int number, int status, const ch
     verdict_take(report, number, status, text, NULL);
 }
 
-static void run_here(const struct options *options, struct job_plan *plan) {
+/* Returns whether detached processes are left. */
+static bool run_here(const struct options *options, struct job_plan *plan) {
     static const struct superior self = {.report = report_directly, .attach_output = output_attach};
     watch_setup(options, &self);
     shape_draw(&plan->shape);
     job_start(options, plan, NULL);
-    watch_until_done(verdict_advance);
+    return watch_until_done(verdict_advance);
 }
 
 int main(int argc, char **argv) {
@@ -32,13 +33,16 @@ int main(int argc, char **argv) {
     if (argc == 2 && strcmp(argv[1], AGENT_FLAG) == 0) agent_run();
     options_parse(&options, argc, argv);
     environment_check_settings(&options);
-    redirect_check(&options);
+    for (int i = 0; i < options.program_count; i++) redirect_check(options.programs[i].abi);
     layout = layout_choose(&options);
 
     verdict_setup(&options, &layout.plan, guard_fork(), layout.routes ? root_order : watch_obey);
-    if (layout.routes)
-        root_run(&options, &layout);
-    else
-        run_here(&options, &layout.plan);
-    _exit(verdict_finish());
+    if (layout.routes) root_run(&options, &layout);
+    bool has_detached = !layout.routes && run_here(&options, &layout.plan);
+    int status = verdict_finish();
+    if (!verdict_is_success())
+        guard_sweep();
+    else if (has_detached)
+        feeds_discard_the_rest();
+    _exit(status);
 }

@@ -52,7 +52,11 @@ static const struct option {
     {WORDS, 1, {"--words"}, "COUNT", "This program and its arguments are COUNT words, even colons"},
     {LOCAL, 2, {"-env"}, "NAME VALUE", "Sets a variable for this program"},
     {GLOBAL, 2, {"-genv"}, "NAME VALUE", "Sets a variable for all programs"},
-    {EXPORTED, 1, {"-x"}, "NAME[=VALUE]", "The same; ranks inherit the whole environment anyway"},
+    {EXPORTED,
+     1,
+     {"-x"},
+     "NAME[=VALUE]",
+     "Sets it for this program, and for those that have no value of their own"},
     {HOSTS, 1, {"--host", "-H", "-hosts"}, "HOST[:SLOTS],...", "Where the ranks run"},
     {HOSTFILE, 1, {"--hostfile", "-f", "-machinefile"}, "FILE", "The same, with a host on each line"},
     {PER_NODE, 1, {"-ppn", "-N", "-npernode"}, "COUNT", "Gives every host COUNT slots"},
@@ -142,6 +146,22 @@ static void assign(struct assignments *list, const char *option, char *name, con
     list->texts[list->count++] = value ? text_format("%s=%s", name, value) : name;
 }
 
+/* The value of the last assignment to the variable that `text` names, or NULL. */
+static const char *assigned_value(const struct assignments *list, const char *text) {
+    size_t length = strcspn(text, "=");
+    for (int i = list->count - 1; i >= 0; i--)
+        if (strncmp(list->texts[i], text, length) == 0 && list->texts[i][length] == '=')
+            return list->texts[i] + length + 1;
+    return NULL;
+}
+
+/* The first program to export a variable sets it for all, and a later one only for itself. */
+static void export(struct options *options, const char *option, char *text) {
+    bool is_own = options->program_count > 0 && assigned_value(&options->variables, text);
+    assign(is_own ? &options->programs[options->program_count].variables : &options->variables, option, text,
+           strchr(text, '=') ? NULL : getenv(text));
+}
+
 /* Ranks may run in other folders. */
 static const char *absolute_path(const char *option, const char *path) {
     char here[PATH_MAX];
@@ -169,15 +189,16 @@ static void add_hosts(struct hostlist *hosts, const char *option, const char *te
 }
 
 /* Open MPI's spellings that mean the same are accepted too. */
-static void choose_mapping(struct options *options, const char *option, const char *text) {
+static void choose_mapping(struct program *program, const char *option, const char *text) {
     char *rest = text_format("%s", text), *policy = strsep(&rest, ":");
     if (strcasecmp(policy, "ppr") == 0 && rest) {
-        options->ranks_per_node = parse_count(option, strsep(&rest, ":"), NODE_MAX_RANKS);
+        program->ranks_per_node = parse_count(option, strsep(&rest, ":"), NODE_MAX_RANKS);
         policy = rest && strcasecmp(strsep(&rest, ":"), "node") == 0 ? "slot" : "";
     }
-    options->maps_by_node = strcasecmp(policy, "node") == 0;
+    program->has_mapping = true;
+    program->maps_by_node = strcasecmp(policy, "node") == 0;
     bool is_known =
-        options->maps_by_node || !strcasecmp(policy, "slot") || !strcasecmp(policy, "core") || (*text == ':');
+        program->maps_by_node || !strcasecmp(policy, "slot") || !strcasecmp(policy, "core") || (*text == ':');
     if (!is_known || (rest && strcasecmp(rest, "oversubscribe") != 0))
         options_refuse("%s needs slot or node, not '%s'", option, text);
 }
@@ -189,12 +210,12 @@ static void option_apply(struct options *options, enum option_kind kind, const c
     case WORDS: program->word_count = parse_count(name, values[0], INT_MAX); break;
     case FOLDER: program->folder = values[0]; break;
     case LOCAL: assign(&program->variables, name, values[0], values[1]); break;
-    case GLOBAL:
-    case EXPORTED: assign(&options->variables, name, values[0], values[1]); break;
+    case GLOBAL: assign(&options->variables, name, values[0], values[1]); break;
+    case EXPORTED: export(options, name, values[0]); break;
     case HOSTS: add_hosts(&program->hosts, name, values[0]); break;
     case HOSTFILE: read_hostfile(&program->hosts, values[0]); break;
-    case PER_NODE: options->ranks_per_node = parse_count(name, values[0], NODE_MAX_RANKS); break;
-    case MAPPING: choose_mapping(options, name, values[0]); break;
+    case PER_NODE: program->ranks_per_node = parse_count(name, values[0], NODE_MAX_RANKS); break;
+    case MAPPING: choose_mapping(program, name, values[0]); break;
     case SPLIT: options->split_nodes = parse_count(name, values[0], NODE_MAX_RANKS); break;
     case LAUNCH_AGENT:
         /* An mpiexec that a rank starts inherits it. */
@@ -205,12 +226,13 @@ static void option_apply(struct options *options, enum option_kind kind, const c
     case GRACE: options->grace = parse_seconds(name, values[0]); break;
     case TAG: options->tag_output = true; break;
     case BIND:
-        options->bind_to_core = strcmp(values[0], "core") == 0;
-        if (!options->bind_to_core && strcmp(values[0], "none") != 0)
+        program->has_binding = true;
+        program->bind_to_core = strcmp(values[0], "core") == 0;
+        if (!program->bind_to_core && strcmp(values[0], "none") != 0)
             options_refuse("%s needs core or none, not '%s'", name, values[0]);
         break;
     case ABI:
-        options->abi = values[0];
+        program->abi = values[0];
         if (strcmp(values[0], "mpich") != 0 && strcmp(values[0], "standard") != 0)
             options_refuse("%s needs mpich or standard, not '%s'", name, values[0]);
         break;
@@ -263,13 +285,10 @@ static char **program_parse(struct options *options, char **words) {
     return words + count;
 }
 
-/* A setting that mpiexec itself uses may also be given with -genv, or with -x before the first program. */
+/* A setting that mpiexec itself uses may also be given with -genv or -x. */
 static const char *setting_given(const struct options *options, const char *name) {
-    const char *value = getenv(name);
-    for (int i = 0; i < options->variables.count; i++) {
-        const char *text = options->variables.texts[i];
-        if (text_starts_with(text, name) && text[strlen(name)] == '=') value = text + strlen(name) + 1;
-    }
+    const char *value = assigned_value(&options->variables, name);
+    if (!value) value = getenv(name);
     return value && *value ? value : NULL;
 }
 
@@ -284,6 +303,22 @@ static void read_settings(struct options *options) {
     assign(&options->variables, name, text_format("%s=%d", name, SURVIVING_HOST_TIMEOUT_SECONDS), NULL);
 }
 
+static void share_choices(struct options *options) {
+    struct program first = {0}, *programs = options->programs;
+    for (int i = options->program_count - 1; i >= 0; i--) {
+        if (programs[i].abi) first.abi = programs[i].abi;
+        if (programs[i].ranks_per_node) first.ranks_per_node = programs[i].ranks_per_node;
+        if (programs[i].has_mapping) first.maps_by_node = programs[i].maps_by_node;
+        if (programs[i].has_binding) first.bind_to_core = programs[i].bind_to_core;
+    }
+    for (int i = 0; i < options->program_count; i++) {
+        if (!programs[i].abi) programs[i].abi = first.abi;
+        if (!programs[i].ranks_per_node) programs[i].ranks_per_node = first.ranks_per_node;
+        if (!programs[i].has_mapping) programs[i].maps_by_node = first.maps_by_node;
+        if (!programs[i].has_binding) programs[i].bind_to_core = first.bind_to_core;
+    }
+}
+
 void options_parse(struct options *options, int argc, char **argv) {
     *options = (struct options){.grace = DEFAULT_GRACE_SECONDS, .replicas = 1};
     const char *timeout = getenv("MPIEXEC_TIMEOUT");
@@ -294,6 +329,7 @@ void options_parse(struct options *options, int argc, char **argv) {
         *end = NULL;
         end = program_parse(options, end + 1);
     }
+    share_choices(options);
     read_settings(options);
     if (options->with_ulfm && options->replicas > 1)
         options_refuse("--replicas hides deaths from the program and --with-ft ulfm shows them; choose one");

@@ -21,6 +21,12 @@ struct program {
     struct hostlist hosts;
     const char *folder; /* NULL for the launcher's own */
     struct assignments variables;
+
+    /* A program that is not given one of these has that of the first program that is. */
+    const char *abi;    /* of the libraries that Weft is to replace; NULL for none */
+    int ranks_per_node; /* 0 for the hosts' own slots */
+    bool maps_by_node, bind_to_core;
+    bool has_mapping, has_binding; /* the last two were given */
 };
 
 struct options {
@@ -30,15 +36,13 @@ struct options {
     struct assignments variables;
     double timeout;  /* in seconds; 0 for none */
     double grace;    /* the seconds that ranks get to act on a signal that ends the job */
-    const char *abi; /* of the libraries that Weft is to replace; NULL for none */
     bool is_spawned; /* by a rank that uses another MPI library */
     int replicas;
-    int ranks_per_node, split_nodes;    /* 0 if they were not given */
+    int split_nodes;                    /* 0 if it was not given */
     const char *launch_agent;           /* NULL if the user has named none */
     double host_timeout, login_timeout; /* in seconds; the second is for a host's first answer */
     bool has_hosts_by_program;          /* a program other than the first names hosts */
-    bool maps_by_node;
-    bool with_ulfm, tag_output, bind_to_core;
+    bool with_ulfm, tag_output;
 };
 
 /* Exits after --help, --version or a mistake. The options point into `argv`, which is changed. */

@@ -8,13 +8,21 @@
 
 #include "launcher.h"
 
-enum { BACKLOG_LIMIT = 64 * KIB };
+/* The most that a sink queues for its reader, and that its streams hold back, before the ranks must wait. */
+enum { BACKLOG_LIMIT = 64 * KIB, HOLD_LIMIT = 4 * MIB };
 
-/* How long an unfinished line is held back; and how long the floor is kept from others' finished lines, and
- * from their unfinished ones. */
+/* An unfinished line is passed on when the output has been quiet for PROMPT_DELAY, or after WAIT_OF_PROMPTS.
+ */
 #define PROMPT_DELAY (100 * MILLISECOND)
-#define FLOOR_AGAINST_LINES SECOND
-#define FLOOR_AGAINST_PROMPTS (5 * SECOND)
+
+/* How long finished and unfinished lines wait for another stream's line to end. */
+#define WAIT_OF_LINES SECOND
+#define WAIT_OF_PROMPTS (5 * SECOND)
+
+/* At HOLD_LIMIT ranks would wait too. The owner then keeps the output only while it writes at 50 MB/s, with
+ * no longer pause than this. */
+#define OWNER_PAUSE (50 * MILLISECOND)
+enum { OWNER_NANOSECONDS_PER_BYTE = 20 };
 
 /* One of the launcher's own outputs. */
 struct sink {
@@ -22,8 +30,10 @@ struct sink {
     bool may_block, is_broken, is_mid_line;
     struct buffer queue;
     struct list streams;
-    const struct stream *speaker; /* has the floor */
-    int64_t speaking_since;
+    size_t held_bytes;          /* by all of its streams */
+    const struct stream *owner; /* whose line has begun and not ended */
+    int64_t owned_since, last_output;
+    int64_t overflow_time; /* when the owner loses the output, if the streams are at HOLD_LIMIT */
 };
 
 /* One of a rank's. */
@@ -32,6 +42,9 @@ struct stream {
     struct list link;
     struct sink *sink;
     int rank;
+    struct buffer held;
+    size_t finished; /* the bytes of `held` that are whole lines */
+    int64_t unfinished_since;
 };
 
 static struct sink sinks[2], *error_sink;
@@ -46,7 +59,7 @@ static void sink_append(struct sink *sink, const char *bytes, size_t length) {
 
 static void sink_end_line(struct sink *sink) {
     if (sink->is_mid_line) sink_append(sink, "\n", 1);
-    sink->speaker = NULL;
+    sink->owner = NULL;
 }
 
 static void queue_message(const char *text) {
@@ -98,8 +111,8 @@ static void stream_queue_tagged(const struct stream *stream, size_t length) {
     struct sink *sink = stream->sink;
     char tag[16];
     size_t tag_length = snprintf(tag, sizeof tag, "[%d] ", stream->rank);
-    if (sink->speaker != stream) sink_end_line(sink);
-    for (const char *line = stream->feed->held.bytes, *end = line + length, *next; line < end; line = next) {
+    if (sink->owner != stream) sink_end_line(sink);
+    for (const char *line = stream->held.bytes, *end = line + length, *next; line < end; line = next) {
         next = memchr(line, '\n', end - line);
         next = next ? next + 1 : end;
         if (!sink->is_mid_line) sink_append(sink, tag, tag_length);
@@ -107,51 +120,93 @@ static void stream_queue_tagged(const struct stream *stream, size_t length) {
     }
 }
 
-static void stream_queue(struct stream *stream, size_t length, int64_t now) {
+static bool is_at_hold_limit(const struct sink *sink) { return sink->held_bytes >= HOLD_LIMIT; }
+static bool stream_is_large(const struct stream *stream) { return stream->held.length >= FEED_ROOM; }
+
+static void stream_take(struct stream *stream, int64_t now) {
+    struct feed *feed = stream->feed;
+    size_t length = feed->held.length;
+    if (!length || (is_at_hold_limit(stream->sink) && stream_is_large(stream))) return;
+    size_t lines = whole_lines(feed->held.bytes, length);
+    if (lines || stream->finished == stream->held.length) stream->unfinished_since = now;
+    if (lines) stream->finished = stream->held.length + lines;
+    buffer_append(&stream->held, feed->held.bytes, length);
+    stream->sink->held_bytes += length;
+    feed_drain(feed, length);
+}
+
+/* Queues the whole lines, or else the unfinished one. */
+static void stream_queue(struct stream *stream, int64_t now) {
     struct sink *sink = stream->sink;
+    size_t length = stream->finished ? stream->finished : stream->held.length;
     if (has_tags)
         stream_queue_tagged(stream, length);
     else
-        sink_append(sink, stream->feed->held.bytes, length);
-    /* A long line keeps the floor for as long as it flows; a trickle of dots does not. */
-    if (sink->speaker != stream || length >= PIPE_BUF) sink->speaking_since = now;
-    sink->speaker = sink->is_mid_line ? stream : NULL;
-    feed_drain(stream->feed, length);
+        sink_append(sink, stream->held.bytes, length);
+    /* A long line keeps the output for as long as it flows; a trickle of dots does not. */
+    if (sink->owner != stream || length >= PIPE_BUF) sink->owned_since = now;
+    int64_t earned = sink->overflow_time + (int64_t)length * OWNER_NANOSECONDS_PER_BYTE;
+    sink->overflow_time = sink->owner == stream ? min64(earned, now + OWNER_PAUSE) : now + OWNER_PAUSE;
+    sink->owner = sink->is_mid_line ? stream : NULL;
+    sink->last_output = now;
+    sink->held_bytes -= length;
+    stream->finished = 0;
+    buffer_drop(&stream->held, length);
+    if (!stream->held.length && stream->held.room > 4 * (size_t)FEED_ROOM) buffer_free(&stream->held);
 }
 
-/* Queues what may go now. Returns when the rest may go. */
-static int64_t stream_offer(struct stream *stream, int64_t now) {
+/* When the first of what the stream holds may go. */
+static int64_t stream_due(const struct stream *stream, int64_t now) {
     const struct sink *sink = stream->sink;
-    const struct feed *feed = stream->feed;
-    while (feed->held.length) {
-        size_t lines = whole_lines(feed->held.bytes, feed->held.length);
-        bool is_ready = lines || feed_is_full(feed) || !feed->is_open || sink->speaker == stream;
-        int64_t due = is_ready ? now : feed->held_since + PROMPT_DELAY;
-        if (sink->speaker && sink->speaker != stream && !feed_is_over(sink->speaker->feed))
-            due = max64(due, sink->speaking_since + (is_ready ? FLOOR_AGAINST_LINES : FLOOR_AGAINST_PROMPTS));
+    if (sink->owner == stream) return now;
+    bool is_too_long = is_at_hold_limit(sink) && stream_is_large(stream);
+    bool is_ready = stream->finished || feed_is_over(stream->feed) || is_too_long;
+    int64_t due = is_ready ? now
+                           : min64(max64(stream->unfinished_since, sink->last_output) + PROMPT_DELAY,
+                                   stream->unfinished_since + WAIT_OF_PROMPTS);
+    if (!sink->owner) return due;
+    if (is_too_long) return sink->overflow_time;
+    return max64(due, sink->owned_since + (is_ready ? WAIT_OF_LINES : WAIT_OF_PROMPTS));
+}
+
+/* Queues what may go now. Returns when the stream needs its next turn. */
+static int64_t stream_offer(struct stream *stream, bool is_overflowing, int64_t now) {
+    stream_take(stream, now);
+    while (stream->held.length) {
+        int64_t due = is_overflowing && stream_is_large(stream) ? now : stream_due(stream, now);
         if (due > now) return due;
-        stream_queue(stream, lines ? lines : feed->held.length, now);
+        stream_queue(stream, now);
     }
-    return NEVER;
+    if (stream->sink->owner == stream && feed_is_over(stream->feed)) stream->sink->owner = NULL;
+    return stream->feed->held.length ? now : NEVER;
+}
+
+static void stream_refuse(struct stream *stream) {
+    feed_refuse(stream->feed);
+    buffer_free(&stream->held);
 }
 
 static void sink_advance(struct sink *sink) {
     int64_t now = clock_now();
-    bool is_full = sink->queue.length >= BACKLOG_LIMIT;
-    if (is_full || sink->watch.events) sink->speaking_since = now; /* waiting for the reader does not count */
-    const struct stream *speaker = sink->speaker;
+    bool is_full = sink->queue.length >= BACKLOG_LIMIT, was_at_limit = is_at_hold_limit(sink);
+    bool waits_for_reader = is_full || sink->watch.events; /* which does not count against the owner */
+    if (waits_for_reader) sink->owned_since = now;
+    if (waits_for_reader || !was_at_limit) sink->overflow_time = now + OWNER_PAUSE;
+    /* All large streams are then emptied at once, or the limit would be reached again with the next write. */
+    bool is_overflowing = sink->owner && now >= sink->overflow_time;
+    const struct stream *owner = sink->owner;
     int64_t due = NEVER;
     for (struct list *link = sink->streams.next; link != &sink->streams; link = link->next) {
         struct stream *stream = CONTAINER_OF(link, struct stream, link);
-        if (sink->is_broken) feed_refuse(stream->feed);
-        if (!is_full) due = min64(due, stream_offer(stream, now));
+        if (sink->is_broken) stream_refuse(stream);
+        if (!is_full) due = min64(due, stream_offer(stream, is_overflowing, now));
     }
     bool was_broken = sink->is_broken;
     sink_write(&sink->watch);
     sink->watch.events = sink->queue.length ? POLLOUT : 0;
-    /* Streams that were passed over get another turn if what stood in their way has gone. */
-    bool has_changed =
-        sink->speaker != speaker || sink->is_broken != was_broken || (is_full && !sink->queue.length);
+    /* Streams that were passed over get another turn if what stood in their way has changed. */
+    bool has_changed = sink->owner != owner || sink->is_broken != was_broken ||
+                       is_at_hold_limit(sink) != was_at_limit || (is_full && !sink->queue.length);
     sink->watch.deadline = has_changed ? now : due;
 }
 
@@ -191,8 +246,10 @@ bool output_has_failed(void) { return has_failed; }
 bool output_is_delivered(void) {
     for (const struct sink *sink = sinks; sink < sinks + sink_count; sink++) {
         if (sink->queue.length) return false;
-        for (struct list *link = sink->streams.next; link != &sink->streams; link = link->next)
-            if (CONTAINER_OF(link, struct stream, link)->feed->held.length) return false;
+        for (struct list *link = sink->streams.next; link != &sink->streams; link = link->next) {
+            const struct stream *stream = CONTAINER_OF(link, struct stream, link);
+            if (stream->held.length || stream->feed->held.length) return false;
+        }
     }
     return !feeds_have_writers();
 }

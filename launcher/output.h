@@ -1,8 +1,10 @@
 /* Carries the ranks' stdout and stderr to the launcher's, in whole lines and with bounded memory.
  *
- * A line that is unfinished for long, like a prompt, or too long to hold, is passed on as it comes. Its rank
- * then has the floor, and the others wait a while for the line to end. A slow reader slows the ranks, but
- * never blocks the launcher. Unless lines are tagged, no byte of the ranks' is added, changed or dropped. */
+ * An unfinished line is held back until it ends. If it pauses, like a prompt, or grows too long to hold, it
+ * is passed on as it comes. Its stream then owns the output, and the other streams' lines are held back for a
+ * while so that it can end. They are held here and not in the pipes, so the ranks do not wait with them. Only
+ * a slow reader slows the ranks, and it never blocks the launcher. Unless lines are tagged, no byte of the
+ * ranks' is added, changed or dropped. */
 #pragma once
 
 #include "feed.h"

@@ -107,7 +107,7 @@ static void hint(const struct rank *rank) {
 static void on_init(struct pmi_client *client, const struct pmi_request *request) {
     struct job *job = client->rank->job;
     const char *version = pmi_word(request, "pmi_version", PMI_KEY_ROOM);
-    if (job->options->abi) {
+    if (client->rank->abi) {
         redirect_fail(client->rank, NULL);
     } else if (superior->open_input || job_map(job->control)->shape.survives_deaths) {
         refuse(client,
@@ -206,7 +206,7 @@ static void on_abort(struct pmi_client *client, const struct pmi_request *reques
 
 static void on_other_library(struct pmi_client *client, const struct pmi_request *request) {
     const char *library = pmi_word(request, "value", PMI_LINE_ROOM);
-    if (client->rank->job->options->abi)
+    if (client->rank->abi)
         redirect_fail(client->rank, library);
     else
         refuse(client, "uses another MPI library in spite of the LD_AUDIT that it has inherited");

@@ -14,13 +14,12 @@ static char *module_path(const char *abi) {
     return text_format("%s/lib/weft/redirect-%s.so", installation_prefix(prefix), abi);
 }
 
-void redirect_check(const struct options *options) {
-    if (!options->abi) return;
-    char *module = module_path(options->abi);
+void redirect_check(const char *abi) {
+    if (!abi) return;
+    char *module = module_path(abi);
     bool is_missing = access(module, R_OK) != 0, has_colon = strchr(module, ':');
     if (is_missing)
-        say("--abi %s needs %s, which is missing; build Weft with %s in WEFT_ABIS", options->abi, module,
-            options->abi);
+        say("--abi %s needs %s, which is missing; build Weft with %s in WEFT_ABIS", abi, module, abi);
     else if (has_colon)
         say("--abi needs Weft in a folder without a colon in its name, not %s", module);
     if (is_missing || has_colon) _exit(STATUS_USAGE);
@@ -35,16 +34,16 @@ static void list_extend(struct environment *environment, const char *name, const
         environment_put(environment, text_format("%s=%s%s%s", name, given, *given ? ":" : "", item));
 }
 
-void redirect_environment(const struct options *options, struct environment *environment) {
-    if (!options->abi) return;
-    char *module = module_path(options->abi);
+void redirect_environment(const char *abi, struct environment *environment) {
+    if (!abi) return;
+    char *module = module_path(abi);
     list_extend(environment, "LD_AUDIT", module, module);
     list_extend(environment, "GLIBC_TUNABLES", SPARE_STORAGE, SPARE_STORAGE_NAME);
     free(module);
 }
 
 void redirect_fail(const struct rank *rank, const char *library) {
-    const char *abi = rank->job->options->abi, *cause;
+    const char *abi = rank->abi, *cause;
     if (!library)
         cause = "it is linked statically, or a wrapper or set-user-ID program has dropped LD_AUDIT";
     else if (strstr(library, ".so.40"))

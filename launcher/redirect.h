@@ -7,10 +7,10 @@
 
 #include "launcher.h"
 
-/* Exits if the ABI that the user asked for is not installed. */
-void redirect_check(const struct options *options);
+/* Exits if the ABI that the user asked for is not installed. These do nothing if `abi` is NULL. */
+void redirect_check(const char *abi);
 
-void redirect_environment(const struct options *options, struct environment *environment);
+void redirect_environment(const char *abi, struct environment *environment);
 
 /* Ends a job that was to be redirected. `library` is NULL if the rank has none that can be named. */
 void redirect_fail(const struct rank *rank, const char *library);

@@ -32,6 +32,7 @@ struct host {
     enum host_state state;
     int node, size;
     uint64_t machine;
+    pid_t session;                  /* of the process that leads to its agent */
     size_t told;                    /* how much of the bulletin it has been sent */
     int blame;                      /* from complaints of silence */
     const struct host *other_party; /* to the latest of them */
@@ -76,13 +77,22 @@ static void host_enter(struct host *host, enum host_state state) {
 
 /* ---- Hosts that go ---- */
 
-static void host_dismiss(struct host *host) {
-    if (host->state != HOST_WAITING) channel_close(&host->channel);
+/* Its channel stays open, for an agent that must hear how the job ends. */
+static void host_retire(struct host *host) {
     host->exit_timer.deadline = NEVER;
     host_enter(host, HOST_GONE);
     verdict_note_node_gone();
     court_excuse(host->node);
     frame_append(&bulletin, (struct frame){FRAME_PROBE_PORT, host->node, .value = 0});
+}
+
+static void host_dismiss(struct host *host) {
+    if (host->state != HOST_WAITING) channel_close(&host->channel);
+    host_retire(host);
+}
+
+static bool awaits_release(const struct host *host) {
+    return host->state == HOST_GONE && host->session && channel_is_open(&host->channel);
 }
 
 static void host_lose(struct host *host, const char *cause) {
@@ -104,6 +114,7 @@ static void host_has_left(struct watch *watch) {
 
 static void channel_was_lost(struct channel *channel, const char *problem) {
     struct host *host = CONTAINER_OF(channel, struct host, channel);
+    if (host->state == HOST_GONE) return;
     if (problem) {
         host_lose(host, problem);
         return;
@@ -159,7 +170,7 @@ static void send_heartbeat(struct host *host) {
 
 static void beat(struct watch *unused) {
     for (struct host *host = hosts; host < hosts + next_host; host++) {
-        if (host->state == HOST_READY) send_heartbeat(host);
+        if (host->state == HOST_READY || awaits_release(host)) send_heartbeat(host);
         if (host->state != HOST_READY && host->state != HOST_STARTING) continue;
         double limit = host->state == HOST_STARTING ? chosen->login_timeout : chosen->host_timeout;
         if (++host->channel.silent_beats > ROOT_PATIENCE_BEATS * (limit / chosen->host_timeout))
@@ -219,6 +230,7 @@ static bool take_report(const struct host *host, const struct frame *frame, bool
 
 static bool take_frame(struct channel *channel, const struct frame *frame) {
     struct host *host = CONTAINER_OF(channel, struct host, channel);
+    if (host->state == HOST_GONE) return true;
     if (host->state == HOST_STARTING) {
         if (frame->kind != FRAME_MACHINE || frame->length != sizeof host->machine) return false;
         memcpy(&host->machine, frame->payload, sizeof host->machine);
@@ -243,7 +255,7 @@ static bool take_frame(struct channel *channel, const struct frame *frame) {
         frame_append(&bulletin,
                      (struct frame){FRAME_PROBE_PORT, host->node, .value = frame->value & UINT16_MAX});
         return true;
-    case FRAME_DONE: host_dismiss(host); return true;
+    case FRAME_DONE: (frame->value ? host_retire : host_dismiss)(host); return true;
     default: return false;
     }
 }
@@ -323,6 +335,7 @@ static void host_start(struct host *host) {
         verdict_fail(STATUS_FAILURE, text_format("cannot reach host %s: %s", name_of(host), complaint));
         return;
     }
+    host->session = host->remote.child;
     host->channel = (struct channel){.take = take_frame, .lose = channel_was_lost};
     channel_open(&host->channel, pipes[0], pipes[1]);
     loop_add(&host->exit_timer, -1, host_has_left);
@@ -352,6 +365,23 @@ static bool has_parting_hosts(void) {
     return false;
 }
 
+static void release_hosts(void) {
+    for (struct host *host = hosts; host < hosts + next_host; host++) {
+        if (!awaits_release(host)) continue;
+        if (verdict_is_success())
+            channel_send(&host->channel, (struct frame){.kind = FRAME_RELEASE});
+        else
+            channel_close(&host->channel);
+    }
+}
+
+/* The root adopts what the ranks of its own machine have detached. */
+static bool is_detached_by_rank(pid_t session) {
+    for (const struct host *host = hosts; host < hosts + next_host; host++)
+        if (host->session == session) return false;
+    return guard_is_detached(session);
+}
+
 void root_run(const struct options *options, const struct layout *given) {
     chosen = options;
     layout = given;
@@ -372,8 +402,9 @@ void root_run(const struct options *options, const struct layout *given) {
     loop_run_while(has_hosts, advance);
     for (struct host *host = hosts; host < hosts + host_count; host++)
         if (host->state != HOST_GONE) host_dismiss(host);
+    release_hosts();
     loop_add(&parting_timer, -1, loop_wake);
     parting_timer.deadline = clock_now() + SECOND;
     loop_run_while(has_parting_hosts, verdict_advance);
-    guard_sweep();
+    guard_sweep_except(verdict_is_success() ? is_detached_by_rank : NULL);
 }

@@ -149,12 +149,14 @@ static void start_programs(struct job *job, struct start *start, const int *cpus
             start->program = &options->programs[app];
             choose_fallbacks(start);
             start->environment = job_environment(options, start);
+            foreign_environment(job, &start->environment);
         }
         struct rank *rank = &job->ranks[place];
         rank->number = number;
         rank->program = start->program->words[0];
+        rank->abi = start->program->abi;
         rank_place(rank)->app_number = app;
-        start->bound_cpu = options->bind_to_core ? cpus[place] : JOB_NO_CPU;
+        start->bound_cpu = start->program->bind_to_core ? cpus[place] : JOB_NO_CPU;
         environment_put(&start->environment, text_format(JOB_PLACE_VARIABLE "=%d", place));
         environment_put(&start->environment, text_format(JOB_RANK_VARIABLE "=%d", number % options->ranks));
         if (options->replicas > 1)
@@ -168,7 +170,9 @@ static int *take_cores(struct job *job, const struct share *share) {
     int first = share ? share->machine_start : 0,
         total = share ? (int)max64(share->machine_size, first + job->size) : job->size;
     int *cpus = allocated(calloc(total, sizeof *cpus));
-    placement_choose(total, job->options->bind_to_core || total > job->size, cpus);
+    bool is_fixed = total > job->size;
+    for (int i = 0; i < job->options->program_count; i++) is_fixed |= job->options->programs[i].bind_to_core;
+    placement_choose(total, is_fixed, cpus);
     memmove(cpus, cpus + first, job->size * sizeof *cpus);
     for (int i = 0; i < job->size; i++) job->control->ranks[i].free_cpu = cpus[i];
     /* Rounding down may leave none, and every rank then knows that it must not spin. */
@@ -199,6 +203,7 @@ struct job *job_start(const struct options *options, const struct job_plan *plan
     job->ranks = allocated(calloc(job->size, sizeof *job->ranks));
     for (int i = 0; i < job->size; i++) job->ranks[i].job = job;
     watch_job(job, doorbell[0]);
+    foreign_watch(job);
 
     int *cpus = take_cores(job, share);
     start_programs(job, &start, cpus);

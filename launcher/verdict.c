@@ -250,6 +250,7 @@ void verdict_setup(const struct options *options, const struct job_plan *given, 
 }
 
 void verdict_note_node_gone(void) { gone_nodes++; }
+bool verdict_is_success(void) { return !is_ending && !exit_status && !output_has_failed(); }
 bool verdict_is_patient(void) { return !is_out_of_patience; }
 
 /* A job that is told to end does not wait long for a reader that has stalled. */

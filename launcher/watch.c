@@ -13,6 +13,8 @@
 #include "pmi.h"
 
 #define FOREIGN_DELAY (500 * MILLISECOND)
+#define LONGEST_STRAGGLING (60 * SECOND)
+#define STRAGGLER_POLL_PERIOD (10 * MILLISECOND)
 
 const struct superior *superior;
 
@@ -20,6 +22,7 @@ static const struct options *chosen;
 static struct list jobs = LIST_EMPTY(jobs);
 static struct watch children, terminate_timer, kill_timer, foreign_timer;
 static int running_ranks;
+static int64_t ranks_ended, straggler_deadline;
 static bool is_ending, has_children;
 
 static struct job *job_of(struct list *link) { return CONTAINER_OF(link, struct job, link); }
@@ -314,15 +317,48 @@ void watch_rank(struct rank *rank, pid_t child) {
 }
 
 static bool has_running_ranks(void) { return running_ranks > 0; }
-static bool has_stragglers(void) { return has_children && feeds_have_writers(); }
 
-void watch_until_done(void (*advance)(void)) {
+/* A leftover process gets a moment if it may still write output, or if it is busy and so may be just about to
+ * detach itself. One that is both, like a gzip that is behind, is not charged for the time. */
+static bool has_stragglers(void) {
+    static struct watch poll_timer;
+    static int64_t last_look;
+    int64_t now = clock_now();
+    if (!has_children) return false;
+    if (!poll_timer.handle) {
+        loop_add(&poll_timer, -1, loop_wake);
+        last_look = now;
+    } else if (now - last_look < STRAGGLER_POLL_PERIOD && feeds_have_writers()) {
+        return true;
+    }
+    poll_timer.deadline = now + STRAGGLER_POLL_PERIOD;
+    enum leftovers leftovers = is_ending ? LEFTOVERS_IDLE : guard_find_leftovers();
+    bool is_busy = leftovers == LEFTOVERS_BUSY,
+         may_write = leftovers != LEFTOVERS_NONE && feeds_have_writers();
+    if (is_busy && may_write) straggler_deadline += now - last_look;
+    last_look = now;
+    if (now >= ranks_ended + LONGEST_STRAGGLING) {
+        superior->report(REPORT_REMARK, 0, 0,
+                         "warning: a process that a rank has started is still busy, and is killed; detach it "
+                         "with setsid, or wait for it in the rank");
+        return false;
+    }
+    return (is_busy || may_write) && now < straggler_deadline;
+}
+
+bool watch_until_done(void (*advance)(void)) {
     loop_run_while(has_running_ranks, advance);
     if (!list_is_empty(&jobs)) foreign_check_ended(job_of(jobs.next));
-    kill_timer.deadline = min64(kill_timer.deadline, clock_now() + STRAGGLER_DELAY);
+    ranks_ended = clock_now();
+    straggler_deadline = ranks_ended + STRAGGLER_DELAY;
     loop_run_while(has_stragglers, advance);
-    kill_everything(NULL);
+    bool has_unreported_death = false;
     for (int i = 0; !list_is_empty(&jobs) && i < job_of(jobs.next)->size; i++)
+        has_unreported_death |= job_of(jobs.next)->ranks[i].death && !job_of(jobs.next)->ranks[i].is_judged;
+    /* A death that has not been reported yet is that of a wrapper whose MPI process may still run. */
+    bool has_detached = guard_sweep_except(is_ending || has_unreported_death ? NULL : guard_is_detached);
+    for (int i = 0; has_unreported_death && i < job_of(jobs.next)->size; i++)
         if (job_of(jobs.next)->ranks[i].death) report_death(&job_of(jobs.next)->ranks[i]);
     feeds_finish();
+    return has_detached;
 }

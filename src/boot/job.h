@@ -22,6 +22,8 @@ enum { JOB_FORMAT = 4, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_CPU = -1 };
 #define JOB_SIZE_VARIABLE "WEFT_JOB_SIZE"
 /* The descriptor on which the launcher serves other MPI libraries. */
 #define JOB_PMI_VARIABLE "PMI_FD"
+/* With a second one that ends in _file, makes Open MPI tell the launcher that it has been started. */
+#define JOB_OPEN_MPI_VARIABLE "OMPI_MCA_mpi_show_mca_params"
 
 enum rank_state { RANK_NOT_STARTED, RANK_RUNNING, RANK_FINALIZING, RANK_FINALIZED, RANK_ABORTED };
 

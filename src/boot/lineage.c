@@ -45,6 +45,8 @@ void lineage_close(void) {
     unsetenv(JOB_VARIABLE);
     unsetenv(JOB_PMI_VARIABLE);
     unsetenv("PMI_PORT");
+    unsetenv(JOB_OPEN_MPI_VARIABLE);
+    unsetenv(JOB_OPEN_MPI_VARIABLE "_file");
     char text[24];
     snprintf(text, sizeof text, "%" PRIx64, own_fingerprint());
     setenv(FINGERPRINT_VARIABLE, text, true);

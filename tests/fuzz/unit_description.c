@@ -52,15 +52,15 @@ static bool fuzz_try(const char *bytes, size_t length) {
 
 static void fuzz_list_examples(void) {
     char *words[] = {"./solver", "a b", NULL}, *variables[] = {"HOME=/home/me", "X="};
-    struct program programs[] = {{.words = words, .word_count = 2, .ranks = 1, .folder = "/work"},
-                                 {.words = words, .word_count = 2, .ranks = 2, .variables = {variables, 1}}};
-    struct description description = {
-        .options = {.programs = programs, .program_count = 2, .grace = 5, .abi = "mpich"},
-        .plan = {.shape = {.ranks = 3, .nodes = 2, .first_peer = JOB_MAX_RANKS},
-                 .nodes = (const int32_t[]){0, 1, 1, 1, 0, 0},
-                 .names = (const char *const[]){"alpha", "beta"}},
-        .folder = "/",
-        .environment = {variables, 2}};
+    struct program programs[] = {
+        {.words = words, .word_count = 2, .ranks = 1, .folder = "/work", .abi = "mpich"},
+        {.words = words, .word_count = 2, .ranks = 2, .variables = {variables, 1}}};
+    struct description description = {.options = {.programs = programs, .program_count = 2, .grace = 5},
+                                      .plan = {.shape = {.ranks = 3, .nodes = 2, .first_peer = JOB_MAX_RANKS},
+                                               .nodes = (const int32_t[]){0, 1, 1, 1, 0, 0},
+                                               .names = (const char *const[]){"alpha", "beta"}},
+                                      .folder = "/",
+                                      .environment = {variables, 2}};
     for (description.plan.shape.replicas = 1; description.plan.shape.replicas <= 2;
          description.plan.shape.replicas++) {
         struct buffer bytes = {0};

@@ -64,8 +64,8 @@ class Signals(LauncherCase):
         job = self.start("--grace", 0.2, "-n", 2, *FAMILY, *actions, "print=ready", "hang", **options)
         return job, [int(word) for word in self.read_until(job.stdout, b"ready", 2).split() if word.isdigit()]
 
-    def assert_gone(self, pids):
-        self.assertEqual([state_of(pid) for pid in pids], ["Z"] * 6)
+    def assert_gone(self, pids, count=6):
+        self.assertEqual([state_of(pid) for pid in pids], ["Z"] * count)
 
     def test_ending_signals(self):
         for number, status in (SIGINT, -SIGINT), (SIGTERM, 128 + SIGTERM), (SIGHUP, 128 + SIGHUP):
@@ -107,8 +107,23 @@ class Signals(LauncherCase):
         self.assertEqual(job.wait(TIME_LIMIT), 128 + SIGKILL)
         self.assert_gone(pids)
 
-    def test_daemons_end_with_a_successful_job(self):
-        self.assert_gone(self.lines_of("-n", 2, *FAMILY, "finalize"))
+    def test_detached_children_outlive_a_successful_job(self):
+        """They hold the ranks' output, and write to it after mpiexec has gone. Other children are ended."""
+        script = ("sleep 100 >/dev/null 2>&1 & echo $!; "
+                  "setsid sh -c 'for i in $(seq 3000); do [ -e go ] && break; sleep 0.01; done; "
+                  "seq 100000 && : > done$WEFT_JOB_RANK' &")
+        for flags in [], ["--split-nodes", 2]:
+            folder = self.folder / str(len(flags))
+            folder.mkdir()
+            self.assert_gone(self.lines_of(*flags, "-n", 2, *shell(script), cwd=folder), 2)
+            (folder / "go").touch()
+            self.wait_for(lambda: len(list(folder.glob("done*"))) == 2)
+
+    def test_detached_children_end_with_a_job_that_fails_later(self):
+        for flags in [], ["--split-nodes", 2]:
+            result = mpiexec(*flags, *shell("setsid sleep 100 & echo $!"), ":", *shell("sleep 0.3; exit 3"))
+            self.assertEqual(result.returncode, 3)
+            self.assert_gone(result.stdout.split(), 1)
 
     def test_terminal(self):
         launcher, terminal = pty.fork()

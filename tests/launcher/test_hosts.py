@@ -6,7 +6,7 @@ import socket
 import unittest
 
 from installation import MPIEXEC, run
-from launching import RANK, WHOLE_LIFE, HostsCase, places
+from launching import RANK, WHOLE_LIFE, HostsCase, places, shell
 
 WHERE = "sh", "-c", "echo $WEFT_JOB_RANK ${MOCK_HOST:-here}"
 ALLOCATION = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "n[08-10],gpu", "SLURM_TASKS_PER_NODE": "2(x2),1,2"}
@@ -159,6 +159,40 @@ class Agents(HostsCase):
 
     def test_program_that_cannot_start(self):
         self.assert_fails(self.launch("--host", "a,b", "true", ":", "absent"), 127, r"cannot run absent.*\[host b\]")
+
+
+class EachProgram(HostsCase):
+    def seen(self, script, *programs):
+        """Runs a program for each list of options, and returns what the ranks print, in their order."""
+        show = shell(f"echo $WEFT_JOB_RANK {script}")
+        words = [word for options in programs for word in (":", *options.split(), *show)]
+        result = self.launch(*words[1:], variables={"V": "inherited"})
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+        return " ".join(line.partition(" ")[2] for line in sorted(result.stdout.splitlines()))
+
+    def test_variables(self):
+        for hosts in "", "--host a,b ":
+            for programs, wanted in ((("-x V=a", "-x V=b", ""), "a b a"), (("", "-x V=a", "-x V=b"), "a a b"),
+                                     (("-x V", "-x V=b", "-x V"), "inherited b inherited"),
+                                     (("-genv V all", "-x V=b", "-env V c"), "all b c")):
+                self.assertEqual(self.seen("$V", hosts + programs[0], *programs[1:]), wanted)
+
+    def test_ranks_per_node(self):
+        self.assertEqual(self.seen("$MOCK_HOST", "-ppn 1 --host a,b", "-ppn 2 --host c,d"), "a b c c d d")
+        self.assertEqual(self.seen("$MOCK_HOST", "-ppn 1 -n 2 --host a,b", "-ppn 2 -n 3"), "a b a a b")
+
+    def test_mapping(self):
+        self.assertEqual(self.seen("$MOCK_HOST", "--map-by node --host a:2,b:2", "--map-by slot --host c:2,d:2"),
+                         "a b a b c c d d")
+
+    def test_binding(self):
+        for hosts in "", "--host a,b ":
+            seen = self.seen("$(env -u OMP_NUM_THREADS nproc)", hosts + "--bind-to core", "--bind-to none", "")
+            self.assertEqual(seen, f"1 {len(os.sched_getaffinity(0))} 1")
+
+    def test_a_timeout_for_the_ranks_is_also_the_launchers(self):
+        self.mock_ssh("exec sleep 100")
+        self.assert_fails(self.launch("-x", "WEFT_HOST_TIMEOUT=0.2", "--host", "a", "true"), 1, "no answer .*0.2 s")
 
 
 if __name__ == "__main__":

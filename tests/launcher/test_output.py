@@ -61,8 +61,31 @@ class Output(LauncherCase):
         job = self.start(*shell("printf 'name? '; read name"), ":", *shell("sleep 0.2; echo news"))
         self.read_until(job.stdout, b"news\n")
 
+    def test_an_unfinished_line_does_not_hold_up_other_ranks(self):
+        """Rank 0 ends its line only after rank 1 has written far more than a pipe holds."""
+        for flags in [], ["--split-nodes", 2]:
+            folder = self.folder / str(len(flags))
+            folder.mkdir()
+            job = self.start(*flags, *shell("printf dots; until [ -e written ]; do sleep 0.01; done; echo end"), ":",
+                             *shell("until [ -e go ]; do sleep 0.01; done; seq 200000; : > written"), cwd=folder)
+            self.assertEqual(self.read_until(job.stdout, b"dots"), b"dots")
+            (folder / "go").touch()
+            lines = job.communicate(timeout=TIME_LIMIT)[0].decode().splitlines()
+            self.assertTrue(lines == ["end", *map(str, range(1, 200001))])
+
+    def test_ranks_that_take_turns_without_newlines_lose_nothing(self):
+        """Each writes more than the launcher holds back, while the other's line is unfinished."""
+        turns = [word for _ in range(3) for rank, letter in enumerate("ab")
+                 for word in (f"{rank}:system=head -c 5000000 /dev/zero | tr '\\0' {letter}", "barrier")]
+        seen = self.output_of(MPIEXEC, "-n", 2, RANK, "init", *turns, "finalize")
+        self.assertEqual((seen.count("a"), seen.count("b"), len(seen)), (15000000, 15000000, 30000000))
+
     def test_helper_finishes_after_its_rank(self):
         self.assertEqual(self.lines_of(*shell("(sleep 0.05; echo late) &")), ["late"])
+
+    def test_busy_helper_finishes_after_its_rank(self):
+        work = "import time; end = time.monotonic() + 0.8\nwhile time.monotonic() < end: pass\nprint('late')"
+        self.assertEqual(self.lines_of(*shell('("$1" -c "$2" | cat) &'), sys.executable, work), ["late"])
 
     def test_slow_reader_and_endless_line_need_little_memory(self):
         size, memory = 64 << 20, 32 << 20

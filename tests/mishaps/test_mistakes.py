@@ -175,14 +175,12 @@ class Mistakes(ScenarioCase):
                                             "int main(int n, char **words) { other(); return n > 1 && pause(); }")
         self.output_of("cc", "-shared", "-fPIC", "other.c", "-o", "libmpi.so.40", cwd=self.folder)
         self.output_of("cc", "main.c", "-L.", "-l:libmpi.so.40", "-Wl,-rpath,$ORIGIN", "-o", "main", cwd=self.folder)
-        warning = r"main uses another MPI library \(.*libmpi.so.40\), so its 3 processes run as separate"
-        self.assert_fails(run(MPIEXEC, "-n", 3, self.folder / "main"), 0, warning)
+        self.assert_fails(run(MPIEXEC, "-n", 3, self.folder / "main"), 1, r"main uses Open MPI \(libmpi.so.40")
         self.assertEqual(self.output_of(MPIEXEC, "-n", 1, self.folder / "main"), "")
-        with subprocess.Popen([MPIEXEC, "-n", "3", self.folder / "main", "wait"], stderr=subprocess.PIPE) as job:
-            try:
-                self.assertRegex(self.read_until(job.stderr, "rebuild"), warning)
-            finally:
-                job.terminate()
+        self.output_of("cc", "-shared", "-fPIC", "other.c", "-o", "libmpi.so.20", cwd=self.folder)
+        self.output_of("cc", "main.c", "-L.", "-l:libmpi.so.20", "-Wl,-rpath,$ORIGIN", "-o", "main", cwd=self.folder)
+        self.assert_fails(run(MPIEXEC, "-n", 3, self.folder / "main", "wait"), 1,
+                          r"main uses another MPI library \(.*libmpi.so.20\)")
 
     def test_launcher_of_another_mpi(self):
         for rank in "0", "1":
