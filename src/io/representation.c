@@ -3,8 +3,9 @@
 #include <inttypes.h>
 #include <limits.h>
 
+#include "base/table.h"
 #include "type/calls.h"
-#include "type/derive.h"
+#include "type/elements.h"
 
 /* ---- Names ---- */
 
@@ -80,23 +81,27 @@ static int scalar_width(const struct representation *representation, const struc
                 representation->name, *width, type_label(scalar), INT_MAX);
 }
 
+struct measuring {
+    const struct representation *representation;
+    struct measure *measure;
+    int error;
+};
+
+static bool measure_scalars(void *state, const struct type *scalar, int64_t count) {
+    struct measuring *own = state;
+    struct measure *measure = own->measure;
+    int64_t width;
+    if ((own->error = scalar_width(own->representation, scalar, &width))) return false;
+    int64_t taken = min64(count, measure->room / width);
+    *measure = (struct measure){measure->room - taken * width, measure->elements + taken};
+    return taken == count;
+}
+
 int representation_measure(const struct representation *representation, const struct type *type,
                            int64_t count, struct measure *measure) {
-    if (type->size == 0) return MPI_SUCCESS;
-    const struct type *unit = type->unit;
-    count *= type->size / unit->size;
-    if (type_block_count(unit) == 0) {
-        int64_t width;
-        TRY(scalar_width(representation, unit, &width));
-        int64_t taken = min64(count, measure->room / width);
-        *measure = (struct measure){measure->room - taken * width, measure->elements + taken, taken < count};
-        return MPI_SUCCESS;
-    }
-    for (; count > 0 && !measure->full; count--)
-        for (int64_t i = 0; i < type_block_count(unit) && !measure->full; i++)
-            TRY(representation_measure(representation, unit->recipe.types[i], type_block_length(unit, i),
-                                       measure));
-    return MPI_SUCCESS;
+    struct measuring own = {representation, measure, MPI_SUCCESS};
+    TRY(elements_walk(type, count, measure_scalars, &own));
+    return own.error;
 }
 
 static int call_conversion(const struct representation *representation, conversion_function *function,
@@ -175,44 +180,82 @@ static int remake_from(const struct recipe *recipe, struct type *old, struct typ
     }
 }
 
-static int remake_struct(const struct representation *representation, const struct recipe *recipe,
-                         struct type **result) {
-    int64_t count = recipe->type_count, made = 0;
+/* `remade` has a reference to each type that has been remade, by the handle of its original. */
+static int remake_struct(const struct table *remade, const struct recipe *recipe, struct type **result) {
+    int64_t count = recipe->type_count;
     MPI_Datatype *members = malloc((count + 1) * sizeof *members);
     if (!members) return fail_no_memory("a datatype");
-    struct type *member = NULL;
-    int error = MPI_SUCCESS;
-    for (; made < count; made++) {
-        if (made > 0 && recipe->types[made] == recipe->types[made - 1])
-            object_retain(member);
-        else if ((error = representation_lay_out(representation, recipe->types[made], &member)))
-            break;
-        members[made] = HANDLE_AS(MPI_Datatype, object_export(&member->object));
+    for (int64_t i = 0; i < count; i++) {
+        struct type *member = table_find(remade, recipe->types[i]->object.handle);
+        members[i] = HANDLE_AS(MPI_Datatype, object_export(&member->object));
     }
-    if (!error)
-        error = type_struct(count, numbers_from(recipe->numbers + 1),
+    int error = type_struct(count, numbers_from(recipe->numbers + 1),
                             numbers_from(recipe->numbers + 1 + count), members, true, result);
-    while (made > 0) object_free(&type_of(members[--made])->object);
+    for (int64_t i = 0; i < count; i++) object_withdraw(&type_of(members[i])->object);
     free(members);
+    return error;
+}
+
+/* Its parts have been remade already. */
+static int remake(const struct representation *representation, struct table *remade, struct type *type) {
+    struct type *result = type;
+    struct measure measure = {.room = INT64_MAX};
+    if (type->basic && type->size == 0) {
+        object_retain(type);
+    } else if (type->basic) {
+        TRY(representation_measure(representation, type, 1, &measure));
+        TRY(type_contiguous(INT64_MAX - measure.room, type_byte, true, &result));
+    } else if (type->recipe.combiner == MPI_COMBINER_STRUCT) {
+        TRY(remake_struct(remade, &type->recipe, &result));
+    } else {
+        TRY(remake_from(&type->recipe, table_find(remade, type->recipe.types[0]->object.handle), &result));
+    }
+    if (table_add(remade, type->object.handle, result)) return MPI_SUCCESS;
+    object_release(result);
+    return fail_no_memory("a datatype");
+}
+
+/* Remakes each type once, after its parts. Types may be nested to any depth, so the stack is on the heap. */
+static int remake_all(const struct representation *representation, struct table *remade, struct type *type) {
+    struct visit {
+        struct type *type;
+        int64_t part;
+    } *stack = NULL;
+    size_t depth = 0;
+    int error = MPI_SUCCESS;
+    do {
+        if (!table_find(remade, type->object.handle)) {
+            struct visit *larger = array_extend(stack, depth, sizeof *stack);
+            if (!larger) {
+                error = fail_no_memory("a datatype");
+                break;
+            }
+            stack = larger;
+            stack[depth++] = (struct visit){type, 0};
+        }
+        for (; depth > 0 && !error; depth--) {
+            struct visit *top = &stack[depth - 1];
+            if (!top->type->basic && top->part < top->type->recipe.type_count) {
+                type = top->type->recipe.types[top->part++];
+                break;
+            }
+            error = remake(representation, remade, top->type);
+        }
+    } while (depth > 0 && !error);
+    free(stack);
     return error;
 }
 
 int representation_lay_out(const struct representation *representation, struct type *type,
                            struct type **result) {
-    if (representation->form == AS_IN_MEMORY || (type->basic && type->size == 0)) {
+    if (representation->form == AS_IN_MEMORY) {
         *result = object_retain(type);
         return MPI_SUCCESS;
     }
-    if (type->basic) {
-        struct measure measure = {.room = INT64_MAX};
-        TRY(representation_measure(representation, type, 1, &measure));
-        return type_contiguous(INT64_MAX - measure.room, type_byte, true, result);
-    }
-    if (type->recipe.combiner == MPI_COMBINER_STRUCT)
-        return remake_struct(representation, &type->recipe, result);
-    struct type *old;
-    TRY(representation_lay_out(representation, type->recipe.types[0], &old));
-    int error = remake_from(&type->recipe, old, result);
-    object_release(old);
+    struct table remade = {0};
+    int error = remake_all(representation, &remade, type);
+    if (!error) *result = object_retain(table_find(&remade, type->object.handle));
+    for (uint32_t i = 0; (type = table_next(&remade, &i));) object_release(type);
+    table_clear(&remade);
     return error;
 }

@@ -36,7 +36,6 @@ int representation_lay_out(const struct representation *representation, struct t
 /* Counts off the elements of `count` items for as long as they fit in `room` bytes of a file. */
 struct measure {
     int64_t room, elements;
-    bool full;
 };
 
 int representation_measure(const struct representation *representation, const struct type *type,

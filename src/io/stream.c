@@ -101,8 +101,7 @@ static int fill_window(struct stream *stream) {
     }
     struct buffer source = external32_source(stream);
     if (packs_first(stream)) buffer_pack(&stream->data, from, packed, source.base);
-    buffer_pack_external(&source, stream->window);
-    return MPI_SUCCESS;
+    return buffer_pack_external(&source, stream->window);
 }
 
 /* The end of the file may have left the window partly filled. */
@@ -113,7 +112,7 @@ static int empty_window(struct stream *stream) {
         TRY(convert_registered(stream, bytes, &packed));
     } else if (converts(stream)) {
         struct buffer target = external32_source(stream);
-        packed = buffer_unpack_external(&target, stream->window, bytes);
+        TRY(buffer_unpack_external(&target, stream->window, bytes, &packed));
         if (packs_first(stream)) buffer_unpack(&stream->data, stream->delivered, packed, target.base);
     } else {
         buffer_unpack(&stream->data, stream->delivered, packed, stream->window);

@@ -27,6 +27,9 @@ int type_dup(struct type *old, struct type **result);
 /* A committed type like `old`, for memory that must be pinned. */
 int type_movable(struct type *old, struct pinning pinning, struct type **result);
 
+/* A committed type of `count` items of `old`, whose displacements count the packed bytes of `section`. */
+int type_relocate(int64_t count, struct type *old, struct type *section, struct type **result);
+
 int type_free(struct type **type);
 
 static inline int type_commit(struct type **type) {

@@ -212,6 +212,7 @@ int type_struct(int64_t count, struct integers lengths, struct integers displace
     recipe_keep(recipe_keep(type->recipe.numbers + 1, lengths, count), displacements, count);
     type->unit = struct_unit(type);
     type->element = type->unit->basic;
+    if (type->unit == type) unit_finish(type);
     return MPI_SUCCESS;
 }
 

@@ -140,6 +140,10 @@ int type_contents(const struct type *type, bool large, const struct contents *co
     const struct recipe *recipe = &type->recipe;
     if (is_named(type))
         return fail(MPI_ERR_TYPE, "%s is predefined, and so has no contents", type_label(type));
+    if (recipe->is_relocated)
+        return fail(MPI_ERR_TYPE,
+                    "the datatype stands for items that lie across the gaps of a Fortran array section, "
+                    "and cannot be decoded; MPI_Pack can read them");
     int64_t counts[SORTS];
     TRY(count_contents(type, large, counts));
     TRY(check_room("integers", contents->integers, contents->integer_room, counts[INTEGERS]));

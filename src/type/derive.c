@@ -61,9 +61,29 @@ void type_fill(struct type *type, const struct tally *tally, struct layout layou
     type->alignment = tally->alignment;
 }
 
+/* Releases a type's parts, but adds to `list` those that this would destroy. */
+static void release_parts(struct type *type, struct type **list) {
+    while (type->recipe.type_count > 0) {
+        struct type *part = type->recipe.types[--type->recipe.type_count];
+        if (part->object.references > 1 || part->basic) {
+            object_release(part);
+            continue;
+        }
+        part->next_to_free = *list;
+        *list = part;
+    }
+}
+
+/* Each part loses its own parts before it is destroyed, so a long chain of types takes no stack. */
 static void type_destroy(struct object *object) {
-    struct type *type = (struct type *)object;
-    for (int64_t i = 0; i < type->recipe.type_count; i++) object_release(type->recipe.types[i]);
+    struct type *type = (struct type *)object, *list = NULL;
+    release_parts(type, &list);
+    while (list) {
+        struct type *part = list;
+        list = part->next_to_free;
+        release_parts(part, &list);
+        object_release(part);
+    }
     type_forget(type);
     layout_release(type->layout);
     free(type);
@@ -83,18 +103,15 @@ int type_derive(const struct derivation *derivation, const struct tally *tally, 
     }
     type_fill(type, tally, layout);
     struct type **types = (struct type **)(type + 1);
-    type->recipe = (struct recipe){derivation->combiner, derivation->large,
-                                   derivation->length,   (int64_t *)(types + type_count),
-                                   type_count,           types};
-    for (int64_t i = 0; i < type_count; i++) {
+    type->recipe = (struct recipe){derivation->combiner,
+                                   derivation->large,
+                                   false,
+                                   derivation->length,
+                                   (int64_t *)(types + type_count),
+                                   type_count,
+                                   types};
+    for (int64_t i = 0; i < type_count; i++)
         types[i] = object_retain(old ? old : type_of(derivation->members[i]));
-        type->depth = (int)max64(type->depth, types[i]->depth + 1);
-    }
-    if (type->depth > TYPE_MOST_DEPTH) {
-        object_release(type);
-        return fail(MPI_ERR_TYPE, "the new datatype would be nested more than %d deep, which is the limit",
-                    TYPE_MOST_DEPTH);
-    }
     if (old) {
         type->unit = old->unit;
         type->element = old->element;

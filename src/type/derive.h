@@ -3,9 +3,6 @@
 
 #include "type/type.h"
 
-/* Walks over a type recurse once for each level, and must fit in a thread's stack. */
-enum { TYPE_MOST_DEPTH = 2048 };
-
 /* One bound of a type map. The stronger source wins, however far out the weaker one lies. */
 struct bound {
     int64_t at;
@@ -86,6 +83,9 @@ extern const struct object_class type_class;
 
 /* Sets all that follows from a finished tally and a layout. */
 void type_fill(struct type *type, const struct tally *tally, struct layout layout);
+
+/* For a new struct that is its own unit. */
+void unit_finish(struct type *unit);
 
 /* The length of a struct's or a pair's block, whose type is recipe.types[i]. */
 static inline int64_t type_block_length(const struct type *type, int64_t i) {

@@ -3,8 +3,9 @@
  * Data passes through a stage in packed native form, so the layout's kernels deal with places and this file
  * only with the signature. */
 #include <float.h>
+#include <inttypes.h>
 
-#include "type/derive.h"
+#include "type/elements.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "external32 conversion assumes a little-endian machine");
@@ -32,18 +33,30 @@ static void reverse_each(char *to, const char *from, int64_t count, int width) {
     }
 }
 
-/* Integers that are narrower outside keep their low bytes, as the standard advises. */
-static void resize_each(char *native, char *external, int64_t count, const struct basic *basic,
-                        enum direction direction) {
+/* Only `long`, `unsigned long` and `wchar_t` are narrower outside. */
+static int check_fits(const char *native, const struct basic *basic) {
+    uint64_t value = 0, range = UINT64_C(1) << 8 * basic->external_width;
+    memcpy(&value, native, basic->width);
+    bool is_signed = basic->class == CLASS_SIGNED, is_negative = is_signed && (int64_t)value < 0;
+    if (value + (is_signed ? range / 2 : 0) < range) return MPI_SUCCESS;
+    return fail(MPI_ERR_CONVERSION,
+                "the value %s%" PRIu64 " does not fit in the %d bytes that %s has in external32",
+                is_negative ? "-" : "", is_negative ? -value : value, basic->external_width, basic->name);
+}
+
+static int resize_each(char *native, char *external, int64_t count, const struct basic *basic,
+                       enum direction direction) {
     int width = basic->external_width;
     for (int64_t i = 0; i < count; i++, native += basic->width, external += width) {
         if (direction == PACK) {
+            TRY(check_fits(native, basic));
             reverse_each(external, native, 1, width);
         } else {
             memset(native, basic->class == CLASS_SIGNED && (external[0] & 0x80) ? 0xff : 0, basic->width);
             reverse_each(native, external, 1, width);
         }
     }
+    return MPI_SUCCESS;
 }
 
 static void convert_long_doubles(char *native, char *external, int64_t count, enum direction direction) {
@@ -69,16 +82,17 @@ static void convert_long_doubles(char *native, char *external, int64_t count, en
 #endif
 }
 
-static void convert_elements(char *native, char *external, int64_t count, const struct basic *basic,
-                             enum direction direction) {
+static int convert_elements(char *native, char *external, int64_t count, const struct basic *basic,
+                            enum direction direction) {
     int parts = basic->class == CLASS_COMPLEX || basic->class == CLASS_LONG_COMPLEX ? 2 : 1;
     if (basic->class == CLASS_LONG_DOUBLE || basic->class == CLASS_LONG_COMPLEX)
         convert_long_doubles(native, external, count * parts, direction);
     else if (basic->width != basic->external_width)
-        resize_each(native, external, count, basic, direction);
+        return resize_each(native, external, count, basic, direction);
     else
         reverse_each(direction == PACK ? external : native, direction == PACK ? native : external,
                      count * parts, basic->width / parts);
+    return MPI_SUCCESS;
 }
 
 struct conversion {
@@ -88,6 +102,7 @@ struct conversion {
     int64_t external_left;
     int64_t offset; /* of the stage among the packed bytes */
     int64_t used, room;
+    int error;
     char stage[8 * KIB];
 };
 
@@ -103,8 +118,10 @@ static void advance_stage(struct conversion *conversion) {
         buffer_pack(buffer, conversion->offset, conversion->room, conversion->stage);
 }
 
-/* Both of these return false once the external bytes have run out. */
-static bool convert_scalars(struct conversion *conversion, const struct basic *basic, int64_t count) {
+/* Stops once the external bytes have run out. */
+static bool convert_scalars(void *state, const struct type *scalar, int64_t count) {
+    struct conversion *conversion = state;
+    const struct basic *basic = scalar->basic;
     while (count > 0) {
         if (conversion->external_left < basic->external_width) return false;
         if (conversion->room - conversion->used < basic->width) advance_stage(conversion);
@@ -113,8 +130,9 @@ static bool convert_scalars(struct conversion *conversion, const struct basic *b
             now = (conversion->room - conversion->used) / basic->width;
         if (now * basic->external_width > conversion->external_left)
             now = conversion->external_left / basic->external_width;
-        convert_elements(conversion->stage + conversion->used, conversion->external, now, basic,
-                         conversion->direction);
+        conversion->error = convert_elements(conversion->stage + conversion->used, conversion->external, now,
+                                             basic, conversion->direction);
+        if (conversion->error) return false;
         conversion->used += now * basic->width;
         conversion->external += now * basic->external_width;
         conversion->external_left -= now * basic->external_width;
@@ -123,33 +141,25 @@ static bool convert_scalars(struct conversion *conversion, const struct basic *b
     return true;
 }
 
-static bool convert_items(struct conversion *conversion, const struct type *type, int64_t count) {
-    if (type->size == 0) return true;
-    const struct type *unit = type->unit;
-    if (unit != type) count *= type->size / unit->size;
-    if (type_block_count(unit) == 0) return convert_scalars(conversion, unit->basic, count);
-    for (; count > 0; count--)
-        for (int64_t i = 0; i < type_block_count(unit); i++)
-            if (!convert_items(conversion, unit->recipe.types[i], type_block_length(unit, i))) return false;
-    return true;
-}
-
-static int64_t convert(const struct buffer *buffer, char *external, int64_t bytes, enum direction direction) {
+static int convert(const struct buffer *buffer, char *external, int64_t bytes, enum direction direction,
+                   int64_t *packed) {
     struct conversion conversion;
     conversion.buffer = buffer;
     conversion.direction = direction;
     conversion.external = external;
     conversion.external_left = bytes;
     conversion.offset = conversion.used = conversion.room = 0;
-    convert_items(&conversion, buffer->type, buffer->count);
+    conversion.error = MPI_SUCCESS;
+    TRY(elements_walk(buffer->type, buffer->count, convert_scalars, &conversion));
     advance_stage(&conversion);
-    return conversion.offset;
+    *packed = conversion.offset;
+    return conversion.error;
 }
 
-void buffer_pack_external(const struct buffer *from, void *external) {
-    convert(from, external, buffer_external_bytes(from), PACK);
+int buffer_pack_external(const struct buffer *from, void *external) {
+    return convert(from, external, buffer_external_bytes(from), PACK, &(int64_t){0});
 }
 
-int64_t buffer_unpack_external(const struct buffer *to, const void *external, int64_t bytes) {
-    return convert(to, (char *)external, bytes, UNPACK);
+int buffer_unpack_external(const struct buffer *to, const void *external, int64_t bytes, int64_t *packed) {
+    return convert(to, (char *)external, bytes, UNPACK, packed);
 }

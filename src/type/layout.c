@@ -8,6 +8,8 @@ enum {
     /* Beyond these, the time that a flat loop saves in starting is lost to better loops. */
     MOST_FLAT_PICKS = 160,
     MOST_FLAT_RUNS = 16,
+    /* A layout may be this much deeper than a balanced one, so that rebalancing is rare. */
+    SPARE_DEPTH = 8,
 };
 
 static const struct layout empty_layout = {0}, failed_layout = {.size = LAYOUT_FAILED};
@@ -29,9 +31,12 @@ static struct node *node_allocate(int64_t words) {
     return malloc(sizeof(struct node) + words * sizeof(int64_t));
 }
 
+static int layout_depth(struct layout layout) { return layout.node ? layout.node->depth + 1 : 0; }
+
 static ALWAYS_INLINE void node_init_loop(struct node *node, struct layout body, int64_t count, int64_t stride,
                                          int32_t *picks) {
     node->kind = picks ? NODE_INDEXED : NODE_STRIDED;
+    node->depth = layout_depth(body);
     node->references = 1;
     node->count = count;
     node->runs = count * layout_run_count(body);
@@ -184,7 +189,9 @@ static struct node *make_list(const struct layout *parts, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
         node->offsets[i] = parts[i].offset - parts[0].offset;
         node->starts[i + 1] = node->starts[i] + parts[i].size;
-        if (nested) node->nodes[i] = layout_share(parts[i]).node;
+        if (!nested) continue;
+        node->nodes[i] = layout_share(parts[i]).node;
+        node->depth = (int)max64(node->depth, layout_depth(parts[i]));
     }
     return node;
 }
@@ -206,12 +213,54 @@ static struct layout combine(const struct layout *parts, int64_t count) {
     return layout_repeat(combine(parts, period), count / period, parts[period].offset - parts[0].offset);
 }
 
-struct layout sequence_finish(struct sequence *sequence) {
+typedef struct layout combiner(const struct layout *parts, int64_t count);
+
+static struct layout sequence_combine(struct sequence *sequence, combiner *join) {
     struct layout result = sequence->failed ? failed_layout : empty_layout;
-    if (!sequence->failed && sequence->count > 0) result = combine(sequence->parts, sequence->count);
+    if (!sequence->failed && sequence->count > 0) result = join(sequence->parts, sequence->count);
     release_all(sequence->parts, sequence->count);
     free(sequence->parts);
     return result;
+}
+
+/* ---- Balance ----
+ * As in a rope, a list that has grown too deep is taken apart as far as its balanced pieces, and those are
+ * joined again with the larger ones nearer the top. */
+
+static int excess_depth(struct layout layout) {
+    return layout.node ? layout_depth(layout) - 2 * (63 - __builtin_clzll((uint64_t)layout.size)) : 0;
+}
+
+static void add_balanced_pieces(struct sequence *pieces, struct layout layout) {
+    if (excess_depth(layout) <= 0 || layout.node->kind != NODE_LIST)
+        sequence_add(pieces, layout_share(layout));
+    else
+        for (int64_t i = 0; i < layout.node->count; i++)
+            add_balanced_pieces(pieces, layout_shift(node_part(layout.node, i), layout.offset));
+}
+
+/* The part that holds the middle byte goes between two lists, each of at most half the size. */
+static struct layout join_by_halves(const struct layout *parts, int64_t count) {
+    int64_t size = 0, middle = 0;
+    bool nested = false;
+    for (int64_t i = 0; i < count; i++) size += parts[i].size, nested |= parts[i].node != NULL;
+    if (count == 1) return layout_share(parts[0]);
+    if (!nested) return enumerate(parts, count);
+    for (int64_t before = 0; (before += parts[middle].size) <= size / 2;) middle++;
+    struct sequence three = {0};
+    if (middle > 0) sequence_append(&three, join_by_halves(parts, middle));
+    sequence_append(&three, layout_share(parts[middle]));
+    if (middle < count - 1) sequence_append(&three, join_by_halves(parts + middle + 1, count - middle - 1));
+    return sequence_combine(&three, enumerate);
+}
+
+struct layout sequence_finish(struct sequence *sequence) {
+    struct layout whole = sequence_combine(sequence, combine);
+    if (likely(excess_depth(whole) <= SPARE_DEPTH)) return whole;
+    struct sequence pieces = {0};
+    add_balanced_pieces(&pieces, whole);
+    layout_release(whole);
+    return sequence_combine(&pieces, join_by_halves);
 }
 
 /* ---- Short cuts ---- */

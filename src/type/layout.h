@@ -2,7 +2,10 @@
  *
  * A layout is one run of bytes, or a node that loops over smaller layouts. Building one merges what adjoins
  * and finds what repeats, so a vector that was spelt as a list of indices gets the same loops as the vector.
- * Nodes are shared by reference, so a layout takes space in proportion to its description, never its data. */
+ * Nodes are shared by reference, so a layout takes space in proportion to its description, never its data.
+ *
+ * Walks over a layout recurse. Its depth stays near twice the logarithm of its size, however deeply the type
+ * is nested: each loop at least doubles the size, and lists within lists are rebalanced. */
 #pragma once
 
 #include "type/kernels/plan.h"
@@ -33,6 +36,7 @@ enum node_method {
 
 struct node {
     enum node_kind kind;
+    int depth; /* the most nodes on a path below this one */
     int64_t references;
     int64_t count; /* of parts, at least 2 */
     int64_t runs;  /* in all of the parts */

@@ -28,11 +28,10 @@ int pack_external_next(const char *representation, const struct buffer *buffer, 
     int64_t bytes = buffer_external_bytes(buffer);
     char *start = address_add(packed, *position);
     TRY(pack_advance(buffer, bytes, packed, size, position));
-    if (direction == PACK)
-        buffer_pack_external(buffer, start);
-    else
-        buffer_unpack_external(buffer, start, bytes);
-    return MPI_SUCCESS;
+    int error = direction == PACK ? buffer_pack_external(buffer, start)
+                                  : buffer_unpack_external(buffer, start, bytes, &(int64_t){0});
+    if (error) *position -= bytes;
+    return error;
 }
 
 int pack_size(const char *representation, int64_t count, const struct type *type, int64_t *size) {

@@ -60,8 +60,13 @@ static void fill_pair(struct type *type, const struct basic *basic) {
                 *index = type_predefined(basic->index->number);
     int64_t index_at = round_up(value->size, index->alignment);
     *pair = (struct pair){{value, index},
-                          {NODE_LIST, .references = 1, .count = 2, .runs = 2, .offsets = pair->offsets,
-                           .starts = pair->starts, .method = METHOD_BY_RUN},
+                          {.kind = NODE_LIST,
+                           .references = 1,
+                           .count = 2,
+                           .runs = 2,
+                           .offsets = pair->offsets,
+                           .starts = pair->starts,
+                           .method = METHOD_BY_RUN},
                           {0, index_at},
                           {0, value->size, basic->width}};
     struct tally tally = {0};

@@ -45,6 +45,15 @@ static struct digest unit_digest(struct type *unit) {
     return unit->digest = digest;
 }
 
+/* Digests are made when first needed, by a recursion that ends at a unit which has one. So deep units get
+ * theirs at once. */
+void unit_finish(struct type *unit) {
+    enum { DEEPEST_WITHOUT_DIGEST = 8 };
+    for (int64_t i = 0; i < type_block_count(unit); i++)
+        unit->depth = (int)max64(unit->depth, unit->recipe.types[i]->unit->depth + 1);
+    if (unit->depth > DEEPEST_WITHOUT_DIGEST) unit_digest(unit);
+}
+
 /* ---- Prefixes ---- */
 
 struct prefix {

@@ -15,9 +15,10 @@
 /* The arguments of a constructor. */
 struct recipe {
     int combiner;
-    bool large;       /* it was the large-count form */
-    int64_t length;   /* of each of its arrays */
-    int64_t *numbers; /* all but the types, in the order of the parameters */
+    bool large;        /* it was the large-count form */
+    bool is_relocated; /* see type_relocate; the arguments then give only the signature */
+    int64_t length;    /* of each of its arrays */
+    int64_t *numbers;  /* all but the types, in the order of the parameters */
     int64_t type_count;
     struct type **types; /* references */
 };
@@ -62,7 +63,9 @@ struct type {
     struct digest digest;  /* of a unit; zero until it is needed */
     bool untyped;          /* some element is MPI_BYTE or MPI_PACKED */
     bool lb_marked, ub_marked; /* the bound was set explicitly, and so overrides the data in derived types */
-    int alignment, depth;
+    int alignment;
+    int depth; /* of a unit: how many mixed structs lie one within another in it, itself included */
+    struct type *next_to_free;
     struct recipe recipe;
     struct pinning pinning; /* null unless the type is movable, and so not dense */
 };
@@ -154,7 +157,8 @@ static inline int64_t buffer_external_bytes(const struct buffer *buffer) {
     return buffer->count * buffer->type->external_size;
 }
 
-void buffer_pack_external(const struct buffer *from, void *external);
+/* Fails if a value does not fit in its external size. */
+int buffer_pack_external(const struct buffer *from, void *external);
 
-/* Converts the whole elements among `bytes` external bytes. Returns how many packed bytes they became. */
-int64_t buffer_unpack_external(const struct buffer *to, const void *external, int64_t bytes);
+/* Converts the whole elements among `bytes` external bytes, and tells how many packed bytes they became. */
+int buffer_unpack_external(const struct buffer *to, const void *external, int64_t bytes, int64_t *packed);

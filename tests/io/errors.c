@@ -221,6 +221,13 @@ static void test_conversion(void) {
     EXPECT_ERROR(MPI_File_read(file, data, 1, MPI_DOUBLE, &status), MPI_ERR_CONVERSION);
     EXPECT_ERROR(MPI_File_get_type_extent(file, MPI_SHORT, &(MPI_Aint){0}), MPI_ERR_CONVERSION);
     EXPECT_ERROR(MPI_File_get_type_extent(file, MPI_FLOAT, &(MPI_Aint){0}), MPI_ERR_VALUE_TOO_LARGE);
+
+    static long longs[EACH];
+    longs[EACH - 1] = is_last() ? 1L << 31 : 1;
+    set_cyclic_view(file, MPI_LONG, "external32");
+    EXPECT_ERROR(MPI_File_write_at(file, 0, longs, EACH, MPI_LONG, &status),
+                 is_last() ? MPI_ERR_CONVERSION : 0);
+    EXPECT_ERROR(MPI_File_write_at_all(file, 0, longs, EACH, MPI_LONG, &status), MPI_ERR_CONVERSION);
     EXPECT_OK(MPI_File_close(&file));
 }
 

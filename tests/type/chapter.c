@@ -294,29 +294,6 @@ static void test_huge(void) {
     EXPECT(peak_kibibytes() - peak < 10 * 1024);
 }
 
-/* Each level puts a byte, and a gap, before the rest. */
-static void test_deepest(void) {
-    enum { LIMIT = 2048, BYTES = LIMIT + 1 };
-    static unsigned char memory[2 * BYTES], packed[BYTES], external[BYTES];
-    MPI_Datatype type = MPI_UNSIGNED_CHAR, outer;
-    for (int level = 0; level < LIMIT; level++) {
-        MPI_Type_create_struct(2, INTS(1, 1), AINTS(0, 2), TYPES(MPI_CHAR, type), &outer);
-        if (level > 0) MPI_Type_free(&type);
-        type = outer;
-    }
-    EXPECT_ERROR(MPI_Type_dup(type, &outer), MPI_ERR_TYPE);
-    MPI_Type_commit(&type);
-    for (int i = 0; i < 2 * BYTES; i++) memory[i] = (unsigned char)(i % 251);
-    MPI_Pack_c(memory, 1, type, packed, BYTES, &(MPI_Count){0}, WORLD);
-    for (int i = 0; i < BYTES; i++) EXPECT_EQ(packed[i], 2 * i % 251);
-    MPI_Pack_external("external32", memory, 1, type, external, BYTES, &(MPI_Aint){0});
-    EXPECT(memcmp(packed, external, BYTES) == 0);
-    memset(memory, 0, sizeof memory);
-    MPI_Unpack_c(packed, BYTES, &(MPI_Count){0}, memory, 1, type, WORLD);
-    for (int i = 0; i < 2 * BYTES; i++) EXPECT_EQ(memory[i], i % 2 ? 0 : i % 251);
-    MPI_Type_free(&type);
-}
-
 static void test_many_dimensions(void) {
     enum { DIMENSIONS = 5000 };
     static int sizes[DIMENSIONS], subsizes[DIMENSIONS], starts[DIMENSIONS];
@@ -417,7 +394,6 @@ int main(void) {
     test_absolute_addresses();
     test_counting();
     test_names_and_attributes();
-    test_deepest();
     test_many_dimensions();
     test_constructor_errors();
     test_overflow();

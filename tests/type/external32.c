@@ -98,10 +98,40 @@ static void test_records(void) {
     MPI_Type_free(&type);
 }
 
+/* The last value does not fit. The position stays where it was. */
+static void expect_refused(MPI_Datatype type, const void *values, int count, const char *value) {
+    char external[64], text[MPI_MAX_ERROR_STRING];
+    MPI_Aint position = 2;
+    int code = MPI_Pack_external(EXTERNAL, values, count, type, external, sizeof external, &position);
+    EXPECT_ERROR(code, MPI_ERR_CONVERSION);
+    EXPECT_EQ(position, 2);
+    MPI_Error_string(code, text, &(int){0});
+    EXPECT(strstr(text, value));
+}
+
+static void test_ranges(void) {
+    EXPECT_EXTERNAL(MPI_LONG, long, 2147483647, "7fffffff");
+    EXPECT_EXTERNAL(MPI_LONG, long, -2147483648, "80000000");
+    EXPECT_EXTERNAL(MPI_UNSIGNED_LONG, unsigned long, 0xffffffff, "ffffffff");
+    EXPECT_EXTERNAL(MPI_WCHAR, wchar_t, 0xffff, "ffff");
+    expect_refused(MPI_LONG, (long[]){1, 2, 2147483648}, 3, " 2147483648 ");
+    expect_refused(MPI_LONG, (long[]){1, 2, -2147483649}, 3, " -2147483649 ");
+    expect_refused(MPI_LONG, (long[]){1, 2, -9223372036854775807 - 1}, 3, " -9223372036854775808 ");
+    expect_refused(MPI_UNSIGNED_LONG, (unsigned long[]){1, 2, 4294967296}, 3, " 4294967296 ");
+    expect_refused(MPI_UNSIGNED_LONG, (unsigned long[]){1, 2, -1UL}, 3, " 18446744073709551615 ");
+    expect_refused(MPI_WCHAR, (wchar_t[]){1, 2, 0x10000}, 3, " 65536 ");
+    struct {
+        long value;
+        int index;
+    } pairs[] = {{1, 2}, {1L << 40, 3}};
+    expect_refused(MPI_LONG_INT, pairs, 2, "MPI_LONG");
+}
+
 int main(void) {
     start_job();
     return_errors();
     test_scalars();
     test_records();
+    test_ranges();
     return MPI_Finalize();
 }

@@ -98,12 +98,15 @@ static void check_signature(struct random *random, const struct model *model, st
 static void check_external_prefix(struct random *random, const struct sample *sample, struct type *type,
                                   unsigned char *target) {
     unsigned char *external = allocate(sample->bytes, 1);
-    buffer_pack_external(BUFFER(sample_base(sample, sample->memory), sample->count, type), external);
-    int64_t given = random_in(random, 0, (int)sample->bytes), whole = given;
-    while (!type_signature(type, whole).whole) whole--;
     EXPECT_EQ(
-        buffer_unpack_external(BUFFER(sample_base(sample, target), sample->count, type), external, given),
-        whole);
+        buffer_pack_external(BUFFER(sample_base(sample, sample->memory), sample->count, type), external),
+        MPI_SUCCESS);
+    int64_t given = random_in(random, 0, (int)sample->bytes), whole = given, packed = -1;
+    while (!type_signature(type, whole).whole) whole--;
+    EXPECT_EQ(buffer_unpack_external(BUFFER(sample_base(sample, target), sample->count, type), external,
+                                     given, &packed),
+              MPI_SUCCESS);
+    EXPECT_EQ(packed, whole);
     sample_expect_unpacked(sample, target, 0, whole);
     free(external);
 }
