@@ -11,6 +11,8 @@ enum {
     SIEVE_BYTES = 256 * KIB,
     /* Copying this much takes about as long as a system call. */
     SIEVE_STEP = 4 * KIB,
+    /* A call that goes to a server takes so much longer, and its requests overlap only within one call. */
+    REMOTE_FACTOR = 16,
 };
 
 int descriptor_move(int fd, enum transfer_direction direction, char *memory, struct run run, int64_t *moved) {
@@ -35,18 +37,23 @@ int fail_transfer(const struct file *file, enum transfer_direction direction, in
 struct mover {
     int fd;
     enum transfer_direction direction;
+    bool is_remote;
     char *sieve; /* allocated when first needed */
     int64_t moved;
     bool at_end; /* of the file */
 };
 
+static int64_t sieve_bytes(const struct mover *mover) {
+    return mover->is_remote ? REMOTE_FACTOR * SIEVE_BYTES : SIEVE_BYTES;
+}
+
 /* How many of these runs are best read at once. */
-static int count_neighbours(const struct run *runs, int count) {
-    int n = 1;
+static int count_neighbours(const struct mover *mover, const struct run *runs, int count) {
+    int n = 1, step = mover->is_remote ? REMOTE_FACTOR * SIEVE_STEP : SIEVE_STEP;
     for (; n < count; n++) {
         int64_t previous_end = runs[n - 1].offset + runs[n - 1].bytes, end = runs[n].offset + runs[n].bytes;
-        if (runs[n].offset < previous_end || end - previous_end > SIEVE_STEP ||
-            end - runs[0].offset > SIEVE_BYTES)
+        if (runs[n].offset < previous_end || end - previous_end > step ||
+            end - runs[0].offset > sieve_bytes(mover))
             break;
     }
     return n;
@@ -66,18 +73,33 @@ static int read_sieved(struct mover *mover, char *memory, const struct run *runs
     return number;
 }
 
+/* An NFS client receives a reply straight into the reader's memory, with the padding that follows the file's
+ * last byte. That must not reach the program's buffer. */
+static int read_through_sieve(struct mover *mover, char *memory, struct run run) {
+    if (!mover->sieve) return ENOMEM;
+    for (int64_t done = 0; done < run.bytes && !mover->at_end; done += sieve_bytes(mover)) {
+        struct run piece = {run.offset + done, min64(run.bytes - done, sieve_bytes(mover))};
+        TRY(read_sieved(mover, memory + done, &piece, 1));
+    }
+    return 0;
+}
+
 static int move_batch(struct mover *mover, const struct batch *batch) {
     mover->moved = 0;
     for (int i = 0, together; i < batch->count && !mover->at_end; i += together) {
         const struct run *run = &batch->runs[i];
         int64_t before = mover->moved;
-        together = mover->direction == FILE_READ ? count_neighbours(run, batch->count - i) : 1;
-        if (together > 1 && !mover->sieve && !(mover->sieve = malloc(SIEVE_BYTES))) together = 1;
+        bool reads = mover->direction == FILE_READ, needs_sieve = reads && mover->is_remote;
+        together = reads ? count_neighbours(mover, run, batch->count - i) : 1;
+        if ((together > 1 || needs_sieve) && !mover->sieve && !(mover->sieve = malloc(sieve_bytes(mover))))
+            together = 1;
         if (together > 1) {
             TRY(read_sieved(mover, batch->memory + before, run, together));
             continue;
         }
-        TRY(descriptor_move(mover->fd, mover->direction, batch->memory + before, *run, &mover->moved));
+        TRY(needs_sieve
+                ? read_through_sieve(mover, batch->memory + before, *run)
+                : descriptor_move(mover->fd, mover->direction, batch->memory + before, *run, &mover->moved));
         mover->at_end = mover->moved - before < run->bytes;
     }
     return 0;
@@ -103,7 +125,8 @@ bool access_try_lock(struct access *access) {
 
 int access_directly(struct access *access) {
     TRY(access->lock_error);
-    struct mover mover = {.fd = access->file->fd, .direction = access->stream.direction};
+    const struct storage *storage = &access->file->storage;
+    struct mover mover = {storage->fd, access->stream.direction, .is_remote = storage->is_direct};
     int error = move_all(access, &mover);
     free(mover.sieve);
     int unlocked = access->atomic ? shared_unlock(access->file) : MPI_SUCCESS;

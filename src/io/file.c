@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "io/outcome.h"
@@ -27,7 +26,7 @@ static void drop_shared_memory(struct file *file) {
 
 static void file_destroy(struct object *object) {
     struct file *file = (struct file *)object;
-    if (file->fd >= 0) close(file->fd);
+    if (file->storage.fd >= 0) close(file->storage.fd);
     view_release(&file->view);
     object_release(file->comm);
     free(file->name);
@@ -133,10 +132,15 @@ static int open_descriptor(struct file *file, bool may_create) {
                                    : mode & MPI_MODE_WRONLY ? O_WRONLY
                                                             : O_RDWR;
     if (may_create && (mode & MPI_MODE_CREATE)) flags |= O_CREAT | (mode & MPI_MODE_EXCL ? O_EXCL : 0);
-    int permissions = file->hints.permissions < 0 ? 0666 : file->hints.permissions, number;
-    UNLOCKED(number, file->fd = open(path_of(file->name), flags | O_CLOEXEC | O_NOCTTY, permissions));
-    struct stat about;
-    if (!number && fstat(file->fd, &about) == 0 && S_ISDIR(about.st_mode)) number = EISDIR;
+    bool is_undisturbed =
+        (mode & MPI_MODE_UNIQUE_OPEN) && ((mode & MPI_MODE_RDONLY) || !file->shared.is_kept);
+    struct opening opening = {.path = path_of(file->name),
+                              .flags = flags | O_CLOEXEC | O_NOCTTY,
+                              .permissions = file->hints.permissions < 0 ? 0666 : file->hints.permissions,
+                              .must_exist = !may_create,
+                              .may_cache = is_undisturbed};
+    int number;
+    UNLOCKED(number, storage_open(&file->storage, &opening));
     if (number) return fail_system(number, "open", file->name);
     return mode & MPI_MODE_APPEND ? file_get_size(file, &file->pointer) : MPI_SUCCESS;
 }
@@ -175,7 +179,7 @@ static int open_later(struct file *file) {
  * and after a fault other ranks may have succeeded. */
 static void undo_creation(const struct file *file, int error) {
     const int exclusive = MPI_MODE_CREATE | MPI_MODE_EXCL;
-    if (file_is_first_rank(file) && file->fd >= 0 && (file->mode & exclusive) == exclusive &&
+    if (file_is_first_rank(file) && file->storage.fd >= 0 && (file->mode & exclusive) == exclusive &&
         !error_is_fault(error))
         unlink(path_of(file->name));
 }
@@ -190,7 +194,7 @@ static int open_together(struct file *file) {
 }
 
 static int file_init(struct file *file, struct comm *comm, const char *name, const struct info *info) {
-    file->fd = -1;
+    file->storage.fd = -1;
     list_init(&file->collectives);
     TRY(comm_dup_bare(comm, &file->comm));
     file->shared.is_kept = file_team(file)->size > 1 && !team_shares_memory(file_team(file));
@@ -219,7 +223,7 @@ int file_open(struct comm *comm, const char *name, int mode, const struct info *
 
 static int remove_path(const char *path, const char *name) {
     int number;
-    UNLOCKED(number, unlink(path));
+    UNLOCKED(number, storage_delete(path));
     return number ? fail_system(number, "delete", name) : MPI_SUCCESS;
 }
 
@@ -231,12 +235,28 @@ int file_delete(const char *name) {
 
 /* Network file systems may report a failed write only now. Linux frees the descriptor whatever happens. */
 static int close_descriptor(struct file *file) {
-    int fd = file->fd;
-    file->fd = -1;
+    int fd = file->storage.fd;
+    file->storage.fd = -1;
     struct call paused = call_pause();
     int number = close(fd) < 0 && errno != EINTR ? errno : 0;
     call_resume(paused);
     return number ? fail_system(number, "finish writing", file->name) : MPI_SUCCESS;
+}
+
+static int flush(struct file *file) {
+    if (!file->dirty) return MPI_SUCCESS;
+    int number;
+    file->dirty = false;
+    UNLOCKED(number, fdatasync(file->storage.fd));
+    /* Devices such as /dev/null have nothing to flush, and say so with EINVAL. */
+    if (!number || number == EINVAL) return MPI_SUCCESS;
+    file->dirty = true;
+    return fail_system(number, "flush", file->name);
+}
+
+static bool syncs_on_close(const struct file *file) {
+    return file->hints.sync_on_close && !(file->mode & MPI_MODE_DELETE_ON_CLOSE) &&
+           !file->storage.is_volatile;
 }
 
 int file_close(struct file **closing) {
@@ -244,11 +264,12 @@ int file_close(struct file **closing) {
     TRY(file_await_collectives(file));
     int error =
         file->split.request ? file_split_end(file, file->split.direction, file->split.origin, NULL) : 0;
-    int closed = close_descriptor(file);
-    error = file_agree(file, error ? error : closed);
+    int flushed = syncs_on_close(file) ? flush(file) : MPI_SUCCESS, closed = close_descriptor(file);
+    error = file_agree(file, error ? error : flushed ? flushed : closed);
     if (file->mode & MPI_MODE_DELETE_ON_CLOSE) {
         int removed = file->doomed ? remove_path(file->doomed, file->name) : MPI_SUCCESS;
         error = file_agree(file, error ? error : removed);
+        if (file->storage.is_nfs) storage_revalidate(path_of(file->name));
     }
     drop_shared_memory(file);
     if (error) error_blame(&file->object);
@@ -260,12 +281,9 @@ int file_close(struct file **closing) {
 /* ---- Size and consistency ---- */
 
 int file_get_size(struct file *file, int64_t *size) {
-    struct stat about;
     int number;
-    UNLOCKED(number, fstat(file->fd, &about));
-    if (number) return fail_system(number, "find the size of", file->name);
-    *size = about.st_size;
-    return MPI_SUCCESS;
+    UNLOCKED(number, storage_size(&file->storage, size));
+    return number ? fail_system(number, "find the size of", file->name) : MPI_SUCCESS;
 }
 
 static int check_resizing(const struct file *file, int64_t size) {
@@ -274,37 +292,24 @@ static int check_resizing(const struct file *file, int64_t size) {
     return file_check_seekable(file);
 }
 
-/* `change` is as ftruncate. */
-static int resize(struct file *file, int64_t size, int (*change)(int fd, off_t size), const char *verb) {
+static int resize(struct file *file, int64_t size, int (*change)(const struct storage *, int64_t),
+                  const char *verb) {
     TRY(file_agree_on(file, check_resizing(file, size), max64(size, 0), "size"));
     int number = 0;
-    if (file_is_first_rank(file)) UNLOCKED(number, change(file->fd, size));
+    if (file_is_first_rank(file)) UNLOCKED(number, change(&file->storage, size));
     file->dirty |= file_is_first_rank(file);
     return file_agree(file, number ? fail_system(number, verb, file->name) : MPI_SUCCESS);
 }
 
-static int allocate_up_to(int fd, off_t size) {
-    errno = size > 0 ? posix_fallocate(fd, 0, size) : 0;
-    return errno ? -1 : 0;
-}
-
-int file_set_size(struct file *file, int64_t size) { return resize(file, size, ftruncate, "resize"); }
+int file_set_size(struct file *file, int64_t size) { return resize(file, size, storage_resize, "resize"); }
 
 int file_preallocate(struct file *file, int64_t size) {
-    return resize(file, size, allocate_up_to, "allocate space for");
+    return resize(file, size, storage_allocate, "allocate space for");
 }
 
 int file_sync(struct file *file) {
     TRY(file_await_collectives(file));
-    int number = 0;
-    if (file->dirty) {
-        file->dirty = false;
-        UNLOCKED(number, fdatasync(file->fd));
-    }
-    /* Devices such as /dev/null have nothing to flush, and say so with EINVAL. */
-    if (!number || number == EINVAL) return file_agree(file, MPI_SUCCESS);
-    file->dirty = true;
-    return file_agree(file, fail_system(number, "flush", file->name));
+    return file_agree(file, flush(file));
 }
 
 int file_set_atomicity(struct file *file, bool atomic) {

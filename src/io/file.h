@@ -1,7 +1,7 @@
 /* Files.
  *
- * Every rank has its own descriptor, and uses it only with explicit offsets. What the ranks must share is in
- * shared.h.
+ * Every rank has its own descriptor, and uses it only with explicit offsets; storage.h opens it. What the
+ * ranks must share is in shared.h.
  *
  * An access (access.h) joins two sequences of bytes: a stream, which is the program's data in the file's
  * representation, and the runs of the file that the view shows. They move either directly, or through a stage
@@ -14,10 +14,11 @@
 #include "comm/comm.h"
 #include "io/shared.h"
 #include "io/stage.h"
+#include "io/storage.h"
 #include "io/view.h"
 
 struct file_hints {
-    bool aggregate;
+    bool aggregate, sync_on_close;
     int aggregators;
     int64_t stripe;  /* the most that one aggregator moves at a time */
     int permissions; /* for a new file, or -1 */
@@ -31,7 +32,8 @@ struct file {
     struct comm *comm; /* a private duplicate */
     char *name;        /* as the program gave it */
     char *doomed;      /* the absolute path to delete on closing, or NULL */
-    int fd, mode;
+    struct storage storage;
+    int mode;
     bool atomic;
     bool dirty; /* this process has changed the file since the last sync */
     struct file_hints hints;

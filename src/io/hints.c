@@ -24,6 +24,7 @@ void file_hints_update(struct file *file, const struct info *info) {
     int64_t aggregators = number_in(info, "cb_nodes", 10, 1, hints->aggregators),
             stripe = number_in(info, "cb_buffer_size", 10, 1, hints->stripe);
     hints->aggregate = info_flag(info, "collective_buffering", hints->aggregate);
+    hints->sync_on_close = info_flag(info, "weft_sync_on_close", hints->sync_on_close);
     hints->aggregators = (int)min64(aggregators, file_team(file)->size);
     hints->stripe = round_up(min64(stripe, STAGE_LARGEST_ROUND / hints->aggregators), STAGE_GRAIN);
 }
@@ -33,6 +34,7 @@ void file_hints_init(struct file *file, const struct info *info) {
     int64_t aggregators = max64(min64(USUAL_AGGREGATORS, boot.node.cores), 1);
     if (file->shared.is_kept) aggregators = min64(boot.map->shape.nodes, STAGE_LARGEST_ROUND / USUAL_STRIPE);
     file->hints = (struct file_hints){.aggregate = true,
+                                      .sync_on_close = true,
                                       .aggregators = (int)aggregators,
                                       .stripe = USUAL_STRIPE,
                                       .permissions = permissions <= 07777 ? (int)permissions : -1};
@@ -55,6 +57,7 @@ static int list_hints(const struct file *file, struct info *info) {
     TRY(info_set(info, "collective_buffering", hints->aggregate ? "true" : "false"));
     TRY(info_set_number(info, "cb_nodes", hints->aggregators));
     TRY(info_set_number(info, "cb_buffer_size", hints->stripe));
+    TRY(info_set(info, "weft_sync_on_close", hints->sync_on_close ? "true" : "false"));
     return info_set_memory_kinds(info);
 }
 
