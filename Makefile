@@ -23,7 +23,7 @@ PYTHON_TEST = PYTHONPATH=tests/support python3 -B
 # $(call build,FOLDER,CMAKE OPTIONS,BUILD OPTIONS). It always configures, to find what has been installed since.
 build = cmake -S . -B $(1) -G Ninja $(2) && cmake --build $(1) --parallel $(JOBS) $(3)
 
-.PHONY: test-faults test-cluster fuzz package exports coverage test-release test-ports test-clang test-aarch64 test-no-avx
+.PHONY: test-guest test-faults test-cluster fuzz package exports coverage test-release test-ports test-clang test-aarch64 test-no-avx
 .PHONY: all demo bench install test test-plain test-asan test-tsan test-slow test-abi test-apps test-packages clean
 .NOTPARALLEL:
 
@@ -74,6 +74,11 @@ test-cluster:
 	@scripts/get-packages build cluster
 	$(call build,build-test,$(STRICT))
 	TEST_BUILD="$$PWD/build-test" $(PYTHON_TEST) -m unittest discover -v -s tests/cluster -p 'check_*.py'
+
+test-guest:
+	@scripts/get-packages build guest
+	$(call build,build-test,$(STRICT),--target tests.io tests.p2p tests.coll tests.rma)
+	tests/guest/run build-test "$${TESTS:-.}"
 
 fuzz:
 	@scripts/get-packages build fuzz
