@@ -187,7 +187,7 @@ module mpi_fortran_only
     end subroutine
   end interface
   interface MPI_F_sync_reg
-    subroutine MPI_F_sync_reg_f08ts(buf)
+    subroutine MPI_F_sync_reg_f08ts(buf) bind(C, name='MPI_F_sync_reg_f08ts')
       type(*), dimension(..), target, asynchronous :: buf
     end subroutine
   end interface
@@ -212,7 +212,7 @@ module mpi_fortran_only
   interface PMPI_Sizeof
     procedure PMPI_Sizeof_f08ts
   end interface
-  procedure(MPI_F_sync_reg_f08ts) :: PMPI_F_sync_reg_f08ts
+  procedure(MPI_F_sync_reg_f08ts), bind(C, name='PMPI_F_sync_reg_f08ts') :: PMPI_F_sync_reg_f08ts
   interface PMPI_F_sync_reg
     procedure PMPI_F_sync_reg_f08ts
   end interface

@@ -13,6 +13,8 @@ EXPORT_PROFILED(mpi_sizeof_f08ts_, size_of_element)
 SHIM void do_nothing(void) {}
 EXPORT_PROFILED(mpi_f_sync_reg_, do_nothing)
 EXPORT_PROFILED(mpi_f_sync_reg_f08ts_, do_nothing)
+EXPORT_AS(MPI_F_sync_reg_f08ts, do_nothing)
+EXPORT_AS(PMPI_F_sync_reg_f08ts, do_nothing)
 
 SHIM void status_copy(const MPI_Status *from, MPI_Status *to, int *ierror) {
     *to = *from;

@@ -38,6 +38,28 @@ static inline bool is_plain(const struct descriptor *array) {
                                 array->span == (ptrdiff_t)array->element_bytes);
 }
 
+/* Each stride is a multiple of the size of what the array is part of, and so is their greatest common
+ * divisor. */
+const struct descriptor *descriptor_from_c(union descriptor_room *room, const struct c_descriptor *array) {
+    struct descriptor *made = &room->descriptor;
+    ptrdiff_t span = 0;
+    for (int i = 0; i < array->rank; i++)
+        for (ptrdiff_t other = labs(array->dimensions[i].stride), rest; other; span = other, other = rest)
+            rest = span % other;
+    *made = (struct descriptor){array->base, .element_bytes = array->element_bytes, .rank = array->rank,
+                                .type = (signed char)array->type,
+                                .span = span ? span : (ptrdiff_t)array->element_bytes};
+    /* The two number their types alike, but for these. */
+    enum { C_CHARACTER = 5, C_STRUCT = 6 };
+    if (made->type == C_CHARACTER || made->type == C_STRUCT) made->type ^= C_CHARACTER ^ C_STRUCT;
+    for (int i = 0; i < array->rank; i++) {
+        ptrdiff_t stride = span ? array->dimensions[i].stride / span : 1;
+        made->dimensions[i] = (struct dimension){stride, 1, array->dimensions[i].count};
+        made->offset -= stride;
+    }
+    return made;
+}
+
 /* ---- By a copy ---- */
 
 /* While a request is pending the program may change the elements that the operation leaves alone. So such a
@@ -94,8 +116,7 @@ static void stage_hear(struct note *note, enum request_event event) {
 static void *section_copy(struct scratch *scratch, const struct section *section, enum section_use use) {
     if (use == SECTION_KEPT)
         scratch_fail(scratch, MPI_ERR_BUFFER,
-                     "the buffer is an array section with gaps, which this call cannot step over; pass a "
-                     "contiguous array");
+                     "the buffer is an array section with gaps, but this call needs a contiguous array");
     size_t bytes = (size_t)section->bytes * (use == SECTION_WRITTEN_LATER ? 2 : 1);
     struct note *note = scratch_note(scratch, sizeof(struct stage) + bytes,
                                      &(struct note){.hear = stage_hear, .lasts = true});
@@ -161,6 +182,16 @@ static MPI_Datatype type_of_items(struct scratch *scratch, const struct section 
     return *whole;
 }
 
+/* For items that may lie across gaps. This takes time for each run, as a copy would. */
+static MPI_Datatype type_across_gaps(struct scratch *scratch, const struct section *section,
+                                     struct items items) {
+    MPI_Datatype bytes = type_of_items(scratch, section, section->bytes, MPI_BYTE, 1),
+                 *made = type_place(scratch);
+    return made && scratch_passes(scratch, WEFT_Type_relocate(items.count, items.type, bytes, made))
+               ? *made
+               : MPI_DATATYPE_NULL;
+}
+
 static NOINLINE struct items items_of_section(struct scratch *scratch, const struct descriptor *array,
                                               enum section_use use, struct items items) {
     struct section shape, *section = &shape;
@@ -170,12 +201,18 @@ static NOINLINE struct items items_of_section(struct scratch *scratch, const str
     if (!scratch_passes(scratch, PMPI_Type_get_extent_c(items.type, &lb, &extent)) ||
         !scratch_passes(scratch, PMPI_Type_get_true_extent_c(items.type, &start, &width)))
         return items;
-    if (__builtin_mul_overflow(items.count - 1, extent, &reach) || reach > section->bytes - start - width)
+    if (width == 0) return items;
+    if (__builtin_mul_overflow(items.count - 1, extent, &reach) ||
+        max64(reach, 0) > section->bytes - start - width || min64(reach, 0) < -start)
         scratch_fail(scratch, MPI_ERR_COUNT,
                      "the count and the datatype describe more data than the array section holds");
-    else if (extent > 0 && section->run % extent == 0 && start >= 0 && width > 0 && start + width <= extent)
+    else if (max64(reach, 0) + start + width <= section->run)
+        return items;
+    else if (extent > 0 && section->run % extent == 0 && start + width <= extent)
         items = (struct items){section->base, 1,
                                type_of_items(scratch, section, items.count, items.type, extent)};
+    else if (use == SECTION_KEPT)
+        items = (struct items){section->base, 1, type_across_gaps(scratch, section, items)};
     else
         items.base = section_copy(scratch, section, use);
     return items;
@@ -187,4 +224,10 @@ struct items section_items(struct scratch *scratch, const struct descriptor *arr
     if (likely(is_plain(array)) || count <= 0 || datatype == MPI_DATATYPE_NULL)
         return (struct items){buffer_in(array->base), count, datatype};
     return items_of_section(scratch, array, use, (struct items){array->base, count, datatype});
+}
+
+int section_partitions(int error, struct items items, int type, MPI_Request *request) {
+    if (error || items.type == HANDLE_IN_C(MPI_Datatype, type)) return error;
+    if ((error = WEFT_Partitions_relocate(*request, items.type))) PMPI_Request_free(request);
+    return error;
 }

@@ -22,6 +22,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a handle must start w
 
 /* A shim has many names, some of which are macros in C. A profiler may replace any of them. */
 #define SHIM static __attribute__((used))
+#define REPLACEABLE __attribute__((visibility("default")))
 #define EXPORT_AS(symbol, shim) __asm__(".weak " #symbol "\n.set " #symbol ", " #shim);
 
 /* ---- sentinel.c: the variables and procedures that stand for C's special pointers ---- */
@@ -104,6 +105,26 @@ struct descriptor {
     } dimensions[];
 };
 
+/* Room for a descriptor of any rank. */
+union descriptor_room {
+    struct descriptor descriptor;
+    char bytes[sizeof(struct descriptor) + MOST_DIMENSIONS * sizeof(struct dimension)];
+};
+
+/* How gfortran passes an array to a BIND(C) interface: its CFI_cdesc_t. */
+struct c_descriptor {
+    void *base;
+    size_t element_bytes;
+    int version;
+    signed char rank, attribute;
+    short type;
+    struct {
+        ptrdiff_t first, count, stride; /* the stride is in bytes */
+    } dimensions[];
+};
+
+const struct descriptor *descriptor_from_c(union descriptor_room *room, const struct c_descriptor *array);
+
 enum section_use {
     SECTION_READ,
     SECTION_WRITTEN,
@@ -111,7 +132,7 @@ enum section_use {
     SECTION_KEPT,          /* in use until some other call, so a copy will not do */
 };
 
-/* The array's memory if it has no gaps, otherwise a copy without them. */
+/* The array's memory if it has no gaps, otherwise a copy without them, or an error for SECTION_KEPT. */
 void *section_in(struct scratch *scratch, const struct descriptor *array, enum section_use use);
 
 struct items {
@@ -120,6 +141,13 @@ struct items {
     MPI_Datatype type;
 };
 
-/* The same, but where it can it steps over the gaps with a datatype, and copies nothing. */
+/* The same, but where it can, and always for SECTION_KEPT, it steps over the gaps with a datatype. */
 struct items section_items(struct scratch *scratch, const struct descriptor *array, enum section_use use,
                            MPI_Count count, int type);
+
+/* Makes a new partitioned request step over the gaps. `items` are those of all its partitions. */
+int section_partitions(int error, struct items items, int type, MPI_Request *request);
+
+static inline MPI_Count partitions_count(int partitions, MPI_Count count) {
+    return __builtin_mul_overflow(partitions, count, &count) ? 0 : count; /* the C function will object */
+}

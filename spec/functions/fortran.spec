@@ -1,6 +1,6 @@
 # Entry points for the Fortran bindings. One that has the name of an MPI function stands for it in Fortran,
 # because its arguments or its callbacks differ from C's.
-include entry/environment.h entry/fortran.h type/calls.h
+include entry/environment.h entry/fortran.h p2p/partitioned.h type/calls.h
 
 # ---- Attributes are integers ----
 
@@ -77,6 +77,13 @@ kind request_observer = c "void (*%s)(void *state, int event)"
 # The observer gets each enum request_event of the request, under the library's lock.
 Request_observe(request: request, observer: request_observer, state: pointer) family=WEFT c_only
     -> fortran_request_observe
+
+# A committed datatype of `count` items whose displacements count the packed bytes of `section`.
+Type_relocate(count: aint, oldtype: committed_type, section: type, newtype: out type) family=WEFT c_only
+    -> type_relocate
+
+# One item of the datatype is all the partitions of a new request.
+Partitions_relocate(request: request, datatype: committed_type) family=WEFT c_only -> partitioned_relocate
 
 # Raises an error of the function `title` on the communicator, window or file that has the handle `subject`.
 Raise(title: string, subject: int, error_class: int, explanation: string) family=WEFT c_only anytime

@@ -1,8 +1,7 @@
 """Writes the interfaces of the modules mpi and mpi_f08."""
-import re
 from collections.abc import Iterator
 
-from .fortran_model import INTEGER_KINDS, Argument, Binding, Role
+from .fortran_model import INTEGER_KINDS, Argument, Binding, Role, profiled_name
 
 # The dummy arguments whose names in C are not the standard's.
 STANDARD_NAMES = {"indx": "index"}
@@ -18,7 +17,7 @@ def dummy(a: Argument) -> str:
 
 def choice_attributes(a: Argument, b: Binding, f08: bool) -> str:
     """Without `target`, gfortran assumes that the library does not keep the address."""
-    lasts = b.gives_request or b.keeps_buffers or bool(re.search("_end|Get_address", b.name))
+    lasts = b.needs_addresses
     is_constant = a.is_input and a.parameter.basic.name == "buffer" and "Get_address" not in b.name
     return (f"type(*), dimension({'..' if f08 else '*'})" + ", target" * lasts + ", asynchronous" * (lasts and f08)
             + ", intent(in)" * is_constant)
@@ -47,9 +46,15 @@ def declarations(a: Argument, b: Binding, f08: bool, c_pointers: bool) -> Iterat
     yield f"{fortran_type}{intent} :: {name}{f'({bounds})' * bool(bounds)}"
 
 
+def binding_label(b: Binding, name: str) -> str:
+    """To any other interface, gfortran passes a copy of a section such as a(:)%x."""
+    return f", bind(C, name='{name}')" * b.needs_addresses
+
+
 def interface_body(b: Binding, name: str, f08: bool, c_pointers: bool) -> Iterator[str]:
     sort = "function" if b.result else "subroutine"
-    yield f"  {sort} {name}({', '.join([*map(dummy, b.arguments), *['ierror'] * b.has_ierror])})"
+    label = binding_label(b, name).removeprefix(",") * f08
+    yield f"  {sort} {name}({', '.join([*map(dummy, b.arguments), *['ierror'] * b.has_ierror])}){label}"
     yield "    import"
     yield from (f"    {line}" for a in b.arguments for line in declarations(a, b, f08, c_pointers))
     if b.has_ierror:
@@ -75,7 +80,7 @@ def f08_interfaces(bindings: list[Binding], abi: str) -> Iterator[str]:
         # Procedures that differ only in a callback's interface cannot share a generic name.
         generic = b.name if b.has(Role.CALLBACK) else b.name.removesuffix("_c")
         specific = b.name + b.f08_suffix
-        profiled = f"P{specific.replace('_', 'R_', 1) if abi == 'mpich' else specific}"
+        profiled = profiled_name(specific, abi)
         yield from (f"interface {generic}", *interface_body(b, specific, True, True), "end interface")
-        yield from (f"procedure({specific}) :: {profiled}", f"interface P{generic}", f"  procedure {profiled}",
-                    "end interface")
+        yield from (f"procedure({specific}){binding_label(b, profiled)} :: {profiled}", f"interface P{generic}",
+                    f"  procedure {profiled}", "end interface")

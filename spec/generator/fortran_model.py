@@ -122,12 +122,23 @@ class Binding:
             return True
         return any(a.c_type == "MPI_Win" for a in self.arguments) and not self.gives_request
 
+    @property
+    def needs_addresses(self) -> bool:
+        """The addresses of its buffers matter after the call, so a copy made by the compiler will not do."""
+        lasts = self.gives_request or self.keeps_buffers or bool(re.search("_end|Get_address", self.name))
+        return lasts and self.has(Role.CHOICE)
+
     def has(self, role: Role) -> bool:
         return any(a.role is role for a in self.arguments)
 
     def signature(self) -> list[str]:
         """Equal for two bindings that Fortran cannot tell apart, since its three wide kinds are one."""
         return [re.sub("MPI_(Aint|Offset|Count)", "wide", a.c_type) for a in self.arguments]
+
+
+def profiled_name(specific: str, abi: str) -> str:
+    """In mpi_f08, MPICH has its own profiling prefix."""
+    return f"P{specific.replace('_', 'R_', 1) if abi == 'mpich' else specific}"
 
 
 def bindings_of(functions: list[Function]) -> list[Binding]:

@@ -5,7 +5,7 @@ passes one of its arguments in another way.
 """
 from dataclasses import dataclass, field
 
-from .fortran_model import Argument, Binding, Role
+from .fortran_model import Argument, Binding, Role, profiled_name
 
 
 @dataclass
@@ -80,7 +80,7 @@ def own_items(a: Argument, b: Binding) -> tuple[str, ...]:
     """The count and the datatype that describe this buffer and no other, if there are such."""
     described = [c.arguments for o in b.arguments for c in o.parameter.checks if c.function == "check_buffer"]
     own = next((c.arguments for c in a.parameter.checks if c.function == "check_buffer"), ())
-    return own if described.count(own) == 1 and not b.function.form and "partitions" not in names(b) else ()
+    return own if described.count(own) == 1 and not b.function.form else ()
 
 
 def names(b: Binding) -> list[str]:
@@ -88,9 +88,13 @@ def names(b: Binding) -> list[str]:
 
 
 def pass_section(a: Argument, b: Binding) -> Passage:
-    if b.function.name.endswith(("_end", "Get_address", "Free_mem", "Win_detach", "Fetch_and_op", "_and_swap")):
+    if b.function.name.endswith(("_end", "Get_address", "Free_mem", "Win_detach", "_and_swap")):
         return converted(a, "void *", f"buffer_in({a.name}->base)")
     use = "KEPT" if b.keeps_buffers else "READ" if a.is_input else "WRITTEN_LATER" if b.gives_request else "WRITTEN"
+    if b.function.name == "Fetch_and_op" or "partitions" in names(b):
+        count = "partitions_count(*partitions, *count)" if "partitions" in names(b) else "1"
+        return Passage(f"{a.name}_whole.base", [
+            f"struct items {a.name}_whole = section_items(&scratch, {a.name}, SECTION_KEPT, {count}, *datatype);"])
     if not (items := own_items(a, b)):
         return converted(a, "void *", f"section_in(&scratch, {a.name}, SECTION_{use})")
     return Passage(f"{a.name}_items.base", [
@@ -127,6 +131,19 @@ def c_parameters(b: Binding, f08: bool) -> str:
     return ", ".join(parameters) or "void"
 
 
+def across_gaps(call: str, b: Binding) -> str:
+    """These calls cannot take another datatype for their buffer. A pair of numbers may lie across a gap."""
+    if "partitions" in names(b) and b.has(Role.CHOICE):
+        return f"section_partitions({call}, buf_whole, *datatype, &request_in_c)"
+    if b.function.name != "Fetch_and_op":
+        return call
+    own = "HANDLE_IN_C(MPI_Datatype, *datatype)"
+    buffers = "".join(f"{name}_addr_whole.base, 1, {name}_addr_whole.type, " for name in ("origin", "result"))
+    return (f"origin_addr_whole.type == {own} && result_addr_whole.type == {own} ? {call} : "
+            f"MPI_Get_accumulate({buffers}*target_rank, *target_disp, 1, {own}, "
+            "HANDLE_IN_C(MPI_Op, *op), HANDLE_IN_C(MPI_Win, *win))")
+
+
 def body(b: Binding, f08: bool) -> list[str]:
     passages = {a.name: passage(a, b, f08) for a in b.c_arguments}
     for a in b.arguments:
@@ -134,6 +151,7 @@ def body(b: Binding, f08: bool) -> list[str]:
             for described, member in zip(own_items(a, b), ("count", "type")):
                 passages[described].value = f"{a.name}_items.{member}"
     call = f"{b.function.symbol}({', '.join(p.value for p in passages.values())})"
+    call = across_gaps(call, b) if f08 else call
     if not b.has_ierror:
         return [f"{'return ' * bool(b.result)}{call};"]
     before = [line for p in passages.values() for line in p.before]
@@ -174,12 +192,26 @@ def shim(b: Binding, f08: bool, symbols: list[str]) -> str:
     return f"SHIM {b.result or 'void'} {name}({c_parameters(b, f08)}) {{\n{lines}}}\n{aliases}\n" if symbols else ""
 
 
+def bind_c_shims(b: Binding, abi: str) -> str:
+    """Each converts its descriptors and calls the procedure that has Fortran's usual name, which a profiler may
+    have replaced."""
+    arrays = [a.name for a in b.arguments if a.role is Role.CHOICE]
+    values = [f"descriptor_from_c(&{name}_room, {name})" if name in arrays else name for name in names(b)]
+    parameters, specific = c_parameters(b, True), b.name + b.f08_suffix
+    return "".join(f"REPLACEABLE void {name.lower()}_({parameters});\n"
+                   f"SHIM void shim_{name}({parameters.replace('struct descriptor', 'struct c_descriptor')}) {{\n"
+                   f"    union descriptor_room {', '.join(f'{array}_room' for array in arrays)};\n"
+                   f"    {name.lower()}_({', '.join(values)}, ierror);\n}}\nEXPORT_AS({name}, shim_{name})\n\n"
+                   for name in (specific, profiled_name(specific, abi)))
+
+
 def shims_source(bindings: list[Binding], abi: str) -> str:
     parts = ['/* Generated from spec/functions. */\n#include "shim.h"\n\n']
     for b in bindings:
         classic, f08 = classic_symbols(b, abi) * (not b.is_large), f08_symbols(b, abi) * b.in_f08
         if b.has(Role.CHOICE) or any(map(is_detached, b.arguments)):
             parts += [shim(b, False, classic), shim(b, True, f08)]
+            parts += [bind_c_shims(b, abi)] if b.needs_addresses else []
         else:
             parts.append(shim(b, False, classic + f08))
     return "".join(parts)

@@ -37,6 +37,7 @@ struct parcel {
     struct channel *channel;
     struct request *message;
     struct notice notice;
+    char packed[]; /* a run that is no whole number of items */
 };
 
 static void channel_release(struct channel *channel) {
@@ -138,6 +139,18 @@ static int send_message(struct channel *channel, const struct notice *notice, co
     return MPI_SUCCESS;
 }
 
+/* After partitioned_relocate, the data is a single item. */
+static int send_packed(struct channel *channel, const struct notice *notice) {
+    struct parcel *parcel = malloc(sizeof *parcel + (size_t)notice->bytes);
+    if (!parcel) return fail_no_memory("a partition's message");
+    *parcel = (struct parcel){.task.run = sent, .channel = channel};
+    buffer_pack(&channel->data, notice->offset, notice->bytes, parcel->packed);
+    TRY(parcel_follow(parcel, send_start(BYTES(parcel->packed, notice->bytes), channel->rank, TAG_RUN,
+                                         &channel->private_team, SEND_STANDARD, &parcel->message)));
+    channel->under_way++;
+    return MPI_SUCCESS;
+}
+
 static int send_run(struct channel *channel, int first, int count) {
     const struct buffer *all = &channel->data;
     int64_t items = all->count / channel->partitions;
@@ -147,7 +160,9 @@ static int send_run(struct channel *channel, int first, int count) {
     if (channel->rank != MPI_PROC_NULL) {
         char *start = address_add(all->base, first * items * all->type->extent);
         TRY(send_message(channel, &notice, NULL));
-        TRY(send_message(channel, &notice, BUFFER(start, count * items, all->type)));
+        TRY(all->count % channel->partitions
+                ? send_packed(channel, &notice)
+                : send_message(channel, &notice, BUFFER(start, count * items, all->type)));
     }
     channel->is_open = !notice.is_last;
     end_round_if_done(channel);
@@ -311,6 +326,17 @@ int partitioned_prepare_send(const struct buffer *partition, int partitions, int
 int partitioned_prepare_receive(const struct buffer *partition, int partitions, int source, int tag,
                                 struct team *team, struct request **request) {
     return channel_open(&receiving_class, partition, partitions, source, tag, team, request);
+}
+
+int partitioned_relocate(struct request *request, struct type *type) {
+    struct channel *channel = request->state;
+    if ((request->class != &sending_class && request->class != &receiving_class) ||
+        request->phase != REQUEST_INACTIVE || type->size != buffer_bytes(&channel->data))
+        return fail(MPI_ERR_REQUEST, "the request must be partitioned, inactive and of the datatype's size");
+    object_retain(type);
+    object_release(channel->data.type);
+    channel->data = (struct buffer){channel->data.base, 1, type};
+    return MPI_SUCCESS;
 }
 
 int check_partition_count(const char *name, int partitions, int64_t count, const struct type *type) {

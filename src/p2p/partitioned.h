@@ -15,6 +15,9 @@ int partitioned_prepare_receive(const struct buffer *partition, int partitions, 
                                 struct team *team, struct request **request);
 
 /* Both send nothing unless every partition that they name can be marked. */
+/* From now on the data of all partitions is one item of `type`. This serves Fortran's array sections. */
+int partitioned_relocate(struct request *request, struct type *type);
+
 int partitioned_ready_range(int low, int high, struct request *request);
 int partitioned_ready_list(int length, const int *partitions, struct request *request);
 

@@ -41,6 +41,9 @@ class StandardAbi(Fortran):
     def test_sections(self):
         self.check(self.compiler, "sections.F90")
 
+    def test_components(self):
+        self.check(self.compiler, "components.F90")
+
     def test_header_suits_both_forms(self):
         for name in "fixed.f", "free.f90":
             (self.folder / name).write_text("      implicit none\n      include 'mpif.h'\n      end\n")

@@ -10,25 +10,35 @@ program sections
   integer, allocatable :: mine(:), others(:)
   type(MPI_Request) :: requests(2)
   type(MPI_Win) :: win
+  type(MPI_File) :: file
   integer, target :: exposed(n**3)
 
   call MPI_Init()
   call MPI_Comm_rank(MPI_COMM_WORLD, rank)
   call MPI_Win_create(exposed, 4_8 * n**3, 4, MPI_INFO_NULL, MPI_COMM_WORLD, win)
+  call MPI_File_open(MPI_COMM_WORLD, 'sections', MPI_MODE_CREATE + MPI_MODE_RDWR + MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, file)
+  call MPI_File_set_errhandler(file, MPI_ERRORS_ARE_FATAL)
+  call MPI_File_set_view(file, 4_8 * n**3 * rank, MPI_INTEGER, MPI_INTEGER, 'external32', MPI_INFO_NULL)
   source = reshape([(1000 * rank + i, i = 1, n**3)], shape(source))
-  do round = 1, 700
+  do round = 1, 1100
     call choose_sections()
-    select case (mod(round, 7))
+    select case (mod(round, 11))
     case (0); call exchange(MPI_INTEGER, items)
     case (1); call exchange(MPI_BYTE, 4 * items)
     case (2); call exchange(MPI_2INTEGER, items / 2)  ! an item may lie across a gap
     case (3); call reduce_blocking()
     case (4); call reduce_while_writing()
     case (5); call reduce_persistently()
-    case (6); call put_and_get()
+    case (6); call put_and_get(MPI_INTEGER, items)
+    case (7); call put_and_get(MPI_2INTEGER, items / 2)
+    case (8); call exchange_partitions(MPI_INTEGER, items)
+    case (9); call exchange_partitions(MPI_2INTEGER, items / 2)
+    case (10); call write_and_read_split()
     end select
     EXPECT(all(actual == model))
   end do
+  call MPI_File_close(file)
+  call accumulate_pairs()
   call receive_without_waiting()
   call arrays_of_every_origin()
   call mistakes()
@@ -81,12 +91,10 @@ contains
   subroutine exchange(datatype, count)
     type(MPI_Datatype), intent(in) :: datatype
     integer, intent(in) :: count
-    integer :: bytes
     call MPI_Irecv(to, count, datatype, 1 - rank, 0, MPI_COMM_WORLD, requests(1))
     call MPI_Isend(from, count, datatype, 1 - rank, 0, MPI_COMM_WORLD, requests(2))
     call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
-    call MPI_Type_size(datatype, bytes)
-    call predict(others(:count * bytes / 4))
+    call predict_items(datatype, count)
   end subroutine
 
   subroutine reduce_blocking()
@@ -116,13 +124,69 @@ contains
     call predict(2 * (mine + others))
   end subroutine
 
-  subroutine put_and_get()
+  subroutine predict_items(datatype, count)
+    type(MPI_Datatype), intent(in) :: datatype
+    integer, intent(in) :: count
+    integer :: bytes
+    call MPI_Type_size(datatype, bytes)
+    call predict(others(:count * bytes / 4))
+  end subroutine
+
+  subroutine put_and_get(datatype, count)
+    type(MPI_Datatype), intent(in) :: datatype
+    integer, intent(in) :: count
     call MPI_Win_fence(0, win)
-    call MPI_Put(from, items, MPI_INTEGER, 1 - rank, 0_8, items, MPI_INTEGER, win)
+    call MPI_Put(from, count, datatype, 1 - rank, 0_8, count, datatype, win)
     call MPI_Win_fence(0, win)
-    call MPI_Get(to, items, MPI_INTEGER, rank, 0_8, items, MPI_INTEGER, win)
+    call MPI_Get(to, count, datatype, rank, 0_8, count, datatype, win)
     call MPI_Win_fence(0, win)
-    call predict(others)
+    call predict_items(datatype, count)
+  end subroutine
+
+  ! The data is in place only after the start, and the partitions go last first.
+  subroutine exchange_partitions(datatype, count)
+    type(MPI_Datatype), intent(in) :: datatype
+    integer, intent(in) :: count
+    integer :: partitions, p
+    integer(MPI_COUNT_KIND) :: each
+    partitions = random_up_to(4)
+    each = count / partitions
+#ifndef PREBUILT
+    call MPI_Precv_init(to, partitions, each, datatype, 1 - rank, 0, MPI_COMM_WORLD, MPI_INFO_NULL, requests(1))
+    call MPI_Psend_init(from, partitions, each, datatype, 1 - rank, 0, MPI_COMM_WORLD, MPI_INFO_NULL, requests(2))
+    source = -source
+    call MPI_Startall(2, requests)
+    source = -source
+    do p = partitions - 1, 0, -1
+      call MPI_Pready(p, requests(2))
+    end do
+    call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
+    call MPI_Request_free(requests(1))
+    call MPI_Request_free(requests(2))
+    call predict_items(datatype, partitions * int(each))
+#endif
+  end subroutine
+
+  subroutine write_and_read_split()
+    call MPI_File_write_at_all_begin(file, 0_8, from, items / 2, MPI_2INTEGER)
+    call MPI_File_write_at_all_end(file, from, MPI_STATUS_IGNORE)
+    call MPI_File_read_at_all_begin(file, 0_8, to, items / 2, MPI_2INTEGER)
+    call MPI_File_read_at_all_end(file, to, MPI_STATUS_IGNORE)
+    call predict(mine(:items / 2 * 2))
+  end subroutine
+
+  subroutine accumulate_pairs()
+    integer, asynchronous :: given(2, 4), got(2, 4)
+    given(1, :) = [7, 1, 2, 1]
+    got = -1
+    exposed(:4) = [5, 0, 5, 0]
+    call MPI_Win_fence(0, win)
+    call MPI_Get_accumulate(given(1, :), 2, MPI_2INTEGER, got(1, :), 2, MPI_2INTEGER, 1 - rank, 0_8, 2, MPI_2INTEGER, MPI_MAXLOC, win)
+    call MPI_Win_fence(0, win)
+    call MPI_Fetch_and_op(given(1, 3:), got(2, :), MPI_2INTEGER, 1 - rank, 2_8, MPI_MINLOC, win)
+    call MPI_Win_fence(0, win)
+    EXPECT(all(got(1, :) == [5, 0, 5, 0]) .and. all(got(2, :) == [5, 0, -1, -1]))
+    EXPECT(all(exposed(:4) == [7, 1, 2, 1]))
   end subroutine
 
   subroutine receive_without_waiting()
@@ -189,7 +253,9 @@ contains
     call MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN)
     call MPI_Isend(source(1, :, 1), n + 1, MPI_INTEGER, 0, 0, MPI_COMM_WORLD, requests(1), e)
     EXPECT(e == MPI_ERR_COUNT .and. requests(1) == MPI_REQUEST_NULL)
-    call MPI_Put(source(1, :, 1), 1, MPI_2INTEGER, 0, 0_8, 1, MPI_2INTEGER, win, e)
+    call MPI_Put(source(1, :, 1), n, MPI_2INTEGER, 0, 0_8, n, MPI_2INTEGER, win, e)
+    EXPECT(e == MPI_ERR_COUNT)
+    call MPI_Win_attach(win, source(1, :, 1), 4_8, e)
     EXPECT(e == MPI_ERR_BUFFER)
     call MPI_Send(source(1, 2:1, 1), 0, MPI_INTEGER, MPI_PROC_NULL, 0, MPI_COMM_WORLD, e)
     EXPECT(e == MPI_SUCCESS)
