@@ -65,9 +65,10 @@ static int place_in_order(struct access *access, int error) {
     struct team *team = file_team(file);
     TRY(file_agree(file, error));
     int64_t mine = etypes_of(access), through_mine = mine, start = 0;
-    TRY(coll_scan(&mine, BUFFER(&through_mine, 1, type_int64), op_sum, team, COLL_NOW));
-    if (team->rank == team->size - 1) TRY(shared_pointer_add(file, through_mine, &start));
+    TRY(coll_vital(coll_scan(&mine, BUFFER(&through_mine, 1, type_int64), op_sum, team, COLL_NOW)));
+    if (team->rank == team->size - 1) error = shared_pointer_add(file, through_mine, &start);
     TRY(coll_bcast_bytes(&start, sizeof start, team->size - 1, team));
+    TRY(error);
     if (__builtin_add_overflow(start, through_mine - mine, &start)) start = INT64_MAX;
     return locate(access, start);
 }
@@ -118,32 +119,30 @@ int file_access_start(struct file *file, const struct file_call *call, struct re
 
 /* ---- Collective access ---- */
 
-/* If this rank's arguments are wrong, `refusal` says so, and the request will fail on every rank. */
-static int start_together(struct file *file, const struct file_call *call, struct request **request,
-                          int *refusal) {
+/* There is always a request. If this rank's part is refused, that is returned, and all ranks' requests fail.
+ */
+static int start_together(struct file *file, const struct file_call *call, struct request **request) {
     struct access access;
-    *refusal = access_open(&access, file, call);
-    if (!*refusal && file->split.request)
-        *refusal = fail(MPI_ERR_IO, "a split collective access to \"%s\" has begun, and must be ended first",
-                        file->name);
+    int refusal = access_open(&access, file, call);
+    if (!refusal && file->split.request)
+        refusal = fail(MPI_ERR_IO, "a split collective access to \"%s\" has begun, and must be ended first",
+                       file->name);
     if (call->origin == FROM_SHARED_POINTER)
-        *refusal = place_in_order(&access, *refusal);
-    else if (!*refusal)
-        *refusal = place(&access, call);
-    return collective_start(&access, *refusal, request);
+        refusal = place_in_order(&access, refusal);
+    else if (!refusal)
+        refusal = place(&access, call);
+    collective_start(&access, refusal, request);
+    return refusal;
 }
 
 int file_access_all(struct file *file, const struct file_call *call, MPI_Status *status) {
     struct request *request;
-    int refusal;
-    TRY(start_together(file, call, &request, &refusal));
+    start_together(file, call, &request);
     return request_wait(request, status);
 }
 
 int file_access_all_start(struct file *file, const struct file_call *call, struct request **request) {
-    int refusal;
-    TRY(start_together(file, call, request, &refusal));
-    return object_release_on(refusal, request);
+    return object_release_on(start_together(file, call, request), request);
 }
 
 int file_split_begin(struct file *file, const struct file_call *call) {

@@ -58,4 +58,4 @@ int access_directly(struct access *access);
 /* ---- collective.c ---- */
 
 /* Takes over the access. If `error` is not 0, this rank takes part only to make the others fail. */
-int collective_start(struct access *access, int error, struct request **request);
+void collective_start(struct access *access, int error, struct request **request);

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "base/reserve.h"
 #include "io/outcome.h"
 
 enum {
@@ -89,12 +90,13 @@ static void finish(struct collective *collective) {
     access_close(&collective->access);
     if (error) fail(error, "%s", collective->detail);
     free(collective);
+    reserve_restore();
     request_complete(request, error);
 }
 
 /* Returns false if the access is over. */
 static bool end_meeting(struct collective *collective) {
-    int error = request_wait(collective->meeting, NULL);
+    int error = coll_vital(request_wait(collective->meeting, NULL));
     collective->meeting = NULL;
     int64_t fault = 0;
     for (int rank = 0; !error && rank < team_of(collective)->size; rank++)
@@ -122,7 +124,7 @@ static bool run(struct task *task) {
         collective->then = NULL;
         if (!collective->error) note_error(collective, step(collective));
         if (collective->then == collective_go_alone && !collective->error) continue;
-        int error = collective->meeting ? MPI_SUCCESS : start_meeting(collective);
+        int error = collective->meeting ? MPI_SUCCESS : coll_vital(start_meeting(collective));
         note_error(collective, error);
         if (error) break;
         task_await(task, collective->meeting);
@@ -137,18 +139,12 @@ static void describe(const void *subject, char *text, size_t room) {
     snprintf(text, room, "a collective access to \"%s\"", ((const struct file *)request->owner)->name);
 }
 
-int collective_start(struct access *access, int error, struct request **request) {
+void collective_start(struct access *access, int error, struct request **request) {
     static const struct request_class collective_class = {.describe = describe};
     struct file *file = access->file;
-    struct collective *collective =
-        calloc(1, sizeof *collective + file_team(file)->size * sizeof(struct report));
-    int failure = collective ? request_create(&collective_class, &file->object, NULL, request)
-                             : fail_no_memory("a collective access to a file");
-    if (failure) {
-        free(collective);
-        access_close(access);
-        return failure;
-    }
+    struct collective *collective = coll_allocate_vital(
+        sizeof *collective + file_team(file)->size * sizeof(struct report), "a collective access to a file");
+    while (coll_retries(request_create(&collective_class, &file->object, NULL, request))) continue;
     collective->task.run = run;
     collective->access = *access;
     collective->request = *request;
@@ -157,5 +153,4 @@ int collective_start(struct access *access, int error, struct request **request)
     bool is_next = list_is_empty(&file->collectives);
     list_append(&file->collectives, &collective->link);
     if (is_next) run(&collective->task);
-    return MPI_SUCCESS;
 }

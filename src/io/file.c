@@ -193,26 +193,34 @@ static int open_together(struct file *file) {
     return file_agree(file, file_is_first_rank(file) ? MPI_SUCCESS : open_later(file));
 }
 
-static int file_init(struct file *file, struct comm *comm, const char *name, const struct info *info) {
+static int file_create(const char *name, int mode, struct file **result) {
+    struct file *file = *result = object_create(&file_class, sizeof *file);
+    if (!file) return fail_no_memory("a file");
     file->storage.fd = -1;
+    file->mode = mode;
     list_init(&file->collectives);
-    TRY(comm_dup_bare(comm, &file->comm));
-    file->shared.is_kept = file_team(file)->size > 1 && !team_shares_memory(file_team(file));
     if (!(file->name = strdup(name))) return fail_no_memory("a file's name");
-    file_hints_init(file, info);
-
-    char label[MPI_MAX_OBJECT_NAME];
-    snprintf(label, sizeof label, "the file \"%s\"", name);
-    TRY(object_set_name(&file->comm->object, label));
     TRY(errhandler_set(&file->object, errhandler_of(file_null())));
     return view_create(&file->view, 0, type_byte, type_byte, &representation_native);
 }
 
+static int name_communicator(struct comm *comm, const char *name) {
+    char label[MPI_MAX_OBJECT_NAME];
+    snprintf(label, sizeof label, "the file \"%s\"", name);
+    return object_set_name(&comm->object, label);
+}
+
+/* The vote that ends the making of the file's communicator also covers all that was allocated before it. */
 int file_open(struct comm *comm, const char *name, int mode, const struct info *info, struct file **file) {
-    if (!(*file = object_create(&file_class, sizeof **file))) return fail_no_memory("a file");
-    (*file)->mode = mode;
-    TRY(object_release_on(file_init(*file, comm, name, info), file));
-    int error = open_together(*file);
+    struct comm *own = NULL;
+    int error = file_create(name, mode, file);
+    if (!error) error = comm_assemble(comm->group, NULL, CONTEXT_NONE, &own);
+    if (!error) error = name_communicator(own, name);
+    TRY(object_release_on(comm_conclude(comm, error, &own), file));
+    (*file)->comm = own;
+    (*file)->shared.is_kept = own->team.size > 1 && !team_shares_memory(&own->team);
+    file_hints_init(*file, info);
+    error = open_together(*file);
     if (!error) return MPI_SUCCESS;
     undo_creation(*file, error);
     drop_shared_memory(*file);

@@ -41,7 +41,6 @@ static int answer(struct counter *counter, int rank) {
     if (counter->tag == TAG_LOCK)
         return sendrecv_start(&value, rank, TAG_LOCK_ANSWER, &value, rank, TAG_UNLOCK, file_team(file),
                               &counter->request);
-    counter->value = atomic_fetch_add(&file->shared.own.pointer, counter->value);
     return send_start(&value, rank, TAG_POINTER_ANSWER, file_team(file), SEND_STANDARD, &counter->request);
 }
 
@@ -56,8 +55,12 @@ static bool serve(struct task *task) {
         bool listens = counter->is_answering && !counter->keeper->is_closing;
         counter->request = NULL;
         object_release(done);
-        if (is_question ? answer(counter, asker) : listens ? await_question(counter) : MPI_SUCCESS)
-            boot_abort(EXIT_FAILURE, "no memory is left to answer a question about a file");
+        if (is_question && counter->tag == TAG_POINTER)
+            counter->value = atomic_fetch_add(&counter->keeper->file->shared.own.pointer, counter->value);
+        int error;
+        do error = is_question ? answer(counter, asker) : listens ? await_question(counter) : MPI_SUCCESS;
+        while (coll_retries(error));
+        if (error) boot_abort(EXIT_FAILURE, "cannot answer a question about a file");
     }
     if (counter->request) task_await(task, counter->request);
     return true;

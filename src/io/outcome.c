@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "base/reserve.h"
 #include "object/error.h"
 
 static int class_of_errno(int number) {
@@ -94,6 +95,7 @@ int file_agree_on(struct file *file, int error, int64_t value, const char *what)
     int64_t greatest[] = {fault_of(file, error), value, -value};
     TRY(file_await_collectives(file));
     TRY(coll_allreduce_int64(greatest, LENGTH(greatest), MPI_MAX, file_team(file)));
+    reserve_restore();
     if (error) return fail(error, "%s", detail);
     if (greatest[0]) return fail_by_fault(file, greatest[0]);
     if (greatest[1] == -greatest[2]) return MPI_SUCCESS;

@@ -137,7 +137,7 @@ static int pack_parcels(struct collective *collective, int64_t first) {
 
 static int tell_sizes(struct collective *collective) {
     collective->then = make_room;
-    return relay_tell_sizes(&collective->relay, team_of(collective), &collective->meeting);
+    return coll_vital(relay_tell_sizes(&collective->relay, team_of(collective), &collective->meeting));
 }
 
 /* An aggregator's stage is its own. */
@@ -154,7 +154,7 @@ static int make_room(struct collective *collective) {
 
 static int trade(struct collective *collective) {
     collective->then = write_relayed;
-    return relay_trade(&collective->relay, team_of(collective), &collective->meeting);
+    return coll_vital(relay_trade(&collective->relay, team_of(collective), &collective->meeting));
 }
 
 static int write_relayed(struct collective *collective) {

@@ -66,9 +66,11 @@ int shared_unlock(struct file *file) {
     struct team *team = file_team(file);
     if (file->shared.is_kept) {
         struct request *request;
-        TRY(send_start(NOTHING, 0, TAG_UNLOCK, team, SEND_STANDARD, &request));
-        object_release(request);
-        return MPI_SUCCESS;
+        int error;
+        while (coll_retries(error = send_start(NOTHING, 0, TAG_UNLOCK, team, SEND_STANDARD, &request)))
+            continue;
+        if (!error) object_release(request);
+        return error;
     }
     atomic_store(&file->shared.words->locked, false);
     if (team->size == 1) wait_wake_threads();
