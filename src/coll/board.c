@@ -42,7 +42,7 @@ void board_populate(struct board *board) {
 static int share_memory(struct board *board, struct team *team) {
     const struct team *readers = board->team;
     int64_t bytes = (int64_t)sizeof(struct board_header) + readers->size * board->lane_bytes;
-    if (readers->rank == 0 && region_create(bytes, &board->address)) board->address.bytes = 0;
+    if (readers->rank == 0) region_create(bytes, &board->address);
     int error = coll_bcast_bytes(&board->address, sizeof board->address,
                                  readers == team ? 0 : ROOT_OF_EACH_NODE, team);
     bool mapped = !error && board->address.bytes && !region_map(&board->address, &board->memory);

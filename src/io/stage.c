@@ -1,6 +1,7 @@
 #include "io/stage.h"
 
 #include "base/bytes.h"
+#include "p2p/failure.h"
 
 static int64_t sheet_bytes(int64_t room) { return round_up(room + room / 8, CACHE_PAIR); }
 
@@ -18,7 +19,10 @@ int stage_attach(struct stage *stage, const struct region_address *address, int6
 
 void stage_drop(struct stage *stage) {
     if (stage->memory) region_unmap(&stage->address, stage->memory);
-    if (stage->address.bytes && stage->is_created_here) region_destroy(&stage->address);
+    /* After a fault this rank cannot know that the others have finished with it. */
+    bool is_own = stage->address.bytes && stage->is_created_here;
+    if (is_own && overseer) region_abandon(&stage->address);
+    if (is_own && !overseer) region_destroy(&stage->address);
     *stage = (struct stage){0};
 }
 

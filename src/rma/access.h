@@ -93,7 +93,7 @@ static ALWAYS_INLINE char *place_memory(const struct place *place) {
 /* The same, with the target's guard taken. */
 static ALWAYS_INLINE char *place_take(const struct place *place) {
     char *memory = place_memory(place);
-    return likely(memory && guard_try(place->win->targets[place->rank].exposure)) ? memory : NULL;
+    return likely(memory && guard_try(place->win, place->win->targets[place->rank].exposure)) ? memory : NULL;
 }
 
 static ALWAYS_INLINE int place_release(const struct place *place) {

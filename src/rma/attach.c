@@ -41,10 +41,11 @@ static void table_unmap(struct target *target) {
     target->attached = NULL;
 }
 
-/* Follows the table to where its owner has moved it. */
+/* Follows the table to where its owner has moved it. It grows with each move, and may come back to an offset.
+ */
 static int table_map(struct target *target) {
     const struct region_address *region = &target->exposure->attached;
-    if (region->bytes == 0 || (target->attached && region->offset == target->attached_region.offset))
+    if (region->bytes == 0 || (target->attached && region->bytes == target->attached_region.bytes))
         return MPI_SUCCESS;
     table_unmap(target);
     target->attached_region = *region;

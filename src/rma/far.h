@@ -34,7 +34,7 @@ struct channel {
 
     /* As its target. */
     struct list errands;
-    uint32_t lock_share;
+    struct hold hold;
     bool is_locked_out; /* its request for the lock has failed, and it has not unlocked yet */
 };
 

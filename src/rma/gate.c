@@ -29,15 +29,40 @@ bool guard_is_orphaned(struct exposure *exposure) {
            atomic_load(&exposure->guard.state) == holder;
 }
 
+bool guard_inherit(const struct win *win, struct exposure *exposure) {
+    peer_id heir = atomic_load(&exposure->guard_heir);
+    bool may_keep = heir == boot.process || process_is_dead(heir);
+    if (may_keep)
+        atomic_store(&exposure->guard_heir, 0);
+    else
+        guard_release(win, exposure);
+    return may_keep;
+}
+
+/* Holders are brief, so a guard goes to whoever is quickest. But a process that has gone to sleep is never
+ * quicker than one that takes the guard in a loop. */
+void guard_claim(struct exposure *exposure, int64_t *since) {
+    int64_t now = clock_now();
+    if (!*since) *since = now;
+    if (now - *since > FIRST_DELAY_NS)
+        atomic_compare_exchange_strong(&exposure->guard_heir, &(peer_id){0}, boot.process);
+}
+
+static bool guard_is_available(struct exposure *exposure) {
+    peer_id heir = atomic_load(&exposure->guard_heir);
+    return !atomic_load(&exposure->guard.state) && (!heir || heir == boot.process || process_is_dead(heir));
+}
+
 int guard_acquire(const struct win *win, int rank) {
     struct exposure *exposure = win->targets[rank].exposure;
     struct awaited awaited = {win, rank, "atomic access to the memory"};
     struct wait wait = WAIT(awaited_describe, &awaited);
-    while (!guard_try(exposure)) {
+    for (int64_t since = 0; !guard_try(win, exposure);) {
         do {
             if (guard_is_orphaned(exposure)) return fail_holder_dead(win, rank);
+            if (!wait_is_spinning(&wait)) guard_claim(exposure, &since);
             TRY(gate_wait(&exposure->guard, &wait));
-        } while (atomic_load(&exposure->guard.state));
+        } while (!guard_is_available(exposure));
     }
     return MPI_SUCCESS;
 }

@@ -1,11 +1,8 @@
-/* Locks. A lock's state is the number of readers, or LOCK_WRITER.
- *
- * A new reader lets waiting writers go first, or readers that poll would starve them. It does so only for a
- * while, because the readers that hold the lock may be waiting for it. */
+/* Epochs in which the target takes no part: locking, unlocking and flushing. */
 #include "rma/far.h"
 
 /* Far origins wait while a program polls its window, so there it has less patience. */
-enum { COURTESY_NS = 500 * MICROSECOND, PATIENCE = 512, FAR_PATIENCE = 8 };
+enum { PATIENCE = 512, FAR_PATIENCE = 8 };
 
 void win_make_progress(struct win *win) {
     win->patience = win->far ? 0 : PATIENCE;
@@ -30,74 +27,56 @@ int fail_not_locked(const struct win *win, int rank) {
                 win_label(win));
 }
 
-/* ---- A lock in shared memory ---- */
+/* ---- Any rank's lock ---- */
 
-static bool lock_try(struct exposure *exposure, uint32_t share, bool courteous) {
-    if (share == LOCK_READER && courteous && atomic_load(&exposure->waiting_writers) > 0) return false;
-    uint32_t state = atomic_load(&exposure->lock.state);
-    while (share == LOCK_WRITER ? state == 0 : state < LOCK_WRITER)
-        if (atomic_compare_exchange_weak(&exposure->lock.state, &state, state + share)) return true;
-    return false;
+static void give_back_near(struct win *win) {
+    for (int i = 0; i < win->near.count; i++) {
+        struct target *target = &win->targets[win->near.ranks[i]];
+        if (target->hold.share) lock_give_back(win, target->exposure, &target->hold);
+    }
 }
 
-struct bid bid_open(struct exposure *exposure, uint32_t share) {
-    if (share == LOCK_WRITER) atomic_fetch_add(&exposure->waiting_writers, 1);
-    return (struct bid){share, clock_now() + COURTESY_NS};
-}
-
-/* After a death a bid gets one try, and the waiting writer may be the one that has died. */
-bool bid_try(struct exposure *exposure, const struct bid *bid) {
-    return lock_try(exposure, bid->share,
-                    bid->share == LOCK_READER && boot.map->death_count == 0 &&
-                        clock_now() < bid->courteous_until);
-}
-
-void bid_close(struct exposure *exposure, struct bid *bid) {
-    if (bid->share == LOCK_WRITER) atomic_fetch_sub(&exposure->waiting_writers, 1);
-    bid->share = 0;
-}
-
-/* Even with no share to give back, this orders the epoch's accesses before all that follows. */
-void lock_give_back(const struct win *win, struct exposure *exposure, uint32_t share) {
-    atomic_fetch_sub(&exposure->lock.state, share);
-    gate_announce(win, &exposure->lock);
+/* With a `deadline`, gives up once that has passed, but leaves the request open. */
+static int bid_await(struct win *win, int rank, struct bid *bid, int64_t deadline) {
+    struct target *target = &win->targets[rank];
+    struct awaited awaited = {win, rank,
+                              bid->share == LOCK_WRITER ? "the exclusive lock" : "the shared lock"};
+    struct wait wait = WAIT(awaited_describe, &awaited);
+    do {
+        bool has_died = win_has_lost_ranks(win);
+        if (bid_try(target->exposure, bid, has_died, &target->hold)) break;
+        TRY(has_died ? fail_holder_dead(win, rank) : gate_wait(&target->exposure->lock, &wait));
+    } while (!deadline || clock_now() < deadline);
+    return MPI_SUCCESS;
 }
 
 static NOINLINE int lock_await(struct win *win, int rank, uint32_t share) {
-    struct exposure *exposure = win->targets[rank].exposure;
-    struct awaited awaited = {win, rank, share == LOCK_WRITER ? "the exclusive lock" : "the shared lock"};
-    struct wait wait = WAIT(awaited_describe, &awaited);
-    struct bid bid = bid_open(exposure, share);
-    int error = MPI_SUCCESS;
-    while (!error) {
-        bool has_died = win_has_lost_ranks(win);
-        if (bid_try(exposure, &bid)) break;
-        error = has_died ? fail_holder_dead(win, rank) : gate_wait(&exposure->lock, &wait);
-    }
-    bid_close(exposure, &bid);
+    struct bid bid = bid_open(share);
+    int error = bid_await(win, rank, &bid, 0);
+    bid_close(win, win->targets[rank].exposure, &bid);
     return error;
 }
-
-/* ---- Any rank's lock ---- */
 
 static inline int lock_take(struct win *win, int rank, uint32_t share) {
     struct target *target = &win->targets[rank];
     if (target_is_far(target))
         TRY(far_lock(win, rank, share == LOCK_WRITER ? STEP_LOCK_EXCLUSIVE : STEP_LOCK_SHARED));
-    else if (!lock_try(target->exposure, share, true))
-        TRY(lock_await(win, rank, share));
-    target->lock_share = share;
+    else if (!lock_try(target->exposure, share))
+        return lock_await(win, rank, share);
+    target->hold.share = share;
     return MPI_SUCCESS;
 }
 
 /* Also completes the operations on that rank. */
 static inline int lock_drop(struct win *win, int rank) {
     struct target *target = &win->targets[rank];
-    uint32_t share = target->lock_share;
-    target->lock_share = LOCK_UNCHECKED;
-    if (target_is_far(target)) return share ? far_unlock(win, rank) : far_flush(win, rank, FLUSH_AT_TARGET);
-    lock_give_back(win, target->exposure, share);
-    return MPI_SUCCESS;
+    if (!target_is_far(target)) {
+        lock_give_back(win, target->exposure, &target->hold);
+        return MPI_SUCCESS;
+    }
+    bool is_held = target->hold.share;
+    target->hold.share = 0;
+    return is_held ? far_unlock(win, rank) : far_flush(win, rank, FLUSH_AT_TARGET);
 }
 
 /* ---- Epochs ---- */
@@ -141,24 +120,36 @@ int win_unlock(struct win *win, int rank) {
     return error;
 }
 
-static void give_back_near(struct win *win) {
-    for (int i = 0; i < win->near.count; i++)
-        if (win->targets[win->near.ranks[i]].lock_share) lock_drop(win, win->near.ranks[i]);
+/* The lock's holder may want one of those that this process has, so it keeps them only for `patience`. But if
+ * it always gave them back, writers that poll different ranks would never let it have all at once. So its
+ * patience grows each time. */
+static NOINLINE int await_one_of_all(struct win *win, int rank, int64_t *patience) {
+    struct target *target = &win->targets[rank];
+    struct bid bid = bid_open(LOCK_READER);
+    wait_outsiders++;
+    int error = bid_await(win, rank, &bid, clock_now() + *patience);
+    wait_outsiders--;
+    if (!target->hold.share) {
+        give_back_near(win);
+        *patience *= 4;
+        if (!error) error = bid_await(win, rank, &bid, 0);
+    }
+    bid_close(win, target->exposure, &bid);
+    return error;
 }
 
-/* Holds no lock while it waits for one, since that one's holder may want another. */
 static int take_near(struct win *win) {
-    bool courteous = true;
+    int64_t patience = FIRST_DELAY_NS;
     for (int i = 0; i < win->near.count;) {
         int rank = win->near.ranks[i++];
         struct target *target = &win->targets[rank];
-        if (!target->lock_share && !lock_try(target->exposure, LOCK_READER, courteous)) {
-            give_back_near(win);
-            TRY(lock_await(win, rank, LOCK_READER));
-            courteous = false;
-            i = 0;
+        if (target->hold.share || lock_try(target->exposure, LOCK_READER)) {
+            target->hold.share = LOCK_READER;
+            continue;
         }
-        target->lock_share = LOCK_READER;
+        int64_t before = patience;
+        TRY(await_one_of_all(win, rank, &patience));
+        if (patience > before) i = 0;
     }
     return MPI_SUCCESS;
 }

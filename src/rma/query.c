@@ -23,8 +23,10 @@ int win_get_attribute(struct win *win, int key, void **value, int *found) {
 }
 
 static int first_rank_with_memory(const struct win *win) {
-    for (int i = 0; i < win->near.count; i++)
-        if (win->targets[win->near.ranks[i]].size > 0) return win->near.ranks[i];
+    for (int rank = 0; rank < win->team.size; rank++) {
+        const struct target *target = &win->targets[rank];
+        if ((target_is_far(target) ? far_extent(win->far, rank).size : target->size) > 0) return rank;
+    }
     return win->near.ranks[0];
 }
 
@@ -32,7 +34,8 @@ int win_shared_query(const struct win *win, int rank, MPI_Aint *size, int64_t *u
     if (win->flavour == MPI_WIN_FLAVOR_DYNAMIC)
         return fail(MPI_ERR_RMA_FLAVOR,
                     "%s is dynamic, and has no memory to share; use MPI_Win_allocate_shared", win_label(win));
-    const struct target *target = &win->targets[rank == MPI_PROC_NULL ? first_rank_with_memory(win) : rank];
+    if (rank == MPI_PROC_NULL) rank = first_rank_with_memory(win);
+    const struct target *target = &win->targets[rank];
     *size = target->is_mapped ? target->size : 0;
     *base = target->is_mapped ? target->base : NULL;
     *unit = target_is_far(target) ? far_extent(win->far, rank).unit : target->unit;

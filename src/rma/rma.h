@@ -23,12 +23,15 @@ struct exposure {
     /* Held for the length of any accumulation on this rank, which is what makes them atomic. It also covers
      * the table of attached memory. Its state is the process that holds it. */
     _Alignas(CACHE_PAIR) struct gate guard;
+    _Atomic peer_id guard_heir;           /* a process that has waited long for it and is next, or 0 */
     int64_t attached_count, attached_gap; /* see attach.c */
     struct region_address attached;
 
-    _Alignas(CACHE_PAIR) struct gate lock; /* MPI_Win_lock's */
-    _Atomic int32_t waiting_writers;
-    int64_t start; /* of allocated data, in the region */
+    _Alignas(CACHE_PAIR) struct gate lock; /* MPI_Win_lock's; this and the next two: lock.c */
+    _Atomic int64_t oldest_ticket;         /* of the requests that wait for it, or 0 */
+    _Atomic int64_t longest_hold;          /* of the readers that have overtaken that request, in ns */
+    atomic_bool has_left;                  /* it has freed the window */
+    int64_t start;                         /* of allocated data, in the region */
     struct region_address desk;
 };
 
@@ -39,6 +42,12 @@ enum access_state {
     ACCESS_OPEN,
 };
 
+/* A lock that is held, or all zero. */
+struct hold {
+    uint32_t share;      /* what has been added to the lock's state */
+    int64_t overtook_at; /* when this reader passed a waiting writer, or 0 */
+};
+
 /* A rank of the window, as this process knows it. That of a far rank is all zero until it is used. */
 struct target {
     char *base; /* in this process if `is_mapped`, and otherwise in the target */
@@ -46,7 +55,7 @@ struct target {
     struct exposure *exposure; /* NULL for a far rank */
     enum access_state access;
     bool is_mapped;
-    uint32_t lock_share;         /* what this process has added to the lock's state */
+    struct hold hold;            /* this process's, of its lock */
     union {                      /* NULL until it is needed */
         struct visit *visit;     /* to a near rank; see desk.h */
         struct channel *channel; /* to a far one */
@@ -191,21 +200,42 @@ int epoch_admit(struct win *win, int rank);
 int epoch_check_no_access(const struct win *win);
 int epoch_check_none(const struct win *win);
 
-/* ---- passive.c ---- */
+/* ---- lock.c ---- */
 
 /* What a holder adds to a lock's state. */
-enum { LOCK_UNCHECKED = 0, LOCK_READER = 1, LOCK_WRITER = 1 << 30 };
+enum { LOCK_READER = 1, LOCK_WRITER = 1 << 30 };
+
+/* How long a request that must not wait for ever does so at first. */
+enum { FIRST_DELAY_NS = 500 * MICROSECOND };
+
+/* Takes the lock if that is possible now, whoever waits for it. */
+static inline bool lock_seize(struct exposure *exposure, uint32_t share) {
+    uint32_t state = atomic_load(&exposure->lock.state);
+    while (share == LOCK_WRITER ? state == 0 : state < LOCK_WRITER)
+        if (atomic_compare_exchange_weak(&exposure->lock.state, &state, state + share)) return true;
+    return false;
+}
+
+static inline bool lock_try(struct exposure *exposure, uint32_t share) {
+    return likely(!atomic_load(&exposure->oldest_ticket)) && lock_seize(exposure, share);
+}
 
 /* A request for a lock that may have to wait. Its share is 0 unless it is open. */
 struct bid {
     uint32_t share;
-    int64_t courteous_until;
+    bool is_delayed; /* it waits for `overtakes_at` */
+    int64_t ticket, overtakes_at;
 };
 
-struct bid bid_open(struct exposure *exposure, uint32_t share);
-bool bid_try(struct exposure *exposure, const struct bid *bid);
-void bid_close(struct exposure *exposure, struct bid *bid);
-void lock_give_back(const struct win *win, struct exposure *exposure, uint32_t share);
+struct bid bid_open(uint32_t share);
+
+/* If it gets the lock, it fills in `hold`. After a death it gets one try, in which it waits for nobody. */
+bool bid_try(struct exposure *exposure, struct bid *bid, bool has_died, struct hold *hold);
+void bid_close(const struct win *win, struct exposure *exposure, struct bid *bid);
+
+void lock_note_overtaker(struct exposure *exposure, struct hold *hold);
+
+/* ---- passive.c ---- */
 
 int win_lock(struct win *win, int lock_type, int rank, int assertion);
 int win_unlock(struct win *win, int rank);
@@ -286,10 +316,27 @@ static inline void gate_announce(const struct win *win, struct gate *gate) {
     if (unlikely(atomic_load_explicit(&gate->watched, memory_order_relaxed))) gate_wake(win, gate);
 }
 
+/* Even with no share to give back, this orders the epoch's accesses before all that follows. */
+static inline void lock_give_back(const struct win *win, struct exposure *exposure, struct hold *hold) {
+    if (unlikely(hold->overtook_at)) lock_note_overtaker(exposure, hold);
+    atomic_fetch_sub(&exposure->lock.state, hold->share);
+    hold->share = 0;
+    gate_announce(win, &exposure->lock);
+}
+
+/* For a process that has just taken a guard that has an heir. Returns whether it may keep it. */
+COLD bool guard_inherit(const struct win *win, struct exposure *exposure);
+
+/* For one that has failed to get it. `since` starts as 0. Having waited long, the process becomes the heir.
+ */
+void guard_claim(struct exposure *exposure, int64_t *since);
+
 /* A guard's holder keeps the library's lock, and so waits for no other MPI call. */
-static inline bool guard_try(struct exposure *exposure) {
+static inline bool guard_try(const struct win *win, struct exposure *exposure) {
     return atomic_compare_exchange_strong_explicit(&exposure->guard.state, &(uint32_t){0}, boot.process,
-                                                   memory_order_acquire, memory_order_relaxed);
+                                                   memory_order_acquire, memory_order_relaxed) &&
+           (likely(!atomic_load_explicit(&exposure->guard_heir, memory_order_relaxed)) ||
+            guard_inherit(win, exposure));
 }
 
 /* Whether its holder has died. It then stays held, since the memory may be half changed. */

@@ -15,6 +15,7 @@ struct errand {
     bool is_parked; /* it waits for its task */
     bool is_answered;
     struct bid bid;
+    int64_t guard_wanted_since;
     struct request *message; /* the bulk data, and then the reply */
 
     const char *next, *end; /* the steps that are left */
@@ -154,7 +155,8 @@ static bool do_access(struct errand *errand, const struct step *step) {
         start_bulk(errand, step, base, is_admitted);
         return true;
     }
-    if (is_guarded && !guard_try(exposure)) {
+    if (is_guarded && !guard_try(win, exposure)) {
+        guard_claim(exposure, &errand->guard_wanted_since);
         if (!guard_is_orphaned(exposure)) return false;
         refuse(errand, (struct refusal){.reason = REFUSED_DEATH});
         is_admitted = is_guarded = false;
@@ -175,11 +177,11 @@ static bool do_lock(struct errand *errand, uint32_t share) {
     struct channel *channel = errand->channel;
     struct win *win = channel->win;
     struct exposure *exposure = win_self(win)->exposure;
-    if (!errand->bid.share) errand->bid = bid_open(exposure, share);
-    bool has_died = win_has_lost_ranks(win), is_granted = bid_try(exposure, &errand->bid);
+    if (!errand->bid.share) errand->bid = bid_open(share);
+    bool has_died = win_has_lost_ranks(win),
+         is_granted = bid_try(exposure, &errand->bid, has_died, &channel->hold);
     if (!is_granted && !has_died && !win->far->is_closing) return false;
-    bid_close(exposure, &errand->bid);
-    if (is_granted) channel->lock_share = share;
+    bid_close(win, exposure, &errand->bid);
     if (!is_granted) refuse(errand, (struct refusal){.reason = REFUSED_DEATH});
     channel->is_locked_out = !is_granted;
     return true;
@@ -192,8 +194,7 @@ static bool do_step(struct errand *errand, const struct step *step) {
     case STEP_LOCK_SHARED: return do_lock(errand, LOCK_READER);
     case STEP_LOCK_EXCLUSIVE: return do_lock(errand, LOCK_WRITER);
     case STEP_UNLOCK:
-        lock_give_back(channel->win, win_self(channel->win)->exposure, channel->lock_share);
-        channel->lock_share = 0;
+        lock_give_back(channel->win, win_self(channel->win)->exposure, &channel->hold);
         channel->is_locked_out = false;
         return true;
     default:

@@ -185,7 +185,6 @@ static int share(struct win *win, struct team *team, const struct offer *mine, s
     TRY(coll_allgather_bytes(mine, sizeof *mine, offers, team));
     int error = lay_out(win, offers, &start, &bytes);
     if (!error && is_maker) error = region_create(bytes, &win->region);
-    if (error) win->region.bytes = 0;
     TRY(announce_region(win, team, (void *)(offers + team->size)));
     if (!error && win->near.count < team->size) error = meet_far_ranks(win, offers);
     if (!error && is_allocated(win))
@@ -309,6 +308,23 @@ static int retire(struct win *win) {
     return MPI_SUCCESS;
 }
 
+/* The dead never leave. After a death several ranks may find that nobody else is left, and another may still
+ * be looking, so the region's address is not used again. */
+static void leave_region(const struct win *win) {
+    bool has_died = boot.map->death_count > 0;
+    win_self(win)->exposure->has_left = true;
+    bool is_last = atomic_fetch_add(&win->memory->leavers, 1) == win->near.count - 1;
+    if (is_last && boot.map->death_count == 0) {
+        region_destroy(&win->region);
+        return;
+    }
+    for (int i = 0; !is_last && i < win->near.count; i++)
+        if (!has_died ||
+            (!win->exposures[i].has_left && !process_is_dead(peer_at(&win->team.peers, win->near.ranks[i]))))
+            return;
+    region_abandon(&win->region);
+}
+
 /* Retiring comes first because an attribute's callback may free the memory. If a callback fails, the program
  * can call again without the other ranks. */
 int win_free(struct win **handle) {
@@ -317,7 +333,7 @@ int win_free(struct win **handle) {
     TRY(retire(win));
     TRY(attribute_delete_all(&win->object));
     attached_forget(win);
-    if (atomic_fetch_add(&win->memory->leavers, 1) == win->near.count - 1) region_destroy(&win->region);
+    leave_region(win);
     object_free(&win->object);
     *handle = NULL;
     return MPI_SUCCESS;

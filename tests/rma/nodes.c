@@ -239,6 +239,11 @@ static void test_uneven_parts(int far) {
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
     MPI_Win_shared_query(win, far, &size, &unit, &theirs);
     EXPECT(size == 0 && !theirs && unit == (int)sizeof(int) * (far + 1));
+    MPI_Aint first_size;
+    int *first;
+    MPI_Win_shared_query(win, 0, &first_size, &unit, &first);
+    MPI_Win_shared_query(win, MPI_PROC_NULL, &size, &unit, &theirs);
+    EXPECT(size == first_size && theirs == first && unit == sizeof(int));
     MPI_Win_fence(0, win);
     EXPECT_ERROR(MPI_Put(&far, 1, MPI_INT, far, 2, 1, MPI_INT, win), MPI_ERR_RMA_RANGE);
     EXPECT_ERROR(MPI_Put(&far, 1, MPI_INT, far, 1, 1, MPI_INT, win), MPI_SUCCESS);

@@ -12,14 +12,19 @@ struct region_address {
     uint32_t unused;
 };
 
-/* The memory is zero, page-aligned and already committed, so touching it cannot raise SIGBUS. */
+/* The memory is zero, page-aligned and already committed, so touching it cannot raise SIGBUS. After a
+ * failure the address is empty. */
 int region_create(int64_t bytes, struct region_address *address);
 
 int region_map(const struct region_address *address, void **memory);
 void region_unmap(const struct region_address *address, void *memory);
 
-/* Gives the memory back. One process calls this, once no process will touch the region again. */
+/* One process calls this, once no process will touch the region again. A later region may get its address. */
 void region_destroy(const struct region_address *address);
+
+/* The same for a region that others may yet touch, as after a fault: only its memory is given back. Returns
+ * whether that has worked. */
+bool region_abandon(const struct region_address *address);
 
 /* Ring it after changing shared memory that this peer may be waiting on. */
 struct doorbell *peer_doorbell(peer_id peer);

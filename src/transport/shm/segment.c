@@ -44,7 +44,8 @@ static int map_segment(struct segment *segment, const struct shared_node *node) 
     while (node->size > geometry->most_ranks) geometry++;
     int64_t rank_bytes = (int64_t)sizeof(struct mailbox) + queue_bytes(geometry->inbox) +
                          min64(geometry->rings, node->size) * queue_bytes(geometry->ring);
-    int64_t bytes = round_up(rank_bytes * node->size, sysconf(_SC_PAGESIZE));
+    int64_t bytes =
+        round_up(rank_bytes * node->size + (int64_t)sizeof(struct region_table), sysconf(_SC_PAGESIZE));
     *segment =
         (struct segment){.node = *node, .geometry = geometry, .rank_bytes = rank_bytes, .bytes = bytes};
     TRY(segment_commit(segment, node->memory_start + bytes - 1, 1));
@@ -105,6 +106,10 @@ struct segment *segment_of(peer_id peer) {
 struct mailbox *segment_mailbox(const struct segment *segment, peer_id peer) {
     return (struct mailbox *)(void *)(segment->memory +
                                       (peer - segment->node.first_peer) * segment->rank_bytes);
+}
+
+struct region_table *segment_region_table(const struct segment *segment) {
+    return (struct region_table *)(void *)(segment->memory + segment->node.size * segment->rank_bytes);
 }
 
 struct queue_end segment_inbox(const struct segment *segment, peer_id peer) {

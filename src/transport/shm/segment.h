@@ -1,5 +1,5 @@
-/* The layout of a job's shared memory: for each rank a mailbox, an inbox and its rings; then the swap
- * buffers, then regions. */
+/* The layout of a job's shared memory: for each rank a mailbox, an inbox and its rings; then the table of
+ * regions, the swap buffers, and the regions. */
 #pragma once
 
 #include "transport/shm/queue.h"
@@ -20,12 +20,20 @@ struct mailbox {
 
     _Alignas(CACHE_PAIR) _Atomic uint64_t tokens[TOKENS];
 
-    /* Only in rank 0's: how much of the file has been handed out as regions. */
-    _Atomic int64_t region_bytes;
-
     /* Only where processes may die; see death.c. */
     _Atomic uint64_t intent; /* the inbox and cell that this process last tried to claim */
     _Alignas(CACHE_PAIR) _Atomic uint64_t starts[MOST_INBOX_CELLS]; /* the positions of its inbox's cells */
+};
+
+/* Which parts of the file region.c has handed out. Offsets are the file's, and zeroed it is unused. */
+enum { MOST_FREE_RANGES = 32 * KIB };
+struct region_table {
+    int64_t end; /* all that lies beyond is free */
+    int count;
+    bool is_changing;
+    struct free_range {
+        int64_t start, end;
+    } ranges[MOST_FREE_RANGES]; /* in order; none adjoins another, or `end` */
 };
 
 /* Chosen from the job's size alone, so that memory grows linearly with it. */
@@ -60,6 +68,7 @@ void segment_detach_all(void);
 struct segment *segment_of(peer_id peer);
 
 struct mailbox *segment_mailbox(const struct segment *segment, peer_id peer);
+struct region_table *segment_region_table(const struct segment *segment);
 struct queue_end segment_inbox(const struct segment *segment, peer_id peer);
 struct queue_end segment_ring(const struct segment *segment, peer_id peer, int ring);
 

@@ -1,0 +1,71 @@
+/* Under a limit on file sizes, the shared memory of freed windows is used again, and comes back zeroed. */
+// run: -n 3
+#include <sys/resource.h>
+
+#include "support/random.h"
+#include "windows.h"
+
+enum { KIB = 1024, LIMIT = 32 * KIB * KIB, PLACES = 12, STEPS = 500, STRIDE = 4 * KIB };
+
+static struct live {
+    MPI_Win win;
+    char *base;
+    int bytes;
+} windows[PLACES];
+
+static void free_window(int place) {
+    struct live *live = &windows[place];
+    for (int at = 0; at < live->bytes; at += STRIDE)
+        EXPECT_EQ(live->base[at], 1 + place + PLACES * world_rank);
+    MPI_Win_free(&live->win);
+    live->bytes = 0;
+}
+
+/* Half of the places have windows of one rank each, so that all ranks create and destroy regions at once. */
+static void test_churn(void) {
+    struct random common = {1}, own = {2 + (uint64_t)world_rank};
+    for (int step = 0; step < STEPS; step++) {
+        int place = random_in(&common, 0, PLACES - 1);
+        struct live *live = &windows[place];
+        if (live->bytes) free_window(place);
+        live->bytes = random_in(&own, 1, KIB << random_in(&common, 0, 9));
+        EXPECT_ERROR(MPI_Win_allocate(live->bytes, 1, MPI_INFO_NULL, place % 2 ? WORLD : MPI_COMM_SELF,
+                                      &live->base, &live->win),
+                     MPI_SUCCESS);
+        for (int at = 0; at < live->bytes; at += STRIDE) {
+            EXPECT_EQ(live->base[at], 0);
+            live->base[at] = (char)(1 + place + PLACES * world_rank);
+        }
+    }
+    for (int place = 0; place < PLACES; place++) free_window(place);
+}
+
+/* The largest window that there is room for, in MiB. Those that are refused leave nothing behind. */
+static int largest_window(void) {
+    MPI_Barrier(WORLD);
+    for (int size = LIMIT / KIB / KIB;; size--) {
+        char *base, text[MPI_MAX_ERROR_STRING];
+        MPI_Win win;
+        int length,
+            error = MPI_Win_allocate(world_rank ? 0 : size * KIB * KIB, 1, MPI_INFO_NULL, WORLD, &base, &win);
+        if (!error) MPI_Win_free(&win);
+        if (!error) return size;
+        EXPECT_EQ(error, MPI_ERR_NO_MEM);
+        MPI_Error_string(error, text, &length);
+        if (world_rank == 0) EXPECT(strstr(text, "ulimit -f"));
+    }
+}
+
+int main(void) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_FSIZE, &limit);
+    limit.rlim_cur = LIMIT;
+    EXPECT_EQ(setrlimit(RLIMIT_FSIZE, &limit), 0);
+    start_job();
+    return_errors();
+    for (int i = 0; i < 100; i++) MPI_Barrier(WORLD); /* its board stays */
+    int before = largest_window();
+    test_churn();
+    EXPECT_EQ(largest_window(), before);
+    return MPI_Finalize();
+}
