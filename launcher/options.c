@@ -14,6 +14,7 @@ enum option_kind {
     RANKS,
     FOLDER,
     WORDS,
+    ERRHANDLER,
     LOCAL,
     GLOBAL,
     EXPORTED,
@@ -50,6 +51,11 @@ static const struct option {
      "Ranks of this program, whatever the cores (default: the slots, or 1)"},
     {FOLDER, 1, {"-wdir", "-wd"}, "FOLDER", "Where this program runs"},
     {WORDS, 1, {"--words"}, "COUNT", "This program and its arguments are COUNT words, even colons"},
+    {ERRHANDLER,
+     1,
+     {"-initial-errhandler"},
+     "NAME",
+     "This program's first error handler, such as mpi_errors_return"},
     {LOCAL, 2, {"-env"}, "NAME VALUE", "Sets a variable for this program"},
     {GLOBAL, 2, {"-genv"}, "NAME VALUE", "Sets a variable for all programs"},
     {EXPORTED,
@@ -209,6 +215,12 @@ static void option_apply(struct options *options, enum option_kind kind, const c
     case RANKS: program->ranks = parse_count(name, values[0], JOB_MAX_RANKS); break;
     case WORDS: program->word_count = parse_count(name, values[0], INT_MAX); break;
     case FOLDER: program->folder = values[0]; break;
+    case ERRHANDLER:
+        if (job_errhandler_named(values[0]) == JOB_ERRHANDLERS)
+            options_refuse("%s needs mpi_errors_are_fatal, mpi_errors_abort or mpi_errors_return, not '%s'",
+                           name, values[0]);
+        assign(&program->variables, name, JOB_ERRHANDLER_VARIABLE, values[0]);
+        break;
     case LOCAL: assign(&program->variables, name, values[0], values[1]); break;
     case GLOBAL: assign(&options->variables, name, values[0], values[1]); break;
     case EXPORTED: export(options, name, values[0]); break;

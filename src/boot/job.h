@@ -6,6 +6,8 @@
  * pipe says that the block is worth a look. */
 #pragma once
 
+#include <strings.h>
+
 #include "base/sync/wait.h"
 #include "boot/map.h"
 
@@ -20,6 +22,8 @@ enum { JOB_FORMAT = 4, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_CPU = -1 };
 /* These two are for scripts. */
 #define JOB_RANK_VARIABLE "WEFT_JOB_RANK"
 #define JOB_SIZE_VARIABLE "WEFT_JOB_SIZE"
+/* The name of the program's initial error handler. */
+#define JOB_ERRHANDLER_VARIABLE "WEFT_JOB_ERRHANDLER"
 /* The descriptor on which the launcher serves other MPI libraries. */
 #define JOB_PMI_VARIABLE "PMI_FD"
 /* With a second one that ends in _file, makes Open MPI tell the launcher that it has been started. */
@@ -131,3 +135,17 @@ int job_own_quota(void);
 /* The cores allowed by the tightest quota among the cgroups listed in the file `membership` and their
  * ancestors, which are mounted under `root`. INT_MAX if there is none. */
 int job_quota_cores(const char *membership, const char *root);
+
+enum job_errhandler { JOB_ERRORS_ARE_FATAL, JOB_ERRORS_ABORT, JOB_ERRORS_RETURN, JOB_ERRHANDLERS };
+
+static inline const char *job_errhandler_name(enum job_errhandler errhandler) {
+    return (const char *const[]){"mpi_errors_are_fatal", "mpi_errors_abort", "mpi_errors_return"}[errhandler];
+}
+
+/* JOB_ERRHANDLERS for a name that is none of those, in upper or lower case. */
+static inline enum job_errhandler job_errhandler_named(const char *name) {
+    enum job_errhandler errhandler = 0;
+    while (errhandler < JOB_ERRHANDLERS && strcasecmp(name, job_errhandler_name(errhandler)) != 0)
+        errhandler++;
+    return errhandler;
+}

@@ -5,6 +5,7 @@
 
 int coll_vital(int error) {
     if (unlikely(error == MPI_ERR_NO_MEM)) error_abort(error);
+    reserve_restore();
     return error;
 }
 
@@ -68,7 +69,6 @@ void vote_merge(struct vote *vote, const struct vote *other) {
 }
 
 int vote_outcome(const struct vote *vote, int error) {
-    reserve_restore();
     if (error || !vote->failure) return error;
     size_t cause = (LENGTH(causes) - (size_t)(vote->failure >> 32)) % LENGTH(causes);
     return fail(causes[cause].error_class, "world rank %d %s", (int)(vote->failure & INT32_MAX),

@@ -164,6 +164,13 @@ static int add_program(struct words *command, const struct program *program) {
     while (program->arguments && program->arguments[arguments]) arguments++;
     TRY(add_number(command, "-n", (size_t)program->ranks));
     if (given_folder) TRY(add_option(command, "-wdir", folder));
+    const char *errhandler = info_find(program->info, "mpi_initial_errhandler");
+    if (errhandler && job_errhandler_named(errhandler) == JOB_ERRHANDLERS)
+        return fail(MPI_ERR_SPAWN,
+                    "mpi_initial_errhandler is \"%.40s\", but must be mpi_errors_are_fatal, mpi_errors_abort "
+                    "or mpi_errors_return",
+                    errhandler);
+    if (errhandler) TRY(add_option(command, "-initial-errhandler", errhandler));
     TRY(add_number(command, "--words", 1 + arguments));
     TRY(add_option(command, "--", path));
     for (size_t i = 0; i < arguments; i++) TRY(add_word(command, program->arguments[i]));
@@ -184,7 +191,8 @@ static bool assigns(const char *assignment, const char *name) {
  * stay on this host, where it would otherwise spread over a Slurm allocation. */
 static int write_environment(struct words *environment, const char *port) {
     for (char **variable = environ; variable && *variable; variable++)
-        if (!assigns(*variable, PARENT_VARIABLE) && !assigns(*variable, JOB_RANK_VARIABLE))
+        if (!assigns(*variable, PARENT_VARIABLE) && !assigns(*variable, JOB_RANK_VARIABLE) &&
+            !assigns(*variable, JOB_ERRHANDLER_VARIABLE))
             TRY(add_word(environment, *variable));
     TRY(add_variable(environment, JOB_RANK_VARIABLE, "0"));
     return add_variable(environment, PARENT_VARIABLE, port);

@@ -8,6 +8,7 @@
 
 #include "boot/boot.h"
 #include "entry/lifecycle.h"
+#include "object/error.h"
 #include "transport/replica/replica.h"
 
 int environment_version(int *version, int *subversion) {
@@ -121,7 +122,7 @@ static int describe_process(int argc, char **argv, struct info *info) {
     }
     char folder[MPI_MAX_INFO_VAL + 1];
     if (getcwd(folder, sizeof folder)) TRY(info_set(info, "wdir", folder));
-    return info_set(info, "mpi_initial_errhandler", "mpi_errors_are_fatal");
+    return info_set(info, "mpi_initial_errhandler", errhandler_initial_name());
 }
 
 int environment_describe(int argc, char **argv, struct info **info) {

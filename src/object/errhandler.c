@@ -14,7 +14,13 @@ static void errhandler_destroy(struct object *object) { free(object); }
 static const struct object_class errhandler_class = {HANDLE_ERRHANDLER, errhandler_destroy};
 static struct errhandler errors_are_fatal, errors_abort, errors_return;
 
+static enum job_errhandler initial;
+
+const char *errhandler_initial_name(void) { return job_errhandler_name(initial); }
+
 void errhandler_prepare(void) {
+    const char *name = getenv(JOB_ERRHANDLER_VARIABLE);
+    if (name && job_errhandler_named(name) < JOB_ERRHANDLERS) initial = job_errhandler_named(name);
     object_predefine(&errors_are_fatal.object, &errhandler_class, HANDLE_BITS(MPI_ERRORS_ARE_FATAL));
     object_predefine(&errors_abort.object, &errhandler_class, HANDLE_BITS(MPI_ERRORS_ABORT));
     object_predefine(&errors_return.object, &errhandler_class, HANDLE_BITS(MPI_ERRORS_RETURN));
@@ -43,7 +49,12 @@ int check_errhandler(const char *name, const struct errhandler *errhandler, enum
 }
 
 struct errhandler *errhandler_of(const struct object *object) {
-    return object && object->errhandler ? object->errhandler : &errors_are_fatal;
+    static struct errhandler *const predefined[] = {[JOB_ERRORS_ARE_FATAL] = &errors_are_fatal,
+                                                    [JOB_ERRORS_ABORT] = &errors_abort,
+                                                    [JOB_ERRORS_RETURN] = &errors_return};
+    if (object && object->errhandler) return object->errhandler;
+    return !object || (object->predefined && object->class->kind == HANDLE_COMM) ? predefined[initial]
+                                                                                 : &errors_are_fatal;
 }
 
 int errhandler_set(struct object *object, struct errhandler *errhandler) {

@@ -51,7 +51,11 @@ int errhandler_free(struct errhandler **errhandler);
 /* Whether `errhandler` may serve objects of this kind. */
 int check_errhandler(const char *name, const struct errhandler *errhandler, enum handle_kind kind);
 
-/* The object's handler, which is MPI_ERRORS_ARE_FATAL until one is set. This adds no reference. */
+/* As the launcher has chosen it, and as the info key mpi_initial_errhandler spells it. */
+const char *errhandler_initial_name(void);
+
+/* The object's handler. Until one is set, that is the initial one for a predefined communicator and for NULL,
+ * and otherwise MPI_ERRORS_ARE_FATAL. This adds no reference. */
 struct errhandler *errhandler_of(const struct object *object);
 int errhandler_set(struct object *object, struct errhandler *errhandler);
 
