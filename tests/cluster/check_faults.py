@@ -4,6 +4,7 @@ import re
 import struct
 import subprocess
 import sys
+import time
 import unittest
 from pathlib import Path
 
@@ -67,6 +68,15 @@ class Faults(ClusterCase):
 
     def test_cut_that_spares_the_agents_with_idle_ranks(self):
         self.cut_off_a_host("idle", self.by_agent)
+
+    def test_a_link_that_comes_back_is_no_fault_by_default(self):
+        job = self.start_running(MPIEXEC, "--host", HOSTS, "-ppn", 2, GUEST, "wait")
+        self.hosts[2].cut()
+        job.stdin.write("\n")
+        job.stdin.flush()
+        time.sleep(15)
+        self.hosts[2].mend()
+        self.assertEqual((job.communicate(timeout=TIME_LIMIT), job.returncode), (("", ""), 0))
 
     def test_the_launchers_host_dies(self):
         self.start("idle")
