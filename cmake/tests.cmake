@@ -22,7 +22,7 @@ endfunction()
 
 function(weft_test_program target source library)
   add_executable(${target} ${source})
-  target_include_directories(${target} PRIVATE tests)
+  target_include_directories(${target} PRIVATE tests ${CMAKE_SOURCE_DIR})
   target_compile_options(${target} PRIVATE -O1)
   target_link_libraries(${target} PRIVATE ${library} m pthread)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/os/system.h"
-#include "launcher.h"
+#include "launcher/launcher.h"
 
 static sigset_t user_mask;
 static pid_t user_group, supervisor;

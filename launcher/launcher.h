@@ -14,9 +14,9 @@
 #include <stdnoreturn.h>
 
 #include "boot/job.h"
-#include "feed.h"
-#include "frame.h"
-#include "options.h"
+#include "launcher/cli/options.h"
+#include "launcher/cluster/frame.h"
+#include "launcher/stdio/feed.h"
 
 enum exit_status {
     STATUS_FAILURE = 1,

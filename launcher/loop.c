@@ -2,7 +2,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "launcher.h"
+#include "launcher/launcher.h"
 
 static struct list watches = LIST_EMPTY(watches);
 static size_t watch_count;

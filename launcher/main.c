@@ -2,10 +2,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "agent.h"
-#include "output.h"
-#include "redirect.h"
-#include "root.h"
+#include "launcher/abi/redirect.h"
+#include "launcher/cluster/agent.h"
+#include "launcher/cluster/root.h"
+#include "launcher/stdio/output.h"
 
 /* Otherwise one of the job's own files would be taken for stdin, stdout or stderr. */
 static void fill_standard_descriptors(void) {

@@ -5,7 +5,7 @@ find_path(WEFT_PMIX_INCLUDE pmix.h
           DOC "The folder with pmix.h")
 if(WEFT_PMIX_INCLUDE)
   # After the system's folders, since it may be one of them or hold another MPI's headers.
-  set_property(SOURCE src/boot/pmix_client.c APPEND PROPERTY COMPILE_OPTIONS -idirafter${WEFT_PMIX_INCLUDE})
+  set_property(SOURCE src/boot/pmi/pmix_client.c APPEND PROPERTY COMPILE_OPTIONS -idirafter${WEFT_PMIX_INCLUDE})
 else()
   message(STATUS "pmix.h was not found, so Weft will not run under PMIx launchers")
 endif()

@@ -1,7 +1,7 @@
 # What `mpiexec --abi` needs: a module for the dynamic loader, for each ABI.
 
 foreach(abi IN LISTS WEFT_ABIS)
-  add_library(redirect_${abi} MODULE launcher/audit/audit.c)
+  add_library(redirect_${abi} MODULE launcher/abi/audit.c)
   target_include_directories(redirect_${abi} PRIVATE src)
   target_compile_definitions(redirect_${abi} PRIVATE REDIRECT_${abi} MODULE_NAME="redirect-${abi}.so")
   # It must need no other library, not even libc.

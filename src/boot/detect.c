@@ -4,7 +4,7 @@
 
 #include "base/settings.h"
 #include "base/text.h"
-#include "boot/guest.h"
+#include "boot/external.h"
 
 /* In the order of WEFT_LAUNCHER's words. */
 enum { LAUNCHER_AUTO, LAUNCHER_PMI, LAUNCHER_PMIX, LAUNCHER_NONE };

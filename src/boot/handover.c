@@ -14,7 +14,7 @@
 
 #include "base/os/descriptor.h"
 #include "base/sync/futex.h"
-#include "boot/guest.h"
+#include "boot/external.h"
 
 /* A rank greets as soon as it has connected. A process that does not may hold up the leader for this long. */
 enum { GREETING_SECONDS = 300 };

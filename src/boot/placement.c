@@ -6,7 +6,7 @@
 #include "base/os/system.h"
 #include "base/settings.h"
 #include "base/text.h"
-#include "boot/guest.h"
+#include "boot/external.h"
 
 /* In the order of WEFT_PLACEMENT's words. */
 enum { PLACEMENT_LAUNCHER, PLACEMENT_EXCHANGE };

@@ -1,5 +1,5 @@
-/* A rank as the judge of a job on one node; boot/inquiry.h has the argument. */
-#include "boot/inquiry.h"
+/* A rank as the judge of a job on one node; boot/deadlock.h has the argument. */
+#include "boot/deadlock.h"
 #include "diagnose/parts.h"
 
 static struct judge judge;

@@ -4,7 +4,7 @@ import socket
 import sys
 import unittest
 
-from guests import GUEST, RANK, column, records
+from external import RANK, WORKER, column, records
 from installation import MPIEXEC, Case, run
 
 HYDRA = ("mpiexec.mpich", "-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1")
@@ -17,14 +17,14 @@ NO_PMIX = {"PMIX_NAMESPACE": "slurm.pmix.5.0", "PMIX_RANK": "0", "WEFT_PMIX_LIBR
 class UnderHydra(Case):
     def test_one_node_needs_no_other_library(self):
         for flags in (), ("-pmi-port",):
-            lines = records(self.output_of(*HYDRA, *flags, "-usize", 9, "-n", 1, GUEST, ":", "-n", 2, GUEST))
+            lines = records(self.output_of(*HYDRA, *flags, "-usize", 9, "-n", 1, WORKER, ":", "-n", 2, WORKER))
             self.assertEqual({name: column(lines, name) for name in lines[0]},
                              {"rank": [0, 1, 2], "size": [3] * 3, "leader": [0] * 3, "app": [0, 1, 1],
                               "universe": [9] * 3, "fabric": [0] * 3, "pmix": [0] * 3})
 
     def test_ways_to_end_well(self):
         for deed in "sessions", "vanish":
-            self.assertEqual(self.output_of(*HYDRA, "-n", 3, GUEST, deed), "")
+            self.assertEqual(self.output_of(*HYDRA, "-n", 3, WORKER, deed), "")
 
     def test_an_abort_is_reported_once(self):
         self.assert_fails(run(*HYDRA, "-n", 4, RANK, "init", "abort=7"), 7, "ended the job with code 7")
@@ -50,7 +50,7 @@ class UnderHydra(Case):
 
     def test_a_wrapper_closes_the_socket(self):
         wrapper = (sys.executable, "-Sc", "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))")
-        result = run(*HYDRA, "-n", 2, *wrapper, GUEST)
+        result = run(*HYDRA, "-n", 2, *wrapper, WORKER)
         self.assertEqual((result.returncode != 0, "rank=" in result.stdout), (True, False))
         self.assertRegex(result.stderr, r"(?s)its socket \(PMI_FD=\d+\) is not open.*-pmi-port")
 
@@ -71,13 +71,13 @@ class Environments(Case):
                     ({"WEFT_LAUNCHER": "pmi"}, "neither PMI_FD nor PMI_PORT"),
                     ({"WEFT_LAUNCHER": "pmix"}, "no launcher has set PMIX_NAMESPACE")):
                 with self.subTest(complaint):
-                    self.assert_fails(run(GUEST, variables=variables), 1, "(?s)" + complaint)
+                    self.assert_fails(run(WORKER, variables=variables), 1, "(?s)" + complaint)
 
     def test_one_process_runs_alone(self):
         one_task = {**SLURM_STEP, "SLURM_STEP_NUM_TASKS": "1"}
         for variables in (SLURM_JOB, one_task, {**one_task, **NO_PMIX}, {**SLURM_STEP, "WEFT_LAUNCHER": "none"},
                           {**SLURM_STEP, "PMI_FD": "99", "PMI_RANK": "0", "PMI_SIZE": "1"}):
-            self.assertEqual(column(records(self.output_of(GUEST, variables=variables)), "size"), [1])
+            self.assertEqual(column(records(self.output_of(WORKER, variables=variables)), "size"), [1])
 
     def test_mpiexec_wins_inside_a_step(self):
         output = self.output_of(MPIEXEC, "-n", 2, RANK, "init", "place", f"0:system={ALONE}", "finalize",

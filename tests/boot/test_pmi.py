@@ -3,7 +3,7 @@ import os
 import random
 import unittest
 
-from guests import GUEST, RANK, column, records
+from external import RANK, WORKER, column, records
 from installation import BUILD, Case
 from mock_pmi import HANG_UP, MockLauncher
 
@@ -80,11 +80,11 @@ class Placement(Case):
     def test_mpi_across_nodes(self):
         loopback = {"WEFT_INTERFACE": "lo"}
         launcher = MockLauncher(4, "(vector,(0,2,1))", late_rank=0)
-        lines = self.lines(launcher, GUEST, variables=loopback)
+        lines = self.lines(launcher, WORKER, variables=loopback)
         self.assertFalse(launcher.was_interrupted)
         self.assertEqual((column(lines, "leader"), column(lines, "fabric")), ([0, 1, 0, 1], [1] * 4))
         launcher = MockLauncher(3, "(vector,(0,3,1))")
-        self.lines(launcher, GUEST, "sessions", variables=loopback)
+        self.lines(launcher, WORKER, "sessions", variables=loopback)
         self.assertEqual([launcher.count(rank, "finalize") for rank in range(3)], [1] * 3)
 
     def test_a_forked_child_leaves_the_launcher_alone(self):

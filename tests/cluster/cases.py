@@ -3,7 +3,7 @@ import select
 import subprocess
 
 from cluster import TIME_LIMIT, Cluster, wait_until
-from guests import column, records
+from external import column, records
 from installation import BUILD, MPIEXEC, Case
 
 HOSTS = "host1,host2,host3"
@@ -26,14 +26,14 @@ class ClusterCase(Case):
         return result.stdout
 
     def assert_leaders(self, leaders, *command, **options):
-        """The command runs boot.guest, and the lowest rank on each rank's node is as given."""
+        """The command runs boot.worker, and the lowest rank on each rank's node is as given."""
         lines = records(self.output_of(*command, **options))
         self.assertEqual(column(lines, "leader"), leaders)
         self.assertEqual(column(lines, "fabric"), [int(any(leaders))] * len(leaders))
         return lines
 
     def start_running(self, *command, **options):
-        """Starts a job of boot.guest, and returns once its ranks have all talked to each other."""
+        """Starts a job of boot.worker, and returns once its ranks have all talked to each other."""
         job = self.head.start(*command, stdin=subprocess.PIPE, **options)
         self.assertTrue(select.select([job.stdout], [], [], TIME_LIMIT)[0])
         if job.stdout.readline() != "running\n":

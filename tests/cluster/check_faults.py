@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cases import HOSTS, ClusterCase
 from cluster import ABSENT_HOST, TIME_LIMIT
-from guests import GUEST
+from external import WORKER
 from installation import MPIEXEC
 
 TIMEOUT = 3
@@ -40,11 +40,11 @@ class Faults(ClusterCase):
         self.assert_nothing_left(seconds=DEADLINE)
 
     def start(self, deed, launcher=(MPIEXEC,)):
-        return self.start_running(*launcher, "--host", HOSTS, "-ppn", 2, GUEST, deed, variables=SETTINGS)
+        return self.start_running(*launcher, "--host", HOSTS, "-ppn", 2, WORKER, deed, variables=SETTINGS)
 
     def test_unreachable_host(self):
         for host in ABSENT_HOST, "no-such-host":
-            job = self.head.start(MPIEXEC, "--host", f"host1,host2,{host}", GUEST, variables=SETTINGS)
+            job = self.head.start(MPIEXEC, "--host", f"host1,host2,{host}", WORKER, variables=SETTINGS)
             self.assert_ends_naming(job, host)
 
     def test_host_dies(self):
@@ -70,7 +70,7 @@ class Faults(ClusterCase):
         self.cut_off_a_host("idle", self.by_agent)
 
     def test_a_link_that_comes_back_is_no_fault_by_default(self):
-        job = self.start_running(MPIEXEC, "--host", HOSTS, "-ppn", 2, GUEST, "wait")
+        job = self.start_running(MPIEXEC, "--host", HOSTS, "-ppn", 2, WORKER, "wait")
         self.hosts[2].cut()
         job.stdin.write("\n")
         job.stdin.flush()
@@ -84,7 +84,7 @@ class Faults(ClusterCase):
         self.assert_nothing_left(seconds=DEADLINE)
 
     def test_deadlock_across_hosts(self):
-        result = self.head.run(MPIEXEC, "--timeout", 15, "--host", HOSTS, GUEST, "deadlock")
+        result = self.head.run(MPIEXEC, "--timeout", 15, "--host", HOSTS, WORKER, "deadlock")
         self.assert_fails(result, 1, "deadlock: no rank can continue")
         for rank in range(3):
             self.assertRegex(result.stderr, rf"rank {rank} .*waits in MPI_Recv\(source={(rank + 1) % 3}")
@@ -97,7 +97,7 @@ class Strangers(ClusterCase):
 
     def secret_on(self, host, ranks, nodes):
         """It is in the job's shape, in the node's shared memory."""
-        rank = next(pid for pid, words in host.processes().items() if words[0] == str(GUEST))
+        rank = next(pid for pid, words in host.processes().items() if words[0] == str(WORKER))
         files = Path(f"/proc/{host.pid}/root/proc/{rank}/fd").iterdir()
         with open(next(path for path in files if "memfd:weft" in str(path.readlink())), "rb") as memory:
             start = re.escape(struct.pack("3i", ranks, 1, nodes))
@@ -105,25 +105,25 @@ class Strangers(ClusterCase):
 
     def test_the_secret_is_on_no_command_line_and_in_no_environment(self):
         self.cluster.start_sshd()
-        job = self.start_running(MPIEXEC, "--host", HOSTS, "-n", 7, GUEST, "wait")
+        job = self.start_running(MPIEXEC, "--host", HOSTS, "-n", 7, WORKER, "wait")
         secret, = {self.secret_on(host, 7, 3) for host in self.hosts}
         self.assertGreater(len(set(secret)), 8)
         part = secret[:6]
         for host in self.hosts:
             shown = host.run("sh", "-c", "cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ", text=False).stdout
-            self.assertIn(bytes(GUEST), shown)
+            self.assertIn(bytes(WORKER), shown)
             for spelling in part, part.hex().encode(), part.hex().upper().encode(), base64.b64encode(part):
                 self.assertNotIn(spelling, shown)
         self.finish(job)
 
     def test_a_job_on_one_host_has_no_network_socket(self):
         for flags in ("-n", 3), ("--host", "host1:3"):
-            job = self.start_running(MPIEXEC, *flags, GUEST, "wait")
+            job = self.start_running(MPIEXEC, *flags, WORKER, "wait")
             self.assertEqual(self.head.shell("ss -Hantuw"), "")
             self.finish(job)
 
     def test_junk_on_every_port_does_no_harm(self):
-        job = self.start_running(*self.by_agent, "--host", HOSTS, GUEST, "wait")
+        job = self.start_running(*self.by_agent, "--host", HOSTS, WORKER, "wait")
         ports = [f"{line.split()[0]}:{host.address}:{line.split()[4].rpartition(':')[2]}"
                  for host in self.hosts for line in host.shell("ss -Hlntu").splitlines()]
         self.assertGreaterEqual(len(ports), 3)

@@ -3,7 +3,7 @@ import os
 import unittest
 
 from cases import HOSTS, ClusterCase
-from guests import GUEST, RANK, column, records
+from external import RANK, WORKER, column, records
 from installation import BUILD, MPIEXEC
 from slurm import start_slurm
 
@@ -16,7 +16,7 @@ class AnyLauncher:
 
     def test_ranks_of_a_host_share_memory(self):
         for placement in "launcher", "exchange":
-            self.assert_leaders([0, 1, 2, 0, 1], *self.launch(5), "env", f"WEFT_PLACEMENT={placement}", GUEST)
+            self.assert_leaders([0, 1, 2, 0, 1], *self.launch(5), "env", f"WEFT_PLACEMENT={placement}", WORKER)
 
     def test_programs(self):
         for name in PROGRAMS:
@@ -24,7 +24,7 @@ class AnyLauncher:
                 self.output_of(*self.launch(4), BUILD / "tests" / name)
 
     def test_sessions(self):
-        self.output_of(*self.launch(4), GUEST, "sessions")
+        self.output_of(*self.launch(4), WORKER, "sessions")
 
     def test_children_run_alone(self):
         self.assertEqual(self.output_of(*self.launch(3), RANK, "init", f"1:system={ALONE}", "finalize"),
@@ -58,16 +58,16 @@ class SlurmPmi(AnyLauncher, SlurmCase):
 
     def test_other_layouts(self):
         srun = ("srun", f"--mpi={self.plugin}")
-        self.assert_leaders([0, 0, 2, 2, 4, 4], *srun, "-N", 3, "--ntasks-per-node", 2, GUEST)
-        self.assert_leaders([0, 1, 0, 1], *srun, "-N", 2, "--ntasks-per-node", 2, "-m", "cyclic", GUEST)
-        lines = self.assert_leaders([0, 0, 0], *srun, "-N", 1, "-n", 3, GUEST)
+        self.assert_leaders([0, 0, 2, 2, 4, 4], *srun, "-N", 3, "--ntasks-per-node", 2, WORKER)
+        self.assert_leaders([0, 1, 0, 1], *srun, "-N", 2, "--ntasks-per-node", 2, "-m", "cyclic", WORKER)
+        lines = self.assert_leaders([0, 0, 0], *srun, "-N", 1, "-n", 3, WORKER)
         self.assertEqual(column(lines, "pmix"), [int(self.plugin == "pmix")] * 3)
-        self.assert_leaders([0], *srun, "-n", 1, GUEST)
+        self.assert_leaders([0], *srun, "-n", 1, WORKER)
 
     def test_launchers_inside_a_step(self):
         step = ("srun", f"--mpi={self.plugin}", "-N", 1, "-n", 2, "sh", "-c", '[ $SLURM_PROCID = 1 ] || "$@"', "sh")
         for inner in (MPIEXEC,), ("mpiexec.mpich", "-launcher", "fork", "-hosts", "localhost"):
-            self.assert_leaders([0, 0, 0], *step, *inner, "-n", 3, GUEST)
+            self.assert_leaders([0, 0, 0], *step, *inner, "-n", 3, WORKER)
 
 
 class SlurmPmix(SlurmPmi):
@@ -76,25 +76,25 @@ class SlurmPmix(SlurmPmi):
 
 class SlurmAllocation(SlurmCase):
     def test_no_plugin_is_an_error(self):
-        result = self.head.run("srun", "--mpi=none", "-N", 2, GUEST)
+        result = self.head.run("srun", "--mpi=none", "-N", 2, WORKER)
         self.assertEqual((result.returncode, result.stdout), (1, ""))
         self.assertRegex(result.stderr, "(?s)srun has started this program as 2 processes.*--mpi=pmi2")
 
     def test_a_plain_program_runs_alone(self):
-        self.assert_leaders([0], "salloc", "-N", 3, GUEST)
-        self.assert_leaders([0], "srun", "--mpi=none", "-n", 1, GUEST)
+        self.assert_leaders([0], "salloc", "-N", 3, WORKER)
+        self.assert_leaders([0], "srun", "--mpi=none", "-n", 1, WORKER)
 
     def test_mpiexec_uses_the_allocation(self):
-        self.assert_leaders([0, 0, 2, 2, 4, 4], "salloc", "-N", 3, "--ntasks-per-node", 2, MPIEXEC, GUEST)
-        self.assert_leaders([0, 1], "salloc", "-N", 2, "-w", "host[2-3]", MPIEXEC, GUEST)
+        self.assert_leaders([0, 0, 2, 2, 4, 4], "salloc", "-N", 3, "--ntasks-per-node", 2, MPIEXEC, WORKER)
+        self.assert_leaders([0, 1], "salloc", "-N", 2, "-w", "host[2-3]", MPIEXEC, WORKER)
 
     def test_batch_script(self):
-        self.output_of("sbatch", "--wait", "-N", 3, "--wrap", f"{GUEST} >alone && {MPIEXEC} {GUEST} >together")
+        self.output_of("sbatch", "--wait", "-N", 3, "--wrap", f"{WORKER} >alone && {MPIEXEC} {WORKER} >together")
         for name, leaders in ("alone", [0]), ("together", [0, 1, 2]):
             self.assertEqual(column(records((self.folder / name).read_text()), "leader"), leaders)
 
     def test_hydra_uses_the_allocation(self):
-        self.assert_leaders([0, 0, 2, 2, 4, 4], "salloc", "-N", 3, "--ntasks-per-node", 2, "mpiexec.mpich", GUEST)
+        self.assert_leaders([0, 0, 2, 2, 4, 4], "salloc", "-N", 3, "--ntasks-per-node", 2, "mpiexec.mpich", WORKER)
 
 
 class Hydra(AnyLauncher, ClusterCase):
@@ -106,8 +106,8 @@ class Hydra(AnyLauncher, ClusterCase):
         """Rank 1 moves into host2's network, and so cannot reach rank 0's socket."""
         network = f"/proc/{self.hosts[1].pid}/ns/net"
         with open(network) as file:
-            job = ("mpiexec.mpich", "-n", 1, GUEST, ":", "-n", 1, "nsenter", f"--net=/proc/1/root{self.folder}/net",
-                   GUEST)
+            job = ("mpiexec.mpich", "-n", 1, WORKER, ":", "-n", 1, "nsenter", f"--net=/proc/1/root{self.folder}/net",
+                   WORKER)
             self.head.run("sh", "-ec", f"touch net; mount --bind /proc/self/fd/{file.fileno()} net",
                           pass_fds=[file.fileno()], check=True)
         self.assert_fails(self.head.run(*job), 1, "(?s)cannot share memory with rank 0.*WEFT_PLACEMENT=exchange")
@@ -116,7 +116,7 @@ class Hydra(AnyLauncher, ClusterCase):
     def test_another_user_gets_no_memory(self):
         """The user keeps the right to read files, so that the test's program can be anywhere."""
         nobody = ("setpriv", "--reuid=65534", "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search")
-        result = self.head.run("mpiexec.mpich", "-n", 1, GUEST, ":", "-n", 1, *nobody, GUEST)
+        result = self.head.run("mpiexec.mpich", "-n", 1, WORKER, ":", "-n", 1, *nobody, WORKER)
         self.assert_fails(result, 1, "(?s)cannot share memory with rank 0.*another user")
 
 

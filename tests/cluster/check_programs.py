@@ -3,7 +3,7 @@ import re
 import unittest
 
 from cases import ClusterCase
-from guests import GUEST, RANK
+from external import RANK, WORKER
 from installation import BUILD, MPIEXEC, SOURCE
 
 MOST_RANKS = 12
@@ -54,7 +54,7 @@ class Programs(ClusterCase):
 
     def test_through_ssh(self):
         self.cluster.start_sshd()
-        self.assert_leaders([0, 0, 2, 3, 3], MPIEXEC, "--host", "host1:2,host2,host3:2", GUEST)
+        self.assert_leaders([0, 0, 2, 3, 3], MPIEXEC, "--host", "host1:2,host2,host3:2", WORKER)
         for name in THROUGH_SSH:
             with self.subTest(name):
                 self.run_program([MPIEXEC], name, dict(jobs())[name])

@@ -2,8 +2,8 @@
 #pragma once
 
 // NOLINTBEGIN(bugprone-suspicious-include): the launcher is not a library
-#include "../../launcher/buffer.c"
-#include "../../launcher/hostlist.c"
+#include "launcher/buffer.c"
+#include "launcher/cli/hostlist.c"
 // NOLINTEND(bugprone-suspicious-include)
 #include "fuzz/fuzz.h"
 

@@ -1,7 +1,7 @@
 /* The description of a job, as an agent gets it. */
 // NOLINTBEGIN(bugprone-suspicious-include): the launcher is not a library
-#include "../../launcher/buffer.c"
-#include "../../launcher/description.c"
+#include "launcher/buffer.c"
+#include "launcher/cluster/description.c"
 // NOLINTEND(bugprone-suspicious-include)
 #include "fuzz/fuzz.h"
 

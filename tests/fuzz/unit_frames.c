@@ -1,7 +1,7 @@
 /* The stream from an agent: any text, a greeting, and frames. */
 // NOLINTBEGIN(bugprone-suspicious-include): the launcher is not a library
-#include "../../launcher/buffer.c"
-#include "../../launcher/frame.c"
+#include "launcher/buffer.c"
+#include "launcher/cluster/frame.c"
 // NOLINTEND(bugprone-suspicious-include)
 #include "fuzz/fuzz.h"
 

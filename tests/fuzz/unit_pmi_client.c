@@ -2,7 +2,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "boot/guest.h"
+#include "boot/external.h"
 #define FUZZ_ROUNDS 4000
 #include "fuzz/fuzz.h"
 

@@ -1,5 +1,5 @@
 /* PMI_process_mapping, against a model that deals the ranks out one by one. */
-#include "boot/pmi_mapping.h"
+#include "boot/pmi/mapping.h"
 #include "fuzz/fuzz.h"
 
 enum { RANKS = 24 };

@@ -1,8 +1,8 @@
 /* All that a rank says to mpiexec's PMI-1 server. The rest of mpiexec is replaced by the functions here. */
 // NOLINTBEGIN(bugprone-suspicious-include): the launcher is not a library
-#include "../../launcher/buffer.c"
-#include "../../launcher/pmi.c"
-#include "../../launcher/pmi_spawn.c"
+#include "launcher/buffer.c"
+#include "launcher/pmi/server.c"
+#include "launcher/pmi/spawn.c"
 // NOLINTEND(bugprone-suspicious-include)
 #define FUZZ_ROUNDS 4000
 #include "fuzz/fuzz.h"

@@ -1,0 +1,108 @@
+#include <unistd.h>
+
+#include "base/prefix.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "launcher/abi/redirect.h"
+#include "launcher/launcher.h"
+
+#define SEARCH_PATH "LD_LIBRARY_PATH"
+
+/* For the launcher's own variables and the final NULL. */
+enum { SPARE_VARIABLES = 24 };
+
+/* The place of the variable that `assignment` names, or else of the final NULL. */
+static char **environment_find(const struct environment *environment, const char *assignment) {
+    size_t length = strcspn(assignment, "=") + 1;
+    char **variable = environment->variables;
+    while (*variable && strncmp(*variable, assignment, length) != 0) variable++;
+    return variable;
+}
+
+void environment_put(struct environment *environment, char *assignment) {
+    char **variable = environment_find(environment, assignment);
+    environment->count += !*variable;
+    *variable = assignment;
+}
+
+const char *environment_get(const struct environment *environment, const char *name) {
+    char *start = text_format("%s=", name);
+    const char *assignment = *environment_find(environment, start);
+    free(start);
+    return assignment ? assignment + strlen(name) + 1 : "";
+}
+
+static void environment_put_all(struct environment *environment, const struct assignments *assignments) {
+    for (int i = 0; i < assignments->count; i++) environment_put(environment, assignments->texts[i]);
+}
+
+/* Lets a program with no rpath find the library. The folder holds no other, so nothing else is affected. */
+static void add_library_folder(struct environment *environment) {
+    char prefix[PATH_MAX];
+    const char *folders = environment_get(environment, SEARCH_PATH);
+    environment_put(environment, text_format(SEARCH_PATH "=%s%s%s/lib/weft/standard", folders,
+                                             *folders ? ":" : "", installation_prefix(prefix)));
+}
+
+static struct environment environment_of_user(const struct options *options, const struct program *program) {
+    struct environment environment = {0};
+    while (environ[environment.count]) environment.count++;
+    int room = environment.count + options->variables.count + program->variables.count + SPARE_VARIABLES;
+    environment.variables = allocated(calloc(room, sizeof(char *)));
+    memcpy(environment.variables, environ, environment.count * sizeof(char *));
+    environment_put_all(&environment, &options->variables);
+    environment_put_all(&environment, &program->variables);
+    return environment;
+}
+
+struct environment environment_create(const struct options *options, const struct program *program) {
+    struct environment environment = environment_of_user(options, program);
+    add_library_folder(&environment);
+    redirect_environment(program->abi, &environment);
+    return environment;
+}
+
+/* Slurm gives each node its own values of these. */
+static bool is_of_node(const char *assignment) {
+    static const char *const starts[] = {"SLURMD_NODENAME=", "CUDA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES=",
+                                         "GPU_DEVICE_ORDINAL=", "ZE_AFFINITY_MASK="};
+    for (size_t i = 0; i < LENGTH(starts); i++)
+        if (text_starts_with(assignment, starts[i])) return true;
+    return false;
+}
+
+void environment_adopt(const struct assignments *variables) {
+    int own_count = 0;
+    while (environ[own_count]) own_count++;
+    struct environment adopted = {allocated(calloc(own_count + variables->count + 1, sizeof(char *))),
+                                  variables->count};
+    memcpy(adopted.variables, variables->texts, variables->count * sizeof(char *));
+    bool is_under_slurm = getenv("SLURM_STEP_ID");
+    /* The host's own variables fill the gaps, but for those that describe the step that the agent is. */
+    for (char **own = environ; *own; own++) {
+        bool is_missing = !*environment_find(&adopted, *own) && !text_starts_with(*own, "SLURM_");
+        if (is_missing || (is_under_slurm && is_of_node(*own))) environment_put(&adopted, *own);
+    }
+    environ = adopted.variables;
+}
+
+static void check_settings(char **variables) {
+    char **own = environ;
+    environ = variables;
+    const char *complaint = settings_load();
+    settings_warn_of_unknown();
+    environ = own;
+    if (!complaint) return;
+    say("%s", complaint);
+    _exit(STATUS_USAGE);
+}
+
+void environment_check_settings(const struct options *options) {
+    struct environment first = environment_of_user(options, &options->programs[0]);
+    check_settings(first.variables);
+    free(first.variables);
+    /* What the other programs share with the first has been checked, and must not be warned of again. */
+    for (int i = 1; i < options->program_count; i++)
+        for (int j = 0; j < options->programs[i].variables.count; j++)
+            check_settings((char *[]){options->programs[i].variables.texts[j], NULL});
+}

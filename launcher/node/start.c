@@ -1,0 +1,213 @@
+/* Makes a job and starts its ranks. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/os/system.h"
+#include "launcher/launcher.h"
+#include "launcher/pmi/server.h"
+
+/* A rank costs the launcher two pipes, a socket, and a pidfd if it has a wrapper. */
+enum { DESCRIPTORS_PER_RANK = 4 };
+
+enum start_step { STEP_RESOURCES, STEP_FOLDER, STEP_BINDING, STEP_PROGRAM };
+
+/* What a new process needs. It shares the launcher's memory until exec, and leaves any failure here. */
+struct start {
+    const struct program *program;
+    struct environment environment;
+    const char *fallbacks[2]; /* where else the program may be; NULL if nowhere */
+    int standard[3];          /* to become stdin, stdout and stderr */
+    int inherited[3];         /* the job's file and doorbell, and the rank's PMI socket */
+    int nothing;              /* /dev/null */
+    int bound_cpu;
+    volatile enum start_step step;
+    volatile int error;
+};
+
+/* Returns only if it fails. */
+static void become_rank(struct start *start) {
+    guard_release_child();
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (dup2(start->standard[fd], fd) < 0) return;
+    for (size_t i = 0; i < LENGTH(start->inherited); i++) fcntl(start->inherited[i], F_SETFD, 0);
+    descriptors_restore_limit();
+
+    start->step = STEP_FOLDER;
+    if (start->program->folder && chdir(start->program->folder) != 0) return;
+
+    start->step = STEP_BINDING;
+    if (start->bound_cpu != JOB_NO_CPU) {
+        cpu_set_t only;
+        CPU_ZERO(&only);
+        CPU_SET(start->bound_cpu, &only);
+        if (sched_setaffinity(0, sizeof only, &only) != 0) return;
+    }
+
+    start->step = STEP_PROGRAM;
+    execvp(start->program->words[0], start->program->words);
+    for (size_t i = 0; i < LENGTH(start->fallbacks) && errno == ENOENT; i++)
+        if (start->fallbacks[i]) execvp(start->fallbacks[i], start->program->words);
+}
+
+/* vfork copies no page tables, and tells of a missing program before a second rank is tried. */
+static NOINLINE pid_t spawn(struct start *start) {
+    char **own = environ;
+    environ = start->environment.variables;
+    pid_t child = vfork();
+    if (child == 0) {
+        become_rank(start);
+        start->error = errno;
+        _exit(STATUS_CANNOT_RUN);
+    }
+    if (child < 0) start->error = errno;
+    environ = own;
+    return child;
+}
+
+static void report_failure(const struct start *start, const struct rank *rank) {
+    const char *cause = strerror(start->error);
+    if (start->step == STEP_FOLDER)
+        watch_fail(STATUS_FAILURE, "cannot run %s in %s: %s", rank->program, start->program->folder, cause);
+    else if (start->step == STEP_BINDING)
+        watch_fail(STATUS_FAILURE, "cannot bind rank %d to CPU %d: %s", rank->number, start->bound_cpu,
+                   cause);
+    else if (start->step == STEP_PROGRAM)
+        watch_fail(start->error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN, "cannot run %s: %s",
+                   rank->program, cause);
+    else
+        watch_fail(STATUS_FAILURE, "cannot start rank %d of %d: %s", rank->number, rank->job->options->ranks,
+                   start->error == EAGAIN ? "too many processes; see ulimit -u and the cgroup's pids.max"
+                                          : cause);
+}
+
+static int open_input(const struct rank *rank, int nothing) {
+    const struct options *options = rank->job->options;
+    if (rank->number % options->ranks || options->is_spawned) return nothing;
+    return superior->open_input ? superior->open_input(rank->number) : STDIN_FILENO;
+}
+
+static int open_output(const struct rank *rank, int fd) {
+    int writing_fd = -1;
+    struct feed *feed = feed_open_pipe(&writing_fd);
+    if (feed) superior->attach_output(feed, rank->number, fd);
+    return writing_fd;
+}
+
+static bool rank_start(struct rank *rank, struct start *start) {
+    start->step = STEP_RESOURCES;
+    int input = start->standard[STDIN_FILENO] = open_input(rank, start->nothing);
+    if (input < 0) start->error = errno;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if ((start->standard[fd] = open_output(rank, fd)) < 0) start->error = errno;
+    if ((start->inherited[2] = pmi_open(rank, &start->environment)) < 0) start->error = errno;
+    pid_t child = start->error ? -1 : spawn(start);
+    if (input != STDIN_FILENO && input != start->nothing) close(input);
+    close(start->standard[STDOUT_FILENO]);
+    close(start->standard[STDERR_FILENO]);
+    close(start->inherited[2]);
+    if (start->error)
+        report_failure(start, rank);
+    else
+        watch_rank(rank, child);
+    return !start->error;
+}
+
+/* A program that PATH does not lead to may be in the rank's folder, or in the one where mpiexec started. */
+static void choose_fallbacks(struct start *start) {
+    char here[PATH_MAX];
+    const char *name = start->program->words[0];
+    bool has_moved = start->program->folder && *name != '/' && getcwd(here, sizeof here);
+    start->fallbacks[0] = !*name || strchr(name, '/') ? NULL : text_format("./%s", name);
+    start->fallbacks[1] = has_moved ? text_format("%s/%s", here, name) : NULL;
+}
+
+static struct environment job_environment(const struct options *options, const struct start *start) {
+    struct environment environment = environment_create(options, start->program);
+    int memory = start->inherited[0], doorbell = start->inherited[1];
+    environment_put(&environment, text_format(JOB_VARIABLE "=" JOB_VARIABLE_FORMAT, getpid(), memory,
+                                              (uintmax_t)system_inode_of(memory), doorbell,
+                                              (uintmax_t)system_inode_of(doorbell)));
+    environment_put(&environment, text_format(JOB_SIZE_VARIABLE "=%d", options->ranks));
+    return environment;
+}
+
+static void start_programs(struct job *job, struct start *start, const int *cpus) {
+    const struct options *options = job->options;
+    const struct map_process *processes = map_process(job_map(job->control), job->control->first_peer);
+    for (int place = 0, app = 0, app_end = options->programs[0].ranks; place < job->size; place++) {
+        int number = processes[place].number;
+        while (number >= app_end) {
+            app = (app + 1) % options->program_count;
+            app_end += options->programs[app].ranks;
+        }
+        if (start->program != &options->programs[app]) {
+            start->program = &options->programs[app];
+            choose_fallbacks(start);
+            start->environment = job_environment(options, start);
+            foreign_environment(job, &start->environment);
+        }
+        struct rank *rank = &job->ranks[place];
+        rank->number = number;
+        rank->program = start->program->words[0];
+        rank->abi = start->program->abi;
+        rank_place(rank)->app_number = app;
+        start->bound_cpu = start->program->bind_to_core ? cpus[place] : JOB_NO_CPU;
+        environment_put(&start->environment, text_format(JOB_PLACE_VARIABLE "=%d", place));
+        environment_put(&start->environment, text_format(JOB_RANK_VARIABLE "=%d", number % options->ranks));
+        if (options->replicas > 1)
+            environment_put(&start->environment, text_format("WEFT_JOB_REPLICA=%d", number / options->ranks));
+        if (!rank_start(rank, start)) return;
+    }
+}
+
+/* Takes this node's part of the machine, and returns a CPU for each of its ranks. */
+static int *take_cores(struct job *job, const struct share *share) {
+    int first = share ? share->machine_start : 0,
+        total = share ? (int)max64(share->machine_size, first + job->size) : job->size;
+    int *cpus = allocated(calloc(total, sizeof *cpus));
+    bool is_fixed = total > job->size;
+    for (int i = 0; i < job->options->program_count; i++) is_fixed |= job->options->programs[i].bind_to_core;
+    placement_choose(total, is_fixed, cpus);
+    memmove(cpus, cpus + first, job->size * sizeof *cpus);
+    for (int i = 0; i < job->size; i++) job->control->ranks[i].free_cpu = cpus[i];
+    /* Rounding down may leave none, and every rank then knows that it must not spin. */
+    job->control->cores = (int)((int64_t)job->control->cores * job->size / total);
+    return cpus;
+}
+
+struct job *job_start(const struct options *options, const struct job_plan *plan, const struct share *share) {
+    struct start start = {0};
+    int doorbell[2];
+    struct job_control *control = job_create(plan, &start.inherited[0]);
+    const char *complaint =
+        control ? descriptors_reserve(control->size, DESCRIPTORS_PER_RANK, "ranks") : NULL;
+    if (complaint) {
+        watch_fail(STATUS_FAILURE, "%s", complaint);
+        return NULL;
+    }
+    if (!control || pipe2(doorbell, O_CLOEXEC | O_NONBLOCK) != 0 ||
+        (start.nothing = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0) {
+        watch_fail(STATUS_FAILURE, "cannot create the job's shared memory and pipes: %s", strerror(errno));
+        return NULL;
+    }
+    start.inherited[1] = doorbell[1];
+    control->pid_namespace = system_namespace("pid");
+
+    struct job *job = allocated(malloc(sizeof *job));
+    *job = (struct job){.control = control, .size = control->size, .options = options, .deserter = -1};
+    job->ranks = allocated(calloc(job->size, sizeof *job->ranks));
+    for (int i = 0; i < job->size; i++) job->ranks[i].job = job;
+    watch_job(job, doorbell[0]);
+    foreign_watch(job);
+
+    int *cpus = take_cores(job, share);
+    start_programs(job, &start, cpus);
+    free(cpus);
+    close(start.nothing);
+    return start.error ? NULL : job;
+}
