@@ -13,10 +13,10 @@ enum { OVERVIEW_ROOM = 16 * KIB };
 
 static const struct options *chosen;
 static const struct job_plan *plan;
-static void (*order)(enum order order, int subject);
-static struct watch notices, timeout, patience, overview_timer;
+static void (*order)(enum node_order order, int subject);
+static struct watch notices, timeout, exit_timer, overview_timer;
 static int exit_status, gone_nodes;
-static bool is_ending, was_signalled, is_out_of_patience;
+static bool is_ending, was_signalled, is_out_of_time;
 
 /* With `survives_deaths`. */
 static bool *is_gone;   /* by process: it has died or ended */
@@ -24,34 +24,34 @@ static uint8_t *deaths; /* by rank */
 static int dead_ranks;
 
 static struct {
-    struct buffer text;
+    struct byte_queue text;
     int awaited, left_out; /* nodes */
     bool is_for_timeout;
 } overview;
 
-void verdict_advance(void) {
+void control_advance(void) {
     const char *warning = chosen->replicas > 1 ? merge_advance() : NULL;
     if (warning) output_say(warning);
     output_advance();
 }
 
-void verdict_say(const char *text) {
+void control_say(const char *text) {
     feeds_catch_up();
-    verdict_advance();
+    control_advance();
     output_say(text);
 }
 
 /* `text` is NULL if there is nothing to say. */
-static void end_job(int status, const char *text, enum order how) {
+static void end_job(int status, const char *text, enum node_order how) {
     if (is_ending) return;
     is_ending = true;
     exit_status = status;
     merge_hurry();
-    if (text) verdict_say(text);
+    if (text) control_say(text);
     order(how, 0);
 }
 
-void verdict_fail(int status, const char *text) { end_job(status, text, ORDER_END); }
+void control_fail(int status, const char *text) { end_job(status, text, ORDER_END); }
 
 /* ---- Deaths ---- */
 
@@ -71,7 +71,7 @@ static bool can_go_on(void) { return chosen->replicas > 1 ? !dead_ranks : dead_r
 static void end_by_death(int status, const char *cause, int rank, const char *details) {
     const char *outcome =
         chosen->replicas > 1 ? text_format("rank %d has lost its last replica", rank) : "no rank is left";
-    verdict_fail(status, text_format("%s; %s, so the job ends%s", cause, outcome, details));
+    control_fail(status, text_format("%s; %s, so the job ends%s", cause, outcome, details));
 }
 
 static void take_death(int number, int status, const char *cause) {
@@ -84,13 +84,13 @@ static void take_death(int number, int status, const char *cause) {
     char *text = left
                      ? text_format("%s; the rank goes on with %d replica%s", cause, left, left > 1 ? "s" : "")
                      : text_format("%s; the job goes on without it", cause);
-    verdict_say(text);
+    control_say(text);
     free(text);
     order(ORDER_DEATH, number);
 }
 
-void verdict_lose_node(int node, const char *cause, const char *details) {
-    if (!is_gone) verdict_fail(STATUS_FAILURE, text_format("%s%s", cause, details));
+void control_lose_node(int node, const char *cause, const char *details) {
+    if (!is_gone) control_fail(STATUS_FAILURE, text_format("%s%s", cause, details));
     if (is_ending) return;
     int lost = 0;
     for (int number = 0; number < shape_processes(&plan->shape) && !is_ending; number++) {
@@ -103,7 +103,7 @@ void verdict_lose_node(int node, const char *cause, const char *details) {
             end_by_death(STATUS_FAILURE, cause, number % chosen->ranks, details);
     }
     if (!is_ending)
-        verdict_say(
+        control_say(
             text_format("%s; the job goes on without its %d process%s", cause, lost, lost == 1 ? "" : "es"));
 }
 
@@ -119,10 +119,10 @@ static void show_overview(struct watch *unused) {
                                    overview.text.bytes)
                      : text_format("what the ranks are doing:%s", overview.text.bytes);
     if (overview.is_for_timeout) {
-        verdict_fail(STATUS_TIMEOUT, text);
-        patience.deadline = clock_now() + TERMINATE_DELAY + KILL_DELAY + STRAGGLER_DELAY;
+        control_fail(STATUS_TIMEOUT, text);
+        exit_timer.deadline = clock_now() + TERMINATE_DELAY + KILL_DELAY + STRAGGLER_DELAY;
     } else {
-        verdict_say(text);
+        control_say(text);
     }
     free(text);
     free(rest);
@@ -161,23 +161,24 @@ static void take_end(int number, int status, const char *text) {
     /* Nobody depends on this rank any more, and the others may still be saving their results. */
     if (!status || exit_status || is_ending) return;
     exit_status = status;
-    verdict_say(text);
+    control_say(text);
 }
 
-void verdict_take(enum report report, int number, int status, const char *given, const char *host) {
+void control_take_report(enum node_report report, int number, int status, const char *given,
+                         const char *host) {
     int line = (int)strcspn(given, "\n");
     char *named = host ? text_format("%.*s [host %s]%s", line, given, host, given + line) : NULL;
     const char *text = named ? named : given;
     /* As in a pipeline, a reader that has seen enough is no news. */
     bool is_fatal = report == REPORT_FAILURE || report == REPORT_DEATH;
-    if (is_fatal && status == STATUS_SIGNAL + SIGPIPE && output_is_unwanted()) verdict_fail(status, NULL);
+    if (is_fatal && status == STATUS_SIGNAL + SIGPIPE && output_is_unwanted()) control_fail(status, NULL);
     switch (report) {
-    case REPORT_FAILURE: verdict_fail(status, text); break;
-    case REPORT_REMARK: verdict_say(text); break;
+    case REPORT_FAILURE: control_fail(status, text); break;
+    case REPORT_REMARK: control_say(text); break;
     case REPORT_OVERVIEW: take_overview(given, host); break;
     case REPORT_END: take_end(number, status, text); break;
     case REPORT_DEATH: take_death(number, status, text); break;
-    case REPORT_DESERTION: order(ORDER_DESERTION, number); break;
+    case REPORT_NO_INIT: order(ORDER_NO_INIT, number); break;
     case REPORT_COUNT: break;
     }
     free(named);
@@ -194,7 +195,7 @@ static void end_by_signal(int number) {
                 text_format("mpiexec received %s and is ending the job", signal_name(number)),
                 ORDER_INTERRUPT);
     was_signalled = true;
-    patience.deadline = min64(patience.deadline, clock_now() + grace + STRAGGLER_DELAY);
+    exit_timer.deadline = min64(exit_timer.deadline, clock_now() + grace + STRAGGLER_DELAY);
 }
 
 /* The user's process has been killed. Agents are told, since one behind srun would not notice for a while. */
@@ -204,9 +205,9 @@ static void abandon_job(void) {
         _exit(STATUS_FAILURE);
     }
     watch_close(&notices);
-    verdict_fail(STATUS_FAILURE, NULL);
+    control_fail(STATUS_FAILURE, NULL);
     order(ORDER_INTERRUPT, true);
-    patience.deadline = clock_now() + STRAGGLER_DELAY;
+    exit_timer.deadline = clock_now() + STRAGGLER_DELAY;
 }
 
 static void read_notice(struct watch *watch) {
@@ -227,12 +228,12 @@ static void time_out(struct watch *unused) {
     ask_for_overview();
 }
 
-static void lose_patience(struct watch *unused) { is_out_of_patience = true; }
+static void stop_waiting(struct watch *unused) { is_out_of_time = true; }
 
 /* ---- The job's life ---- */
 
-void verdict_setup(const struct options *options, const struct job_plan *given, int notice_pipe,
-                   void (*give_order)(enum order order, int subject)) {
+void control_setup(const struct options *options, const struct job_plan *given, int notice_pipe,
+                   void (*give_order)(enum node_order order, int subject)) {
     chosen = options;
     plan = given;
     order = give_order;
@@ -244,22 +245,20 @@ void verdict_setup(const struct options *options, const struct job_plan *given, 
     }
     loop_add(&notices, notice_pipe, read_notice);
     loop_add(&timeout, -1, time_out);
-    loop_add(&patience, -1, lose_patience);
+    loop_add(&exit_timer, -1, stop_waiting);
     loop_add(&overview_timer, -1, show_overview);
     if (options->timeout > 0) timeout.deadline = clock_now() + (int64_t)(options->timeout * SECOND);
 }
 
-void verdict_note_node_gone(void) { gone_nodes++; }
-bool verdict_is_success(void) { return !is_ending && !exit_status && !output_has_failed(); }
-bool verdict_is_patient(void) { return !is_out_of_patience; }
+void control_note_node_gone(void) { gone_nodes++; }
+bool control_is_success(void) { return !is_ending && !exit_status && !output_has_failed(); }
+bool control_may_wait(void) { return !is_out_of_time; }
 
 /* A job that is told to end does not wait long for a reader that has stalled. */
-static bool has_output(void) {
-    return !(merge_is_delivered() && output_is_delivered()) && !is_out_of_patience;
-}
+static bool has_output(void) { return !(merge_is_delivered() && output_is_delivered()) && !is_out_of_time; }
 
-int verdict_finish(void) {
+int control_finish(void) {
     merge_hurry();
-    loop_run_while(has_output, verdict_advance);
+    loop_run_while(has_output, control_advance);
     return !exit_status && output_has_failed() ? STATUS_FAILURE : exit_status;
 }

@@ -95,7 +95,7 @@ static sigset_t forwarded_signals(void) {
 }
 
 /* Takes the default action of a blocked signal. */
-static void suffer(int number) {
+static void take_default_action(int number) {
     sigset_t only;
     sigemptyset(&only);
     sigaddset(&only, number);
@@ -112,7 +112,7 @@ static noreturn void exit_as(int status, bool was_interrupted) {
         _exit(STATUS_SIGNAL + WTERMSIG(status));
     }
     /* A shell stops its script on Ctrl-C only if the command died of it. */
-    if (was_interrupted && WEXITSTATUS(status) == STATUS_SIGNAL + SIGINT) suffer(SIGINT);
+    if (was_interrupted && WEXITSTATUS(status) == STATUS_SIGNAL + SIGINT) take_default_action(SIGINT);
     _exit(WEXITSTATUS(status));
 }
 
@@ -127,7 +127,7 @@ static noreturn void relay_signals(const sigset_t *signals, int notices) {
         struct signal_notice notice = {number, is_key && about.si_code == SI_KERNEL};
         if (write(notices, &notice, sizeof notice) < 0) continue;
         was_interrupted |= number == SIGINT;
-        if (number == SIGTSTP) suffer(SIGTSTP);
+        if (number == SIGTSTP) take_default_action(SIGTSTP);
     }
 }
 

@@ -33,24 +33,24 @@ enum exit_status {
 #define STRAGGLER_DELAY (500 * MILLISECOND)
 
 /* What a node tells. Those from REPORT_END on are about one process. */
-enum report {
+enum node_report {
     REPORT_FAILURE,
     REPORT_REMARK,
     REPORT_OVERVIEW,
-    REPORT_END,       /* after MPI_Finalize, or with status 0 and no MPI_Init */
-    REPORT_DEATH,     /* in a job that survives deaths */
-    REPORT_DESERTION, /* it has ended without MPI_Init, so no other may call that */
+    REPORT_END,     /* after MPI_Finalize, or with status 0 and no MPI_Init */
+    REPORT_DEATH,   /* in a job that survives deaths */
+    REPORT_NO_INIT, /* it has ended without MPI_Init, so no other may call that */
     REPORT_COUNT
 };
 
 /* What all nodes are told. Those from ORDER_DEATH on are about one process. */
-enum order {
+enum node_order {
     ORDER_END,
     ORDER_INTERRUPT, /* the ranks have a signal to act on, and --grace to do it in unless the subject is 1 */
     ORDER_SIGNAL,
     ORDER_OVERVIEW,
     ORDER_DEATH,
-    ORDER_DESERTION,
+    ORDER_NO_INIT,
     ORDER_KILL,
     ORDER_COUNT
 };
@@ -105,7 +105,7 @@ enum leftovers guard_find_leftovers(void);
 struct rank {
     struct job *job;
     int number;                /* in the whole job; see boot/map.h */
-    const char *program, *abi; /* the second as in struct program */
+    const char *program, *abi; /* the second as in struct launch_program */
     pid_t first_child;
     pid_t child;          /* 0 once it has been reaped */
     struct watch wrapped; /* a pidfd for the MPI process, if that is not the child itself */
@@ -113,7 +113,7 @@ struct rank {
     struct pmi_client *pmi;
     const char *death; /* how it has died, if it has */
     int death_status;
-    bool is_judged; /* the death has been reported */
+    bool is_reported; /* the death has been reported */
 };
 
 /* The ranks that share one MPI_COMM_WORLD, or those of them that are on this node. */
@@ -124,10 +124,10 @@ struct job {
     struct rank *ranks;
     const struct options *options;
     struct pmi_job *pmi;
-    struct watch doorbell, open_mpi;
-    int deserter;    /* the first process to end without having called MPI_Init, or -1 */
-    bool is_foreign; /* the user has been told that it uses another MPI */
-    bool runs_alone; /* the user wants the processes of another MPI to be jobs of their own */
+    struct watch notify_pipe, open_mpi;
+    int ended_without_init; /* the first process to end without having called MPI_Init, or -1 */
+    bool is_foreign;        /* the user has been told that it uses another MPI */
+    bool runs_alone;        /* the user wants the processes of another MPI to be jobs of their own */
 };
 
 static inline struct job_rank *rank_place(const struct rank *rank) {
@@ -144,7 +144,7 @@ struct environment {
     int count;
 };
 
-struct environment environment_create(const struct options *options, const struct program *program);
+struct environment environment_create(const struct options *options, const struct launch_program *program);
 void environment_put(struct environment *environment, char *assignment);
 
 /* The value of a variable, or "" if it has none. */
@@ -174,15 +174,15 @@ void foreign_check_ended(struct job *job);
 /* ---- watch.c ---- */
 
 /* Whom a node answers to: the other half of the supervisor, or the root. */
-extern const struct superior {
-    void (*report)(enum report report, int number, int status, const char *text);
+extern const struct node_parent {
+    void (*report)(enum node_report report, int number, int status, const char *text);
     void (*attach_output)(struct feed *feed, int number, int fd);
     int (*open_input)(int number);          /* NULL if rank 0 inherits stdin */
     void (*inspect)(const struct job *job); /* when the doorbell rings; may be NULL */
-} * superior;
+} * node_parent;
 
-void watch_setup(const struct options *options, const struct superior *given);
-void watch_job(struct job *job, int doorbell);
+void watch_setup(const struct options *options, const struct node_parent *given);
+void watch_job(struct job *job, int notify_pipe);
 void watch_rank(struct rank *rank, pid_t child);
 
 /* Looks at the ranks' states, as when the doorbell rings. */
@@ -191,7 +191,7 @@ void job_inspect(struct job *job);
 /* Says why, and ends all ranks. Only the first failure counts. */
 PRINTF_LIKE(2) void watch_fail(int status, const char *format, ...);
 
-void watch_obey(enum order order, int subject);
+void watch_obey(enum node_order order, int subject);
 
 /* Runs until every process is gone, calling `advance` before each turn of the loop. Unless the job has
  * failed, detached processes stay. Returns whether there are any; the caller sweeps them if the job fails
@@ -200,32 +200,33 @@ bool watch_until_done(void (*advance)(void));
 
 /* ---- verdict.c ---- */
 
-void verdict_setup(const struct options *options, const struct job_plan *given, int notice_pipe,
-                   void (*give_order)(enum order order, int subject));
+void control_setup(const struct options *options, const struct job_plan *given, int notice_pipe,
+                   void (*give_order)(enum node_order order, int subject));
 
 /* `host` is NULL if it goes without saying. */
-void verdict_take(enum report report, int number, int status, const char *given, const char *host);
+void control_take_report(enum node_report report, int number, int status, const char *given,
+                         const char *host);
 
 /* All of a node's processes are dead. `details` are further lines. */
-void verdict_lose_node(int node, const char *cause, const char *details);
+void control_lose_node(int node, const char *cause, const char *details);
 
 /* A node will report no more. */
-void verdict_note_node_gone(void);
+void control_note_node_gone(void);
 
 /* Says why, and ends the job. Only the first failure counts. */
-void verdict_fail(int status, const char *text);
+void control_fail(int status, const char *text);
 
 /* Like `say`, but on a line of its own, after what the ranks have written so far. */
-void verdict_say(const char *text);
+void control_say(const char *text);
 
 /* Passes on all the output that can go now. Call it before each turn of the loop. */
-void verdict_advance(void);
+void control_advance(void);
 
 /* False once a job that the user wants ended has had its time. */
-bool verdict_is_patient(void);
+bool control_may_wait(void);
 
 /* Whether nothing has gone wrong so far. */
-bool verdict_is_success(void);
+bool control_is_success(void);
 
 /* Delivers the rest of the output, and returns the exit status. */
-int verdict_finish(void);
+int control_finish(void);

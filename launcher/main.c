@@ -13,22 +13,22 @@ static void fill_standard_descriptors(void) {
         if (fcntl(fd, F_GETFD) < 0 && errno == EBADF) open("/dev/null", O_RDWR);
 }
 
-static void report_directly(enum report report, int number, int status, const char *text) {
-    verdict_take(report, number, status, text, NULL);
+static void report_directly(enum node_report report, int number, int status, const char *text) {
+    control_take_report(report, number, status, text, NULL);
 }
 
 /* Returns whether detached processes are left. */
 static bool run_here(const struct options *options, struct job_plan *plan) {
-    static const struct superior self = {.report = report_directly, .attach_output = output_attach};
+    static const struct node_parent self = {.report = report_directly, .attach_output = output_attach};
     watch_setup(options, &self);
     shape_draw(&plan->shape);
     job_start(options, plan, NULL);
-    return watch_until_done(verdict_advance);
+    return watch_until_done(control_advance);
 }
 
 int main(int argc, char **argv) {
     static struct options options;
-    static struct layout layout;
+    static struct job_layout layout;
     fill_standard_descriptors();
     if (argc == 2 && strcmp(argv[1], AGENT_FLAG) == 0) agent_run();
     options_parse(&options, argc, argv);
@@ -36,11 +36,11 @@ int main(int argc, char **argv) {
     for (int i = 0; i < options.program_count; i++) redirect_check(options.programs[i].abi);
     layout = layout_choose(&options);
 
-    verdict_setup(&options, &layout.plan, guard_fork(), layout.routes ? root_order : watch_obey);
-    if (layout.routes) root_run(&options, &layout);
-    bool has_detached = !layout.routes && run_here(&options, &layout.plan);
-    int status = verdict_finish();
-    if (!verdict_is_success())
+    control_setup(&options, &layout.plan, guard_fork(), layout.methods ? root_order : watch_obey);
+    if (layout.methods) root_run(&options, &layout);
+    bool has_detached = !layout.methods && run_here(&options, &layout.plan);
+    int status = control_finish();
+    if (!control_is_success())
         guard_sweep();
     else if (has_detached)
         feeds_discard_the_rest();

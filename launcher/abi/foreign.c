@@ -46,7 +46,7 @@ static bool must_join(const struct rank *rank) {
            (rank->abi || (rank->job->options->ranks > 1 && !rank->job->runs_alone));
 }
 
-static bool is_doubtful(const struct job *job) {
+static bool may_be_foreign(const struct job *job) {
     for (int i = 0; i < job->size; i++)
         if (job->control->ranks[i].state != RANK_NOT_STARTED) return false;
     return must_join(&job->ranks[0]);
@@ -97,7 +97,7 @@ void foreign_environment(struct job *job, struct environment *environment) {
 
 bool foreign_check_running(struct job *job) {
     const struct rank *rank = &job->ranks[0];
-    if (!is_doubtful(job) || !rank->child) return false;
+    if (!may_be_foreign(job) || !rank->child) return false;
     char line[PATH_MAX + 128];
     snprintf(line, sizeof line, "/proc/%d/maps", rank->child);
     FILE *maps = fopen(line, "re");
@@ -148,7 +148,7 @@ static bool find_needed(FILE *file, char *name, size_t room) {
 
 void foreign_check_ended(struct job *job) {
     char library[64];
-    FILE *file = is_doubtful(job) ? open_program(job->ranks[0].program) : NULL;
+    FILE *file = may_be_foreign(job) ? open_program(job->ranks[0].program) : NULL;
     if (!file) return;
     if (find_needed(file, library, sizeof library)) refuse_library(job, &job->ranks[0], library);
     fclose(file);

@@ -8,24 +8,24 @@
 /* Tells an mpiexec that a rank starts that the hosts it is given are parts of this machine. */
 #define SPLIT_VARIABLE "WEFT_JOB_SPLIT"
 
-struct host {
+struct listed_host {
     const char *name;
-    enum route route;
+    enum launch_method method;
     int node;                    /* -1 until it gets a process */
     int load;                    /* its processes */
-    const struct dealer *dealer; /* the last to list it, and where */
-    int seat;
+    const struct mapper *mapper; /* the last to list it, and where */
+    int entry;
 };
 
-struct seat {
-    struct host *host;
+struct host_slots {
+    struct listed_host *host;
     int slots, max_slots;
-    int dealt, vacant; /* the slots of all rounds so far, and those of them that are unused */
+    int offered, vacant; /* the slots of all rounds so far, and those of them that are unused */
 };
 
 /* Deals processes to a list of hosts. When their slots are used up, another round begins. */
-struct dealer {
-    struct seat *seats;
+struct mapper {
+    struct host_slots *entries;
     int count, cursor, host_count;
     int64_t slots;
     bool moves_on; /* after every process, and not only when a host is full */
@@ -35,7 +35,7 @@ static struct {
     const struct options *options;
     void *hosts; /* a tree */
     bool is_split;
-    struct host **chosen; /* by process */
+    struct listed_host **chosen; /* by process */
 } state;
 
 /* ---- Hosts ---- */
@@ -54,18 +54,18 @@ static bool is_this_machine(const char *name) {
 }
 
 static int host_compare(const void *one, const void *other) {
-    return strcasecmp(((const struct host *)one)->name, ((const struct host *)other)->name);
+    return strcasecmp(((const struct listed_host *)one)->name, ((const struct listed_host *)other)->name);
 }
 
-static struct host *host_named(const char *name) {
-    static struct host *this_machine;
-    struct host **known = tfind(&(struct host){.name = name}, &state.hosts, host_compare);
+static struct listed_host *host_named(const char *name) {
+    static struct listed_host *this_machine;
+    struct listed_host **known = tfind(&(struct listed_host){.name = name}, &state.hosts, host_compare);
     if (known) return *known;
     bool is_here = !state.is_split && !state.options->launch_agent && is_this_machine(name);
     if (is_here && this_machine) return this_machine;
-    struct host *host = allocated(malloc(sizeof *host));
-    *host = (struct host){
-        .name = name, .route = is_here || state.is_split ? ROUTE_DIRECT : ROUTE_LAUNCH_AGENT, .node = -1};
+    struct listed_host *host = allocated(malloc(sizeof *host));
+    *host = (struct listed_host){
+        .name = name, .method = is_here || state.is_split ? LAUNCH_DIRECTLY : LAUNCH_BY_AGENT, .node = -1};
     allocated(tsearch(host, &state.hosts, host_compare));
     if (is_here) this_machine = host;
     return host;
@@ -82,9 +82,9 @@ static struct hostlist slurm_hosts(void) {
         options_refuse("cannot use the Slurm allocation of '%.80s' with the tasks '%.80s': %s", nodes,
                        tasks ? tasks : "", complaint);
     for (int i = 0; i < list.count && !state.options->launch_agent; i++) {
-        struct host *host = host_named(list.entries[i].name);
+        struct listed_host *host = host_named(list.entries[i].name);
         /* Outside a step on its node, a process is beyond the allocation's limits and accounts. */
-        host->route = own && strcmp(own, host->name) == 0 ? ROUTE_DIRECT : ROUTE_SRUN;
+        host->method = own && strcmp(own, host->name) == 0 ? LAUNCH_DIRECTLY : LAUNCH_BY_SRUN;
     }
     return list;
 }
@@ -111,67 +111,68 @@ static struct hostlist split_hosts(const struct options *options) {
 
 /* ---- Dealing ---- */
 
-static struct dealer *dealer_create(const struct hostlist *list, const struct program *program) {
-    struct dealer *dealer = allocated(calloc(1, sizeof *dealer));
-    dealer->seats = allocated(calloc(list->count, sizeof *dealer->seats));
+static struct mapper *mapper_create(const struct hostlist *list, const struct launch_program *program) {
+    struct mapper *mapper = allocated(calloc(1, sizeof *mapper));
+    mapper->entries = allocated(calloc(list->count, sizeof *mapper->entries));
     for (const struct host_entry *entry = list->entries; entry < list->entries + list->count; entry++) {
         if (!entry->slots && !program->ranks_per_node) continue;
-        struct host *host = host_named(entry->name);
-        bool is_new = host->dealer != dealer;
-        dealer->host_count += is_new;
-        host->dealer = dealer;
+        struct listed_host *host = host_named(entry->name);
+        bool is_new = host->mapper != mapper;
+        mapper->host_count += is_new;
+        host->mapper = mapper;
         /* A repeated name keeps its place in the order only when ranks go by slot. */
         if (is_new || !(program->maps_by_node || program->ranks_per_node))
-            dealer->seats[host->seat = dealer->count++].host = host;
-        struct seat *seat = &dealer->seats[host->seat];
-        dealer->slots -= seat->slots;
-        seat->slots = program->ranks_per_node ? program->ranks_per_node
-                                              : (int)min64(JOB_MAX_RANKS, seat->slots + entry->slots);
-        dealer->slots += seat->slots;
-        seat->max_slots = (int)min64(JOB_MAX_RANKS, seat->max_slots + entry->max_slots);
+            mapper->entries[host->entry = mapper->count++].host = host;
+        struct host_slots *listed = &mapper->entries[host->entry];
+        mapper->slots -= listed->slots;
+        listed->slots = program->ranks_per_node ? program->ranks_per_node
+                                                : (int)min64(JOB_MAX_RANKS, listed->slots + entry->slots);
+        mapper->slots += listed->slots;
+        listed->max_slots = (int)min64(JOB_MAX_RANKS, listed->max_slots + entry->max_slots);
     }
-    if (!dealer->count) options_refuse("the Slurm allocation has no tasks");
-    return dealer;
+    if (!mapper->count) options_refuse("the Slurm allocation has no tasks");
+    return mapper;
 }
 
 /* A host gets another of a rank's replicas only when every host has as many. */
-static bool is_apart(const struct dealer *dealer, const struct host *host, int number) {
+static bool is_apart(const struct mapper *mapper, const struct listed_host *host, int number) {
     int ranks = state.options->ranks, together = 0;
     for (int earlier = number - ranks; earlier >= 0; earlier -= ranks)
         together += state.chosen[earlier] == host;
-    return together <= number / ranks / dealer->host_count;
+    return together <= number / ranks / mapper->host_count;
 }
 
-static struct host *deal_in_round(struct dealer *dealer, int number) {
+static struct listed_host *map_in_round(struct mapper *mapper, int number) {
     bool has_passed_vacancy = false;
-    for (int i = 0, start = dealer->cursor; i < dealer->count; i++) {
-        int index = (start + i) % dealer->count;
-        struct seat *seat = &dealer->seats[index];
-        if (!seat->vacant) continue;
-        if (!has_passed_vacancy) dealer->cursor = index;
+    for (int i = 0, start = mapper->cursor; i < mapper->count; i++) {
+        int index = (start + i) % mapper->count;
+        struct host_slots *listed = &mapper->entries[index];
+        if (!listed->vacant) continue;
+        if (!has_passed_vacancy) mapper->cursor = index;
         has_passed_vacancy = true;
-        if (!is_apart(dealer, seat->host, number)) continue;
-        seat->vacant--;
-        if (dealer->moves_on) dealer->cursor = (index + 1) % dealer->count;
-        return seat->host;
+        if (!is_apart(mapper, listed->host, number)) continue;
+        listed->vacant--;
+        if (mapper->moves_on) mapper->cursor = (index + 1) % mapper->count;
+        return listed->host;
     }
     return NULL;
 }
 
-static void begin_round(struct dealer *dealer) {
-    dealer->cursor = 0;
-    for (struct seat *seat = dealer->seats; seat < dealer->seats + dealer->count; seat++) {
-        int more = seat->max_slots ? (int)min64(seat->slots, seat->max_slots - seat->dealt) : seat->slots;
-        seat->dealt = (int)min64(JOB_MAX_RANKS, seat->dealt + more);
-        seat->vacant = (int)min64(JOB_MAX_RANKS, seat->vacant + more);
+static void begin_round(struct mapper *mapper) {
+    mapper->cursor = 0;
+    for (struct host_slots *listed = mapper->entries; listed < mapper->entries + mapper->count; listed++) {
+        int more = listed->max_slots ? (int)min64(listed->slots, listed->max_slots - listed->offered)
+                                     : listed->slots;
+        listed->offered = (int)min64(JOB_MAX_RANKS, listed->offered + more);
+        listed->vacant = (int)min64(JOB_MAX_RANKS, listed->vacant + more);
     }
 }
 
-static struct host *deal(struct dealer *dealer, int number) {
-    struct host *host = deal_in_round(dealer, number);
+static struct listed_host *map_process_to_host(struct mapper *mapper, int number) {
+    struct listed_host *host = map_in_round(mapper, number);
     if (!host) {
-        begin_round(dealer);
-        host = deal_in_round(dealer, number);
+        begin_round(mapper);
+        host = map_in_round(mapper, number);
     }
     if (!host)
         options_refuse("the hosts' max_slots leave no room for %srank %d",
@@ -183,36 +184,36 @@ static struct host *deal(struct dealer *dealer, int number) {
 
 /* ---- The whole job ---- */
 
-static void count_ranks(struct options *options, struct dealer *const *dealers) {
+static void count_ranks(struct options *options, struct mapper *const *mappers) {
     int64_t ranks = 0;
     for (int i = 0; i < options->program_count; i++) {
-        struct program *program = &options->programs[i];
-        bool fills_hosts = dealers && (options->program_count == 1 || options->has_hosts_by_program) &&
+        struct launch_program *program = &options->programs[i];
+        bool fills_hosts = mappers && (options->program_count == 1 || options->has_hosts_by_program) &&
                            (i == 0 || program->hosts.count);
-        int64_t usual = fills_hosts ? max64(1, dealers[i]->slots / options->replicas) : 1;
+        int64_t usual = fills_hosts ? max64(1, mappers[i]->slots / options->replicas) : 1;
         if (!program->ranks) program->ranks = (int)min64(usual, JOB_MAX_RANKS + 1);
         ranks += program->ranks;
     }
-    int most = dealers ? JOB_MAX_RANKS : NODE_MAX_RANKS;
+    int most = mappers ? JOB_MAX_RANKS : NODE_MAX_RANKS;
     if (ranks * options->replicas > most)
-        options_refuse("a job %shas at most %d ranks%s", dealers ? "" : "on one machine ", most,
+        options_refuse("a job %shas at most %d ranks%s", mappers ? "" : "on one machine ", most,
                        options->replicas > 1 ? ", counting every replica" : "");
     options->ranks = (int)ranks;
 }
 
-static void deal_all(const struct options *options, struct dealer *const *dealers, struct layout *layout) {
+static void map_all(const struct options *options, struct mapper *const *mappers, struct job_layout *layout) {
     int processes = options->ranks * options->replicas, count = 0;
     int32_t *nodes = allocated(calloc(processes, sizeof *nodes));
     const char **names = allocated(calloc(processes, sizeof *names));
-    layout->routes = allocated(calloc(processes, sizeof *layout->routes));
-    state.chosen = allocated(calloc(processes, sizeof(struct host *)));
+    layout->methods = allocated(calloc(processes, sizeof *layout->methods));
+    state.chosen = allocated(calloc(processes, sizeof(struct listed_host *)));
     for (int number = 0, app = 0; number < processes; app = (app + 1) % options->program_count)
         for (int end = number + options->programs[app].ranks; number < end; number++) {
-            dealers[app]->moves_on = options->programs[app].maps_by_node;
-            struct host *host = deal(dealers[app], number);
+            mappers[app]->moves_on = options->programs[app].maps_by_node;
+            struct listed_host *host = map_process_to_host(mappers[app], number);
             if (host->node < 0) {
                 names[count] = host->name;
-                layout->routes[count] = host->route;
+                layout->methods[count] = host->method;
                 host->node = count++;
             }
             nodes[number] = host->node;
@@ -231,35 +232,35 @@ static struct hostlist common_hosts(const struct options *options) {
         (options->programs[0].ranks_per_node || options->replicas > 1 || options->has_hosts_by_program)) {
         list = (struct hostlist){0};
         hostlist_add(&list, "localhost", 1, 0);
-        host_named("localhost")->route = ROUTE_DIRECT;
+        host_named("localhost")->method = LAUNCH_DIRECTLY;
     }
     return list;
 }
 
-struct layout layout_choose(struct options *options) {
+struct job_layout layout_choose(struct options *options) {
     state.options = options;
     state.is_split = options->split_nodes || variable(SPLIT_VARIABLE);
-    struct layout layout = {.plan.shape.nodes = 1};
+    struct job_layout layout = {.plan.shape.nodes = 1};
     struct hostlist common = common_hosts(options);
-    struct dealer **dealers = common.count ? allocated(calloc(options->program_count, sizeof(void *))) : NULL;
-    for (int i = 0; i < options->program_count && dealers; i++) {
-        const struct program *program = &options->programs[i];
+    struct mapper **mappers = common.count ? allocated(calloc(options->program_count, sizeof(void *))) : NULL;
+    for (int i = 0; i < options->program_count && mappers; i++) {
+        const struct launch_program *program = &options->programs[i];
         bool has_own_hosts = i > 0 && program->hosts.count;
         bool shares_slots =
             i > 0 && !has_own_hosts && program->ranks_per_node == options->programs[0].ranks_per_node;
-        dealers[i] =
-            shares_slots ? dealers[0] : dealer_create(has_own_hosts ? &program->hosts : &common, program);
+        mappers[i] =
+            shares_slots ? mappers[0] : mapper_create(has_own_hosts ? &program->hosts : &common, program);
     }
-    count_ranks(options, dealers);
-    if (dealers) deal_all(options, dealers, &layout);
-    free(dealers);
+    count_ranks(options, mappers);
+    if (mappers) map_all(options, mappers, &layout);
+    free(mappers);
 
     struct job_shape *shape = &layout.plan.shape;
     shape->ranks = options->ranks;
     shape->replicas = options->replicas;
     shape->survives_deaths = options->with_ulfm || options->replicas > 1;
-    if (layout.routes && shape->nodes == 1 && layout.routes[0] == ROUTE_DIRECT && shape->replicas == 1)
-        layout.routes = NULL;
+    if (layout.methods && shape->nodes == 1 && layout.methods[0] == LAUNCH_DIRECTLY && shape->replicas == 1)
+        layout.methods = NULL;
     if (options->split_nodes) {
         setenv(SPLIT_VARIABLE, "1", true);
         if (!variable("WEFT_INTERFACE")) setenv("WEFT_INTERFACE", "lo", true);

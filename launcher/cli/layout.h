@@ -5,12 +5,12 @@
 #include "launcher/cli/options.h"
 
 /* How a host's agent is started. */
-enum route { ROUTE_DIRECT, ROUTE_LAUNCH_AGENT, ROUTE_SRUN };
+enum launch_method { LAUNCH_DIRECTLY, LAUNCH_BY_AGENT, LAUNCH_BY_SRUN };
 
-struct layout {
+struct job_layout {
     struct job_plan plan;
-    enum route *routes; /* of the nodes; NULL if the job needs no agents */
+    enum launch_method *methods; /* of the nodes; NULL if the job needs no agents */
 };
 
 /* Also gives each program that has no -n its number of ranks. Exits if the job does not fit. */
-struct layout layout_choose(struct options *options);
+struct job_layout layout_choose(struct options *options);

@@ -176,7 +176,7 @@ static const char *absolute_path(const char *option, const char *path) {
 }
 
 static void read_hostfile(struct hostlist *hosts, const char *path) {
-    struct buffer text = {0};
+    struct byte_queue text = {0};
     int fd = open(path, O_RDONLY | O_CLOEXEC), line;
     int64_t length = fd < 0 ? -1 : 1;
     while (length > 0 && text.length <= HOSTFILE_MAX_BYTES) length = buffer_read(&text, fd, MIB);
@@ -195,7 +195,7 @@ static void add_hosts(struct hostlist *hosts, const char *option, const char *te
 }
 
 /* Open MPI's spellings that mean the same are accepted too. */
-static void choose_mapping(struct program *program, const char *option, const char *text) {
+static void choose_mapping(struct launch_program *program, const char *option, const char *text) {
     char *rest = text_format("%s", text), *policy = strsep(&rest, ":");
     if (strcasecmp(policy, "ppr") == 0 && rest) {
         program->ranks_per_node = parse_count(option, strsep(&rest, ":"), NODE_MAX_RANKS);
@@ -210,7 +210,7 @@ static void choose_mapping(struct program *program, const char *option, const ch
 }
 
 static void option_apply(struct options *options, enum option_kind kind, const char *name, char **values) {
-    struct program *program = &options->programs[options->program_count];
+    struct launch_program *program = &options->programs[options->program_count];
     switch (kind) {
     case RANKS: program->ranks = parse_count(name, values[0], JOB_MAX_RANKS); break;
     case WORDS: program->word_count = parse_count(name, values[0], INT_MAX); break;
@@ -282,7 +282,7 @@ static bool is_separator(const char *word) { return word && strcmp(word, ":") ==
 
 /* Returns the place of the colon or NULL that ends the program's words. */
 static char **program_parse(struct options *options, char **words) {
-    struct program *program = &options->programs[options->program_count];
+    struct launch_program *program = &options->programs[options->program_count];
     while (*words && **words == '-' && strcmp(*words, "--") != 0) words = option_parse(options, words);
     if (*words && strcmp(*words, "--") == 0) words++;
     if (!*words || is_separator(*words)) options_refuse("no program to run");
@@ -316,7 +316,7 @@ static void read_settings(struct options *options) {
 }
 
 static void share_choices(struct options *options) {
-    struct program first = {0}, *programs = options->programs;
+    struct launch_program first = {0}, *programs = options->programs;
     for (int i = options->program_count - 1; i >= 0; i--) {
         if (programs[i].abi) first.abi = programs[i].abi;
         if (programs[i].ranks_per_node) first.ranks_per_node = programs[i].ranks_per_node;

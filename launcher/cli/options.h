@@ -14,7 +14,7 @@ struct assignments {
     int count;
 };
 
-struct program {
+struct launch_program {
     char **words; /* ends with NULL */
     int word_count;
     int ranks; /* 0 until layout_choose, if -n was not given */
@@ -30,7 +30,7 @@ struct program {
 };
 
 struct options {
-    struct program *programs;
+    struct launch_program *programs;
     int program_count;
     int ranks; /* of all programs */
     struct assignments variables;

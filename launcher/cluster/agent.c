@@ -21,11 +21,11 @@ struct outlet {
     int64_t room; /* at the root */
 };
 
-static struct channel channel;
+static struct agent_channel channel;
 static struct watch heart, notices;
 static int64_t beat_interval = DEFAULT_HOST_TIMEOUT_SECONDS * SECOND / BEATS_PER_TIMEOUT;
-static struct buffer described;
-static struct description description;
+static struct byte_queue described;
+static struct job_description description;
 static struct share share = {.node = -1};
 static struct job *job;
 static bool has_started, is_released;
@@ -33,7 +33,7 @@ static struct outlet *outlets; /* two for each place, in the order of the proces
 static int outlet_count, open_outlets;
 static bool *is_published; /* by place: the root has the address */
 
-void agent_send(struct frame frame) { channel_send(&channel, frame); }
+void agent_send(struct agent_frame frame) { channel_send(&channel, frame); }
 
 static noreturn void give_up(const char *reason) {
     guard_sweep();
@@ -41,13 +41,13 @@ static noreturn void give_up(const char *reason) {
     _exit(STATUS_FAILURE);
 }
 
-static void lose_root(struct channel *unused, const char *problem) {
+static void lose_root(struct agent_channel *unused, const char *problem) {
     if (!is_released) give_up(problem);
 }
 
 static void beat(struct watch *unused) {
-    if (++channel.silent_beats > AGENT_PATIENCE_BEATS) give_up("the agent no longer hears from mpiexec");
-    agent_send((struct frame){.kind = FRAME_HEARTBEAT});
+    if (++channel.silent_beats > AGENT_TIMEOUT_BEATS) give_up("the agent no longer hears from mpiexec");
+    agent_send((struct agent_frame){.kind = FRAME_HEARTBEAT});
     probe_send(true);
     heart.deadline = clock_now() + beat_interval;
 }
@@ -61,7 +61,7 @@ static void read_notice(struct watch *watch) {
     if (length != sizeof notice || !signal_ends_job(notice.number)) return;
     char *text = text_format("mpiexec's agent has received %s", signal_name(notice.number));
     if (!job || description.plan.shape.survives_deaths) give_up(text);
-    superior->report(REPORT_FAILURE, 0, STATUS_SIGNAL + notice.number, text);
+    node_parent->report(REPORT_FAILURE, 0, STATUS_SIGNAL + notice.number, text);
     watch_obey(ORDER_SIGNAL, notice.number);
     watch_obey(ORDER_INTERRUPT, false);
 }
@@ -72,13 +72,13 @@ static void send_output(void) {
     for (struct outlet *outlet = outlets; outlet < outlets + outlet_count; outlet++) {
         struct feed *feed = outlet->feed;
         if (!feed) continue;
-        struct frame frame = {outlet->kind, outlet->number, .payload = feed->held.bytes,
-                              .length = min64(outlet->room, (int64_t)feed->held.length)};
+        struct agent_frame frame = {outlet->kind, outlet->number, .payload = feed->held.bytes,
+                                    .length = min64(outlet->room, (int64_t)feed->held.length)};
         if (frame.length) agent_send(frame);
         outlet->room -= (int64_t)frame.length;
         feed_drain(feed, frame.length);
         if (!feed_is_over(feed)) continue;
-        agent_send((struct frame){.kind = outlet->kind, .subject = outlet->number});
+        agent_send((struct agent_frame){.kind = outlet->kind, .subject = outlet->number});
         outlet->feed = NULL;
         open_outlets--;
     }
@@ -96,13 +96,13 @@ static void attach_output(struct feed *feed, int number, int fd) {
     channel_flush(&channel);
 }
 
-static void send_report(enum report report, int number, int status, const char *text) {
+static void send_report(enum node_report report, int number, int status, const char *text) {
     if (report == REPORT_FAILURE || report == REPORT_DEATH || report == REPORT_REMARK) {
         feeds_catch_up();
         send_output();
     }
-    agent_send((struct frame){FRAME_REPORT, number, (int)report << 8 | status, text,
-                              strnlen(text, FRAME_PAYLOAD_ROOM)});
+    agent_send((struct agent_frame){FRAME_REPORT, number, (int)report << 8 | status, text,
+                                    strnlen(text, FRAME_PAYLOAD_ROOM)});
 }
 
 static void send_addresses(const struct job *own) {
@@ -122,7 +122,7 @@ static void send_addresses(const struct job *own) {
         }
         if (count == LENGTH(records) || (count && place == own->size - 1)) {
             agent_send(
-                (struct frame){FRAME_ADDRESSES, .payload = records, .length = count * sizeof *records});
+                (struct agent_frame){FRAME_ADDRESSES, .payload = records, .length = count * sizeof *records});
             count = 0;
         }
     }
@@ -140,7 +140,7 @@ static uint64_t machine_identity(void) {
 
 /* ---- From the root ---- */
 
-static bool take_addresses(const struct frame *frame) {
+static bool take_addresses(const struct agent_frame *frame) {
     struct address_record record;
     if (frame->length % sizeof record) return false;
     struct job_map *map = job_map(job->control);
@@ -164,7 +164,7 @@ static int outlet_compare(const void *one, const void *other) {
                                            : (int)first->kind - (int)second->kind;
 }
 
-static bool take_room(const struct frame *frame, enum frame_kind kind) {
+static bool take_room(const struct agent_frame *frame, enum frame_kind kind) {
     struct outlet wanted = {.number = frame->subject, .kind = kind};
     struct outlet *outlet =
         outlets ? bsearch(&wanted, outlets, outlet_count, sizeof wanted, outlet_compare) : NULL;
@@ -175,7 +175,7 @@ static bool take_room(const struct frame *frame, enum frame_kind kind) {
 }
 
 static bool start(void) {
-    static const struct superior root = {send_report, attach_output, inlet_open, send_addresses};
+    static const struct node_parent root = {send_report, attach_output, inlet_open, send_addresses};
     struct options *options = &description.options;
     if (!description_parse(described.bytes, described.length, &description) || share.node < 0 ||
         share.node >= description.plan.shape.nodes)
@@ -193,12 +193,12 @@ static bool start(void) {
                    description.folder, strerror(errno));
     else
         job = job_start(options, &description.plan, &share);
-    if (job) witness_start(job->control);
+    if (job) deadlock_agent_start(job->control);
     if (job) liveness_start(job->control, beat_interval);
     return true;
 }
 
-static bool take_before_start(const struct frame *frame) {
+static bool take_before_start(const struct agent_frame *frame) {
     if (frame->kind == FRAME_SHARE && frame->length == sizeof share) {
         memcpy(&share, frame->payload, sizeof share);
         return share.machine_start >= 0 && share.machine_start < share.machine_size &&
@@ -209,7 +209,7 @@ static bool take_before_start(const struct frame *frame) {
     return described.length <= DESCRIPTION_ROOM;
 }
 
-static bool take_frame(struct channel *unused, const struct frame *frame) {
+static bool take_frame(struct agent_channel *unused, const struct agent_frame *frame) {
     if (frame->kind == FRAME_HEARTBEAT) {
         beat_interval = max64(1, frame->value) * MILLISECOND;
         heart.deadline = min64(heart.deadline, clock_now() + beat_interval);
@@ -226,7 +226,7 @@ static bool take_frame(struct channel *unused, const struct frame *frame) {
     case FRAME_ADDRESSES: return !job || take_addresses(frame);
     case FRAME_LIVENESS: return is_process && liveness_take(frame);
     case FRAME_PROBE_PORT: return probe_note_port(&description.plan, frame->subject, frame->value);
-    case FRAME_INQUIRY: return witness_take(frame);
+    case FRAME_DEADLOCK: return deadlock_agent_take(frame);
     case FRAME_RELEASE: is_released = true; return true;
     case FRAME_INPUT: return inlet_take(frame);
     case FRAME_STDOUT_TAKEN: return is_process && take_room(frame, FRAME_STDOUT);
@@ -253,17 +253,17 @@ noreturn void agent_run(void) {
     loop_add(&notices, guard_fork(), read_notice);
     loop_add(&heart, -1, beat);
     heart.deadline = clock_now() + beat_interval;
-    channel = (struct channel){.is_greeted = true, .take = take_frame, .lose = lose_root};
+    channel = (struct agent_channel){.is_greeted = true, .take = take_frame, .lose = lose_root};
     channel_open(&channel, STDIN_FILENO, STDOUT_FILENO);
     static const char greeting[] = GREETING_START AGENT_VERSION "\n";
     buffer_append(&channel.unsent, greeting, strlen(greeting));
     uint64_t machine = machine_identity();
-    agent_send((struct frame){FRAME_MACHINE, .payload = &machine, .length = sizeof machine});
+    agent_send((struct agent_frame){FRAME_MACHINE, .payload = &machine, .length = sizeof machine});
 
     loop_run_while(is_waiting_to_start, advance);
     bool has_detached = watch_until_done(advance);
     loop_run_while(has_output, advance);
-    agent_send((struct frame){FRAME_DONE, .value = has_detached});
+    agent_send((struct agent_frame){FRAME_DONE, .value = has_detached});
     loop_run_while(has_detached ? awaits_release : has_unsent_frames, advance);
     if (has_detached) feeds_discard_the_rest();
     _exit(0);

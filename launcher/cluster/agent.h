@@ -11,4 +11,4 @@
 
 noreturn void agent_run(void);
 
-void agent_send(struct frame frame);
+void agent_send(struct agent_frame frame);

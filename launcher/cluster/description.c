@@ -3,14 +3,14 @@
 #include "base/text.h"
 
 /* One walk over the fields serves both directions, so they cannot disagree. */
-struct walk {
-    struct buffer *written; /* NULL when reading */
+struct field_walk {
+    struct byte_queue *written; /* NULL when reading */
     char *next;
     size_t left;
     bool has_failed;
 };
 
-static void walk_bytes(struct walk *walk, void *field, size_t length) {
+static void walk_bytes(struct field_walk *walk, void *field, size_t length) {
     if (walk->written) {
         buffer_append(walk->written, field, length);
         return;
@@ -24,13 +24,13 @@ static void walk_bytes(struct walk *walk, void *field, size_t length) {
 
 #define WALK(walk, field) walk_bytes(walk, &(field), sizeof(field))
 
-static void walk_flag(struct walk *walk, bool *flag) {
+static void walk_flag(struct field_walk *walk, bool *flag) {
     char byte = (char)*flag;
     WALK(walk, byte);
     *flag = byte != 0;
 }
 
-static void walk_text(struct walk *walk, const char **text) {
+static void walk_text(struct field_walk *walk, const char **text) {
     if (walk->written) {
         buffer_append(walk->written, *text, strlen(*text) + 1);
         return;
@@ -43,38 +43,39 @@ static void walk_text(struct walk *walk, const char **text) {
     walk->left -= length;
 }
 
-static void walk_optional_text(struct walk *walk, const char **text) {
+static void walk_optional_text(struct field_walk *walk, const char **text) {
     bool is_given = *text;
     walk_flag(walk, &is_given);
     if (is_given) walk_text(walk, text);
 }
 
 /* When reading, makes the array, with a zeroed item after its end. Each item takes at least a byte. */
-static void *walk_array(struct walk *walk, const void *array, int *count, size_t item_bytes) {
+static void *walk_array(struct field_walk *walk, const void *array, int *count, size_t item_bytes) {
     if (walk->written) return (void *)array;
     walk->has_failed |= *count < 0 || (size_t)*count > walk->left;
     if (walk->has_failed) *count = 0;
     return allocated(calloc((size_t)*count + 1, item_bytes));
 }
 
-static char **walk_texts(struct walk *walk, const void *given, int *count) {
+static char **walk_texts(struct field_walk *walk, const void *given, int *count) {
     WALK(walk, *count);
     char **texts = walk_array(walk, given, count, sizeof *texts);
     for (int i = 0; i < *count; i++) walk_text(walk, (const char **)&texts[i]);
     return texts;
 }
 
-static void walk_assignments(struct walk *walk, struct assignments *list) {
+static void walk_assignments(struct field_walk *walk, struct assignments *list) {
     list->texts = walk_texts(walk, list->texts, &list->count);
 }
 
-static void walk_options(struct walk *walk, struct options *options) {
+static void walk_options(struct field_walk *walk, struct options *options) {
     WALK(walk, options->grace);
     walk_assignments(walk, &options->variables);
     WALK(walk, options->program_count);
-    options->programs = walk_array(walk, options->programs, &options->program_count, sizeof(struct program));
-    for (struct program *program = options->programs; program < options->programs + options->program_count;
-         program++) {
+    options->programs =
+        walk_array(walk, options->programs, &options->program_count, sizeof(struct launch_program));
+    for (struct launch_program *program = options->programs;
+         program < options->programs + options->program_count; program++) {
         WALK(walk, program->ranks);
         program->words = walk_texts(walk, program->words, &program->word_count);
         walk_optional_text(walk, &program->folder);
@@ -89,7 +90,7 @@ static bool shape_is_possible(const struct job_shape *shape) {
            shape->ranks <= JOB_MAX_RANKS / shape->replicas && shape->first_peer < 1u << PEER_BITS;
 }
 
-static void walk_description(struct walk *walk, struct description *description) {
+static void walk_description(struct field_walk *walk, struct job_description *description) {
     struct job_plan *plan = &description->plan;
     WALK(walk, plan->shape);
     walk->has_failed |= !shape_is_possible(&plan->shape);
@@ -104,12 +105,12 @@ static void walk_description(struct walk *walk, struct description *description)
     WALK(walk, description->probe_token);
 }
 
-void description_write(const struct description *description, struct buffer *buffer) {
-    struct description copy = *description;
-    walk_description(&(struct walk){.written = buffer}, &copy);
+void description_write(const struct job_description *description, struct byte_queue *buffer) {
+    struct job_description copy = *description;
+    walk_description(&(struct field_walk){.written = buffer}, &copy);
 }
 
-static bool is_consistent(const struct description *description) {
+static bool is_consistent(const struct job_description *description) {
     const struct options *options = &description->options;
     const struct job_plan *plan = &description->plan;
     int64_t ranks = 0;
@@ -122,16 +123,16 @@ static bool is_consistent(const struct description *description) {
     return ranks == plan->shape.ranks && options->grace >= 0 && options->grace <= MOST_SECONDS;
 }
 
-bool description_parse(char *bytes, size_t length, struct description *description) {
-    *description = (struct description){0};
-    struct walk walk = {.next = bytes, .left = length};
+bool description_parse(char *bytes, size_t length, struct job_description *description) {
+    *description = (struct job_description){0};
+    struct field_walk walk = {.next = bytes, .left = length};
     walk_description(&walk, description);
     description->options.ranks = description->plan.shape.ranks;
     description->options.replicas = description->plan.shape.replicas;
     return !walk.has_failed && !walk.left && is_consistent(description);
 }
 
-void description_free(struct description *description) {
+void description_free(struct job_description *description) {
     struct options *options = &description->options;
     for (int i = 0; i < options->program_count; i++) {
         free(options->programs[i].words);

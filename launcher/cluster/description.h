@@ -7,7 +7,7 @@
 
 enum { DESCRIPTION_ROOM = 256 * MIB };
 
-struct description {
+struct job_description {
     struct options options;
     struct job_plan plan;
     const char *folder; /* where mpiexec was started */
@@ -15,10 +15,10 @@ struct description {
     uint64_t probe_token; /* see probe.h */
 };
 
-void description_write(const struct description *description, struct buffer *buffer);
+void description_write(const struct job_description *description, struct byte_queue *buffer);
 
 /* Returns false unless the bytes describe a possible job. The result points into them. */
-bool description_parse(char *bytes, size_t length, struct description *description);
+bool description_parse(char *bytes, size_t length, struct job_description *description);
 
 /* After a parse, whether or not it has succeeded. */
-void description_free(struct description *description);
+void description_free(struct job_description *description);

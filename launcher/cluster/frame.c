@@ -2,21 +2,22 @@
 
 #include <stdio.h>
 
-void frame_append(struct buffer *buffer, struct frame frame) {
+void frame_append(struct byte_queue *buffer, struct agent_frame frame) {
     struct frame_header header = {(uint32_t)frame.length, frame.kind, frame.subject, frame.value};
     buffer_append(buffer, &header, sizeof header);
     buffer_append(buffer, frame.payload, frame.length);
     buffer_append(buffer, "\n", 1);
 }
 
-int64_t frame_parse(const char *bytes, size_t length, struct frame *frame) {
+int64_t frame_parse(const char *bytes, size_t length, struct agent_frame *frame) {
     struct frame_header header;
     if (length < sizeof header) return 0;
     memcpy(&header, bytes, sizeof header);
     if (header.length > FRAME_PAYLOAD_ROOM || header.kind >= FRAME_KIND_COUNT) return -1;
     size_t end = sizeof header + header.length;
     if (length <= end) return 0;
-    *frame = (struct frame){header.kind, header.subject, header.value, bytes + sizeof header, header.length};
+    *frame =
+        (struct agent_frame){header.kind, header.subject, header.value, bytes + sizeof header, header.length};
     return bytes[end] == '\n' ? (int64_t)end + 1 : -1;
 }
 

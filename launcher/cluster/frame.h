@@ -19,13 +19,13 @@ enum frame_kind {
     FRAME_ADDRESSES, /* an array of struct address_record */
     FRAME_LIVENESS,  /* `value` is the process's enum liveness */
 
-    FRAME_INQUIRY, /* see deadlock.h */
+    FRAME_DEADLOCK, /* see deadlock.h */
 
     /* From the root */
     FRAME_SHARE,        /* a struct share */
     FRAME_DESCRIPTION,  /* the next piece of the job's */
     FRAME_START,        /* the description is complete */
-    FRAME_ORDER,        /* `value` is an enum order */
+    FRAME_ORDER,        /* `value` is an enum node_order */
     FRAME_INPUT,        /* bytes for stdin; none at its end */
     FRAME_STDOUT_TAKEN, /* `value` more bytes may be sent; if it is negative, nobody wants them */
     FRAME_STDERR_TAKEN,
@@ -33,7 +33,7 @@ enum frame_kind {
 
     /* From an agent */
     FRAME_MACHINE,    /* a uint64_t that is equal for agents that share their cores */
-    FRAME_REPORT,     /* `value` holds an enum report above a status byte; the payload is a text */
+    FRAME_REPORT,     /* `value` holds an enum node_report above a status byte; the payload is a text */
     FRAME_INPUT_ROOM, /* like FRAME_STDOUT_TAKEN, but starting from nothing */
     FRAME_STDOUT,     /* bytes; none at the end */
     FRAME_STDERR,
@@ -48,7 +48,7 @@ struct frame_header {
     int32_t subject, value;
 };
 
-struct frame {
+struct agent_frame {
     enum frame_kind kind;
     int subject, value;
     const void *payload; /* not aligned */
@@ -67,10 +67,10 @@ struct share {
     int32_t machine_size, machine_start; /* the machine's processes, and those on earlier nodes */
 };
 
-void frame_append(struct buffer *buffer, struct frame frame);
+void frame_append(struct byte_queue *buffer, struct agent_frame frame);
 
 /* Returns how many bytes the first frame takes, 0 if it is not all there yet, or -1 if this is no frame. */
-int64_t frame_parse(const char *bytes, size_t length, struct frame *frame);
+int64_t frame_parse(const char *bytes, size_t length, struct agent_frame *frame);
 
 /* Looks for the greeting after whatever a login script has printed. Returns how many bytes are done with, and
  * sets `version` to the agent's, or to "" if there is no greeting yet. */

@@ -11,4 +11,4 @@
 void liveness_start(struct job_control *given, int64_t heartbeat_interval);
 
 /* Notes what another node's agent has said of a process. Returns false if that makes no sense. */
-bool liveness_take(const struct frame *frame);
+bool liveness_take(const struct agent_frame *frame);

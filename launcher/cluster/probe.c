@@ -74,7 +74,7 @@ void probe_listen(const struct job_map *given, const struct net_address *address
     loop_add(&listener, socket(own.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
              read_datagrams);
     if (bind(listener.fd, &own.any, length) == 0 && getsockname(listener.fd, &own.any, &length) == 0)
-        agent_send((struct frame){FRAME_PROBE_PORT, map->node, .value = ntohs(own.v4.sin_port)});
+        agent_send((struct agent_frame){FRAME_PROBE_PORT, map->node, .value = ntohs(own.v4.sin_port)});
     else
         watch_close(&listener);
 }
@@ -109,7 +109,7 @@ void probe_send(bool is_beat) {
         if (!neighbour->port) continue;
         watched++;
         if (!is_beat && neighbour->has_answered) continue;
-        if (probe_node(node) && neighbour->has_answered && ++neighbour->silent_beats > PROBE_PATIENCE_BEATS)
-            agent_send((struct frame){.kind = FRAME_SILENCE, .subject = node});
+        if (probe_node(node) && neighbour->has_answered && ++neighbour->silent_beats > PROBE_TIMEOUT_BEATS)
+            agent_send((struct agent_frame){.kind = FRAME_SILENCE, .subject = node});
     }
 }

@@ -20,7 +20,7 @@ static const char *own_path(void) {
 
 /* For a shell on the host. A plain path stays bare, for launch agents that only split the command. */
 static const char *agent_command(void) {
-    static struct buffer command;
+    static struct byte_queue command;
     if (command.length) return command.bytes;
     bool is_plain = true;
     for (const char *letter = own_path(); *letter; letter++)
@@ -35,10 +35,10 @@ static const char *agent_command(void) {
     return command.bytes;
 }
 
-static void choose_words(const char *words[MOST_WORDS], const char *host, enum route route,
+static void choose_words(const char *words[MOST_WORDS], const char *host, enum launch_method method,
                          const char *launch_agent) {
     int count = 0;
-    if (route == ROUTE_LAUNCH_AGENT) {
+    if (method == LAUNCH_BY_AGENT) {
         words[count++] = launch_agent ? launch_agent : "ssh";
         words[count++] = host;
         words[count] = agent_command();
@@ -48,7 +48,7 @@ static void choose_words(const char *words[MOST_WORDS], const char *host, enum r
     static const char *const srun[] = {"srun",      "--nodes=1", "--ntasks=1",      "--ntasks-per-node=1",
                                        "--overlap", "--whole",   "--cpu-bind=none", "--mpi=none",
                                        "--chdir=/", "--nodelist"};
-    if (route == ROUTE_SRUN) {
+    if (method == LAUNCH_BY_SRUN) {
         for (size_t i = 0; i < LENGTH(srun); i++) words[count++] = srun[i];
         words[count++] = host;
     }
@@ -62,7 +62,7 @@ static char **srun_environment(void) {
         "SLURM_LABELIO=",      "SLURM_UNBUFFEREDIO=", "SLURM_STDINMODE=",
         "SLURM_STDOUTMODE=",   "SLURM_STDERRMODE=",   "SLURM_CPUS_PER_TASK=",
         "SRUN_CPUS_PER_TASK=", "SLURM_EXACT=",        "SLURM_DISTRIBUTION="};
-    static struct buffer kept;
+    static struct byte_queue kept;
     buffer_drop(&kept, kept.length);
     for (char **variable = environ; *variable; variable++) {
         bool is_wanted = true;
@@ -91,21 +91,21 @@ static NOINLINE pid_t spawn(const char *const *words, char **environment, const 
 }
 
 static void read_errors(struct watch *watch) {
-    struct buffer *words = &CONTAINER_OF(watch, struct remote, errors)->last_words;
+    struct byte_queue *words = &CONTAINER_OF(watch, struct remote, errors)->last_words;
     if (buffer_read(words, watch->fd, SIZE_MAX / 2) == 0) watch_close(watch);
     if (words->length > LAST_WORDS_ROOM) buffer_drop(words, words->length - LAST_WORDS_ROOM);
 }
 
-const char *remote_start(struct remote *remote, const char *host, enum route route, const char *launch_agent,
-                         int pipes[2]) {
+const char *remote_start(struct remote *remote, const char *host, enum launch_method method,
+                         const char *launch_agent, int pipes[2]) {
     const char *words[MOST_WORDS] = {0};
-    choose_words(words, host, route, launch_agent);
-    remote->program = route == ROUTE_DIRECT ? "its agent" : words[0];
+    choose_words(words, host, method, launch_agent);
+    remote->program = method == LAUNCH_DIRECTLY ? "its agent" : words[0];
     int in[2], out[2], errors[2];
     if (pipe2(in, O_CLOEXEC) != 0 || pipe2(out, O_CLOEXEC) != 0 || pipe2(errors, O_CLOEXEC) != 0)
         return text_format("cannot make pipes: %s", strerror(errno));
-    pid_t child =
-        spawn(words, route == ROUTE_SRUN ? srun_environment() : environ, (int[]){in[0], out[1], errors[1]});
+    pid_t child = spawn(words, method == LAUNCH_BY_SRUN ? srun_environment() : environ,
+                        (int[]){in[0], out[1], errors[1]});
     if (child < 0) return text_format("cannot run %s: %s", words[0], strerror(errno));
     close(in[0]);
     close(out[1]);
@@ -120,7 +120,7 @@ const char *remote_start(struct remote *remote, const char *host, enum route rou
 
 char *remote_last_words(struct remote *remote) {
     if (remote->errors.fd >= 0) read_errors(&remote->errors);
-    struct buffer text = {0};
+    struct byte_queue text = {0};
     bool is_line_start = true;
     for (size_t i = 0; i < remote->last_words.length; i++) {
         char letter = remote->last_words.bytes[i];

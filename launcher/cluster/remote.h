@@ -12,12 +12,12 @@ struct remote {
     pid_t child; /* 0 once it has been reaped */
     int status;  /* as from wait */
     struct watch errors;
-    struct buffer last_words; /* the end of what it has written to stderr */
+    struct byte_queue last_words; /* the end of what it has written to stderr */
 };
 
 /* Sets the pipes from its stdout and to its stdin. Returns NULL, or why it could not. */
-const char *remote_start(struct remote *remote, const char *host, enum route route, const char *launch_agent,
-                         int pipes[2]);
+const char *remote_start(struct remote *remote, const char *host, enum launch_method method,
+                         const char *launch_agent, int pipes[2]);
 
 /* Its last words as indented lines, each after a newline. */
 char *remote_last_words(struct remote *remote);

@@ -13,11 +13,11 @@
 #include "launcher/stdio/merge.h"
 #include "launcher/stdio/output.h"
 
-enum { MOST_STARTING = 64, DESCRIPTORS_PER_HOST = 4, SILENCE_HEARING_BEATS = 3 };
+enum { MOST_STARTING = 64, DESCRIPTORS_PER_HOST = 4, SILENCE_COLLECTING_BEATS = 3 };
 
 /* A host that is cut off is accused by two and accuses two, unless its channel is cut as well. If the root is
  * on that host, only its accusations are heard, and it is the one to keep. */
-enum { BLAME_OF_ACCUSER = 1, BLAME_OF_ACCUSED = 4 };
+enum { SUSPICION_OF_REPORTER = 1, SUSPICION_OF_SILENT_HOST = 4 };
 
 /* For ssh to exit and say why, after it has closed the connection. */
 #define EXIT_DELAY (300 * MILLISECOND)
@@ -26,7 +26,7 @@ enum { BLAME_OF_ACCUSER = 1, BLAME_OF_ACCUSED = 4 };
 enum host_state { HOST_WAITING, HOST_STARTING, HOST_READY, HOST_LEAVING, HOST_GONE };
 
 struct host {
-    struct channel channel;
+    struct agent_channel channel;
     struct remote remote;
     struct watch exit_timer;
     enum host_state state;
@@ -34,7 +34,7 @@ struct host {
     uint64_t machine;
     pid_t session;                  /* of the process that leads to its agent */
     size_t told;                    /* how much of the bulletin it has been sent */
-    int blame;                      /* from complaints of silence */
+    int suspicion;                  /* from complaints of silence */
     const struct host *other_party; /* to the latest of them */
 };
 
@@ -45,13 +45,13 @@ struct remote_feed {
 };
 
 static const struct options *chosen;
-static const struct layout *layout;
+static const struct job_layout *layout;
 static struct host *hosts;
 static int host_count, next_host, state_counts[HOST_GONE + 1];
 static struct remote_feed **feeds; /* two for each process, made when they are first used */
-static struct buffer bulletin, new_addresses;
-static struct watch heart, children, parting_timer;
-static int hearing_beats; /* until complaints of silence are judged; 0 if there are none */
+static struct byte_queue broadcast_log, new_addresses;
+static struct watch heart, children, agent_exit_timer;
+static int collecting_beats; /* until complaints of silence are judged; 0 if there are none */
 static bool has_started;
 
 static const char *name_of(const struct host *host) { return layout->plan.names[host->node]; }
@@ -61,11 +61,11 @@ static int64_t beat_interval(void) {
     return max64(MILLISECOND, (int64_t)(chosen->host_timeout * SECOND) / BEATS_PER_TIMEOUT);
 }
 
-void root_send_to(int number, struct frame frame) {
+void root_send_to(int number, struct agent_frame frame) {
     if (host_of(number)->state == HOST_READY) channel_send(&host_of(number)->channel, frame);
 }
 
-void root_send_to_all(struct frame frame) {
+void root_send_to_all(struct agent_frame frame) {
     for (struct host *host = hosts; host < hosts + host_count; host++)
         if (host->state == HOST_READY) channel_send(&host->channel, frame);
 }
@@ -81,12 +81,12 @@ static void host_enter(struct host *host, enum host_state state) {
 static void host_retire(struct host *host) {
     host->exit_timer.deadline = NEVER;
     host_enter(host, HOST_GONE);
-    verdict_note_node_gone();
-    court_excuse(host->node);
-    frame_append(&bulletin, (struct frame){FRAME_PROBE_PORT, host->node, .value = 0});
+    control_note_node_gone();
+    deadlock_coordinator_drop_node(host->node);
+    frame_append(&broadcast_log, (struct agent_frame){FRAME_PROBE_PORT, host->node, .value = 0});
 }
 
-static void host_dismiss(struct host *host) {
+static void host_close(struct host *host) {
     if (host->state != HOST_WAITING) channel_close(&host->channel);
     host_retire(host);
 }
@@ -98,13 +98,13 @@ static bool awaits_release(const struct host *host) {
 static void host_lose(struct host *host, const char *cause) {
     const char *words = host->state == HOST_WAITING ? "" : remote_last_words(&host->remote);
     const char *what = host->channel.is_greeted ? "lost" : "cannot reach";
-    host_dismiss(host);
+    host_close(host);
     /* srun ends its step on SIGTERM, and would leave it running on SIGKILL. */
     if (host->remote.child)
-        kill(host->remote.child, layout->routes[host->node] == ROUTE_SRUN ? SIGTERM : SIGKILL);
+        kill(host->remote.child, layout->methods[host->node] == LAUNCH_BY_SRUN ? SIGTERM : SIGKILL);
     for (int i = 0; i < 2 * process_count(); i++)
         if (feeds[i] && host_of(i / 2) == host) feeds[i]->feed.is_open = false;
-    verdict_lose_node(host->node, text_format("%s host %s: %s", what, name_of(host), cause), words);
+    control_lose_node(host->node, text_format("%s host %s: %s", what, name_of(host), cause), words);
 }
 
 static void host_has_left(struct watch *watch) {
@@ -112,7 +112,7 @@ static void host_has_left(struct watch *watch) {
     host_lose(host, remote_describe_end(&host->remote));
 }
 
-static void channel_was_lost(struct channel *channel, const char *problem) {
+static void channel_was_lost(struct agent_channel *channel, const char *problem) {
     struct host *host = CONTAINER_OF(channel, struct host, channel);
     if (host->state == HOST_GONE) return;
     if (problem) {
@@ -135,37 +135,37 @@ static void reap_children(struct watch *watch) {
         }
 }
 
-static bool take_complaint(struct host *host, int node) {
+static bool take_silence_report(struct host *host, int node) {
     if (node < 0 || node >= host_count) return false;
     if (hosts[node].state != HOST_READY) return true;
-    host->blame += BLAME_OF_ACCUSER;
-    hosts[node].blame += BLAME_OF_ACCUSED;
+    host->suspicion += SUSPICION_OF_REPORTER;
+    hosts[node].suspicion += SUSPICION_OF_SILENT_HOST;
     host->other_party = &hosts[node];
     hosts[node].other_party = host;
-    if (!hearing_beats) hearing_beats = SILENCE_HEARING_BEATS;
+    if (!collecting_beats) collecting_beats = SILENCE_COLLECTING_BEATS;
     return true;
 }
 
 /* Of two hosts alone nobody can tell which is cut off, and the later one is given up. */
-static void judge_complaints(void) {
+static void drop_most_suspected(void) {
     struct host *worst = NULL;
     int most = 1;
     for (struct host *host = hosts; host < hosts + host_count; host++) {
         bool counts =
-            host->blame >= most && host->state == HOST_READY && host->other_party->state == HOST_READY;
-        if (counts) most = (worst = host)->blame;
-        host->blame = 0;
+            host->suspicion >= most && host->state == HOST_READY && host->other_party->state == HOST_READY;
+        if (counts) most = (worst = host)->suspicion;
+        host->suspicion = 0;
     }
     if (worst)
         host_lose(worst, text_format("the network between it and %s has carried nothing for %.3g s",
                                      name_of(worst->other_party),
-                                     chosen->host_timeout * PROBE_PATIENCE_BEATS / BEATS_PER_TIMEOUT));
+                                     chosen->host_timeout * PROBE_TIMEOUT_BEATS / BEATS_PER_TIMEOUT));
 }
 
 static void send_heartbeat(struct host *host) {
     channel_send(
         &host->channel,
-        (struct frame){FRAME_HEARTBEAT, .value = (int)min64(INT32_MAX, beat_interval() / MILLISECOND)});
+        (struct agent_frame){FRAME_HEARTBEAT, .value = (int)min64(INT32_MAX, beat_interval() / MILLISECOND)});
 }
 
 static void beat(struct watch *unused) {
@@ -173,10 +173,10 @@ static void beat(struct watch *unused) {
         if (host->state == HOST_READY || awaits_release(host)) send_heartbeat(host);
         if (host->state != HOST_READY && host->state != HOST_STARTING) continue;
         double limit = host->state == HOST_STARTING ? chosen->login_timeout : chosen->host_timeout;
-        if (++host->channel.silent_beats > ROOT_PATIENCE_BEATS * (limit / chosen->host_timeout))
+        if (++host->channel.silent_beats > ROOT_TIMEOUT_BEATS * (limit / chosen->host_timeout))
             host_lose(host, text_format("no answer within WEFT_HOST_TIMEOUT (%g s)", limit));
     }
-    if (hearing_beats && !--hearing_beats) judge_complaints();
+    if (collecting_beats && !--collecting_beats) drop_most_suspected();
     heart.deadline = clock_now() + beat_interval();
 }
 
@@ -184,10 +184,10 @@ static void beat(struct watch *unused) {
 
 static void feed_was_drained(struct feed *feed, int length) {
     const struct remote_feed *remote = CONTAINER_OF(feed, struct remote_feed, feed);
-    root_send_to(remote->number, (struct frame){remote->answer, remote->number, .value = length});
+    root_send_to(remote->number, (struct agent_frame){remote->answer, remote->number, .value = length});
 }
 
-static bool take_output(const struct frame *frame, int fd) {
+static bool take_output(const struct agent_frame *frame, int fd) {
     struct remote_feed **place = &feeds[2 * frame->subject + (fd == STDERR_FILENO)];
     bool has_replicas = chosen->replicas > 1;
     if (!*place && !frame->length && !has_replicas) return true;
@@ -206,29 +206,30 @@ static bool take_output(const struct frame *frame, int fd) {
 
 static void post_addresses(void) {
     if (!new_addresses.length) return;
-    frame_append(&bulletin, (struct frame){FRAME_ADDRESSES, .payload = new_addresses.bytes,
-                                           .length = new_addresses.length});
+    frame_append(&broadcast_log, (struct agent_frame){FRAME_ADDRESSES, .payload = new_addresses.bytes,
+                                                      .length = new_addresses.length});
     buffer_drop(&new_addresses, new_addresses.length);
 }
 
-static bool take_addresses(const struct frame *frame) {
+static bool take_addresses(const struct agent_frame *frame) {
     if (frame->length % sizeof(struct address_record)) return false;
     if (new_addresses.length + frame->length > FRAME_PAYLOAD_ROOM) post_addresses();
     buffer_append(&new_addresses, frame->payload, frame->length);
     return true;
 }
 
-static bool take_report(const struct host *host, const struct frame *frame, bool is_own_process) {
-    enum report report = (unsigned)frame->value >> 8;
+static bool take_report(const struct host *host, const struct agent_frame *frame, bool is_own_process) {
+    enum node_report report = (unsigned)frame->value >> 8;
     if (report >= REPORT_COUNT || (report >= REPORT_END && !is_own_process)) return false;
     char *text = allocated(strndup(frame->payload, frame->length));
-    bool is_elsewhere = host_count > 1 || layout->routes[0] != ROUTE_DIRECT;
-    verdict_take(report, frame->subject, frame->value & 0xff, text, is_elsewhere ? name_of(host) : NULL);
+    bool is_elsewhere = host_count > 1 || layout->methods[0] != LAUNCH_DIRECTLY;
+    control_take_report(report, frame->subject, frame->value & 0xff, text,
+                        is_elsewhere ? name_of(host) : NULL);
     free(text);
     return true;
 }
 
-static bool take_frame(struct channel *channel, const struct frame *frame) {
+static bool take_frame(struct agent_channel *channel, const struct agent_frame *frame) {
     struct host *host = CONTAINER_OF(channel, struct host, channel);
     if (host->state == HOST_GONE) return true;
     if (host->state == HOST_STARTING) {
@@ -242,48 +243,49 @@ static bool take_frame(struct channel *channel, const struct frame *frame) {
     switch (frame->kind) {
     case FRAME_HEARTBEAT: return true;
     case FRAME_ADDRESSES: return take_addresses(frame);
-    case FRAME_INQUIRY: return court_take(host->node, frame);
+    case FRAME_DEADLOCK: return deadlock_coordinator_take(host->node, frame);
     case FRAME_REPORT: return take_report(host, frame, is_own);
     case FRAME_INPUT_ROOM: return is_own && input_note_room(frame->subject, frame->value);
     case FRAME_STDOUT: return is_own && take_output(frame, STDOUT_FILENO);
     case FRAME_STDERR: return is_own && take_output(frame, STDERR_FILENO);
-    case FRAME_SILENCE: return take_complaint(host, frame->subject);
+    case FRAME_SILENCE: return take_silence_report(host, frame->subject);
     case FRAME_LIVENESS:
-        if (is_own) frame_append(&bulletin, *frame);
+        if (is_own) frame_append(&broadcast_log, *frame);
         return is_own;
     case FRAME_PROBE_PORT:
-        frame_append(&bulletin,
-                     (struct frame){FRAME_PROBE_PORT, host->node, .value = frame->value & UINT16_MAX});
+        frame_append(&broadcast_log,
+                     (struct agent_frame){FRAME_PROBE_PORT, host->node, .value = frame->value & UINT16_MAX});
         return true;
-    case FRAME_DONE: (frame->value ? host_retire : host_dismiss)(host); return true;
+    case FRAME_DONE: (frame->value ? host_retire : host_close)(host); return true;
     default: return false;
     }
 }
 
 /* ---- What agents are told ---- */
 
-void root_order(enum order order, int subject) {
-    frame_append(&bulletin, (struct frame){FRAME_ORDER, subject, .value = (int)order});
+void root_order(enum node_order order, int subject) {
+    frame_append(&broadcast_log, (struct agent_frame){FRAME_ORDER, subject, .value = (int)order});
     /* Before the start there are no ranks to end, or to ask. */
     bool is_end = order == ORDER_END || order == ORDER_INTERRUPT;
     for (struct host *host = hosts; host < hosts + host_count && is_end && !has_started; host++)
-        if (host->state != HOST_GONE) host_dismiss(host);
+        if (host->state != HOST_GONE) host_close(host);
 }
 
 static void post_description(void) {
     char *folder = getcwd(NULL, 0);
-    struct description description = {*chosen, layout->plan, folder ? folder : "", {environ, 0}, 0};
+    struct job_description description = {*chosen, layout->plan, folder ? folder : "", {environ, 0}, 0};
     while (environ[description.environment.count]) description.environment.count++;
     if (!shape_draw(&description.plan.shape) ||
         getrandom(&description.probe_token, sizeof description.probe_token, 0) < 0)
-        verdict_fail(STATUS_FAILURE, text_format("cannot draw the job's secret: %s", strerror(errno)));
-    struct buffer bytes = {0};
+        control_fail(STATUS_FAILURE, text_format("cannot draw the job's secret: %s", strerror(errno)));
+    struct byte_queue bytes = {0};
     for (description_write(&description, &bytes); bytes.length;) {
         size_t length = min64((int64_t)bytes.length, FRAME_PAYLOAD_ROOM);
-        frame_append(&bulletin, (struct frame){FRAME_DESCRIPTION, .payload = bytes.bytes, .length = length});
+        frame_append(&broadcast_log,
+                     (struct agent_frame){FRAME_DESCRIPTION, .payload = bytes.bytes, .length = length});
         buffer_drop(&bytes, length);
     }
-    frame_append(&bulletin, (struct frame){.kind = FRAME_START});
+    frame_append(&broadcast_log, (struct agent_frame){.kind = FRAME_START});
     buffer_free(&bytes);
     free(folder);
 }
@@ -306,7 +308,7 @@ static void send_shares(void) {
             struct host *host = &hosts[share.node = nodes[first]];
             if (host->state == HOST_READY)
                 channel_send(&host->channel,
-                             (struct frame){FRAME_SHARE, .payload = &share, .length = sizeof share});
+                             (struct agent_frame){FRAME_SHARE, .payload = &share, .length = sizeof share});
             share.machine_start += host->size;
         }
     }
@@ -315,14 +317,15 @@ static void send_shares(void) {
 
 static void host_tell(struct host *host) {
     do {
-        struct frame frame;
-        while (has_started && host->told < bulletin.length &&
+        struct agent_frame frame;
+        while (has_started && host->told < broadcast_log.length &&
                host->channel.unsent.length < FRAME_PAYLOAD_ROOM) {
-            host->told += frame_parse(bulletin.bytes + host->told, bulletin.length - host->told, &frame);
+            host->told +=
+                frame_parse(broadcast_log.bytes + host->told, broadcast_log.length - host->told, &frame);
             channel_send(&host->channel, frame);
         }
         channel_flush(&host->channel);
-    } while (has_started && host->told < bulletin.length && !host->channel.unsent.length);
+    } while (has_started && host->told < broadcast_log.length && !host->channel.unsent.length);
 }
 
 /* ---- The root's life ---- */
@@ -330,13 +333,13 @@ static void host_tell(struct host *host) {
 static void host_start(struct host *host) {
     int pipes[2];
     const char *complaint =
-        remote_start(&host->remote, name_of(host), layout->routes[host->node], chosen->launch_agent, pipes);
+        remote_start(&host->remote, name_of(host), layout->methods[host->node], chosen->launch_agent, pipes);
     if (complaint) {
-        verdict_fail(STATUS_FAILURE, text_format("cannot reach host %s: %s", name_of(host), complaint));
+        control_fail(STATUS_FAILURE, text_format("cannot reach host %s: %s", name_of(host), complaint));
         return;
     }
     host->session = host->remote.child;
-    host->channel = (struct channel){.take = take_frame, .lose = channel_was_lost};
+    host->channel = (struct agent_channel){.take = take_frame, .lose = channel_was_lost};
     channel_open(&host->channel, pipes[0], pipes[1]);
     loop_add(&host->exit_timer, -1, host_has_left);
     host_enter(host, HOST_STARTING);
@@ -351,25 +354,25 @@ static void advance(void) {
     }
     post_addresses();
     input_advance();
-    verdict_advance();
+    control_advance();
     for (struct host *host = hosts; host < hosts + next_host; host++)
         if (host->state == HOST_READY) host_tell(host);
 }
 
-static bool has_hosts(void) { return state_counts[HOST_GONE] < host_count && verdict_is_patient(); }
+static bool has_hosts(void) { return state_counts[HOST_GONE] < host_count && control_may_wait(); }
 
 /* srun must be allowed to end its step, but an ssh whose agent has not answered is just killed. */
-static bool has_parting_hosts(void) {
+static bool has_exiting_agents(void) {
     for (const struct host *host = hosts; host < hosts + next_host; host++)
-        if (host->remote.child && host->channel.is_greeted) return parting_timer.deadline != NEVER;
+        if (host->remote.child && host->channel.is_greeted) return agent_exit_timer.deadline != NEVER;
     return false;
 }
 
 static void release_hosts(void) {
     for (struct host *host = hosts; host < hosts + next_host; host++) {
         if (!awaits_release(host)) continue;
-        if (verdict_is_success())
-            channel_send(&host->channel, (struct frame){.kind = FRAME_RELEASE});
+        if (control_is_success())
+            channel_send(&host->channel, (struct agent_frame){.kind = FRAME_RELEASE});
         else
             channel_close(&host->channel);
     }
@@ -382,7 +385,7 @@ static bool is_detached_by_rank(pid_t session) {
     return guard_is_detached(session);
 }
 
-void root_run(const struct options *options, const struct layout *given) {
+void root_run(const struct options *options, const struct job_layout *given) {
     chosen = options;
     layout = given;
     input_setup(&layout->plan.shape, (int64_t)(options->host_timeout * SECOND));
@@ -391,20 +394,20 @@ void root_run(const struct options *options, const struct layout *given) {
     feeds = allocated(calloc(2 * (size_t)process_count(), sizeof(struct remote_feed *)));
     for (int node = 0; node < host_count; node++) hosts[node].node = node;
     for (int number = 0; number < process_count(); number++) host_of(number)->size++;
-    court_setup(&layout->plan);
+    deadlock_coordinator_setup(&layout->plan);
     children_watch(&children, reap_children);
     loop_add(&heart, -1, beat);
     heart.deadline = clock_now() + beat_interval();
     post_description();
     const char *complaint = descriptors_reserve(host_count, DESCRIPTORS_PER_HOST, "hosts");
-    if (complaint) verdict_fail(STATUS_FAILURE, complaint);
+    if (complaint) control_fail(STATUS_FAILURE, complaint);
 
     loop_run_while(has_hosts, advance);
     for (struct host *host = hosts; host < hosts + host_count; host++)
-        if (host->state != HOST_GONE) host_dismiss(host);
+        if (host->state != HOST_GONE) host_close(host);
     release_hosts();
-    loop_add(&parting_timer, -1, loop_wake);
-    parting_timer.deadline = clock_now() + SECOND;
-    loop_run_while(has_parting_hosts, verdict_advance);
-    guard_sweep_except(verdict_is_success() ? is_detached_by_rank : NULL);
+    loop_add(&agent_exit_timer, -1, loop_wake);
+    agent_exit_timer.deadline = clock_now() + SECOND;
+    loop_run_while(has_exiting_agents, control_advance);
+    guard_sweep_except(control_is_success() ? is_detached_by_rank : NULL);
 }

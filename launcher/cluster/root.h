@@ -10,10 +10,10 @@
 #include "launcher/launcher.h"
 
 /* Runs until every agent is done or lost. */
-void root_run(const struct options *options, const struct layout *given);
+void root_run(const struct options *options, const struct job_layout *given);
 
-void root_order(enum order order, int subject);
+void root_order(enum node_order order, int subject);
 
 /* To the agent of a process. */
-void root_send_to(int number, struct frame frame);
-void root_send_to_all(struct frame frame);
+void root_send_to(int number, struct agent_frame frame);
+void root_send_to_all(struct agent_frame frame);

@@ -8,39 +8,39 @@ enum { SHOWN_NODES = 16 };
 
 static const struct job_plan *plan;
 static struct watch timer;
-static struct judge judge;
-static struct sentence sentence;
+static struct deadlock_coordinator coordinator;
+static struct deadlock_action action;
 
 static struct node_record { bool seems_stalled, is_awaited, is_gone; } * records;
 static int stalled_nodes, awaited_nodes; /* one that is gone counts as stalled */
 
-static enum inquiry_step step;
-static struct findings sum;
-static int relieving_node; /* one that holds a send to buffer */
+static enum deadlock_step step;
+static struct deadlock_sum sum;
+static int buffering_node; /* one that holds a send to buffer */
 static int known_deaths;   /* to all nodes that have answered; all hear of them in the same order */
-static bool others_await_relief;
+static bool others_await_buffering;
 static char *overviews[SHOWN_NODES];
 
-static void ask(enum inquiry_step asked) {
+static void ask(enum deadlock_step asked) {
     step = asked;
     for (struct node_record *record = records; record < records + plan->shape.nodes; record++)
         awaited_nodes += record->is_awaited = !record->is_gone;
-    if (asked == INQUIRY_FINDINGS) sum = (struct findings){0};
+    if (asked == STEP_ANSWERS) sum = (struct deadlock_sum){0};
     known_deaths = shape_processes(&plan->shape);
-    root_send_to_all((struct frame){FRAME_INQUIRY, .subject = (int)asked});
+    root_send_to_all((struct agent_frame){FRAME_DEADLOCK, .subject = (int)asked});
 }
 
-static void relieve(int node, const char *overview) {
-    root_send_to_all((struct frame){FRAME_INQUIRY, INQUIRY_RELIEF, node, overview, strlen(overview)});
-    others_await_relief = node != ALL_NODES;
-    timer.deadline = clock_now() + INQUIRY_INTERVAL_NS;
+static void request_buffering(int node, const char *overview) {
+    root_send_to_all((struct agent_frame){FRAME_DEADLOCK, STEP_BUFFER, node, overview, strlen(overview)});
+    others_await_buffering = node != ALL_NODES;
+    timer.deadline = clock_now() + DEADLOCK_ROUND_INTERVAL_NS;
 }
 
 static void consider(struct watch *unused) {
-    if (others_await_relief)
-        relieve(ALL_NODES, "");
+    if (others_await_buffering)
+        request_buffering(ALL_NODES, "");
     else if (!awaited_nodes && stalled_nodes == plan->shape.nodes)
-        ask(INQUIRY_FINDINGS);
+        ask(STEP_ANSWERS);
 }
 
 static void carry_out(void) {
@@ -50,44 +50,44 @@ static void carry_out(void) {
             text_append(text, sizeof text, "\n on host %s:%s", plan->names[node], overviews[node]);
     if (plan->shape.nodes > SHOWN_NODES)
         text_append(text, sizeof text, "\n  %d more hosts are not shown", plan->shape.nodes - SHOWN_NODES);
-    char *report = text_format("%s%s", sentence.headline, text);
-    if (sentence.ends_job)
-        verdict_fail(STATUS_FAILURE, report);
-    else if (*sentence.headline)
-        verdict_say(report);
+    char *report = text_format("%s%s", action.headline, text);
+    if (action.ends_job)
+        control_fail(STATUS_FAILURE, report);
+    else if (*action.headline)
+        control_say(report);
     free(report);
     /* The node that is to warn goes first, or the others might free its senders and leave it no cause. */
-    if (sentence.relieves) relieve(sentence.blames_sends ? relieving_node : ALL_NODES, text);
+    if (action.buffers_sends) request_buffering(action.blames_sends ? buffering_node : ALL_NODES, text);
 }
 
 /* What a process had sent and taken is not known once it has gone. So nothing can be proved then, unless all
  * the others know that it is dead, and leave it out of their counts. */
-static void weigh(void) {
+static void evaluate(void) {
     if (!sum.ranks || sum.ranks + known_deaths != shape_processes(&plan->shape)) {
-        judge.has_earlier = false;
+        coordinator.has_earlier = false;
         return;
     }
-    enum ruling ruling = judge_weigh(&judge, &sum);
-    if (ruling == RULING_ASK_AGAIN) ask(INQUIRY_FINDINGS);
-    if (ruling < RULING_STUCK) return;
-    sentence = judge_sentence(&judge, ruling);
-    if (*sentence.headline || sentence.relieves) ask(INQUIRY_OVERVIEW);
+    enum detection_result result = deadlock_evaluate(&coordinator, &sum);
+    if (result == DETECTION_ASK_AGAIN) ask(STEP_ANSWERS);
+    if (result < DETECTION_STUCK) return;
+    action = deadlock_choose_action(&coordinator, result);
+    if (*action.headline || action.buffers_sends) ask(STEP_OVERVIEW);
 }
 
-static bool take_answer(int node, const struct frame *frame) {
-    struct findings findings;
-    if (step == INQUIRY_OVERVIEW) {
+static bool take_answer(int node, const struct agent_frame *frame) {
+    struct deadlock_sum answers;
+    if (step == STEP_OVERVIEW) {
         if (node >= SHOWN_NODES) return true;
         free(overviews[node]);
         overviews[node] = allocated(strndup(frame->payload, frame->length));
         return true;
     }
-    if (frame->length != sizeof findings) return false;
-    memcpy(&findings, frame->payload, sizeof findings);
-    if (findings.ranks < 0 || findings.ranks > NODE_MAX_RANKS) return false;
-    if (findings.can_relieve) relieving_node = node;
+    if (frame->length != sizeof answers) return false;
+    memcpy(&answers, frame->payload, sizeof answers);
+    if (answers.ranks < 0 || answers.ranks > NODE_MAX_RANKS) return false;
+    if (answers.can_buffer) buffering_node = node;
     known_deaths = (int)min64(known_deaths, max64(frame->value, 0));
-    findings_add(&sum, &findings);
+    deadlock_sum_add(&sum, &answers);
     return true;
 }
 
@@ -100,13 +100,13 @@ static void take_notice(struct node_record *record, bool seems_stalled) {
 static void stop_awaiting(struct node_record *record) {
     record->is_awaited = false;
     if (--awaited_nodes > 0) return;
-    timer.deadline = clock_now() + INQUIRY_INTERVAL_NS;
-    (step == INQUIRY_OVERVIEW ? carry_out : weigh)();
+    timer.deadline = clock_now() + DEADLOCK_ROUND_INTERVAL_NS;
+    (step == STEP_OVERVIEW ? carry_out : evaluate)();
 }
 
-bool court_take(int node, const struct frame *frame) {
+bool deadlock_coordinator_take(int node, const struct agent_frame *frame) {
     struct node_record *record = &records[node];
-    if (frame->subject == INQUIRY_NOTICE) {
+    if (frame->subject == STEP_STALLED) {
         take_notice(record, frame->value != 0);
         return true;
     }
@@ -115,14 +115,14 @@ bool court_take(int node, const struct frame *frame) {
     return true;
 }
 
-void court_excuse(int node) {
+void deadlock_coordinator_drop_node(int node) {
     struct node_record *record = &records[node];
     record->is_gone = true;
     if (record->is_awaited) stop_awaiting(record);
     take_notice(record, true);
 }
 
-void court_setup(const struct job_plan *given) {
+void deadlock_coordinator_setup(const struct job_plan *given) {
     plan = given;
     records = allocated(calloc(plan->shape.nodes, sizeof *records));
     loop_add(&timer, -1, consider);

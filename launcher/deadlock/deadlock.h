@@ -6,25 +6,25 @@
 
 #include "launcher/cluster/frame.h"
 
-/* The `subject` of a FRAME_INQUIRY. An agent answers with the step that it was asked for. */
-enum inquiry_step {
-    INQUIRY_NOTICE,   /* from an agent, unasked; `value` is whether its ranks seem stalled */
-    INQUIRY_FINDINGS, /* the answer is a struct findings; its `value` is how many deaths the node knows of */
-    INQUIRY_OVERVIEW, /* the answer is a text */
-    INQUIRY_RELIEF,   /* no answer; for the node in `value`, with the overview to warn with, or ALL_NODES */
+/* The `subject` of a FRAME_DEADLOCK. An agent answers with the step that it was asked for. */
+enum deadlock_step {
+    STEP_STALLED,  /* from an agent, unasked; `value` is whether its ranks seem stalled */
+    STEP_ANSWERS,  /* the answer is a struct deadlock_sum; its `value` is how many deaths the node knows of */
+    STEP_OVERVIEW, /* the answer is a text */
+    STEP_BUFFER,   /* no answer; for the node in `value`, with the overview to warn with, or ALL_NODES */
 };
 
 enum { ALL_NODES = -1 };
 
 /* ---- In an agent. The last returns false if the frame makes no sense. ---- */
 
-void witness_start(struct job_control *own);
-bool witness_take(const struct frame *frame);
+void deadlock_agent_start(struct job_control *own);
+bool deadlock_agent_take(const struct agent_frame *frame);
 
 /* ---- In the root ---- */
 
-void court_setup(const struct job_plan *given);
-bool court_take(int node, const struct frame *frame);
+void deadlock_coordinator_setup(const struct job_plan *given);
+bool deadlock_coordinator_take(int node, const struct agent_frame *frame);
 
 /* The node answers no more. */
-void court_excuse(int node);
+void deadlock_coordinator_drop_node(int node);

@@ -44,7 +44,8 @@ static void add_library_folder(struct environment *environment) {
                                              *folders ? ":" : "", installation_prefix(prefix)));
 }
 
-static struct environment environment_of_user(const struct options *options, const struct program *program) {
+static struct environment environment_of_user(const struct options *options,
+                                              const struct launch_program *program) {
     struct environment environment = {0};
     while (environ[environment.count]) environment.count++;
     int room = environment.count + options->variables.count + program->variables.count + SPARE_VARIABLES;
@@ -55,7 +56,7 @@ static struct environment environment_of_user(const struct options *options, con
     return environment;
 }
 
-struct environment environment_create(const struct options *options, const struct program *program) {
+struct environment environment_create(const struct options *options, const struct launch_program *program) {
     struct environment environment = environment_of_user(options, program);
     add_library_folder(&environment);
     redirect_environment(program->abi, &environment);

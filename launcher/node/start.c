@@ -18,7 +18,7 @@ enum start_step { STEP_RESOURCES, STEP_FOLDER, STEP_BINDING, STEP_PROGRAM };
 
 /* What a new process needs. It shares the launcher's memory until exec, and leaves any failure here. */
 struct start {
-    const struct program *program;
+    const struct launch_program *program;
     struct environment environment;
     const char *fallbacks[2]; /* where else the program may be; NULL if nowhere */
     int standard[3];          /* to become stdin, stdout and stderr */
@@ -88,13 +88,13 @@ static void report_failure(const struct start *start, const struct rank *rank) {
 static int open_input(const struct rank *rank, int nothing) {
     const struct options *options = rank->job->options;
     if (rank->number % options->ranks || options->is_spawned) return nothing;
-    return superior->open_input ? superior->open_input(rank->number) : STDIN_FILENO;
+    return node_parent->open_input ? node_parent->open_input(rank->number) : STDIN_FILENO;
 }
 
 static int open_output(const struct rank *rank, int fd) {
     int writing_fd = -1;
     struct feed *feed = feed_open_pipe(&writing_fd);
-    if (feed) superior->attach_output(feed, rank->number, fd);
+    if (feed) node_parent->attach_output(feed, rank->number, fd);
     return writing_fd;
 }
 
@@ -128,10 +128,10 @@ static void choose_fallbacks(struct start *start) {
 
 static struct environment job_environment(const struct options *options, const struct start *start) {
     struct environment environment = environment_create(options, start->program);
-    int memory = start->inherited[0], doorbell = start->inherited[1];
+    int memory = start->inherited[0], notify_pipe = start->inherited[1];
     environment_put(&environment, text_format(JOB_VARIABLE "=" JOB_VARIABLE_FORMAT, getpid(), memory,
-                                              (uintmax_t)system_inode_of(memory), doorbell,
-                                              (uintmax_t)system_inode_of(doorbell)));
+                                              (uintmax_t)system_inode_of(memory), notify_pipe,
+                                              (uintmax_t)system_inode_of(notify_pipe)));
     environment_put(&environment, text_format(JOB_SIZE_VARIABLE "=%d", options->ranks));
     return environment;
 }
@@ -182,7 +182,7 @@ static int *take_cores(struct job *job, const struct share *share) {
 
 struct job *job_start(const struct options *options, const struct job_plan *plan, const struct share *share) {
     struct start start = {0};
-    int doorbell[2];
+    int notify_pipe[2];
     struct job_control *control = job_create(plan, &start.inherited[0]);
     const char *complaint =
         control ? descriptors_reserve(control->size, DESCRIPTORS_PER_RANK, "ranks") : NULL;
@@ -190,19 +190,20 @@ struct job *job_start(const struct options *options, const struct job_plan *plan
         watch_fail(STATUS_FAILURE, "%s", complaint);
         return NULL;
     }
-    if (!control || pipe2(doorbell, O_CLOEXEC | O_NONBLOCK) != 0 ||
+    if (!control || pipe2(notify_pipe, O_CLOEXEC | O_NONBLOCK) != 0 ||
         (start.nothing = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0) {
         watch_fail(STATUS_FAILURE, "cannot create the job's shared memory and pipes: %s", strerror(errno));
         return NULL;
     }
-    start.inherited[1] = doorbell[1];
+    start.inherited[1] = notify_pipe[1];
     control->pid_namespace = system_namespace("pid");
 
     struct job *job = allocated(malloc(sizeof *job));
-    *job = (struct job){.control = control, .size = control->size, .options = options, .deserter = -1};
+    *job =
+        (struct job){.control = control, .size = control->size, .options = options, .ended_without_init = -1};
     job->ranks = allocated(calloc(job->size, sizeof *job->ranks));
     for (int i = 0; i < job->size; i++) job->ranks[i].job = job;
-    watch_job(job, doorbell[0]);
+    watch_job(job, notify_pipe[0]);
     foreign_watch(job);
 
     int *cpus = take_cores(job, share);

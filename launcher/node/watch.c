@@ -16,7 +16,7 @@
 #define LONGEST_STRAGGLING (60 * SECOND)
 #define STRAGGLER_POLL_PERIOD (10 * MILLISECOND)
 
-const struct superior *superior;
+const struct node_parent *node_parent;
 
 static const struct options *chosen;
 static struct list jobs = LIST_EMPTY(jobs);
@@ -38,7 +38,7 @@ static char *process_title(const struct options *options, int number) {
 
 /* The title, the program and the deed. */
 static char *process_tell(const struct job *job, int number, const char *deed) {
-    const struct program *program = job->options->programs;
+    const struct launch_program *program = job->options->programs;
     for (int end = program->ranks; end <= number % job->options->ranks; end += program->ranks) program++;
     char *title = process_title(job->options, number),
          *text = text_format("%s (%s) %s", title, program->words[0], deed);
@@ -84,7 +84,7 @@ void watch_fail(int status, const char *format, ...) {
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     begin_ending();
-    superior->report(REPORT_FAILURE, 0, status, text);
+    node_parent->report(REPORT_FAILURE, 0, status, text);
 }
 
 /* ---- What the ranks do ---- */
@@ -92,10 +92,10 @@ void watch_fail(int status, const char *format, ...) {
 static bool has_exited(int pidfd) { return pidfd < 0 || poll(&(struct pollfd){pidfd, POLLIN, 0}, 1, 0) > 0; }
 
 static void report_death(struct rank *rank) {
-    if (is_ending || rank->is_judged) return;
-    rank->is_judged = true;
+    if (is_ending || rank->is_reported) return;
+    rank->is_reported = true;
     rank_place(rank)->has_left = true;
-    superior->report(REPORT_DEATH, rank->number, rank->death_status, rank->death);
+    node_parent->report(REPORT_DEATH, rank->number, rank->death_status, rank->death);
 }
 
 static void watch_wrapped_process(struct rank *rank);
@@ -155,32 +155,32 @@ static void watch_wrapped_process(struct rank *rank) {
 void job_inspect(struct job *job) {
     job_check_report(job);
     pmi_check_mixture(job);
-    if (superior->inspect) superior->inspect(job);
+    if (node_parent->inspect) node_parent->inspect(job);
     for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
         if (!is_inside_mpi(state_of(rank))) continue;
         watch_wrapped_process(rank);
-        if (job->deserter >= 0)
+        if (job->ended_without_init >= 0)
             watch_fail(STATUS_FAILURE, "%s, which rank %d has called",
-                       process_tell(job, job->deserter, "exited without calling MPI_Init"),
+                       process_tell(job, job->ended_without_init, "exited without calling MPI_Init"),
                        rank->number % job->options->ranks);
     }
 }
 
 /* Each ring is a remark and a zero byte, and most remarks are empty. One read empties the pipe. */
-static void doorbell_rang(struct watch *watch) {
-    static char rings[MIB + 1];
-    ssize_t length = read(watch->fd, rings, MIB);
+static void read_notifications(struct watch *watch) {
+    static char messages[MIB + 1];
+    ssize_t length = read(watch->fd, messages, MIB);
     if (length <= 0) return;
-    rings[length] = '\0';
-    for (const char *remark = rings; remark < rings + length; remark += strlen(remark) + 1)
-        if (*remark) superior->report(REPORT_REMARK, 0, 0, remark);
-    job_inspect(CONTAINER_OF(watch, struct job, doorbell));
+    messages[length] = '\0';
+    for (const char *remark = messages; remark < messages + length; remark += strlen(remark) + 1)
+        if (*remark) node_parent->report(REPORT_REMARK, 0, 0, remark);
+    job_inspect(CONTAINER_OF(watch, struct job, notify_pipe));
 }
 
-static void job_note_desertion(struct job *job, int number) {
-    if (job->deserter >= 0) return;
-    job->deserter = number;
-    job->control->is_deserted = true;
+static void job_note_no_init(struct job *job, int number) {
+    if (job->ended_without_init >= 0) return;
+    job->ended_without_init = number;
+    job->control->must_notify_on_join = true;
     job_inspect(job);
 }
 
@@ -217,12 +217,12 @@ static void rank_exited(struct rank *rank, int status) {
         rank_lose(rank, status ? status : STATUS_FAILURE, text);
         return;
     }
-    if (state == RANK_NOT_STARTED && job->deserter < 0) {
-        if (job_map(job->control)->shape.nodes > 1) superior->report(REPORT_DESERTION, rank->number, 0, "");
-        job_note_desertion(job, rank->number);
+    if (state == RANK_NOT_STARTED && job->ended_without_init < 0) {
+        if (job_map(job->control)->shape.nodes > 1) node_parent->report(REPORT_NO_INIT, rank->number, 0, "");
+        job_note_no_init(job, rank->number);
     }
     if (state != RANK_ABORTED)
-        superior->report(REPORT_END, rank->number, status, text);
+        node_parent->report(REPORT_END, rank->number, status, text);
     else if (survives_deaths(job)) /* the rank that was writing the report may have died at it */
         watch_fail(status, "%s, aborting the job", text);
     free(text);
@@ -266,7 +266,7 @@ static void report_overview(void) {
     char text[JOB_REPORT_ROOM - 128] = "";
     for (struct list *link = jobs.next; link != &jobs; link = link->next)
         job_overview(job_of(link)->control, false, text, sizeof text);
-    superior->report(REPORT_OVERVIEW, 0, 0, text);
+    node_parent->report(REPORT_OVERVIEW, 0, 0, text);
 }
 
 static void interrupt(bool is_urgent) {
@@ -275,14 +275,14 @@ static void interrupt(bool is_urgent) {
     kill_timer.deadline = min64(kill_timer.deadline, clock_now() + grace);
 }
 
-static void job_obey(struct job *job, enum order order, int number) {
+static void job_obey(struct job *job, enum node_order order, int number) {
     peer_id peer = map_peers(job_map(job->control))[number], place = peer - job->control->first_peer;
     if (order == ORDER_DEATH) job_announce_death(job->control, peer);
-    if (order == ORDER_DESERTION) job_note_desertion(job, number);
+    if (order == ORDER_NO_INIT) job_note_no_init(job, number);
     if (order == ORDER_KILL && place < (peer_id)job->size) rank_signal(&job->ranks[place], SIGKILL);
 }
 
-void watch_obey(enum order order, int subject) {
+void watch_obey(enum node_order order, int subject) {
     switch (order) {
     case ORDER_END: begin_ending(); break;
     case ORDER_INTERRUPT: interrupt(subject); break;
@@ -295,18 +295,18 @@ void watch_obey(enum order order, int subject) {
 
 /* ---- The job's life ---- */
 
-void watch_setup(const struct options *options, const struct superior *given) {
+void watch_setup(const struct options *options, const struct node_parent *given) {
     chosen = options;
-    superior = given;
+    node_parent = given;
     children_watch(&children, reap_children);
     loop_add(&terminate_timer, -1, terminate_ranks);
     loop_add(&kill_timer, -1, kill_everything);
     loop_add(&foreign_timer, -1, look_for_foreign_mpi);
 }
 
-void watch_job(struct job *job, int doorbell) {
+void watch_job(struct job *job, int notify_pipe) {
     list_append(&jobs, &job->link);
-    loop_add(&job->doorbell, doorbell, doorbell_rang);
+    loop_add(&job->notify_pipe, notify_pipe, read_notifications);
     foreign_timer.deadline = clock_now() + FOREIGN_DELAY;
 }
 
@@ -338,9 +338,10 @@ static bool has_stragglers(void) {
     if (is_busy && may_write) straggler_deadline += now - last_look;
     last_look = now;
     if (now >= ranks_ended + LONGEST_STRAGGLING) {
-        superior->report(REPORT_REMARK, 0, 0,
-                         "warning: a process that a rank has started is still busy, and is killed; detach it "
-                         "with setsid, or wait for it in the rank");
+        node_parent->report(
+            REPORT_REMARK, 0, 0,
+            "warning: a process that a rank has started is still busy, and is killed; detach it "
+            "with setsid, or wait for it in the rank");
         return false;
     }
     return (is_busy || may_write) && now < straggler_deadline;
@@ -354,7 +355,7 @@ bool watch_until_done(void (*advance)(void)) {
     loop_run_while(has_stragglers, advance);
     bool has_unreported_death = false;
     for (int i = 0; !list_is_empty(&jobs) && i < job_of(jobs.next)->size; i++)
-        has_unreported_death |= job_of(jobs.next)->ranks[i].death && !job_of(jobs.next)->ranks[i].is_judged;
+        has_unreported_death |= job_of(jobs.next)->ranks[i].death && !job_of(jobs.next)->ranks[i].is_reported;
     /* A death that has not been reported yet is that of a wrapper whose MPI process may still run. */
     bool has_detached = guard_sweep_except(is_ending || has_unreported_death ? NULL : guard_is_detached);
     for (int i = 0; has_unreported_death && i < job_of(jobs.next)->size; i++)

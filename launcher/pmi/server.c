@@ -100,7 +100,7 @@ static void hint(const struct rank *rank) {
     has_hinted = true;
     char *text = text_format("hint: %s runs on its own MPI library; mpiexec --abi mpich would run it on Weft",
                              rank->program);
-    superior->report(REPORT_REMARK, 0, 0, text);
+    node_parent->report(REPORT_REMARK, 0, 0, text);
     free(text);
 }
 
@@ -109,7 +109,7 @@ static void on_init(struct pmi_client *client, const struct pmi_request *request
     const char *version = pmi_word(request, "pmi_version", PMI_KEY_ROOM);
     if (client->rank->abi) {
         redirect_fail(client->rank, NULL);
-    } else if (superior->open_input || job_map(job->control)->shape.survives_deaths) {
+    } else if (node_parent->open_input || job_map(job->control)->shape.survives_deaths) {
         refuse(client,
                "uses its own MPI library, which mpiexec serves only on one machine and without replicas "
                "or ULFM; use --abi mpich, or that library's own mpiexec");
@@ -120,7 +120,7 @@ static void on_init(struct pmi_client *client, const struct pmi_request *request
         hint(client->rank);
         set_active(client, true);
         /* From now on a rank that joins Weft rings the doorbell, and the mixture is noticed. */
-        job->control->is_deserted = true;
+        job->control->must_notify_on_join = true;
         if (job->pmi->active == 1) job_inspect(job);
         reply(client, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0");
     }

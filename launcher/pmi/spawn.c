@@ -34,7 +34,7 @@ static int count_in(const char *text) {
 
 /* Lists come in order, so their numbers and lengths add nothing. Of the hints only "wdir" is followed. */
 static bool take_word(struct pmi_spawn *spawn, const char *name, const char *value) {
-    struct program *program = &spawn->options.programs[spawn->options.program_count - 1];
+    struct launch_program *program = &spawn->options.programs[spawn->options.program_count - 1];
     bool is_file = strcmp(name, "execname") == 0, is_key = is_numbered(name, "preput_key_");
     if (is_file || is_numbered(name, "arg")) {
         append(&program->words, &program->word_count, value);
@@ -54,15 +54,15 @@ static bool take_word(struct pmi_spawn *spawn, const char *name, const char *val
 static enum spawn_progress begin_block(struct pmi_spawn *spawn) {
     struct options *options = &spawn->options;
     options->programs =
-        allocated(array_extend(options->programs, options->program_count, sizeof(struct program)));
-    options->programs[options->program_count++] = (struct program){0};
+        allocated(array_extend(options->programs, options->program_count, sizeof(struct launch_program)));
+    options->programs[options->program_count++] = (struct launch_program){0};
     spawn->is_in_block = true;
     return SPAWN_UNFINISHED;
 }
 
 static enum spawn_progress end_block(struct pmi_spawn *spawn) {
     struct options *options = &spawn->options;
-    const struct program *program = &options->programs[options->program_count - 1];
+    const struct launch_program *program = &options->programs[options->program_count - 1];
     spawn->is_in_block = false;
     options->ranks += program->ranks;
     if (!program->words || !program->ranks || options->ranks > NODE_MAX_RANKS || spawn->presets.count % 2)

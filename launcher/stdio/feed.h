@@ -10,7 +10,7 @@
 enum { FEED_ROOM = 64 * KIB, FEED_UNWANTED = -1 };
 
 struct feed {
-    struct buffer held;
+    struct byte_queue held;
     bool is_open; /* more may come */
     /* Tells the filler that `length` bytes have been drained, or FEED_UNWANTED. */
     void (*drained)(struct feed *feed, int length);

@@ -19,7 +19,7 @@ struct reader {
 
 static struct reader readers[JOB_MAX_REPLICAS];
 static int reader_count, ranks;
-static struct buffer window;
+static struct byte_queue window;
 static int64_t window_start, longest_hold;
 static struct watch source, hold_timer;
 
@@ -51,17 +51,17 @@ static void drop_laggards(struct watch *unused) {
     for (int i = 0; i < reader_count; i++) {
         if (readers[i].is_done || readers[i].sent != window_start) continue;
         readers[i].is_done = true;
-        verdict_say(
+        control_say(
             text_format("replica %d of rank 0 is %d MiB behind another in reading stdin, and is given up", i,
                         WINDOW_ROOM / MIB));
         root_order(ORDER_KILL, i * ranks);
     }
 }
 
-void input_setup(const struct job_shape *shape, int64_t patience) {
+void input_setup(const struct job_shape *shape, int64_t timeout) {
     reader_count = shape->replicas;
     ranks = shape->ranks;
-    longest_hold = patience;
+    longest_hold = timeout;
     int fd = STDIN_FILENO, ends[2];
     if (isatty(STDIN_FILENO) && pipe2(ends, O_CLOEXEC) == 0) {
         if (fork() == 0) pump(ends[1]);
@@ -87,7 +87,7 @@ static void reader_serve(struct reader *reader, int number) {
         reader->is_done = !left && source.fd < 0 && reader->room;
         if (!length && !reader->is_done) return;
         const char *bytes = length ? window.bytes + (reader->sent - window_start) : NULL;
-        root_send_to(number, (struct frame){FRAME_INPUT, number, .payload = bytes, .length = length});
+        root_send_to(number, (struct agent_frame){FRAME_INPUT, number, .payload = bytes, .length = length});
         reader->sent += length;
         reader->room -= length;
     }
@@ -114,7 +114,7 @@ void input_advance(void) {
 
 static struct inlet {
     struct watch watch;
-    struct buffer held;
+    struct byte_queue held;
     int number;
     bool has_ended;
 } inlets[JOB_MAX_REPLICAS];
@@ -126,7 +126,7 @@ static void inlet_write(struct watch *watch) {
     bool is_broken = written < 0 && errno != EAGAIN && errno != EINTR;
     if (written > 0) buffer_drop(&inlet->held, written);
     if (written > 0 || is_broken)
-        agent_send((struct frame){FRAME_INPUT_ROOM, inlet->number, .value = (int)written});
+        agent_send((struct agent_frame){FRAME_INPUT_ROOM, inlet->number, .value = (int)written});
     if (is_broken || (inlet->has_ended && !inlet->held.length)) watch_close(watch);
     watch->events = inlet->held.length ? POLLOUT : 0;
 }
@@ -139,11 +139,11 @@ int inlet_open(int number) {
     inlet->number = number;
     loop_add(&inlet->watch, ends[1], inlet_write);
     inlet->watch.events = 0;
-    agent_send((struct frame){FRAME_INPUT_ROOM, number, .value = INLET_ROOM});
+    agent_send((struct agent_frame){FRAME_INPUT_ROOM, number, .value = INLET_ROOM});
     return ends[0];
 }
 
-bool inlet_take(const struct frame *frame) {
+bool inlet_take(const struct agent_frame *frame) {
     for (struct inlet *inlet = inlets; inlet < inlets + inlet_count; inlet++) {
         if (inlet->number != frame->subject) continue;
         if (inlet->watch.fd < 0) return true;

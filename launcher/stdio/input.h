@@ -8,7 +8,7 @@
 
 /* ---- In the root. Call the first before opening any file. ---- */
 
-void input_setup(const struct job_shape *shape, int64_t patience);
+void input_setup(const struct job_shape *shape, int64_t timeout);
 
 /* A process has room for `length` more bytes, or takes no more if that is negative. */
 bool input_note_room(int number, int length);
@@ -20,4 +20,4 @@ void input_advance(void);
 /* Returns a pipe for a process to read, or -1 and errno. */
 int inlet_open(int number);
 
-bool inlet_take(const struct frame *frame);
+bool inlet_take(const struct agent_frame *frame);

@@ -8,69 +8,69 @@
  * be for ever, since they may be waiting for it. */
 #define LONGEST_WAIT (2 * SECOND)
 
-enum fate { FATE_RUNNING, FATE_ENDED, FATE_DEAD };
+enum replica_state { REPLICA_RUNNING, REPLICA_ENDED, REPLICA_DEAD };
 
-struct position {
+struct output_position {
     int64_t line, column;
 };
 
-struct voice {
-    struct feed *feed;        /* NULL until the replica has written or closed something */
-    struct position position; /* of the first byte in the feed */
+struct replica_output {
+    struct feed *feed;               /* NULL until the replica has written or closed something */
+    struct output_position position; /* of the first byte in the feed */
 };
 
 struct merge {
     struct feed merged;
     struct merge *next;
     int rank;
-    struct position shown;
+    struct output_position shown;
     int64_t stuck_since; /* 0 unless some replica is held up by the others */
     bool is_unwanted;
-    struct voice voices[];
+    struct replica_output copies[];
 };
 
 static struct job_shape shape;
 static struct merge **by_stream, *merges;
-static uint8_t *fates; /* by process */
+static uint8_t *replica_states; /* by process */
 static struct watch timer;
 static bool is_hurried;
 static const char *warning;
 
-static enum fate fate_of(const struct merge *merge, int replica) {
-    return fates[replica * shape.ranks + merge->rank];
+static enum replica_state replica_state_of(const struct merge *merge, int replica) {
+    return replica_states[replica * shape.ranks + merge->rank];
 }
 
-static void position_pass(struct position *position, const char *bytes, size_t length) {
+static void position_pass(struct output_position *position, const char *bytes, size_t length) {
     const char *end = bytes + length;
     for (const char *newline; (newline = memchr(bytes, '\n', end - bytes)); bytes = newline + 1)
-        *position = (struct position){position->line + 1, 0};
+        *position = (struct output_position){position->line + 1, 0};
     position->column += end - bytes;
 }
 
 /* The bytes before the first newline, or all of them. */
-static size_t line_length(const struct buffer *held) {
+static size_t line_length(const struct byte_queue *held) {
     const char *newline = memchr(held->bytes, '\n', held->length);
     return newline ? (size_t)(newline - held->bytes) : held->length;
 }
 
 /* Drops what has been shown. Whatever is left in the feed comes next. */
-static void voice_catch_up(struct voice *voice, struct position shown) {
-    struct buffer rest = voice->feed->held;
+static void copy_catch_up(struct replica_output *copy, struct output_position shown) {
+    struct byte_queue rest = copy->feed->held;
     while (rest.length) {
-        bool is_earlier_line = voice->position.line < shown.line;
-        int64_t wanted = is_earlier_line ? INT64_MAX : shown.column - voice->position.column;
+        bool is_earlier_line = copy->position.line < shown.line;
+        int64_t wanted = is_earlier_line ? INT64_MAX : shown.column - copy->position.column;
         int64_t length = min64(wanted, (int64_t)line_length(&rest));
         length += is_earlier_line && (size_t)length < rest.length;
         if (length <= 0) break;
-        position_pass(&voice->position, rest.bytes, length);
+        position_pass(&copy->position, rest.bytes, length);
         rest.bytes += length;
         rest.length -= length;
     }
-    feed_drain(voice->feed, voice->feed->held.length - rest.length);
+    feed_drain(copy->feed, copy->feed->held.length - rest.length);
 }
 
 /* What the live replicas have to say next. */
-struct poll_of_voices {
+struct next_output {
     const struct feed *first; /* that has anything */
     size_t agreed;            /* the bytes that all which have anything start with */
     bool has_silent, has_full, has_unfinished_line, has_ended, is_open;
@@ -82,32 +82,32 @@ static size_t common_length(const char *one, const char *other, size_t most) {
     return length;
 }
 
-static struct poll_of_voices merge_poll(struct merge *merge) {
-    struct poll_of_voices poll = {0};
+static struct next_output merge_poll(struct merge *merge) {
+    struct next_output poll = {0};
     for (int replica = 0; replica < shape.replicas; replica++) {
-        struct voice *voice = &merge->voices[replica];
-        struct feed *feed = voice->feed;
-        enum fate fate = fate_of(merge, replica);
+        struct replica_output *copy = &merge->copies[replica];
+        struct feed *feed = copy->feed;
+        enum replica_state state = replica_state_of(merge, replica);
         if (feed && merge->is_unwanted) feed_refuse(feed);
-        if (feed && fate == FATE_DEAD) feed_drain(feed, feed->held.length);
-        if (fate == FATE_DEAD) continue;
-        if (feed) voice_catch_up(voice, merge->shown);
+        if (feed && state == REPLICA_DEAD) feed_drain(feed, feed->held.length);
+        if (state == REPLICA_DEAD) continue;
+        if (feed) copy_catch_up(copy, merge->shown);
         poll.is_open |= !feed || !feed_is_over(feed);
         if (!feed || !feed->held.length) {
             /* A pipe that closes may be the first sign of a death. */
-            bool has_ended = feed && !feed->is_open && fate == FATE_ENDED;
+            bool has_ended = feed && !feed->is_open && state == REPLICA_ENDED;
             poll.has_ended |= has_ended;
             poll.has_silent |= !has_ended;
             continue;
         }
-        const struct buffer *held = &feed->held;
+        const struct byte_queue *held = &feed->held;
         poll.agreed = poll.first ? common_length(poll.first->held.bytes, held->bytes,
                                                  min64((int64_t)poll.agreed, (int64_t)held->length))
                                  : held->length;
         if (!poll.first) poll.first = feed;
         poll.has_full |= feed_is_full(feed);
         poll.has_unfinished_line |=
-            line_length(held) == held->length && (feed->is_open || fate != FATE_ENDED);
+            line_length(held) == held->length && (feed->is_open || state != REPLICA_ENDED);
     }
     return poll;
 }
@@ -124,7 +124,7 @@ static void warn_of_difference(const struct merge *merge) {
 }
 
 /* How many bytes of `poll->first` may be shown now. */
-static size_t merge_decide(struct merge *merge, const struct poll_of_voices *poll) {
+static size_t merge_decide(struct merge *merge, const struct next_output *poll) {
     bool differs = !poll->agreed || poll->has_ended;
     bool must_wait = poll->has_silent || (!poll->agreed && poll->has_unfinished_line);
     if (must_wait && !is_hurried) {
@@ -139,13 +139,13 @@ static size_t merge_decide(struct merge *merge, const struct poll_of_voices *pol
         merge->stuck_since = 0;
     }
     if (differs) warn_of_difference(merge);
-    const struct buffer *held = &poll->first->held;
+    const struct byte_queue *held = &poll->first->held;
     return poll->agreed ? poll->agreed : (size_t)min64((int64_t)line_length(held) + 1, (int64_t)held->length);
 }
 
 static void merge_move(struct merge *merge) {
     for (;;) {
-        struct poll_of_voices poll = merge_poll(merge);
+        struct next_output poll = merge_poll(merge);
         merge->merged.is_open &= poll.is_open;
         if (!poll.first || feed_is_full(&merge->merged)) return;
         size_t length =
@@ -178,23 +178,23 @@ void merge_attach(struct feed *feed, int number, int fd) {
     int rank = number % shape.ranks;
     struct merge **place = &by_stream[2 * rank + (fd == STDERR_FILENO)], *merge = *place;
     if (!merge) {
-        merge = *place = allocated(calloc(1, sizeof *merge + shape.replicas * sizeof(struct voice)));
+        merge = *place = allocated(calloc(1, sizeof *merge + shape.replicas * sizeof(struct replica_output)));
         merge->merged = (struct feed){.is_open = true, .drained = merged_was_drained};
         merge->rank = rank;
         merge->next = merges;
         merges = merge;
         output_attach(&merge->merged, rank, fd);
     }
-    merge->voices[number / shape.ranks].feed = feed;
+    merge->copies[number / shape.ranks].feed = feed;
 }
 
-void merge_note_death(int number) { fates[number] = FATE_DEAD; }
-void merge_note_end(int number) { fates[number] = FATE_ENDED; }
+void merge_note_death(int number) { replica_states[number] = REPLICA_DEAD; }
+void merge_note_end(int number) { replica_states[number] = REPLICA_ENDED; }
 void merge_hurry(void) { is_hurried = true; }
 
 void merge_setup(const struct job_shape *given) {
     shape = *given;
     by_stream = allocated(calloc(2 * (size_t)shape.ranks, sizeof(struct merge *)));
-    fates = allocated(calloc(shape_processes(&shape), sizeof *fates));
+    replica_states = allocated(calloc(shape_processes(&shape), sizeof *replica_states));
     loop_add(&timer, -1, loop_wake);
 }

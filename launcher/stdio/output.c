@@ -28,21 +28,21 @@ enum { OWNER_NANOSECONDS_PER_BYTE = 20 };
 struct sink {
     struct watch watch;
     bool may_block, is_broken, is_mid_line;
-    struct buffer queue;
+    struct byte_queue queue;
     struct list streams;
-    size_t held_bytes;          /* by all of its streams */
-    const struct stream *owner; /* whose line has begun and not ended */
+    size_t held_bytes;               /* by all of its streams */
+    const struct rank_stream *owner; /* whose line has begun and not ended */
     int64_t owned_since, last_output;
     int64_t overflow_time; /* when the owner loses the output, if the streams are at HOLD_LIMIT */
 };
 
 /* One of a rank's. */
-struct stream {
+struct rank_stream {
     struct feed *feed;
     struct list link;
     struct sink *sink;
     int rank;
-    struct buffer held;
+    struct byte_queue held;
     size_t finished; /* the bytes of `held` that are whole lines */
     int64_t unfinished_since;
 };
@@ -107,7 +107,7 @@ static void sink_write(struct watch *watch) {
     }
 }
 
-static void stream_queue_tagged(const struct stream *stream, size_t length) {
+static void stream_queue_tagged(const struct rank_stream *stream, size_t length) {
     struct sink *sink = stream->sink;
     char tag[16];
     size_t tag_length = snprintf(tag, sizeof tag, "[%d] ", stream->rank);
@@ -121,9 +121,9 @@ static void stream_queue_tagged(const struct stream *stream, size_t length) {
 }
 
 static bool is_at_hold_limit(const struct sink *sink) { return sink->held_bytes >= HOLD_LIMIT; }
-static bool stream_is_large(const struct stream *stream) { return stream->held.length >= FEED_ROOM; }
+static bool stream_is_large(const struct rank_stream *stream) { return stream->held.length >= FEED_ROOM; }
 
-static void stream_take(struct stream *stream, int64_t now) {
+static void stream_take(struct rank_stream *stream, int64_t now) {
     struct feed *feed = stream->feed;
     size_t length = feed->held.length;
     if (!length || (is_at_hold_limit(stream->sink) && stream_is_large(stream))) return;
@@ -136,7 +136,7 @@ static void stream_take(struct stream *stream, int64_t now) {
 }
 
 /* Queues the whole lines, or else the unfinished one. */
-static void stream_queue(struct stream *stream, int64_t now) {
+static void stream_queue(struct rank_stream *stream, int64_t now) {
     struct sink *sink = stream->sink;
     size_t length = stream->finished ? stream->finished : stream->held.length;
     if (has_tags)
@@ -156,7 +156,7 @@ static void stream_queue(struct stream *stream, int64_t now) {
 }
 
 /* When the first of what the stream holds may go. */
-static int64_t stream_due(const struct stream *stream, int64_t now) {
+static int64_t stream_due(const struct rank_stream *stream, int64_t now) {
     const struct sink *sink = stream->sink;
     if (sink->owner == stream) return now;
     bool is_too_long = is_at_hold_limit(sink) && stream_is_large(stream);
@@ -170,7 +170,7 @@ static int64_t stream_due(const struct stream *stream, int64_t now) {
 }
 
 /* Queues what may go now. Returns when the stream needs its next turn. */
-static int64_t stream_offer(struct stream *stream, bool is_overflowing, int64_t now) {
+static int64_t stream_offer(struct rank_stream *stream, bool is_overflowing, int64_t now) {
     stream_take(stream, now);
     while (stream->held.length) {
         int64_t due = is_overflowing && stream_is_large(stream) ? now : stream_due(stream, now);
@@ -181,7 +181,7 @@ static int64_t stream_offer(struct stream *stream, bool is_overflowing, int64_t 
     return stream->feed->held.length ? now : NEVER;
 }
 
-static void stream_refuse(struct stream *stream) {
+static void stream_refuse(struct rank_stream *stream) {
     feed_refuse(stream->feed);
     buffer_free(&stream->held);
 }
@@ -194,10 +194,10 @@ static void sink_advance(struct sink *sink) {
     if (waits_for_reader || !was_at_limit) sink->overflow_time = now + OWNER_PAUSE;
     /* All large streams are then emptied at once, or the limit would be reached again with the next write. */
     bool is_overflowing = sink->owner && now >= sink->overflow_time;
-    const struct stream *owner = sink->owner;
+    const struct rank_stream *owner = sink->owner;
     int64_t due = NEVER;
     for (struct list *link = sink->streams.next; link != &sink->streams; link = link->next) {
-        struct stream *stream = CONTAINER_OF(link, struct stream, link);
+        struct rank_stream *stream = CONTAINER_OF(link, struct rank_stream, link);
         if (sink->is_broken) stream_refuse(stream);
         if (!is_full) due = min64(due, stream_offer(stream, is_overflowing, now));
     }
@@ -229,9 +229,9 @@ void output_setup(bool is_tagged) {
 }
 
 void output_attach(struct feed *feed, int rank, int fd) {
-    struct stream *stream = allocated(malloc(sizeof *stream));
-    *stream =
-        (struct stream){.feed = feed, .sink = fd == STDOUT_FILENO ? &sinks[0] : error_sink, .rank = rank};
+    struct rank_stream *stream = allocated(malloc(sizeof *stream));
+    *stream = (struct rank_stream){
+        .feed = feed, .sink = fd == STDOUT_FILENO ? &sinks[0] : error_sink, .rank = rank};
     list_append(&stream->sink->streams, &stream->link);
 }
 
@@ -247,7 +247,7 @@ bool output_is_delivered(void) {
     for (const struct sink *sink = sinks; sink < sinks + sink_count; sink++) {
         if (sink->queue.length) return false;
         for (struct list *link = sink->streams.next; link != &sink->streams; link = link->next) {
-            const struct stream *stream = CONTAINER_OF(link, struct stream, link);
+            const struct rank_stream *stream = CONTAINER_OF(link, struct rank_stream, link);
             if (stream->held.length || stream->feed->held.length) return false;
         }
     }

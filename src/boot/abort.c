@@ -33,7 +33,7 @@ static void report_to_mpiexec(int status, struct call call, const char *report) 
     bool must_wait = job_map(boot.node.control)->shape.survives_deaths;
     for (int naps = 0; must_wait && !boot.node.control->has_report && naps < 1000; naps++) usleep(1000);
     boot_own_place()->state = RANK_ABORTED;
-    place_ring_doorbell();
+    place_notify_launcher();
 }
 
 static void report_directly(int status, struct call call, const char *report) {
@@ -41,10 +41,10 @@ static void report_directly(int status, struct call call, const char *report) {
     if (is_first) {
         char text[JOB_REPORT_ROOM];
         compose(text, sizeof text, call, report);
-        guest_yield_report();
+        external_delay_report();
         say("%s", text);
     }
-    guest_abort(status, is_first);
+    external_abort(status, is_first);
 }
 
 noreturn void boot_abort_call(int status, struct call call, const char *report) {
@@ -63,7 +63,7 @@ noreturn void boot_abort(int status, const char *report) {
 }
 
 /* Weft's launcher sees this for itself. Slurm would let the other ranks wait until the job's time is up. */
-void boot_note_desertion(int status) {
+void boot_note_early_exit(int status) {
     if (boot.starter != STARTER_OTHER) return;
     boot_abort(
         status ? status : EXIT_FAILURE,

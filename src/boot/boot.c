@@ -40,7 +40,7 @@ static void leave_forked_child(void) {
     boot.is_forked = true;
     boot.starter = STARTER_NONE;
     place_close_files();
-    guest_forget();
+    external_drop_in_child();
 }
 
 static void read_identity(void) {
@@ -62,7 +62,7 @@ const char *boot_reach_launcher(void) {
     if (has_tried) return NULL;
     has_tried = true;
     const char *job = getenv(JOB_VARIABLE);
-    return job && *job ? place_claim() : guest_connect();
+    return job && *job ? place_claim() : external_connect();
 }
 
 static const char *start_alone(void) {
@@ -81,10 +81,10 @@ const char *boot_join(void) {
     switch (boot.starter) {
     case STARTER_NONE: PASS_ON(start_alone()); break;
     case STARTER_MPIEXEC: place_spread_out(); break;
-    case STARTER_OTHER: PASS_ON(guest_join()); break;
+    case STARTER_OTHER: PASS_ON(external_join()); break;
     }
     if (boot.starter != STARTER_NONE) {
-        lineage_close();
+        fingerprint_mark_taken();
         buffer_stdout_by_line();
     }
     pthread_atfork(NULL, NULL, leave_forked_child);
@@ -95,9 +95,9 @@ const char *boot_join(void) {
     /* A line on the stderr of one replica alone would count as a difference between them. */
     if (job_has_replicas()) say_elsewhere = place_remark;
 
-    /* The launcher sets `is_deserted` and then reads the states, so one of the two sees the other. */
+    /* The launcher sets `must_notify_on_join` and then reads the states, so one of the two sees the other. */
     boot_own_place()->state = RANK_RUNNING;
-    if (boot_own_place()->is_wrapped || boot.node.control->is_deserted) place_ring_doorbell();
+    if (boot_own_place()->is_wrapped || boot.node.control->must_notify_on_join) place_notify_launcher();
     return settings_load();
 }
 
@@ -107,13 +107,13 @@ const char *boot_publish_address(const void *address, size_t bytes) {
     struct net_address *own = &map_process(boot.map, boot.process)->address;
     memcpy(own->data, address, bytes);
     own->bytes = (uint32_t)bytes;
-    place_ring_doorbell();
-    return boot.starter == STARTER_OTHER ? guest_publish_address(own) : NULL;
+    place_notify_launcher();
+    return boot.starter == STARTER_OTHER ? external_publish_address(own) : NULL;
 }
 
 const struct net_address *boot_find_address(peer_id process) {
     const struct net_address *address = &map_process(boot.map, process)->address;
-    if (!address->bytes && boot.starter == STARTER_OTHER) guest_fetch_address(process);
+    if (!address->bytes && boot.starter == STARTER_OTHER) external_fetch_address(process);
     return address->bytes ? address : NULL;
 }
 
@@ -136,7 +136,7 @@ bool boot_all_finalizing(void) {
 
 /* A session that follows may have to ask for addresses, and no launcher takes a process back. */
 void boot_rest(void) {
-    if (boot.map->shape.nodes == 1) guest_finish();
+    if (boot.map->shape.nodes == 1) external_finish();
 }
 
 /* The control block stays mapped: doorbells may still be rung, and a later error reported. */
@@ -144,5 +144,5 @@ void boot_leave(void) {
     boot_own_place()->state = RANK_FINALIZED;
     boot_own_place()->has_left = true;
     place_close_files();
-    guest_finish();
+    external_finish();
 }

@@ -77,7 +77,7 @@ void boot_leave(void);
 void boot_rest(void);
 
 /* The process is exiting while MPI is in use. Ends the job, unless the launcher can be relied on for that. */
-void boot_note_desertion(int status);
+void boot_note_early_exit(int status);
 
 /* Ends the whole job with this exit status, after showing `report`. Works before boot_join too. */
 noreturn void boot_abort(int status, const char *report);

@@ -38,13 +38,13 @@ static const char *refuse_if_several(const char *variable, const char *starter, 
 }
 
 /* A job of one process needs nothing from its launcher, and so does not depend on reaching it. */
-static const char *unless_alone(const struct protocol *found, const char *size_variable,
-                                const struct protocol **protocol) {
+static const char *unless_alone(const struct pmi_protocol *found, const char *size_variable,
+                                const struct pmi_protocol **protocol) {
     if (number_in(size_variable) != 1) *protocol = found;
     return NULL;
 }
 
-static const char *detect_innermost(const struct protocol **protocol) {
+static const char *detect_innermost(const struct pmi_protocol **protocol) {
     static const char slurm_prefix[] = "slurm.pmix.", other_remedy[] = "start it with Weft's mpiexec";
     const char *namespace = getenv("PMIX_NAMESPACE");
     bool is_slurms = namespace && text_starts_with(namespace, slurm_prefix);
@@ -65,9 +65,9 @@ static const char *detect_innermost(const struct protocol **protocol) {
     return refuse_if_several("SLURM_STEP_NUM_TASKS", "srun", "use srun --mpi=pmi2 or srun --mpi=pmix");
 }
 
-const char *detect_protocol(const struct protocol **protocol) {
+const char *detect_protocol(const struct pmi_protocol **protocol) {
     int64_t choice = setting_number(SETTING_LAUNCHER);
-    if (choice == LAUNCHER_NONE || lineage_is_below_rank()) return NULL;
+    if (choice == LAUNCHER_NONE || fingerprint_is_inherited()) return NULL;
     if (choice == LAUNCHER_AUTO) return detect_innermost(protocol);
     if (choice == LAUNCHER_PMI && detect_pmi_socket() < 0 && !has_pmi_port())
         return "WEFT_LAUNCHER is pmi, but neither PMI_FD nor PMI_PORT leads to a launcher";

@@ -10,10 +10,10 @@
 #include "base/os/system.h"
 
 /* NULL unless connected. */
-static const struct protocol *launcher;
+static const struct pmi_protocol *launcher;
 
-const char *guest_connect(void) {
-    const struct protocol *protocol = NULL;
+const char *external_connect(void) {
+    const struct pmi_protocol *protocol = NULL;
     PASS_ON(detect_protocol(&protocol));
     if (!protocol) return NULL;
     const char *complaint = protocol->connect();
@@ -47,48 +47,49 @@ static const char *agree_on_shape(struct job_shape *shape) {
                          shape->ranks, shape->nodes, own.ranks, own.nodes);
 }
 
-static const char *found_node(const struct placement *placement, const struct door *door, int listener) {
+static const char *create_node(const struct placement *placement, const struct leader_socket *leader_socket,
+                               int listener) {
     struct job_plan plan = {.shape = {.ranks = boot.size, .replicas = 1, .nodes = placement->node_count},
                             .node = placement->nodes[boot.rank],
                             .nodes = placement->nodes};
     /* Even if nobody is to read it: Slurm's PMIx fails a fence to which some node has brought nothing. */
-    PASS_ON(launcher->put("door", door, sizeof *door));
+    PASS_ON(launcher->put("socket", leader_socket, sizeof *leader_socket));
     PASS_ON(agree_on_shape(&plan.shape));
     struct job_control *control = job_create(&plan, &boot.node.memory_fd);
     if (!control) return boot_explain("cannot create shared memory");
     boot.node.control = control;
     control->pid_namespace = system_namespace("pid");
     name_host(map_node(job_map(control), plan.node)->name);
-    return handover_serve(door, listener);
+    return handover_serve(leader_socket, listener);
 }
 
 static const char *lead(const struct placement *placement) {
-    struct door door = {0};
+    struct leader_socket leader_socket = {0};
     int listener = -1;
-    name_host(door.host);
-    const char *complaint = placement->local_ranks > 1 ? handover_open(&door, &listener) : NULL;
-    if (!complaint) complaint = found_node(placement, &door, listener);
+    name_host(leader_socket.host);
+    const char *complaint = placement->local_ranks > 1 ? handover_open(&leader_socket, &listener) : NULL;
+    if (!complaint) complaint = create_node(placement, &leader_socket, listener);
     if (listener >= 0) close(listener);
     return complaint;
 }
 
 static const char *follow(int leader) {
-    struct door door;
+    struct leader_socket leader_socket;
     PASS_ON(launcher->fence());
-    PASS_ON(launcher->get(leader, "door", &door, sizeof door));
-    door.host[sizeof door.host - 1] = '\0';
-    return handover_fetch(&door, leader);
+    PASS_ON(launcher->get(leader, "socket", &leader_socket, sizeof leader_socket));
+    leader_socket.host[sizeof leader_socket.host - 1] = '\0';
+    return handover_fetch(&leader_socket, leader);
 }
 
 /* Yama lets only ancestors copy a process's memory, unless it names another process whose descendants may.
  * src/transport/shm names the parent, which is of no use if that is a wrapper. */
-static void admit_neighbours(void) {
-    int ancestor = boot.node.control->size > 1 ? lineage_launcher() : 0;
+static void allow_single_copy(void) {
+    int ancestor = boot.node.control->size > 1 ? fingerprint_find_launcher() : 0;
     boot_own_place()->is_wrapped = ancestor && ancestor != getppid();
     if (boot_own_place()->is_wrapped) prctl(PR_SET_PTRACER, (unsigned long)ancestor, 0UL, 0UL, 0UL);
 }
 
-const char *guest_join(void) {
+const char *external_join(void) {
     if (boot.size > JOB_MAX_RANKS)
         return boot_complain("the job has %d ranks, but Weft allows at most %d", boot.size, JOB_MAX_RANKS);
     struct placement placement = {0};
@@ -98,7 +99,7 @@ const char *guest_join(void) {
     if (complaint) return complaint;
     boot_own_place()->app_number = boot.app_number;
     boot_own_place()->shares_pids = system_namespace("pid") == boot.node.control->pid_namespace;
-    admit_neighbours();
+    allow_single_copy();
     return NULL;
 }
 
@@ -110,14 +111,14 @@ struct contact {
     char address[NET_ADDRESS_ROOM], host[NODE_NAME_ROOM];
 };
 
-_Static_assert(sizeof(struct contact) <= STORE_VALUE_ROOM && sizeof(struct door) <= STORE_VALUE_ROOM,
+_Static_assert(sizeof(struct contact) <= STORE_VALUE_ROOM && sizeof(struct leader_socket) <= STORE_VALUE_ROOM,
                "a value must fit every launcher's store");
 
 /* A protocol has one request under way at a time. The network's thread asks for addresses too, and may hear
  * from a peer while this rank is still at the fence. */
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 
-const char *guest_publish_address(const struct net_address *address) {
+const char *external_publish_address(const struct net_address *address) {
     struct contact contact = {.bytes = address->bytes};
     memcpy(contact.address, address->data, contact.bytes);
     name_host(contact.host);
@@ -130,7 +131,7 @@ const char *guest_publish_address(const struct net_address *address) {
 }
 
 /* Several ranks of a node may fetch one address at once, and then write the same bytes. */
-void guest_fetch_address(peer_id process) {
+void external_fetch_address(peer_id process) {
     struct map_process *entry = map_process(boot.map, process);
     struct contact contact;
     if (!launcher) return;
@@ -153,12 +154,12 @@ void guest_fetch_address(peer_id process) {
 /* As under Weft's launcher, the other ranks get a moment to finish what they are saying. */
 enum { LAST_WORDS_MS = 100, DRAIN_MS = 1000, FIRST_NODE_MS = 2000, REPORTER_MS = 5000 };
 
-void guest_finish(void) {
+void external_finish(void) {
     if (launcher) launcher->finish();
     launcher = NULL;
 }
 
-void guest_forget(void) {
+void external_drop_in_child(void) {
     if (launcher) launcher->forget();
     launcher = NULL;
 }
@@ -170,7 +171,7 @@ static void pause_for(int milliseconds) {
 
 /* Nodes cannot agree on a reporter. A mistake that all ranks make is left to the first node, whose report
  * ends the job before the others speak. Open MPI takes a second for that. */
-void guest_yield_report(void) {
+void external_delay_report(void) {
     if (launcher && boot.map && boot.map->node != 0) pause_for(FIRST_NODE_MS);
 }
 
@@ -182,7 +183,7 @@ static bool is_unread(int fd) {
 
 /* A launcher that is told to end a job drops the output that it has not read. And it may end the job as soon
  * as any rank fails, so those that have left the report to another wait to be ended. */
-void guest_abort(int status, bool has_reported) {
+void external_abort(int status, bool has_reported) {
     if (!launcher) return;
     pause_for(has_reported ? LAST_WORDS_MS : REPORTER_MS);
     for (int waited = 0; waited < DRAIN_MS && (is_unread(STDOUT_FILENO) || is_unread(STDERR_FILENO));

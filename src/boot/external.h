@@ -11,7 +11,7 @@
 enum { STORE_KEY_ROOM = 24, STORE_VALUE_ROOM = 256, NO_LEADER = -1 };
 
 /* A way to talk to a launcher. */
-struct protocol {
+struct pmi_protocol {
     /* Sets `boot.rank` and `boot.size`, and if the launcher knows them `app_number` and `universe_size`. */
     const char *(*connect)(void);
 
@@ -30,7 +30,7 @@ struct protocol {
     void (*forget)(void);
 };
 
-extern const struct protocol pmi1_protocol, pmix_protocol;
+extern const struct pmi_protocol pmi1_protocol, pmix_protocol;
 
 static inline const char *store_lacks(int rank, const char *key, const char *cause) {
     return boot_complain(
@@ -41,7 +41,7 @@ static inline const char *store_lacks(int rank, const char *key, const char *cau
 /* ---- detect.c ---- */
 
 /* Finds how to reach the launcher that the environment shows. NULL if the process is to run alone. */
-const char *detect_protocol(const struct protocol **protocol);
+const char *detect_protocol(const struct pmi_protocol **protocol);
 
 /* The socket that PMI_FD names, or -1 if there is none. */
 int detect_pmi_socket(void);
@@ -55,18 +55,18 @@ struct placement {
     int32_t *nodes; /* by rank; the caller frees it */
 };
 
-const char *placement_learn(const struct protocol *protocol, struct placement *placement);
+const char *placement_learn(const struct pmi_protocol *protocol, struct placement *placement);
 
 /* ---- handover.c ---- */
 
 /* Where a leader hands out its node's file. The name is public, since any user can list sockets. */
-struct door {
+struct leader_socket {
     uint64_t name[2], password[2];
     char host[NODE_NAME_ROOM];
 };
 
-const char *handover_open(struct door *door, int *listener);
+const char *handover_open(struct leader_socket *leader_socket, int *listener);
 
 /* Returns when all ranks of the node have the file, and the control block is complete. */
-const char *handover_serve(const struct door *door, int listener);
-const char *handover_fetch(const struct door *door, int leader);
+const char *handover_serve(const struct leader_socket *leader_socket, int listener);
+const char *handover_fetch(const struct leader_socket *leader_socket, int leader);

@@ -40,7 +40,7 @@ static uint64_t own_fingerprint(void) {
     return sum;
 }
 
-void lineage_close(void) {
+void fingerprint_mark_taken(void) {
     /* Without these, a child that uses another MPI library runs alone too. */
     unsetenv(JOB_VARIABLE);
     unsetenv(JOB_PMI_VARIABLE);
@@ -74,7 +74,7 @@ static uint64_t parent_in(const char *line) {
 static uint64_t is_job_memory(const char *line) { return strstr(line, "/memfd:" JOB_FILE_NAME " ") != NULL; }
 
 /* Goes up through the ancestors started with the same variables, and returns the first other one. */
-static int pass_namesakes(uint64_t fingerprint, bool *has_passed_rank) {
+static int skip_ancestors_alike(uint64_t fingerprint, bool *has_passed_rank) {
     int process = getppid();
     for (int i = 0; i < MOST_GENERATIONS && process > 0; i++) {
         if (sum_over(process, "environ", '\0', fingerprint_of) != fingerprint) return process;
@@ -84,19 +84,19 @@ static int pass_namesakes(uint64_t fingerprint, bool *has_passed_rank) {
     return 0;
 }
 
-bool lineage_is_below_rank(void) {
+bool fingerprint_is_inherited(void) {
     const char *taken = getenv(FINGERPRINT_VARIABLE);
     uint64_t fingerprint = own_fingerprint();
     if (taken && strtoull(taken, NULL, 16) == fingerprint) return true;
     /* A wrapper under Weft's launcher has taken WEFT_JOB away, to run a program alone. */
     if (!taken && getenv(JOB_PLACE_VARIABLE)) return true;
     bool has_passed_rank = false;
-    if (fingerprint) pass_namesakes(fingerprint, &has_passed_rank);
+    if (fingerprint) skip_ancestors_alike(fingerprint, &has_passed_rank);
     return has_passed_rank;
 }
 
-int lineage_launcher(void) {
+int fingerprint_find_launcher(void) {
     bool unused = false;
-    int process = pass_namesakes(own_fingerprint(), &unused);
+    int process = skip_ancestors_alike(own_fingerprint(), &unused);
     return process > 1 ? process : 0;
 }

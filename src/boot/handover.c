@@ -17,22 +17,23 @@
 #include "boot/external.h"
 
 /* A rank greets as soon as it has connected. A process that does not may hold up the leader for this long. */
-enum { GREETING_SECONDS = 300 };
+enum { REQUEST_SECONDS = 300 };
 
-struct greeting {
+struct handover_request {
     uint64_t password[2];
     int32_t format, rank, pid, cpu;
     cpu_set_t allowed;
 };
 
-struct welcome {
+struct handover_reply {
     int32_t place, cpu;
 };
 
-static socklen_t address_of(const struct door *door, struct sockaddr_un *address) {
+static socklen_t address_of(const struct leader_socket *leader_socket, struct sockaddr_un *address) {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1,
-                          "weft-node-%016" PRIx64 "%016" PRIx64, door->name[0], door->name[1]);
+    int length =
+        snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "weft-node-%016" PRIx64 "%016" PRIx64,
+                 leader_socket->name[0], leader_socket->name[1]);
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
 }
 
@@ -42,24 +43,25 @@ static bool is_same_user(int connection) {
     return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &bytes) == 0 && peer.uid == geteuid();
 }
 
-static struct greeting own_greeting(const struct door *door) {
-    struct greeting greeting = {.password = {door->password[0], door->password[1]},
-                                .format = JOB_FORMAT,
-                                .rank = boot.rank,
-                                .pid = getpid(),
-                                .cpu = sched_getcpu()};
-    sched_getaffinity(0, sizeof greeting.allowed, &greeting.allowed);
-    return greeting;
+static struct handover_request own_request(const struct leader_socket *leader_socket) {
+    struct handover_request request = {.password = {leader_socket->password[0], leader_socket->password[1]},
+                                       .format = JOB_FORMAT,
+                                       .rank = boot.rank,
+                                       .pid = getpid(),
+                                       .cpu = sched_getcpu()};
+    sched_getaffinity(0, sizeof request.allowed, &request.allowed);
+    return request;
 }
 
 /* ---- The leader ---- */
 
-const char *handover_open(struct door *door, int *listener) {
-    if (getrandom(door->name, sizeof door->name, 0) != sizeof door->name ||
-        getrandom(door->password, sizeof door->password, 0) != sizeof door->password)
+const char *handover_open(struct leader_socket *leader_socket, int *listener) {
+    if (getrandom(leader_socket->name, sizeof leader_socket->name, 0) != sizeof leader_socket->name ||
+        getrandom(leader_socket->password, sizeof leader_socket->password, 0) !=
+            sizeof leader_socket->password)
         return boot_explain("cannot choose a password for the node's shared memory");
     struct sockaddr_un address;
-    socklen_t length = address_of(door, &address);
+    socklen_t length = address_of(leader_socket, &address);
     *listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (*listener < 0 || bind(*listener, (struct sockaddr *)&address, length) != 0 ||
         listen(*listener, SOMAXCONN) != 0)
@@ -72,11 +74,11 @@ struct cpus {
 };
 
 /* A rank stays where it is, unless another is there and it may use a CPU that is free. */
-static int seat(struct cpus *cpus, const struct greeting *greeting) {
-    CPU_OR(&cpus->allowed, &cpus->allowed, &greeting->allowed);
+static int choose_cpu(struct cpus *cpus, const struct handover_request *request) {
+    CPU_OR(&cpus->allowed, &cpus->allowed, &request->allowed);
     for (unsigned i = 0; i < CPU_SETSIZE; i++) {
-        unsigned cpu = ((unsigned)greeting->cpu + i) % CPU_SETSIZE;
-        if (!CPU_ISSET(cpu, &greeting->allowed) || CPU_ISSET(cpu, &cpus->taken)) continue;
+        unsigned cpu = ((unsigned)request->cpu + i) % CPU_SETSIZE;
+        if (!CPU_ISSET(cpu, &request->allowed) || CPU_ISSET(cpu, &cpus->taken)) continue;
         CPU_SET(cpu, &cpus->taken);
         return (int)cpu;
     }
@@ -84,44 +86,43 @@ static int seat(struct cpus *cpus, const struct greeting *greeting) {
 }
 
 /* The place that a greeting has a right to, or -1. */
-static int claim_for(const struct door *door, const struct greeting *greeting) {
+static int claim_for(const struct leader_socket *leader_socket, const struct handover_request *request) {
     struct job_control *control = boot.node.control;
-    uint64_t wrong =
-        (greeting->password[0] ^ door->password[0]) | (greeting->password[1] ^ door->password[1]);
-    if (wrong || greeting->format != JOB_FORMAT || greeting->rank < 0 || greeting->rank >= boot.size)
-        return -1;
-    peer_id place = map_peers(job_map(control))[greeting->rank] - control->first_peer;
-    if (place >= (peer_id)control->size || control->ranks[place].pid || greeting->pid <= 0) return -1;
-    control->ranks[place].pid = greeting->pid;
+    uint64_t wrong = (request->password[0] ^ leader_socket->password[0]) |
+                     (request->password[1] ^ leader_socket->password[1]);
+    if (wrong || request->format != JOB_FORMAT || request->rank < 0 || request->rank >= boot.size) return -1;
+    peer_id place = map_peers(job_map(control))[request->rank] - control->first_peer;
+    if (place >= (peer_id)control->size || control->ranks[place].pid || request->pid <= 0) return -1;
+    control->ranks[place].pid = request->pid;
     return (int)place;
 }
 
 /* Returns whether the caller was a rank. One that does not get its answer says so itself. */
-static bool answer(const struct door *door, int caller, struct cpus *cpus) {
-    struct greeting greeting;
-    setsockopt(caller, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){GREETING_SECONDS, 0},
+static bool answer(const struct leader_socket *leader_socket, int caller, struct cpus *cpus) {
+    struct handover_request request;
+    setsockopt(caller, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){REQUEST_SECONDS, 0},
                sizeof(struct timeval));
     if (!is_same_user(caller) ||
-        TEMP_FAILURE_RETRY(recv(caller, &greeting, sizeof greeting, 0)) != sizeof greeting)
+        TEMP_FAILURE_RETRY(recv(caller, &request, sizeof request, 0)) != sizeof request)
         return false;
-    struct welcome welcome = {.place = claim_for(door, &greeting)};
-    if (welcome.place < 0) return false;
-    welcome.cpu = seat(cpus, &greeting);
-    TEMP_FAILURE_RETRY(descriptor_send(caller, &welcome, sizeof welcome, boot.node.memory_fd));
+    struct handover_reply reply = {.place = claim_for(leader_socket, &request)};
+    if (reply.place < 0) return false;
+    reply.cpu = choose_cpu(cpus, &request);
+    TEMP_FAILURE_RETRY(descriptor_send(caller, &reply, sizeof reply, boot.node.memory_fd));
     return true;
 }
 
-const char *handover_serve(const struct door *door, int listener) {
+const char *handover_serve(const struct leader_socket *leader_socket, int listener) {
     struct job_control *control = boot.node.control;
-    struct greeting own = own_greeting(door);
+    struct handover_request own = own_request(leader_socket);
     struct cpus cpus = {0};
-    boot.place = claim_for(door, &own);
-    int cpu = seat(&cpus, &own);
+    boot.place = claim_for(leader_socket, &own);
+    int cpu = choose_cpu(&cpus, &own);
     for (int missing = control->size - 1; missing > 0;) {
         int caller = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
         if (caller < 0 && (errno == EINTR || errno == ECONNABORTED)) continue;
         if (caller < 0) return boot_explain("cannot hand out the node's shared memory");
-        missing -= answer(door, caller, &cpus);
+        missing -= answer(leader_socket, caller, &cpus);
         close(caller);
     }
     control->cores = (int32_t)max64(control->cores, min64(CPU_COUNT(&cpus.allowed), job_own_quota()));
@@ -133,21 +134,21 @@ const char *handover_serve(const struct door *door, int listener) {
 
 /* ---- The others ---- */
 
-static const char *call(const struct door *door, int leader, int connection, struct welcome *welcome) {
+static const char *call(const struct leader_socket *leader_socket, int leader, int connection,
+                        struct handover_reply *reply) {
     struct sockaddr_un address;
-    socklen_t length = address_of(door, &address);
+    socklen_t length = address_of(leader_socket, &address);
     if (TEMP_FAILURE_RETRY(connect(connection, (struct sockaddr *)&address, length)) != 0 ||
         !is_same_user(connection))
         return boot_complain(
             "cannot share memory with rank %d on %s, which the launcher counts as this node\n"
             "  that rank has ended, or it runs as another user or in a container with a network "
             "of its own\n  set WEFT_PLACEMENT=exchange to count such ranks as different nodes",
-            leader, door->host);
-    struct greeting greeting = own_greeting(door);
+            leader, leader_socket->host);
+    struct handover_request request = own_request(leader_socket);
     int file;
-    if (TEMP_FAILURE_RETRY(send(connection, &greeting, sizeof greeting, MSG_NOSIGNAL)) != sizeof greeting ||
-        TEMP_FAILURE_RETRY(descriptor_receive(connection, welcome, sizeof *welcome, &file)) !=
-            sizeof *welcome)
+    if (TEMP_FAILURE_RETRY(send(connection, &request, sizeof request, MSG_NOSIGNAL)) != sizeof request ||
+        TEMP_FAILURE_RETRY(descriptor_receive(connection, reply, sizeof *reply, &file)) != sizeof *reply)
         return boot_complain(
             "rank %d has not handed over the node's shared memory; it may have ended, or use "
             "another version of Weft",
@@ -158,17 +159,17 @@ static const char *call(const struct door *door, int leader, int connection, str
     return NULL;
 }
 
-const char *handover_fetch(const struct door *door, int leader) {
+const char *handover_fetch(const struct leader_socket *leader_socket, int leader) {
     int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (connection < 0) return boot_explain("cannot open a socket to fetch the node's shared memory");
-    struct welcome welcome = {0};
-    const char *complaint = call(door, leader, connection, &welcome);
+    struct handover_reply reply = {0};
+    const char *complaint = call(leader_socket, leader, connection, &reply);
     close(connection);
     if (complaint) return complaint;
-    boot.place = welcome.place;
+    boot.place = reply.place;
     PASS_ON(place_map_control());
     _Atomic uint32_t *state = &boot.node.control->ranks[0].state;
     while (*state == RANK_NOT_STARTED) futex_sleep(state, RANK_NOT_STARTED, FUTEX_NO_LIMIT);
-    cpu_move_to(welcome.cpu);
+    cpu_move_to(reply.cpu);
     return NULL;
 }

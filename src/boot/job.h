@@ -42,16 +42,16 @@ struct job_wait {
 /* A stalled rank's answer to an inquiry; see inquiry.h. */
 struct job_answer {
     _Alignas(uint64_t) uint32_t activity; /* grows whenever the rank does anything */
-    uint16_t inquiry;
+    uint16_t round;
     bool has_free_thread; /* which is not stalled, and may call MPI */
-    bool can_relieve;
+    bool can_buffer;
 };
 
-struct job_inquiry {
-    _Atomic uint16_t number;
-    _Atomic uint32_t reliefs;
-    atomic_bool has_been_stuck, has_told_of_relief;
-    char before_relief[JOB_REPORT_ROOM - 256]; /* the overview, once `has_been_stuck` */
+struct job_detection {
+    _Atomic uint16_t round;
+    _Atomic uint32_t buffering_requests;
+    atomic_bool has_been_stuck, has_warned_of_buffering;
+    char before_buffering[JOB_REPORT_ROOM - 256]; /* the overview, once `has_been_stuck` */
 };
 
 struct job_rank {
@@ -84,9 +84,10 @@ struct job_control {
     uint32_t format;     /* stays first in every format */
     int32_t size, cores; /* of this node */
     peer_id first_peer;
-    int64_t bytes;           /* of the whole block, which ends with the map; a multiple of the page size */
-    uint64_t pid_namespace;  /* the launcher's; processes in another disagree on what a pid means */
-    atomic_bool is_deserted; /* a rank has ended without joining, so whoever joins must ring the doorbell */
+    int64_t bytes;          /* of the whole block, which ends with the map; a multiple of the page size */
+    uint64_t pid_namespace; /* the launcher's; processes in another disagree on what a pid means */
+    atomic_bool
+        must_notify_on_join; /* a rank has ended without joining, so whoever joins must ring the doorbell */
     _Atomic int32_t finalizing;
 
     /* Only the first rank to abort reports. It takes `has_reporter`, writes, and then sets `has_report`. */
@@ -95,7 +96,7 @@ struct job_control {
     char report[JOB_REPORT_ROOM];
 
     _Atomic uint64_t things_said[128];
-    struct job_inquiry inquiry;
+    struct job_detection detection;
     _Alignas(CACHE_PAIR) atomic_int sleepers;          /* see base/sync/wait.h */
     _Alignas(CACHE_PAIR) char ledger[JOB_LEDGER_ROOM]; /* belongs to src/diagnose, and is zero at first */
 

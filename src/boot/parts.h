@@ -29,30 +29,30 @@ const char *place_claim(void);
 const char *place_map_control(void);
 
 void place_spread_out(void);
-void place_ring_doorbell(void);
+void place_notify_launcher(void);
 bool place_remark(const char *text); /* for the launcher to say; of less than PIPE_BUF bytes */
 void place_close_files(void);
 
 /* ---- guest.c ---- */
 
-const char *guest_connect(void);
-const char *guest_join(void);
-const char *guest_publish_address(const struct net_address *address);
-void guest_fetch_address(peer_id process);
-void guest_yield_report(void);
+const char *external_connect(void);
+const char *external_join(void);
+const char *external_publish_address(const struct net_address *address);
+void external_fetch_address(peer_id process);
+void external_delay_report(void);
 
 /* Each of these ends the connection to another launcher, if there is one. The last is for a forked child. */
-void guest_finish(void);
-void guest_abort(int status, bool has_reported);
-void guest_forget(void);
+void external_finish(void);
+void external_abort(int status, bool has_reported);
+void external_drop_in_child(void);
 
 /* ---- lineage.c ---- */
 
 /* Sees to it that an MPI program which this rank starts does not take itself for the rank. */
-void lineage_close(void);
+void fingerprint_mark_taken(void);
 
 /* Whether the launcher's variables in this process's environment were meant for an ancestor. */
-bool lineage_is_below_rank(void);
+bool fingerprint_is_inherited(void);
 
 /* The ancestor that has started this rank, or its wrappers. 0 if unknown. */
-int lineage_launcher(void);
+int fingerprint_find_launcher(void);

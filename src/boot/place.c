@@ -12,7 +12,7 @@
 #include "base/os/system.h"
 #include "boot/parts.h"
 
-static int doorbell = -1;
+static int notify_pipe = -1;
 
 /* One of the launcher's descriptors. */
 struct shared_file {
@@ -22,13 +22,13 @@ struct shared_file {
 
 bool place_remark(const char *text) {
     ssize_t written = -1;
-    while (doorbell >= 0 && (written = write(doorbell, text, strlen(text) + 1)) < 0 && errno == EINTR)
+    while (notify_pipe >= 0 && (written = write(notify_pipe, text, strlen(text) + 1)) < 0 && errno == EINTR)
         continue;
     return written > 0;
 }
 
 /* If the pipe is full, the launcher is going to look anyway. */
-void place_ring_doorbell(void) { place_remark(""); }
+void place_notify_launcher(void) { place_remark(""); }
 
 static bool is_same_file(const struct stat *about, struct shared_file file, mode_t kind) {
     return about->st_ino == file.inode && (about->st_mode & S_IFMT) == kind;
@@ -60,8 +60,8 @@ const char *place_map_control(void) {
 
 void place_close_files(void) {
     close(boot.node.memory_fd);
-    if (doorbell >= 0) close(doorbell);
-    boot.node.memory_fd = doorbell = -1;
+    if (notify_pipe >= 0) close(notify_pipe);
+    boot.node.memory_fd = notify_pipe = -1;
 }
 
 /* While the holder of a place lives, another process with its environment is its child, and runs alone. */
@@ -78,13 +78,13 @@ const char *place_claim(void) {
     const char *job = getenv(JOB_VARIABLE), *place = getenv(JOB_PLACE_VARIABLE);
     if (!job || !*job) return NULL;
     int launcher;
-    struct shared_file memory, bell;
-    if (!place ||
-        sscanf(job, JOB_VARIABLE_FORMAT, &launcher, &memory.fd, &memory.inode, &bell.fd, &bell.inode) != 5)
+    struct shared_file memory, notify_file;
+    if (!place || sscanf(job, JOB_VARIABLE_FORMAT, &launcher, &memory.fd, &memory.inode, &notify_file.fd,
+                         &notify_file.inode) != 5)
         return JOB_VARIABLE " or " JOB_PLACE_VARIABLE " is not as mpiexec set it";
     boot.place = (int)strtol(place, NULL, 10);
     if ((boot.node.memory_fd = shared_file_open(launcher, memory, S_IFREG)) < 0 ||
-        (doorbell = shared_file_open(launcher, bell, S_IFIFO)) < 0)
+        (notify_pipe = shared_file_open(launcher, notify_file, S_IFIFO)) < 0)
         return boot_explain("cannot reach the mpiexec that " JOB_VARIABLE
                             " names (it must be running, as this user)");
     PASS_ON(place_map_control());

@@ -59,7 +59,7 @@ static const char *number_nodes(struct placement *placement) {
 
 /* ---- The exchange ---- */
 
-static const struct protocol *store;
+static const struct pmi_protocol *store;
 
 /* Ranks can hand each other a file if they are one user's, in one network namespace of one kernel. */
 static uint64_t own_label(void) {
@@ -124,7 +124,7 @@ static const char *exchange(struct placement *placement) {
     return NULL;
 }
 
-const char *placement_learn(const struct protocol *protocol, struct placement *placement) {
+const char *placement_learn(const struct pmi_protocol *protocol, struct placement *placement) {
     store = protocol;
     placement->leader = NO_LEADER;
     if (setting_number(SETTING_PLACEMENT) == PLACEMENT_LAUNCHER)

@@ -2,55 +2,56 @@
 #include "boot/deadlock.h"
 #include "diagnose/parts.h"
 
-static struct judge judge;
+static struct deadlock_coordinator coordinator;
 static bool is_open;
 static int64_t opened;
 
-static bool is_judge(void) {
+static bool is_coordinator(void) {
     for (int place = 0; place < boot.place; place++)
-        if (!inquiry_is_finished(boot.node.control, place)) return false;
+        if (!deadlock_rank_is_finished(boot.node.control, place)) return false;
     return boot.map->shape.nodes == 1;
 }
 
-static void open_inquiry(void) {
+static void start_round(void) {
     is_open = true;
     opened = clock_now();
-    inquiry_open(boot.node.control);
+    deadlock_start_round(boot.node.control);
 }
 
-static void carry_out(struct sentence sentence) {
+static void carry_out(struct deadlock_action action) {
     char text[JOB_REPORT_ROOM];
-    text_copy(text, sizeof text, sentence.headline);
-    bool needs_overview = *text || (sentence.blames_sends && !boot.node.control->inquiry.has_been_stuck);
+    text_copy(text, sizeof text, action.headline);
+    bool needs_overview = *text || (action.blames_sends && !boot.node.control->detection.has_been_stuck);
     if (needs_overview) job_overview(boot.node.control, true, text, sizeof text);
-    if (sentence.ends_job) boot_abort(EXIT_FAILURE, text);
-    if (*sentence.headline) say("%s", text);
-    if (sentence.relieves) inquiry_relieve(boot.node.control, sentence.blames_sends ? text : NULL);
+    if (action.ends_job) boot_abort(EXIT_FAILURE, text);
+    if (*action.headline) say("%s", text);
+    if (action.buffers_sends)
+        deadlock_request_buffering(boot.node.control, action.blames_sends ? text : NULL);
 }
 
-int64_t deadlock_judge(int64_t nanoseconds) {
-    struct findings findings;
-    if (!is_judge()) return nanoseconds;
-    if (is_open && inquiry_collect(boot.node.control, &findings)) {
-        enum ruling ruling = judge_weigh(&judge, &findings);
+int64_t deadlock_coordinate(int64_t nanoseconds) {
+    struct deadlock_sum answers;
+    if (!is_coordinator()) return nanoseconds;
+    if (is_open && deadlock_collect(boot.node.control, &answers)) {
+        enum detection_result result = deadlock_evaluate(&coordinator, &answers);
         is_open = false;
-        if (ruling == RULING_ASK_AGAIN) open_inquiry();
-        if (ruling >= RULING_STUCK) carry_out(judge_sentence(&judge, ruling));
-    } else if (!is_open && clock_now() - opened >= INQUIRY_INTERVAL_NS &&
-               inquiry_all_seem_stalled(boot.node.control)) {
-        open_inquiry();
+        if (result == DETECTION_ASK_AGAIN) start_round();
+        if (result >= DETECTION_STUCK) carry_out(deadlock_choose_action(&coordinator, result));
+    } else if (!is_open && clock_now() - opened >= DEADLOCK_ROUND_INTERVAL_NS &&
+               deadlock_all_seem_stalled(boot.node.control)) {
+        start_round();
     }
-    return is_open ? min64(nanoseconds, inquiry_next_look(opened)) : nanoseconds;
+    return is_open ? min64(nanoseconds, deadlock_next_look(opened)) : nanoseconds;
 }
 
 void deadlock_note_rescue(void) {
-    struct job_inquiry *inquiry = &boot.node.control->inquiry;
-    if (!inquiry->has_been_stuck || atomic_exchange(&inquiry->has_told_of_relief, true)) return;
+    struct job_detection *detection = &boot.node.control->detection;
+    if (!detection->has_been_stuck || atomic_exchange(&detection->has_warned_of_buffering, true)) return;
     char report[JOB_REPORT_ROOM];
     snprintf(report, sizeof report,
              "%s: the program depends on sends being buffered, which MPI does not promise%s\n"
              "  %spost the receives first, or use MPI_Sendrecv or MPI_Isend",
-             diagnosis.checks ? "check failed" : "warning", inquiry->before_relief,
+             diagnosis.checks ? "check failed" : "warning", detection->before_buffering,
              diagnosis.checks ? "" : "Weft has buffered them so that it can go on; ");
     if (diagnosis.checks) boot_abort(EXIT_FAILURE, report);
     say("%s", report);

@@ -30,7 +30,7 @@ static inline bool can_prove_deadlock(void) {
 void stall_handle(struct wait *wait, int64_t nanoseconds);
 
 /* For a stalled rank that is about to sleep. Returns how long it may. */
-int64_t deadlock_judge(int64_t nanoseconds);
+int64_t deadlock_coordinate(int64_t nanoseconds);
 
 /* A message that relief had buffered has been received. */
 void deadlock_note_rescue(void);

@@ -14,7 +14,7 @@ enum { HINT_SEARCH = 64 };
 /* A thread's latest stall. */
 struct stall {
     int64_t idle_since;    /* tells it from the next */
-    uint16_t polled_after; /* the inquiry that was open before the thread's latest poll */
+    uint16_t polled_after; /* the round that was open before the thread's latest poll */
     struct job_wait shown;
     struct list link; /* in `sleepers`, while it sleeps */
 };
@@ -83,16 +83,16 @@ static bool has_free_thread(int stalled) {
 static bool relief_has_failed;
 
 /* With several stalled threads, the last to fall asleep gives the answer that stands. */
-static void answer(uint16_t inquiry, int stalled) {
+static void answer(uint16_t round, int stalled) {
     static int stalled_before;
     struct job_answer answer = boot_own_place()->answer;
-    if (!can_prove_deadlock() || (answer.inquiry == inquiry && !answer.has_free_thread)) return;
+    if (!can_prove_deadlock() || (answer.round == round && !answer.has_free_thread)) return;
     bool spans_nodes = boot.map->shape.nodes > 1;
     if (spans_nodes && p2p_has_data_under_way()) return;
     struct net_counts cells = spans_nodes ? net_count_cells() : (struct net_counts){0};
-    answer = (struct job_answer){.inquiry = inquiry,
+    answer = (struct job_answer){.round = round,
                                  .has_free_thread = has_free_thread(stalled),
-                                 .can_relieve = !list_is_empty(&engine.fetchable) && !relief_has_failed};
+                                 .can_buffer = !list_is_empty(&engine.fetchable) && !relief_has_failed};
     /* A thread may have left its wait, done something and ended. */
     if (!answer.has_free_thread && stalled != stalled_before) {
         stalled_before = stalled;
@@ -104,17 +104,17 @@ static void answer(uint16_t inquiry, int stalled) {
     boot_own_place()->answer = answer;
 }
 
-static void publish(uint16_t inquiry) {
+static void publish(uint16_t round) {
     struct job_rank *place = boot_own_place();
     int count = 0;
     bool have_all_polled = true;
     for (struct list *link = sleepers.next; link != &sleepers; link = link->next, count++) {
         if (count < JOB_SHOWN_WAITS) place->waits[count] = stall_of(link)->shown;
-        have_all_polled &= stall_of(link)->polled_after == inquiry;
+        have_all_polled &= stall_of(link)->polled_after == round;
     }
     place->wait_count = count;
     place->sleepers = count;
-    if (have_all_polled) answer(inquiry, count);
+    if (have_all_polled) answer(round, count);
 }
 
 /* ---- Stalls ---- */
@@ -132,9 +132,9 @@ static void stall_begin(struct stall *stall, const struct wait *wait) {
 
 /* All ranks go on buffering from now on, or a chain of sends would get stuck anew at each of them. */
 static bool relieve_if_asked(void) {
-    static uint32_t reliefs;
-    if (reliefs == boot.node.control->inquiry.reliefs) return false;
-    reliefs = boot.node.control->inquiry.reliefs;
+    static uint32_t buffering_requests;
+    if (buffering_requests == boot.node.control->detection.buffering_requests) return false;
+    buffering_requests = boot.node.control->detection.buffering_requests;
     if (job_has_replicas()) {
         replica_ask_relief();
         return true;
@@ -146,7 +146,7 @@ static bool relieve_if_asked(void) {
 
 void stall_handle(struct wait *wait, int64_t nanoseconds) {
     static _Thread_local struct stall stall;
-    uint16_t inquiry = boot.node.control->inquiry.number;
+    uint16_t round = boot.node.control->detection.round;
     if (relieve_if_asked()) {
         wait_restart(wait);
         return;
@@ -154,13 +154,13 @@ void stall_handle(struct wait *wait, int64_t nanoseconds) {
     bool is_new = stall.idle_since != wait->idle_since;
     if (is_new) stall_begin(&stall, wait);
     /* An answer needs a poll that began after the question, and the caller makes one on return. */
-    if (is_new || stall.polled_after != inquiry) {
-        stall.polled_after = inquiry;
+    if (is_new || stall.polled_after != round) {
+        stall.polled_after = round;
         return;
     }
     list_append(&sleepers, &stall.link);
-    publish(inquiry);
-    wait_sleep(wait, deadlock_judge(nanoseconds));
+    publish(round);
+    wait_sleep(wait, deadlock_coordinate(nanoseconds));
     list_remove(&stall.link);
     boot_own_place()->sleepers--;
 }

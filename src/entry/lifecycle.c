@@ -97,7 +97,7 @@ static void runtime_release(void) {
 static void runtime_exit(int status, void *unused) {
     /* A thread that is inside MPI may never release the lock: an exiting JVM freezes it in a callback. */
     if (runtime_users > 0) {
-        boot_note_desertion(status);
+        boot_note_early_exit(status);
         return;
     }
     lock_acquire();

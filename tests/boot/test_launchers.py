@@ -29,7 +29,7 @@ class UnderHydra(Case):
     def test_an_abort_is_reported_once(self):
         self.assert_fails(run(*HYDRA, "-n", 4, RANK, "init", "abort=7"), 7, "ended the job with code 7")
 
-    def test_a_deserter_ends_the_job(self):
+    def test_an_exit_without_finalize_ends_the_job(self):
         self.assert_fails(run(*HYDRA, "-n", 2, RANK, "init", "1:exit=0", "barrier"), 1,
                           "rank 1 exited with status 0 without calling MPI_Finalize")
 

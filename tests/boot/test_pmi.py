@@ -110,14 +110,14 @@ class BadAnswers(Case):
                 (get, "cmd=get_result rc=1", r"cannot give the 'shape' of rank 0 \(not found"),
                 (get, "cmd=get_result rc=0 value=00ff", r"cannot give the 'shape' of rank 0 \(garbled"),
                 (get, "cmd=get_result value=" + "00" * 36, "told rank 0 of 0 ranks on 0 nodes, but this rank of 2"),
-                (mapping, "cmd=get_result value=(vector,(0,1,2))", "cannot give the 'door' of rank 0")):
+                (mapping, "cmd=get_result value=(vector,(0,1,2))", "cannot give the 'socket' of rank 0")):
             with self.subTest(complaint):
                 launcher = MockLauncher(2, "(vector,(0,2,1))", {request: reply})
                 self.assert_fails(launcher.run(JOIN, ranks=[1]), 1, complaint)
 
     def test_a_leader_out_of_reach(self):
         launcher = MockLauncher(2, "(vector,(0,1,2))")
-        launcher.store["weft-door-0"] = (os.urandom(32) + b"box".ljust(128, b"\0")).hex()
+        launcher.store["weft-socket-0"] = (os.urandom(32) + b"box".ljust(128, b"\0")).hex()
         self.assert_fails(launcher.run(JOIN, ranks=[1]), 1,
                           "(?s)cannot share memory with rank 0 on box.*WEFT_PLACEMENT=exchange")
         self.assertEqual(launcher.requests[1][-1], {"cmd": "abort", "exitcode": "1"})

@@ -16,7 +16,7 @@ static void check_map(const struct job_plan *plan) {
 static void check_programs(const struct options *options) {
     int ranks = 0;
     for (int i = 0; i < options->program_count; i++) {
-        const struct program *program = &options->programs[i];
+        const struct launch_program *program = &options->programs[i];
         REQUIRE(program->ranks > 0 && program->words[0] && !program->words[program->word_count]);
         ranks += program->ranks;
     }
@@ -24,9 +24,9 @@ static void check_programs(const struct options *options) {
 }
 
 /* Several spellings are read alike, such as those of true. What is written must read back the same. */
-static void check_round_trip(const struct description *description, size_t length) {
-    struct buffer first = {0}, second = {0};
-    struct description again;
+static void check_round_trip(const struct job_description *description, size_t length) {
+    struct byte_queue first = {0}, second = {0};
+    struct job_description again;
     description_write(description, &first);
     REQUIRE(first.length == length && description_parse(first.bytes, length, &again));
     description_write(&again, &second);
@@ -38,7 +38,7 @@ static void check_round_trip(const struct description *description, size_t lengt
 
 static bool fuzz_try(const char *bytes, size_t length) {
     char *copy = fuzz_copy(bytes, length);
-    struct description description;
+    struct job_description description;
     bool is_valid = description_parse(copy, length, &description);
     if (is_valid) {
         check_map(&description.plan);
@@ -52,18 +52,19 @@ static bool fuzz_try(const char *bytes, size_t length) {
 
 static void fuzz_list_examples(void) {
     char *words[] = {"./solver", "a b", NULL}, *variables[] = {"HOME=/home/me", "X="};
-    struct program programs[] = {
+    struct launch_program programs[] = {
         {.words = words, .word_count = 2, .ranks = 1, .folder = "/work", .abi = "mpich"},
         {.words = words, .word_count = 2, .ranks = 2, .variables = {variables, 1}}};
-    struct description description = {.options = {.programs = programs, .program_count = 2, .grace = 5},
-                                      .plan = {.shape = {.ranks = 3, .nodes = 2, .first_peer = JOB_MAX_RANKS},
-                                               .nodes = (const int32_t[]){0, 1, 1, 1, 0, 0},
-                                               .names = (const char *const[]){"alpha", "beta"}},
-                                      .folder = "/",
-                                      .environment = {variables, 2}};
+    struct job_description description = {
+        .options = {.programs = programs, .program_count = 2, .grace = 5},
+        .plan = {.shape = {.ranks = 3, .nodes = 2, .first_peer = JOB_MAX_RANKS},
+                 .nodes = (const int32_t[]){0, 1, 1, 1, 0, 0},
+                 .names = (const char *const[]){"alpha", "beta"}},
+        .folder = "/",
+        .environment = {variables, 2}};
     for (description.plan.shape.replicas = 1; description.plan.shape.replicas <= 2;
          description.plan.shape.replicas++) {
-        struct buffer bytes = {0};
+        struct byte_queue bytes = {0};
         description_write(&description, &bytes);
         fuzz_example(bytes.bytes, bytes.length);
         buffer_free(&bytes);

@@ -20,9 +20,9 @@ static size_t find_frames(const char *bytes, size_t length, size_t step, char ve
     return 0;
 }
 
-static void check_frame(const char *bytes, size_t length, struct frame frame) {
+static void check_frame(const char *bytes, size_t length, struct agent_frame frame) {
     REQUIRE(frame.kind < FRAME_KIND_COUNT && frame.length <= FRAME_PAYLOAD_ROOM);
-    struct buffer again = {0};
+    struct byte_queue again = {0};
     frame_append(&again, frame);
     REQUIRE(again.length == length && memcmp(again.bytes, bytes, length) == 0);
     buffer_free(&again);
@@ -33,7 +33,7 @@ static bool fuzz_try(const char *bytes, size_t length) {
     char version[GREETING_ROOM], piecewise[GREETING_ROOM];
     size_t done = find_frames(bytes, length, length, version);
     REQUIRE(find_frames(bytes, length, 7, piecewise) == done && strcmp(version, piecewise) == 0);
-    struct frame frame;
+    struct agent_frame frame;
     for (int64_t used; (used = frame_parse(bytes + done, length - done, &frame)) > 0; done += used) {
         REQUIRE((size_t)used <= length - done);
         check_frame(bytes + done, used, frame);
@@ -43,10 +43,10 @@ static bool fuzz_try(const char *bytes, size_t length) {
 
 static void fuzz_list_examples(void) {
     static const char start[] = "Welcome to this cluster\n" GREETING_START AGENT_VERSION "\n";
-    struct buffer stream = {0};
+    struct byte_queue stream = {0};
     buffer_append(&stream, start, strlen(start));
     for (int kind = 0; kind < FRAME_KIND_COUNT; kind++) {
-        frame_append(&stream, (struct frame){kind, kind, -kind, start, kind});
+        frame_append(&stream, (struct agent_frame){kind, kind, -kind, start, kind});
         if (kind % 6 == 0) fuzz_example(stream.bytes, stream.length);
     }
     buffer_free(&stream);

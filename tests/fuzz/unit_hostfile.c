@@ -3,7 +3,7 @@
 
 /* Written out plainly, a list must read back the same. */
 static void check_round_trip(const struct hostlist *list) {
-    struct buffer file = {0};
+    struct byte_queue file = {0};
     for (const struct host_entry *entry = list->entries; entry < list->entries + list->count; entry++) {
         REQUIRE(entry->slots > 0);
         char *line = entry->max_slots ? text_format("%s slots=%d max_slots=%d\r\n", entry->name, entry->slots,

@@ -13,8 +13,8 @@ static int rank_socket;
 /* mpiexec leaves the texts of a failure, and the options of a spawned job, to be freed by its exit. */
 int __lsan_is_turned_off(void) { return 1; } // NOLINT(bugprone-reserved-identifier)
 
-static void ignore_report(enum report report, int number, int status, const char *text) {}
-const struct superior *superior = &(const struct superior){.report = ignore_report};
+static void ignore_report(enum node_report report, int number, int status, const char *text) {}
+const struct node_parent *node_parent = &(const struct node_parent){.report = ignore_report};
 
 void watch_fail(int status, const char *format, ...) { has_failed = true; }
 void redirect_fail(const struct rank *rank, const char *library) { has_failed = true; }
@@ -32,7 +32,7 @@ void watch_close(struct watch *watch) {
 
 struct job *job_start(const struct options *options, const struct job_plan *plan, const struct share *share) {
     int ranks = 0;
-    for (const struct program *program = options->programs;
+    for (const struct launch_program *program = options->programs;
          program < options->programs + options->program_count; program++) {
         REQUIRE(program->ranks > 0 && program->words[0] && !program->words[program->word_count]);
         ranks += program->ranks;

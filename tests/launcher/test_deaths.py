@@ -1,4 +1,4 @@
-"""Jobs that go on when a process dies: verdicts, and the input and output of replicas."""
+"""Jobs that go on when a process dies: exit statuses, and the input and output of replicas."""
 import hashlib
 import os
 import random

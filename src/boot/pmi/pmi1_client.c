@@ -23,7 +23,7 @@ enum { LONGEST_REPLY = 16 * MIB };
 enum { GREETING_MS = 300 * 1000, ABORT_MS = 1000, NO_LIMIT = -1 };
 
 static struct client {
-    int fd, patience_ms;
+    int fd, timeout_ms;
     char store[PMI_NAME_ROOM];
     char *input, *mapping;
     size_t room, filled, consumed;
@@ -33,7 +33,7 @@ static struct client {
 /* ---- Lines ---- */
 
 static bool await(short event) {
-    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){client.fd, event, 0}, 1, client.patience_ms)) > 0;
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){client.fd, event, 0}, 1, client.timeout_ms)) > 0;
 }
 
 static const char *hung_up(void) {
@@ -61,7 +61,7 @@ static const char *receive_more(void) {
     }
     if (!await(POLLIN))
         return boot_complain("the launcher has not answered on its PMI connection for %d s",
-                             client.patience_ms / 1000);
+                             client.timeout_ms / 1000);
     ssize_t got = recv(client.fd, client.input + client.filled, client.room - client.filled, MSG_DONTWAIT);
     if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR)) return hung_up();
     client.filled += max64(got, 0);
@@ -101,7 +101,7 @@ PRINTF_LIKE(2) static const char *ask(const char *expected, const char *format, 
     return expected ? receive(expected) : NULL;
 }
 
-static const char *require_consent(const char *deed) {
+static const char *require_success(const char *deed) {
     if (!is_refusal()) return NULL;
     return boot_complain("the launcher has refused to %s (rc=%.20s %.80s)", deed, word("rc"),
                          word("msg") ? word("msg") : "with no reason");
@@ -163,7 +163,7 @@ static const char *open_connection(void) {
 static const char *greet(void) {
     PASS_ON(open_connection());
     PASS_ON(ask("response_to_init", "cmd=init pmi_version=1 pmi_subversion=1"));
-    PASS_ON(require_consent("speak PMI-1"));
+    PASS_ON(require_success("speak PMI-1"));
     PASS_ON(ask("maxes", "cmd=get_maxes"));
     if (text_number(word("vallen_max")) <= 2 * STORE_VALUE_ROOM ||
         text_number(word("keylen_max")) < 2 * STORE_KEY_ROOM)
@@ -189,9 +189,9 @@ static void pmi1_forget(void) {
 }
 
 static const char *pmi1_connect(void) {
-    client.patience_ms = GREETING_MS;
+    client.timeout_ms = GREETING_MS;
     const char *complaint = greet();
-    client.patience_ms = NO_LIMIT;
+    client.timeout_ms = NO_LIMIT;
     if (complaint) pmi1_forget();
     return complaint;
 }
@@ -224,12 +224,12 @@ static const char *pmi1_put(const char *key, const void *value, size_t bytes) {
         text[i] = digits[((const uint8_t *)value)[i / 2] >> (i % 2 ? 0 : 4) & 15];
     PASS_ON(
         ask("put_result", "cmd=put kvsname=%s key=weft-%s-%d value=%s", client.store, key, boot.rank, text));
-    return require_consent("store a value");
+    return require_success("store a value");
 }
 
 static const char *pmi1_fence(void) {
     PASS_ON(ask("barrier_out", "cmd=barrier_in"));
-    return require_consent("let the ranks meet");
+    return require_success("let the ranks meet");
 }
 
 static const char *pmi1_get(int rank, const char *key, void *value, size_t bytes) {
@@ -246,17 +246,17 @@ static const char *pmi1_get(int rank, const char *key, void *value, size_t bytes
 /* ---- Leaving ---- */
 
 static void pmi1_finish(void) {
-    client.patience_ms = GREETING_MS;
+    client.timeout_ms = GREETING_MS;
     ask("finalize_ack", "cmd=finalize");
     pmi1_forget();
 }
 
 /* No reply comes. Hydra would report a rank that ends first as a failure of its own. */
 static void pmi1_abort(int status) {
-    client.patience_ms = ABORT_MS;
+    client.timeout_ms = ABORT_MS;
     if (!ask(NULL, "cmd=abort exitcode=%d", status)) await(POLLIN);
 }
 
-const struct protocol pmi1_protocol = {pmi1_connect, pmi1_find_leader, pmi1_label_nodes,
-                                       pmi1_put,     pmi1_fence,       pmi1_get,
-                                       pmi1_finish,  pmi1_abort,       pmi1_forget};
+const struct pmi_protocol pmi1_protocol = {pmi1_connect, pmi1_find_leader, pmi1_label_nodes,
+                                           pmi1_put,     pmi1_fence,       pmi1_get,
+                                           pmi1_finish,  pmi1_abort,       pmi1_forget};

@@ -174,9 +174,9 @@ static void pmix_abort(int status) { pmix.Abort(status, "", NULL, 0); }
 /* The library's thread does not survive a fork, so nothing of it may be called. */
 static void pmix_forget(void) {}
 
-const struct protocol pmix_protocol = {pmix_connect, pmix_find_leader, pmix_label_nodes,
-                                       pmix_put,     pmix_fence,       pmix_get,
-                                       pmix_finish,  pmix_abort,       pmix_forget};
+const struct pmi_protocol pmix_protocol = {pmix_connect, pmix_find_leader, pmix_label_nodes,
+                                           pmix_put,     pmix_fence,       pmix_get,
+                                           pmix_finish,  pmix_abort,       pmix_forget};
 
 #else
 
@@ -185,6 +185,6 @@ static const char *pmix_refuse(void) {
            "  install them (libpmix-dev in Debian) and build Weft again; " USE_PMI1;
 }
 
-const struct protocol pmix_protocol = {.connect = pmix_refuse};
+const struct pmi_protocol pmix_protocol = {.connect = pmix_refuse};
 
 #endif
