@@ -1,8 +1,8 @@
-/* The half of the launcher that faces the user: it hears the nodes' reports and the user's signals, decides
- * whether the job goes on, gives the nodes their orders, and chooses the exit status. */
+/* Job control. It takes the nodes' reports and the user's signals, decides whether the job goes on, gives the
+ * nodes their orders, and chooses the exit status. */
 #include <unistd.h>
 
-#include "launcher/launcher.h"
+#include "launcher/node/node.h"
 #include "launcher/stdio/input.h"
 #include "launcher/stdio/merge.h"
 #include "launcher/stdio/output.h"
@@ -151,7 +151,8 @@ static void take_overview(const char *lines, const char *host) {
 /* ---- Reports ---- */
 
 static void take_end(int number, int status, const char *text) {
-    /* A replica's output may yet be lost with its host. */
+    /* A replica does not count as gone yet, since its host could still be lost before its output has arrived.
+     */
     if (chosen->with_ulfm) is_gone[number] = true;
     if (chosen->replicas > 1) {
         merge_note_end(number);
@@ -169,7 +170,8 @@ void control_take_report(enum node_report report, int number, int status, const 
     int line = (int)strcspn(given, "\n");
     char *named = host ? text_format("%.*s [host %s]%s", line, given, host, given + line) : NULL;
     const char *text = named ? named : given;
-    /* As in a pipeline, a reader that has seen enough is no news. */
+    /* A rank that dies of SIGPIPE because the reader of the output has left needs no message, as in any
+     * pipeline. */
     bool is_fatal = report == REPORT_FAILURE || report == REPORT_DEATH;
     if (is_fatal && status == STATUS_SIGNAL + SIGPIPE && output_is_unwanted()) control_fail(status, NULL);
     switch (report) {

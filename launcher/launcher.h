@@ -1,13 +1,18 @@
 /* mpiexec is two processes. The one that the user started only passes signals on (guard.c). Its child, the
- * supervisor, does the rest from one poll loop (loop.c). Either cleans up when the other is killed.
+ * supervisor, does the rest from one poll loop (loop.c). If either is killed, the other ends the job's
+ * processes.
  *
- * The supervisor has two halves. One starts a node's ranks (start.c) and reports how they end (watch.c). The
- * other shows their output (output.c), judges the reports and gives orders (verdict.c). On one machine the
- * halves call each other. The ranks then stay in the user's process group and rank 0 inherits stdin, so
- * terminals and job control treat a job as they treat any program.
+ * The supervisor has two halves. The node half (node/) starts one node's ranks and reports how they end. Job
+ * control (control.c) reads those reports, decides whether the job goes on, and gives the nodes orders. On
+ * one machine the halves call each other. The ranks then stay in the user's process group and rank 0 inherits
+ * stdin, so a terminal treats the job as it treats any program.
  *
- * Across hosts, or with replicas, the second half is the root (root.h), each node has an agent for the first
- * (agent.h), and reports and orders travel in frames (frame.h). */
+ * Across hosts, or with replicas, job control runs in the mpiexec that the user started, which is called the
+ * root. Each node runs its half in an agent, and reports and orders travel between them in frames (cluster/).
+ *
+ * cli/ reads the command line and maps ranks to hosts. stdio/ carries input and output. pmi/ serves programs
+ * that run on their own MPI library, abi/ replaces or refuses such libraries, and deadlock/ detects deadlocks
+ * that span nodes. */
 #pragma once
 
 #include <signal.h>
@@ -32,7 +37,7 @@ enum exit_status {
 /* For a wrapper to pass on its rank's status, and for helpers such as tee to finish after their rank. */
 #define STRAGGLER_DELAY (500 * MILLISECOND)
 
-/* What a node tells. Those from REPORT_END on are about one process. */
+/* What a node reports to job control. Those from REPORT_END on are about one process. */
 enum node_report {
     REPORT_FAILURE,
     REPORT_REMARK,
@@ -43,7 +48,7 @@ enum node_report {
     REPORT_COUNT
 };
 
-/* What all nodes are told. Those from ORDER_DEATH on are about one process. */
+/* What job control tells all nodes. Those from ORDER_DEATH on are about one process. */
 enum node_order {
     ORDER_END,
     ORDER_INTERRUPT, /* the ranks have a signal to act on, and --grace to do it in unless the subject is 1 */
@@ -57,13 +62,14 @@ enum node_order {
 
 /* ---- process.c ---- */
 
-/* Raises the limit for `count` things that need `each`. Returns NULL, or that it is too low. */
+/* Raises the limit on open files, for `count` ranks or hosts that need `each` descriptors. Returns NULL, or a
+ * message if the hard limit is too low. */
 const char *descriptors_reserve(int count, int each, const char *things);
 
-/* For a new child. */
+/* Gives a new child the user's own limit back. */
 void descriptors_restore_limit(void);
 
-/* `handle` is called when children may have ended, and starts by acknowledging that. */
+/* Calls `handle` on SIGCHLD. It must first call children_acknowledge, which reads the signal. */
 void children_watch(struct watch *watch, void (*handle)(struct watch *watch));
 bool children_acknowledge(struct watch *watch);
 
@@ -81,8 +87,8 @@ struct signal_notice {
 /* Returns only in the supervisor, with SIGCHLD blocked, and gives the pipe that notices come through. */
 int guard_fork(void);
 
-/* For a new child: takes back the user's process group, and will die with the supervisor. The second takes
- * back the user's signal mask as well. */
+/* For a new child: joins the user's process group, and arranges to die with the supervisor. The second
+ * function also restores the user's signal mask. */
 void guard_join_user_group(void);
 void guard_release_child(void);
 
@@ -100,110 +106,12 @@ bool guard_is_detached(pid_t session);
 enum leftovers { LEFTOVERS_NONE, LEFTOVERS_IDLE, LEFTOVERS_BUSY };
 enum leftovers guard_find_leftovers(void);
 
-/* ---- start.c, environment.c, placement.c ---- */
-
-struct rank {
-    struct job *job;
-    int number;                /* in the whole job; see boot/map.h */
-    const char *program, *abi; /* the second as in struct launch_program */
-    pid_t first_child;
-    pid_t child;          /* 0 once it has been reaped */
-    struct watch wrapped; /* a pidfd for the MPI process, if that is not the child itself */
-    bool is_watched;
-    struct pmi_client *pmi;
-    const char *death; /* how it has died, if it has */
-    int death_status;
-    bool is_reported; /* the death has been reported */
-};
-
-/* The ranks that share one MPI_COMM_WORLD, or those of them that are on this node. */
-struct job {
-    struct list link;
-    struct job_control *control;
-    int size;
-    struct rank *ranks;
-    const struct options *options;
-    struct pmi_job *pmi;
-    struct watch notify_pipe, open_mpi;
-    int ended_without_init; /* the first process to end without having called MPI_Init, or -1 */
-    bool is_foreign;        /* the user has been told that it uses another MPI */
-    bool runs_alone;        /* the user wants the processes of another MPI to be jobs of their own */
-};
-
-static inline struct job_rank *rank_place(const struct rank *rank) {
-    return &rank->job->control->ranks[rank - rank->job->ranks];
-}
-
-/* Starts this node's ranks. `share` is NULL unless this is an agent. If it cannot, it has called watch_fail
- * and returns NULL. */
-struct job *job_start(const struct options *options, const struct job_plan *plan, const struct share *share);
-
-/* The launcher's environment with the user's changes. `variables` has room for the job's own. */
-struct environment {
-    char **variables;
-    int count;
-};
-
-struct environment environment_create(const struct options *options, const struct launch_program *program);
-void environment_put(struct environment *environment, char *assignment);
-
-/* The value of a variable, or "" if it has none. */
-const char *environment_get(const struct environment *environment, const char *name);
-
-/* Makes the root's variables an agent's own. */
-void environment_adopt(const struct assignments *variables);
-
-/* Exits if a setting's value is bad, and warns of misspelt names. */
-void environment_check_settings(const struct options *options);
-
-/* Fills in a CPU for each rank, using every core before any core's second hardware thread. The
- * choice `is_fixed` if ranks are bound, or if other nodes on this machine must make the same one. */
-void placement_choose(int ranks, bool is_fixed, int *cpus);
-
-/* ---- foreign.c ---- */
-
-/* Before the ranks start: prepares to hear from Open MPI, and sets the variables that make it speak. */
-void foreign_watch(struct job *job);
-void foreign_environment(struct job *job, struct environment *environment);
-
-/* These end the job if the program uses another MPI. The first returns whether a later look may yet show
- * that. */
-bool foreign_check_running(struct job *job);
-void foreign_check_ended(struct job *job);
-
-/* ---- watch.c ---- */
-
-/* Whom a node answers to: the other half of the supervisor, or the root. */
-extern const struct node_parent {
-    void (*report)(enum node_report report, int number, int status, const char *text);
-    void (*attach_output)(struct feed *feed, int number, int fd);
-    int (*open_input)(int number);          /* NULL if rank 0 inherits stdin */
-    void (*inspect)(const struct job *job); /* when the doorbell rings; may be NULL */
-} * node_parent;
-
-void watch_setup(const struct options *options, const struct node_parent *given);
-void watch_job(struct job *job, int notify_pipe);
-void watch_rank(struct rank *rank, pid_t child);
-
-/* Looks at the ranks' states, as when the doorbell rings. */
-void job_inspect(struct job *job);
-
-/* Says why, and ends all ranks. Only the first failure counts. */
-PRINTF_LIKE(2) void watch_fail(int status, const char *format, ...);
-
-void watch_obey(enum node_order order, int subject);
-
-/* Runs until every process is gone, calling `advance` before each turn of the loop. Unless the job has
- * failed, detached processes stay. Returns whether there are any; the caller sweeps them if the job fails
- * after all. */
-bool watch_until_done(void (*advance)(void));
-
-/* ---- verdict.c ---- */
+/* ---- control.c ---- */
 
 void control_setup(const struct options *options, const struct job_plan *given, int notice_pipe,
                    void (*give_order)(enum node_order order, int subject));
 
-/* `host` is NULL if it goes without saying. */
+/* `host` is NULL if the job runs only on this machine. */
 void control_take_report(enum node_report report, int number, int status, const char *given,
                          const char *host);
 
@@ -222,7 +130,7 @@ void control_say(const char *text);
 /* Passes on all the output that can go now. Call it before each turn of the loop. */
 void control_advance(void);
 
-/* False once a job that the user wants ended has had its time. */
+/* False once the user has asked for the job to end and its time to do so is up. */
 bool control_may_wait(void);
 
 /* Whether nothing has gone wrong so far. */

@@ -3,6 +3,8 @@
  *
  * Open MPI is made to announce itself. Other libraries, and an Open MPI whose announcement cannot get
  * through, are looked for by name in the first rank's memory map and in its program's file. */
+#include "launcher/abi/foreign.h"
+
 #include <elf.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -11,7 +13,6 @@
 
 #include "base/text.h"
 #include "launcher/abi/redirect.h"
-#include "launcher/launcher.h"
 
 /* Version 12 is MPICH's, whose ranks find each other through the PMI server, as do those of its libmpi_abi.
  */

@@ -5,7 +5,7 @@
  * name. */
 #pragma once
 
-#include "launcher/launcher.h"
+#include "launcher/node/node.h"
 
 /* Exits if the ABI that the user asked for is not installed. These do nothing if `abi` is NULL. */
 void redirect_check(const char *abi);

@@ -13,7 +13,7 @@ struct listed_host {
     enum launch_method method;
     int node;                    /* -1 until it gets a process */
     int load;                    /* its processes */
-    const struct mapper *mapper; /* the last to list it, and where */
+    const struct mapper *mapper; /* the last mapper to list it, and its entry there */
     int entry;
 };
 
@@ -23,7 +23,7 @@ struct host_slots {
     int offered, vacant; /* the slots of all rounds so far, and those of them that are unused */
 };
 
-/* Deals processes to a list of hosts. When their slots are used up, another round begins. */
+/* Maps processes to a list of hosts. When all slots are used, it goes through the list again. */
 struct mapper {
     struct host_slots *entries;
     int count, cursor, host_count;
@@ -109,7 +109,7 @@ static struct hostlist split_hosts(const struct options *options) {
     return list;
 }
 
-/* ---- Dealing ---- */
+/* ---- Mapping ---- */
 
 static struct mapper *mapper_create(const struct hostlist *list, const struct launch_program *program) {
     struct mapper *mapper = allocated(calloc(1, sizeof *mapper));

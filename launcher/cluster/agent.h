@@ -4,7 +4,7 @@
 #pragma once
 
 #include "launcher/cluster/frame.h"
-#include "launcher/launcher.h"
+#include "launcher/node/node.h"
 #include "launcher/stdio/feed.h"
 
 #define AGENT_FLAG "--agent"

@@ -5,9 +5,9 @@
 #include "launcher/cluster/frame.h"
 #include "launcher/loop.h"
 
-/* Time is counted in heartbeats, of which WEFT_HOST_TIMEOUT holds 20, so that an end which has itself been
- * stopped for a while does not blame the other. A cut-off agent ends its ranks before the root calls them
- * dead. */
+/* Time is counted in heartbeats, of which WEFT_HOST_TIMEOUT holds 20. An end that has itself been stopped for
+ * a while counts none meanwhile, and so does not give up on the other. The agent's limit is shorter than the
+ * root's, so that a cut-off agent has ended its ranks before the root declares them dead. */
 enum { BEATS_PER_TIMEOUT = 20, AGENT_TIMEOUT_BEATS = 13, PROBE_TIMEOUT_BEATS = 13, ROOT_TIMEOUT_BEATS = 17 };
 
 struct agent_channel {

@@ -7,7 +7,7 @@
 #include "launcher/cluster/agent.h"
 #include "launcher/cluster/channel.h"
 
-/* With two, the node that is cut off is in more complaints than any other. */
+/* Each node probes two others, so that a node which is cut off appears in more reports than any other. */
 enum { WATCHED_NODES = 2, MOST_DATAGRAMS_PER_TURN = 64 };
 
 union ip_address {

@@ -15,8 +15,10 @@
 
 enum { MOST_STARTING = 64, DESCRIPTORS_PER_HOST = 4, SILENCE_COLLECTING_BEATS = 3 };
 
-/* A host that is cut off is accused by two and accuses two, unless its channel is cut as well. If the root is
- * on that host, only its accusations are heard, and it is the one to keep. */
+/* When the ranks' network is cut, agents report the hosts that no longer answer their probes, and the most
+ * suspected host is given up. Being reported weighs more than reporting, since a host that is cut off is
+ * reported by two others. If the root itself is on that host, only that host's reports arrive, and it is the
+ * one to keep. */
 enum { SUSPICION_OF_REPORTER = 1, SUSPICION_OF_SILENT_HOST = 4 };
 
 /* For ssh to exit and say why, after it has closed the connection. */
@@ -33,8 +35,8 @@ struct host {
     int node, size;
     uint64_t machine;
     pid_t session;                  /* of the process that leads to its agent */
-    size_t told;                    /* how much of the bulletin it has been sent */
-    int suspicion;                  /* from complaints of silence */
+    size_t told;                    /* how much of the broadcast log it has been sent */
+    int suspicion;                  /* from reports of silence */
     const struct host *other_party; /* to the latest of them */
 };
 
@@ -51,7 +53,7 @@ static int host_count, next_host, state_counts[HOST_GONE + 1];
 static struct remote_feed **feeds; /* two for each process, made when they are first used */
 static struct byte_queue broadcast_log, new_addresses;
 static struct watch heart, children, agent_exit_timer;
-static int collecting_beats; /* until complaints of silence are judged; 0 if there are none */
+static int collecting_beats; /* until the reports of silence are compared; 0 if there are none */
 static bool has_started;
 
 static const char *name_of(const struct host *host) { return layout->plan.names[host->node]; }
@@ -146,7 +148,7 @@ static bool take_silence_report(struct host *host, int node) {
     return true;
 }
 
-/* Of two hosts alone nobody can tell which is cut off, and the later one is given up. */
+/* With only two hosts there is no telling which is cut off, so the later one is given up. */
 static void drop_most_suspected(void) {
     struct host *worst = NULL;
     int most = 1;

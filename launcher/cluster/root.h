@@ -1,8 +1,8 @@
-/* The mpiexec that the user has started, when agents run the ranks.
+/* The root: the mpiexec that the user has started, when agents run the ranks.
  *
  * It starts an agent for each node, and describes the job once all have answered. What every agent must hear
- * (the description, addresses, orders) is kept once, in a bulletin that each is sent at its own pace, so all
- * nodes learn of deaths in the same order. */
+ * (the description, addresses, orders) is appended to one broadcast log, which each agent is sent at its own
+ * pace. So all nodes learn of deaths in the same order. */
 #pragma once
 
 #include "launcher/cli/layout.h"

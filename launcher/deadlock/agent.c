@@ -1,4 +1,5 @@
-/* An agent's part in an inquiry; see deadlock.h. */
+/* An agent's part in deadlock detection: it gathers its ranks' answers for the coordinator. See deadlock.h.
+ */
 #include "launcher/cluster/agent.h"
 #include "boot/deadlock.h"
 #include "launcher/deadlock/deadlock.h"

@@ -1,4 +1,4 @@
-/* The root's part in an inquiry; see deadlock.h. */
+/* The coordinator of deadlock detection, which runs in the root. See deadlock.h. */
 #include "base/text.h"
 #include "boot/deadlock.h"
 #include "launcher/cluster/root.h"
@@ -56,12 +56,13 @@ static void carry_out(void) {
     else if (*action.headline)
         control_say(report);
     free(report);
-    /* The node that is to warn goes first, or the others might free its senders and leave it no cause. */
+    /* One node is to warn that the program relies on buffering, and does so when a send that it has buffered
+     * is received. It buffers first, since the other nodes' buffering might otherwise free its senders. */
     if (action.buffers_sends) request_buffering(action.blames_sends ? buffering_node : ALL_NODES, text);
 }
 
-/* What a process had sent and taken is not known once it has gone. So nothing can be proved then, unless all
- * the others know that it is dead, and leave it out of their counts. */
+/* The message counts of a process that has gone are not known. A deadlock can then be proved only if all the
+ * others know that it is dead, and so leave its messages out of their own counts. */
 static void evaluate(void) {
     if (!sum.ranks || sum.ranks + known_deaths != shape_processes(&plan->shape)) {
         coordinator.has_earlier = false;

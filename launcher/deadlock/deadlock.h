@@ -1,7 +1,7 @@
-/* mpiexec as the judge of a job on several nodes; boot/deadlock.h has the argument.
+/* Deadlock detection for a job on several nodes; boot/deadlock.h explains the proof.
  *
- * Agents say when all of their ranks seem stalled. Once all have, the root takes the nodes through a step at
- * a time, and starts the next when each has answered. */
+ * Each agent tells the root when all of its ranks seem stalled. Once all agents have, the root's coordinator
+ * asks them for one step at a time, and starts the next step when each has answered. */
 #pragma once
 
 #include "launcher/cluster/frame.h"

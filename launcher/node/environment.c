@@ -4,7 +4,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "launcher/abi/redirect.h"
-#include "launcher/launcher.h"
+#include "launcher/node/node.h"
 
 #define SEARCH_PATH "LD_LIBRARY_PATH"
 

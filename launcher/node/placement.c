@@ -1,7 +1,7 @@
 #include <sched.h>
 
 #include "base/os/system.h"
-#include "launcher/launcher.h"
+#include "launcher/node/node.h"
 
 /* Names a core by its first hardware thread. */
 static int core_of(int cpu) {

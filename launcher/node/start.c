@@ -8,7 +8,8 @@
 #include <unistd.h>
 
 #include "base/os/system.h"
-#include "launcher/launcher.h"
+#include "launcher/abi/foreign.h"
+#include "launcher/node/node.h"
 #include "launcher/pmi/server.h"
 
 /* A rank costs the launcher two pipes, a socket, and a pidfd if it has a wrapper. */
@@ -22,7 +23,7 @@ struct start {
     struct environment environment;
     const char *fallbacks[2]; /* where else the program may be; NULL if nowhere */
     int standard[3];          /* to become stdin, stdout and stderr */
-    int inherited[3];         /* the job's file and doorbell, and the rank's PMI socket */
+    int inherited[3];         /* the job's file, its notification pipe, and the rank's PMI socket */
     int nothing;              /* /dev/null */
     int bound_cpu;
     volatile enum start_step step;

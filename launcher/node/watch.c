@@ -1,6 +1,6 @@
-/* The half of the launcher that faces a node's ranks: it reports how each one ends, and obeys orders.
+/* Reports how each of a node's ranks ends, and carries out job control's orders.
  *
- * After a failure the other ranks get a moment to finish what they are saying, then SIGTERM, then SIGKILL. */
+ * After a failure the other ranks get a moment to finish their output, then SIGTERM, then SIGKILL. */
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -9,7 +9,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "launcher/launcher.h"
+#include "launcher/abi/foreign.h"
+#include "launcher/node/node.h"
 #include "launcher/pmi/server.h"
 
 #define FOREIGN_DELAY (500 * MILLISECOND)
@@ -36,7 +37,7 @@ static char *process_title(const struct options *options, int number) {
     return text_format("replica %d of rank %d", number / options->ranks, number % options->ranks);
 }
 
-/* The title, the program and the deed. */
+/* As in "rank 3 (./solver) exited with status 1". */
 static char *process_tell(const struct job *job, int number, const char *deed) {
     const struct launch_program *program = job->options->programs;
     for (int end = program->ranks; end <= number % job->options->ranks; end += program->ranks) program++;
@@ -100,8 +101,9 @@ static void report_death(struct rank *rank) {
 
 static void watch_wrapped_process(struct rank *rank);
 
-/* Where the job goes on, others will take over what the process has left half done, so they must not hear of
- * its death while it can still write. That is so if only its wrapper has died. */
+/* In a job that survives deaths, other ranks take over the dead one's unfinished work in shared memory. They
+ * must not hear of the death while the process can still write there, which it can if only its wrapper has
+ * died. So it is killed first. */
 static void rank_lose(struct rank *rank, int status, const char *death) {
     if (rank->death) return;
     rank->death = death;
@@ -110,7 +112,7 @@ static void rank_lose(struct rank *rank, int status, const char *death) {
         watch_fail(status, "%s", rank->death);
         return;
     }
-    /* A process that has not claimed its place yet now never can. */
+    /* Taking the place keeps an MPI process that has not joined yet from ever doing so. */
     int32_t holder = 0;
     if (!atomic_compare_exchange_strong(&rank_place(rank)->pid, &holder, INT32_MAX) &&
         holder != rank->first_child) {
@@ -166,7 +168,7 @@ void job_inspect(struct job *job) {
     }
 }
 
-/* Each ring is a remark and a zero byte, and most remarks are empty. One read empties the pipe. */
+/* Each notification is a text to show, usually empty, and a zero byte. One read empties the pipe. */
 static void read_notifications(struct watch *watch) {
     static char messages[MIB + 1];
     ssize_t length = read(watch->fd, messages, MIB);
@@ -210,7 +212,8 @@ static void rank_exited(struct rank *rank, int status) {
     struct job *job = rank->job;
     enum rank_state state = state_of(rank);
     char *text = describe_exit(rank, state, status);
-    /* A wrapper's status may stand for a signal, which a replica's siblings make up for even now. */
+    /* Status 137 from a wrapper means that SIGKILL has ended its process. Even after MPI_Finalize that counts
+     * as the death of a replica, so that the others supply its output. */
     bool is_lost_late =
         job->options->replicas > 1 && rank_place(rank)->is_wrapped && status == STATUS_SIGNAL + SIGKILL;
     if (is_inside_mpi(state) || (state == RANK_NOT_STARTED && status) || is_lost_late) {

@@ -25,7 +25,7 @@ struct pmi_client {
 };
 
 struct pmi_job {
-    void *keys; /* a tree of struct pair */
+    void *keys; /* a tree of struct pmi_pair */
     int active, in_barrier;
 };
 
@@ -34,32 +34,33 @@ static void *services;
 
 /* ---- Names and their values ---- */
 
-struct pair {
+struct pmi_pair {
     char *name, *value; /* `value` is NULL if there is none any more */
 };
 
 static int pair_compare(const void *one, const void *other) {
-    return strcmp(((const struct pair *)one)->name, ((const struct pair *)other)->name);
+    return strcmp(((const struct pmi_pair *)one)->name, ((const struct pmi_pair *)other)->name);
 }
 
-static struct pair *pair_find(void **tree, const char *name) {
-    struct pair **found = name ? tfind(&(struct pair){.name = (char *)name}, tree, pair_compare) : NULL;
+static struct pmi_pair *pair_find(void **tree, const char *name) {
+    struct pmi_pair **found =
+        name ? tfind(&(struct pmi_pair){.name = (char *)name}, tree, pair_compare) : NULL;
     return found ? *found : NULL;
 }
 
 static const char *value_of(void **tree, const char *name) {
-    const struct pair *pair = pair_find(tree, name);
+    const struct pmi_pair *pair = pair_find(tree, name);
     return pair ? pair->value : NULL;
 }
 
 static bool value_set(struct pmi_client *client, void **tree, const char *name, const char *value) {
     if (value && strlen(value) >= PMI_VALUE_ROOM) return false;
-    struct pair *pair = pair_find(tree, name);
+    struct pmi_pair *pair = pair_find(tree, name);
     if (!pair) {
         if (!name || client->key_count == MOST_KEYS_PER_RANK) return false;
         client->key_count++;
         pair = allocated(malloc(sizeof *pair));
-        *pair = (struct pair){.name = allocated(strdup(name))};
+        *pair = (struct pmi_pair){.name = allocated(strdup(name))};
         allocated(tsearch(pair, tree, pair_compare));
     }
     free(pair->value);
@@ -119,7 +120,7 @@ static void on_init(struct pmi_client *client, const struct pmi_request *request
     } else {
         hint(client->rank);
         set_active(client, true);
-        /* From now on a rank that joins Weft rings the doorbell, and the mixture is noticed. */
+        /* From now on a rank that uses Weft notifies the launcher, which then refuses the mixed job. */
         job->control->must_notify_on_join = true;
         if (job->pmi->active == 1) job_inspect(job);
         reply(client, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0");

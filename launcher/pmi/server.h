@@ -1,11 +1,11 @@
-/* Serves PMI-1 (pmi_wire.h), so that a program which is not redirected runs as one job on its own MPI
+/* Serves PMI-1 (base/pmi_wire.h), so that a program which is not redirected runs as one job on its own MPI
  * library.
  *
- * Such a rank's state in the control block is kept for it, so it is judged like any other. A rank that uses
- * Weft never touches its socket, which is all that this costs it. */
+ * The server keeps such a rank's state in the control block up to date, so its exit is treated like any other
+ * rank's. A rank that uses Weft never touches its socket. */
 #pragma once
 
-#include "launcher/launcher.h"
+#include "launcher/node/node.h"
 
 /* Names a new socket in the rank's environment, and returns the end that it inherits; or -1 and errno. */
 int pmi_open(struct rank *rank, struct environment *environment);

@@ -4,8 +4,8 @@
 
 #include "launcher/stdio/output.h"
 
-/* How long a replica with a full feed, or an unfinished line that differs, waits for the others. It cannot
- * be for ever, since they may be waiting for it. */
+/* How long output waits for the other replicas, when one replica's feed is full or its unfinished line
+ * differs. The wait has a limit, since the others may themselves be waiting for that replica. */
 #define LONGEST_WAIT (2 * SECOND)
 
 enum replica_state { REPLICA_RUNNING, REPLICA_ENDED, REPLICA_DEAD };
@@ -69,7 +69,7 @@ static void copy_catch_up(struct replica_output *copy, struct output_position sh
     feed_drain(copy->feed, copy->feed->held.length - rest.length);
 }
 
-/* What the live replicas have to say next. */
+/* A summary of what the live replicas have written and is not shown yet. */
 struct next_output {
     const struct feed *first; /* that has anything */
     size_t agreed;            /* the bytes that all which have anything start with */

@@ -101,7 +101,8 @@ const char *boot_join(void) {
     return settings_load();
 }
 
-/* Weft's launcher looks for new addresses when the doorbell rings, and writes those of other nodes. */
+/* When it is notified, Weft's launcher passes new addresses to the other nodes, and writes theirs into the
+ * map. */
 const char *boot_publish_address(const void *address, size_t bytes) {
     if (bytes == 0 || bytes > NET_ADDRESS_ROOM) return "the network's addresses are longer than Weft allows";
     struct net_address *own = &map_process(boot.map, boot.process)->address;

@@ -4,8 +4,9 @@
  * the launcher reads too; everything from `memory_start` on belongs to src/transport/shm, and is zero at
  * first.
  *
- * Weft's launcher makes that file (place.c). Under another launcher the ranks make it themselves (guest.h),
- * and a process that nobody has launched makes its own. From then on all three look the same. */
+ * Weft's launcher makes that file (place.c). Under another launcher the ranks make it themselves
+ * (external.h), and a process that nobody has launched makes its own. From then on all three look the same.
+ */
 #pragma once
 
 #include <stdnoreturn.h>

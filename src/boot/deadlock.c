@@ -2,7 +2,8 @@
 
 #include <stdio.h>
 
-/* Until a death has been announced, the others have not had their chance to go on without that rank. */
+/* A dead rank counts as finished only once its death has been announced, since the others may go on when they
+ * hear of it. */
 bool deadlock_rank_is_finished(const struct job_control *control, int place) {
     const struct job_rank *rank = &control->ranks[place];
     const struct job_map *map = job_map(control);

@@ -1,11 +1,11 @@
-/* Proving that a job is deadlocked. The judge is the lowest unfinished rank of a job on one node, since that
- * is stalled in any deadlock. Across nodes it is mpiexec, whose channels disturb no rank.
+/* Deadlock detection. In a job on one node the coordinator is the lowest unfinished rank, since that rank is
+ * stalled in any deadlock. Across nodes it is mpiexec, whose channels disturb no rank.
  *
- * When all ranks seem stalled, the judge opens an inquiry and rings every doorbell. Each rank polls, and if
- * it is still stalled it answers with a count of all that it has ever done. If two inquiries in a row get the
- * same counts, and nothing is on the network, then there was a moment after which each rank has polled in
- * vain and none has done anything, so none ever will. A rank that computes, sleeps or is stopped never
- * answers; time proves nothing here. */
+ * When all ranks seem stalled, the coordinator starts a round and rings every doorbell. Each rank polls, and
+ * if it is still stalled it answers with a count of all that it has ever done. Suppose that two rounds in a
+ * row get the same counts, and that no message is on the network. Then every rank has polled in vain after
+ * the last moment at which any rank did anything, so none ever will. A rank that computes, sleeps or is
+ * stopped never answers, so the passing of time alone never makes a deadlock. */
 #pragma once
 
 #include "boot/job.h"
@@ -19,7 +19,7 @@ enum {
 /* In the order of WEFT_DEADLOCK's words. */
 enum deadlock_policy { DEADLOCK_END, DEADLOCK_WARN, DEADLOCK_IGNORE };
 
-/* Many ranks' answers together. It may be sent as bytes. */
+/* The sum of many ranks' answers. It may be sent as bytes. */
 struct deadlock_sum {
     uint64_t activity;
     int64_t cells_under_way;
@@ -40,11 +40,11 @@ bool deadlock_collect(const struct job_control *control, struct deadlock_sum *an
 /* Answers ring no doorbell. This is when to look for them next: soon at first, and then ever more rarely. */
 int64_t deadlock_next_look(int64_t opened);
 
-/* Asks the ranks to buffer the sends that wait. `stuck` is the overview for the warning that follows if that
- * was needed; NULL for none. */
+/* Asks the ranks to buffer the sends that wait. `stuck` is the overview to show in a warning, if the program
+ * turns out to depend on that; NULL for no warning. */
 void deadlock_request_buffering(struct job_control *control, const char *stuck);
 
-/* ---- For the judge ---- */
+/* ---- For the coordinator ---- */
 
 void deadlock_sum_add(struct deadlock_sum *sum, const struct deadlock_sum *part);
 
@@ -59,17 +59,17 @@ enum detection_result {
     DETECTION_NONE,
     DETECTION_ASK_AGAIN,
     DETECTION_STUCK,
-    DETECTION_QUIET, /* for a long time, but a thread may yet end that */
+    DETECTION_QUIET, /* nothing has happened for a long time, but a thread outside MPI may still act */
 };
 
 enum detection_result deadlock_evaluate(struct deadlock_coordinator *coordinator,
                                         const struct deadlock_sum *answers);
 
-/* What to do about the last two rulings. The headline is "" if there is nothing to say. */
+/* What to do about DETECTION_STUCK or DETECTION_QUIET. The headline is "" if there is nothing to say. */
 struct deadlock_action {
     char headline[160];
     bool ends_job, buffers_sends;
-    bool blames_sends; /* relief is certainly needed */
+    bool blames_sends; /* the job cannot go on unless sends are buffered */
 };
 
 struct deadlock_action deadlock_choose_action(struct deadlock_coordinator *coordinator,

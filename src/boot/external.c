@@ -34,7 +34,7 @@ static void name_host(char *name) {
     if (gethostname(name, NODE_NAME_ROOM - 1) != 0) *name = '\0';
 }
 
-/* A job on one node keeps its shape to itself. */
+/* Rank 0 chooses the job's peer numbers and secret. They go into the store only if there are other nodes. */
 static const char *agree_on_shape(struct job_shape *shape) {
     struct job_shape own = *shape;
     if (boot.rank == 0 && !shape_draw(shape)) return boot_explain("cannot choose the job's secret");
@@ -169,8 +169,9 @@ static void pause_for(int milliseconds) {
     while (nanosleep(&left, &left) != 0) continue;
 }
 
-/* Nodes cannot agree on a reporter. A mistake that all ranks make is left to the first node, whose report
- * ends the job before the others speak. Open MPI takes a second for that. */
+/* Nodes have no way to agree on which of them reports a failure. All but the first node wait, so that a
+ * mistake which every rank makes is reported once: the first node's report ends the job meanwhile. Open MPI's
+ * launcher takes a second for that. */
 void external_delay_report(void) {
     if (launcher && boot.map && boot.map->node != 0) pause_for(FIRST_NODE_MS);
 }

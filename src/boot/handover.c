@@ -16,7 +16,8 @@
 #include "base/sync/futex.h"
 #include "boot/external.h"
 
-/* A rank greets as soon as it has connected. A process that does not may hold up the leader for this long. */
+/* A rank sends its request as soon as it has connected. A process that does not holds up the leader this
+ * long. */
 enum { REQUEST_SECONDS = 300 };
 
 struct handover_request {
@@ -85,7 +86,7 @@ static int choose_cpu(struct cpus *cpus, const struct handover_request *request)
     return JOB_NO_CPU;
 }
 
-/* The place that a greeting has a right to, or -1. */
+/* Claims the place of the rank that sent a request. Returns -1 if the request is not valid. */
 static int claim_for(const struct leader_socket *leader_socket, const struct handover_request *request) {
     struct job_control *control = boot.node.control;
     uint64_t wrong = (request->password[0] ^ leader_socket->password[0]) |

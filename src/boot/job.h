@@ -2,8 +2,8 @@
  * launcher. A process's place is its index among those.
  *
  * Nothing here depends on the ABI. A rank joins by mapping the block and claiming its place, with no answer
- * from the launcher. The launcher reads a rank's state when the rank ends, or when a byte on the doorbell
- * pipe says that the block is worth a look. */
+ * from the launcher. The launcher reads a rank's state when the rank ends, or when a rank notifies it by
+ * writing to a pipe. */
 #pragma once
 
 #include <strings.h>
@@ -15,7 +15,8 @@ enum { JOB_FORMAT = 4, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_CPU = -1 };
 
 #define JOB_FILE_NAME "weft"
 
-/* The first holds the launcher's pid, then the number and inode of the file and of the doorbell. */
+/* The first holds the launcher's pid, then the descriptor and inode of the file and of the notification pipe.
+ */
 #define JOB_VARIABLE "WEFT_JOB"
 #define JOB_VARIABLE_FORMAT "%d:%d:%ju:%d:%ju"
 #define JOB_PLACE_VARIABLE "WEFT_JOB_PLACE"
@@ -39,7 +40,7 @@ struct job_wait {
     uintptr_t site;
 };
 
-/* A stalled rank's answer to an inquiry; see inquiry.h. */
+/* A stalled rank's answer in a round of deadlock detection; see deadlock.h. */
 struct job_answer {
     _Alignas(uint64_t) uint32_t activity; /* grows whenever the rank does anything */
     uint16_t round;
@@ -86,8 +87,7 @@ struct job_control {
     peer_id first_peer;
     int64_t bytes;          /* of the whole block, which ends with the map; a multiple of the page size */
     uint64_t pid_namespace; /* the launcher's; processes in another disagree on what a pid means */
-    atomic_bool
-        must_notify_on_join; /* a rank has ended without joining, so whoever joins must ring the doorbell */
+    atomic_bool must_notify_on_join; /* set once a rank has ended without MPI_Init, or uses another MPI */
     _Atomic int32_t finalizing;
 
     /* Only the first rank to abort reports. It takes `has_reporter`, writes, and then sets `has_report`. */

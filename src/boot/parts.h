@@ -33,7 +33,7 @@ void place_notify_launcher(void);
 bool place_remark(const char *text); /* for the launcher to say; of less than PIPE_BUF bytes */
 void place_close_files(void);
 
-/* ---- guest.c ---- */
+/* ---- external.c ---- */
 
 const char *external_connect(void);
 const char *external_join(void);
@@ -46,7 +46,7 @@ void external_finish(void);
 void external_abort(int status, bool has_reported);
 void external_drop_in_child(void);
 
-/* ---- lineage.c ---- */
+/* ---- fingerprint.c ---- */
 
 /* Sees to it that an MPI program which this rank starts does not take itself for the rank. */
 void fingerprint_mark_taken(void);

@@ -64,7 +64,7 @@ void place_close_files(void) {
     boot.node.memory_fd = notify_pipe = -1;
 }
 
-/* While the holder of a place lives, another process with its environment is its child, and runs alone. */
+/* The place is taken. If its holder lives, this process is the holder's child, and runs alone. */
 static const char *give_up_place(pid_t holder) {
     int size = shape_processes(&job_map(boot.node.control)->shape);
     munmap(boot.node.control, boot.node.control->bytes);

@@ -1,4 +1,4 @@
-/* A rank as the judge of a job on one node; boot/deadlock.h has the argument. */
+/* A rank as the coordinator of deadlock detection on one node; boot/deadlock.h explains the proof. */
 #include "boot/deadlock.h"
 #include "diagnose/parts.h"
 

@@ -22,7 +22,7 @@ static inline struct ledger *ledger(void) { return (struct ledger *)boot.node.co
 /* Appends "message from rank 0 with tag 5". */
 void message_describe(const struct envelope *message, char *text, size_t room);
 
-/* Other launchers take no part in an inquiry. */
+/* Other launchers take no part in deadlock detection. */
 static inline bool can_prove_deadlock(void) {
     return wait_outsiders == 0 && (boot.map->shape.nodes == 1 || boot.starter == STARTER_MPIEXEC);
 }

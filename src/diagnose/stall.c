@@ -1,4 +1,4 @@
-/* A stalled rank's side of deadlock detection: it shows what it waits for, and answers inquiries. */
+/* A stalled rank's side of deadlock detection: it shows what it waits for, and answers each round. */
 
 #include "base/os/site.h"
 #include "base/settings.h"

@@ -42,8 +42,8 @@ struct job *job_start(const struct options *options, const struct job_plan *plan
 }
 
 static void pair_free(void *pair) {
-    free(((struct pair *)pair)->name);
-    free(((struct pair *)pair)->value);
+    free(((struct pmi_pair *)pair)->name);
+    free(((struct pmi_pair *)pair)->value);
     free(pair);
 }
 

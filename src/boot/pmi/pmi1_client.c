@@ -19,7 +19,8 @@
 /* Only the mapping makes a reply long. Slurm's takes up to 14 bytes for each rank. */
 enum { LONGEST_REPLY = 16 * MIB };
 
-/* A launcher answers a greeting or a farewell by itself. Other replies may depend on the slowest rank. */
+/* A launcher answers the first requests and the last by itself. Other replies may depend on the slowest rank.
+ */
 enum { GREETING_MS = 300 * 1000, ABORT_MS = 1000, NO_LIMIT = -1 };
 
 static struct client {
