@@ -1,39 +1,21 @@
-/* The memory of dynamic windows. Each rank keeps what it has attached in a sorted table in shared memory, so
- * that a near origin can check an access by itself. The rank's guard covers the table.
+/* The memory of dynamic windows. Each rank keeps what it has attached in a table in shared memory, so that a
+ * near origin can check an access by itself. The rank's guard covers the table.
  *
- * The table's unused room is a gap at the place of the last change. So attaching or detaching in order of
- * address, upwards or downwards, moves next to nothing. */
+ * The table is a treap: a search tree by address that is also a heap by a hash of the address, which keeps it
+ * shallow in whatever order the program attaches. Links are places in the table, and place 0 is none. */
 #include <inttypes.h>
 
 #include "rma/rma.h"
 
 struct attachment {
     int64_t start, end;
+    uint32_t lower, higher; /* a free place has the next such in `lower` */
 };
 
 static int check_dynamic(const struct win *win) {
     if (win->flavour == MPI_WIN_FLAVOR_DYNAMIC) return MPI_SUCCESS;
     return fail(MPI_ERR_RMA_FLAVOR, "%s was not made by MPI_Win_create_dynamic, so its memory is fixed",
                 win_label(win));
-}
-
-static int64_t gap_length(const struct exposure *exposure) {
-    return exposure->attached.bytes / (int64_t)sizeof(struct attachment) - exposure->attached_count;
-}
-
-static struct attachment table_at(const struct target *target, int64_t place) {
-    const struct exposure *exposure = target->exposure;
-    return target->attached[place < exposure->attached_gap ? place : place + gap_length(exposure)];
-}
-
-static void gap_move(struct target *self, int64_t place) {
-    struct attachment *table = self->attached;
-    int64_t gap = self->exposure->attached_gap, length = gap_length(self->exposure);
-    if (place < gap)
-        memmove(table + place + length, table + place, (gap - place) * sizeof *table);
-    else
-        memmove(table + gap, table + gap + length, (place - gap) * sizeof *table);
-    self->exposure->attached_gap = place;
 }
 
 static void table_unmap(struct target *target) {
@@ -57,67 +39,103 @@ static void table_destroy(struct target *self) {
     table_unmap(self);
 }
 
-static int table_make_room(struct target *self) {
+static int table_grow(struct target *self) {
     struct exposure *exposure = self->exposure;
-    if (gap_length(exposure) > 0) return MPI_SUCCESS;
     int64_t used = exposure->attached.bytes;
     struct region_address region;
     void *table;
+    if (exposure->attached_places > INT32_MAX)
+        return fail(MPI_ERR_RMA_ATTACH, "a rank may have at most %d attachments in one window", INT32_MAX);
     TRY(region_create_mapped(2 * used, &region, &table));
     if (used > 0) memcpy(table, self->attached, used);
     table_destroy(self);
     self->attached = table;
     self->attached_region = exposure->attached = region;
-    exposure->attached_gap = exposure->attached_count;
     return MPI_SUCCESS;
 }
 
-/* The place of the first attachment that ends after the address. */
-static int64_t table_search(const struct target *target, int64_t address) {
-    int64_t low = 0, high = target->exposure->attached_count;
-    while (low < high) {
-        int64_t middle = (low + high) / 2;
-        if (table_at(target, middle).end > address)
-            high = middle;
-        else
-            low = middle + 1;
+static int table_take_place(struct target *self, uint32_t *place) {
+    struct exposure *exposure = self->exposure;
+    if ((*place = exposure->attached_free)) {
+        exposure->attached_free = self->attached[*place].lower;
+        return MPI_SUCCESS;
     }
-    return low;
+    if (exposure->attached_places + (size_t)1 >= exposure->attached.bytes / sizeof(struct attachment))
+        TRY(table_grow(self));
+    *place = ++exposure->attached_places;
+    return MPI_SUCCESS;
 }
 
-static int fail_overlap(struct attachment added, struct attachment old) {
-    return fail(MPI_ERR_RMA_ATTACH,
-                "the memory at %#" PRIx64 " overlaps the %" PRId64 " bytes already attached at %#" PRIx64,
-                added.start, old.end - old.start, old.start);
+static uint64_t priority(const struct attachment *attachment) {
+    uint64_t bits = (uint64_t)attachment->start * UINT64_C(0x9e3779b97f4a7c15);
+    return (bits ^ bits >> 32) * UINT64_C(0xbf58476d1ce4e5b9);
+}
+
+/* The first attachment that ends after the address, or NULL. */
+static const struct attachment *table_search(const struct target *target, int64_t address) {
+    const struct attachment *found = NULL;
+    for (uint32_t place = target->exposure->attached_root; place;) {
+        const struct attachment *here = &target->attached[place];
+        if (here->end > address) found = here;
+        place = here->end > address ? here->lower : here->higher;
+    }
+    return found;
+}
+
+static uint32_t *link_towards(struct attachment *from, int64_t start) {
+    return start < from->start ? &from->lower : &from->higher;
 }
 
 static int table_insert(struct target *self, struct attachment added) {
-    struct exposure *exposure = self->exposure;
-    int64_t place = table_search(self, added.start);
-    if (place < exposure->attached_count && table_at(self, place).start < added.end)
-        return fail_overlap(added, table_at(self, place));
-    TRY(table_make_room(self));
-    gap_move(self, place);
-    self->attached[exposure->attached_gap++] = added;
-    exposure->attached_count++;
+    const struct attachment *old = table_search(self, added.start);
+    if (old && old->start < added.end)
+        return fail(MPI_ERR_RMA_ATTACH,
+                    "the memory at %#" PRIx64 " overlaps the %" PRId64 " bytes already attached at %#" PRIx64,
+                    added.start, old->end - old->start, old->start);
+    uint32_t place = 0, *link = &self->exposure->attached_root;
+    TRY(table_take_place(self, &place));
+    struct attachment *table = self->attached;
+    while (*link && priority(&table[*link]) > priority(&added))
+        link = link_towards(&table[*link], added.start);
+    /* It takes the place of a subtree, which is split into its two. */
+    table[place] = added;
+    uint32_t *lower = &table[place].lower, *higher = &table[place].higher;
+    for (uint32_t next = *link; next;) {
+        uint32_t **side = table[next].start < added.start ? &lower : &higher;
+        **side = next;
+        *side = link_towards(&table[next], added.start);
+        next = **side;
+    }
+    *lower = *higher = 0;
+    *link = place;
     return MPI_SUCCESS;
 }
 
 static bool table_remove(struct target *self, int64_t start) {
-    int64_t place = table_search(self, start);
-    if (place == self->exposure->attached_count || table_at(self, place).start != start) return false;
-    gap_move(self, place);
-    self->exposure->attached_count--; /* the gap grows over it */
+    struct attachment *table = self->attached;
+    uint32_t *link = &self->exposure->attached_root;
+    while (*link && table[*link].start != start) link = link_towards(&table[*link], start);
+    uint32_t place = *link;
+    if (!place) return false;
+    /* Its two subtrees are merged in its place. */
+    uint32_t lower = table[place].lower, higher = table[place].higher;
+    while (lower && higher) {
+        uint32_t *first = priority(&table[lower]) > priority(&table[higher]) ? &lower : &higher;
+        *link = *first;
+        link = link_towards(&table[*first], start);
+        *first = *link;
+    }
+    *link = lower ? lower : higher;
+    table[place].lower = self->exposure->attached_free;
+    self->exposure->attached_free = place;
     return true;
 }
 
 /* Attachments that adjoin count as one. */
 bool attached_covers(const struct target *target, int64_t start, int64_t end) {
-    int64_t count = target->exposure->attached_count;
-    for (int64_t i = table_search(target, start);
-         start < end && i < count && table_at(target, i).start <= start; i++)
-        start = table_at(target, i).end;
-    return start >= end;
+    for (const struct attachment *next; start < end; start = next->end)
+        if (!(next = table_search(target, start)) || next->start > start) return false;
+    return true;
 }
 
 /* Empty attachments give access to nothing, so they are only counted. */

@@ -164,9 +164,13 @@ void desk_finish(void) {
     desk_leave(desk);
     summon_helper(desk);
     pthread_join(own.helper, NULL);
-    /* The state stays, to tell a late origin from another job that the desk is closed. */
+    /* While a window has not been freed, the state stays, to tell a late origin from another job that the
+     * desk is closed. */
     int64_t kept = round_up(offsetof(struct desk, data), sysconf(_SC_PAGESIZE));
-    madvise((char *)desk + kept, own.region.bytes - kept, MADV_REMOVE);
+    if (own.windows > 0)
+        madvise((char *)desk + kept, own.region.bytes - kept, MADV_REMOVE);
+    else
+        region_destroy(&own.region);
     region_unmap(&own.region, desk);
     memset(&own, 0, sizeof own);
 }

@@ -23,8 +23,8 @@ struct exposure {
     /* Held for the length of any accumulation on this rank, which is what makes them atomic. It also covers
      * the table of attached memory. Its state is the process that holds it. */
     _Alignas(CACHE_PAIR) struct gate guard;
-    _Atomic peer_id guard_heir;           /* a process that has waited long for it and is next, or 0 */
-    int64_t attached_count, attached_gap; /* see attach.c */
+    _Atomic peer_id guard_heir; /* a process that has waited long for it and is next, or 0 */
+    uint32_t attached_root, attached_free, attached_places; /* see attach.c */
     struct region_address attached;
 
     _Alignas(CACHE_PAIR) struct gate lock; /* MPI_Win_lock's; this and the next two: lock.c */

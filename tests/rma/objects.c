@@ -209,16 +209,47 @@ static void test_attachments(void) {
 
 /* A cost that grew with the square of their number would take minutes. */
 static void test_many_attachments(void) {
-    enum { CELLS = 1 << 20 };
+    enum { CELLS = 1 << 18, SCATTER = 100003 };
     char *cells = allocate(CELLS, 1);
     MPI_Win win;
     MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_SELF, &win);
-    for (int i = CELLS - 1; i >= 0; i--) MPI_Win_attach(win, cells + i, 1);
+    for (long i = 0; i < CELLS; i++) MPI_Win_attach(win, cells + i * SCATTER % CELLS, 1);
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
-    for (int i = 0; i < CELLS; i++) EXPECT_EQ(MPI_Win_detach(win, cells + i), MPI_SUCCESS);
+    for (long i = 0; i < CELLS; i++)
+        EXPECT_EQ(MPI_Win_detach(win, cells + i * (SCATTER + 2) % CELLS), MPI_SUCCESS);
     EXPECT_ERROR(MPI_Win_detach(win, cells), MPI_ERR_BASE);
     MPI_Win_free(&win);
     free(cells);
+}
+
+/* The model has the start of the attachment that each cell belongs to, plus one. */
+static void test_attachments_against_model(void) {
+    enum { CELLS = 3000, LONGEST = 6 };
+    static char cells[CELLS + LONGEST], copy[LONGEST];
+    static int owners[CELLS + LONGEST];
+    struct random random = {7};
+    MPI_Win win;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_SELF, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_lock_all(0, win);
+    for (int step = 0; step < 30000; step++) {
+        int start = random_in(&random, 0, CELLS - 1), length = random_in(&random, 1, LONGEST), covered = 0;
+        MPI_Aint address;
+        MPI_Get_address(cells + start, &address);
+        for (int i = 0; i < length; i++) covered += owners[start + i] != 0;
+        EXPECT_EQ(MPI_Get(copy, length, MPI_CHAR, 0, address, length, MPI_CHAR, win),
+                  covered == length ? MPI_SUCCESS : MPI_ERR_RMA_RANGE);
+        if (step % 2) {
+            EXPECT_EQ(MPI_Win_attach(win, cells + start, length), covered ? MPI_ERR_RMA_ATTACH : MPI_SUCCESS);
+            for (int i = 0; !covered && i < length; i++) owners[start + i] = start + 1;
+        } else {
+            EXPECT_EQ(MPI_Win_detach(win, cells + start),
+                      owners[start] == start + 1 ? MPI_SUCCESS : MPI_ERR_BASE);
+            for (int i = 0; i < LONGEST && owners[start + i] == start + 1; i++) owners[start + i] = 0;
+        }
+    }
+    MPI_Win_unlock_all(win);
+    MPI_Win_free(&win);
 }
 
 /* They outlive their communicator, whose ranks are in reverse order. */
@@ -273,6 +304,7 @@ int main(void) {
     test_alignment_and_units("1048576");
     test_attachments();
     if (world_size == 1) test_many_attachments();
+    if (world_size == 1) test_attachments_against_model();
     test_many_windows();
     test_helper_takes_no_signal();
     EXPECT_EQ(count_threads(), threads + (world_size > 1));

@@ -5,7 +5,7 @@
 #include "support/random.h"
 #include "windows.h"
 
-enum { KIB = 1024, LIMIT = 32 * KIB * KIB, PLACES = 12, STEPS = 500, STRIDE = 4 * KIB };
+enum { KIB = 1024, LIMIT = 32 * KIB * KIB, PLACES = 12, STEPS = 500, SESSIONS = 100, STRIDE = 4 * KIB };
 
 static struct live {
     MPI_Win win;
@@ -56,11 +56,30 @@ static int largest_window(void) {
     }
 }
 
+/* Each time that MPI starts, a window over the program's own memory needs a region for the whole process. */
+static void test_sessions(void) {
+    for (int round = 0; round < SESSIONS; round++) {
+        MPI_Session session;
+        MPI_Group group;
+        MPI_Comm comm;
+        MPI_Win win;
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+        MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+        MPI_Comm_create_from_group(group, "reuse", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+        MPI_Win_create(&round, sizeof round, 1, MPI_INFO_NULL, comm, &win);
+        MPI_Win_free(&win);
+        MPI_Comm_free(&comm);
+        MPI_Group_free(&group);
+        MPI_Session_finalize(&session);
+    }
+}
+
 int main(void) {
     struct rlimit limit;
     getrlimit(RLIMIT_FSIZE, &limit);
     limit.rlim_cur = LIMIT;
     EXPECT_EQ(setrlimit(RLIMIT_FSIZE, &limit), 0);
+    test_sessions();
     start_job();
     return_errors();
     for (int i = 0; i < 100; i++) MPI_Barrier(WORLD); /* its board stays */
