@@ -172,7 +172,7 @@ final class DatatypeChecks {
         Expect.same(result, new boolean[] {true, false, false, true, true, false, true, false, false});
     }
 
-    /** Every rank's call ends, with an exception exactly where the function has run. */
+    /** Every rank's call throws, with a cause exactly where the function has run. */
     private static void brokenFunction() {
         boolean[] hasRun = {false};
         Op broken = new Op(new User_function() {
@@ -184,14 +184,15 @@ final class DatatypeChecks {
         }, true);
         for (Flavour flavour : Flavour.values()) {
             Object data = flavour.of(1);
-            Throwable cause = null;
+            MPIException thrown = null;
             hasRun[0] = false;
             try {
                 WORLD.Allreduce(data, 0, data, 0, 1, flavour.type(), broken);
             } catch (MPIException exception) {
-                cause = exception.getCause();
+                thrown = exception;
             }
-            Expect.same(cause instanceof IllegalStateException, hasRun[0]);
+            Expect.that(thrown != null);
+            Expect.same(thrown.getCause() instanceof IllegalStateException, hasRun[0]);
             WORLD.Allreduce(hasRun, 0, hasRun, 0, 1, MPI.BOOLEAN, MPI.LOR);
             Expect.that(hasRun[0]);
         }

@@ -59,7 +59,7 @@ public final class Reduction {
         try (Stage from = Stage.toSendBeside(mine, result); Stage to = Stage.toReceive(result)) {
             Native.reduce(form.ordinal(), from.address, to.address, count, shares, type,
                     inJava ? javaOperator() : operator.handle, root, comm);
-            throwIfFunctionDid();
+            if (inJava) throwIfFunctionDid();
             to.deliver();
         } finally {
             if (inJava) {
@@ -93,8 +93,12 @@ public final class Reduction {
         }
     }
 
+    /** Collective, since a rank where nothing was thrown may still have got a wrong result from one where it was. */
     private void throwIfFunctionDid() {
+        byte[] anywhere = {(byte) (thrown != null ? 1 : 0)};
+        new Reduction(channel, Slice.of(anywhere), new Operator("MAX")).allreduce(anywhere, 0);
         if (thrown != null) throw Library.failure("the user function threw " + thrown, thrown);
+        if (anywhere[0] != 0) throw Library.failure("the user function threw an exception on another rank");
     }
 
     /** Nothing may be thrown through the C library, not even for lack of memory. */
