@@ -149,6 +149,7 @@ static int open_descriptor(struct file *file, bool may_create) {
 static int remember_path(struct file *file) {
     const char *path = path_of(file->name);
     char *directory = *path == '/' ? NULL : getcwd(NULL, 0), *joined;
+    if (*path != '/' && !directory && errno == ENOMEM) return fail_no_memory("a file's name");
     int length = asprintf(&joined, "%s%s%s", directory ? directory : "", directory ? "/" : "", path);
     free(directory);
     if (length < 0) return fail_no_memory("a file's name");
@@ -157,7 +158,6 @@ static int remember_path(struct file *file) {
 }
 
 static int open_first(struct file *file) {
-    if (file->mode & MPI_MODE_DELETE_ON_CLOSE) TRY(remember_path(file));
     TRY(shared_create(file));
     TRY(open_descriptor(file, true));
     file->shared.words->pointer = file->pointer;
@@ -201,6 +201,7 @@ static int file_create(const char *name, int mode, struct file **result) {
     list_init(&file->collectives);
     if (!(file->name = strdup(name))) return fail_no_memory("a file's name");
     TRY(errhandler_set(&file->object, errhandler_of(file_null())));
+    if (mode & MPI_MODE_DELETE_ON_CLOSE) TRY(remember_path(file));
     return view_create(&file->view, 0, type_byte, type_byte, &representation_native);
 }
 
@@ -275,9 +276,9 @@ int file_close(struct file **closing) {
     int flushed = syncs_on_close(file) ? flush(file) : MPI_SUCCESS, closed = close_descriptor(file);
     error = file_agree(file, error ? error : flushed ? flushed : closed);
     if (file->mode & MPI_MODE_DELETE_ON_CLOSE) {
-        int removed = file->doomed ? remove_path(file->doomed, file->name) : MPI_SUCCESS;
+        int removed = file_is_first_rank(file) ? remove_path(file->doomed, file->name) : MPI_SUCCESS;
         error = file_agree(file, error ? error : removed);
-        if (file->storage.is_nfs) storage_revalidate(path_of(file->name));
+        if (file->storage.is_nfs) storage_revalidate(file->doomed);
     }
     drop_shared_memory(file);
     if (error) error_blame(&file->object);

@@ -6,7 +6,9 @@
 // run: -n 2
 // run: -n 5
 // run: --split-nodes 2 -n 3
+#include <linux/magic.h>
 #include <stdbool.h>
+#include <sys/vfs.h>
 
 #include "scratch.h"
 #include "support/random.h"
@@ -318,8 +320,11 @@ int main(void) {
     MPI_File file = open_scratch(NEW_FILE);
     int *on_one_node, found;
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_WTIME_IS_GLOBAL, &on_one_node, &found);
-    for (int trial = 0; trial < TRIALS / (!*on_one_node ? 10 : world_size > 3 ? 3 : 1); trial++)
-        run_trial(file, 1000 * world_size + trial);
+    int trials = TRIALS / (!*on_one_node ? 10 : world_size > 3 ? 3 : 1);
+    /* On NFS every piece is a round trip, so the first trial, which is a long one, would take minutes. */
+    struct statfs here;
+    bool is_on_nfs = statfs(".", &here) == 0 && here.f_type == NFS_SUPER_MAGIC;
+    for (int trial = is_on_nfs; trial < trials; trial++) run_trial(file, 1000 * world_size + trial);
     MPI_File_close(&file);
     MPI_Finalize();
 }

@@ -44,7 +44,9 @@ static void test_modes(void) {
     expect_scratch("xx345ab", 7);
     if (world_rank == 0) EXPECT_OK(MPI_File_delete(prefixed, MPI_INFO_NULL));
     MPI_Barrier(WORLD);
-    EXPECT(access(scratch, F_OK) != 0);
+    EXPECT_ERROR(MPI_File_open(WORLD, scratch, MPI_MODE_RDONLY, MPI_INFO_NULL, &file), MPI_ERR_NO_SUCH_FILE);
+    /* Another node's own calls may go by what it has cached. */
+    if (world_rank == 0) EXPECT(access(scratch, F_OK) != 0);
 
     file = open_scratch(NEW_FILE);
     int here = open(".", O_RDONLY);
