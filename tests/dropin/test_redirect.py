@@ -62,6 +62,11 @@ class Redirecting(PrebuiltCase):
         self.assertEqual(self.lines_of(*MPICH, self.for_mpich, ":", FOR_WEFT),
                          ["0 of 2 in app 0, sum 1, on Weft", "1 of 2 in app 1, sum 1, on Weft"])
 
+    def test_each_program_has_its_own_abi(self):
+        show = "sh", "-c", "echo $WEFT_JOB_RANK ${LD_AUDIT##*/}"
+        self.assertEqual(self.lines_of(*MPICH, *show, ":", "--abi", "standard", *show, ":", *show),
+                         ["0 redirect-mpich.so", "1 redirect-standard.so", "2 redirect-mpich.so"])
+
     def test_rpath(self):
         for abi, include, names in (("mpich", "lib/weft/mpich/include", ["libmpicxx.so.12", "libmpi.so.12"]),
                                     ("standard", "include", ["libmpi_abi.so.1"])):
