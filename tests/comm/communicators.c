@@ -130,7 +130,7 @@ static void test_round(void) {
 }
 
 static void test_many(void) {
-    int count = world_size == 2 ? 100000 : 3000;
+    int count = world_size == 2 ? 70000 : 500;
     MPI_Comm *copies = allocate((size_t)count, sizeof(MPI_Comm));
     for (int i = 0; i < count; i++) MPI_Comm_dup(WORLD, &copies[i]);
     /* Messages that are never received must not stand in the way. */

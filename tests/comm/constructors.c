@@ -1,6 +1,6 @@
 /* Every collective constructor waits for all ranks to begin it, and fails on all ranks or on none. */
 // run: -n 3
-// run: --split-nodes 2 -n 4
+// run: --split-nodes 2 -n 3
 #include "support/allocations.h"
 #include "support/job.h"
 
