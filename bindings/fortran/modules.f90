@@ -16,9 +16,14 @@ module mpi_f08_types
 end module
 
 module mpi_f08_compile_constants
+  use, intrinsic :: iso_fortran_env, only: compiler_version
   use mpi_f08_types
   implicit none
-  logical, parameter :: MPI_SUBARRAYS_SUPPORTED = .true., MPI_ASYNC_PROTECTS_NONBLOCKING = .true.
+  private :: compiler_version
+  ! Before version 12, gfortran describes a%x as the whole of a if that is allocatable.
+  logical, parameter :: MPI_SUBARRAYS_SUPPORTED = index(compiler_version(), 'GCC version 10.') == 0 .and. &
+                                                  index(compiler_version(), 'GCC version 11.') == 0
+  logical, parameter :: MPI_ASYNC_PROTECTS_NONBLOCKING = .true.
   include 'f08_handles.inc'
 end module
 
