@@ -167,6 +167,21 @@ static void test_sizes(void) {
     close_and_delete();
 }
 
+/* On NFS it takes several calls, and the last meets the end of the file. */
+static void test_long_read(void) {
+    enum { END = (4 << 20) + 5, ASKED = 9 << 20 };
+    char *bytes = memset(allocate(ASKED, 1), '-', ASKED);
+    file = open_scratch(NEW_FILE);
+    append_by_last(END - 5);
+    MPI_File_read_at(file, 0, bytes, ASKED, MPI_CHAR, &status);
+    EXPECT_EQ(elements_in(&status, MPI_CHAR), END);
+    expect_all(bytes, END - 5, 0);
+    expect_all(bytes + END - 5, 5, 'x');
+    expect_all(bytes + END, ASKED - END, '-');
+    EXPECT_OK(MPI_File_close(&file));
+    free(bytes);
+}
+
 static void create_by_first(const char *name, char letter) {
     MPI_Barrier(WORLD);
     if (world_rank == 0) {
@@ -234,5 +249,6 @@ int main(void) {
     test_separate_opens();
     test_atomic_mode();
     test_sizes();
+    test_long_read();
     MPI_Finalize();
 }

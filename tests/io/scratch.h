@@ -27,11 +27,19 @@ static inline MPI_File open_scratch(int mode) {
     return file;
 }
 
+/* On NFS, this node's caches would hide what other nodes have done. */
+static inline int open_afresh(int flags) {
+    int fd = open(scratch, flags, 0666);
+    EXPECT_EQ(statx(fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE, &(struct statx){0}), 0);
+    EXPECT_EQ(posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED), 0);
+    return fd;
+}
+
 /* Collective, as is the next. */
 static inline void store_scratch(const void *bytes, size_t size) {
     MPI_Barrier(WORLD);
     if (world_rank == 0) {
-        int fd = open(scratch, O_WRONLY | O_CREAT, 0666);
+        int fd = open_afresh(O_WRONLY | O_CREAT);
         EXPECT_EQ(write(fd, bytes, size), size);
         EXPECT_EQ(ftruncate(fd, (off_t)size), 0);
         close(fd);
@@ -43,7 +51,7 @@ static inline void expect_scratch(const void *wanted, size_t size) {
     MPI_Barrier(WORLD);
     if (world_rank == 0) {
         char *bytes = allocate(size + 1, 1);
-        int fd = open(scratch, O_RDONLY);
+        int fd = open_afresh(O_RDONLY);
         EXPECT_EQ(read(fd, bytes, size + 1), size);
         size_t equal_bytes = 0;
         while (equal_bytes < size && bytes[equal_bytes] == ((const char *)wanted)[equal_bytes]) equal_bytes++;

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "scratch.h"
 
@@ -115,15 +116,12 @@ static void test_short_write(void) {
     munmap(zeros, bytes);
 }
 
-/* Of this process so far; -1 if the kernel does not count them. */
-static long long write_calls(void) {
-    long long calls = -1;
-    char line[80];
-    FILE *counters = fopen("/proc/self/io", "r");
-    while (counters && fgets(line, sizeof line, counters))
-        if (strncmp(line, "syscw:", 6) == 0) calls = strtoll(line + 6, NULL, 10);
-    if (counters) fclose(counters);
-    return calls;
+static int write_calls;
+
+/* Takes the place of the C library's. The kernel's own count would include the network's writes. */
+__attribute__((visibility("default"))) ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset) {
+    write_calls++;
+    return syscall(SYS_pwrite64, fd, buf, n, offset);
 }
 
 static void test_aggregation(void) {
@@ -133,10 +131,9 @@ static void test_aggregation(void) {
     set_cyclic_view(file, MPI_INT, "native");
     set_hint(file, "cb_nodes", 2);
     set_hint(file, "cb_buffer_size", STRIPE);
-    long long before = write_calls();
+    write_calls = 0;
     MPI_File_write_all(file, values, EACH, MPI_INT, &status);
-    /* A sanitizer may make a few calls of its own. */
-    if (before >= 0) EXPECT(write_calls() - before <= 2 * (long long)sizeof values / STRIPE);
+    EXPECT_EQ(write_calls, sizeof values / STRIPE);
     EXPECT_EQ(size_of_file(), 2 * sizeof values);
     MPI_File_close(&file);
 }
@@ -152,9 +149,9 @@ static void test_scattered_pieces(void) {
     set_view(file, world_rank * STRIPE, MPI_INT, spaced, "external32");
     set_hint(file, "cb_nodes", 1);
     set_hint(file, "cb_buffer_size", STRIPE);
-    long long before = write_calls();
+    write_calls = 0;
     MPI_File_write_all(file, values, EACH, MPI_INT, &status);
-    if (before >= 0) EXPECT(write_calls() - before > EACH / 2);
+    EXPECT(write_calls > EACH / 2);
     EXPECT_EQ(elements_in(&status, MPI_INT), EACH);
     for (int i = 0; i < 2 * EACH; i++) wanted[i * STEP] = (int)htonl(i);
     expect_scratch(wanted, sizeof wanted - STRIPE + sizeof(int));

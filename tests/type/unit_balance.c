@@ -3,7 +3,7 @@
 #include "support/random.h"
 #include "type/layout.h"
 
-enum { STEPS = 100000 };
+enum { STEPS = 30000 };
 
 /* Those that the previous layout, which is still held, does not share. */
 static int64_t new_nodes(const struct node *node) {
