@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 
 # A folder of src/ includes only itself and those before it. A sub-folder that is not listed counts as its parent.
-LAYERS = ("base", "abi", "boot", "object", "type", "transport", "transport/shm", "transport/ofi", "transport/replica",
+LAYERS = ("base", "abi", "boot", "object", "type", "transport", "transport/ofi", "transport/replica",
           "core", "p2p", "coll", "comm", "fault", "dynamic", "rma", "io", "tool", "diagnose", "entry")
 
 
@@ -75,7 +75,6 @@ def check_java(build: Path) -> bool:
 
 def layer_of(path: str) -> int:
     """-1 for a path in no layer."""
-    path = path.replace("core/", "p2p/", 1).replace("transport/transport.h", "transport/shm/", 1)
     return max((index for index, layer in enumerate(LAYERS) if path.startswith(f"{layer}/")), default=-1)
 
 

@@ -4,8 +4,8 @@ kind intracomm = comm where check_intracomm
 kind intercomm = comm where check_intercomm
 kind member = int where check_rank
 
-Comm_size(comm: comm, size: out int) hot -> size = comm->group->size
-Comm_rank(comm: comm, rank: out int) hot -> rank = comm->team.rank
+Comm_size(comm: comm, size: out int) hot lock=any -> size = comm->group->size
+Comm_rank(comm: comm, rank: out int) hot lock=any -> rank = comm->team.rank
 Comm_group(comm: comm, group: out group) -> group = object_retain(comm->group)
 Comm_compare(comm1: comm, comm2: comm, result: out int) -> result = comm_compare(comm1, comm2)
 Comm_test_inter(comm: comm, flag: out logical) -> flag = comm->remote != NULL

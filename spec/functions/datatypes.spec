@@ -67,7 +67,7 @@ Type_get_value_index(value_type: type, index_type: type, pair_type: out type) ->
 
 # Sizes, bounds and addresses
 
-Type_size(datatype: type, size: out count) hot -> size = datatype->size
+Type_size(datatype: type, size: out count) hot lock=any -> size = datatype->size
 Type_size_x(datatype: type, size: out large_count) -> size = datatype->size
 
 Type_get_extent(datatype: type, lb: out byte_count, extent: out byte_count)
@@ -85,7 +85,7 @@ Aint_diff(addr1: aint, addr2: aint) returns=MPI_Aint -> (MPI_Aint)((uintptr_t)ad
 
 # Counting what a status describes
 
-Get_count(status: status, datatype: type, count: out count) hot
+Get_count(status: status, datatype: type, count: out count) hot lock=any
     -> count = type_items_in(datatype, status_bytes(status))
 Get_elements(status: status, datatype: type, count: out count)
     -> count = type_elements_in(datatype, status_bytes(status))
@@ -124,9 +124,9 @@ Type_get_contents_c(datatype: type, max_integers: large_count, max_addresses: la
 group pack_input = inbuf: data(incount, datatype), incount: natural_count, datatype: committed_type
 group unpack_output = outbuf: out data(outcount, datatype), outcount: natural_count, datatype: committed_type
 
-Pack(@pack_input, outbuf: out buffer, outsize: packed_size, position: inout count, comm: comm) hot
+Pack(@pack_input, outbuf: out buffer, outsize: packed_size, position: inout count, comm: comm) hot lock=any
     -> pack_next(BUFFER(inbuf, incount, datatype), outbuf, outsize, position, PACK)
-Unpack(inbuf: buffer, insize: packed_size, position: inout count, @unpack_output, comm: comm) hot
+Unpack(inbuf: buffer, insize: packed_size, position: inout count, @unpack_output, comm: comm) hot lock=any
     -> pack_next(BUFFER(outbuf, outcount, datatype), inbuf, insize, position, UNPACK)
 Pack_size(incount: natural_count, datatype: type, comm: comm, size: out count)
     -> pack_size(NULL, incount, datatype, size)

@@ -7,34 +7,34 @@ group outgoing = buf: data(count, datatype), count: natural_count, datatype: mes
 group receive_buffer = buf: out data(count, datatype), count: natural_count, datatype: message_type(count)
 group pattern = source: source, tag: receive_tag, comm: comm
 
-Send(@outgoing) hot -> send_blocking(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD)
-Rsend(@outgoing) hot -> send_blocking(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD)
-Ssend(@outgoing) -> send_blocking(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_SYNCHRONOUS)
+Send(@outgoing) hot lock=comm -> send_blocking(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD)
+Rsend(@outgoing) hot lock=comm -> send_blocking(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD)
+Ssend(@outgoing) lock=comm -> send_blocking(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_SYNCHRONOUS)
 Bsend(@outgoing) -> send_blocking(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_BUFFERED)
 
-Isend(@outgoing, request: out request) hot
+Isend(@outgoing, request: out request) hot lock=comm
     -> send_start(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD, request)
-Irsend(@outgoing, request: out request)
+Irsend(@outgoing, request: out request) lock=comm
     -> send_start(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD, request)
-Issend(@outgoing, request: out request)
+Issend(@outgoing, request: out request) lock=comm
     -> send_start(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_SYNCHRONOUS, request)
 Ibsend(@outgoing, request: out request)
     -> send_start(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_BUFFERED, request)
 
-Send_init(@outgoing, request: out request)
+Send_init(@outgoing, request: out request) lock=comm
     -> send_prepare(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD, request)
-Rsend_init(@outgoing, request: out request)
+Rsend_init(@outgoing, request: out request) lock=comm
     -> send_prepare(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_STANDARD, request)
-Ssend_init(@outgoing, request: out request)
+Ssend_init(@outgoing, request: out request) lock=comm
     -> send_prepare(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_SYNCHRONOUS, request)
 Bsend_init(@outgoing, request: out request)
     -> send_prepare(MESSAGE(buf, count, datatype), dest, tag, &comm->team, SEND_BUFFERED, request)
 
-Recv(@receive_buffer, @pattern, status: out status) hot
+Recv(@receive_buffer, @pattern, status: out status) hot lock=comm
     -> recv_blocking(MESSAGE(buf, count, datatype), source, tag, &comm->team, status)
-Irecv(@receive_buffer, @pattern, request: out request) hot
+Irecv(@receive_buffer, @pattern, request: out request) hot lock=comm
     -> recv_start(MESSAGE(buf, count, datatype), source, tag, &comm->team, request)
-Recv_init(@receive_buffer, @pattern, request: out request)
+Recv_init(@receive_buffer, @pattern, request: out request) lock=comm
     -> recv_prepare(MESSAGE(buf, count, datatype), source, tag, &comm->team, request)
 
 group exchange = sendbuf: data(sendcount, sendtype), sendcount: natural_count, sendtype: message_type(sendcount),
@@ -44,25 +44,27 @@ group exchange = sendbuf: data(sendcount, sendtype), sendcount: natural_count, s
 group replacement = buf: inout data(count, datatype), count: natural_count, datatype: message_type(count),
     dest: destination, sendtag: send_tag, source: source, recvtag: receive_tag, comm: comm
 
-Sendrecv(@exchange, status: out status) hot
+Sendrecv(@exchange, status: out status) hot lock=comm
     -> sendrecv_blocking(MESSAGE(sendbuf, sendcount, sendtype), dest, sendtag,
                          MESSAGE(recvbuf, recvcount, recvtype), source, recvtag, &comm->team, status)
-Isendrecv(@exchange, request: out request)
+Isendrecv(@exchange, request: out request) lock=comm
     -> sendrecv_start(MESSAGE(sendbuf, sendcount, sendtype), dest, sendtag,
                       MESSAGE(recvbuf, recvcount, recvtype), source, recvtag, &comm->team, request)
-Sendrecv_replace(@replacement, status: out status)
+Sendrecv_replace(@replacement, status: out status) lock=comm
     -> sendrecv_blocking(NULL, dest, sendtag, MESSAGE(buf, count, datatype), source, recvtag, &comm->team, status)
-Isendrecv_replace(@replacement, request: out request)
+Isendrecv_replace(@replacement, request: out request) lock=comm
     -> sendrecv_start(NULL, dest, sendtag, MESSAGE(buf, count, datatype), source, recvtag, &comm->team, request)
 
-Probe(@pattern, status: out status) hot -> probe(source, tag, &comm->team, NULL, NULL, status)
-Iprobe(@pattern, flag: out logical, status: out status) hot -> probe(source, tag, &comm->team, flag, NULL, status)
-Mprobe(@pattern, message: out message, status: out status) -> probe(source, tag, &comm->team, NULL, message, status)
-Improbe(@pattern, flag: out logical, message: out message, status: out status)
+Probe(@pattern, status: out status) hot lock=comm -> probe(source, tag, &comm->team, NULL, NULL, status)
+Iprobe(@pattern, flag: out logical, status: out status) hot lock=comm
+    -> probe(source, tag, &comm->team, flag, NULL, status)
+Mprobe(@pattern, message: out message, status: out status) lock=comm
+    -> probe(source, tag, &comm->team, NULL, message, status)
+Improbe(@pattern, flag: out logical, message: out message, status: out status) lock=comm
     -> probe(source, tag, &comm->team, flag, message, status)
-Mrecv(@receive_buffer, message: inout message, status: out status)
+Mrecv(@receive_buffer, message: inout message, status: out status) lock=message
     -> message_receive(MESSAGE(buf, count, datatype), message, status)
-Imrecv(@receive_buffer, message: inout message, request: out request)
+Imrecv(@receive_buffer, message: inout message, request: out request) lock=message
     -> message_start_receive(MESSAGE(buf, count, datatype), message, request)
 
 Buffer_attach(buffer: inout buffer, size: count) -> buffered_attach(&process_send_buffer, buffer, size)

@@ -9,5 +9,5 @@ Op_free(op: inout op) -> op_free
 Op_commutative(op: op, commute: out logical) -> commute = op->commutative
 
 Reduce_local(inbuf: data(count, datatype), inoutbuf: out data(count, datatype), count: natural_count,
-             datatype: committed_type, op: op where check_op(datatype)) hot
+             datatype: committed_type, op: op where check_op(datatype)) hot lock=any
     -> op_reduce_local

@@ -14,7 +14,7 @@ Precv_init(buf: out data(count, datatype), @partitioning, source: destination, t
         info: hints, request: out request)
     -> partitioned_prepare_receive(BUFFER(buf, count, datatype), partitions, source, tag, &comm->team, request)
 
-Pready(partition: int, request: request) hot -> partitioned_ready_range(partition, partition, request)
-Pready_range(partition_low: int, partition_high: int, request: request) -> partitioned_ready_range
-Pready_list(length: natural, array_of_partitions: int[length], request: request) -> partitioned_ready_list
-Parrived(request: request or_null, partition: int, flag: out logical) hot -> partitioned_has_arrived
+Pready(partition: int, request: request) hot lock=request -> partitioned_ready_range(partition, partition, request)
+Pready_range(partition_low: int, partition_high: int, request: request) lock=request -> partitioned_ready_range
+Pready_list(length: natural, array_of_partitions: int[length], request: request) lock=request -> partitioned_ready_list
+Parrived(request: request or_null, partition: int, flag: out logical) hot lock=request -> partitioned_has_arrived

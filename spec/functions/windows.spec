@@ -48,23 +48,23 @@ Win_get_errhandler(win: win, errhandler: out errhandler) -> errhandler = object_
 Win_call_errhandler(win: win, errorcode: int) -> errhandler_invoke(&win->object, errorcode)
 
 # Epochs. No assertion changes what a call does, except MPI_MODE_NOSUCCEED and a lock's MPI_MODE_NOCHECK.
-Win_fence(assert: assertion(FENCE_ASSERTIONS), win: win) hot -> win_fence(win, assert)
-Win_post(group: group, assert: assertion(POST_ASSERTIONS), win: win) -> win_post(win, group)
-Win_start(group: group, assert: assertion(MPI_MODE_NOCHECK), win: win) -> win_start(win, group)
-Win_complete(win: win) -> win_complete
-Win_wait(win: win) -> win_wait
-Win_test(win: win, flag: out logical) -> win_test
+Win_fence(assert: assertion(FENCE_ASSERTIONS), win: win) hot lock=main -> win_fence(win, assert)
+Win_post(group: group, assert: assertion(POST_ASSERTIONS), win: win) lock=main -> win_post(win, group)
+Win_start(group: group, assert: assertion(MPI_MODE_NOCHECK), win: win) lock=main -> win_start(win, group)
+Win_complete(win: win) lock=main -> win_complete
+Win_wait(win: win) lock=main -> win_wait
+Win_test(win: win, flag: out logical) lock=main -> win_test
 
-Win_lock(lock_type: int, rank: target, assert: assertion(MPI_MODE_NOCHECK), win: win) hot
+Win_lock(lock_type: int, rank: target, assert: assertion(MPI_MODE_NOCHECK), win: win) hot lock=main
     -> win_lock(win, lock_type, rank, assert)
-Win_unlock(rank: target, win: win) hot -> win_unlock(win, rank)
-Win_lock_all(assert: assertion(MPI_MODE_NOCHECK), win: win) -> win_lock_all(win, assert)
-Win_unlock_all(win: win) -> win_unlock_all
-Win_flush(rank: target, win: win) hot -> win_flush(win, rank, FLUSH_AT_TARGET)
-Win_flush_local(rank: target, win: win) hot -> win_flush(win, rank, FLUSH_AT_ORIGIN)
-Win_flush_all(win: win) hot -> win_flush_all(win, FLUSH_AT_TARGET)
-Win_flush_local_all(win: win) hot -> win_flush_all(win, FLUSH_AT_ORIGIN)
-Win_sync(win: win) hot -> win_sync
+Win_unlock(rank: target, win: win) hot lock=main -> win_unlock(win, rank)
+Win_lock_all(assert: assertion(MPI_MODE_NOCHECK), win: win) lock=main -> win_lock_all(win, assert)
+Win_unlock_all(win: win) lock=main -> win_unlock_all
+Win_flush(rank: target, win: win) hot lock=main -> win_flush(win, rank, FLUSH_AT_TARGET)
+Win_flush_local(rank: target, win: win) hot lock=main -> win_flush(win, rank, FLUSH_AT_ORIGIN)
+Win_flush_all(win: win) hot lock=main -> win_flush_all(win, FLUSH_AT_TARGET)
+Win_flush_local_all(win: win) hot lock=main -> win_flush_all(win, FLUSH_AT_ORIGIN)
+Win_sync(win: win) hot lock=main -> win_sync
 
 # Operations.
 group origin = origin_addr: data(origin_count, origin_datatype), origin_count: natural_count,
@@ -75,40 +75,40 @@ group fetched = result_addr: out data(result_count, result_datatype), result_cou
     result_datatype: committed_type
 group place = target_rank: target, target_disp: aint, target_count: natural_count, target_datatype: committed_type
 
-Put(@origin, @place, win: win) hot
+Put(@origin, @place, win: win) hot lock=main
     -> access_put(BUFFER(origin_addr, origin_count, origin_datatype),
                   PLACE(win, target_rank, target_disp, target_count, target_datatype))
-Get(@landing, @place, win: win) hot
+Get(@landing, @place, win: win) hot lock=main
     -> access_get(BUFFER(origin_addr, origin_count, origin_datatype),
                   PLACE(win, target_rank, target_disp, target_count, target_datatype))
-Accumulate(@origin, @place, op: op, win: win) hot
+Accumulate(@origin, @place, op: op, win: win) hot lock=main
     -> access_accumulate(BUFFER(origin_addr, origin_count, origin_datatype), NULL,
                          PLACE(win, target_rank, target_disp, target_count, target_datatype), op)
-Get_accumulate(@origin if op != op_no_op, @fetched, @place, op: op, win: win) hot
+Get_accumulate(@origin if op != op_no_op, @fetched, @place, op: op, win: win) hot lock=main
     -> access_accumulate(BUFFER(origin_addr, origin_count, origin_datatype),
                          BUFFER(result_addr, result_count, result_datatype),
                          PLACE(win, target_rank, target_disp, target_count, target_datatype), op)
 Fetch_and_op(origin_addr: data(1, datatype) if op != op_no_op, result_addr: out data(1, datatype),
-    datatype: type where check_predefined, target_rank: target, target_disp: aint, op: op, win: win) hot
+    datatype: type where check_predefined, target_rank: target, target_disp: aint, op: op, win: win) hot lock=main
     -> access_fetch_and_op(origin_addr, result_addr, PLACE(win, target_rank, target_disp, 1, datatype), op)
 Compare_and_swap(origin_addr: data(1, datatype), compare_addr: data(1, datatype), result_addr: out data(1, datatype),
-    datatype: type where check_comparable, target_rank: target, target_disp: aint, win: win) hot
+    datatype: type where check_comparable, target_rank: target, target_disp: aint, win: win) hot lock=main
     -> access_compare_and_swap(origin_addr, compare_addr, result_addr,
                                PLACE(win, target_rank, target_disp, 1, datatype))
 
-Rput(@origin, @place, win: win, request: out request)
+Rput(@origin, @place, win: win, request: out request) lock=main
     -> access_as_request(access_put_any(BUFFER(origin_addr, origin_count, origin_datatype),
                                         PLACE(win, target_rank, target_disp, target_count, target_datatype)),
                          win, target_rank, request)
-Rget(@landing, @place, win: win, request: out request)
+Rget(@landing, @place, win: win, request: out request) lock=main
     -> access_as_request(access_get_any(BUFFER(origin_addr, origin_count, origin_datatype),
                                         PLACE(win, target_rank, target_disp, target_count, target_datatype)),
                          win, target_rank, request)
-Raccumulate(@origin, @place, op: op, win: win, request: out request)
+Raccumulate(@origin, @place, op: op, win: win, request: out request) lock=main
     -> access_as_request(access_accumulate(BUFFER(origin_addr, origin_count, origin_datatype), NULL,
                                            PLACE(win, target_rank, target_disp, target_count, target_datatype), op),
                          win, target_rank, request)
-Rget_accumulate(@origin if op != op_no_op, @fetched, @place, op: op, win: win, request: out request)
+Rget_accumulate(@origin if op != op_no_op, @fetched, @place, op: op, win: win, request: out request) lock=main
     -> access_as_request(access_accumulate(BUFFER(origin_addr, origin_count, origin_datatype),
                                            BUFFER(result_addr, result_count, result_datatype),
                                            PLACE(win, target_rank, target_disp, target_count, target_datatype), op),

@@ -5,7 +5,7 @@ A parameter that the core sees in another form arrives as NAME_given, and NAME i
 import re
 from dataclasses import dataclass, field
 
-from .model import Chapter, Function, Parameter, Shape
+from .model import Chapter, Function, Parameter, Shape, SpecError
 
 ERROR_OWNERS = ("comm", "win", "file", "session")
 QUERY = re.compile(r"(\w+) = (.+)")
@@ -163,7 +163,7 @@ def moved_data(function: Function) -> tuple[Parameter, str, str] | None:
 
 
 def call_facts(function: Function) -> str:
-    """The arguments of entry_enter_by_detour."""
+    """The arguments of entry_enter_slowly."""
     data = moved_data(function)
     result = next((p for p in function.parameters
                    if p.basic.shape is Shape.HANDLE and p.direction == "out" and not p.is_array), None)
@@ -176,6 +176,22 @@ def call_facts(function: Function) -> str:
                       f"{result.name}, HANDLE_{result.basic.name.upper()}" if result else "NULL, 0"])
 
 
+def lock_for(function: Function) -> str:
+    """The expression that chooses the call's lock."""
+    choice = function.flags.get("lock", "all")
+    if function.form:
+        choice = "all" if "PERSISTENT" in function.form else "comm"
+    if fixed := {"all": "ALL_LOCKS", "main": "MAIN_LOCK", "any": "entry_any_lock()"}.get(choice):
+        return fixed
+    p = next((p for p in function.parameters if p.basic.name == choice and p.direction != "out"), None)
+    if p is None or choice not in ("comm", "request", "message"):
+        raise SpecError(f"{function.name} has no parameter whose lock is '{choice}'")
+    if p.is_array:
+        return f"entry_lock_of_requests({p.length}, {p.name})"
+    handle = p.name if p.direction == "in" else f"({p.name} ? *{p.name} : {null_handle(p)})"
+    return f"entry_lock_of(HANDLE_{choice.upper()}, HANDLE_BITS({handle}))"
+
+
 def entry_point(function: Function) -> str:
     name, flags = function.name, function.flags
     attributes = "ENTRY_HOT" if "hot" in flags or "returns" in flags else "ENTRY_COMPACT"
@@ -183,12 +199,14 @@ def entry_point(function: Function) -> str:
     if "returns" in flags:
         return f"EXPORT {attributes} {function.prototype('PMPI_')} {{ return {function.expression}; }}\n{alias}"
     arguments = ", ".join(["&owner", *(p.name for p in function.parameters)])
-    leave = "entry_leave_returning(error)" if flags.get("errors") == "return" else "entry_leave(error, owner)"
+    returns_errors = flags.get("errors") == "return"
+    leave = "entry_leave_returning(lock, error)" if returns_errors else "entry_leave(lock, error, owner)"
     return f"""{checked_call(function, attributes)}
 EXPORT {attributes} {function.prototype("PMPI_")} {{
     struct object *owner = NULL;
-    if (unlikely(entry_enter("{function.title}", __builtin_return_address(0))))
-        entry_enter_by_detour({call_facts(function)});
+    struct lock *lock = {lock_for(function)};
+    if (unlikely(entry_enter(lock, "{function.title}", __builtin_return_address(0))))
+        entry_enter_slowly({call_facts(function)});
     int error = checked_{name}({arguments});
     return {leave};
 }}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .model import ABIS, BASICS, Basic, Chapter, Check, Constant, Function, Parameter, Shape, SpecError
 
-FLAGS = {"anytime", "collective", "hot", "returns", "errors", "abi", "family", "c_only"}
+FLAGS = {"anytime", "collective", "hot", "lock", "returns", "errors", "abi", "family", "c_only"}
 KIND_USE = re.compile(r"(?:(?P<direction>out|inout) )?(?P<kind>\w+)(?:\((?P<arguments>.*?)\))?"
                       r"(?:\[(?P<length>.*?)\])?(?P<nullable> or_null)?"
                       r"(?: where (?P<check>\w+)(?:\((?P<check_arguments>.*?)\))?)?(?: if (?P<condition>.+))?")

@@ -4,10 +4,12 @@
  * "11, generation, slot" in both ABIs, and the slot's key holds the kind and the whole handle, so one
  * comparison refuses a null, stale or foreign handle. The predefined handles hash to the first slots.
  *
+ * Slots never move, so a handle can be looked up with no lock, and that tells which lock its object needs.
+ *
  * Other folders use MPI's constants by name only: none goes into shared memory or indexes an array. */
 #pragma once
 
-#include "base/base.h"
+#include "base/sync/lock.h"
 #include "mpi_types.h"
 
 enum handle_kind {
@@ -33,6 +35,7 @@ enum {
     HANDLE_SLOT_BITS = 25,
     HANDLE_SLOT_MASK = (1 << HANDLE_SLOT_BITS) - 1,
     HANDLE_PREDEFINED_SLOTS = 1024,
+    HANDLE_CHUNK_SLOTS = 8192,
 };
 #define HANDLE_DYNAMIC 0xc0000000u
 
@@ -45,8 +48,10 @@ struct handle_slot {
 };
 
 struct handle_table {
-    struct handle_slot *slots;
-    uint32_t used, capacity, first_free;
+    _Alignas(CACHE_PAIR) struct handle_slot first[HANDLE_CHUNK_SLOTS];
+    _Atomic(struct handle_slot *)
+        chunks[(HANDLE_SLOT_MASK + 1) / HANDLE_CHUNK_SLOTS]; /* from the second on */
+    _Atomic uint32_t used;                                   /* after the predefined slots */
 };
 
 extern INTERNAL struct handle_table handle_table;
@@ -63,32 +68,39 @@ static inline uint64_t handle_key(enum handle_kind kind, uint32_t handle) {
     return (uint64_t)kind << 32 | handle;
 }
 
+/* NULL if its chunk does not exist. */
+static inline struct handle_slot *handle_slot(uint32_t number) {
+    if (likely(number < HANDLE_CHUNK_SLOTS)) return &handle_table.first[number];
+    struct handle_slot *chunk = handle_table.chunks[number / HANDLE_CHUNK_SLOTS];
+    return chunk ? &chunk[number % HANDLE_CHUNK_SLOTS] : NULL;
+}
+
+/* No slot from this number on has been used. */
+static inline uint32_t handle_slot_limit(void) { return HANDLE_PREDEFINED_SLOTS + handle_table.used; }
+
 /* The object, or NULL if the program has no such handle. A published slot always has an object. */
 static inline void *handle_find(enum handle_kind kind, uint32_t handle) {
-    uint32_t number = handle_slot_number(handle);
-    if (unlikely(number >= handle_table.used)) return NULL;
-    const struct handle_slot *slot = &handle_table.slots[number];
-    if (unlikely(slot->key != handle_key(kind, handle))) return NULL;
+    const struct handle_slot *slot = handle_slot(handle_slot_number(handle));
+    if (unlikely(!slot || slot->key != handle_key(kind, handle))) return NULL;
     if (!slot->object) __builtin_unreachable();
     return slot->object;
 }
 
-/* A handle is found only between these two calls. */
+/* A handle that Weft has made is found only between these two calls. */
 static inline void handle_publish(enum handle_kind kind, uint32_t handle) {
-    handle_table.slots[handle_slot_number(handle)].key = handle_key(kind, handle);
+    handle_slot(handle & HANDLE_SLOT_MASK)->key = handle_key(kind, handle);
 }
-static inline void handle_withdraw(uint32_t handle) {
-    handle_table.slots[handle & HANDLE_SLOT_MASK].key = handle;
-}
+static inline void handle_withdraw(uint32_t handle) { handle_slot(handle & HANDLE_SLOT_MASK)->key = handle; }
 
 /* The next handle of the same slot. */
 static inline uint32_t handle_successor(uint32_t handle) {
     return (handle + (1u << HANDLE_SLOT_BITS)) | HANDLE_DYNAMIC;
 }
 
-/* Returns an unpublished handle, or 0 if memory or slots have run out. */
-uint32_t handle_create(void *object);
-void handle_destroy(uint32_t handle);
+/* Each lock guards a pool of free slots, which has its number. The first returns an unpublished handle, or 0
+ * if memory or slots have run out. */
+uint32_t handle_create(int pool, void *object);
+void handle_destroy(int pool, uint32_t handle);
 void handle_predefine(enum handle_kind kind, uint32_t handle, void *object);
 void handle_undefine(uint32_t handle);
 

@@ -1,67 +1,67 @@
 #include "abi/abi.h"
 
-#include <assert.h>
+/* A pool takes whole pairs of cache lines, so that threads under different locks never write to the same. */
+enum { SLOTS_PER_RUN = CACHE_PAIR / sizeof(struct handle_slot) };
 
-/* The table starts in static memory, so that predefining a handle cannot fail. */
-static struct handle_slot first_slots[2 * HANDLE_PREDEFINED_SLOTS];
+struct handle_table handle_table;
+static struct { _Alignas(CACHE_PAIR) uint32_t first_free; } pools[MOST_LOCKS];
 
-struct handle_table handle_table = {
-    .slots = first_slots, .used = HANDLE_PREDEFINED_SLOTS, .capacity = LENGTH(first_slots)};
-
-static bool grow_table(void) {
-    if (handle_table.capacity > HANDLE_SLOT_MASK) return false;
-    size_t bytes = handle_table.capacity * sizeof *handle_table.slots;
-    bool is_static = handle_table.slots == first_slots;
-    struct handle_slot *slots = realloc(is_static ? NULL : handle_table.slots, 2 * bytes);
-    if (!slots) return false;
-    if (is_static) {
-        memcpy(slots, first_slots, bytes);
-        memset(first_slots, 0, bytes);
-    }
-    handle_table.slots = slots;
-    handle_table.capacity *= 2;
+static bool make_chunk_for(uint32_t number) {
+    if (handle_slot(number)) return true;
+    struct handle_slot *none = NULL, *chunk = aligned_alloc(CACHE_PAIR, sizeof handle_table.first);
+    if (!chunk) return false;
+    memset(chunk, 0, sizeof handle_table.first);
+    if (!atomic_compare_exchange_strong(&handle_table.chunks[number / HANDLE_CHUNK_SLOTS], &none, chunk))
+        free(chunk);
     return true;
 }
 
-uint32_t handle_create(void *object) {
-    uint32_t number = handle_table.first_free, handle;
-    if (number) {
-        handle_table.first_free = handle_table.slots[number].next_free;
-        handle = handle_successor((uint32_t)handle_table.slots[number].key);
-    } else {
-        if (handle_table.used == handle_table.capacity && !grow_table()) return 0;
-        number = handle_table.used++;
-        handle = HANDLE_DYNAMIC | number;
-    }
-    handle_table.slots[number] = (struct handle_slot){.key = handle, .object = object};
+static bool refill(int pool) {
+    uint32_t used = handle_table.used;
+    do {
+        uint32_t number = HANDLE_PREDEFINED_SLOTS + used;
+        if (number > HANDLE_SLOT_MASK || !make_chunk_for(number)) return false;
+    } while (!atomic_compare_exchange_weak(&handle_table.used, &used, used + SLOTS_PER_RUN));
+    for (uint32_t i = SLOTS_PER_RUN; i-- > 0;)
+        handle_destroy(pool, ~(uint32_t)HANDLE_SLOT_MASK | (HANDLE_PREDEFINED_SLOTS + used + i));
+    return true;
+}
+
+uint32_t handle_create(int pool, void *object) {
+    if (!pools[pool].first_free && !refill(pool)) return 0;
+    struct handle_slot *slot = handle_slot(pools[pool].first_free);
+    uint32_t handle = handle_successor((uint32_t)slot->key);
+    pools[pool].first_free = slot->next_free;
+    *slot = (struct handle_slot){.key = handle, .object = object};
     return handle;
 }
 
-void handle_destroy(uint32_t handle) {
+void handle_destroy(int pool, uint32_t handle) {
     uint32_t number = handle & HANDLE_SLOT_MASK;
-    handle_table.slots[number] = (struct handle_slot){.key = handle, .next_free = handle_table.first_free};
-    handle_table.first_free = number;
+    *handle_slot(number) = (struct handle_slot){.key = handle, .next_free = pools[pool].first_free};
+    pools[pool].first_free = number;
 }
 
 void handle_finish(void) {
-    struct handle_slot *slots = handle_table.slots;
-    if (slots == first_slots) return;
-    uint32_t live = handle_table.used - HANDLE_PREDEFINED_SLOTS;
-    for (uint32_t number = handle_table.first_free; number; number = slots[number].next_free) live--;
+    uint32_t live = handle_table.used;
+    for (int pool = 0; pool < MOST_LOCKS; pool++)
+        for (uint32_t number = pools[pool].first_free; number; number = handle_slot(number)->next_free)
+            live--;
     if (live > 0) return;
-    memcpy(first_slots, slots, HANDLE_PREDEFINED_SLOTS * sizeof *slots);
-    free(slots);
-    handle_table = (struct handle_table){first_slots, HANDLE_PREDEFINED_SLOTS, LENGTH(first_slots), 0};
+    for (uint32_t chunk = 1; chunk < LENGTH(handle_table.chunks) && handle_table.chunks[chunk]; chunk++)
+        free(atomic_exchange(&handle_table.chunks[chunk], NULL));
+    memset(pools, 0, sizeof pools);
+    handle_table.used = 0;
 }
 
 void handle_predefine(enum handle_kind kind, uint32_t handle, void *object) {
-    struct handle_slot *slot = &handle_table.slots[handle_slot_number(handle)];
-    assert(object && (!slot->key || slot->key == handle_key(kind, handle)));
+    struct handle_slot *slot = &handle_table.first[handle_slot_number(handle)];
+    ASSERT(object && (!slot->key || slot->key == handle_key(kind, handle)));
     *slot = (struct handle_slot){.key = handle_key(kind, handle), .object = object};
 }
 
 void handle_undefine(uint32_t handle) {
-    handle_table.slots[handle_slot_number(handle)] = (struct handle_slot){0};
+    handle_table.first[handle_slot_number(handle)] = (struct handle_slot){0};
 }
 
 uint32_t handle_null(enum handle_kind kind) {

@@ -13,6 +13,12 @@ struct list {
 static inline void list_init(struct list *list) { list->next = list->prev = list; }
 static inline bool list_is_empty(const struct list *list) { return list->next == list; }
 
+static inline size_t list_length(const struct list *list) {
+    size_t length = 0;
+    for (const struct list *link = list->next; link != list; link = link->next) length++;
+    return length;
+}
+
 static inline void list_append(struct list *list, struct list *link) {
     link->next = list;
     link->prev = list->prev;

@@ -19,6 +19,7 @@
     X(LAUNCH_AGENT, "", "TEXT", "A program that mpiexec reaches hosts with, instead of ssh or srun")         \
     X(LAUNCHER, "auto", "auto|pmi|pmix|none",                                                                \
       "Which kind of launcher other than mpiexec to join; none runs each process alone")                     \
+    X(LOG, "", "TEXT", "Topics to write a debug log on: any of net, proto, shm, vci and coll, or all")       \
     X(PLACEMENT, "launcher", "launcher|exchange",                                                            \
       "Under other launchers, who finds out which ranks share a node")                                       \
     X(PMIX_LIBRARY, "libpmix.so.2", "TEXT", "The library to load under a PMIx launcher")                     \

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/settings.h"
-#include "base/sync/stall.h"
+#include "base/sync/wait.h"
 #include "boot/parts.h"
 
 struct boot boot;
@@ -88,8 +88,7 @@ const char *boot_join(void) {
         buffer_stdout_by_line();
     }
     pthread_atfork(NULL, NULL, leave_forked_child);
-    boot_own_place()->current_call = &current_call;
-    boot_own_place()->library_lock = &library_lock;
+    boot_own_place()->locks = locks;
     boot_own_place()->resting_threads = &wait_resting_threads;
     read_identity();
     /* A line on the stderr of one replica alone would count as a difference between them. */

@@ -38,7 +38,8 @@ struct job_control *job_create(const struct job_plan *plan, int *fd) {
 }
 
 void job_wake_all(struct job_control *control) {
-    for (int place = 0; place < control->size; place++) doorbell_wake(&control->ranks[place].doorbell);
+    for (int place = 0; place < control->size; place++)
+        doorbell_wake(&control->ranks[place].doorbell, DOORBELL_ANY);
 }
 
 void job_announce_death(struct job_control *control, peer_id peer) {

@@ -69,9 +69,8 @@ struct job_rank {
     _Atomic uint32_t keepalive_rounds; /* grows for as long as the process runs and can answer its peers */
 
     /* What it is doing. The addresses are in its own memory. */
-    const struct call *current_call;
-    const struct lock *library_lock;
-    const int *resting_threads;
+    const struct lock *locks;
+    const atomic_int *resting_threads;
     _Atomic int32_t sleepers; /* its stalled threads, but for any that are taking a look */
     _Atomic struct job_answer answer;
     _Atomic int64_t cell_balance; /* sent to the network less taken from it; set before `answer` */

@@ -80,19 +80,24 @@ static bool peek(pid_t process, const void *remote, void *local, size_t bytes) {
     return process_vm_readv(process, &here, 1, &there, 1, 0) > 0;
 }
 
+static bool seems_held(const struct lock *lock) {
+    for (int i = 0; i < MOST_FAVOURITES; i++)
+        if (lock->favourites[i].is_inside) return true;
+    return lock->mutex;
+}
+
 /* A rank that is not stalled publishes nothing, since that would slow every call. So its memory is read. */
 static void observe_running(const struct job_rank *place, struct line *line) {
-    struct call call;
-    struct lock lock;
-    int resting;
+    struct lock copies[MOST_LOCKS];
+    int resting, shown = MOST_LOCKS - 1;
     line->doing = RUNNING;
-    if (!place->shares_pids || !peek(place->pid, place->current_call, &call, sizeof call) ||
-        !peek(place->pid, place->library_lock, &lock, sizeof lock) ||
-        !peek(place->pid, place->resting_threads, &resting, sizeof resting) ||
-        !peek(place->pid, call.name, line->call, sizeof line->call - 1))
+    if (!place->shares_pids || !peek(place->pid, place->locks, copies, sizeof copies) ||
+        !peek(place->pid, place->resting_threads, &resting, sizeof resting))
         return;
-    line->doing = lock.favourite_inside || lock.by_mutex || resting ? INSIDE : OUTSIDE;
-    site_describe(place->pid, (uintptr_t)call.site, line->place);
+    while (shown > 0 && !seems_held(&copies[shown])) shown--;
+    if (!peek(place->pid, copies[shown].call.name, line->call, sizeof line->call - 1)) return;
+    line->doing = seems_held(&copies[shown]) || resting ? INSIDE : OUTSIDE;
+    site_describe(place->pid, (uintptr_t)copies[shown].call.site, line->place);
 }
 
 static void observe(struct overview *overview, const struct job_rank *place, int rank, int waits) {

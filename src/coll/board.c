@@ -16,7 +16,7 @@ enum {
     SMALLEST_SEGMENT = 256,
 };
 
-static int64_t lane_bytes_held;
+static _Atomic int64_t lane_bytes_held;
 
 static int64_t lane_bytes_for(int64_t segment_bytes) {
     return (int64_t)sizeof(struct lane) + BOARD_SEGMENTS * segment_bytes;

@@ -26,8 +26,6 @@ static const struct {
     [KIND_NEIGHBOUR_ALLTOALL] = {"neighbor_alltoall", plan_neighbours},
 };
 
-int (*collective_inspector)(const struct collective *call, struct team *team, const struct coll_form *form);
-
 const char *collective_name(unsigned kind) { return kind < KIND_COUNT ? kinds[kind].name : "unknown"; }
 
 int coll_state_create(struct team *team) {
@@ -105,7 +103,7 @@ static NOINLINE int force_by_info(const struct info *info, enum collective_kind 
 }
 
 static inline int run(const struct collective *call, struct team *team, const struct coll_form *form) {
-    if (unlikely(collective_inspector)) TRY(collective_inspector(call, team, form));
+    if (unlikely(hooks.collective)) TRY(hooks.collective(call, team, form));
     if (unlikely(!team->coll)) TRY(coll_state_create(team));
     struct coll_state *state = team->coll;
     bool persistent = form->mode == COLL_PERSISTENT;
@@ -143,8 +141,9 @@ int collective_run(const struct collective *call, struct team *team, const struc
     struct type *sent = object_retain(type_in(call->send, call->send_blocks));
     struct type *received = object_retain(type_in(call->receive, call->receive_blocks));
     object_retain(call->op);
+    struct vci *vci = team->vci;
     int error = run(call, team, form);
-    if (form->mode == COLL_BLOCKING && !error) progress_in_passing();
+    if (form->mode == COLL_BLOCKING && !error) progress_in_passing(vci);
     object_release(call->op);
     object_release(received);
     object_release(sent);

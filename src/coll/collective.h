@@ -56,10 +56,6 @@ struct collective {
 /* Every collective call goes through here. */
 int collective_run(const struct collective *call, struct team *team, const struct coll_form *form);
 
-/* If set, sees each call before it runs, and may wait for other ranks if it blocks. For src/diagnose. */
-extern int (*collective_inspector)(const struct collective *call, struct team *team,
-                                   const struct coll_form *form);
-
 const char *collective_name(unsigned kind);
 
 /* What --check keeps of a team's calls; see diagnose/check_collectives.c. */

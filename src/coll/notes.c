@@ -11,7 +11,7 @@
 
 static NOINLINE bool await_word(struct schedule *schedule, int rank, _Atomic uint64_t *word, uint64_t least) {
     schedule->awaited = rank;
-    if (likely(!(atomic_load_explicit(&waiting.doorbell->state, memory_order_relaxed) & 1))) return false;
+    if (likely(!doorbell_is_armed(waiting.doorbell, DOORBELL_VCIS))) return false;
     atomic_store(&lane_of(schedule->board, rank)->watched, true);
     return atomic_load(word) >= least;
 }
@@ -24,7 +24,8 @@ static inline bool has_reached(struct schedule *schedule, int rank, _Atomic uint
 
 static COLD void ring_team(const struct team *team, struct lane *lane) {
     atomic_store(&lane->watched, false);
-    for (int rank = 0; rank < team->size; rank++) doorbell_ring(peer_doorbell(peer_at(&team->peers, rank)));
+    for (int rank = 0; rank < team->size; rank++)
+        doorbell_ring_bits(peer_doorbell(peer_at(&team->peers, rank)), team->vci->doorbell_bits);
 }
 
 static inline void announce(const struct board *board, struct lane *lane, _Atomic uint64_t *word,
@@ -47,7 +48,7 @@ void board_pass_turn(struct stored_schedule *stored) {
     stored->turn.next = NULL;
     if (!had_turn || list_is_empty(queue)) return;
     struct stored_schedule *next = CONTAINER_OF(queue->next, struct stored_schedule, turn);
-    if (next->launched) task_schedule(&next->task);
+    if (next->launched) task_schedule(next->request->vci, &next->task);
 }
 
 /* ---- Writing ---- */

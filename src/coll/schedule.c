@@ -1,4 +1,4 @@
-/* The engine that runs schedules, and the steps that pass messages. */
+/* Running schedules, and the steps that pass messages. */
 #include "coll/schedule.h"
 
 #include <inttypes.h>
@@ -229,7 +229,7 @@ static void describe_schedule(const void *subject, char *text, size_t room) {
 /* After a failure a rank is out of step, and must not touch the board again. Messages that are under way must
  * end first, as they do by themselves. */
 static COLD bool is_shut_out(struct schedule *schedule) {
-    int error = schedule->pending_count ? MPI_SUCCESS : overseer->judge_collectives(schedule->team);
+    int error = schedule->pending_count ? MPI_SUCCESS : hooks.fault->error_for_collectives(schedule->team);
     if (error) abandon(schedule, error);
     return error;
 }
@@ -239,7 +239,7 @@ static COLD bool waits_in_vain(struct schedule *schedule, const struct step *ste
     if (step->run == step_wait || step->run == step_await_turn) return false;
     const struct team *team = schedule->tier ? schedule->tier->whole : schedule->team;
     const struct tier *readers = team->coll->tiers ? &team->coll->tiers->node : NULL;
-    int error = overseer->judge(team, tier_rank(readers, schedule->awaited), schedule->tag);
+    int error = hooks.fault->error_for(team, tier_rank(readers, schedule->awaited), schedule->tag);
     if (error) abandon(schedule, error);
     return error;
 }
@@ -247,13 +247,13 @@ static COLD bool waits_in_vain(struct schedule *schedule, const struct step *ste
 static void wait_for_step(struct schedule *schedule, const struct step *step) {
     struct wait wait = WAIT(describe_schedule, schedule);
     do {
-        if (unlikely(overseer) && waits_in_vain(schedule, step)) return;
-        int error = progress_wait(&wait);
+        if (unlikely(hooks.fault) && waits_in_vain(schedule, step)) return;
+        int error = progress_wait(schedule->team->vci, &wait);
         if (unlikely(error)) {
             abandon(schedule, error);
             return;
         }
-        if (unlikely(overseer) && is_shut_out(schedule)) return;
+        if (unlikely(hooks.fault) && is_shut_out(schedule)) return;
     } while (!step->run(schedule, step));
 }
 
@@ -296,17 +296,17 @@ static void await_step(struct stored_schedule *stored) {
     if (next == step_wait)
         for (int i = 0; i < schedule->pending_count; i++)
             task_await(&stored->task, schedule->pending[i].request);
-    if (stored->task.awaited == 0) task_schedule(&stored->task);
+    if (stored->task.awaited == 0) task_schedule(stored->request->vci, &stored->task);
 }
 
 static bool run_steps(struct task *task) {
     struct stored_schedule *stored = CONTAINER_OF(task, struct stored_schedule, task);
     int64_t first = stored->next;
-    if (unlikely(overseer)) is_shut_out(&stored->schedule);
+    if (unlikely(hooks.fault)) is_shut_out(&stored->schedule);
     for (; stored->next < stored->count && !stored->schedule.abandoned; stored->next++) {
         const struct step *step = &stored->steps[stored->next];
         if (step->run(&stored->schedule, step)) continue;
-        if (unlikely(overseer) && waits_in_vain(&stored->schedule, step)) break;
+        if (unlikely(hooks.fault) && waits_in_vain(&stored->schedule, step)) break;
         await_step(stored);
         return stored->next > first;
     }
@@ -317,14 +317,14 @@ static bool run_steps(struct task *task) {
 /* A thread that sleeps in a wait must take on the rest, should this one leave MPI. */
 static void end_start(const struct request *request) {
     if (request_is_pending(request))
-        wait_wake_threads();
+        vci_notify(request->vci);
     else
-        progress_in_passing();
+        progress_in_passing(request->vci);
 }
 
 static int restart(struct request *request) {
     struct stored_schedule *stored = request->state;
-    if (stored->schedule.abandoned && !(overseer && is_shut_out(&stored->schedule)))
+    if (stored->schedule.abandoned && !(hooks.fault && is_shut_out(&stored->schedule)))
         return fail(MPI_ERR_REQUEST, "this collective ran out of memory earlier, and can only be freed");
     stored->next = 0;
     run_steps(&stored->task);
@@ -359,7 +359,7 @@ int schedule_store(const struct schedule *schedule, struct stored_schedule **res
     struct stored_schedule *stored = reserve_malloc(sizeof *stored);
     if (!stored) return fail_no_memory("a collective's schedule");
     stored->schedule = *schedule;
-    stored->name = current_call.name;
+    stored->name = schedule->team->vci->lock->call.name;
     stored->steps = NULL;
     stored->count = stored->next = 0;
     stored->task = (struct task){.run = run_steps};
@@ -374,7 +374,7 @@ int schedule_store(const struct schedule *schedule, struct stored_schedule **res
     }
     object_retain(schedule->op);
     object_retain(schedule->type);
-    if (unlikely(overseer) && schedule->mode == COLL_NONBLOCKING) is_shut_out(&stored->schedule);
+    if (unlikely(hooks.fault) && schedule->mode == COLL_NONBLOCKING) is_shut_out(&stored->schedule);
     *result = stored;
     return MPI_SUCCESS;
 }

@@ -47,7 +47,8 @@ static void sort_by_node(struct tiers *tiers, int count, int *by_node, int *star
 }
 
 static struct tier tier_over(struct team *whole, const int *ranks, int size) {
-    struct tier tier = {{.rank = MPI_UNDEFINED, .size = size, .owner = whole->owner}, whole, ranks};
+    struct tier tier = {
+        {.vci = whole->vci, .rank = MPI_UNDEFINED, .size = size, .owner = whole->owner}, whole, ranks};
     for (int i = 0; i < size; i++)
         if (ranks[i] == whole->rank) tier.team.rank = i;
     return tier;

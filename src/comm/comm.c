@@ -6,10 +6,10 @@
 #include "comm/topology.h"
 #include "object/attribute.h"
 #include "object/error.h"
+#include "p2p/p2p.h"
 #include "p2p/quiesce.h"
 
 struct comm comm_world, comm_self, *comm_parent;
-static const struct comm_observer *comm_observer;
 static struct list all_comms = LIST_EMPTY(all_comms);
 
 /* Only intercommunicators pay for a second team. */
@@ -18,9 +18,9 @@ struct intercomm {
     struct team local;
 };
 
-static struct team team_over(const struct group *group, struct comm *comm, uint64_t context) {
+static struct team team_over(const struct group *group, struct comm *comm) {
     struct session *session = comm->group->session;
-    return (struct team){.context = context,
+    return (struct team){.vci = MAIN_VCI,
                          .rank = comm->group->rank,
                          .size = group->size,
                          .peers = group->peers,
@@ -35,21 +35,21 @@ static void count_connections(const struct comm *comm, int change) {
 }
 
 static void comm_begin(struct comm *comm, uint64_t context) {
-    comm->team = team_over(comm->remote ? comm->remote : comm->group, comm, context);
+    comm->team = team_over(comm->remote ? comm->remote : comm->group, comm);
     if (comm->remote) {
         comm->team.local = &((struct intercomm *)comm)->local;
-        *comm->team.local = team_over(comm->group, comm, context + 1);
+        *comm->team.local = team_over(comm->group, comm);
     }
     count_connections(comm, 1);
     list_append(&all_comms, &comm->link);
     list_init(&comm->under_way);
     list_init(&comm->in_session);
     if (comm->group->session) list_append(&comm->group->session->comms, &comm->in_session);
-    if (unlikely(comm_observer)) comm_observer->has_begun(comm);
+    comm_set_context(comm, context);
 }
 
 static void comm_retire(struct comm *comm) {
-    if (unlikely(comm_observer)) comm_observer->is_ending(comm);
+    if (unlikely(hooks.comm_ending)) hooks.comm_ending(comm);
     list_remove(&comm->link);
     list_remove(&comm->in_session);
     coll_retire(&comm->team);
@@ -62,7 +62,9 @@ static void comm_retire(struct comm *comm) {
 }
 
 static void comm_destroy(struct object *object) {
+    struct lock *widened = locks_widen();
     comm_retire((struct comm *)object);
+    locks_narrow(widened);
     free(object);
 }
 
@@ -100,6 +102,12 @@ int comm_assemble(struct group *group, struct group *remote, uint64_t context, s
     return MPI_SUCCESS;
 }
 
+int comm_assemble_bare(struct group *group, struct group *remote, struct comm **comm) {
+    TRY(comm_assemble(group, remote, CONTEXT_NONE, comm));
+    (*comm)->is_bare = true;
+    return MPI_SUCCESS;
+}
+
 int comm_derive(const struct comm *parent, struct group *group, struct group *remote, uint64_t context,
                 struct comm **comm) {
     group_inherit(group, parent->group);
@@ -126,21 +134,23 @@ void comm_regroup(struct comm *comm, struct group *group, struct group *remote, 
     comm->team.coll = hinted;
 }
 
-void comm_observe(const struct comm_observer *observer) {
-    comm_observer = observer;
-    for (struct list *link = all_comms.next; observer && link != &all_comms; link = link->next)
-        observer->has_begun(CONTAINER_OF(link, struct comm, link));
+void comms_visit(void (*visit)(struct comm *comm)) {
+    for (struct list *link = all_comms.next; link != &all_comms; link = link->next)
+        visit(CONTAINER_OF(link, struct comm, link));
 }
 
 void comm_set_context(struct comm *comm, uint64_t context) {
-    comm->team.context = context;
-    if (comm->remote) comm->team.local->context = context + 1;
-    if (unlikely(comm_observer)) comm_observer->has_begun(comm);
+    team_set_context(&comm->team, comm->is_bare ? context_on_main_vci(context) : context);
+    comm->object.lock = (uint8_t)comm->team.vci->index;
+    if (context != CONTEXT_NONE)
+        LOG(LOG_VCI, "a communicator of %d has context %#llx and VCI %d", comm->team.size,
+            (unsigned long long)comm->team.context, comm->team.vci->index);
+    if (unlikely(hooks.comm_begun)) hooks.comm_begun(comm);
 }
 
 struct vote comm_cast_vote(bool draws, int *error) {
     uint64_t context = (uint64_t)INT64_MIN;
-    if (draws && !*error) *error = context_create(COMM_CONTEXTS, &context);
+    if (draws && !*error) *error = context_create_for_comm(&context);
     struct vote vote = vote_cast(*error);
     vote.values[0] = (int64_t)context;
     return vote;

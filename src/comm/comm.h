@@ -20,6 +20,7 @@ struct comm {
     struct group *remote;            /* of an intercommunicator; else NULL */
     struct topology *topology;       /* a reference, or NULL */
     unsigned assertions;             /* see hints.c */
+    bool is_bare;                    /* see comm_assemble_bare */
     struct list link;                /* among all communicators */
     struct list in_session;          /* among those of its session, or else empty */
     struct list under_way;           /* see struct team */
@@ -41,6 +42,9 @@ void comm_stop_world(void);
  * NULL unless it is an intercommunicator. Local: the members must have agreed on `context`. */
 int comm_assemble(struct group *group, struct group *remote, uint64_t context, struct comm **comm);
 
+/* The same for a window or a file, with CONTEXT_NONE. Such a communicator stays on the main VCI. */
+int comm_assemble_bare(struct group *group, struct group *remote, struct comm **comm);
+
 /* The same, with the handler and the session of `parent`. */
 int comm_derive(const struct comm *parent, struct group *group, struct group *remote, uint64_t context,
                 struct comm **comm);
@@ -57,14 +61,8 @@ void comm_regroup(struct comm *comm, struct group *group, struct group *remote, 
 /* The same for one whose groups were known. */
 void comm_set_context(struct comm *comm, uint64_t context);
 
-/* For src/fault, which sees each communicator get its context, and go. */
-struct comm_observer {
-    void (*has_begun)(struct comm *comm);
-    void (*is_ending)(struct comm *comm);
-};
-
-/* Shows it those that exist, too. NULL ends the observing. */
-void comm_observe(const struct comm_observer *observer);
+/* For each communicator that exists. */
+void comms_visit(void (*visit)(struct comm *comm));
 
 /* ---- Constructors ----
  * All are collective, and give NULL to a process that is left out. An `info` may be NULL. */

@@ -6,7 +6,7 @@
 
 int comm_dup_bare(struct comm *comm, struct comm **copy) {
     *copy = NULL;
-    return comm_conclude(comm, comm_assemble(comm->group, comm->remote, CONTEXT_NONE, copy), copy);
+    return comm_conclude(comm, comm_assemble_bare(comm->group, comm->remote, copy), copy);
 }
 
 /* Hints are not inherited: since MPI 4.0 a duplicate has only those that its own call gives. */
@@ -45,6 +45,7 @@ static void pending_dup_describe(const void *subject, char *text, size_t room) {
 
 static bool pending_dup_finish(struct task *task) {
     struct pending_dup *pending = CONTAINER_OF(task, struct pending_dup, task);
+    struct lock *widened = locks_widen();
     int error = MPI_SUCCESS;
     for (size_t i = 0; i < LENGTH(pending->counts) && pending->counts[i]; i++) {
         int outcome = coll_vital(request_wait(pending->counts[i], NULL));
@@ -56,6 +57,7 @@ static bool pending_dup_finish(struct task *task) {
     object_release(pending->copy);
     if (pending->request) request_complete(pending->request, error);
     free(pending);
+    locks_narrow(widened);
     return true;
 }
 

@@ -65,13 +65,13 @@ static int receive_named(struct meeting *meeting, struct receipt *own) {
     struct receipt *kept;
     while (!(kept = receipt_find(&kept_votes, own->peer, meeting->name))) {
         if (receipt_find(&receivers, own->peer, NULL)) {
-            TRY(progress_wait(&wait));
+            TRY(progress_wait(MAIN_VCI, &wait));
             continue;
         }
         list_append(&receivers, &own->link);
         int error = meeting_receive(meeting, own->peer, &own->message, sizeof own->message);
         list_remove(&own->link);
-        wait_wake_threads();
+        vci_notify(MAIN_VCI);
         own->message.name[sizeof own->message.name - 1] = 0;
         if (error || strcmp(own->message.name, meeting->name) == 0) return error;
         kept = coll_allocate_vital(sizeof *kept, "another thread's communicator");

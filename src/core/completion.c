@@ -1,10 +1,7 @@
-/* The program's requests: starting, cancelling, freeing, and the Wait, Test and Request_get_status families.
- *
- * Waiting and callbacks release the lock, so handles are looked up afresh each time. */
-#include <stdio.h>
+/* Waiting and callbacks release the locks, so handles are looked up afresh each time. */
+#include "core/completion.h"
 
-#include "p2p/calls.h"
-#include "p2p/engine.h"
+#include <stdio.h>
 
 int request_start(struct request *request) {
     if (!request->class->start)
@@ -48,9 +45,10 @@ static inline int let_go(struct request *request) {
 
 int request_free(struct request **request) {
     struct request *freed = *request;
+    struct vci *vci = freed->vci;
     *request = NULL;
     int error = let_go(freed);
-    if (!error) progress_in_passing();
+    if (!error) progress_in_passing(vci);
     return error;
 }
 
@@ -65,19 +63,38 @@ static void report_nothing(MPI_Status *status) {
     if (status) status->MPI_ERROR = MPI_SUCCESS;
 }
 
+/* The requests of one call. */
 struct choice {
     int count;
     const MPI_Request *handles;
-    uint64_t troubles_seen; /* engine.troubles plus one, when none of them was troubled */
+    struct vci *vci;        /* of the first that is pending, once that has been looked for */
+    uint64_t troubles_seen; /* the count plus one, when none of them was troubled */
+    uint64_t completions_seen;
 };
+
+#define CHOICE(how_many, array) (&(struct choice){.count = (how_many), .handles = (array)})
+
+/* A call that has one lock has requests of one VCI. */
+#define COUNT_FOR(choice, counter) count_for(choice, offsetof(struct vci, counter))
+static inline uint64_t count_for(const struct choice *choice, size_t offset) {
+    const struct vci *home = choice->vci;
+    if (!locks_are_several() || !home->lock->is_with_all)
+        return *(const uint64_t *)((const char *)home + offset);
+    uint64_t sum = 0;
+    FOR_EACH_VCI (vci) sum += *(const uint64_t *)((const char *)vci + offset);
+    return sum;
+}
 
 /* ---- After a death or a revocation ----
  * A call then returns as soon as one of its requests has failed, or is a wildcard receive that is hindered.
  * The others stay as they are, since the ranks that they wait for may have given up too. */
 
+static int hindrance(const struct request *request) {
+    return request->class->hindrance ? request->class->hindrance(request) : MPI_SUCCESS;
+}
+
 static bool is_troubled(const struct request *request) {
-    return request &&
-           (request_is_pending(request) ? failure_hindrance(request) : error_is_fault(request->error));
+    return request && (request_is_pending(request) ? hindrance(request) : error_is_fault(request->error));
 }
 
 static int first_troubled(const struct choice *choice) {
@@ -88,17 +105,18 @@ static int first_troubled(const struct choice *choice) {
 
 /* Looks only if there is new trouble. A message that has come already is better than an error. */
 static COLD int find_troubled(struct choice *choice) {
-    if (choice->troubles_seen == engine.troubles + 1) return -1;
+    uint64_t troubles = COUNT_FOR(choice, troubles) + 1;
+    if (choice->troubles_seen == troubles) return -1;
     if (first_troubled(choice) >= 0) {
-        progress_sweep();
+        progress_sweep(choice->vci);
         return first_troubled(choice);
     }
-    choice->troubles_seen = engine.troubles + 1;
+    choice->troubles_seen = troubles;
     return -1;
 }
 
 static COLD int report_pending(struct request *request) {
-    int error = failure_hindrance(request);
+    int error = hindrance(request);
     return error ? request_blame(request, error) : MPI_ERR_PENDING;
 }
 
@@ -124,55 +142,62 @@ static inline int conclude(enum completion how, struct request *request, MPI_Req
 
 /* The usual case in few instructions: a send or a receive that went well, and that only the program holds. */
 static ALWAYS_INLINE bool conclude_plainly(struct request *request, MPI_Request *handle, MPI_Status *status) {
-    if (unlikely(!request || request->phase != REQUEST_COMPLETE || request->error ||
-                 request->object.references != 1 || engine.spare_count >= MOST_SPARE_REQUESTS))
+    if (unlikely(!request || request->phase != REQUEST_COMPLETE || !request->shortcut || request->error ||
+                 request->object.references != 1 || request->vci->free_request_count >= MOST_FREE_REQUESTS))
         return false;
-    bool is_receive = request->class == &recv_class;
-    if (!is_receive && request->class != &sent_class) return false;
     status_fill(status, request->source, request->tag, request->bytes, request->cancelled);
     *handle = MPI_REQUEST_NULL;
-    object_withdraw(&request->object);
-    if (is_receive) object_release(request->transfer.data.type);
+    request->object.exports = 0;
+    handle_withdraw(request->object.handle);
+    if (request->shortcut == SHORTCUT_RECEIVE) object_release(request->transfer.data.type);
     object_release(request->owner);
-    request_make_spare(request);
+    request_return_to_pool(request);
     return true;
 }
 
-/* Leaves the request pending if there is trouble with any of `all`. */
+/* Leaves the request pending if there is trouble with any of `all`. The first trouble wakes every sleeper. */
 static inline int await_handle(MPI_Request handle, struct choice *all) {
     struct request *request = request_of(handle);
     if (!request || !request_is_pending(request)) return MPI_SUCCESS;
-    object_retain(request);
-    struct wait wait = WAIT(request->class->describe, request);
+    request->object.references++;
+    all->vci = request->vci;
+    struct wait wait = {request->class->describe, request, .is_over = request_has_ended};
     int error = MPI_SUCCESS;
     while (!error && request_is_pending(request)) {
-        if (unlikely(overseer) && wait.steps > 0 && find_troubled(all) >= 0) break;
-        error = progress_wait(&wait);
+        if (unlikely(hooks.fault)) wait.is_over = NULL;
+        if (unlikely(hooks.fault) && wait.steps > 0 && find_troubled(all) >= 0) break;
+        error = progress_wait(request->vci, &wait);
     }
+    wait_end(&wait);
     request_release(request);
     return error;
 }
 
-static bool all_complete(int count, const MPI_Request *handles) {
+static inline const struct request *first_pending(int count, const MPI_Request *handles) {
     for (int i = 0; i < count; i++) {
         const struct request *request = request_of(handles[i]);
-        if (request && request_is_pending(request)) return false;
+        if (request && request_is_pending(request)) return request;
     }
-    return true;
+    return NULL;
 }
+
+static bool all_complete(int count, const MPI_Request *handles) { return !first_pending(count, handles); }
 
 /* Returns whether there is anything to report. */
 static bool test_all(int count, const MPI_Request *handles, int *done) {
-    if ((*done = all_complete(count, handles))) return true;
-    progress_test();
-    bool has_trouble = unlikely(overseer) && find_troubled(&(struct choice){count, handles, 0}) >= 0;
+    const struct request *pending = first_pending(count, handles);
+    if ((*done = !pending)) return true;
+    struct vci *vci = pending->vci;
+    progress_test(vci);
+    bool has_trouble =
+        unlikely(hooks.fault) && find_troubled(&(struct choice){count, handles, .vci = vci}) >= 0;
     *done = all_complete(count, handles);
     return *done || has_trouble;
 }
 
 int complete_one(enum completion how, MPI_Request *handle, int *done, MPI_Status *status) {
     if (how == COMPLETION_WAIT)
-        TRY(await_handle(*handle, &(struct choice){1, handle, 0}));
+        TRY(await_handle(*handle, CHOICE(1, handle)));
     else if (!test_all(1, handle, done))
         return MPI_SUCCESS;
     if (how != COMPLETION_PEEK && conclude_plainly(request_of(*handle), handle, status)) return MPI_SUCCESS;
@@ -219,13 +244,13 @@ static int overall_error(struct outcomes *outcomes) {
 int complete_all(enum completion how, int count, MPI_Request *handles, int *done, MPI_Status *statuses) {
     if (how != COMPLETION_WAIT && !test_all(count, handles, done)) return MPI_SUCCESS;
     struct outcomes outcomes = {.statuses = statuses};
-    struct choice all = {count, handles, 0};
+    struct choice all = {.count = count, .handles = handles};
     int error = MPI_SUCCESS;
     for (int i = 0; i < count && !error;) {
         struct request *request = request_of(handles[i]);
         if (request && request_is_pending(request) && how == COMPLETION_WAIT && !outcomes.has_trouble) {
             error = await_handle(handles[i], &all);
-            outcomes.has_trouble = unlikely(overseer) && !all_complete(1, &handles[i]);
+            outcomes.has_trouble = unlikely(hooks.fault) && !all_complete(1, &handles[i]);
         } else if (how != COMPLETION_PEEK && !outcomes.first_error &&
                    conclude_plainly(request, &handles[i], statuses ? &statuses[i] : NULL)) {
             outcomes.count = ++i;
@@ -261,31 +286,47 @@ static void describe_choice(const void *subject, char *text, size_t room) {
     }
 }
 
+static bool has_new_completion(const struct choice *choice) {
+    return COUNT_FOR(choice, completions) != choice->completions_seen;
+}
+
+/* Other threads call this after each of their completions, so it looks through only a short list. */
+static bool may_be_over(const void *subject) {
+    enum { SHORT_CHOICE = 64 };
+    const struct choice *choice = subject;
+    return choice->vci->completions != choice->completions_seen &&
+           (choice->count > SHORT_CHOICE || hooks.fault || first_complete(choice) != NONE_COMPLETE);
+}
+
 /* Gives the index of a complete request, or why there is none. It looks again only when something has
  * completed. */
 static int find_complete(enum completion how, struct choice *choice, int *index) {
     struct wait wait = WAIT(describe_choice, choice);
-    while ((*index = first_complete(choice)) == NONE_COMPLETE) {
-        uint64_t completions = engine.completions;
-        if (unlikely(overseer) && find_troubled(choice) >= 0) {
+    int error = MPI_SUCCESS;
+    while (!error && (*index = first_complete(choice)) == NONE_COMPLETE) {
+        choice->vci = first_pending(choice->count, choice->handles)->vci;
+        choice->completions_seen = COUNT_FOR(choice, completions);
+        if (unlikely(hooks.fault) && find_troubled(choice) >= 0) {
             if ((*index = first_complete(choice)) == NONE_COMPLETE) *index = first_troubled(choice);
             break;
         }
         if (how == COMPLETION_WAIT) {
-            while (engine.completions == completions) TRY(progress_wait(&wait));
+            wait.is_over = choice->vci->lock->is_with_all ? NULL : may_be_over;
+            while (!error && !has_new_completion(choice)) error = progress_wait(choice->vci, &wait);
             continue;
         }
-        progress_test();
-        if (engine.completions != completions) *index = first_complete(choice);
+        progress_test(choice->vci);
+        if (has_new_completion(choice)) *index = first_complete(choice);
         break;
     }
-    return MPI_SUCCESS;
+    wait_end(&wait);
+    return error;
 }
 
 int complete_any(enum completion how, int count, MPI_Request *handles, int *index, int *done,
                  MPI_Status *status) {
     int found;
-    TRY(find_complete(how, &(struct choice){count, handles, 0}, &found));
+    TRY(find_complete(how, CHOICE(count, handles), &found));
     if (done) *done = found != NONE_COMPLETE && (found < 0 || all_complete(1, &handles[found]));
     *index = found >= 0 ? found : MPI_UNDEFINED;
     if (found == NONE_LIVE) report_nothing(status);
@@ -295,7 +336,7 @@ int complete_any(enum completion how, int count, MPI_Request *handles, int *inde
 int complete_some(enum completion how, int count, MPI_Request *handles, int *done_count, int *indices,
                   MPI_Status *statuses) {
     int first;
-    TRY(find_complete(how, &(struct choice){count, handles, 0}, &first));
+    TRY(find_complete(how, CHOICE(count, handles), &first));
     struct outcomes outcomes = {.statuses = statuses};
     for (int i = first; first >= 0 && i < count; i++) {
         const struct request *request = live_request(handles[i]);

@@ -1,8 +1,7 @@
 /* Requests that the program completes itself. */
 #include <stdio.h>
 
-#include "p2p/calls.h"
-#include "p2p/engine.h"
+#include "core/completion.h"
 
 struct callbacks {
     MPI_Grequest_query_function *query;
@@ -25,7 +24,7 @@ static int cancel(struct request *request) {
     const struct callbacks *callbacks = request->state;
     bool complete = !request_is_pending(request);
     if (!callbacks->cancel) return MPI_SUCCESS;
-    struct call paused = call_pause();
+    struct paused_call paused = call_pause();
     int code = callbacks->cancel(callbacks->state, complete);
     call_resume(paused);
     return callback_outcome(code, "cancel");
@@ -34,7 +33,7 @@ static int cancel(struct request *request) {
 static int report(struct request *request, MPI_Status *status) {
     const struct callbacks *callbacks = request->state;
     MPI_Status own = {.MPI_SOURCE = MPI_ANY_SOURCE, .MPI_TAG = MPI_ANY_TAG};
-    struct call paused = call_pause();
+    struct paused_call paused = call_pause();
     int code = callbacks->query ? callbacks->query(callbacks->state, &own) : MPI_SUCCESS;
     call_resume(paused);
     status_fill(status, own.MPI_SOURCE, own.MPI_TAG, status_bytes(&own), status_is_cancelled(&own));
@@ -45,7 +44,7 @@ static int let_go(struct request *request) {
     struct callbacks *callbacks = request->state;
     callbacks->abandoned = request_is_pending(request);
     if (callbacks->abandoned || !callbacks->free) return MPI_SUCCESS;
-    struct call paused = call_pause();
+    struct paused_call paused = call_pause();
     int code = callbacks->free(callbacks->state);
     call_resume(paused);
     return callback_outcome(code, "free");

@@ -1,125 +1,207 @@
-#include "p2p/proto/validate.h"
+#include "core/progress.h"
+
 #include "transport/replica/replica.h"
 
-bool progress_is_replicated;
+enum {
+    /* A VCI that has not been polled for this long is left to whoever is waiting. */
+    STILL_NS = 20 * MICROSECOND,
+    /* Looking at a VCI that another thread is using takes a cache line from it. */
+    POLLS_PER_VISIT = 16,
+    POLLS_PER_VISIT_WITH_THREADS = 256,
+};
 
-/* Bounds the time in one poll, so that a flood from one peer starves no other. */
-enum { PACKETS_PER_TURN = 64 };
+/* ---- One VCI ---- */
 
-static inline const char *data_of(struct queue_end *reader, const struct packet *packet,
-                                  const char *carried) {
-    return reader ? shm_data(reader, &packet->cell) : carried;
+void poller_add(struct vci *vci, struct poller *poller) {
+    vci_assert_held(vci);
+    if (!poller->link.next) list_append(&vci->pollers, &poller->link);
 }
 
-/* Returns false if the packet stays where it is for now. An unexpected message does if the caller may be
- * about to return, since the program may post its receive next, which saves a copy. */
-static ALWAYS_INLINE bool handle_packet(struct queue_end *reader, const struct packet *packet,
-                                        const char *carried, bool caller_may_be_done) {
-    switch (packet->cell.label.kind) {
-    case PACKET_INLINE: return recv_first_packet(packet, packet->payload, caller_may_be_done);
-    case PACKET_RTS:
-    case PACKET_CHECKED:
-    case PACKET_EAGER: return recv_first_packet(packet, data_of(reader, packet, carried), caller_may_be_done);
-    case PACKET_MORE: recv_more_packet(packet, data_of(reader, packet, carried)); break;
-    case PACKET_CTS: rendezvous_asked(&packet->control); break;
-    case PACKET_DATA: rendezvous_data(reader, packet, data_of(reader, packet, carried)); break;
-    case PACKET_FIN: rendezvous_done(&packet->control); break;
-    case PACKET_CANCEL: cancel_asked(peer_of(packet->cell.sender), &packet->control); break;
-    case PACKET_CANCEL_ANSWER: cancel_answered(&packet->control); break;
-    case PACKET_CONTROL: control_take_piece(packet->cell.sender, &packet->control); break;
-    default: return link_change_ring(&peer_of(packet->cell.sender)->link, &packet->cell);
+void poller_remove(struct poller *poller) {
+    if (poller->link.next) list_remove(&poller->link);
+    poller->link.next = NULL;
+}
+
+bool progress_poll_sources(struct vci *vci, bool with_remote) {
+    bool progressed = with_remote && vci->remote && vci->remote->ops->poll(vci->remote);
+    for (struct list *link = vci->pollers.next, *next; link != &vci->pollers; link = next) {
+        struct poller *poller = CONTAINER_OF(link, struct poller, link);
+        next = link->next;
+        progressed |= poller->poll(poller);
     }
-    return true;
+    return progressed;
 }
-
-static NOINLINE void drain(struct queue_end *reader, uint64_t completions) {
-    const struct cell *cell;
-    for (int turn = recv_inline_run(reader, PACKETS_PER_TURN);
-         turn < PACKETS_PER_TURN && (cell = queue_peek(reader)); turn++) {
-        if (!handle_packet(reader, (const struct packet *)cell, NULL, engine.completions != completions))
-            return;
-        /* Two processes that exchange large messages must take turns at reading and writing. */
-        bool is_bulk = cell->label.kind == PACKET_DATA;
-        shm_consume(reader, cell);
-        if (is_bulk && !list_is_empty(&engine.blocked)) return;
-    }
-}
-
-static void handle_carried(const struct cell *cell, const char *data) {
-    const struct packet *packet = (const struct packet *)cell;
-    if (unlikely(!carried_is_sound(packet)))
-        carried_reject(packet);
-    else if (!data && cell->stamp)
-        carried_steer(packet);
-    else
-        handle_packet(NULL, packet, data, false);
-}
-
-void task_schedule(struct task *task) { list_append(&engine.tasks, &task->link); }
 
 /* A task is off the list while it runs, so the list may change in any way meanwhile. */
-static bool run_tasks(bool in_background) {
+static bool run_tasks(struct vci *vci, bool in_background) {
     bool progressed = false;
-    size_t count = 0;
-    for (struct list *link = engine.tasks.next; link != &engine.tasks; link = link->next) count++;
-    for (; count > 0 && !list_is_empty(&engine.tasks); count--) {
-        struct task *task = CONTAINER_OF(engine.tasks.next, struct task, link);
+    for (size_t count = list_length(&vci->tasks); count > 0 && !list_is_empty(&vci->tasks); count--) {
+        struct task *task = CONTAINER_OF(vci->tasks.next, struct task, link);
         list_remove(&task->link);
         if (unlikely(in_background) && !task->suits_any_thread)
-            task_schedule(task);
+            task_schedule(vci, task);
         else
             progressed |= task->run(task);
     }
     return progressed;
 }
 
-static inline bool poll_shared(int unwatched_rings) {
-    bool progressed = false;
-    uint64_t completions = engine.completions;
-    if (unlikely(shm.reader_count > WATCHED_QUEUES)) shm_look_further(unwatched_rings);
-    for (int i = 0; i < shm.reader_count && i < WATCHED_QUEUES; i++) {
-        if (!queue_peek(shm.readers[i])) continue;
-        drain(shm.readers[i], completions);
-        progressed = true;
-    }
-    return progressed;
-}
-
-/* Under replicas the queues are the carrier's. */
-static NOINLINE bool poll_with_carrier(int unwatched_rings) {
-    bool progressed = !progress_is_replicated && poll_shared(unwatched_rings);
-    return engine.carrier->poll(handle_carried) || progressed;
-}
-
-static inline bool poll_queues(int unwatched_rings, bool in_background) {
+/* Under replicas the queues in shared memory are the replica transport's. */
+static inline bool poll_one(struct vci *vci, int unwatched_rings, bool in_background) {
+    vci_assert_held(vci);
+    vci->completions_before_poll = vci->completions;
     bool progressed =
-        unlikely(engine.carrier) ? poll_with_carrier(unwatched_rings) : poll_shared(unwatched_rings);
-    if (!list_is_empty(&engine.blocked)) progressed |= backlog_push();
-    if (!progressed && !list_is_empty(&engine.offers)) progressed = rendezvous_take_over();
-    if (!list_is_empty(&engine.tasks)) progressed |= run_tasks(in_background);
+        likely(vci->shm.transport.client == &vci->client) && shm_poll(&vci->shm, unwatched_rings);
+    if (unlikely(vci->remote || !list_is_empty(&vci->pollers)))
+        progressed |= progress_poll_sources(vci, true);
+    if (!list_is_empty(&vci->blocked)) progressed |= vci->protocols->push(vci);
+    if (!progressed && !list_is_empty(&vci->stealable)) progressed = vci->protocols->steal(vci);
+    if (!list_is_empty(&vci->tasks)) progressed |= run_tasks(vci, in_background);
     return progressed;
 }
 
-bool progress_poll(void) { return poll_queues(1, false); }
-bool progress_sweep(void) {
-    if (unlikely(progress_is_replicated)) replica_look_closely();
-    return poll_queues(shm.reader_count, false) || (engine.is_relieving && fallback_continue());
+static bool sweep_one(struct vci *vci) {
+    if (unlikely(job_has_replicas())) replica_look_closely();
+    return poll_one(vci, vci->shm.reader_count, false) || (vci->is_fetching && vci->protocols->fetch(vci));
 }
 
-bool progress_sweep_in_background(void) { return poll_queues(shm.reader_count, true); }
+bool progress_sweep_in_background(void) { return poll_one(MAIN_VCI, MAIN_VCI->shm.reader_count, true); }
 
-static bool has_work_under_way(void) {
-    return engine.transfers.count || !match_is_empty(&engine.posted) || !list_is_empty(&engine.blocked) ||
-           !list_is_empty(&engine.tasks);
+static inline void note_attended(struct vci *vci) {
+    atomic_store_explicit(&vci->poller, thread_self(), memory_order_relaxed);
 }
 
-/* With no work under way, a poll would mostly turn messages into unexpected ones, so then it is rare. */
-void progress_in_passing(void) {
-    enum { CALLS_PER_IDLE_POLL = 4096 };
-    static unsigned calls;
-    static bool is_polling; /* tasks come here too, and must not nest as deeply as they are many */
-    if (likely(!has_work_under_way() && ++calls % CALLS_PER_IDLE_POLL) || is_polling) return;
-    is_polling = true;
-    progress_poll();
-    is_polling = false;
+/* ---- The other VCIs ---- */
+
+static bool is_attended(struct vci *vci) {
+    return !locks_have_one_caller() && !vci_has_stood_still(vci, STILL_NS);
+}
+
+/* Sweeps those that have stood still, and gives a bit for each of the rest. A thread with one lock gives it
+ * up first, since it may not hold two. */
+static NOINLINE bool visit_others(struct vci *home, unsigned *attended) {
+    unsigned due = 0;
+    FOR_EACH_VCI (vci)
+        if (vci != home) *(is_attended(vci) ? attended : &due) |= 1u << vci->index;
+    if (!due) return false;
+    struct call call = home->lock->call;
+    bool has_all = home->lock->is_with_all, progressed = false;
+    if (!has_all) lock_release(home->lock);
+    for (; due; due &= due - 1) {
+        struct vci *vci = &vcis[__builtin_ctz(due)];
+        if (!has_all && !lock_try_acquire(vci->lock, call)) {
+            *attended |= 1u << vci->index;
+            continue;
+        }
+        progressed |= sweep_one(vci);
+        if (!has_all) lock_release(vci->lock);
+    }
+    if (!has_all) lock_acquire(home->lock, call);
+    return progressed;
+}
+
+static inline bool is_time_to_visit(struct vci *vci) {
+    if (vci->lock->is_with_all) return true;
+    return ++vci->polls % (locks_have_one_caller() ? POLLS_PER_VISIT : POLLS_PER_VISIT_WITH_THREADS) == 0;
+}
+
+static ALWAYS_INLINE bool poll_and_visit(struct vci *vci) {
+    note_attended(vci);
+    bool progressed = poll_one(vci, 1, false);
+    if (locks_are_several() && is_time_to_visit(vci)) progressed |= visit_others(vci, &(unsigned){0});
+    return progressed;
+}
+
+bool progress_poll(struct vci *vci) { return poll_and_visit(vci); }
+
+bool progress_sweep(struct vci *vci) {
+    note_attended(vci);
+    bool progressed = sweep_one(vci);
+    return (locks_are_several() && visit_others(vci, &(unsigned){0})) || progressed;
+}
+
+bool progress_sweep_all(void) {
+    bool progressed = false;
+    FOR_EACH_VCI (vci) progressed |= sweep_one(vci);
+    return progressed;
+}
+
+/* ---- Waiting ---- */
+
+static void idle(struct wait *wait) {
+    int64_t nanoseconds = wait_step_awake(wait);
+    if (!nanoseconds) return;
+    bool has_stalled = hooks.stall && clock_now() - wait->idle_since >= STALL_NS;
+    (has_stalled ? hooks.stall : wait_sleep)(wait, nanoseconds);
+}
+
+/* A thread that has been asleep no longer counts as attending its VCI. If another does, it leaves all the
+ * work there to that one, or the two would fight for the lock for as long as messages come. */
+static NOINLINE void wait_long(struct vci *vci, struct wait *wait) {
+    unsigned attended = wait->has_slept && is_attended(vci) ? 1u << vci->index : 0;
+    if (!wait->has_slept) note_attended(vci);
+    bool progressed = !attended && sweep_one(vci);
+    if (locks_are_several()) progressed |= visit_others(vci, &attended);
+    wait->attended = (uint8_t)attended;
+    wait->vci = (uint8_t)vci->index;
+    if (!progressed) {
+        idle(wait);
+        return;
+    }
+    wait_restart(wait);
+    wait->has_slept &= !locks_have_one_caller();
+}
+
+/* Doing this again changes nothing, until the next poll. That takes two pushes: one that sends nothing may
+ * yet learn of room, which a peer that it has passed can use. */
+static bool work_without_input(struct vci *vci) {
+    for (int push = 0; push < 2 && !list_is_empty(&vci->blocked); push++)
+        if (vci->protocols->push(vci) || list_is_empty(&vci->blocked)) return true;
+    return vci->is_fetching && vci->protocols->fetch(vci);
+}
+
+/* Replicas get here different numbers of times, so a turn either does what all of them do, or nothing. */
+static NOINLINE void wait_replicated(struct vci *vci, struct wait *wait) {
+    replica_look_closely();
+    bool has_tasks = !list_is_empty(&vci->tasks), progressed = !has_tasks && work_without_input(vci);
+    enum replica_news news = progressed || has_tasks ? REPLICA_POLL_NOW : replica_ask_news(wait);
+    if (!progressed && news == REPLICA_POLL_NOW) progressed = sweep_one(vci);
+    if (progressed || news == REPLICA_BUSY)
+        wait_restart(wait);
+    else if (has_tasks || news == REPLICA_IDLE)
+        idle(wait);
+}
+
+int progress_wait(struct vci *vci, struct wait *wait) {
+    if (unlikely(job_has_replicas())) {
+        wait_replicated(vci, wait);
+    } else if (!wait_is_spinning(wait) || wait->has_slept || lock_is_wanted(vci->lock)) {
+        wait_long(vci, wait);
+    } else if (poll_and_visit(vci)) {
+        wait_restart(wait);
+    } else {
+        wait_spin(wait, vci->lock);
+    }
+    return MPI_SUCCESS;
+}
+
+/* ---- In passing ---- */
+
+static bool has_work_under_way(const struct vci *vci) {
+    return vci->transfers.count || !match_is_empty(&vci->posted) || !list_is_empty(&vci->blocked) ||
+           !list_is_empty(&vci->tasks) || !list_is_empty(&vci->pollers);
+}
+
+/* With no work under way, a poll would mostly turn messages into unexpected ones, so then it is rare. Tasks
+ * come here too, and must not nest as deeply as they are many. */
+void progress_in_passing(struct vci *vci) {
+    enum { CALLS_PER_IDLE_POLL = 4096, CALLS_PER_VISIT = 64 };
+    uint32_t calls = ++vci->calls_passed;
+    bool polls = has_work_under_way(vci) || calls % CALLS_PER_IDLE_POLL == 0;
+    bool visits = locks_are_several() && calls % CALLS_PER_VISIT == 0;
+    if (likely(!polls && !visits) || vci->is_polling) return;
+    vci->is_polling = true;
+    if (polls) progress_poll(vci);
+    if (visits) visit_others(vci, &(unsigned){0});
+    vci->is_polling = false;
 }

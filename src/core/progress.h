@@ -1,50 +1,79 @@
 /* Progress: taking in what has arrived, sending what had to wait, and running tasks.
  *
  *     struct wait wait = WAIT(describe, subject);
- *     while (!done()) TRY(progress_wait(&wait));
+ *     while (!done()) TRY(progress_wait(vci, &wait));
  *
- * Both calls may release the lock, so hold a reference to any object that is needed afterwards. */
+ * The caller holds the lock of the VCI, or all the locks. MPI requires any call that waits or tests to move
+ * all operations, so these also visit the other VCIs, unless other threads are polling those. They may all
+ * release the locks, so hold a reference to any object that is needed afterwards. */
 #pragma once
 
-#include "base/list.h"
-#include "base/sync/wait.h"
+#include "core/vci.h"
 
 /* Both return whether anything happened. A poll takes the same time however many peers are idle, and so may
- * need several turns to notice one of them; a sweep looks at all. */
-bool progress_poll(void);
-bool progress_sweep(void);
+ * need several turns to notice one of them, or another VCI. A sweep looks at all. */
+bool progress_poll(struct vci *vci);
+bool progress_sweep(struct vci *vci);
 
-extern INTERNAL bool progress_is_replicated;
-int progress_wait_replicated(struct wait *wait);
+/* Sweeps every VCI, attended or not. Needs all the locks. */
+bool progress_sweep_all(void);
 
-/* A sweep that runs only the tasks that suit any thread. */
+/* A sweep of the main VCI that runs only the tasks that suit any thread. */
 bool progress_sweep_in_background(void);
 
-static inline int progress_wait(struct wait *wait) {
-    if (unlikely(progress_is_replicated)) return progress_wait_replicated(wait);
-    if (!(wait_is_spinning(wait) ? progress_poll() : progress_sweep())) return wait_step(wait);
-    wait_restart(wait);
-    return 0;
+int progress_wait(struct vci *vci, struct wait *wait);
+
+/* For calls that have succeeded without waiting. A program may make no others for ever, as the slowest rank
+ * in a loop of collectives does, while its peers wait for its other messages. */
+void progress_in_passing(struct vci *vci);
+
+/* One turn for a program that polls. If nothing happens, other ranks and threads get their chance. */
+static inline void progress_test(struct vci *vci) {
+    if (!progress_poll(vci)) wait_after_failed_poll(vci->lock);
 }
 
-/* Work that goes on in the background, such as a nonblocking collective. A task runs once each time that it
- * is scheduled; one that watches shared memory schedules itself again. It may release the lock, but never
- * waits. */
+/* Polls the pollers, and perhaps the remote transport, for a caller that watches shared memory by itself. It
+ * keeps the lock. Returns whether anything happened. */
+bool progress_poll_sources(struct vci *vci, bool with_remote);
+
+/* For such a caller, now and then: shows that the VCI is attended, and says whether a real poll is due. */
+static inline bool progress_is_due(struct vci *vci) {
+    enum { TURNS_PER_POLL = 16 };
+    atomic_store_explicit(&vci->poller, thread_self(), memory_order_relaxed);
+    return (vci->remote || !list_is_empty(&vci->pollers) || locks_are_several()) &&
+           ++vci->calls_passed % TURNS_PER_POLL == 0;
+}
+
+/* ---- Tasks ---- */
+
+/* The next step of an operation that goes on in the background, such as a nonblocking collective. A task runs
+ * once each time that it is scheduled. It may release the locks, but never waits. */
 struct task {
     bool (*run)(struct task *task); /* returns whether it got any further; may free the task */
     int awaited;                    /* requests that have yet to complete; see task_await */
-    bool suits_any_thread;          /* it never calls the program's code; see steward.h */
+
+    /* It neither calls the program's code nor releases the lock, so the progress thread may run it. */
+    bool suits_any_thread;
     struct list link;
 };
 
 /* The task must not be scheduled already. */
-void task_schedule(struct task *task);
-
-/* For calls that have succeeded without waiting. A program may make no others for ever, as the slowest rank
- * in a loop of collectives does, while its peers wait for its other messages. May release the lock. */
-void progress_in_passing(void);
-
-/* One turn for a program that polls. If nothing happens, other ranks and threads get their chance. */
-static inline void progress_test(void) {
-    if (!progress_poll()) wait_after_failed_poll();
+static inline void task_schedule(struct vci *vci, struct task *task) {
+    vci_assert_held(vci);
+    list_append(&vci->tasks, &task->link);
 }
+
+/* ---- Pollers ---- */
+
+/* A source of work other than a transport, such as a mailbox of one-sided requests. It is looked at on every
+ * poll, by any thread. Unlike a task it does not mean that work is pending, so the inline receive does not
+ * stop for it. */
+struct poller {
+    /* Returns whether anything happened. It keeps the lock, and may remove this poller but no other. */
+    bool (*poll)(struct poller *poller);
+    struct list link; /* next is NULL while it is in no VCI */
+};
+
+/* Each does nothing if that is so already. */
+void poller_add(struct vci *vci, struct poller *poller);
+void poller_remove(struct poller *poller);

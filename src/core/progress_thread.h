@@ -1,19 +1,32 @@
-/* The progress thread is a thread that makes progress while the program computes, for those who serve other
- * nodes.
+/* The progress thread, which is the library's only one. It works while the program computes or sleeps.
  *
- * It takes the library's lock like any other thread, moves messages, and runs the tasks that are marked
- * `suits_any_thread`. The other tasks may call the program's code, so they wait for the program. */
+ * It starts on first need. It runs services, which need none of the library's locks, and while it is held it
+ * also makes progress in the main VCI. It takes that VCI's lock only once the program has stopped polling,
+ * and never waits for it, so no service is held up by a call of the program's. It never runs the program's
+ * code, and never spins, since its core is the program's. It is no part of a deadlock report: whatever it
+ * could do, a stalled thread's own poll does too. */
 #pragma once
 
-#include "base/sync/thread.h"
 #include "core/progress.h"
 
-/* The progress thread works while it has been hired more often than dismissed. The first call starts it. */
+enum { SERVICE_NO_LIMIT = -1 };
+
+struct service {
+    /* Runs whenever the thread wakes. Returns for how long it can be left alone, unless the thread is
+     * summoned (doorbell.h) or `fd`, which starts as -1, becomes readable. It must not block. */
+    int64_t (*run)(int *fd);
+    bool has_descriptor; /* it may set `fd` */
+    struct list link;
+};
+
+/* All of these need the main lock. A service that has been removed is no longer running. */
+int progress_thread_add(struct service *service);
+void progress_thread_remove(struct service *service);
+
+/* The thread moves messages, and runs the tasks that suit any thread, while it has been held more often than
+ * released. */
 int progress_thread_hold(void);
 void progress_thread_release(void);
 
-/* Ends the thread, and releases the lock meanwhile. */
-void progress_thread_finish(void);
-
-/* As thread_start, with an error for the program. */
-int server_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+/* Ends the thread unless it has a service left. */
+void progress_thread_rest(void);

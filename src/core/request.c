@@ -1,4 +1,4 @@
-#include "p2p/engine.h"
+#include "core/request.h"
 
 static void release_contents(struct request *request) {
     if (request->class->destroy) request->class->destroy(request);
@@ -14,28 +14,33 @@ static void destroy(struct object *object) {
     free(object);
 }
 
-const struct object_class request_object_class = {HANDLE_REQUEST, destroy};
+struct request *request_allocate_new(struct vci *vci) {
+    static const struct object_class class = {HANDLE_REQUEST, destroy};
+    struct request *request = object_create_under(vci->index, &class, sizeof *request);
+    if (request) request->vci = vci;
+    return request;
+}
 
 void request_recycle(struct request *request) {
-    if (unlikely(engine.spare_count >= MOST_SPARE_REQUESTS)) {
+    if (unlikely(request->vci->free_request_count >= MOST_FREE_REQUESTS)) {
         object_destroy(&request->object);
         return;
     }
     release_contents(request);
-    request_make_spare(request);
+    request_return_to_pool(request);
 }
 
-void request_free_spares(void) {
-    for (struct request *request; (request = engine.spare_requests); engine.spare_count--) {
-        engine.spare_requests = request->state;
-        handle_destroy(request->object.handle);
+void requests_free_pool(struct vci *vci) {
+    for (struct request *request; (request = vci->free_requests); vci->free_request_count--) {
+        vci->free_requests = request->state;
+        handle_destroy(vci->index, request->object.handle);
         free(request);
     }
 }
 
 int request_create(const struct request_class *class, struct object *owner, void *state,
                    struct request **request) {
-    *request = request_allocate(class, owner);
+    *request = request_allocate(&vcis[owner ? owner->lock : 0], class, owner);
     if (!*request) return fail_no_memory("a request");
     (*request)->state = state;
     if (!class->start) request_activate(*request);
@@ -48,15 +53,20 @@ void request_complete(struct request *request, int error) {
         request->error_detail = strdup(error_detail(error));
         request->error = error;
     }
-    engine.troubles += error_is_fault(request->error);
+    request->vci->troubles += error_is_fault(request->error);
     request_succeed(request);
 }
 
+bool request_has_ended(const void *request) { return !request_is_pending(request); }
+
 int request_await(struct request *request, struct wait *wait) {
+    int error = MPI_SUCCESS;
     wait->describe = request->class->describe;
     wait->subject = request;
-    while (request_is_pending(request)) TRY(progress_wait(wait));
-    return MPI_SUCCESS;
+    wait->is_over = request_has_ended;
+    while (!error && request_is_pending(request)) error = progress_wait(request->vci, wait);
+    wait_end(wait);
+    return error;
 }
 
 int request_report(struct request *request, MPI_Status *status) {

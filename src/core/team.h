@@ -1,10 +1,9 @@
 /* A team is all that messaging knows of a communicator: numbered peers, and a context that keeps their
- * messages apart from all others. */
+ * messages apart from all others, and the VCI that carries them. */
 #pragma once
 
-#include "base/list.h"
-#include "boot/boot.h"
 #include "core/reserved.h"
+#include "core/vci.h"
 #include "object/object.h"
 
 /* Maps ranks to peers by a table or, without one, by a stride. */
@@ -16,6 +15,7 @@ struct peer_map {
 
 struct team {
     uint64_t context;
+    struct vci *vci;
     int rank; /* the source that this process's messages carry */
     int size; /* of `peers`, which for an intercommunicator is the remote group */
     struct peer_map peers;
@@ -35,8 +35,12 @@ struct team {
 enum { ALL_PEERS = 1 << PEER_BITS };
 
 static inline struct team team_of_all_peers(uint64_t context, struct object *owner) {
-    return (struct team){
-        .context = context, .rank = (int)boot.self, .size = ALL_PEERS, .peers.stride = 1, .owner = owner};
+    return (struct team){.context = context,
+                         .vci = MAIN_VCI,
+                         .rank = (int)boot.self,
+                         .size = ALL_PEERS,
+                         .peers.stride = 1,
+                         .owner = owner};
 }
 
 static inline peer_id peer_at(const struct peer_map *map, int rank) {
@@ -52,8 +56,14 @@ bool team_shares_memory(const struct team *team);
  * peer, and a counter. */
 int context_create(int count, uint64_t *first);
 
-/* Call when the team's owner is destroyed. Drops the messages that can no longer be received. */
-void team_retire(struct team *team);
+/* The same for a communicator of the program's. Once contexts_spread has been called, such contexts name the
+ * VCIs in turn. A context that has lost that name again is still unique. */
+int context_create_for_comm(uint64_t *first);
+void contexts_spread(void);
+uint64_t context_on_main_vci(uint64_t context);
+
+/* Also gives the team and its `local` their VCI. Needs all the locks. */
+void team_set_context(struct team *team, uint64_t context);
 
 /* For messages. */
 static inline const char *team_label(const struct team *team) {

@@ -54,8 +54,8 @@ void diagnose_leave(int error) {
     if (diagnosis.checks && !error && frame->facts.result) check_result(&frame->facts);
     int64_t ended = is_timing() ? clock_now() : 0, bytes = error ? 0 : frame->bytes;
     if (diagnosis.profiles && stack.depth == 0)
-        profile_record(current_call.name, ended - frame->began, bytes);
-    if (diagnosis.traces) trace_record(current_call.name, frame->began, ended, bytes);
+        profile_record(current_call().name, ended - frame->began, bytes);
+    if (diagnosis.traces) trace_record(current_call().name, frame->began, ended, bytes);
 }
 
 static int64_t bytes_in(const struct buffer *buffer, const struct blocks *blocks, int block_count) {
@@ -107,10 +107,10 @@ static void agree_on_modes(void) {
 }
 
 int diagnose_start(void) {
-    stall_handler = stall_handle;
-    relief_witness = deadlock_note_rescue;
+    hooks.stall = stall_handle;
+    hooks.fallback_used = deadlock_note_rescue;
     agree_on_modes();
-    if (diagnose_sees_calls()) collective_inspector = inspect_collective;
+    if (diagnose_sees_calls()) hooks.collective = inspect_collective;
     if (diagnosis.checks) check_messages_start();
     if (diagnosis.profiles) profile_start();
     return diagnosis.traces ? trace_start() : MPI_SUCCESS;

@@ -41,8 +41,8 @@ static struct type *type_in(const struct collective *call) {
 
 /* Within one group of an intercommunicator, the ranks' arguments differ by design. */
 static void claim_fill(struct claim *claim, const struct collective *call, bool is_between_groups) {
-    text_copy(claim->name, sizeof claim->name, current_call.name);
-    claim->site = (uintptr_t)current_call.site;
+    text_copy(claim->name, sizeof claim->name, current_call().name);
+    claim->site = (uintptr_t)current_call().site;
     claim->kind = call->kind;
     claim->root = is_between_groups ? -1 : call->root;
     if (is_between_groups) return;
@@ -128,7 +128,7 @@ static int receive_claim(struct comparison *comparison) {
                    comparison->team, &comparison->receive));
     struct wait wait = WAIT(describe_comparison, comparison);
     while (comparison->ours.mode == COLL_BLOCKING && request_is_pending(comparison->receive))
-        TRY(progress_wait(&wait));
+        TRY(progress_wait(MAIN_VCI, &wait));
     /* A send that the next rank has not taken must not put off the verdict. */
     if (!request_is_pending(comparison->receive)) compare(comparison);
     task_await(&comparison->task, comparison->receive);
@@ -164,7 +164,7 @@ int check_collective(const struct collective *call, struct team *whole, const st
     struct comparison *comparison = calloc(1, sizeof *comparison);
     if (!comparison) return fail_no_memory("checking a collective");
     comparison->task.run = conclude;
-    comparison->call = current_call;
+    comparison->call = current_call();
     comparison->team = team;
     comparison->before = rank_after(team, team->rank, -1);
     comparison->ours.mode = form->mode;

@@ -29,7 +29,7 @@ void check_fail(struct call call, const char *format, ...) {
 
 /* Without memory, reports only lack a place. */
 void origin_note(const struct object *object) {
-    uint32_t slot = handle_slot_number(object->handle), room = handle_table.capacity;
+    uint32_t slot = handle_slot_number(object->handle), room = 2 * handle_slot_limit();
     if (slot >= origin_room) {
         struct origin *larger = reallocarray(origins, room, sizeof *larger);
         if (!larger) return;
@@ -37,7 +37,7 @@ void origin_note(const struct object *object) {
         origins = larger;
         origin_room = room;
     }
-    origins[slot] = (struct origin){current_call, object->handle};
+    origins[slot] = (struct origin){current_call(), object->handle};
 }
 
 static const struct call *origin_find(const struct object *object) {
@@ -47,7 +47,7 @@ static const struct call *origin_find(const struct object *object) {
 
 struct call origin_of(const struct object *object) {
     const struct call *call = origin_find(object);
-    return call ? *call : current_call;
+    return call ? *call : current_call();
 }
 
 void origins_free(void) {
@@ -72,11 +72,11 @@ static const char *leak_noun(enum handle_kind kind) {
 
 static void check_finished(const struct object *object, struct call origin) {
     if (object->class->kind == HANDLE_MESSAGE)
-        check_fail(current_call, "a message was never received\n  %s matched it; call MPI_Mrecv",
+        check_fail(current_call(), "a message was never received\n  %s matched it; call MPI_Mrecv",
                    CALL_TEXT(origin));
     const struct request *request = (const struct request *)object;
     if (object->class->kind != HANDLE_REQUEST || request->phase == REQUEST_INACTIVE) return;
-    check_fail(current_call,
+    check_fail(current_call(),
                "a request was never completed\n  it came from %s; call MPI_Wait or MPI_Request_free",
                CALL_TEXT(origin));
 }
@@ -105,7 +105,7 @@ void check_handles(void) {
     int count = 0;
     for (uint32_t slot = HANDLE_PREDEFINED_SLOTS; slot < origin_room; slot++) {
         const struct origin *origin = &origins[slot];
-        enum handle_kind kind = origin->handle ? handle_table.slots[slot].key >> 32 : 0;
+        enum handle_kind kind = origin->handle ? handle_slot(slot)->key >> 32 : 0;
         const struct object *object = kind ? handle_find(kind, origin->handle) : NULL;
         if (!object) continue;
         check_finished(object, origin->call);

@@ -3,7 +3,7 @@
 
 #include "core/hooks.h"
 #include "diagnose/parts.h"
-#include "p2p/engine.h"
+#include "p2p/match/unexpected.h"
 
 /* The dear checks are made on the first calls from each place in the program, and then on a few. */
 enum { THOROUGH_FIRST = 100, THOROUGH_EVERY = 61 };
@@ -13,7 +13,7 @@ struct sampler {
 };
 
 static bool is_sampled(struct sampler *sampler) {
-    uint32_t call = sampler->calls[(uintptr_t)current_call.site % LENGTH(sampler->calls)]++;
+    uint32_t call = sampler->calls[(uintptr_t)current_call().site % LENGTH(sampler->calls)]++;
     return call < THOROUGH_FIRST || call % THOROUGH_EVERY == 0;
 }
 
@@ -25,38 +25,38 @@ static bool is_programs(const struct transfer *transfer) {
 
 /* ---- On the way ---- */
 
-/* A stamp is a hash of the signature, above an element_code. Programs often send anything as MPI_BYTE, and
- * MPI_PACKED matches everything, so those get none. */
+/* A type hash is a hash of the signature, above an element_code. Programs often send anything as MPI_BYTE,
+ * and MPI_PACKED matches everything, so those get none. */
 enum { ELEMENT_BITS = 8 };
 
-static uint32_t stamp_of(struct type *type, int64_t bytes) {
-    static struct stamped {
+static uint32_t type_hash_of(struct type *type, int64_t bytes) {
+    static struct hashed_type {
         const struct type *type;
         int64_t bytes;
-        uint32_t stamp;
+        uint32_t type_hash;
     } latest[BASIC_TYPES + 1];
     if (bytes == 0 || type->untyped) return 0;
-    struct stamped *known = &latest[element_code(type)];
-    if (known->type == type && known->bytes == bytes) return known->stamp;
+    struct hashed_type *known = &latest[element_code(type)];
+    if (known->type == type && known->bytes == bytes) return known->type_hash;
     struct signature signature = type_signature(type, bytes);
     uint32_t hash = (uint32_t)(signature.hash % 0xfffffd) + 1 + !signature.whole;
-    uint32_t stamp = hash << ELEMENT_BITS | element_code(type);
-    if (type->object.predefined) *known = (struct stamped){type, bytes, stamp};
-    return stamp;
+    uint32_t type_hash = hash << ELEMENT_BITS | element_code(type);
+    if (type->object.predefined) *known = (struct hashed_type){type, bytes, type_hash};
+    return type_hash;
 }
 
 static void inspect_send(struct transfer *send) {
     static struct sampler sampler;
     if (!is_programs(send)) return;
-    send->stamp = stamp_of(send->data.type, send->total);
+    send->type_hash = type_hash_of(send->data.type, send->total);
     /* Nobody judges deadlocks between connected jobs, so there this would only make them hang. */
     send->is_unbuffered = send->mode == SEND_STANDARD && can_prove_deadlock() && is_sampled(&sampler);
 }
 
 /* A message that is too long is an error anyway, and one that the program may handle. */
-static void compare_stamps(const struct request *request, uint32_t sent) {
+static void compare_types(const struct request *request, uint32_t sent) {
     const struct transfer *receive = &request->transfer;
-    uint32_t expected = stamp_of(receive->data.type, receive->total);
+    uint32_t expected = type_hash_of(receive->data.type, receive->total);
     if (!expected || (expected ^ sent) >> ELEMENT_BITS == 0 || receive->total > request->bytes) return;
     check_fail(origin_of(&request->object),
                "the datatypes of a send and its receive differ\n"
@@ -78,14 +78,14 @@ static void note_lost(const struct unexpected *message) {
 }
 
 void check_leftovers(void) {
-    for (struct list *all = &engine.unexpected.order, *link = all->next; link != all; link = link->next)
+    for (struct list *all = &MAIN_VCI->unexpected.order, *link = all->next; link != all; link = link->next)
         note_lost((const struct unexpected *)match_entry_of(link));
-    if (*lost) check_fail(current_call, "a message was never received\n  it is the %s", lost);
+    if (*lost) check_fail(current_call(), "a message was never received\n  it is the %s", lost);
 }
 
 void check_messages_start(void) {
-    static const struct auditor hooks = {inspect_send, compare_stamps, note_lost};
-    auditor = &hooks;
+    static const struct check_hooks own = {inspect_send, compare_types, note_lost};
+    hooks.check = &own;
 }
 
 /* ---- Send buffers ---- */
@@ -116,7 +116,7 @@ static void seal(struct request *request) {
 
 static void unseal(struct request *request) {
     if (request->state && request->state != seal_of(request))
-        check_fail(current_call,
+        check_fail(current_call(),
                    "a send buffer was changed while in use\n"
                    "  it belongs to %s, and must stay as it is until that request is complete",
                    CALL_TEXT(origin_of(&request->object)));
@@ -140,7 +140,7 @@ void check_receive_buffer(const struct buffer *data) {
     for (size_t i = 0; i < LENGTH(receiving) && reserved > 0; i++)
         if (receiving[i] && surely_overlap(data, &receiving[i]->transfer.data))
             check_fail(
-                current_call,
+                current_call(),
                 "two receive buffers overlap\n  the other belongs to %s, whose request is not complete",
                 CALL_TEXT(origin_of(&receiving[i]->object)));
 }
@@ -209,6 +209,7 @@ void check_new_request(struct request *request) {
     watched->class.report = watched_report;
     watched->class.let_go = watched_let_go;
     request->class = &watched->class;
+    request->shortcut = SHORTCUT_NONE;
     request->state = NULL;
     if (!plain->start) watched->begin(request);
 }

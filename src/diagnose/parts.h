@@ -1,7 +1,7 @@
 /* What the files of src/diagnose offer each other. */
 #pragma once
 
-#include "base/sync/stall.h"
+#include "base/sync/wait.h"
 #include "base/text.h"
 #include "coll/collective.h"
 #include "diagnose/diagnose.h"

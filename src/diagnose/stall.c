@@ -1,10 +1,12 @@
-/* A stalled rank's side of deadlock detection: it shows what it waits for, and answers each round. */
+/* A stalled rank's side of deadlock detection: it shows what it waits for, and answers each round. It
+ * works under all the locks. */
 
 #include "base/os/site.h"
 #include "base/settings.h"
 #include "base/sync/thread.h"
 #include "comm/comm.h"
 #include "diagnose/parts.h"
+#include "p2p/match/unexpected.h"
 #include "p2p/quiesce.h"
 #include "p2p/replicated.h"
 #include "transport/ofi/net.h"
@@ -43,44 +45,52 @@ void message_describe(const struct envelope *message, char *text, size_t room) {
 /* In how many of communicator, source and tag the message differs from the posted receive most like it. */
 static int distance_to_receives(const struct envelope *message, bool *is_elsewhere) {
     int least = 4, searched = 0;
-    struct list *all = &engine.posted.order;
-    for (struct list *link = all->next; link != all && searched++ < HINT_SEARCH; link = link->next) {
-        const struct envelope *wanted = &match_entry_of(link)->envelope;
-        if (wanted->tag <= TAG_INTERNAL) continue;
-        int distance = (wanted->context != message->context) +
-                       (wanted->source != message->source && wanted->source != MPI_ANY_SOURCE) +
-                       (wanted->tag != message->tag && wanted->tag != MPI_ANY_TAG);
-        if (distance < least) *is_elsewhere = wanted->context != message->context;
-        least = (int)min64(least, distance);
+    FOR_EACH_VCI (vci) {
+        struct list *all = &vci->posted.order;
+        for (struct list *link = all->next; link != all && searched++ < HINT_SEARCH; link = link->next) {
+            const struct envelope *wanted = &match_entry_of(link)->envelope;
+            if (wanted->tag <= TAG_INTERNAL) continue;
+            int distance = (wanted->context != message->context) +
+                           (wanted->source != message->source && wanted->source != MPI_ANY_SOURCE) +
+                           (wanted->tag != message->tag && wanted->tag != MPI_ANY_TAG);
+            if (distance < least) *is_elsewhere = wanted->context != message->context;
+            least = (int)min64(least, distance);
+        }
     }
     return least;
 }
 
-static void write_hint(char hint[JOB_TEXT_ROOM]) {
-    int least = INT32_MAX, searched = 0;
-    struct list *all = &engine.unexpected.order;
-    *hint = '\0';
+/* Replaces the hint if one of the VCI's unexpected messages is nearer to a posted receive than `least`. */
+static void improve_hint(const struct vci *vci, char hint[JOB_TEXT_ROOM], int *least) {
+    const struct list *all = &vci->unexpected.order;
+    int searched = 0;
     for (struct list *link = all->next; link != all && searched++ < HINT_SEARCH; link = link->next) {
         const struct envelope *message = &match_entry_of(link)->envelope;
         bool is_elsewhere = false;
         int distance = distance_to_receives(message, &is_elsewhere);
-        if (message->tag < 0 || distance >= least) continue;
-        least = distance;
+        if (message->tag < 0 || distance >= *least) continue;
+        *least = distance;
         text_copy(hint, JOB_TEXT_ROOM, "holds an unreceived ");
         message_describe(message, hint, JOB_TEXT_ROOM);
         if (is_elsewhere) text_append(hint, JOB_TEXT_ROOM, " on another communicator");
     }
 }
 
+static void write_hint(char hint[JOB_TEXT_ROOM]) {
+    int least = INT32_MAX;
+    *hint = '\0';
+    FOR_EACH_VCI (vci) improve_hint(vci, hint, &least);
+}
+
 /* ---- Answers ---- */
 
 /* A program that has called MPI from two threads is not held to the level that it asked for. */
 static bool has_free_thread(int stalled) {
-    if (!diagnosis.threads_may_call && library_lock.has_one_caller) return false;
+    if (!diagnosis.threads_may_call && locks_have_one_caller()) return false;
     return thread_count_programs(stalled + 1) != stalled;
 }
 
-static bool relief_has_failed;
+static bool fallback_has_failed;
 
 /* With several stalled threads, the last to fall asleep gives the answer that stands. */
 static void answer(uint16_t round, int stalled) {
@@ -90,15 +100,17 @@ static void answer(uint16_t round, int stalled) {
     bool spans_nodes = boot.map->shape.nodes > 1;
     if (spans_nodes && p2p_has_data_under_way()) return;
     struct net_counts cells = spans_nodes ? net_count_cells() : (struct net_counts){0};
-    answer = (struct job_answer){.round = round,
-                                 .has_free_thread = has_free_thread(stalled),
-                                 .can_buffer = !list_is_empty(&engine.fetchable) && !relief_has_failed};
+    answer = (struct job_answer){.round = round, .has_free_thread = has_free_thread(stalled)};
     /* A thread may have left its wait, done something and ended. */
     if (!answer.has_free_thread && stalled != stalled_before) {
         stalled_before = stalled;
         changes++;
     }
-    answer.activity = changes + engine.serial + (uint32_t)(engine.completions + cells.moved);
+    answer.activity = changes + (uint32_t)cells.moved;
+    FOR_EACH_VCI (vci) {
+        answer.activity += vci->serial + (uint32_t)vci->completions;
+        answer.can_buffer |= !list_is_empty(&vci->fetchable) && !fallback_has_failed;
+    }
     boot_own_place()->cell_balance = cells.balance;
     boot_own_place()->deadlock_policy = (int32_t)setting_number(SETTING_DEADLOCK);
     boot_own_place()->answer = answer;
@@ -121,8 +133,8 @@ static void publish(uint16_t round) {
 
 static void stall_begin(struct stall *stall, const struct wait *wait) {
     *stall = (struct stall){.idle_since = wait->idle_since,
-                            .shown.site = (uintptr_t)site_in_program(current_call.site)};
-    text_copy(stall->shown.call, sizeof stall->shown.call, current_call.name);
+                            .shown.site = (uintptr_t)site_in_program(current_call().site)};
+    text_copy(stall->shown.call, sizeof stall->shown.call, current_call().name);
     if (wait->describe) wait->describe(wait->subject, stall->shown.arguments, sizeof stall->shown.arguments);
     write_hint(boot_own_place()->hint);
     changes++;
@@ -131,36 +143,57 @@ static void stall_begin(struct stall *stall, const struct wait *wait) {
 }
 
 /* All ranks go on buffering from now on, or a chain of sends would get stuck anew at each of them. */
-static bool relieve_if_asked(void) {
+static bool buffer_if_asked(void) {
     static uint32_t buffering_requests;
     if (buffering_requests == boot.node.control->detection.buffering_requests) return false;
     buffering_requests = boot.node.control->detection.buffering_requests;
     if (job_has_replicas()) {
-        replica_ask_relief();
+        replica_ask_fallback();
         return true;
     }
-    relief_has_failed = !list_is_empty(&engine.fetchable) && !fallback_start();
-    engine.is_relieving = true;
+    fallback_has_failed = false;
+    FOR_EACH_VCI (vci) fallback_has_failed |= !fallback_start(vci);
     return true;
+}
+
+/* The caller's own polls leave out the VCIs that other threads seem to attend, but the proof needs them all.
+ */
+static bool finds_work(void) {
+    return !locks_have_one_caller() && !job_has_replicas() && progress_sweep_all();
+}
+
+/* Returns how long to sleep, having published the stall, or 0 if the wait should look again first. */
+static int64_t stall_enter(struct stall *stall, struct wait *wait, int64_t nanoseconds) {
+    static uint16_t latest_round;
+    uint16_t round = boot.node.control->detection.round;
+    /* Followers do not hear the doorbell. */
+    if (round != latest_round) wait_wake_all();
+    latest_round = round;
+    if (buffer_if_asked() || finds_work()) {
+        wait_restart(wait);
+        return 0;
+    }
+    bool is_new = stall->idle_since != wait->idle_since;
+    if (is_new) stall_begin(stall, wait);
+    /* An answer needs a poll that began after the question, and the caller makes one on return. */
+    if (is_new || stall->polled_after != round) {
+        stall->polled_after = round;
+        return 0;
+    }
+    list_append(&sleepers, &stall->link);
+    publish(round);
+    return max64(deadlock_coordinate(nanoseconds), 1);
 }
 
 void stall_handle(struct wait *wait, int64_t nanoseconds) {
     static _Thread_local struct stall stall;
-    uint16_t round = boot.node.control->detection.round;
-    if (relieve_if_asked()) {
-        wait_restart(wait);
-        return;
-    }
-    bool is_new = stall.idle_since != wait->idle_since;
-    if (is_new) stall_begin(&stall, wait);
-    /* An answer needs a poll that began after the question, and the caller makes one on return. */
-    if (is_new || stall.polled_after != round) {
-        stall.polled_after = round;
-        return;
-    }
-    list_append(&sleepers, &stall.link);
-    publish(round);
-    wait_sleep(wait, deadlock_coordinate(nanoseconds));
+    struct lock *widened = locks_widen();
+    nanoseconds = stall_enter(&stall, wait, nanoseconds);
+    locks_narrow(widened);
+    if (!nanoseconds) return;
+    wait_sleep(wait, nanoseconds);
+    widened = locks_widen();
     list_remove(&stall.link);
     boot_own_place()->sleepers--;
+    locks_narrow(widened);
 }

@@ -217,9 +217,10 @@ static bool can_forget(struct other_job *other) {
     if (other->segment->connections > 0) return false;
     if (!other->is_over && has_no_process(other)) {
         other->is_over = true;
-        other->last_cell = position_of(shm.inbox.queue->claimed).cell;
+        other->last_cell = position_of(MAIN_VCI->shm.inbox.queue->claimed).cell;
     }
-    return other->is_over && other->last_cell - shm.inbox.at.cell - 1 >= shm.inbox.size.cells;
+    return other->is_over &&
+           other->last_cell - MAIN_VCI->shm.inbox.at.cell - 1 >= MAIN_VCI->shm.inbox.size.cells;
 }
 
 static void remove_jobs(bool all) {
@@ -237,7 +238,7 @@ static void remove_jobs(bool all) {
 }
 
 void jobs_forget_ended(void) {
-    progress_sweep();
+    progress_sweep(MAIN_VCI);
     remove_jobs(false);
 }
 

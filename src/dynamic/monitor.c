@@ -3,23 +3,22 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/sync/thread.h"
+#include "core/progress_thread.h"
 #include "dynamic/jobs.h"
 #include "object/object.h"
 
-enum { PATROL_MILLISECONDS = 100 };
+enum { CHECK_PERIOD_NS = 100 * MILLISECOND };
 
 /* What an event's number means, unless it is the listener of a handout. */
-enum { EVENT_ALARM = -1, EVENT_STOP = -2 };
+enum { EVENT_ALARM = -1 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pthread_t thread;
-static int events = -1, stopper = -1;
+static int events = -1;
 static struct list handouts = LIST_EMPTY(handouts);
 
 void monitor_lock(void) { pthread_mutex_lock(&mutex); }
@@ -37,7 +36,7 @@ static void unwatch_and_close(int fd) {
     close(fd);
 }
 
-/* ---- The thread ---- */
+/* ---- In the progress thread ---- */
 
 /* Returns false if it should be tried again only after a pause, as when descriptors have run out. */
 static bool serve(int listener) {
@@ -52,46 +51,42 @@ static bool serve(int listener) {
     return true;
 }
 
-static void *keep_watch(void *unused) {
-    for (int64_t next_patrol = 0;;) {
-        struct epoll_event event;
-        int meaning =
-            epoll_wait(events, &event, 1, PATROL_MILLISECONDS) == 1 ? (int)event.data.u64 : INT32_MIN;
-        if (meaning == EVENT_STOP) return NULL;
-        if (meaning == EVENT_ALARM) doorbell_wake(boot_doorbell(boot.place));
-        monitor_lock();
-        bool is_served = meaning < 0 || serve(meaning);
-        if (clock_now() >= next_patrol) {
-            next_patrol = clock_now() + PATROL_MILLISECONDS * MILLISECOND / 2;
-            jobs_check_alive();
-        }
-        monitor_unlock();
-        if (!is_served) poll(NULL, 0, PATROL_MILLISECONDS);
+static int64_t keep_watch(int *fd) {
+    static int64_t next_check;
+    struct epoll_event event;
+    int meaning = epoll_wait(events, &event, 1, 0) == 1 ? (int)event.data.u64 : INT32_MIN;
+    if (meaning == EVENT_ALARM) doorbell_wake_program(waiting.doorbell);
+    monitor_lock();
+    if (meaning < 0 || serve(meaning)) *fd = events;
+    if (clock_now() >= next_check) {
+        next_check = clock_now() + CHECK_PERIOD_NS / 2;
+        jobs_check_alive();
     }
+    monitor_unlock();
+    return CHECK_PERIOD_NS;
 }
 
-static void close_files(void) {
-    if (events >= 0) close(events);
-    if (stopper >= 0) close(stopper);
-    events = stopper = -1;
+static struct service service = {keep_watch, .has_descriptor = true};
+
+static void close_events(void) {
+    close(events);
+    events = -1;
 }
 
 int monitor_start(void) {
     if (events >= 0) return MPI_SUCCESS;
-    bool is_prepared = (events = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
-                       (stopper = eventfd(0, EFD_CLOEXEC)) >= 0 && watch(stopper, EPOLLIN, EVENT_STOP);
-    int cause = is_prepared ? thread_start(&thread, "weft-sentry", keep_watch, NULL) : errno;
-    if (!cause) return MPI_SUCCESS;
-    close_files();
-    return fail(MPI_ERR_OTHER, "cannot start the thread that watches other jobs: %s", strerror(cause));
+    if ((events = epoll_create1(EPOLL_CLOEXEC)) < 0)
+        return fail(MPI_ERR_OTHER, "cannot watch other jobs: %s", strerror(errno));
+    int error = progress_thread_add(&service);
+    if (error) close_events();
+    return error;
 }
 
 void monitor_stop(void) {
     if (events < 0) return;
-    eventfd_write(stopper, 1);
-    pthread_join(thread, NULL);
+    progress_thread_remove(&service);
     while (!list_is_empty(&handouts)) handout_withdraw(&handout_of(handouts.next)->address);
-    close_files();
+    close_events();
 }
 
 /* ---- Alarms ---- */
@@ -106,7 +101,7 @@ int monitor_set_alarm(int fd, short wanted) {
 
 void monitor_clear_alarm(int alarm) { unwatch_and_close(alarm); }
 
-/* ---- Handouts. Only the holder of the library's lock changes the list, so it reads it freely. ---- */
+/* ---- Handouts. Only the holder of the main lock changes the list, so it reads it freely. ---- */
 
 int handout_offer(const struct address *address, const void *data, size_t bytes, int file) {
     struct handout *handout = malloc(sizeof *handout + bytes);

@@ -1,7 +1,6 @@
-/* The thread that acts while the program sleeps or computes: it rings the doorbell when a socket is ready,
- * gives handouts to whoever asks, and ends this job when a connected one has failed.
- *
- * It starts when it is first needed, and never takes the library's lock, which so stays biased. */
+/* The connection monitor, a service of the progress thread's. It rings the doorbell when a socket is ready,
+ * gives handouts to whoever asks, and ends this job when a connected one has failed. It starts when it is
+ * first needed. */
 #pragma once
 
 #include "dynamic/socket.h"
@@ -11,7 +10,7 @@ int monitor_start(void);
 /* Withdraws all handouts too. */
 void monitor_stop(void);
 
-/* Guards what the thread looks at. */
+/* Guards what the progress thread looks at. */
 void monitor_lock(void);
 void monitor_unlock(void);
 
@@ -29,7 +28,7 @@ struct handout {
     char data[];
 };
 
-/* Returns 0 or an errno value. The thread must have been started. */
+/* Returns 0 or an errno value. The monitor must have been started. */
 int handout_offer(const struct address *address, const void *data, size_t bytes, int file);
 const struct handout *handout_find(const struct address *address);
 void handout_withdraw(const struct address *address);

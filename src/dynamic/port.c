@@ -79,7 +79,7 @@ int port_close(const char *name) {
     shutdown(port->listener, SHUT_RDWR);
     close(port->listener);
     free(port);
-    wait_wake_threads();
+    vci_notify(MAIN_VCI);
     return MPI_SUCCESS;
 }
 

@@ -93,10 +93,10 @@ void socket_describe(const void *subject, char *text, size_t room) {
 }
 
 int socket_wait(int fd, short events, struct wait *wait) {
-    bool may_sleep = wait->doorbell_state;
+    bool may_sleep = wait->is_armed;
     int alarm = may_sleep && fd >= 0 ? monitor_set_alarm(fd, events) : -1;
     wait_outsiders++;
-    int error = progress_wait(wait);
+    int error = progress_wait(MAIN_VCI, wait);
     wait_outsiders--;
     if (alarm >= 0) monitor_clear_alarm(alarm);
     return error;

@@ -88,7 +88,7 @@ static int doubt_launcher(void *subject) {
 static void launcher_dismiss(struct launcher *launcher) {
     if (launcher->pid && !launcher_has_ended(launcher, WNOHANG)) {
         kill(launcher->pid, SIGTERM);
-        struct call paused = call_pause();
+        struct paused_call paused = call_pause();
         launcher_has_ended(launcher, 0);
         call_resume(paused);
     }

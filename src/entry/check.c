@@ -35,7 +35,7 @@ int fail_handle(const char *name, enum handle_kind kind, uint32_t handle) {
     for (enum handle_kind other = HANDLE_COMM; other < LENGTH(kinds); other++)
         if (handle_find(other, handle))
             return fail(error_class, "%s is %s, but must be %s", name, kinds[other].noun, noun);
-    if (handle >= HANDLE_DYNAMIC && handle_slot_number(handle) < handle_table.used)
+    if (handle >= HANDLE_DYNAMIC && handle_slot_number(handle) < handle_slot_limit())
         return fail(error_class, "%s (%#x) is %s that has already been freed", name, handle, noun);
     return fail(error_class, "%s (%#x) is not %s: is it uninitialised, or from another MPI's mpi.h?", name,
                 handle, noun);
@@ -73,7 +73,7 @@ int check_unusual_buffer(const char *name, const void *base, int64_t count, cons
 }
 
 const char *element_name(const char *name, int64_t index) {
-    static char text[64];
+    static _Thread_local char text[64];
     snprintf(text, sizeof text, "%s[%" PRId64 "]", name, index);
     return text;
 }

@@ -3,19 +3,19 @@
 #include "entry/lifecycle.h"
 #include "object/error.h"
 
-bool entry_detour = true;
+atomic_bool entry_is_slow = true;
 
-void entry_take_detour(void) { entry_detour = true; }
+void entry_take_slow_path(void) { entry_is_slow = true; }
 
 /* A child also runs the program's exit handlers, which often finalise. */
 static bool is_allowed_in_child(unsigned traits) {
-    return (traits & (CALL_ANYTIME | CALL_QUERY)) || strcmp(current_call.name, "MPI_Finalize") == 0;
+    return (traits & (CALL_ANYTIME | CALL_QUERY)) || strcmp(current_call().name, "MPI_Finalize") == 0;
 }
 
 static bool is_seen(void) { return diagnose_sees_calls() && !boot.is_forked; }
 
-void entry_enter_by_detour(unsigned traits, const void *buffer, int64_t count, uint32_t type,
-                           const void *result, enum handle_kind result_kind) {
+void entry_enter_slowly(unsigned traits, const void *buffer, int64_t count, uint32_t type, const void *result,
+                        enum handle_kind result_kind) {
     library_prepare();
     if (!(traits & CALL_ANYTIME)) runtime_require();
     if (boot.is_forked && !is_allowed_in_child(traits))
@@ -23,8 +23,21 @@ void entry_enter_by_detour(unsigned traits, const void *buffer, int64_t count, u
     if (is_seen()) diagnose_enter(&(struct call_facts){traits, type, count, buffer, result, result_kind});
 }
 
-int entry_leave_by_detour(int error) {
+void entry_leave_slowly(int error) {
     if (is_seen()) diagnose_leave(error);
-    lock_release();
-    return error;
+}
+
+void entry_acquire_all(struct call call) {
+    locks_acquire_all(call);
+    objects_release_deferred();
+}
+
+struct lock *entry_lock_shared_by(int count, const MPI_Request *requests) {
+    int shared = -1;
+    for (int i = 0; requests && i < count; i++) {
+        const struct object *request = handle_find(HANDLE_REQUEST, HANDLE_BITS(requests[i]));
+        if (request && shared >= 0 && request->lock != shared) return ALL_LOCKS;
+        if (request) shared = request->lock;
+    }
+    return shared < 0 ? lock_cheapest() : &locks[shared];
 }

@@ -38,10 +38,9 @@ int environment_processor_name(char *name, int *length) {
 }
 
 static COLD int64_t agreed_time(const void *site) {
-    lock_acquire();
-    current_call = (struct call){"MPI_Wtime", site};
+    lock_acquire(MAIN_LOCK, (struct call){"MPI_Wtime", site});
     int64_t now = replica_clock();
-    lock_release();
+    lock_release(MAIN_LOCK);
     return now;
 }
 

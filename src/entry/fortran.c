@@ -6,7 +6,6 @@
 #include "base/request_event.h"
 #include "io/representation.h"
 #include "p2p/calls.h"
-#include "p2p/engine.h"
 
 /* ---- Attributes ---- */
 
@@ -234,6 +233,7 @@ int fortran_request_observe(struct request *request, void (*observer)(void *stat
     if (own->class.start) own->class.start = observed_start;
     own->class.report = observed_report;
     own->class.destroy = observed_destroy;
+    request->shortcut = SHORTCUT_NONE;
     request->class = &own->class;
     return MPI_SUCCESS;
 }
@@ -251,7 +251,7 @@ int fortran_narrow(int64_t value, int *result) {
 
 int fortran_fail(const char *title, int subject, int error_class, const char *explanation) {
     static const enum handle_kind kinds[] = {HANDLE_COMM, HANDLE_WIN, HANDLE_FILE, HANDLE_SESSION};
-    current_call.name = title;
+    lock_held()->call.name = title;
     for (size_t i = 0; i < LENGTH(kinds); i++) {
         struct object *owner = handle_find(kinds[i], (uint32_t)subject);
         if (owner) error_blame(owner);

@@ -6,6 +6,7 @@
 
 #include "base/reserve.h"
 #include "base/settings.h"
+#include "core/progress_thread.h"
 #include "dynamic/dynamic.h"
 #include "entry/entry.h"
 #include "fault/fault.h"
@@ -31,26 +32,31 @@ void library_prepare(void) {
     type_prepare();
     op_prepare();
     group_prepare();
+    p2p_prepare();
 }
 
 /* ---- The runtime ---- */
 
 static int runtime_start(void) {
     const char *problem = boot_join();
+    if (!problem) problem = log_start(boot.rank);
     if (problem) return fail(MPI_ERR_OTHER, "%s", problem);
     control_settle();
     reserve_restore();
     dynamic_show_life();
     wait_setup(boot_doorbell(boot.place), &boot.node.control->sleepers, boot.node.size, boot.node.cores);
-    pthread_atfork(NULL, NULL, entry_take_detour);
+    pthread_atfork(NULL, NULL, entry_take_slow_path);
     TRY(diagnose_start());
     TRY(coll_start());
     TRY(p2p_start());
     fault_start();
+    /* Deaths, replicas and the tools of src/diagnose all need one order of the process's events. */
+    if (!boot.map->shape.survives_deaths && !job_has_replicas() && !diagnose_sees_calls()) vcis_allow();
     return MPI_SUCCESS;
 }
 
 static void runtime_stop(void) {
+    objects_release_deferred();
     diagnose_conclude(false);
     diagnose_stop();
     fault_finish();
@@ -67,7 +73,7 @@ static void runtime_stop(void) {
 /* The launcher takes a rank that exits in any state but RANK_FINALIZED for one that has failed. */
 static void runtime_count_user(int change) {
     runtime_users += change;
-    entry_detour = runtime_users == 0 || diagnose_sees_calls();
+    entry_is_slow = runtime_users == 0 || diagnose_sees_calls();
     boot_own_place()->state = runtime_users ? RANK_RUNNING : RANK_FINALIZED;
 }
 
@@ -90,6 +96,7 @@ static void runtime_release(void) {
         rma_finish();
         dynamic_rest();
         p2p_rest();
+        progress_thread_rest();
     }
     runtime_count_user(-1);
 }
@@ -100,10 +107,10 @@ static void runtime_exit(int status, void *unused) {
         boot_note_early_exit(status);
         return;
     }
-    lock_acquire();
+    locks_acquire_all((struct call){.name = "exit"});
     runtime_phase = RUNTIME_GONE;
     runtime_stop();
-    lock_release();
+    locks_release_all();
     fflush(NULL);
     int children = spawn_await_all();
     if (children && !status) _exit(children);
@@ -151,8 +158,9 @@ int world_init(int thread_level, int *provided) {
     TRY(runtime_acquire());
     TRY(comm_start_world());
     thread_level = level_offered(thread_level);
-    world = (struct world){WORLD_RUNNING, thread_level, __builtin_thread_pointer()};
+    world = (struct world){WORLD_RUNNING, thread_level, thread_self()};
     diagnosis.threads_may_call |= thread_level == MPI_THREAD_MULTIPLE;
+    if (thread_level == MPI_THREAD_MULTIPLE) contexts_spread();
     info_clear(info_environment); /* there is more to tell now */
     if (provided) *provided = thread_level;
     return dynamic_join_parents();
@@ -190,7 +198,7 @@ int world_finalize(void) {
 int world_abort(int code) {
     char report[64];
     snprintf(report, sizeof report, "the program ended the job with code %d", code);
-    boot_abort_call(code, current_call, report);
+    boot_abort_call(code, current_call(), report);
 }
 
 /* ---- Sessions ---- */
@@ -213,8 +221,9 @@ int session_init(const struct info *info, struct errhandler *errhandler, struct 
     diagnosis.threads_may_call = true; /* each session has a level of its own */
     TRY(session_create(level, errhandler, session));
     TRY(object_release_on(runtime_acquire(), session));
-    if (level == thread_level_name(MPI_THREAD_MULTIPLE))
-        (*session)->thread_level = thread_level_name(level_offered(MPI_THREAD_MULTIPLE));
+    if (level != thread_level_name(MPI_THREAD_MULTIPLE)) return MPI_SUCCESS;
+    (*session)->thread_level = thread_level_name(level_offered(MPI_THREAD_MULTIPLE));
+    if (asked) contexts_spread(); /* a session that names no level is unlikely to have threads */
     return MPI_SUCCESS;
 }
 

@@ -127,7 +127,7 @@ static struct fault_message *count_votes(const struct call_state *call) {
         if (mentions[member] < voters) decision->has_unacknowledged = true;
     }
     free(mentions);
-    if (call->shrunk && context_create(COMM_CONTEXTS, &decision->new_context))
+    if (call->shrunk && context_create_for_comm(&decision->new_context))
         boot_abort(EXIT_FAILURE, error_detail(MPI_ERR_OTHER));
     return fault_allocate(decision, message_bytes(decision));
 }

@@ -1,7 +1,7 @@
-/* Noticing deaths, and judging which operations they make hopeless.
+/* The failure monitor: noticing deaths, and saying which operations they make hopeless.
  *
- * The failure monitor is a task that runs at every poll, in a job that shows deaths or while a communicator
- * is revoked. So no other job pays for it.
+ * It is a poller of the main VCI in a job that shows deaths, and of a communicator's VCI while that is
+ * revoked. So no other job pays for it. A job that shows deaths has only the main VCI.
  *
  * A collective that needs a dead member fails at once, and leaves living members waiting. Those cannot tell
  * whether it has left or is merely late, as it may be in a collective that the dead member had finished. So
@@ -9,10 +9,9 @@
  * error depends on time; no result does. */
 #include "coll/collective.h"
 #include "fault/parts.h"
-#include "transport/shm/shm.h"
 
 enum {
-    PATIENCE_NS = 100 * MILLISECOND,
+    OVERDUE_NS = 100 * MILLISECOND,
     /* The news of a death may overtake the last messages on the network. */
     NETWORK_DELAY_NS = 20 * MILLISECOND,
 };
@@ -23,13 +22,17 @@ struct stage {
     int64_t until;
 };
 
+struct vci_monitor {
+    struct poller poller;
+    struct list alerted; /* fault states */
+};
+
 static struct {
-    struct task task;
-    bool is_scheduled, is_alert, is_timing, has_finished;
+    struct vci_monitor vcis[MOST_VCIS];
+    bool is_alert, is_timing;
     struct stage known, overdue;
     bool *is_dead; /* by process */
     int revoked;
-    struct list alerted; /* fault states */
     int (*next_inspector)(const struct collective *, struct team *, const struct coll_form *);
 } monitor;
 
@@ -40,7 +43,7 @@ bool death_is_known(peer_id peer) {
            monitor.is_dead[peer - boot.map->shape.first_peer];
 }
 
-bool fault_has_happened(void) { return overseer || (job_shows_deaths() && boot.map->death_count); }
+bool fault_has_happened(void) { return hooks.fault || (job_shows_deaths() && boot.map->death_count); }
 
 void *fault_allocate(void *old, size_t bytes) {
     void *memory = realloc(old, bytes);
@@ -48,12 +51,14 @@ void *fault_allocate(void *old, size_t bytes) {
     return memory;
 }
 
-/* ---- Verdicts ---- */
+/* ---- Errors ---- */
 
+/* Where nobody dies, a communicator that has no state yet has no trouble either. So this then only reads, as
+ * it must under the lock of one VCI. */
 static struct fault_state *state_behind(const struct team *team) {
-    struct object *owner = team->owner;
-    return owner && owner->class && owner->class->kind == HANDLE_COMM ? fault_state_of((struct comm *)owner)
-                                                                      : NULL;
+    struct comm *comm = (struct comm *)team->owner;
+    if (!comm || !comm->object.class || comm->object.class->kind != HANDLE_COMM) return NULL;
+    return job_shows_deaths() ? fault_state_of(comm) : comm->fault_state;
 }
 
 static int fail_dead(int error, const struct team *team, const struct fault_state *state, peer_id peer,
@@ -76,13 +81,13 @@ static int fail_collective(const struct team *team, const struct fault_state *st
                      "; collectives need a communicator without it, which MPIX_Comm_shrink gives");
 }
 
-static int judge_collectives(const struct team *team) {
+static int error_for_collectives(const struct team *team) {
     const struct fault_state *state = state_behind(team);
     if (state && state->is_revoked) return fail_revoked(team);
     return state && state->is_broken ? fail_collective(team, state) : MPI_SUCCESS;
 }
 
-static int judge_wildcard(const struct team *team, const struct fault_state *state) {
+static int error_for_wildcard(const struct team *team, const struct fault_state *state) {
     const struct group *remote = state->comm->remote;
     for (int i = state->acknowledged; i < state->failed_count; i++)
         if (!remote || group_rank_of(remote, state->failed[i]) != MPI_UNDEFINED)
@@ -92,7 +97,7 @@ static int judge_wildcard(const struct team *team, const struct fault_state *sta
     return MPI_SUCCESS;
 }
 
-static int judge(const struct team *team, int rank, int tag) {
+static int error_for(const struct team *team, int rank, int tag) {
     struct fault_state *state = state_behind(team);
     if (state && state->is_revoked) return fail_revoked(team);
     bool is_dead = rank >= 0 && death_is_known(peer_at(&team->peers, rank));
@@ -102,21 +107,22 @@ static int judge(const struct team *team, int rank, int tag) {
             state->is_broken = true;
             failure_monitor_alert(state);
         }
-        return judge_collectives(team);
+        return error_for_collectives(team);
     }
     if (is_dead) return fail_dead(MPIX_ERR_PROC_FAILED, team, state, peer_at(&team->peers, rank), "");
-    return state && rank == MPI_ANY_SOURCE && tag > TAG_INTERNAL ? judge_wildcard(team, state) : MPI_SUCCESS;
+    return state && rank == MPI_ANY_SOURCE && tag > TAG_INTERNAL ? error_for_wildcard(team, state)
+                                                                 : MPI_SUCCESS;
 }
 
-static struct overseer appointed = {judge, judge_collectives, .is_dead = death_is_known};
+static struct fault_hooks fault_hooks = {error_for, error_for_collectives, .is_dead = death_is_known};
 
 /* The other forms report through their requests; see schedule_store. */
 static int inspect_collective(const struct collective *call, struct team *team,
                               const struct coll_form *form) {
-    int error = judge_collectives(team);
+    int error = error_for_collectives(team);
     if (error) return form->mode == COLL_BLOCKING ? error : MPI_SUCCESS;
     if (monitor.next_inspector) TRY(monitor.next_inspector(call, team, form));
-    return form->mode == COLL_BLOCKING ? judge_collectives(team) : MPI_SUCCESS;
+    return form->mode == COLL_BLOCKING ? error_for_collectives(team) : MPI_SUCCESS;
 }
 
 /* ---- The failure monitor ---- */
@@ -140,95 +146,98 @@ static void bury(int first) {
     for (int i = first; i < deaths_known(); i++)
         monitor.is_dead[deaths[i] - boot.map->shape.first_peer] = true;
     failure_monitor_alert(NULL);
-    for (int i = first; i < deaths_known(); i++) failure_drop_peer(deaths[i]);
+    for (int i = first; i < deaths_known(); i++) failure_drop_peer(MAIN_VCI, deaths[i]);
     revocations_note_deaths();
     agreements_note_deaths();
 }
 
 static bool follow_deaths(void) {
-    bool progressed = shm_forget_dead();
+    bool progressed = shm_forget_dead(&MAIN_VCI->shm);
     int known = deaths_known();
-    if (stage_advance(&monitor.known, shm.deaths.forgotten, boot.map->shape.nodes > 1 ? NETWORK_DELAY_NS : 0))
+    if (stage_advance(&monitor.known, MAIN_VCI->shm.deaths.forgotten,
+                      boot.map->shape.nodes > 1 ? NETWORK_DELAY_NS : 0))
         bury(known);
-    if (stage_advance(&monitor.overdue, deaths_known(), PATIENCE_NS)) failure_monitor_alert(NULL);
+    if (stage_advance(&monitor.overdue, deaths_known(), OVERDUE_NS)) failure_monitor_alert(NULL);
     /* A wait that time alone will end is no deadlock. */
-    bool is_timing = monitor.overdue.passed < shm.deaths.noticed;
+    bool is_timing = monitor.overdue.passed < MAIN_VCI->shm.deaths.noticed;
     wait_outsiders += is_timing - monitor.is_timing;
     monitor.is_timing = is_timing;
     return progressed;
 }
 
-static void failure_monitor_schedule(void) {
-    if (!monitor.is_scheduled && !monitor.has_finished) task_schedule(&monitor.task);
-    monitor.is_scheduled = true;
-}
-
-static bool failure_monitor_run(struct task *task) {
+static bool poll_failures(struct poller *poller) {
+    struct vci_monitor *own = CONTAINER_OF(poller, struct vci_monitor, poller);
+    struct vci *vci = &vcis[own - monitor.vcis];
     bool progressed = false;
-    if (monitor.has_finished) return false;
     if (job_shows_deaths() && monitor.overdue.passed < boot.map->death_count) progressed = follow_deaths();
     bool is_alert = monitor.is_alert;
-    monitor.is_alert = false;
-    if (overseer) progressed |= failure_review(is_alert);
-    for (; !list_is_empty(&monitor.alerted); progressed = true) {
-        struct fault_state *state = CONTAINER_OF(monitor.alerted.next, struct fault_state, alerted);
+    if (is_alert) monitor.is_alert = false;
+    if (hooks.fault) progressed |= failure_review(vci, is_alert);
+    for (; !list_is_empty(&own->alerted); progressed = true) {
+        struct fault_state *state = CONTAINER_OF(own->alerted.next, struct fault_state, alerted);
         list_remove(&state->alerted);
         list_init(&state->alerted);
         failure_review_team(&state->comm->team);
     }
-    monitor.is_scheduled = false;
-    if (job_shows_deaths() || monitor.revoked) failure_monitor_schedule();
+    if (!job_shows_deaths() && !monitor.revoked) poller_remove(poller);
     return progressed;
 }
 
 void failure_monitor_alert(struct fault_state *state) {
-    if (!overseer) {
-        overseer = &appointed;
-        monitor.next_inspector = collective_inspector;
-        collective_inspector = inspect_collective;
+    struct vci *vci = state ? state->comm->team.vci : MAIN_VCI;
+    struct vci_monitor *own = &monitor.vcis[vci->index];
+    if (!hooks.fault) {
+        hooks.fault = &fault_hooks;
+        monitor.next_inspector = hooks.collective;
+        hooks.collective = inspect_collective;
     }
     monitor.is_alert |= !state;
-    if (state && list_is_empty(&state->alerted)) list_append(&monitor.alerted, &state->alerted);
-    failure_monitor_schedule();
+    if (state && list_is_empty(&state->alerted)) list_append(&own->alerted, &state->alerted);
+    poller_add(vci, &own->poller);
     /* This thread may leave MPI before the next poll. */
-    wait_wake_threads();
+    wait_wake_all();
 }
 
 void failure_monitor_count_revoked(int change) {
     monitor.revoked += change;
-    appointed.has_revoked = monitor.revoked > 0;
+    fault_hooks.has_revoked = monitor.revoked > 0;
 }
 
 /* ---- Starting and finishing ---- */
 
 noreturn void message_reject(void) {
-    boot_abort(EXIT_FAILURE, "a notice of a failure is damaged; do all hosts have the same version of Weft?");
+    boot_abort(EXIT_FAILURE,
+               "a message about a failure is damaged; do all hosts have the same version of Weft?");
 }
 
 static void message_has_come(peer_id from, void *memory, size_t bytes) {
     struct fault_message *message = memory;
     if (bytes < sizeof *message || bytes != message_bytes(message)) message_reject();
+    struct lock *widened = locks_widen(); /* from the main lock, which is kept meanwhile */
     if (message->kind >= MESSAGE_VOTE) {
         agreement_arrived(fault_state_of_context(message->context), from, message);
-        return;
+    } else {
+        revocation_arrived(from, message);
+        free(message);
     }
-    revocation_arrived(from, message);
-    free(message);
+    locks_narrow(widened);
 }
 
 static void message_is_too_late(peer_id from, void *message, size_t bytes) { free(message); }
 
 void fault_start(void) {
-    control_handler = message_has_come;
-    list_init(&monitor.alerted);
-    monitor.task = (struct task){.run = failure_monitor_run, .suits_any_thread = true};
-    if (job_shows_deaths()) failure_monitor_schedule();
+    hooks.control_message = message_has_come;
+    for (int i = 0; i < MOST_VCIS; i++) {
+        monitor.vcis[i].poller.poll = poll_failures;
+        list_init(&monitor.vcis[i].alerted);
+    }
+    if (job_shows_deaths()) poller_add(MAIN_VCI, &monitor.vcis[0].poller);
 }
 
 void fault_finish(void) {
-    monitor.has_finished = true;
-    overseer = NULL;
-    control_handler = message_is_too_late;
+    for (int i = 0; i < MOST_VCIS; i++) poller_remove(&monitor.vcis[i].poller);
+    hooks.fault = NULL;
+    hooks.control_message = message_is_too_late;
     control_finish();
     fault_states_finish();
     free(monitor.is_dead);

@@ -23,7 +23,7 @@ void revocation_apply(struct fault_state *state) {
     struct comm *comm = state->comm;
     comm->team.context = CONTEXT_REVOKED;
     for (int member = 0; member < member_count(state); member++)
-        failure_watch_sends(member_peer(state, member));
+        failure_watch_sends(comm->team.vci, member_peer(state, member));
     fault_state_close_contexts(state);
     failure_monitor_count_revoked(1);
     failure_monitor_alert(state);
@@ -48,12 +48,12 @@ void revocation_arrived(peer_id from, const struct fault_message *message) {
     struct fault_state *state = fault_state_find(message->context);
     if (message->kind == MESSAGE_HEARD) {
         if (state) state->is_heard = true;
-        wait_wake_threads();
+        vci_notify(MAIN_VCI);
         return;
     }
     struct fault_message answer = {.context = message->context, .kind = MESSAGE_HEARD};
     if (message->flags[0]) control_send(from, &answer, sizeof answer);
-    if (context_is_closed(message->context)) return;
+    if (context_is_closed(MAIN_VCI, message->context)) return;
     state = fault_state_of_context(message->context);
     revocation_note(state, from);
     if (!job_shows_deaths()) fault_state_drop_if_unused(state);
@@ -84,7 +84,7 @@ static int await_hearing(struct comm *comm) {
     object_retain(comm);
     while (!error && !state->is_heard && fault_state_of(comm)->failed_count < member_count(state) - 1 &&
            clock_now() < until)
-        error = progress_wait(&wait);
+        error = progress_wait(MAIN_VCI, &wait);
     object_release(comm);
     return error;
 }
@@ -103,7 +103,7 @@ int fault_revoke(struct comm *comm) {
 }
 
 int fault_is_revoked(struct comm *comm, int *flag) {
-    progress_test();
+    progress_test(MAIN_VCI);
     *flag = comm->fault_state && comm->fault_state->is_revoked;
     return MPI_SUCCESS;
 }

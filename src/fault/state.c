@@ -52,12 +52,13 @@ static void comm_has_begun(struct comm *comm) {
     struct fault_state *state = fault_state_find(context);
     if (state && !state->comm)
         attach(state, comm);
-    else if (!state && context_is_closed(context))
+    else if (!state && context_is_closed(MAIN_VCI, context))
         revocation_note(fault_state_of_context(context), boot.self);
 }
 
 void fault_state_close_contexts(const struct fault_state *state) {
-    for (int side = 0; side < COMM_CONTEXTS; side++) context_close(state->context + (uint64_t)side);
+    FOR_EACH_VCI (vci)
+        for (int side = 0; side < COMM_CONTEXTS; side++) context_close(vci, state->context + (uint64_t)side);
 }
 
 void fault_state_drop_if_unused(struct fault_state *state) {
@@ -83,8 +84,11 @@ static void comm_is_ending(struct comm *comm) {
 }
 
 static struct fault_state *fault_state_create(uint64_t context) {
-    static const struct comm_observer observer = {comm_has_begun, comm_is_ending};
-    if (!states.room) comm_observe(&observer);
+    if (!hooks.comm_begun) {
+        hooks.comm_begun = comm_has_begun;
+        hooks.comm_ending = comm_is_ending;
+        comms_visit(comm_has_begun);
+    }
     struct fault_state *state = fault_allocate(NULL, sizeof *state);
     *state = (struct fault_state){.context = context};
     list_init(&state->calls);
@@ -122,7 +126,7 @@ struct fault_state *fault_state_of(struct comm *comm) {
 }
 
 void fault_states_finish(void) {
-    comm_observe(NULL);
+    hooks.comm_begun = hooks.comm_ending = NULL;
     struct fault_state *state;
     for (uint32_t i = 0; (state = table_next(&states, &i));) fault_state_destroy(state);
     table_clear(&states);
@@ -168,7 +172,7 @@ static int group_of_failed(const struct fault_state *state, int count, struct gr
 
 /* A program may do nothing but ask, until it hears of a death. */
 int fault_get_failed(struct comm *comm, struct group **failed) {
-    progress_test();
+    progress_test(MAIN_VCI);
     const struct fault_state *state = fault_state_of(comm);
     return group_of_failed(state, state->failed_count, failed);
 }

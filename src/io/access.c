@@ -81,7 +81,7 @@ static void describe_lock(const void *subject, char *text, size_t room) {
 
 static int run_alone(struct access *access, int64_t *packed) {
     struct wait wait = WAIT(describe_lock, access->file);
-    while (!access_try_lock(access)) TRY(progress_wait(&wait));
+    while (!access_try_lock(access)) TRY(progress_wait(MAIN_VCI, &wait));
     int error = access_directly(access);
     if (error && access->stream.direction == FILE_READ) return error;
     TRY(stream_finish(&access->stream, packed));

@@ -86,7 +86,7 @@ static void finish(struct collective *collective) {
     relay_free(&collective->relay);
     list_remove(&collective->link);
     if (!list_is_empty(&file->collectives))
-        task_schedule(&CONTAINER_OF(file->collectives.next, struct collective, link)->task);
+        task_schedule(MAIN_VCI, &CONTAINER_OF(file->collectives.next, struct collective, link)->task);
     access_close(&collective->access);
     if (error) fail(error, "%s", collective->detail);
     free(collective);
@@ -118,7 +118,7 @@ static bool run(struct task *task) {
     while (!collective->meeting || end_meeting(collective)) {
         collective_step *step = collective->then;
         if (step == collective_go_alone && !access_try_lock(&collective->access)) {
-            task_schedule(task);
+            task_schedule(MAIN_VCI, task);
             return false;
         }
         collective->then = NULL;

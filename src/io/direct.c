@@ -109,7 +109,7 @@ static int move_all(struct access *access, struct mover *mover) {
     struct batch batch;
     while (access_left(access) > 0 && !mover->at_end) {
         TRY(access_next(access, &batch));
-        struct call paused = call_pause();
+        struct paused_call paused = call_pause();
         int number = move_batch(mover, &batch);
         call_resume(paused);
         access->stream.passed += mover->moved;

@@ -12,7 +12,7 @@
 /* Runs a system call without the library's lock. Sets `number` to its errno, or to 0 if it succeeds. */
 #define UNLOCKED(number, action)                                                                             \
     do {                                                                                                     \
-        struct call paused = call_pause();                                                                   \
+        struct paused_call paused = call_pause();                                                            \
         do (number) = (action) < 0 ? errno : 0;                                                              \
         while ((number) == EINTR);                                                                           \
         call_resume(paused);                                                                                 \
@@ -215,7 +215,7 @@ static int name_communicator(struct comm *comm, const char *name) {
 int file_open(struct comm *comm, const char *name, int mode, const struct info *info, struct file **file) {
     struct comm *own = NULL;
     int error = file_create(name, mode, file);
-    if (!error) error = comm_assemble(comm->group, NULL, CONTEXT_NONE, &own);
+    if (!error) error = comm_assemble_bare(comm->group, NULL, &own);
     if (!error) error = name_communicator(own, name);
     TRY(object_release_on(comm_conclude(comm, error, &own), file));
     (*file)->comm = own;
@@ -246,7 +246,7 @@ int file_delete(const char *name) {
 static int close_descriptor(struct file *file) {
     int fd = file->storage.fd;
     file->storage.fd = -1;
-    struct call paused = call_pause();
+    struct paused_call paused = call_pause();
     int number = close(fd) < 0 && errno != EINTR ? errno : 0;
     call_resume(paused);
     return number ? fail_system(number, "finish writing", file->name) : MPI_SUCCESS;

@@ -106,7 +106,7 @@ void keeper_stop(struct file *file) {
             request->class->cancel(request);
     }
     struct wait wait = WAIT(describe_release, file);
-    while (keeper->pointer.request || keeper->lock.request) progress_wait(&wait);
+    while (keeper->pointer.request || keeper->lock.request) progress_wait(MAIN_VCI, &wait);
     if (wants_progress_thread()) progress_thread_release();
     free(keeper);
 }

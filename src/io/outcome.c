@@ -84,7 +84,7 @@ static void describe_collectives(const void *subject, char *text, size_t room) {
 
 int file_await_collectives(struct file *file) {
     struct wait wait = WAIT(describe_collectives, file);
-    while (!list_is_empty(&file->collectives)) TRY(progress_wait(&wait));
+    while (!list_is_empty(&file->collectives)) TRY(progress_wait(MAIN_VCI, &wait));
     return MPI_SUCCESS;
 }
 

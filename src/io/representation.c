@@ -68,7 +68,7 @@ static int scalar_width(const struct representation *representation, const struc
         return MPI_SUCCESS;
     }
     MPI_Aint extent = 0;
-    struct call paused = call_pause();
+    struct paused_call paused = call_pause();
     int code = representation->extent(handle_of(scalar), &extent, representation->state);
     call_resume(paused);
     *width = extent;
@@ -121,7 +121,7 @@ int representation_convert(const struct representation *representation, enum tra
                     type_label(data->type), representation->name);
     /* The function needs a handle, and the program may have freed its own since it started the access. */
     object_export(object_retain(data->type));
-    struct call paused = call_pause();
+    struct paused_call paused = call_pause();
     int code =
         call_conversion(representation, representation->convert[direction], data, first, count, in_file);
     call_resume(paused);

@@ -42,7 +42,7 @@ static int write_stripe(struct collective *collective, struct sheet sheet, struc
     struct run run = {stripe.offset, 0};
     int64_t end = stripe.offset + stripe.bytes, moved = 0;
     int fd = file->storage.fd, number = 0;
-    struct call paused = call_pause();
+    struct paused_call paused = call_pause();
     while (!number && (run = sheet_next_marked(sheet, run.offset + run.bytes, end)).bytes > 0)
         number = descriptor_move(fd, FILE_WRITE, sheet.bytes + run.offset,
                                  (struct run){start + run.offset, run.bytes}, &moved);
@@ -106,7 +106,7 @@ static int read_stripe(struct collective *collective) {
     struct run run = {collective->start + from, to - from};
     char *memory = sheet_of(collective).bytes + from;
     int fd = file_of(collective)->storage.fd;
-    struct call paused = call_pause();
+    struct paused_call paused = call_pause();
     int number = descriptor_move(fd, FILE_READ, memory, run, &moved);
     call_resume(paused);
     if (moved < run.bytes) collective->mine.first = run.offset + moved;

@@ -23,7 +23,7 @@ void shared_drop(struct file *file) {
     if (shared->keeper) keeper_stop(file);
     if (shared->words && shared->words != &shared->own) region_unmap(&shared->region, shared->words);
     /* After a fault this rank cannot know that the others have finished with it. */
-    bool is_unused = !overseer || !overseer->judge_collectives(file_team(file));
+    bool is_unused = !hooks.fault || !hooks.fault->error_for_collectives(file_team(file));
     if (shared->region.bytes && file_is_first_rank(file) && is_unused) region_destroy(&shared->region);
     *shared = (struct file_shared){.words = &shared->own};
 }
@@ -53,7 +53,7 @@ bool shared_try_lock(struct file *file, struct request **turn, int *error) {
         if (!atomic_load_explicit(locked, memory_order_relaxed) && !atomic_exchange(locked, true))
             return true;
         return (*error =
-                    team_judge(file_team(file), MPI_PROC_NULL, TAG_LAST_JOINT)); /* its holder may be dead */
+                    team_fault(file_team(file), MPI_PROC_NULL, TAG_LAST_JOINT)); /* its holder may be dead */
     }
     if (!*turn && (*error = ask_keeper(file, NOTHING, TAG_LOCK, NOTHING, TAG_LOCK_ANSWER, turn))) return true;
     if (request_is_pending(*turn)) return false;
@@ -73,7 +73,7 @@ int shared_unlock(struct file *file) {
         return error;
     }
     atomic_store(&file->shared.words->locked, false);
-    if (team->size == 1) wait_wake_threads();
+    if (team->size == 1) vci_notify(MAIN_VCI);
     for (int rank = 0; team->size > 1 && rank < team->size; rank++)
         doorbell_ring(peer_doorbell(peer_at(&team->peers, rank)));
     return MPI_SUCCESS;

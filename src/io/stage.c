@@ -21,8 +21,8 @@ void stage_drop(struct stage *stage) {
     if (stage->memory) region_unmap(&stage->address, stage->memory);
     /* After a fault this rank cannot know that the others have finished with it. */
     bool is_own = stage->address.bytes && stage->is_created_here;
-    if (is_own && overseer) region_abandon(&stage->address);
-    if (is_own && !overseer) region_destroy(&stage->address);
+    if (is_own && hooks.fault) region_abandon(&stage->address);
+    if (is_own && !hooks.fault) region_destroy(&stage->address);
     *stage = (struct stage){0};
 }
 

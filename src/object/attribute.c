@@ -98,12 +98,12 @@ int keyval_free(enum handle_kind kind, int *key) {
 /* ---- Callbacks ---- */
 
 /* The callback can use the object's handle even if the program has none yet, or none any more. */
-static struct call callback_begin(struct object *object) {
+static struct paused_call callback_begin(struct object *object) {
     object_export(object_retain(object));
     return call_pause();
 }
 
-static int callback_end(struct object *object, struct call paused, const char *which, int code) {
+static int callback_end(struct object *object, struct paused_call paused, const char *which, int code) {
     call_resume(paused);
     object_withdraw(object);
     object_release(object);
@@ -116,7 +116,7 @@ static int call_delete(struct object *object, struct attribute *attribute) {
     const struct keyval *keyval = attribute->keyval;
     if (!keyval->delete) return MPI_SUCCESS;
     void *value = value_as_seen(attribute, keyval->caller->takes_integers);
-    struct call paused = callback_begin(object);
+    struct paused_call paused = callback_begin(object);
     int code = keyval->caller->delete (keyval->delete, object->handle, (int)keyval->object.handle, value,
                                        keyval->state);
     return callback_end(object, paused, "delete", code);
@@ -129,7 +129,7 @@ static int call_copy(struct object *object, struct attribute *original, struct a
     if (*keep || !keyval->copy) return MPI_SUCCESS;
     copy->is_integer = keyval->caller->takes_integers;
     void *value = copy->value = value_as_seen(original, copy->is_integer);
-    struct call paused = callback_begin(object);
+    struct paused_call paused = callback_begin(object);
     int code = keyval->caller->copy(keyval->copy, object->handle, (int)keyval->object.handle, keyval->state,
                                     value, &copy->value, keep);
     return callback_end(object, paused, "copy", code);

@@ -84,7 +84,7 @@ void error_abort(int code) {
     char report[3 * MPI_MAX_ERROR_STRING];
     error_describe(code, report, sizeof report);
     if (*error_detail(code)) text_append(report, sizeof report, "\n  %s", error_detail(code));
-    boot_abort_call(EXIT_FAILURE, current_call, report);
+    boot_abort_call(EXIT_FAILURE, current_call(), report);
 }
 
 /* `object` is NULL if the call that failed was to create it. Returns the code for that call to return. */
@@ -94,7 +94,7 @@ static int errhandler_run(struct errhandler *errhandler, struct object *object, 
     /* The function may free either object, so the call uses copies. */
     struct errhandler copy = *errhandler;
     uint32_t handle = object ? object->handle : handle_null(copy.serves);
-    struct call paused = call_pause();
+    struct paused_call paused = call_pause();
     code = copy.caller(copy.function, copy.serves, handle, code);
     call_resume(paused);
     return code;
@@ -118,13 +118,17 @@ static _Thread_local struct blame {
 void error_forget_blame(void) {
     struct object *object = blame.object;
     blame.object = NULL;
-    object_release(object);
+    /* It may have been blamed under another lock than this thread has now. */
+    if (object && locks_are_several())
+        object_release_later(object);
+    else
+        object_release(object);
 }
 
 void error_blame(struct object *object) {
     object_retain(object);
     error_forget_blame();
-    blame = (struct blame){current_call, object};
+    blame = (struct blame){current_call(), object};
 }
 
 int error_blame_handler(int error, struct errhandler *errhandler, enum handle_kind kind) {
@@ -140,10 +144,11 @@ static struct object *default_owner(void) {
 
 int error_raise(int code, struct object *owner) {
     error_publish(code);
+    struct lock *widened = locks_widen();
     struct blame taken = blame;
     blame.object = NULL;
     /* A call may have recovered from the error for which it laid the blame. */
-    if (taken.object && taken.call.name == current_call.name && taken.call.site == current_call.site)
+    if (taken.object && taken.call.name == current_call().name && taken.call.site == current_call().site)
         owner = taken.object;
     if (!owner) owner = default_owner();
     if (owner && owner->class == &errhandler_class)
@@ -151,5 +156,7 @@ int error_raise(int code, struct object *owner) {
     else
         code = errhandler_run(errhandler_of(owner), owner, code);
     object_release(taken.object);
+    objects_release_deferred();
+    locks_narrow(widened);
     return code;
 }

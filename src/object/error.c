@@ -173,7 +173,7 @@ static bool keeps_earlier(void) {
 
 int fail(int error_class, const char *format, ...) {
     /* An argument may be the explanation that this one replaces. */
-    struct failure failure = {.code = error_class, .call = current_call};
+    struct failure failure = {.code = error_class, .call = current_call()};
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(failure.detail, sizeof failure.detail, format, arguments);

@@ -1,30 +1,74 @@
 #include "object/object.h"
 
+#include <pthread.h>
+
 #include "object/attribute.h"
 #include "object/error.h"
 #include "object/info.h"
 
-void *object_create(const struct object_class *class, size_t size) {
+static bool is_of_vci(enum handle_kind kind) { return kind == HANDLE_REQUEST || kind == HANDLE_MESSAGE; }
+
+static bool is_shared(enum handle_kind kind) {
+    return kind == HANDLE_TYPE || kind == HANDLE_OP || kind == HANDLE_ERRHANDLER;
+}
+
+void *object_create_under(int lock, const struct object_class *class, size_t size) {
+    ASSERT(!locks_are_several() || lock_is_held(&locks[lock]));
     /* malloc has a per-thread cache that calloc does not use. */
     struct object *object = malloc(size);
-    uint32_t handle = object ? handle_create(object) : 0;
+    uint32_t handle = object ? handle_create(lock, object) : 0;
     if (!handle) {
         free(object);
         return NULL;
     }
-    *object = (struct object){.class = class, .handle = handle, .references = 1};
+    *object = (struct object){.class = class,
+                              .handle = handle,
+                              .references = 1,
+                              .counting = is_shared(class->kind) ? COUNTING_SHARED : COUNTING_PLAIN,
+                              .lock = (uint8_t)lock};
     memset(object + 1, 0, size - sizeof *object);
     return object;
 }
 
+void *object_create(const struct object_class *class, size_t size) {
+    return object_create_under(0, class, size);
+}
+
 void object_predefine(struct object *object, const struct object_class *class, uint32_t handle) {
-    /* Counting goes on as for any object, so that the hot paths need no test; it starts far from zero. */
     *object = (struct object){.class = class,
                               .handle = handle,
-                              .references = INT32_MAX / 2,
-                              .exports = INT32_MAX / 2,
-                              .predefined = true};
+                              .references = 1,
+                              .exports = 1,
+                              .predefined = true,
+                              .counting = COUNTING_NONE};
     handle_predefine(class->kind, handle, object);
+}
+
+/* ---- Ending ---- */
+
+static struct {
+    pthread_mutex_t mutex;
+    struct object **objects;
+    size_t count;
+} deferred = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+/* Without memory for the list, the object stays until the process ends. */
+void object_release_later(struct object *object) {
+    pthread_mutex_lock(&deferred.mutex);
+    struct object **objects = array_extend(deferred.objects, deferred.count, sizeof(struct object *));
+    if (objects) (deferred.objects = objects)[deferred.count++] = object;
+    pthread_mutex_unlock(&deferred.mutex);
+}
+
+/* No other thread is under any lock, so none can add to the list. */
+void objects_release_deferred(void) {
+    if (likely(!deferred.objects)) return;
+    struct object **objects = deferred.objects;
+    size_t count = deferred.count;
+    deferred.objects = NULL;
+    deferred.count = 0;
+    for (size_t i = 0; i < count; i++) object_release(objects[i]);
+    free(objects);
 }
 
 static void object_strip(struct object *object) {
@@ -41,9 +85,14 @@ void object_retire_predefined(struct object *object) {
 }
 
 void object_destroy(struct object *object) {
-    if (object->predefined) return;
+    bool is_local = is_of_vci(object->class->kind);
+    if (locks_are_several() && !is_local && !lock_is_held(MAIN_LOCK)) {
+        object->references = 1;
+        object_release_later(object);
+        return;
+    }
     object_strip(object);
-    handle_destroy(object->handle);
+    handle_destroy(is_local ? object->lock : 0, object->handle);
     object->class->destroy(object);
 }
 

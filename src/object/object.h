@@ -1,7 +1,12 @@
 /* What all of MPI's objects share: a handle, a lifetime, and perhaps a handler, attributes and a name.
  *
  * An object lives while anything refers to it, but its handle works only while the program holds one of
- * those references. So freeing a datatype in use is safe, and using the freed handle is an error. */
+ * those references. So freeing a datatype in use is safe, and using the freed handle is an error.
+ *
+ * An object belongs to one lock (base/sync/lock.h), under which its references are counted. For a
+ * communicator, a request or a message that is the lock of its VCI, and for the rest the main one. Datatypes,
+ * operations and error handlers are used under any lock, so they are counted atomically once there are
+ * several. Predefined objects are not counted at all. */
 #pragma once
 
 #include "abi/abi.h"
@@ -14,6 +19,8 @@ struct object_class {
     void (*destroy)(struct object *object); /* frees the rest, and the memory */
 };
 
+enum counting { COUNTING_PLAIN, COUNTING_SHARED, COUNTING_NONE };
+
 /* The first member of every object. */
 struct object {
     const struct object_class *class;
@@ -21,6 +28,8 @@ struct object {
     int32_t references;
     int32_t exports; /* how many of the references are the program's */
     bool predefined;
+    uint8_t counting;              /* an enum counting */
+    uint8_t lock;                  /* its number */
     struct errhandler *errhandler; /* a reference, or NULL */
     struct attributes *attributes; /* NULL if it has none */
     char *name;                    /* on the heap, or NULL */
@@ -29,22 +38,40 @@ struct object {
 /* A zeroed object of `size` bytes with one reference, or NULL when memory has run out. */
 void *object_create(const struct object_class *class, size_t size);
 
+/* The same for a request or a message, which is made and destroyed under the lock of its VCI alone. */
+void *object_create_under(int lock, const struct object_class *class, size_t size);
+
 /* Gives a static object its fixed handle. It is never destroyed. */
 void object_predefine(struct object *object, const struct object_class *class, uint32_t handle);
 
 /* Takes that handle away again, and frees the name, the handler and the attributes. */
 void object_retire_predefined(struct object *object);
 
+/* Any other object is destroyed under the main lock. A thread that lacks it leaves that for later. */
 void object_destroy(struct object *object);
+
+/* Gives up a reference from under any lock. It takes effect at the next objects_release_deferred, which needs
+ * all the locks. */
+void object_release_later(struct object *object);
+void objects_release_deferred(void);
+
+/* Returns whether no reference is left. */
+static ALWAYS_INLINE bool object_count(struct object *object, int change) {
+    if (object->counting == COUNTING_NONE) return false;
+    if (unlikely(object->counting == COUNTING_SHARED) && locks_are_several())
+        return __atomic_add_fetch(&object->references, change, __ATOMIC_ACQ_REL) == 0;
+    ASSERT(!locks_are_several() || lock_is_held(&locks[object->lock]));
+    return (object->references += change) == 0;
+}
 
 /* These two take any object, or NULL. */
 static inline void *object_retain(void *object) {
-    if (object) ((struct object *)object)->references++;
+    if (object) object_count(object, 1);
     return object;
 }
 
 static inline void object_release(void *object) {
-    if (object && --((struct object *)object)->references == 0) object_destroy(object);
+    if (object && object_count(object, -1)) object_destroy(object);
 }
 
 /* Ends a constructor: if there is an error, releases the object that `result` points to and nulls it. */
@@ -52,13 +79,14 @@ int object_release_on(int error, void *result);
 
 /* Makes one of the caller's references the program's. Returns the handle. */
 static inline uint32_t object_export(struct object *object) {
-    if (object->exports++ == 0) handle_publish(object->class->kind, object->handle);
+    if (object->counting != COUNTING_NONE && object->exports++ == 0)
+        handle_publish(object->class->kind, object->handle);
     return object->handle;
 }
 
 /* Takes a reference back from the program; it is the caller's again. */
 static inline void object_withdraw(struct object *object) {
-    if (--object->exports == 0) handle_withdraw(object->handle);
+    if (object->counting != COUNTING_NONE && --object->exports == 0) handle_withdraw(object->handle);
 }
 
 /* The program gives up a reference. */

@@ -1,13 +1,15 @@
 /* Buffered sends. An attached buffer serves as a budget: the copies themselves are on the heap, and only of
  * messages that cannot leave at once. So no order of sends and receives can fragment it.
  *
- * A copy may fail after its call has returned. The next flush or detach of its buffer reports that. */
+ * A copy may fail after its call has returned. The next flush or detach of its buffer reports that.
+ *
+ * The process's buffer and a session's serve every VCI, so all buffers are under all the locks. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "object/error.h"
 #include "p2p/calls.h"
-#include "p2p/engine.h"
+#include "p2p/transfer.h"
 
 /* Of a message whose call has returned. It goes to the handler that the message's communicator had. */
 struct late_error {
@@ -69,12 +71,14 @@ static void complete_flushes(struct send_buffer *buffer) {
 static bool retire_message(struct task *task) {
     struct entry *entry = CONTAINER_OF(task, struct entry, task);
     struct request *send = entry->send;
+    struct lock *widened = locks_widen();
     keep_error(entry->buffer, send);
     entry->buffer->used -= entry->charge;
     list_remove(&entry->link);
     complete_flushes(entry->buffer);
     free(entry);
     request_release(send);
+    locks_narrow(widened);
     return true;
 }
 
@@ -108,13 +112,13 @@ static bool has_room(const struct send_buffer *buffer, int64_t charge) {
     return buffer && (buffer->address == MPI_BUFFER_AUTOMATIC || charge <= buffer->size - buffer->used);
 }
 
-int buffered_send(struct request *request) {
+static int send_with_all_locks(struct request *request) {
     struct transfer *send = &request->transfer;
-    if (unlikely(overseer) && failure_refuses_send(request)) return MPI_SUCCESS;
+    if (unlikely(hooks.fault) && failure_refuses_send(request)) return MPI_SUCCESS;
     int64_t bytes = buffer_bytes(&send->data), charge = bytes + MPI_BSEND_OVERHEAD;
     const struct send_buffer *earlier = buffer_for(send->team);
-    if (earlier && earlier->used) progress_in_passing();
-    while (!has_room(buffer_for(send->team), charge) && progress_sweep()) continue;
+    if (earlier && earlier->used) progress_in_passing(request->vci);
+    while (!has_room(buffer_for(send->team), charge) && progress_sweep_all()) continue;
     struct send_buffer *buffer = buffer_for(send->team);
     if (!buffer)
         return fail(MPI_ERR_BUFFER, "no buffer is attached for buffered sends; call MPI_Buffer_attach first");
@@ -126,6 +130,13 @@ int buffered_send(struct request *request) {
     if (!send_transfer_at_once(send)) TRY(send_copy(buffer, send, charge));
     request_complete(request, MPI_SUCCESS);
     return MPI_SUCCESS;
+}
+
+int buffered_send(struct request *request) {
+    struct lock *widened = locks_widen();
+    int error = send_with_all_locks(request);
+    locks_narrow(widened);
+    return error;
 }
 
 int buffered_attach(struct send_buffer **place, void *address, int64_t size) {

@@ -1,7 +1,8 @@
 /* MPI_Finalize's barrier between nodes. It uses ordinary empty messages, in a team of all peers. */
 #include <stdio.h>
 
-#include "p2p/proto/validate.h"
+#include "p2p/match/unexpected.h"
+#include "p2p/quiesce.h"
 
 static struct object nobody = {.references = 1};
 static struct team everybody;
@@ -44,7 +45,7 @@ static bool is_alive_elsewhere(peer_id peer) {
 static int hear_unless_dead(peer_id peer) {
     struct wait wait = WAIT(describe_awaited, &peer);
     while (is_alive_elsewhere(peer) && !unexpected_find(&everybody, (int)peer, TAG_FINALIZE))
-        TRY(progress_wait(&wait));
+        TRY(progress_wait(MAIN_VCI, &wait));
     return is_alive_elsewhere(peer) ? hear(peer) : MPI_SUCCESS;
 }
 

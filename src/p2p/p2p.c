@@ -1,80 +1,69 @@
-/* Starting and finishing, and contexts. */
+/* Starting and finishing. */
+#include "core/progress_thread.h"
+#include "p2p/match/unexpected.h"
+#include "p2p/proto/protocols.h"
 #include "p2p/quiesce.h"
 #include "p2p/replicated.h"
 #include "transport/ofi/net.h"
 
-struct engine engine;
-const struct auditor *auditor;
+static int64_t drive_network(int *fd) { return net_transport->ops->poll_in_background(net_transport, fd); }
 
-/* A communicator's partitioned receives have contexts of their own, so receives are told by their object. */
-static uint64_t owner_of_receive(const struct match_entry *entry) {
-    return (uintptr_t)CONTAINER_OF(entry, struct request, transfer.posted)->owner;
-}
-
-static uint64_t owner_of_message(const struct match_entry *entry) { return entry->envelope.context; }
-
-int p2p_start(void) {
-    match_init(&engine.posted, owner_of_receive);
-    match_init(&engine.unexpected, owner_of_message);
-    list_init(&engine.tasks);
-    list_init(&engine.blocked);
-    list_init(&engine.offers);
-    list_init(&engine.announced);
-    list_init(&engine.fetchable);
-    unexpected_setup();
-    probe_prepare();
-    TRY(shm_start());
-    if (job_has_replicas()) TRY(replicated_start());
-    if (boot.map->shape.nodes == 1) return MPI_SUCCESS;
-
-    return p2p_start_network();
-}
+static struct service network_service = {drive_network, .has_descriptor = true};
 
 int p2p_start_network(void) {
+    if (net_is_started()) return MPI_SUCCESS;
     TRY(net_start());
-    if (!engine.carrier) engine.carrier = &net_carrier;
-    return MPI_SUCCESS;
+    if (!MAIN_VCI->remote) {
+        MAIN_VCI->remote = net_transport;
+        net_transport->client = &MAIN_VCI->client;
+    }
+    return progress_thread_add(&network_service);
 }
 
-static void abandon(struct request *request) {
-    transfer_forget(request);
-    request_complete(request, MPI_SUCCESS);
+void p2p_prepare(void) {
+    vci_prepare(&protocol_ops);
+    probe_prepare();
+}
+
+int p2p_start(void) {
+    unexpected_start(MAIN_VCI); /* the settings have been read again */
+    TRY(vci_start());
+    if (job_has_replicas()) TRY(replicated_start());
+    return boot.map->shape.nodes > 1 ? p2p_start_network() : MPI_SUCCESS;
 }
 
 /* The buffers of receives that are still posted may be gone by now, so those go first. */
-void p2p_finish(void) {
-    engine.is_relieving = false;
-    while (!match_is_empty(&engine.posted))
-        cancel_receive(CONTAINER_OF(engine.posted.order.next, struct request, transfer.posted.order));
-    while (progress_sweep()) continue;
-    while (!list_is_empty(&engine.announced)) {
-        struct request *request = request_of_queued(engine.announced.next);
+static void end_requests(struct vci *vci) {
+    vci->is_fetching = false;
+    while (!match_is_empty(&vci->posted))
+        cancel_receive(request_of_posted(match_entry_of(vci->posted.order.next)));
+    while (progress_sweep(vci)) continue;
+    while (!list_is_empty(&vci->rts_sent)) {
+        struct request *request = request_of_queued(vci->rts_sent.next);
         list_remove(&request->transfer.queued);
-        abandon(request);
+        transfer_forget(request);
+        request_complete(request, MPI_SUCCESS);
     }
-    while (progress_sweep()) continue;
-    buffered_finish();
-    unexpected_discard_all();
-    match_destroy(&engine.posted);
-    table_clear(&engine.transfers);
-    request_free_spares();
-    if (job_has_replicas()) replica_finish();
-    net_finish();
-    peers_finish();
-    shm_finish();
 }
 
-int context_create(int count, uint64_t *first) {
-    enum { COUNTER_BITS = 64 - PEER_BITS };
-    static uint64_t next = CONTEXT_FIRST_CREATED;
-    if ((next + count) >> COUNTER_BITS)
-        return fail(MPI_ERR_OTHER, "one process can create at most 2^%d communicators", COUNTER_BITS);
-    *first = (uint64_t)boot.self << COUNTER_BITS | next;
-    next += count;
-    return MPI_SUCCESS;
+void p2p_finish(void) {
+    FOR_EACH_VCI (vci) end_requests(vci);
+    while (progress_sweep_all()) continue;
+    buffered_finish();
+    objects_release_deferred();
+    FOR_EACH_VCI (vci) unexpected_discard_all(vci);
+    if (job_has_replicas()) replica_finish();
+    if (network_service.link.next) progress_thread_remove(&network_service);
+    progress_thread_rest();
+    FOR_EACH_VCI (vci) peers_finish(vci);
+    net_finish();
+    /* The main VCI goes last, since the others lie in its memory. */
+    FOR_EACH_VCI (vci)
+        if (vci != MAIN_VCI) vci_finish(vci);
+    vci_finish(MAIN_VCI);
 }
 
 void team_retire(struct team *team) {
-    unexpected_discard_context(team->context);
+    unexpected_discard_context(team->vci, team->context);
     if (team->send_buffer) buffered_forget(&team->send_buffer);
 }

@@ -1,22 +1,28 @@
-/* Sending and receiving within a team (team.h).
+/* Sending and receiving within a team (core/team.h).
  *
- * A message becomes packets (packet.h) on the link to its peer, whether that is shared memory or a carrier.
- * Its first packet meets a posted receive or waits as unexpected (match.h). What cannot finish at once is a
- * request (request.h), and moves on whenever any call makes progress (progress.h). engine.h has the state.
+ * A message becomes packets (proto/packet.h) on the endpoint of its peer, by one of the protocols in proto/.
+ * Its first packet meets a posted receive or waits as unexpected (match/). What cannot finish at once is a
+ * request, and moves on whenever any call makes progress. All of the state is in the team's VCI, whose lock
+ * the caller holds.
  *
  * Ranks may be MPI_PROC_NULL, a status may be NULL, and a struct buffer need not outlive the call. */
 #pragma once
 
 #include "core/request.h"
 
+/* The first is enough for requests, and has no effect outside this process. */
+void p2p_prepare(void);
 int p2p_start(void);
 
-/* Frees everything. It waits for nobody; p2p/quiesce.h has the waits that must come first. */
+/* Frees everything. It waits for nobody; quiesce.h has the waits that must come first. */
 void p2p_finish(void);
 
-/* For when no rank can continue: buffers a standard send to this process that is waiting, now and from now
- * on. Returns false if there is none. */
-bool fallback_start(void);
+/* Call when the team's owner is destroyed. Drops the messages that can no longer be received. */
+void team_retire(struct team *team);
+
+/* For when no rank can continue: buffers a standard send to this VCI that is waiting, now and from now on.
+ * Returns false if there is one that it cannot. */
+bool fallback_start(struct vci *vci);
 
 int send_blocking(const struct buffer *data, int dest, int tag, struct team *team, enum send_mode mode);
 int recv_blocking(const struct buffer *data, int source, int tag, struct team *team, MPI_Status *status);

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "p2p/engine.h"
+#include "p2p/transfer.h"
 
 struct greeting {
     uint64_t context;
@@ -42,7 +42,8 @@ struct parcel {
 
 static void channel_release(struct channel *channel) {
     if (--channel->references > 0) return;
-    if (channel->fault && channel->private_team.context) context_close(channel->private_team.context);
+    if (channel->fault && channel->private_team.context)
+        context_close(channel->private_team.vci, channel->private_team.context);
     object_release(channel->data.type);
     free(channel);
 }
@@ -77,7 +78,7 @@ static int parcel_follow(struct parcel *parcel, int error) {
     }
     parcel->channel->references++;
     task_await(&parcel->task, parcel->message);
-    if (!parcel->task.awaited) task_schedule(&parcel->task);
+    if (!parcel->task.awaited) task_schedule(parcel->message->vci, &parcel->task);
     return MPI_SUCCESS;
 }
 
@@ -205,9 +206,9 @@ static int receive_run(struct channel *channel, const struct notice *notice) {
     parcel->notice = *notice;
     int64_t bytes = max64(0, min64(notice->bytes, buffer_bytes(&channel->data) - notice->offset));
     const struct buffer *place = BYTES(address_add(buffer_start(&channel->data), notice->offset), bytes);
-    TRY(parcel_follow(parcel,
-                      recv_start_into(channel->data.type->dense ? NULL : store_run, parcel, place,
-                                      channel->rank, TAG_RUN, &channel->private_team, &parcel->message)));
+    TRY(parcel_follow(parcel, recv_start_into(buffer_is_contiguous_host(&channel->data) ? NULL : store_run,
+                                              parcel, place, channel->rank, TAG_RUN, &channel->private_team,
+                                              &parcel->message)));
     channel->under_way++;
     return MPI_SUCCESS;
 }
@@ -408,7 +409,7 @@ int partitioned_has_arrived(struct request *request, int partition, int *arrived
         return request_blame(request, fail(MPI_ERR_REQUEST, "the request does not come from MPI_Precv_init"));
     TRY(request_blame(request, check_partition(request->state, partition)));
     object_retain(request);
-    if (!has_arrived(request, partition)) progress_test();
+    if (!has_arrived(request, partition)) progress_test(request->vci);
     *arrived = has_arrived(request, partition);
     /* A partition that a failure has cut off must not pass for one that has arrived. */
     bool is_lost = request->phase == REQUEST_COMPLETE && error_is_fault(request->error);

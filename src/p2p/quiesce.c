@@ -2,45 +2,51 @@
 
 #include <stdio.h>
 
-#include "p2p/proto/validate.h"
+#include "p2p/match/unexpected.h"
 #include "transport/ofi/net.h"
 #include "transport/replica/replica.h"
 
-static uint64_t list_length(const struct list *list) {
-    uint64_t length = 0;
-    for (const struct list *link = list->next; link != list; link = link->next) length++;
-    return length;
+static void count_in(const struct vci *vci, struct census *census) {
+    census->completions += vci->completions;
+    if (!vci->shm.mailbox) return;
+    census->posted += list_length(&vci->posted.order);
+    census->announced += list_length(&vci->rts_sent);
+    census->blocked += list_length(&vci->blocked);
+    census->congested |= vci->client.is_congested;
+    for (struct list *link = vci->unexpected.order.next; link != &vci->unexpected.order; link = link->next) {
+        const struct unexpected *message = (struct unexpected *)match_entry_of(link);
+        census->unexpected++;
+        if (!message->description.sender_id || message->description.piece || message->fetch)
+            census->unexpected_bytes += (uint64_t)message->description.total;
+    }
 }
 
 struct census p2p_census(void) {
-    if (!shm.mailbox) return (struct census){.completions = engine.completions};
-    struct census census = {.posted = list_length(&engine.posted.order),
-                            .announced = list_length(&engine.announced),
-                            .blocked = list_length(&engine.blocked),
-                            .congested = unexpected_is_congested(),
-                            .completions = engine.completions};
-    for (struct list *all = &engine.unexpected.order, *link = all->next; link != all; link = link->next) {
-        const struct unexpected *message = (struct unexpected *)match_entry_of(link);
-        census.unexpected++;
-        if (!message->description.sender_id || message->description.piece || message->fetch)
-            census.unexpected_bytes += (uint64_t)message->description.total;
-    }
+    struct census census = {0};
+    FOR_EACH_VCI (vci) count_in(vci, &census);
     return census;
+}
+
+static bool has_backlog(void) {
+    FOR_EACH_VCI (vci)
+        if (!list_is_empty(&vci->blocked)) return true;
+    return false;
 }
 
 bool p2p_has_data_under_way(void) {
     const struct request *request;
-    for (uint32_t i = 0; (request = table_next(&engine.transfers, &i));)
-        if (request->transfer.step != STEP_ANNOUNCED) return true;
-    return !list_is_empty(&engine.blocked);
+    FOR_EACH_VCI (vci)
+        for (uint32_t i = 0; (request = table_next(&vci->transfers, &i));)
+            if (request->transfer.state != TRANSFER_RTS_SENT) return true;
+    return has_backlog();
 }
 
-/* ---- Settling ---- */
+/* ---- Bringing it to an end ---- */
 
 static void describe_nothing(const void *subject, char *text, size_t room) { snprintf(text, room, "%s", ""); }
 
 int p2p_quiesce(const struct team *team) {
-    progress_sweep();
+    progress_sweep(team->vci);
     while (!list_is_empty(team->under_way)) {
         struct request *request = CONTAINER_OF(team->under_way->next, struct request, transfer.under_way);
         object_retain(request);
@@ -49,9 +55,9 @@ int p2p_quiesce(const struct team *team) {
         TRY(error);
     }
     struct wait wait = WAIT(describe_nothing, NULL);
-    while (engine.queued_notes > 0) TRY(progress_wait(&wait));
+    while (team->vci->queued_controls > 0) TRY(progress_wait(team->vci, &wait));
     /* The tasks that those requests have woken may hold the last references to a team. */
-    progress_sweep();
+    progress_sweep(team->vci);
     return MPI_SUCCESS;
 }
 
@@ -66,26 +72,26 @@ static bool is_finalizing(const struct shared_node *job) {
 static bool are_connected_jobs_finalizing(void) {
     for (const struct segment *other = own_segment.next; other; other = other->next)
         if (other->connections > 0 && !is_finalizing(&other->node)) return false;
-    return !engine.carrier || net_are_jobs_finalizing();
+    return !MAIN_VCI->remote || net_are_jobs_finalizing();
 }
 
 int p2p_await_everybody(void) {
     struct wait wait = WAIT(describe_nothing, NULL);
-    while (!list_is_empty(&engine.blocked)) TRY(progress_wait(&wait));
+    while (has_backlog()) TRY(progress_wait(MAIN_VCI, &wait));
     boot_announce_finalize();
-    while (!job_has_replicas() && !boot_all_finalizing()) TRY(progress_wait(&wait));
+    while (!job_has_replicas() && !boot_all_finalizing()) TRY(progress_wait(MAIN_VCI, &wait));
     TRY(nodes_await_all());
-    if (engine.carrier) net_announce_finalize();
+    if (MAIN_VCI->remote) net_announce_finalize();
     for (const struct segment *other = own_segment.next; other; other = other->next)
         for (int rank = 0; rank < other->node.size; rank++)
             doorbell_ring(&other->node.control->ranks[rank].doorbell);
-    while (!are_connected_jobs_finalizing()) TRY(progress_wait(&wait));
-    while (progress_sweep()) continue;
+    while (!are_connected_jobs_finalizing()) TRY(progress_wait(MAIN_VCI, &wait));
+    while (progress_sweep_all()) continue;
     return MPI_SUCCESS;
 }
 
 void p2p_rest(void) {
-    if (!engine.carrier || boot.is_forked) return;
+    if (!MAIN_VCI->remote || boot.is_forked) return;
     if (job_has_replicas()) {
         replica_rest();
         return;
@@ -94,12 +100,12 @@ void p2p_rest(void) {
     struct wait wait = WAIT(describe_nothing, NULL);
     /* Time ends this wait if nothing else does, so it is never part of a deadlock. */
     wait_outsiders++;
-    while (!net_is_flushed() && progress_wait(&wait) == MPI_SUCCESS) continue;
+    while (!net_is_flushed() && progress_wait(MAIN_VCI, &wait) == MPI_SUCCESS) continue;
     wait_outsiders--;
 }
 
 void p2p_resume(void) {
-    if (!engine.carrier || boot.is_forked) return;
+    if (!MAIN_VCI->remote || boot.is_forked) return;
     if (job_has_replicas())
         replica_wake();
     else
@@ -118,7 +124,7 @@ static void note_connection(int change) {
 }
 
 void team_count_connections(const struct team *team, int change) {
-    for (int rank = 0; (own_segment.next || engine.carrier) && rank < team->size; rank++) {
+    for (int rank = 0; (own_segment.next || MAIN_VCI->remote) && rank < team->size; rank++) {
         peer_id peer = peer_at(&team->peers, rank);
         struct segment *segment = segment_of(peer);
         if (!segment && boot_rank_of(peer) < 0) wait_outsiders += net_count_connection(peer, change);
@@ -128,21 +134,20 @@ void team_count_connections(const struct team *team, int change) {
     }
 }
 
-static void peer_forget(struct peer *peer) {
-    /* With no team left, the backlog holds only notes. */
+static void forget(struct peer *peer) {
+    /* With no team left, the backlog holds only control packets. */
     while (!list_is_empty(&peer->backlog)) {
-        struct request *note = request_of_queued(peer->backlog.next);
-        list_remove(&note->transfer.queued);
-        request_release(note);
+        struct request *control = request_of_queued(peer->backlog.next);
+        list_remove(&control->transfer.queued);
+        request_release(control);
     }
     list_remove(&peer->blocked);
     unexpected_discard_peer(peer);
-    link_close(&peer->link);
-    peer_clear(peer);
+    peer_forget(peer);
 }
 
 void p2p_forget_job(struct segment *segment) {
-    for (int rank = 0; rank < segment->node.size; rank++)
-        if (segment->links[rank]) peer_forget((struct peer *)segment->links[rank]);
+    for (peer_id id = segment->node.first_peer; node_has(&segment->node, id); id++)
+        if (peer_find(MAIN_VCI, id)) forget(peer_find(MAIN_VCI, id));
     segment_detach(segment);
 }

@@ -1,4 +1,5 @@
-/* The engine as a whole: what is under way, bringing that to an end, and the other jobs that it talks to. */
+/* All VCIs together: what is under way, bringing that to an end, and the other jobs that this one talks to.
+ * These need all the locks. */
 #pragma once
 
 #include "core/team.h"
@@ -7,7 +8,7 @@ struct census {
     uint64_t posted, unexpected, unexpected_bytes, announced, blocked, congested, completions;
 };
 
-/* All zero unless the engine runs. Takes time in proportion to the queues. */
+/* All zero unless messaging has started. Takes time in proportion to the queues. */
 struct census p2p_census(void);
 
 /* Whether something waits for room, or for data that is due without any call of the program's. */
@@ -20,6 +21,10 @@ int p2p_quiesce(const struct team *team);
 /* For MPI_Finalize: delivers what is on its way out, and waits until all the ranks of this job and of the
  * connected ones have done the same. So a sender is there for as long as its data may be asked for. */
 int p2p_await_everybody(void);
+
+/* Its part between nodes, in nodes.c. Returns once every node's processes are all in MPI_Finalize or dead,
+ * given that this node's are. */
+int nodes_await_all(void);
 
 /* For the last user of the runtime, after which the process may exit in any way: waits until what it has sent
  * to other nodes has arrived there. p2p_resume is for each new user. */

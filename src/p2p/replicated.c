@@ -1,5 +1,8 @@
 #include "p2p/replicated.h"
 
+#include "p2p/p2p.h"
+#include "p2p/proto/packet.h"
+
 /* ---- What replicas compare ---- */
 
 static uint32_t digest_all(const uint64_t *values, size_t count) {
@@ -26,30 +29,11 @@ static uint32_t digest_shape(const struct packet *packet) {
     return digest_all(values, LENGTH(values));
 }
 
-/* An auditor's own messages hold addresses. */
+/* The messages of --check hold addresses. */
 static struct fingerprint digest_packet(const struct cell *cell, const char *data, int64_t bytes) {
     const struct packet *packet = (const struct packet *)cell;
     if (cell->label.kind == PACKET_INLINE) data = packet->payload, bytes = cell->label.inline_bytes;
-    return (struct fingerprint){digest_shape(packet), bytes && !auditor ? digest_bytes(data, bytes) : 0};
-}
-
-/* ---- Waiting ---- */
-
-/* Doing this again changes nothing, until the next poll. That takes two pushes: one that sends nothing may
- * yet learn of room, which a peer that it has passed can use. */
-static bool work_without_input(void) {
-    for (int push = 0; push < 2 && !list_is_empty(&engine.blocked); push++)
-        if (backlog_push() || list_is_empty(&engine.blocked)) return true;
-    return engine.is_relieving && fallback_continue();
-}
-
-/* Replicas get here different numbers of times, so a turn either does what all of them do, or nothing. */
-int progress_wait_replicated(struct wait *wait) {
-    replica_look_closely();
-    bool has_tasks = !list_is_empty(&engine.tasks), progressed = !has_tasks && work_without_input();
-    if (!progressed && (has_tasks || replica_await_news(wait))) progressed = progress_sweep();
-    if (progressed) wait_restart(wait);
-    return has_tasks && !progressed ? wait_step(wait) : MPI_SUCCESS;
+    return (struct fingerprint){digest_shape(packet), bytes && !hooks.check ? digest_bytes(data, bytes) : 0};
 }
 
 /* ---- The living ---- */
@@ -67,14 +51,11 @@ int team_count_living(const struct team *team) {
 
 /* ---- Starting and finishing ---- */
 
-static void relieve(void) {
-    fallback_start();
-    engine.is_relieving = true;
-}
+static void start_fallback(void) { fallback_start(MAIN_VCI); }
 
 int replicated_start(void) {
-    static const struct replica_client client = {digest_packet, relieve};
-    engine.carrier = &replica_carrier;
-    progress_is_replicated = true;
-    return replica_start(&client);
+    static const struct replica_client client = {digest_packet, start_fallback};
+    MAIN_VCI->remote = replica_transport;
+    replica_transport->client = &MAIN_VCI->client;
+    return replica_start(&client, &MAIN_VCI->shm);
 }

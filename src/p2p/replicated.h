@@ -1,7 +1,8 @@
-/* The engine under replicas, where it must do the same in each of them; see transport/replica/replica.h. */
+/* Messages under replicas, where this layer must do the same in each of them; see
+ * transport/replica/replica.h. */
 #pragma once
 
-#include "p2p/engine.h"
+#include "core/team.h"
 #include "transport/replica/replica.h"
 
 int replicated_start(void);

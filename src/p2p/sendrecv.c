@@ -1,6 +1,6 @@
 /* A send and a receive as one operation. */
 #include "p2p/calls.h"
-#include "p2p/engine.h"
+#include "p2p/transfer.h"
 
 struct exchange {
     struct task task;
@@ -42,7 +42,7 @@ int sendrecv_start(const struct buffer *out, int dest, int send_tag, const struc
     const struct buffer *copy = BYTES(exchange->outgoing, copied);
     if (copied) buffer_pack(in, 0, copied, exchange->outgoing);
     /* With all three requests in hand first, nothing can fail once one half is under way. */
-    exchange->whole = request_allocate(&exchange_class, team->owner);
+    exchange->whole = request_allocate(team->vci, &exchange_class, team->owner);
     if (!exchange->whole) {
         free(exchange);
         return fail_no_memory("a request");

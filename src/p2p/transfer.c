@@ -3,7 +3,17 @@
 
 #include "base/text.h"
 #include "p2p/calls.h"
-#include "p2p/engine.h"
+#include "p2p/transfer.h"
+
+bool transfer_may_change(enum transfer_state from, enum transfer_state to) {
+    static const bool is_legal[TRANSFER_STATES][TRANSFER_STATES] = {
+        [TRANSFER_IDLE] = {[TRANSFER_POSTED] = true, [TRANSFER_QUEUED] = true, [TRANSFER_MATCHED] = true},
+        [TRANSFER_POSTED] = {[TRANSFER_MATCHED] = true},
+        [TRANSFER_QUEUED] = {[TRANSFER_RTS_SENT] = true, [TRANSFER_ZERO_COPY] = true},
+        [TRANSFER_RTS_SENT] = {[TRANSFER_MATCHED] = true},
+        [TRANSFER_MATCHED] = {[TRANSFER_MATCHED] = true}}; /* a second CTS, or a FIN after the first */
+    return to == TRANSFER_IDLE ? from != TRANSFER_CONTROL : is_legal[from][to];
+}
 
 void describe_peer(peer_id peer, char *text, size_t room) {
     if (boot_rank_of(peer) >= 0)
@@ -46,11 +56,12 @@ static int restart_receive(struct request *request) {
 const struct request_class send_class = {describe_send, .cancel = cancel_send, .destroy = transfer_destroy};
 const struct request_class sent_class = {describe_send, .cancel = cancel_send};
 const struct request_class recv_class = {describe_receive, .cancel = cancel_receive,
-                                         .destroy = transfer_destroy};
+                                         .hindrance = failure_hindrance, .destroy = transfer_destroy};
 static const struct request_class persistent_send_class = {
     describe_send, .start = send_launch, .cancel = cancel_send, .destroy = transfer_destroy};
 static const struct request_class persistent_recv_class = {
-    describe_receive, .start = restart_receive, .cancel = cancel_receive, .destroy = transfer_destroy};
+    describe_receive, .start = restart_receive, .cancel = cancel_receive, .hindrance = failure_hindrance,
+    .destroy = transfer_destroy};
 
 int send_prepare(const struct buffer *data, int dest, int tag, struct team *team, enum send_mode mode,
                  struct request **request) {
@@ -75,18 +86,19 @@ void transfer_note_under_way(struct request *request) {
 /* Ids are counted, so they are the same in all replicas, and a late packet does not find another transfer. */
 uint32_t transfer_id(struct request *request) {
     struct transfer *transfer = &request->transfer;
+    struct vci *vci = request->vci;
     if (transfer->id) return transfer->id;
-    while (++engine.last_id == 0 || transfer_find(engine.last_id)) continue;
-    if (!table_add(&engine.transfers, engine.last_id, request))
+    while (++vci->last_id == 0 || transfer_find(vci, vci->last_id)) continue;
+    if (!table_add(&vci->transfers, vci->last_id, request))
         boot_abort(EXIT_FAILURE, "no memory is left to keep track of a large message");
     transfer_note_under_way(request);
-    return transfer->id = engine.last_id;
+    return transfer->id = vci->last_id;
 }
 
 void transfer_forget(struct request *request) {
     struct transfer *transfer = &request->transfer;
     if (transfer->under_way.next) list_remove(&transfer->under_way);
-    if (transfer->id) table_remove(&engine.transfers, transfer->id);
+    if (transfer->id) table_remove(&request->vci->transfers, transfer->id);
     transfer->under_way.next = NULL;
     transfer->id = 0;
 }

@@ -94,7 +94,7 @@ int epoch_admit(struct win *win, int rank) {
             break;
         }
         TRY(rank_check_alive(win, rank));
-        TRY(progress_wait(&wait));
+        TRY(progress_wait(MAIN_VCI, &wait));
     }
     if (win_is_open_to(win, target)) return MPI_SUCCESS;
     if (win->epoch == EPOCH_LOCK) return fail_not_locked(win, rank);
@@ -190,7 +190,7 @@ static int await_all(struct win *win, const struct ranks *left, int (*shorten)(s
         if (problem) error = problem;
         if (left->count == 0) return error;
         awaited.rank = left->ranks[left->count - 1];
-        TRY(progress_wait(&wait));
+        TRY(progress_wait(MAIN_VCI, &wait));
     }
 }
 
@@ -219,6 +219,6 @@ int win_test(struct win *win, int *done) {
     if (*done)
         win->is_posted = false;
     else if (!error)
-        progress_test();
+        progress_test(MAIN_VCI);
     return error;
 }

@@ -18,28 +18,28 @@ static int check_dynamic(const struct win *win) {
                 win_label(win));
 }
 
-static void table_unmap(struct target *target) {
+static void attachments_unmap(struct target *target) {
     if (target->attached) region_unmap(&target->attached_region, target->attached);
     target->attached = NULL;
 }
 
 /* Follows the table to where its owner has moved it. It grows with each move, and may come back to an offset.
  */
-static int table_map(struct target *target) {
+static int attachments_map(struct target *target) {
     const struct region_address *region = &target->exposure->attached;
     if (region->bytes == 0 || (target->attached && region->bytes == target->attached_region.bytes))
         return MPI_SUCCESS;
-    table_unmap(target);
+    attachments_unmap(target);
     target->attached_region = *region;
     return region_map(region, (void **)&target->attached);
 }
 
-static void table_destroy(struct target *self) {
+static void attachments_destroy(struct target *self) {
     if (self->attached) region_destroy(&self->attached_region);
-    table_unmap(self);
+    attachments_unmap(self);
 }
 
-static int table_grow(struct target *self) {
+static int attachments_grow(struct target *self) {
     struct exposure *exposure = self->exposure;
     int64_t used = exposure->attached.bytes;
     struct region_address region;
@@ -48,20 +48,20 @@ static int table_grow(struct target *self) {
         return fail(MPI_ERR_RMA_ATTACH, "a rank may have at most %d attachments in one window", INT32_MAX);
     TRY(region_create_mapped(2 * used, &region, &table));
     if (used > 0) memcpy(table, self->attached, used);
-    table_destroy(self);
+    attachments_destroy(self);
     self->attached = table;
     self->attached_region = exposure->attached = region;
     return MPI_SUCCESS;
 }
 
-static int table_take_place(struct target *self, uint32_t *place) {
+static int attachments_take_place(struct target *self, uint32_t *place) {
     struct exposure *exposure = self->exposure;
     if ((*place = exposure->attached_free)) {
         exposure->attached_free = self->attached[*place].lower;
         return MPI_SUCCESS;
     }
     if (exposure->attached_places + (size_t)1 >= exposure->attached.bytes / sizeof(struct attachment))
-        TRY(table_grow(self));
+        TRY(attachments_grow(self));
     *place = ++exposure->attached_places;
     return MPI_SUCCESS;
 }
@@ -72,7 +72,7 @@ static uint64_t priority(const struct attachment *attachment) {
 }
 
 /* The first attachment that ends after the address, or NULL. */
-static const struct attachment *table_search(const struct target *target, int64_t address) {
+static const struct attachment *attachments_search(const struct target *target, int64_t address) {
     const struct attachment *found = NULL;
     for (uint32_t place = target->exposure->attached_root; place;) {
         const struct attachment *here = &target->attached[place];
@@ -86,14 +86,14 @@ static uint32_t *link_towards(struct attachment *from, int64_t start) {
     return start < from->start ? &from->lower : &from->higher;
 }
 
-static int table_insert(struct target *self, struct attachment added) {
-    const struct attachment *old = table_search(self, added.start);
+static int attachments_insert(struct target *self, struct attachment added) {
+    const struct attachment *old = attachments_search(self, added.start);
     if (old && old->start < added.end)
         return fail(MPI_ERR_RMA_ATTACH,
                     "the memory at %#" PRIx64 " overlaps the %" PRId64 " bytes already attached at %#" PRIx64,
                     added.start, old->end - old->start, old->start);
     uint32_t place = 0, *link = &self->exposure->attached_root;
-    TRY(table_take_place(self, &place));
+    TRY(attachments_take_place(self, &place));
     struct attachment *table = self->attached;
     while (*link && priority(&table[*link]) > priority(&added))
         link = link_towards(&table[*link], added.start);
@@ -111,7 +111,7 @@ static int table_insert(struct target *self, struct attachment added) {
     return MPI_SUCCESS;
 }
 
-static bool table_remove(struct target *self, int64_t start) {
+static bool attachments_remove(struct target *self, int64_t start) {
     struct attachment *table = self->attached;
     uint32_t *link = &self->exposure->attached_root;
     while (*link && table[*link].start != start) link = link_towards(&table[*link], start);
@@ -134,7 +134,7 @@ static bool table_remove(struct target *self, int64_t start) {
 /* Attachments that adjoin count as one. */
 bool attached_covers(const struct target *target, int64_t start, int64_t end) {
     for (const struct attachment *next; start < end; start = next->end)
-        if (!(next = table_search(target, start)) || next->start > start) return false;
+        if (!(next = attachments_search(target, start)) || next->start > start) return false;
     return true;
 }
 
@@ -150,7 +150,7 @@ int win_attach(struct win *win, void *base, int64_t size) {
     if (__builtin_add_overflow(added.start, size, &added.end))
         return fail(MPI_ERR_SIZE, "size is %" PRId64 ", which reaches beyond the last address", size);
     TRY(guard_acquire(win, win->team.rank));
-    int error = table_insert(win_self(win), added);
+    int error = attachments_insert(win_self(win), added);
     guard_release(win, win_self(win)->exposure);
     return error;
 }
@@ -158,7 +158,7 @@ int win_attach(struct win *win, void *base, int64_t size) {
 int win_detach(struct win *win, const void *base) {
     TRY(check_dynamic(win));
     TRY(guard_acquire(win, win->team.rank));
-    bool found = table_remove(win_self(win), (intptr_t)base);
+    bool found = attachments_remove(win_self(win), (intptr_t)base);
     guard_release(win, win_self(win)->exposure);
     if (found) return MPI_SUCCESS;
     if (win->empty_attachments == 0)
@@ -192,13 +192,13 @@ static int check_runs(const struct win *win, int rank, const struct buffer *data
 int attached_check(struct win *win, int rank, const struct buffer *data, int64_t low, int64_t high) {
     struct target *target = &win->targets[rank];
     TRY(guard_acquire(win, rank));
-    int error = table_map(target);
+    int error = attachments_map(target);
     if (!error && !attached_covers(target, low, high)) error = check_runs(win, rank, data);
     guard_release(win, target->exposure);
     return error;
 }
 
 void attached_forget(struct win *win) {
-    table_destroy(win_self(win));
-    for (int i = 0; i < win->near.count; i++) table_unmap(&win->targets[win->near.ranks[i]]);
+    attachments_destroy(win_self(win));
+    for (int i = 0; i < win->near.count; i++) attachments_unmap(&win->targets[win->near.ranks[i]]);
 }

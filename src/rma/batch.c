@@ -1,7 +1,7 @@
 /* The origin's side: filling batches, sending them, and taking in their replies. */
 #include <inttypes.h>
 
-#include "p2p/engine.h"
+#include "p2p/p2p.h"
 #include "rma/far.h"
 
 /* Unanswered batches: sent to one target, and in the whole window. */
@@ -66,7 +66,7 @@ static void batch_send(struct batch *batch, const struct step *bulk, const struc
     if (bulk)
         batch->bulk = bulk->flags & STEP_FETCHES ? far_receive(channel, data, TAG_BULK_GET, task)
                                                  : far_send(channel, data, TAG_BULK_PUT, task);
-    if (task->awaited == 0) task_schedule(task);
+    if (task->awaited == 0) task_schedule(MAIN_VCI, task);
 }
 
 void channel_push(struct channel *channel) {
@@ -147,7 +147,7 @@ static bool batch_run(struct task *task) {
     batch->phase = batch->phase == BATCH_OPEN ? BATCH_HELD : BATCH_ANSWERED;
     while ((batch = oldest_batch(NULL, channel)) && batch->phase == BATCH_ANSWERED) batch_retire(batch);
     channel_push(channel);
-    wait_wake_threads();
+    vci_notify(MAIN_VCI);
     return true;
 }
 
@@ -156,7 +156,7 @@ int batches_await(struct win *win, struct channel *channel, uint64_t serial) {
     struct wait wait = WAIT(awaited_describe, &awaited);
     for (struct batch *oldest; (oldest = oldest_batch(win->far, channel)) && oldest->serial <= serial;) {
         awaited.rank = oldest->channel->rank;
-        TRY(progress_wait(&wait));
+        TRY(progress_wait(MAIN_VCI, &wait));
     }
     return MPI_SUCCESS;
 }
@@ -197,7 +197,7 @@ static int batch_open(struct channel *channel) {
     far->batch_count++;
     channel->open = batch;
     channel->last[FLUSH_AT_TARGET] = batch->serial;
-    task_schedule(&batch->task);
+    task_schedule(MAIN_VCI, &batch->task);
     return MPI_SUCCESS;
 }
 
@@ -233,7 +233,7 @@ static bool has_room(struct channel *channel, const struct step *step) {
 int batch_reserve(struct channel *channel, const struct step *step) {
     struct awaited awaited = {channel->win, channel->rank, "a lock or an answer"};
     struct wait wait = WAIT(awaited_describe, &awaited);
-    while (unlikely(!has_room(channel, step))) TRY(progress_wait(&wait));
+    while (unlikely(!has_room(channel, step))) TRY(progress_wait(MAIN_VCI, &wait));
     if (!channel->open) TRY(batch_open(channel));
     return batch_grow(channel->open, step);
 }

@@ -4,7 +4,7 @@
 
 #include "base/sync/futex.h"
 #include "core/progress_thread.h"
-#include "p2p/engine.h"
+#include "p2p/p2p.h"
 
 enum { DESK_IDLE, DESK_ORDERED, DESK_CLOSED };
 
@@ -12,12 +12,12 @@ enum { DESK_IDLE, DESK_ORDERED, DESK_CLOSED };
 enum { GLANCE_SPINS = 16, ORDER_SPINS = 128, BYTES_PER_SPIN = 32 };
 
 static struct {
-    struct desk *desk; /* NULL unless the helper is running */
+    struct desk *desk; /* NULL unless the progress thread serves it */
     struct region_address region;
-    pthread_t helper;
+    struct service service;
+    uint32_t summonses_seen; /* the progress thread's own */
     int windows;
-    struct task task;
-    bool is_scheduled;
+    struct poller poller;
 } own;
 
 static struct list visits = LIST_EMPTY(visits);
@@ -91,22 +91,16 @@ static void serve(struct desk *desk) {
     mutex_give(&desk->server);
 }
 
-/* An origin sleeps only after a summons, so the helper wakes it even if the owner did the work. */
-static void *helper_run(void *argument) {
-    struct desk *desk = argument;
-    for (;;) {
-        uint32_t summonses = atomic_load(&desk->summonses);
-        mutex_take(&desk->server);
-        serve(desk);
-        futex_wake(&desk->state, FUTEX_EVERYONE);
-        if (atomic_load(&desk->state) == DESK_CLOSED) return NULL;
-        futex_sleep(&desk->summonses, summonses, FUTEX_NO_LIMIT);
-    }
-}
-
-static void summon_helper(struct desk *desk) {
-    atomic_fetch_add(&desk->summonses, 1);
-    futex_wake(&desk->summonses, 1);
+/* An origin sleeps only after a summons, so the progress thread wakes it even if the owner did the work. */
+static int64_t serve_in_background(int *fd) {
+    struct desk *desk = own.desk;
+    uint32_t summonses = atomic_load(&desk->summonses);
+    if (summonses == own.summonses_seen) return SERVICE_NO_LIMIT;
+    own.summonses_seen = summonses;
+    mutex_take(&desk->server);
+    serve(desk);
+    futex_wake(&desk->state, FUTEX_EVERYONE);
+    return SERVICE_NO_LIMIT;
 }
 
 /* Returns whether any origin has been here. */
@@ -122,11 +116,7 @@ static bool look_at_own_desk(void) {
     return atomic_load_explicit(&desk->nudged, memory_order_relaxed) && atomic_exchange(&desk->nudged, false);
 }
 
-static bool attend(struct task *task) {
-    own.is_scheduled = own.windows > 0;
-    if (own.is_scheduled) task_schedule(task);
-    return look_at_own_desk();
-}
+static bool attend(struct poller *poller) { return look_at_own_desk(); }
 
 /* ---- The owner ---- */
 
@@ -134,36 +124,37 @@ static int desk_create(void) {
     void *memory;
     TRY(region_create_mapped(sizeof(struct desk), &own.region, &memory));
     reductions_prepare();
-    int error = server_thread_start(&own.helper, "weft-windows", helper_run, memory);
-    if (error) {
-        region_unmap(&own.region, memory);
-        region_destroy(&own.region);
-        return error;
-    }
     own.desk = memory;
-    own.task.run = attend;
-    return MPI_SUCCESS;
+    own.service.run = serve_in_background;
+    own.poller.poll = attend;
+    int error = progress_thread_add(&own.service);
+    if (!error) return MPI_SUCCESS;
+    region_unmap(&own.region, memory);
+    region_destroy(&own.region);
+    own.desk = NULL;
+    return error;
 }
 
 int desk_open(struct region_address *address) {
     if (!own.desk) TRY(desk_create());
     *address = own.region;
     own.windows++;
-    if (!own.is_scheduled) attend(&own.task);
+    poller_add(MAIN_VCI, &own.poller);
     return MPI_SUCCESS;
 }
 
-void desk_close(void) { own.windows--; }
+void desk_close(void) {
+    if (--own.windows == 0) poller_remove(&own.poller);
+}
 
 void desk_finish(void) {
     struct desk *desk = own.desk;
     if (!desk) return;
-    if (own.is_scheduled) list_remove(&own.task.link);
+    poller_remove(&own.poller);
     desk_sit(desk);
     atomic_store(&desk->state, DESK_CLOSED);
     desk_leave(desk);
-    summon_helper(desk);
-    pthread_join(own.helper, NULL);
+    progress_thread_remove(&own.service);
     /* While a window has not been freed, the state stays, to tell a late origin from another job that the
      * desk is closed. */
     int64_t kept = round_up(offsetof(struct desk, data), sysconf(_SC_PAGESIZE));
@@ -217,7 +208,7 @@ static bool watch(_Atomic uint32_t *word, uint32_t value, int64_t spins) {
 /* While the owner computes, this reads only lines that do not change. */
 bool visit_finds_owner(struct visit *visit) {
     struct desk *desk = visit->desk;
-    if (visit->was_prompt || waiting.spins == 0) return visit->was_prompt;
+    if (visit->was_prompt || wait_is_oversubscribed()) return visit->was_prompt;
     uint32_t looks = atomic_load_explicit(&desk->looks, memory_order_relaxed);
     visit->was_prompt = looks != visit->looks && watch(&desk->looks, looks, GLANCE_SPINS);
     visit->looks = looks;
@@ -231,7 +222,8 @@ bool visit_finds_owner(struct visit *visit) {
 void desk_sit(struct desk *desk) {
     if (mutex_try(&desk->seat)) return;
     uint32_t state = atomic_load_explicit(&desk->seat, memory_order_relaxed);
-    if (waiting.spins > 0 && state != FREE && !(state & WANTED)) watch(&desk->seat, state, ORDER_SPINS);
+    if (!wait_is_oversubscribed() && state != FREE && !(state & WANTED))
+        watch(&desk->seat, state, ORDER_SPINS);
     if (!mutex_take(&desk->seat)) return;
     mutex_take(&desk->server);
     atomic_compare_exchange_strong(&desk->state, &(uint32_t){DESK_ORDERED}, DESK_IDLE);
@@ -260,7 +252,10 @@ enum order_outcome visit_await_order(struct visit *visit, bool has_other_way) {
     if (visit->was_prompt && watch(&desk->state, DESK_ORDERED, visit->spins)) return ORDER_SERVED;
     visit->was_prompt = false;
     if (has_other_way && withdraw(desk)) return ORDER_WITHDRAWN;
-    if (is_ordered(desk)) summon_helper(desk);
+    if (is_ordered(desk)) {
+        atomic_fetch_add(&desk->summonses, 1);
+        doorbell_summon(peer_doorbell(visit->region.creator));
+    }
     for (; is_ordered(desk); doze(&desk->state, DESK_ORDERED))
         if (process_is_dead(visit->region.creator)) return ORDER_REFUSED;
     return ORDER_SERVED;

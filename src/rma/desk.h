@@ -1,9 +1,9 @@
 /* A desk is where origins leave orders to read or change a process's private memory, one order at a time.
  *
  * If the owner is waiting in an MPI call, it finds the order by itself in a fraction of a microsecond.
- * Otherwise the origin wakes the owner's helper thread. Serving touches none of the library's state and needs
- * neither its lock nor any other rank. So an origin waits for an order as for a system call, keeping the
- * library's lock, and is never taken for a rank that cannot continue. */
+ * Otherwise the origin wakes the owner's progress thread. Serving touches none of the library's state and
+ * needs neither its locks nor any other rank. So an origin waits for an order as for a system call, keeping
+ * the main lock, and is never taken for a rank that cannot continue. */
 #pragma once
 
 #include "rma/rma.h"
@@ -32,8 +32,8 @@ struct order {
 struct desk {
     _Alignas(CACHE_PAIR) _Atomic uint32_t seat; /* a mutex for origins */
     _Alignas(CACHE_PAIR) _Atomic uint32_t
-        server;                 /* a mutex for the owner, its helper, and an origin that withdraws */
-    _Atomic uint32_t summonses; /* the helper sleeps on this */
+        server;                 /* a mutex for the owner, its progress thread, and an origin that withdraws */
+    _Atomic uint32_t summonses; /* counts the origins that have woken the progress thread */
     _Alignas(CACHE_PAIR) _Atomic uint32_t looks; /* changes whenever the owner looks at the desk */
     atomic_bool nudged;                          /* asks the owner to stay awake */
     _Alignas(CACHE_PAIR) struct series series[DESK_SERIES];
@@ -49,11 +49,12 @@ static inline struct series *desk_series(struct desk *desk, int half) {
 
 /* ---- The owner ---- */
 
-/* Each window with private memory brackets its life with these. The first one starts the helper. */
+/* Each window with private memory brackets its life with these. The first one has the progress thread serve
+ * the desk. */
 int desk_open(struct region_address *address);
 void desk_close(void);
 
-/* Ends the helper. */
+/* Ends that service. */
 void desk_finish(void);
 
 /* ---- Origins ---- */
@@ -89,7 +90,7 @@ enum order_outcome {
     ORDER_REFUSED /* the owner has left MPI for good, or died */
 };
 
-/* Has the order served. An origin that `has_other_way` takes it back rather than wake the helper. */
+/* Has the order served. An origin that `has_other_way` takes it back rather than wake the progress thread. */
 enum order_outcome visit_order(struct visit *visit, bool has_other_way);
 
 /* The same in two steps. The first returns false if the order is refused. */

@@ -2,7 +2,7 @@
 #include "rma/far.h"
 
 #include "core/progress_thread.h"
-#include "p2p/engine.h"
+#include "p2p/p2p.h"
 
 /* ---- Life ---- */
 
@@ -38,8 +38,9 @@ int far_close(struct win *win) {
     struct far *far = win->far;
     struct wait wait = WAIT(awaited_describe, (&(struct awaited){win, win->team.rank, "the last replies"}));
     far->is_closing = true;
-    if (far->arrival) cancel_receive(far->arrival);
-    while (far->is_listening || far->errand_count > 0 || far->batch_count > 0) TRY(progress_wait(&wait));
+    if (far->arrival) far->arrival->class->cancel(far->arrival);
+    while (far->is_listening || far->errand_count > 0 || far->batch_count > 0)
+        TRY(progress_wait(MAIN_VCI, &wait));
     return MPI_SUCCESS;
 }
 

@@ -11,8 +11,8 @@ void awaited_describe(const void *subject, char *text, size_t room) {
 
 /* The flag goes up before the caller's last look, so that any later change finds it. */
 int gate_wait(struct gate *gate, struct wait *wait) {
-    TRY(progress_wait(wait));
-    if (wait->doorbell_state) atomic_store(&gate->watched, true);
+    TRY(progress_wait(MAIN_VCI, wait));
+    if (wait->is_armed) atomic_store(&gate->watched, true);
     return MPI_SUCCESS;
 }
 

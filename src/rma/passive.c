@@ -8,7 +8,7 @@ void win_make_progress(struct win *win) {
     win->patience = win->far ? 0 : PATIENCE;
     if (win->far && win->far->patience-- > 0) return;
     if (win->far) win->far->patience = FAR_PATIENCE;
-    progress_test();
+    progress_test(MAIN_VCI);
 }
 
 int win_flush_impatiently(struct win *win, int rank, enum flush flush) {

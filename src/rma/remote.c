@@ -1,7 +1,8 @@
 #include "rma/remote.h"
 
 #include "base/bytes.h"
-#include "p2p/engine.h"
+#include "p2p/peer.h"
+#include "transport/piece.h"
 
 enum {
     /* The kernel takes a system call for each run. One costs as much as passing LONG_RUN bytes over a desk,
@@ -14,7 +15,9 @@ enum {
     LONGEST_PIECE = DESK_BYTES / 2,
 };
 
-static struct link *link_to(const struct win *win, int rank) { return &team_peer(&win->team, rank)->link; }
+static struct endpoint *endpoint_to(const struct win *win, int rank) {
+    return &team_peer(&win->team, rank)->endpoint;
+}
 
 static int begin_visit(struct win *win, int rank) {
     struct target *target = &win->targets[rank];
@@ -58,13 +61,13 @@ static enum order_outcome move_by_desk(struct visit *visit, const struct buffer 
 }
 
 /* Moves the first run and returns its length, or 0 if the kernel refuses. */
-static int64_t move_by_kernel(struct link *link, const struct buffer *there, int64_t offset, int64_t bytes,
-                              char *packed, enum order_action action) {
+static int64_t move_by_kernel(struct endpoint *endpoint, const struct buffer *there, int64_t offset,
+                              int64_t bytes, char *packed, enum order_action action) {
     struct run run;
     buffer_runs(there, offset, bytes, &run, 1);
     char *memory = address_add(there->base, run.offset);
-    bool moved = action == ORDER_WRITE ? link_write(link, memory, packed, run.bytes)
-                                       : link_read(link, packed, memory, run.bytes);
+    bool moved = action == ORDER_WRITE ? endpoint_ops(endpoint)->put(endpoint, memory, packed, run.bytes)
+                                       : endpoint_ops(endpoint)->get(endpoint, packed, memory, run.bytes);
     return moved ? run.bytes : 0;
 }
 
@@ -76,13 +79,13 @@ int remote_move(struct win *win, int rank, const struct buffer *there, int64_t o
                 char *packed, enum order_action action) {
     TRY(begin_visit(win, rank));
     struct visit *visit = win->targets[rank].visit;
-    struct link *link = link_to(win, rank);
+    struct endpoint *endpoint = endpoint_to(win, rank);
     int64_t runs = run_count(there);
     bool has_long_runs = bytes >= LONG_RUN && buffer_bytes(there) / runs >= LONG_RUN;
     for (int64_t moved; bytes > 0; offset += moved, packed += moved, bytes -= moved) {
-        bool suits_kernel = (has_long_runs || runs <= FEW_RUNS) && link_allows_direct(link);
+        bool suits_kernel = (has_long_runs || runs <= FEW_RUNS) && endpoint_can_access(endpoint);
         if (prefers_kernel(visit, suits_kernel, has_long_runs)) {
-            moved = move_by_kernel(link, there, offset, bytes, packed, action);
+            moved = move_by_kernel(endpoint, there, offset, bytes, packed, action);
         } else {
             moved = bytes;
             TRY(check_outcome(move_by_desk(visit, there, offset, &moved, packed, action, suits_kernel), win,
@@ -95,7 +98,7 @@ int remote_move(struct win *win, int rank, const struct buffer *there, int64_t o
 int remote_update(struct win *win, int rank, const struct update *update, bool *done) {
     TRY(begin_visit(win, rank));
     struct visit *visit = win->targets[rank].visit;
-    bool has_kernel = link_allows_direct(link_to(win, rank));
+    bool has_kernel = endpoint_can_access(endpoint_to(win, rank));
     *done = false;
     if (prefers_kernel(visit, has_kernel, update->bytes >= LONG_RUN)) return MPI_SUCCESS;
 

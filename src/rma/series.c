@@ -1,7 +1,7 @@
 #include "rma/series.h"
 
 #include "base/bytes.h"
-#include "p2p/engine.h"
+#include "transport/piece.h"
 
 /* ---- Listing ---- */
 
@@ -69,7 +69,7 @@ int series_list(const struct buffer *there, int64_t offset, int64_t *bytes, stru
 /* ---- Moving ---- */
 
 static inline void copy_run(char *to, const char *from, int64_t bytes) {
-    if (bytes <= INLINE_LIMIT)
+    if (bytes <= FEW_BYTES)
         copy_few(to, from, bytes);
     else
         copy_bytes(to, from, bytes);

@@ -2,7 +2,7 @@
  * answered in order, but the next may begin while the bulk data of the last is still on its way.
  *
  * Nothing that a batch says is trusted: its form is checked on arrival, and each run before it is touched. */
-#include "p2p/engine.h"
+#include "p2p/p2p.h"
 #include "rma/far.h"
 
 /* While so many replies wait for room, no more batches are taken in. */
@@ -199,7 +199,7 @@ static bool do_step(struct errand *errand, const struct step *step) {
         return true;
     default:
         channel->signals[step->kind == STEP_POST ? SIGNAL_POSTED : SIGNAL_COMPLETED] = true;
-        wait_wake_threads();
+        vci_notify(MAIN_VCI);
         return true;
     }
 }
@@ -220,7 +220,7 @@ static bool errand_advance(struct errand *errand, bool is_first) {
         struct gate *gate = step->kind == STEP_ACCESS ? &exposure->guard : &exposure->lock;
         if (!atomic_load(&gate->watched) && !atomic_exchange(&gate->watched, true)) continue;
         errand->is_parked = true;
-        task_schedule(&errand->task);
+        task_schedule(MAIN_VCI, &errand->task);
         return false;
     }
     return true;
@@ -268,7 +268,7 @@ static bool errand_run(struct task *task) {
     errand->is_parked = false;
     if (!errand->is_answered) return channel_serve(errand->channel);
     errand_free(errand);
-    wait_wake_threads();
+    vci_notify(MAIN_VCI);
     return true;
 }
 
@@ -314,7 +314,7 @@ static bool listen_run(struct task *task) {
     if (far->arrival) take_arrival(far);
     if (far->is_closing) {
         far->is_listening = false;
-        wait_wake_threads();
+        vci_notify(MAIN_VCI);
         return true;
     }
     if (far->reply_count < MOST_REPLIES) {
@@ -324,7 +324,7 @@ static bool listen_run(struct task *task) {
         task_await(task, far->arrival);
         progressed = true;
     }
-    if (task->awaited == 0) task_schedule(task);
+    if (task->awaited == 0) task_schedule(MAIN_VCI, task);
     return progressed;
 }
 

@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/progress_thread.h"
 #include "fault/fault.h"
 #include "object/attribute.h"
 #include "p2p/failure.h"
@@ -42,10 +41,7 @@ int region_create_mapped(int64_t bytes, struct region_address *address, void **m
     return error;
 }
 
-void rma_finish(void) {
-    desk_finish();
-    progress_thread_finish();
-}
+void rma_finish(void) { desk_finish(); }
 
 /* A large table is mapped, so that only the pages of the ranks that are used take memory. */
 enum { LARGE_TABLE_RANKS = 1024 };
@@ -241,7 +237,7 @@ static int assemble(int flavour, const struct offer *offer, const struct info *i
         return comm_conclude(parent, fail_no_memory("a window"), &none);
     }
     (*win)->flavour = flavour;
-    int error = comm_assemble(parent->group, NULL, CONTEXT_NONE, &(*win)->comm);
+    int error = comm_assemble_bare(parent->group, NULL, &(*win)->comm);
     error = comm_conclude(parent, error ? error : prepare(*win, offer, info), &(*win)->comm);
     if (!error) error = share(*win, &parent->team, offer, offers);
     free(offers);

@@ -42,7 +42,7 @@ static enum handle_kind handle_kind_of(enum item_kind kind) {
 
 void *item_create(enum item_kind kind, size_t size, int index) {
     struct item *item = calloc(1, size);
-    if (!item || !(item->handle = handle_create(item))) {
+    if (!item || !(item->handle = handle_create(0, item))) {
         free(item);
         return NULL;
     }
@@ -54,7 +54,7 @@ void *item_create(enum item_kind kind, size_t size, int index) {
 
 void item_destroy(struct item *item) {
     list_remove(&item->link);
-    handle_destroy(item->handle);
+    handle_destroy(0, item->handle);
     free(item);
 }
 

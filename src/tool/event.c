@@ -82,7 +82,7 @@ int event_open(int index, MPI_T_event_registration *handle) {
 
 static void tell_of_closing(struct delivery closing) {
     if (!closing.closed) return;
-    struct call paused = call_pause();
+    struct paused_call paused = call_pause();
     closing.closed(closing.handle, MPI_T_CB_REQUIRE_NONE, closing.state);
     call_resume(paused);
 }
@@ -168,7 +168,7 @@ static void deliver(struct registration *registration, MPI_T_event_instance inst
     int64_t dropped = registration->dropped;
     registration->dropped = 0;
     delivery = (struct delivery){.handle = handle};
-    struct call paused = call_pause();
+    struct paused_call paused = call_pause();
     if (dropped && dropped_handler)
         dropped_handler(dropped, handle, 0, MPI_T_CB_REQUIRE_NONE, callback.state);
     callback.function(instance, handle, MPI_T_CB_REQUIRE_NONE, callback.state);

@@ -1,53 +1,139 @@
-/* A link to a peer that shares no memory with this process has a carrier, which moves its cells in the place
- * of the queues. The layers above send and take the same cells either way, and links through shared memory
- * pay nothing for the choice: a carried link has no ring, and its doorbell always wants ringing. */
+/* What a transport does: it carries cells (cell.h) between this process and its peers.
+ *
+ * There are three: shared memory (shm/shm.h), libfabric (ofi/net.h) and replicas (replica/replica.h). A
+ * transport knows nothing of communicators, tags or protocols. It tells what it can do by its capabilities
+ * and by which of the optional operations it has, and p2p/proto/limits.c turns that into choices. All of its
+ * operations run under the lock of the VCI that it serves, except poll_in_background.
+ *
+ * The cells that go to one endpoint through `reserve` arrive once each, and in order. */
 #pragma once
 
-#include "transport/shm/queue.h"
+#include "transport/cell.h"
 
-struct link;
+struct endpoint;
+struct queue_end;
+struct transport;
 
-/* Acts on a cell and its data, which last only for the call. It may send, but never waits or polls. */
-typedef void cell_handler(const struct cell *cell, const char *data);
+/* ---- Upwards: the layer that uses a transport ---- */
 
-/* Dense data that goes without cells. Its owner is told during a poll when all has arrived or left. */
-struct cargo {
+/* A cell that has come, and its data. Both last only for the call. */
+struct arrival {
+    const struct cell *cell;
+    const char *data; /* NULL if it is a tagged payload that has yet to be placed; see `place` */
+
+    /* NULL unless the cell lies in a queue in shared memory. Any other has crossed a network or a log, and
+     * must be checked against its `payload_bytes` before it is trusted. */
+    struct queue_end *reader;
+};
+
+/* The last two are only for a cell that has a reader. Both make the transport go on to its other queues. */
+enum delivery { DELIVERY_TAKEN, DELIVERY_TAKEN_LAST, DELIVERY_LEFT };
+
+struct transport_client {
+    /* It may send, but never waits or polls. */
+    enum delivery (*deliver)(struct transport_client *client, const struct arrival *arrival);
+
+    /* May be NULL. Takes up to `most` cells from a queue, for as long as it has a quicker way. Returns how
+     * many. */
+    int (*deliver_run)(struct transport_client *client, struct queue_end *reader, int most);
+
+    /* Opens the endpoint if there is none yet. */
+    struct endpoint *(*endpoint_of)(struct transport_client *client, peer_id peer);
+
+    /* It holds too much unreceived data. Transports pass this on to the senders. */
+    atomic_bool is_congested;
+};
+
+/* ---- Downwards ---- */
+
+enum capability {
+    /* A cell costs little more than a cache miss, so small pieces of a message let its two copies overlap. */
+    CAPABILITY_CHEAP_CELLS = 1,
+    /* The receiver reads the very memory that the sender has written, so the kind of stores matters. */
+    CAPABILITY_SHARED_BUFFERS = 2,
+    /* A cell that has been committed arrives even if the sender dies at once. */
+    CAPABILITY_OUTLIVES_SENDER = 4,
+    /* A round trip costs as much as copying a large message. */
+    CAPABILITY_LONG_ROUND_TRIP = 8,
+    /* What is sent must not depend on timing, since replicas of the sender must all send the same. */
+    CAPABILITY_DETERMINISTIC = 16,
+};
+
+/* The program's own contiguous memory, for data that goes without cells. */
+struct zero_copy_buffer {
     char *start;
     int64_t bytes;
-    struct cargo_owner {
-        void (*landed)(void *subject);
+    struct zero_copy_completion {
+        void (*complete)(void *subject); /* called during a poll, once all has arrived or left */
         void *subject;
-    } owner;
+    } completion;
 };
 
-struct shipment;
+struct zero_copy_operation;
 
-/* A link's cells arrive once each, and in order. Their `sender` names the link's peer, and their `stamp` is
- * how many bytes of data have come with them. */
-struct carrier {
-    /* Sets a new link's limits and `route`. Ends the job if it cannot. */
-    void (*open)(struct link *link);
+struct transport_ops {
+    const char *name;
+    unsigned capabilities;
 
-    /* Gives room for a cell and `bytes` of data, by setting the slot's `cell` and `data`. Returns false if
-     * there is none now; this process's doorbell then rings when there may be. */
-    bool (*claim)(struct link *link, int64_t bytes, struct slot *slot);
+    /* Sets a new endpoint's limits and `state`. Ends the job if it cannot. `close` may be NULL. */
+    void (*open)(struct endpoint *endpoint);
+    void (*close)(struct endpoint *endpoint);
 
-    /* Sends what the last claim gave, which has been filled in. No other claim comes between the two. */
-    void (*send)(struct link *link);
+    /* Gives room for a cell and `bytes` of data. Returns false if there is none now; this process's doorbell
+     * then rings when there may be. The caller fills it in and commits it promptly, with no other reservation
+     * between. */
+    bool (*reserve)(struct endpoint *endpoint, int64_t bytes, struct slot *slot);
+    void (*commit)(struct endpoint *endpoint, struct cell *cell, uint32_t sequence);
 
-    /* Hands over some of the cells that have arrived. Returns whether anything happened. */
-    bool (*poll)(cell_handler *handle);
+    /* Delivers some of the cells that have arrived. Returns whether anything happened. */
+    bool (*poll)(struct transport *transport);
 
-    /* A carrier has all of the rest, or none. The receiver expects a cargo and passes the tag to the sender,
-     * who ships as many bytes. Either may refuse, with NULL or false; if the sender does, the receiver
-     * withdraws. */
-    struct shipment *(*expect)(struct link *link, const struct cargo *cargo, uint64_t *tag);
-    bool (*ship)(struct link *link, const struct cargo *cargo, uint64_t tag);
-    void (*withdraw)(struct shipment *shipment);
+    /* ---- All that follows is optional, by groups. ---- */
 
-    /* These two save the round trip for the tag. `tow` claims a cell whose data is a cargo, or refuses. The
-     * handler may first be shown that cell with NULL for its data, and call `steer` with the place for it. If
-     * it does not, or that fails, the cell comes again with the data like any other. */
-    bool (*tow)(struct link *link, const struct cargo *cargo, struct slot *slot);
-    bool (*steer)(const struct cargo *cargo);
+    /* For a transport that moves nothing unless it is called. The progress thread calls it with no lock held.
+     * It delivers nothing, but rings the doorbell. Returns for how long it can be left alone, unless `fd`
+     * becomes readable or the thread is summoned. */
+    int64_t (*poll_in_background)(struct transport *transport, int *fd);
+
+    /* A way for large data that need not keep its order with other cells. `borrow_buffer` gives memory that
+     * may be filled before there is room for its cell, or NULL. There is one such buffer at a time. */
+    bool (*reserve_bulk)(struct endpoint *endpoint, int64_t bytes, enum stores stores, struct slot *slot);
+    char *(*borrow_buffer)(struct endpoint *endpoint, int64_t bytes);
+
+    /* Copying to and from the peer's own memory, which needs nothing of the peer. They have finished when
+     * they return. Any may fail, and `can_access` then stays false. */
+    bool (*can_access)(struct endpoint *endpoint);
+    bool (*get)(struct endpoint *endpoint, void *to, const void *remote, int64_t bytes);
+    bool (*put)(struct endpoint *endpoint, void *remote, const void *from, int64_t bytes);
+
+    /* A claim token settles which of the two ends does a piece of work, since it can be taken only once. The
+     * end that issues it retires it. `issue_token` gives 0 if none is free. */
+    uint64_t (*issue_token)(struct endpoint *endpoint);
+    bool (*take_token)(struct endpoint *endpoint, uint64_t token, bool is_own);
+    void (*retire_token)(struct endpoint *endpoint, uint64_t token);
+
+    /* Tagged zero-copy. The receiver posts its buffer and passes the tag to the sender, who sends as many
+     * bytes. Either may refuse, with NULL or false. If the sender does, the receiver cancels. */
+    struct zero_copy_operation *(*post_tagged)(struct endpoint *endpoint,
+                                               const struct zero_copy_buffer *buffer, uint64_t *tag);
+    bool (*send_tagged)(struct endpoint *endpoint, const struct zero_copy_buffer *buffer, uint64_t tag);
+    void (*cancel_tagged)(struct zero_copy_operation *operation);
+
+    /* These two save the round trip for the tag. The first reserves a cell whose data is the buffer, or
+     * refuses. The receiver may be shown that cell without its data, and then call `place`. If it does not,
+     * or that fails, the cell is delivered again with its data, like any other. */
+    bool (*reserve_tagged)(struct endpoint *endpoint, const struct zero_copy_buffer *buffer,
+                           struct slot *slot);
+    bool (*place)(struct endpoint *endpoint, const struct zero_copy_buffer *buffer);
 };
+
+/* The start of a transport's own state. */
+struct transport {
+    const struct transport_ops *ops;
+    struct transport_client *client;
+};
+
+static inline enum delivery transport_deliver(struct transport *transport, const struct cell *cell,
+                                              const char *data) {
+    return transport->client->deliver(transport->client, &(struct arrival){cell, data, NULL});
+}

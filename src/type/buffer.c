@@ -2,35 +2,43 @@
 #include "base/bytes.h"
 #include "type/type.h"
 
-enum { LARGEST_GRAIN = 64 * KIB, LARGEST_HABIT = 4 * KIB, STREAK_BEFORE_HABIT = 64 };
+enum { LARGEST_GRAIN = 64 * KIB, LARGEST_FLATTENED = 4 * KIB, STREAK_BEFORE_FLATTENING = 64 };
 
-static COLD void form_habit(struct type *type, int64_t bytes) {
-    struct habit *habit = &type->habit;
-    habit->flat = layout_flatten((struct layout){0, bytes, &type->items}, bytes);
-    if (!habit->flat) return;
-    habit->bytes = bytes;
-    for (enum direction direction = PACK; habit->flat->picks && direction <= UNPACK; direction++)
-        habit->kernels[direction] = picks_kernel_for(habit->flat->body.size, direction);
+static COLD void flatten(struct type *type, int64_t bytes) {
+    struct flat_cache *cache = &type->cache;
+    if (atomic_exchange(&cache->is_claimed, true)) return;
+    if (!(cache->flat = layout_flatten((struct layout){0, bytes, &type->items}, bytes))) {
+        cache->is_claimed = false;
+        return;
+    }
+    for (enum direction direction = PACK; cache->flat->picks && direction <= UNPACK; direction++)
+        cache->kernels[direction] = picks_kernel_for(cache->flat->body.size, direction);
+    cache->bytes = bytes;
 }
 
-/* A type forms one habit at most, which bounds the time that it can waste on them. */
-static void note_use(struct type *type, int64_t bytes) {
-    struct habit *habit = &type->habit;
-    habit->streak = bytes == habit->last_bytes ? habit->streak + 1 : 1;
-    habit->last_bytes = bytes;
-    if (habit->streak == STREAK_BEFORE_HABIT && !habit->flat) form_habit(type, bytes);
+/* A type is flattened for one size at most, which bounds the time that it can waste on that. Nothing is
+ * written once a streak has had its try, so threads that share the type do not fight over the counts. */
+static void note_use(struct type *type, int32_t bytes) {
+    struct flat_cache *cache = &type->cache;
+    bool repeats = bytes == atomic_load_explicit(&cache->last_bytes, memory_order_relaxed);
+    int32_t streak = repeats ? atomic_load_explicit(&cache->streak, memory_order_relaxed) + 1 : 1;
+    if (streak > STREAK_BEFORE_FLATTENING || atomic_load_explicit(&cache->is_claimed, memory_order_relaxed))
+        return;
+    atomic_store_explicit(&cache->streak, streak, memory_order_relaxed);
+    atomic_store_explicit(&cache->last_bytes, bytes, memory_order_relaxed);
+    if (streak == STREAK_BEFORE_FLATTENING) flatten(type, bytes);
 }
 
 void type_forget(struct type *type) {
     node_forget_plans(&type->items);
-    if (type->habit.flat) node_release(type->habit.flat);
-    type->habit = (struct habit){0};
+    if (type->cache.flat) node_release(type->cache.flat);
+    memset(&type->cache, 0, sizeof type->cache);
 }
 
 static NOINLINE void move_by_walking(struct type *type, char *memory, char *packed, int64_t offset,
                                      int64_t bytes, enum direction direction) {
     bool in_first_item = offset + bytes <= type->size;
-    if (offset == 0 && bytes <= LARGEST_HABIT) note_use(type, bytes);
+    if (offset == 0 && bytes <= LARGEST_FLATTENED) note_use(type, (int32_t)bytes);
     if (in_first_item && bytes == type->size)
         node_move(type->layout.node, memory, packed, direction);
     else
@@ -52,13 +60,13 @@ static NOINLINE void move_pinned(const struct buffer *buffer, int64_t offset, in
 static ALWAYS_INLINE void buffer_move(const struct buffer *buffer, int64_t offset, int64_t bytes,
                                       char *packed, enum direction direction) {
     struct type *type = buffer->type;
-    const struct node *flat = type->habit.flat;
     char *memory = address_add(buffer->base, type->layout.offset);
     if (bytes == 0) return;
-    bool habitual = bytes == type->habit.bytes && offset == 0;
-    if (habitual && flat->picks)
-        type->habit.kernels[direction](memory, packed, flat->picks, flat->count, flat->body.size);
-    else if (habitual)
+    bool is_cached = bytes == atomic_load_explicit(&type->cache.bytes, memory_order_acquire) && offset == 0;
+    const struct node *flat = is_cached ? type->cache.flat : NULL;
+    if (is_cached && flat->picks)
+        type->cache.kernels[direction](memory, packed, flat->picks, flat->count, flat->body.size);
+    else if (is_cached)
         wide_kernels.runs[direction](memory, packed, flat->offsets, flat->starts, flat->count);
     else if (unlikely(!type->dense && type->pinning.pin))
         move_pinned(buffer, offset, bytes, packed, direction);
@@ -78,12 +86,14 @@ void buffer_unpack(const struct buffer *to, int64_t offset, int64_t bytes, const
 }
 
 void buffer_copy(const struct buffer *to, const struct buffer *from, int64_t bytes) {
-    static _Alignas(CACHE_LINE) char stage[LARGEST_GRAIN];
+    /* One for each lock, since the caller's stack may be small. */
+    static _Alignas(CACHE_LINE) char stages[MOST_LOCKS][LARGEST_GRAIN];
     if (from->type->dense) {
         buffer_unpack(to, 0, bytes, buffer_start(from));
     } else if (to->type->dense) {
         buffer_pack(from, 0, bytes, buffer_start(to));
     } else {
+        char *stage = stages[locks_are_several() ? lock_held() - locks : 0];
         int64_t piece = round_up(8 * KIB, max64(buffer_grain(to), buffer_grain(from)));
         for (int64_t offset = 0; offset < bytes; offset += piece) {
             buffer_pack(from, offset, min64(piece, bytes - offset), stage);

@@ -61,8 +61,8 @@ static void describe(const struct type *type, char *text, size_t room) {
 const char *type_label(const struct type *type) {
     if (type->pinning.pin) type = type->recipe.types[0];
     /* One message may name several types. */
-    static char labels[4][192];
-    static unsigned next;
+    static _Thread_local char labels[4][192];
+    static _Thread_local unsigned next;
     if (given_name(type)) return given_name(type);
     char *label = labels[next++ % LENGTH(labels)];
     label[0] = '\0';

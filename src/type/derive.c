@@ -65,7 +65,7 @@ void type_fill(struct type *type, const struct tally *tally, struct layout layou
 static void release_parts(struct type *type, struct type **list) {
     while (type->recipe.type_count > 0) {
         struct type *part = type->recipe.types[--type->recipe.type_count];
-        if (part->object.references > 1 || part->basic) {
+        if (__atomic_load_n(&part->object.references, __ATOMIC_ACQUIRE) > 1 || part->basic) {
             object_release(part);
             continue;
         }

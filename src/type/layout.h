@@ -48,8 +48,10 @@ struct node {
     struct node **nodes; /* of a list: those of its parts, or NULL if all are runs */
 
     enum node_method method;
-    int32_t patience[2];   /* by direction: runs to move before a plan is worth making; 0 once settled */
-    struct plan *plans[2]; /* or NULL */
+    /* By direction. Threads under different locks may move one node at once, so a plan is published only
+     * once. */
+    _Atomic int32_t runs_before_plan[2]; /* to move before a plan is worth making; 0 once that is settled */
+    _Atomic(struct plan *) plans[2];     /* or NULL */
 };
 
 static inline int64_t layout_run_count(struct layout layout) { return layout.node ? layout.node->runs : 1; }

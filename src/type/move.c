@@ -40,8 +40,10 @@ void node_choose_method(struct node *node) {
     int64_t widest = node->method == METHOD_BY_PART ? 2 * CACHE_LINE : CACHE_LINE;
     bool record =
         runs <= MOST_RECORD_RUNS && node->body.size <= runs * widest && node->method != METHOD_BY_COLUMN;
-    node->patience[PACK] = node->patience[UNPACK] = record ? RUNS_BEFORE_PLAN : 0;
-    node->plans[PACK] = node->plans[UNPACK] = NULL;
+    for (enum direction direction = PACK; direction <= UNPACK; direction++) {
+        atomic_init(&node->runs_before_plan[direction], record ? RUNS_BEFORE_PLAN : 0);
+        atomic_init(&node->plans[direction], NULL);
+    }
 }
 
 void node_forget_plans(struct node *node) {
@@ -49,7 +51,7 @@ void node_forget_plans(struct node *node) {
         if (!node->plans[direction]) continue;
         free(node->plans[direction]);
         node->plans[direction] = NULL;
-        node->patience[direction] = RUNS_BEFORE_PLAN;
+        node->runs_before_plan[direction] = RUNS_BEFORE_PLAN;
     }
 }
 
@@ -147,14 +149,26 @@ static NOINLINE struct plan *make_plan(const struct node *node, enum direction d
     return plan || !irregular ? plan : plan_fields(&record);
 }
 
+static inline int32_t runs_before_plan(const struct node *node, enum direction direction) {
+    return atomic_load_explicit(&node->runs_before_plan[direction], memory_order_relaxed);
+}
+
+static inline const struct plan *plan_of(const struct node *node, enum direction direction) {
+    return atomic_load_explicit(&node->plans[direction], memory_order_acquire);
+}
+
+/* Threads that count at once may lose each other's runs, which only puts the plan off. */
+static void count_runs(struct node *node, int64_t runs, enum direction direction) {
+    int32_t left = (int32_t)max64(0, runs_before_plan(node, direction) - runs);
+    atomic_store_explicit(&node->runs_before_plan[direction], left, memory_order_relaxed);
+    struct plan *none = NULL, *plan = left ? NULL : make_plan(node, direction);
+    if (plan && !atomic_compare_exchange_strong(&node->plans[direction], &none, plan)) free(plan);
+}
+
 static NOINLINE void move_by_plan(struct node *node, char *memory, char *packed, int64_t first, int64_t count,
                                   enum direction direction) {
-    if (node->patience[direction]) {
-        node->patience[direction] =
-            (int32_t)max64(0, node->patience[direction] - count * layout_run_count(node->body));
-        if (!node->patience[direction]) node->plans[direction] = make_plan(node, direction);
-    }
-    const struct plan *plan = node->plans[direction];
+    if (runs_before_plan(node, direction)) count_runs(node, count * layout_run_count(node->body), direction);
+    const struct plan *plan = plan_of(node, direction);
     int64_t done = plan ? plan->move(plan, memory + first * node->stride,
                                      node->picks ? node->picks + first : NULL, packed, count)
                         : 0;
@@ -164,7 +178,7 @@ static NOINLINE void move_by_plan(struct node *node, char *memory, char *packed,
 
 static ALWAYS_INLINE void move_parts(struct node *node, char *memory, char *packed, int64_t first,
                                      int64_t count, enum direction direction) {
-    if (node->plans[direction] || node->patience[direction])
+    if (plan_of(node, direction) || runs_before_plan(node, direction))
         move_by_plan(node, memory, packed, first, count, direction);
     else
         move_by_method(node, memory, packed, first, count, direction);

@@ -37,20 +37,33 @@ static void call_function(const struct op *op, MPI_Datatype type, void *in, void
         op->function(in, inout, &(int){(int)count}, &type);
 }
 
+/* The program may have freed the datatype since the reduction began, yet its function may use the handle.
+ * That changes under the main lock, and the caller has paused. */
+static void lend_handle(struct type *type, bool is_lent, struct call call) {
+    if (type->object.counting == COUNTING_NONE) return;
+    lock_acquire(MAIN_LOCK, call);
+    if (is_lent)
+        object_export(&type->object);
+    else
+        object_withdraw(&type->object);
+    lock_release(MAIN_LOCK);
+}
+
 static void apply_function(struct op *op, struct type *type, const void *in, void *inout, int64_t count) {
-    /* The program may have freed the datatype since the reduction began, yet its function may use it. */
-    MPI_Datatype handle = HANDLE_AS(MPI_Datatype, object_export(object_retain(type)));
+    MPI_Datatype handle = HANDLE_AS(MPI_Datatype, type->object.handle);
     int64_t most = op->large_function ? count : INT_MAX;
+    object_retain(type);
     object_retain(op);
-    struct call paused = call_pause();
+    struct paused_call paused = call_pause();
+    lend_handle(type, true, paused.call);
     for (int64_t done = 0; done < count; done += most) {
         int64_t offset = done * type->extent;
         call_function(op, handle, address_add(in, offset), address_add(inout, offset),
                       min64(most, count - done));
     }
+    lend_handle(type, false, paused.call);
     call_resume(paused);
     object_release(op);
-    object_withdraw(&type->object);
     object_release(type);
 }
 

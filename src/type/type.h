@@ -30,11 +30,12 @@ struct digest {
 
 /* A small buffer costs more to walk than to move. So once the same few bytes of a type have been moved many
  * times running, their runs are listed, and from then on a single call of a kernel moves them. */
-struct habit {
-    int64_t bytes;            /* 0 until there is a habit */
+struct flat_cache {
+    _Atomic int64_t bytes;    /* 0 until the next two have been written, which happens only once */
     struct node *flat;        /* a reference */
     picks_kernel *kernels[2]; /* by direction, if `flat` has picks */
-    int64_t last_bytes, streak;
+    _Atomic int32_t last_bytes, streak;
+    atomic_bool is_claimed; /* by the thread that fills it */
 };
 
 /* A garbage collector may move memory while a call waits. So a buffer of a movable type has for its base a
@@ -54,7 +55,7 @@ struct type {
     const struct basic *basic;   /* what a predefined type is; NULL for a derived one */
     const struct basic *element; /* what all of its elements are, a pair being one; NULL if they differ */
     struct layout layout;
-    struct habit habit;
+    struct flat_cache cache;
     struct node items; /* the loop over any number of items */
 
     int64_t elements;      /* in one item, a pair being two */
@@ -107,13 +108,16 @@ static inline char *address_add(const void *base, int64_t bytes) {
 
 static inline int64_t buffer_bytes(const struct buffer *buffer) { return buffer->count * buffer->type->size; }
 
+/* Whether the processor may copy the packed bytes straight from buffer_start on. */
+static inline bool buffer_is_contiguous_host(const struct buffer *buffer) { return buffer->type->dense; }
+
 /* Where the data of a dense buffer starts. */
 static inline char *buffer_start(const struct buffer *buffer) {
     return address_add(buffer->base, buffer->type->true_lb);
 }
 
 /* Move the packed bytes [offset, offset + bytes) of any buffer. They touch no other memory, and cannot fail.
- * They need the lock, since a type learns faster ways as it is used. */
+ * Any lock will do: the faster ways that a type learns as it is used are published only once. */
 void buffer_pack(const struct buffer *from, int64_t offset, int64_t bytes, void *packed);
 void buffer_unpack(const struct buffer *to, int64_t offset, int64_t bytes, const void *packed);
 

@@ -3,6 +3,7 @@
 #include "base/settings.h"
 #include "coll/board.h"
 #include "coll/collective.h"
+#include "p2p/p2p.h"
 #include "support/expect.h"
 
 enum { EACH = 64 }; /* bytes in a block */
@@ -65,7 +66,7 @@ static int plan(enum collective_kind kind, struct team *team, const struct coll_
 static struct tally tally_of(enum collective_kind kind, bool on_board, int rank, int size) {
     struct board board = {.segment_bytes = 4 * KIB};
     struct coll_state state = {.board = on_board ? &board : NULL};
-    struct team team = {.rank = rank, .size = size, .coll = &state};
+    struct team team = {.vci = MAIN_VCI, .rank = rank, .size = size, .coll = &state};
     /* Behind an unfinished collective, a nonblocking one stores all of its steps. */
     struct list unfinished;
     board.team = &team;
@@ -190,6 +191,8 @@ int main(void) {
     EXPECT(!settings_load());
     type_prepare();
     op_prepare();
+    p2p_prepare();
+    locks_acquire_all((struct call){.name = "main"});
     for (int i = 0; i < COUNT_OF(sizes); i++) {
         for (const struct algorithm_cost *cost = costs; cost < costs + COUNT_OF(costs); cost++) {
             force(cost->setting);

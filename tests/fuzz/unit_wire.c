@@ -24,7 +24,7 @@ static bool fuzz_try(const char *bytes, size_t length) {
     struct cell cell;
     REQUIRE(length >= WIRE_CELL_FRAME);
     memcpy(&cell, bytes + sizeof header, sizeof cell);
-    REQUIRE(cell.stamp == length - WIRE_CELL_FRAME && cell.stamp <= MOST_CELL_DATA);
+    REQUIRE(cell.payload_bytes == length - WIRE_CELL_FRAME && cell.payload_bytes <= MOST_CELL_DATA);
     REQUIRE(cell.sender == header.sender && cell.label.swap_buffer == NO_SWAP_BUFFER);
     return true;
 }
@@ -37,7 +37,7 @@ static void fuzz_list_examples(void) {
     memcpy(frame, &header, sizeof header);
     fuzz_example(frame, sizeof header);
     for (uint32_t data = 0; data <= 100; data += 100) {
-        struct cell cell = {.stamp = data, .sender = SENDER, .label.swap_buffer = NO_SWAP_BUFFER};
+        struct cell cell = {.payload_bytes = data, .sender = SENDER, .label.swap_buffer = NO_SWAP_BUFFER};
         memcpy(frame + sizeof header, &cell, sizeof cell);
         fuzz_example(frame, WIRE_CELL_FRAME + data);
     }

@@ -9,9 +9,11 @@
 #include "transport/ofi/net.h"
 
 static void start_job(void) {
+    locks_acquire_all((struct call){.name = "main"});
     EXPECT(!boot_join());
     object_prepare();
     type_prepare();
+    p2p_prepare();
     wait_setup(boot_doorbell(0), &boot.node.control->sleepers, 1, 1);
     EXPECT_EQ(p2p_start(), 0);
     EXPECT_EQ(p2p_start_network(), 0);
@@ -35,7 +37,7 @@ int main(void) {
 
     /* What the parent sends before it is introduced waits until then. */
     struct object owner = {.references = 1};
-    struct team team = {.context = 8, .size = 1, .peers.first = other.peer, .owner = &owner};
+    struct team team = {.context = 8, .vci = MAIN_VCI, .size = 1, .peers.first = other.peer, .owner = &owner};
     peer_id heard = 0;
     if (!child) EXPECT_EQ(net_introduce(&other, &job), 0);
     EXPECT_EQ(send_blocking(BUFFER(&own.peer, sizeof heard, type_byte), 0, 0, &team, SEND_STANDARD), 0);

@@ -34,7 +34,7 @@ int main(void) {
     static struct fi_domain_attr domain;
     static struct fi_info offer = {.domain_attr = &domain};
     boot.map = &map;
-    net.endpoint.offer = &offer;
+    net.adapter.offer = &offer;
     net.window = 4 * WIRE_LARGEST_FRAME;
     peer_id peer = JOB_MAX_RANKS;
     converse_then_flood(route_of(peer++), 0);

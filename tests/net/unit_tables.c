@@ -5,7 +5,7 @@
 #include <malloc.h>
 
 #include "comm/group.h"
-#include "p2p/engine.h"
+#include "p2p/transfer.h"
 #include "support/expect.h"
 #include "transport/ofi/net.h"
 
@@ -44,9 +44,11 @@ int main(void) {
     EXPECT(dealt < 16 * RANKS);
     EXPECT(in_blocks < 16 * KIB);
 
-    engine.carrier = &net_carrier;
+    p2p_prepare();
+    MAIN_VCI->remote = net_transport;
     int64_t before = heap_bytes();
-    for (int i = 1; i <= PARTNERS; i++) EXPECT(peer_of(peer_at(&world->peers, 97 * i))->link.route);
+    for (int i = 1; i <= PARTNERS; i++)
+        EXPECT(peer_of(MAIN_VCI, peer_at(&world->peers, 97 * i))->endpoint.state);
     int64_t each = (heap_bytes() - before) / PARTNERS;
     EXPECT(each < 640);
     printf(

@@ -1,4 +1,4 @@
-// Against a model of what each method costs, a tuner loses little to one who knows the best all along.
+// Against a model of what each protocol costs, a tuner loses little to one who knows the best all along.
 #include "p2p/proto/tuner.h"
 #include "support/expect.h"
 #include "support/random.h"
@@ -13,32 +13,32 @@ struct model {
 };
 
 static void draw_costs(struct model *model) {
-    for (int method = 0; method < TUNER_MOST_CHOICES; method++)
-        model->cost[method] = random_in(&model->random, 100, 400) / 1000.0;
+    for (int protocol = 0; protocol < TUNER_MOST_CHOICES; protocol++)
+        model->cost[protocol] = random_in(&model->random, 100, 400) / 1000.0;
 }
 
-static int64_t time_of(struct model *model, int method) {
-    double time = model->cost[method] * BYTES * random_in(&model->random, 97, 103) / 100;
+static int64_t time_of(struct model *model, int protocol) {
+    double time = model->cost[protocol] * BYTES * random_in(&model->random, 97, 103) / 100;
     if (model->cold_messages > 0 && model->cold_messages--) time *= 5;
     if (model->interrupted && random_in(&model->random, 1, model->interrupted) == 1) time *= 30;
     return (int64_t)time;
 }
 
-/* The cost of the methods chosen, over that of the best. A sliding window never empties. */
+/* The cost of the protocols chosen, over that of the best. A sliding window never empties. */
 static double regret(struct tuner *tuner, struct model *model, int messages, int window, bool slides) {
-    static int methods[WIDEST];
+    static int protocols[WIDEST];
     int entered = 0;
     double spent = 0, best = model->cost[0];
-    for (int method = 1; method < tuner->choices; method++)
-        if (model->cost[method] < best) best = model->cost[method];
+    for (int protocol = 1; protocol < tuner->choices; protocol++)
+        if (model->cost[protocol] < best) best = model->cost[protocol];
     for (int left = 0; left < messages; left++) {
         if (slides || entered == left)
             for (; entered < left + window && entered < messages; entered++)
-                methods[entered % window] = tuner_enter(tuner, true);
-        int method = methods[left % window];
-        EXPECT(method < tuner->choices);
-        spent += model->cost[method];
-        tuner_leave(tuner, method, BYTES, time_of(model, method));
+                protocols[entered % window] = tuner_enter(tuner, true);
+        int protocol = protocols[left % window];
+        EXPECT(protocol < tuner->choices);
+        spent += model->cost[protocol];
+        tuner_leave(tuner, protocol, BYTES, time_of(model, protocol));
     }
     return spent / (best * messages);
 }

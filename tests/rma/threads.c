@@ -5,16 +5,12 @@
 // sanitizers: thread
 #include <pthread.h>
 
+#include "rma/served.h"
 #include "rma/windows.h"
 
 enum { THREADS = 3, ROUNDS = 150 };
 
 static struct window common[FLAVOURS];
-
-/* What orders the helper thread's accesses to a window is the origin, another process, which ThreadSanitizer
- * cannot see. */
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
-const char *__tsan_default_suppressions(void) { return "race:helper_run"; }
 
 static long add(const struct window *window, int rank, long amount) {
     long before;

@@ -8,12 +8,12 @@
 
 enum { COUNT = 1000, CHECKS_FOR_EACH = 6 };
 
-static const struct overseer *real;
+static const struct fault_hooks *real;
 static int checks;
 
 static int count_check(const struct team *team, int rank, int tag) {
     checks++;
-    return real->judge(team, rank, tag);
+    return real->error_for(team, rank, tag);
 }
 
 static struct comm *copy_of_world(void) {
@@ -41,7 +41,7 @@ static bool trickle(struct task *task) {
     enum { POLLS_BETWEEN = 4 };
     static int polls;
     if (++polls % POLLS_BETWEEN == 0) send_blocking(BYTES(NULL, 0), 0, 0, &comm_world.team, SEND_STANDARD);
-    if (polls < POLLS_BETWEEN * COUNT) task_schedule(task);
+    if (polls < POLLS_BETWEEN * COUNT) task_schedule(MAIN_VCI, task);
     return false;
 }
 
@@ -54,25 +54,25 @@ static void wait_for_all(void) {
         handles[i] = HANDLE_AS(MPI_Request, object_export(&receive->object));
     }
     checks = 0;
-    task_schedule(&sender);
+    task_schedule(MAIN_VCI, &sender);
     EXPECT_EQ(complete_all(COMPLETION_WAIT, COUNT, handles, NULL, NULL), MPI_SUCCESS);
     EXPECT(checks >= COUNT && checks <= CHECKS_FOR_EACH * COUNT);
 }
 
 int main(void) {
-    lock_acquire();
+    locks_acquire_all((struct call){.name = "main"});
     library_prepare();
     EXPECT_EQ(world_init(MPI_THREAD_SINGLE, NULL), MPI_SUCCESS);
     struct comm *revoked = copy_of_world();
     EXPECT_EQ(fault_revoke(revoked), MPI_SUCCESS);
-    static struct overseer counting;
-    counting = *(real = overseer);
-    counting.judge = count_check;
-    overseer = &counting;
+    static struct fault_hooks counting;
+    counting = *(real = hooks.fault);
+    counting.error_for = count_check;
+    hooks.fault = &counting;
     revoke_each();
     wait_for_all();
     object_release(revoked);
     EXPECT_EQ(world_finalize(), MPI_SUCCESS);
-    lock_release();
+    locks_release_all();
     return 0;
 }

@@ -1,9 +1,9 @@
 #include "base/sync/wait.h"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include "base/sync/futex.h"
-#include "base/sync/stall.h"
 
 enum {
     SPINS = 256,
@@ -19,6 +19,8 @@ enum {
     LONGEST_SHUNNING_NS = 256 * MILLISECOND,
     POLLING_SLEEP_NS = 50 * MICROSECOND,
     LONGEST_SLEEP_NS = 500 * MILLISECOND,
+    FIRST_NAP_NS = 125 * MICROSECOND,
+    NAP_DOUBLINGS = 4,
 };
 
 /* Where the launcher put this process, apart from the other ranks. */
@@ -28,15 +30,12 @@ static struct doorbell doorbell_before_start;
 static atomic_int sleepers_before_start;
 struct waiting waiting = {
     .doorbell = &doorbell_before_start, .processes = 1, .sleepers = &sleepers_before_start};
-struct call current_call;
-atomic_int wait_outsiders;
-int wait_resting_threads;
-void (*stall_handler)(struct wait *wait, int64_t nanoseconds);
+atomic_int wait_outsiders, wait_resting_threads;
 
 static bool is_oversubscribed_now(void) {
     bool oversubscribed =
         waiting.processes - atomic_load_explicit(waiting.sleepers, memory_order_relaxed) > waiting.cores;
-    waiting.spins = oversubscribed ? 0 : SPINS;
+    if (oversubscribed != wait_is_oversubscribed()) waiting.spins = oversubscribed ? 0 : SPINS;
     return oversubscribed;
 }
 
@@ -47,33 +46,28 @@ void wait_setup(struct doorbell *doorbell, atomic_int *sleepers, int processes, 
     if (processes > 1) home_cpu = sched_getcpu();
 }
 
-void doorbell_wake(struct doorbell *doorbell) {
-    uint32_t state = atomic_load(&doorbell->state);
-    /* Adding one clears bit 0 and counts the ring. If this fails, another ringer has done it. */
-    if ((state & 1) && atomic_compare_exchange_strong(&doorbell->state, &state, state + 1))
-        futex_wake(&doorbell->state, FUTEX_EVERYONE);
-}
-
-static struct call rest_begin(void) {
+static struct paused_call rest_begin(void) {
     wait_resting_threads++;
     return call_pause();
 }
 
-static void rest_end(struct call paused) {
+static void rest_end(struct paused_call paused) {
     call_resume(paused);
     wait_resting_threads--;
 }
 
+/* ---- Yielding ---- */
+
 /* Beside a process that computes, each yield costs a time slice, whereas a sleeper gets its core back as soon
  * as it is woken. So yields that keep taking that long are shunned, for twice as long each time. */
-static struct {
+static _Thread_local struct {
     int64_t until, length;
     int quick_yields;
 } shunning;
 
 /* Returns how long it took. */
 static int64_t yield(int64_t now) {
-    struct call paused = rest_begin();
+    struct paused_call paused = rest_begin();
     sched_yield();
     int64_t took = clock_now() - now;
     rest_end(paused);
@@ -92,11 +86,11 @@ static int64_t yield(int64_t now) {
  * looks only now and then. If most of a crowd is asleep, the two that are awake may have one home, and a coin
  * says who leaves. */
 static void yield_and_spread(int64_t now) {
-    static int64_t last_look;
+    static _Thread_local int64_t last_look;
     int64_t yielded = yield(now);
     bool is_oversubscribed = is_oversubscribed_now();
-    bool is_only_caller = library_lock.has_one_caller;
-    if (home_cpu < 0 || !is_only_caller || now - last_look < (is_oversubscribed ? AWAKE_NS : SETTLING_NS))
+    if (home_cpu < 0 || !locks_have_one_caller() ||
+        now - last_look < (is_oversubscribed ? AWAKE_NS : SETTLING_NS))
         return;
     if (!is_oversubscribed && yielded < LONE_YIELD_NS) return;
     last_look = now;
@@ -106,50 +100,141 @@ static void yield_and_spread(int64_t now) {
         cpu_move_to(cpu_any_other());
 }
 
+/* ---- The watcher and its followers ---- */
+
+struct sleeper {
+    struct wait *wait;
+    struct list in_lock, in_followers;
+    bool is_follower;
+    _Atomic uint32_t is_woken;
+};
+
+/* The mutex also guards `is_watcher` of the waits in the list. */
+static struct {
+    pthread_mutex_t mutex;
+    bool has_watcher;
+    struct list followers;
+} watch = {PTHREAD_MUTEX_INITIALIZER, false, LIST_EMPTY(watch.followers)};
+
+/* A sleeper leaves its lists before it returns, so it is still there for whoever has found it in one. */
+static void wake(struct sleeper *sleeper) {
+    if (atomic_exchange(&sleeper->is_woken, true)) return;
+    if (sleeper->is_follower)
+        futex_wake(&sleeper->is_woken, 1);
+    else
+        doorbell_wake_program(waiting.doorbell);
+}
+
+void wait_wake_finished(struct lock *lock) {
+    for (struct list *link = lock->sleepers.next; link != &lock->sleepers; link = link->next) {
+        struct sleeper *sleeper = CONTAINER_OF(link, struct sleeper, in_lock);
+        if (sleeper->wait->is_over(sleeper->wait->subject)) wake(sleeper);
+    }
+}
+
+void wait_wake_all(void) {
+    pthread_mutex_lock(&watch.mutex);
+    for (struct list *link = watch.followers.next; link != &watch.followers; link = link->next)
+        wake(CONTAINER_OF(link, struct sleeper, in_followers));
+    pthread_mutex_unlock(&watch.mutex);
+    doorbell_wake(waiting.doorbell, DOORBELL_ANY);
+}
+
+/* Makes the wait the watcher if there is none. Otherwise returns true, and enlists the sleeper if it is
+ * given. */
+static bool follow(struct wait *wait, struct sleeper *sleeper) {
+    pthread_mutex_lock(&watch.mutex);
+    bool follows = watch.has_watcher;
+    if (!follows) watch.has_watcher = wait->is_watcher = true;
+    if (follows && sleeper) list_append(&watch.followers, &sleeper->in_followers);
+    pthread_mutex_unlock(&watch.mutex);
+    return follows;
+}
+
+static void stop_following(struct sleeper *sleeper) {
+    pthread_mutex_lock(&watch.mutex);
+    list_remove(&sleeper->in_followers);
+    pthread_mutex_unlock(&watch.mutex);
+}
+
+/* The role goes to the follower that has slept longest. If its own wait is over too, it passes the role on.
+ */
+void wait_hand_over(struct wait *wait) {
+    pthread_mutex_lock(&watch.mutex);
+    wait->is_watcher = false;
+    if ((watch.has_watcher = !list_is_empty(&watch.followers))) {
+        struct sleeper *successor = CONTAINER_OF(watch.followers.next, struct sleeper, in_followers);
+        successor->wait->is_watcher = true;
+        wake(successor);
+    }
+    pthread_mutex_unlock(&watch.mutex);
+}
+
+/* ---- Sleeping ---- */
+
 void wait_sleep(struct wait *wait, int64_t nanoseconds) {
-    static int sleeping_threads;
+    static atomic_int sleeping_threads;
+    struct sleeper sleeper = {wait, .is_follower = !wait->is_armed};
+    if (wait->is_over && wait->is_over(wait->subject)) return;
+    if (sleeper.is_follower && !follow(wait, &sleeper)) return;
+    if (wait->is_over) list_append(&locks[wait->vci].sleepers, &sleeper.in_lock);
     if (sleeping_threads++ == 0) atomic_fetch_add_explicit(waiting.sleepers, 1, memory_order_relaxed);
-    struct call paused = rest_begin();
-    futex_sleep(&waiting.doorbell->state, wait->doorbell_state, nanoseconds);
+    struct paused_call paused = rest_begin();
+    if (sleeper.is_follower) {
+        futex_sleep(&sleeper.is_woken, false, nanoseconds);
+        stop_following(&sleeper);
+    } else {
+        futex_sleep(&waiting.doorbell->state, wait->doorbell_state, nanoseconds);
+    }
     rest_end(paused);
     if (--sleeping_threads == 0) atomic_fetch_sub_explicit(waiting.sleepers, 1, memory_order_relaxed);
-    wait->doorbell_state = 0;
+    if (wait->is_over) list_remove(&sleeper.in_lock);
+    wait->is_armed = false;
+    wait->has_slept = true;
 }
 
-/* Each sleep is as long as the idleness before it, so an idle process wakes ever more rarely. */
-static void sleep_on_doorbell(struct wait *wait, int64_t idle) {
-    (idle >= STALL_NS && stall_handler ? stall_handler
-                                       : wait_sleep)(wait, min64(max64(idle, AWAKE_NS), LONGEST_SLEEP_NS));
+static void arm(struct wait *wait) {
+    wait->armed = (uint8_t)(DOORBELL_VCIS & ~wait->attended);
+    wait->doorbell_state = atomic_fetch_or(&waiting.doorbell->state, wait->armed) | wait->armed;
+    wait->is_armed = true;
 }
 
-static void announce_sleep(struct wait *wait) {
-    wait->doorbell_state = atomic_fetch_or(&waiting.doorbell->state, 1) | 1;
+/* Each sleep is as long as the idleness before it, so an idle process wakes ever more rarely. Naps grow too,
+ * while the other thread keeps polling. */
+static int64_t plan_sleep(struct wait *wait, int64_t idle) {
+    int64_t length = min64(max64(idle, AWAKE_NS), LONGEST_SLEEP_NS);
+    if (wait->is_over && !wait->is_watcher && follow(wait, NULL)) return length;
+    if (!wait->is_armed) {
+        arm(wait);
+        return 0;
+    }
+    bool hears_of_all = wait->armed == DOORBELL_VCIS && !wait->attended;
+    wait->naps = hears_of_all ? 0 : (uint8_t)min64(wait->naps + 1, NAP_DOUBLINGS + 1);
+    return hears_of_all ? length : (int64_t)FIRST_NAP_NS << (wait->naps - 1);
 }
 
-int wait_step(struct wait *wait) {
-    if (wait_spin(wait)) return 0;
+int64_t wait_step_awake(struct wait *wait) {
+    bool is_left_to_other = wait->attended >> wait->vci & 1;
+    if (!is_left_to_other && wait_spin(wait, &locks[wait->vci])) return 0;
     int64_t now = clock_now();
     if (wait->steps <= SPINS) {
         wait->steps = SPINS + 1;
         wait->idle_since = now;
     }
-    if (now - wait->idle_since < AWAKE_NS && now >= shunning.until)
-        yield_and_spread(now);
-    else if (!wait->doorbell_state)
-        announce_sleep(wait);
-    else
-        sleep_on_doorbell(wait, now - wait->idle_since);
+    if (is_left_to_other || now - wait->idle_since >= AWAKE_NS || now < shunning.until)
+        return plan_sleep(wait, now - wait->idle_since);
+    yield_and_spread(now);
     return 0;
 }
 
-void wait_after_failed_poll(void) {
-    if ((!is_oversubscribed_now() && !lock_is_wanted()) || waiting.poll_was_foregone) return;
+void wait_after_failed_poll(const struct lock *lock) {
+    if ((!is_oversubscribed_now() && !lock_is_wanted(lock)) || waiting.poll_was_foregone) return;
     int64_t now = clock_now();
     if (now >= shunning.until) {
         yield(now);
         return;
     }
     struct wait wait = {0};
-    announce_sleep(&wait);
+    arm(&wait);
     wait_sleep(&wait, POLLING_SLEEP_NS);
 }

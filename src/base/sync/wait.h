@@ -1,32 +1,20 @@
-/* The one way to wait: spin, then yield, then sleep on this process's doorbell.
+/* Letting time pass in a wait: spin, then yield, then sleep. core/progress.h adds the polling.
  *
- *     struct wait wait = WAIT(describe, subject);
- *     while (!done()) TRY(wait_step(&wait));
+ * Usually the sleep is on this process's doorbell. If many threads slept there, each message would wake them
+ * all. So of the waits that can say when they are over, only one sleeps there: the watcher, which polls for
+ * all. The others are followers. Each sleeps on a word of its own, until the thread that ends its wait wakes
+ * it, or until the watcher leaves and hands over its role.
  *
- * Whoever makes another process's condition true must ring its doorbell afterwards. A ring costs one load of
- * an unchanging cache line unless the owner is about to sleep. The ringer executes no fence, so its store may
- * still be on its way when the owner takes a last look. Sleeps are therefore timed, the first one briefly: in
- * that rare race the wake-up is late, but never lost. */
+ * A sleeper does not ask to hear of a VCI that another thread is polling, since that thread deals with what
+ * arrives. It may stop at any time without a word, so the sleeper then only naps. */
 #pragma once
 
 #include "base/os/cpu.h"
 #include "base/sync/call.h"
+#include "base/sync/doorbell.h"
 
-/* Lives in shared memory. Bit 0 says that someone may be asleep; the rest counts rings. */
-struct doorbell {
-    _Atomic uint32_t state;
-};
-
-void doorbell_wake(struct doorbell *doorbell);
-
-static inline bool doorbell_is_awaited(struct doorbell *doorbell) {
-    atomic_signal_fence(memory_order_seq_cst);
-    return atomic_load_explicit(&doorbell->state, memory_order_relaxed) & 1;
-}
-
-static inline void doorbell_ring(struct doorbell *doorbell) {
-    if (unlikely(doorbell_is_awaited(doorbell))) doorbell_wake(doorbell);
-}
+/* A wait in which nothing has happened for this long has stalled. src/diagnose looks into those. */
+enum { STALL_NS = 100 * MILLISECOND };
 
 /* Writes what is being waited for, such as "source=1, tag=0, MPI_COMM_WORLD", for reports. */
 typedef void wait_describer(const void *subject, char *text, size_t room);
@@ -34,8 +22,19 @@ typedef void wait_describer(const void *subject, char *text, size_t room);
 struct wait {
     wait_describer *describe;
     const void *subject;
-    uint32_t steps;          /* since anything happened */
-    uint32_t doorbell_state; /* as it was when this thread said that it may sleep; 0 if it has not */
+
+    /* May be NULL. Any holder of the VCI's lock may call it, and it becomes true only in a thread that then
+     * calls wait_notify. Such a wait must finish with wait_end. */
+    bool (*is_over)(const void *subject);
+
+    uint32_t steps; /* since anything happened */
+    bool is_armed, has_slept;
+    bool is_watcher;
+    uint8_t vci; /* whose state it waits on */
+    uint8_t attended,
+        armed;    /* bits of VCIs: those that other threads were polling, and those on the doorbell */
+    uint8_t naps; /* in a row */
+    uint32_t doorbell_state; /* as arming left it */
     int64_t idle_since;
 };
 
@@ -43,8 +42,9 @@ struct wait {
 
 struct waiting {
     struct doorbell *doorbell; /* this process's own */
-    uint32_t spins;       /* steps before the first yield; none while more processes are awake than cores */
-    int processes, cores; /* a node that shares its machine may have less than one core, so 0 */
+    _Atomic uint32_t spins; /* steps before the first yield; none while more processes are awake than cores */
+    atomic_int processes;
+    int cores;            /* a node that shares its machine may have less than one, so 0 */
     atomic_int *sleepers; /* how many of the processes are asleep; shared by them */
 
     /* The latest poll's outcome was decided beforehand, so letting other processes run cannot change it. */
@@ -53,33 +53,62 @@ struct waiting {
 
 extern INTERNAL struct waiting waiting;
 
-/* Whether more processes were awake than there are cores, when that was last looked at. */
-static inline bool wait_is_oversubscribed(void) { return waiting.spins == 0; }
-
 /* Above 0 while something outside the job may end a wait: a connected job, or a socket that is waited for. */
 extern atomic_int wait_outsiders;
 
+/* How many threads have released their locks in order to yield or sleep. */
+extern atomic_int wait_resting_threads;
+
 void wait_setup(struct doorbell *doorbell, atomic_int *sleepers, int processes, int cores);
 
-static inline bool wait_is_spinning(const struct wait *wait) { return wait->steps < waiting.spins; }
+static inline uint32_t wait_spins(void) { return atomic_load_explicit(&waiting.spins, memory_order_relaxed); }
 
-/* The part of wait_step that keeps the lock. Returns false, having done nothing, once spinning is over. */
-static inline bool wait_spin(struct wait *wait) {
-    if (!wait_is_spinning(wait) || lock_is_wanted()) return false;
+/* Whether more processes were awake than there are cores, when that was last looked at. */
+static inline bool wait_is_oversubscribed(void) { return wait_spins() == 0; }
+
+static inline bool wait_is_spinning(const struct wait *wait) { return wait->steps < wait_spins(); }
+
+/* A step that keeps the lock. Returns false, having done nothing, once spinning is over. */
+static inline bool wait_spin(struct wait *wait, const struct lock *lock) {
+    if (!wait_is_spinning(wait) || lock_is_wanted(lock)) return false;
     wait->steps++;
     cpu_relax();
     return true;
 }
 
-/* Lets a little time pass, releasing the library's lock if that is long or another thread wants it. The
- * caller must look at its condition again after every step. */
-int wait_step(struct wait *wait);
+/* Spins, yields or arms the doorbell, and returns 0; or else returns how long the caller should sleep. It may
+ * release the locks. The caller must look at its condition again after every step. */
+int64_t wait_step_awake(struct wait *wait);
+
+/* Releases the locks for the time of the sleep. */
+void wait_sleep(struct wait *wait, int64_t nanoseconds);
+
+static inline void wait_step(struct wait *wait) {
+    int64_t nanoseconds = wait_step_awake(wait);
+    if (nanoseconds) wait_sleep(wait, nanoseconds);
+}
 
 /* Something happened, so more may follow soon: go back to spinning. */
-static inline void wait_restart(struct wait *wait) { wait->steps = wait->doorbell_state = 0; }
+static inline void wait_restart(struct wait *wait) {
+    wait->steps = 0;
+    wait->is_armed = false;
+}
 
-/* Wakes the threads of this process, after one of them has done what another may be waiting for. */
-static inline void wait_wake_threads(void) { doorbell_ring(waiting.doorbell); }
+void wait_hand_over(struct wait *wait);
+static inline void wait_end(struct wait *wait) {
+    if (unlikely(wait->is_watcher)) wait_hand_over(wait);
+}
+
+void wait_wake_finished(struct lock *lock);
+
+/* Call this under a VCI's lock, after doing what another thread may be waiting for there. */
+static inline void wait_notify(struct lock *lock, uint32_t doorbell_bits) {
+    if (unlikely(!list_is_empty(&lock->sleepers))) wait_wake_finished(lock);
+    doorbell_ring_bits(waiting.doorbell, doorbell_bits);
+}
+
+/* Has every sleeping thread take another look. It needs no lock. */
+void wait_wake_all(void);
 
 /* For a program that polls and found nothing: gives the core away if others need it. */
-void wait_after_failed_poll(void);
+void wait_after_failed_poll(const struct lock *lock);

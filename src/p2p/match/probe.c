@@ -1,6 +1,6 @@
 /* Probes, and the messages that matched probes set aside. */
 #include "p2p/calls.h"
-#include "p2p/engine.h"
+#include "p2p/match/unexpected.h"
 
 struct message {
     struct object object;
@@ -21,7 +21,7 @@ static void destroy_message(struct object *object) {
 static const struct object_class message_class = {HANDLE_MESSAGE, destroy_message};
 
 /* A receive from MPI_PROC_NULL looks at nothing in its team. */
-static struct team no_team;
+static struct team no_team = {.vci = MAIN_VCI};
 static struct message no_process = {.team = &no_team};
 
 void probe_prepare(void) {
@@ -34,7 +34,7 @@ static void describe_probe(const void *subject, char *text, size_t room) {
 }
 
 static int set_aside(struct unexpected *unexpected, struct team *team, struct message **message) {
-    *message = object_create(&message_class, sizeof **message);
+    *message = object_create_under(team->vci->index, &message_class, sizeof **message);
     if (!*message) return fail_no_memory("a message handle");
     object_retain(team->owner);
     (*message)->team = team;
@@ -43,22 +43,34 @@ static int set_aside(struct unexpected *unexpected, struct team *team, struct me
     return MPI_SUCCESS;
 }
 
+static struct unexpected *find(const struct probing *probing) {
+    return unexpected_find(probing->team, probing->source, probing->tag);
+}
+
+static bool has_come(const void *probing) { return find(probing); }
+
+/* Leaves `unexpected` NULL if the probe need not wait and has found nothing. */
+static int await_message(struct probing *probing, bool must_wait, struct unexpected **unexpected) {
+    struct wait wait = {describe_probe, probing, .is_over = has_come};
+    int error = MPI_SUCCESS;
+    for (bool polled = false; !error && !(*unexpected = find(probing)); polled = true) {
+        if (unlikely(hooks.fault) && polled)
+            error = failure_of_probe(probing->team, probing->source, probing->tag);
+        if (error || (polled && !must_wait)) break;
+        if (must_wait)
+            error = progress_wait(probing->team->vci, &wait);
+        else
+            progress_test(probing->team->vci);
+    }
+    wait_end(&wait);
+    return error;
+}
+
 static int probe_held_team(struct probing *probing, int *found, struct message **message,
                            MPI_Status *status) {
-    struct wait wait = WAIT(describe_probe, probing);
     struct unexpected *unexpected;
-    for (bool polled = false; !(unexpected = unexpected_find(probing->team, probing->source, probing->tag));
-         polled = true) {
-        if (unlikely(overseer) && polled)
-            TRY(failure_judge_probe(probing->team, probing->source, probing->tag));
-        if (!found) {
-            TRY(progress_wait(&wait));
-        } else if (!polled) {
-            progress_test();
-        } else {
-            return MPI_SUCCESS;
-        }
-    }
+    TRY(await_message(probing, !found, &unexpected));
+    if (!unexpected) return MPI_SUCCESS;
     if (found) *found = true;
     const struct envelope *envelope = &unexpected->entry.envelope;
     status_fill(status, envelope->source, envelope->tag, unexpected->description.total, false);
@@ -68,7 +80,7 @@ static int probe_held_team(struct probing *probing, int *found, struct message *
 int probe(int source, int tag, struct team *team, int *found, struct message **message, MPI_Status *status) {
     if (source == MPI_PROC_NULL) {
         if (found) *found = true;
-        if (message) *message = object_retain(&no_process);
+        if (message) *message = &no_process;
         status_fill(status, MPI_PROC_NULL, MPI_ANY_TAG, 0, false);
         return MPI_SUCCESS;
     }
@@ -88,9 +100,9 @@ int message_start_receive(const struct buffer *data, struct message **message, s
         *request = transfer_create(&recv_class, data, envelope->source, envelope->tag, (*message)->team);
         if (!*request) return fail_no_memory("a request");
         request_activate(*request);
-        peer_id sender = unexpected->peer->link.peer;
+        peer_id sender = unexpected->peer->endpoint.peer;
         recv_unexpected(*request, unexpected);
-        if (unlikely(overseer) && overseer->is_dead(sender)) failure_drop_peer(sender);
+        if (unlikely(hooks.fault) && hooks.fault->is_dead(sender)) failure_drop_peer((*request)->vci, sender);
     }
     object_free(&(*message)->object);
     *message = NULL;

@@ -1,17 +1,18 @@
 /* What the cells between two processes say.
  *
- * A message travels in one of three ways, and its first packet is the one that is matched:
+ * A message's first packet is the one that is matched. It starts one of these:
  *
- *     INLINE                           up to 32 bytes, in the cell itself
+ *     INLINE                           up to 32 bytes, in the cell itself (eager.h)
  *     EAGER, MORE, MORE ...            in pieces, so that the receiver copies out while the sender copies in
- *     ANNOUNCE; then, once matched:    large or synchronous, or the receiver is congested
- *         <- ASK, DATA ... ->, <- DONE     (rendezvous.c)
+ *     EAGER and a tagged payload       (eager_zero_copy.c)
+ *     RTS; then, once matched:         large or synchronous, or the receiver is congested (rendezvous.c)
+ *         <- CTS, DATA ... ->, <- FIN
  *
- * A short synchronous message is enclosed in its ANNOUNCE, and is answered with DONE alone. */
+ * A short synchronous message is enclosed in its RTS, and is answered with FIN alone. */
 #pragma once
 
 #include "core/match.h"
-#include "transport/shm/shm.h"
+#include "transport/cell.h"
 
 enum packet_kind {
     PACKET_INLINE = CELL_FIRST_FREE_KIND,
@@ -33,21 +34,21 @@ enum { INLINE_LIMIT = 32 };
 struct description {
     int64_t total;
     uint32_t piece;     /* the bytes of data with this cell */
-    uint32_t sender_id; /* of an announced message's transfer; 0 if its data comes unasked */
-    char *address;      /* of an announced message's data, if that is dense */
+    uint32_t sender_id; /* in an RTS, of the sender's transfer; 0 in an eager message */
+    char *address;      /* in an RTS, of the data if that is contiguous */
     bool is_synchronous;
-    uint32_t stamp; /* see audit.h */
+    uint32_t type_hash; /* for --check, or 0 */
 };
 
-/* Every packet that is neither matched nor MORE. */
+/* A control packet: any that is neither matched nor MORE. */
 struct control {
     uint32_t to_id, from_id;
     int64_t from, to;
     char *address;
     uint64_t token;
     uint32_t serial;
-    uint8_t method;
-    bool yes; /* ASK: this is all;  CANCEL_ANSWER: it was cancelled */
+    uint8_t protocol;
+    bool yes; /* CTS: this is all;  CANCEL_ANSWER: it was cancelled */
 };
 
 struct packet {

@@ -7,21 +7,21 @@
  * cores, a message would be charged for all that it waits behind. There the ordinary stores are used, which
  * take the least processor time. */
 #include "base/settings.h"
-#include "p2p/engine.h"
+#include "p2p/proto/protocols.h"
 #include "p2p/proto/tuner.h"
 
 enum { SIZE_CLASSES = 10 /* powers of two, from 64 KiB */, SMALLEST_MEASURED = 16 * KIB };
 
-_Static_assert((int)METHODS <= TUNER_MOST_CHOICES, "every method has a place in a contest");
+_Static_assert((int)TUNED_PROTOCOLS <= TUNER_MOST_CHOICES, "every protocol has a place in a contest");
 
-struct method_record {
+struct tuners {
     int64_t last_end;
-    struct tuner tuners[METHODS - 1][SIZE_CLASSES]; /* by the number of choices, from two */
+    struct tuner by_size[TUNED_PROTOCOLS - 1][SIZE_CLASSES]; /* by the number of choices, from two */
 };
 
-static struct tuner *tuner_for(struct method_record *record, int64_t bytes, int choices) {
+static struct tuner *tuner_for(struct tuners *record, int64_t bytes, int choices) {
     int size_class = (int)min64(63 - __builtin_clzll((uint64_t)bytes / (64 * KIB) | 1), SIZE_CLASSES - 1);
-    struct tuner *tuner = &record->tuners[choices - 2][size_class];
+    struct tuner *tuner = &record->by_size[choices - 2][size_class];
     if (tuner->choices) return tuner;
     tuner->choices = (uint8_t)choices;
     if (size_class > 0 && tuner[-1].choices)
@@ -31,31 +31,34 @@ static struct tuner *tuner_for(struct method_record *record, int64_t bytes, int 
     return tuner;
 }
 
-static bool has_processes_to_itself(void) { return !engine_is_sending() && !wait_is_oversubscribed(); }
+static bool has_processes_to_itself(const struct vci *vci) {
+    return !vci_is_sending(vci) && !wait_is_oversubscribed();
+}
 
-void method_choose(struct transfer *receive, int64_t bytes, int choices) {
+void protocol_choose(struct transfer *receive, int64_t bytes, int choices) {
     struct rendezvous *state = &receive->rendezvous;
     struct peer *peer = receive->peer;
     int64_t forced = setting_number(SETTING_LARGE_MESSAGES) - 1;
-    state->method = forced >= 0 && forced < choices ? forced : METHOD_CACHED;
-    if (forced >= 0 || choices == 1 || bytes < SMALLEST_MEASURED || !has_processes_to_itself()) return;
-    if (!peer->methods && !(peer->methods = calloc(1, sizeof *peer->methods))) return;
-    state->tuner = tuner_for(peer->methods, bytes, choices);
-    state->method = (uint8_t)tuner_enter(state->tuner, bytes < BEYOND_ALL_CACHES);
+    state->protocol = forced >= 0 && forced < choices ? forced : PROTOCOL_COPY;
+    if (forced >= 0 || choices == 1 || bytes < SMALLEST_MEASURED || !has_processes_to_itself(peer->vci))
+        return;
+    if (!peer->tuners && !(peer->tuners = calloc(1, sizeof *peer->tuners))) return;
+    state->tuner = tuner_for(peer->tuners, bytes, choices);
+    state->protocol = (uint8_t)tuner_enter(state->tuner, bytes < BEYOND_ALL_CACHES);
 }
 
-/* A direct copy leaves each program's buffer in the other core's cache. Taking it back costs at least as much
+/* A single copy leaves each program's buffer in the other core's cache. Taking it back costs at least as much
  * again, but is paid when the program next writes there, which no clock here sees. */
 static int hidden_cost_factor(const struct rendezvous *state, int64_t bytes) {
     bool stays_cached = bytes < BEYOND_ALL_CACHES / max64(state->tuner->block.most_in_flight, 1);
-    return state->method == METHOD_DIRECT && stays_cached ? 2 : 1;
+    return state->protocol == PROTOCOL_SINGLE_COPY && stays_cached ? 2 : 1;
 }
 
-void method_observe(struct transfer *receive, int64_t bytes) {
+void protocol_observe(struct transfer *receive, int64_t bytes) {
     const struct rendezvous *state = &receive->rendezvous;
     if (!state->tuner) return;
-    int64_t now = clock_now(), *last_end = &receive->peer->methods->last_end;
+    int64_t now = clock_now(), *last_end = &receive->peer->tuners->last_end;
     int64_t taken = state->began ? now - max64(state->began, *last_end) : 0;
-    tuner_leave(state->tuner, state->method, bytes, taken * hidden_cost_factor(state, bytes));
+    tuner_leave(state->tuner, state->protocol, bytes, taken * hidden_cost_factor(state, bytes));
     *last_end = now;
 }

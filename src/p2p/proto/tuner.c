@@ -12,7 +12,7 @@ enum {
 };
 
 /* As multiples of the winner's cost. Even a trial of an equal loses something, and a single bad measurement
- * must not bar a method for long. */
+ * must not bar a protocol for long. */
 static const float LEAST_LOSS = 0.1F, MOST_LOSS = 3;
 static const float WINNING_COST = 0.95F, PROMISING_COST = 0.8F;
 
@@ -21,20 +21,20 @@ static float clamp(float value, float least, float most) {
 }
 
 void tuner_inherit(struct tuner *tuner, const struct tuner *neighbour) {
-    for (int method = 0; method < neighbour->choices; method++) {
-        tuner->cost[method] = neighbour->cost[method];
-        tuner->waited[method] = neighbour->waited[method] / 2;
+    for (int protocol = 0; protocol < neighbour->choices; protocol++) {
+        tuner->cost[protocol] = neighbour->cost[protocol];
+        tuner->waited[protocol] = neighbour->waited[protocol] / 2;
     }
-    tuner->method = tuner->winner = neighbour->winner;
+    tuner->protocol = tuner->winner = neighbour->winner;
 }
 
-static bool has_earned_trial(const struct tuner *tuner, int method) {
-    float ratio = tuner->cost[method] / tuner->cost[tuner->winner];
+static bool has_earned_trial(const struct tuner *tuner, int protocol) {
+    float ratio = tuner->cost[protocol] / tuner->cost[tuner->winner];
     float length =
         (float)max64(tuner->in_flight ? tuner->block.left : tuner->block.most_in_flight, TRIAL_BLOCK);
     float loss = clamp(ratio - 1, LEAST_LOSS, MOST_LOSS) * length + SWITCHING_LOSS;
     return ratio < PROMISING_COST ||
-           (float)tuner->waited[method] >= clamp(loss * WINS_PER_LOSS, 0, LONGEST_WAIT);
+           (float)tuner->waited[protocol] >= clamp(loss * WINS_PER_LOSS, 0, LONGEST_WAIT);
 }
 
 /* The winner's cost follows cheaper blocks more quickly, since a late sender or a busy core only ever adds to
@@ -48,30 +48,30 @@ static void judge_winner(struct tuner *tuner, float cost) {
     }
     float weight = cost < *usual || tuner->block.left > 4 * WINNER_BLOCK ? 0.5F : 0.125F;
     *usual += (clamp(cost, 0, 3 * *usual) - *usual) * weight;
-    for (int method = 0, longest = 0; method < tuner->choices; method++) {
-        if (method == tuner->winner) continue;
-        tuner->waited[method] += tuner->block.left;
-        if (tuner->waited[method] <= longest || !has_earned_trial(tuner, method)) continue;
-        longest = tuner->waited[method];
-        tuner->method = (uint8_t)method;
+    for (int protocol = 0, longest = 0; protocol < tuner->choices; protocol++) {
+        if (protocol == tuner->winner) continue;
+        tuner->waited[protocol] += tuner->block.left;
+        if (tuner->waited[protocol] <= longest || !has_earned_trial(tuner, protocol)) continue;
+        longest = tuner->waited[protocol];
+        tuner->protocol = (uint8_t)protocol;
     }
 }
 
 /* The former winner may only have had a bad moment, so it counts as an equal, and gets an early trial. */
 static void judge_trial(struct tuner *tuner, float cost) {
-    tuner->cost[tuner->method] = cost;
-    tuner->waited[tuner->method] = 0;
+    tuner->cost[tuner->protocol] = cost;
+    tuner->waited[tuner->protocol] = 0;
     if (cost < tuner->cost[tuner->winner] * WINNING_COST) {
         tuner->cost[tuner->winner] = cost;
-        tuner->winner = tuner->method;
+        tuner->winner = tuner->protocol;
     }
-    tuner->method = tuner->winner;
+    tuner->protocol = tuner->winner;
 }
 
 /* Messages in flight together share the time between them, so a block ends with none, if that ever happens.
  */
 static bool has_block_ended(const struct tuner *tuner, bool fits_in_cache) {
-    int length = !fits_in_cache ? 1 : tuner->method == tuner->winner ? WINNER_BLOCK : TRIAL_BLOCK;
+    int length = !fits_in_cache ? 1 : tuner->protocol == tuner->winner ? WINNER_BLOCK : TRIAL_BLOCK;
     return tuner->block.entered &&
            tuner->block.left >= (tuner->in_flight ? WINDOWS_PER_BLOCK * tuner->block.most_in_flight : length);
 }
@@ -79,19 +79,19 @@ static bool has_block_ended(const struct tuner *tuner, bool fits_in_cache) {
 int tuner_enter(struct tuner *tuner, bool fits_in_cache) {
     if (has_block_ended(tuner, fits_in_cache)) {
         if (tuner->block.bytes)
-            (tuner->method == tuner->winner ? judge_winner : judge_trial)(
+            (tuner->protocol == tuner->winner ? judge_winner : judge_trial)(
                 tuner, (float)tuner->block.nanoseconds / (float)tuner->block.bytes);
         memset(&tuner->block, 0, sizeof tuner->block);
     }
     tuner->block.is_cold = tuner->block.entered++ == 0 && fits_in_cache;
     tuner->block.most_in_flight = (int)max64(tuner->block.most_in_flight, ++tuner->in_flight);
-    return tuner->method;
+    return tuner->protocol;
 }
 
-void tuner_leave(struct tuner *tuner, int method, int64_t bytes, int64_t nanoseconds) {
+void tuner_leave(struct tuner *tuner, int protocol, int64_t bytes, int64_t nanoseconds) {
     tuner->in_flight--;
     tuner->block.left++;
-    if (tuner->block.is_cold || nanoseconds <= 0 || method != tuner->method) return;
+    if (tuner->block.is_cold || nanoseconds <= 0 || protocol != tuner->protocol) return;
     tuner->block.bytes += bytes;
     tuner->block.nanoseconds += nanoseconds;
 }

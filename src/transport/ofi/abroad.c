@@ -11,7 +11,7 @@
 bool net_is_started(void) { return net.is_open; }
 
 bool net_own_host(char host[NODE_NAME_ROOM]) {
-    const struct fi_info *offer = net.endpoint.offer;
+    const struct fi_info *offer = net.adapter.offer;
     uint32_t format = offer->addr_format;
     bool is_ip = (format == FI_SOCKADDR || format == FI_SOCKADDR_IN || format == FI_SOCKADDR_IN6) &&
                  getnameinfo(offer->src_addr, (socklen_t)offer->src_addrlen, host, NODE_NAME_ROOM, NULL, 0,
@@ -42,7 +42,7 @@ static int adopt_card(struct route *route, const struct net_card *card, struct n
 }
 
 int net_introduce(const struct net_card *card, struct net_job *job) {
-    if (!endpoint_understands(card->address, card->address_bytes))
+    if (!adapter_understands(card->address, card->address_bytes))
         return fail(MPI_ERR_OTHER,
                     "the job on host %.*s has chosen another provider or kind of address; give both jobs the "
                     "same WEFT_PROVIDER and WEFT_INTERFACE",
@@ -50,7 +50,7 @@ int net_introduce(const struct net_card *card, struct net_job *job) {
     net_lock();
     int error = adopt_card(route_of(card->peer), card, job);
     net_unlock();
-    watch_hurry();
+    background_hurry();
     return error;
 }
 

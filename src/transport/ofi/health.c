@@ -41,7 +41,7 @@ noreturn void health_abort(const char *problem, const struct route *route, const
                 route ? " " : "");
     if (route) route_describe(route, report, sizeof report);
     text_append(report, sizeof report, ": %s\n  it uses libfabric's provider ", detail);
-    fabric_describe(net.endpoint.offer, report, sizeof report);
+    fabric_describe(net.adapter.offer, report, sizeof report);
     boot_abort(EXIT_FAILURE, report);
 }
 
@@ -59,9 +59,9 @@ static void give_up(struct route *route) {
     net.held_bytes -= route->held_bytes;
     route->is_gone = true;
     route->is_congested = false;
-    if (route->link) route->link->is_congested = false;
-    if (net.receives_wanted < net.endpoint.receive_slots / 2) net.receives_wanted++;
-    wait_wake_threads();
+    if (route->endpoint) route->endpoint->is_congested = false;
+    if (net.receives_wanted < net.adapter.receive_slots / 2) net.receives_wanted++;
+    doorbell_ring(waiting.doorbell);
 }
 
 void health_note_deaths(void) {

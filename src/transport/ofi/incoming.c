@@ -23,12 +23,12 @@ static struct parcel *shrink(struct parcel *parcel) {
 }
 
 static void post_receives(void) {
-    size_t room = (size_t)min64(WIRE_LARGEST_FRAME, net.endpoint.max_message);
+    size_t room = (size_t)min64(WIRE_LARGEST_FRAME, net.adapter.max_message);
     for (; net.receives_posted < net.receives_wanted; net.receives_posted++) {
         struct parcel *parcel = parcel_take(MOST_CELL_DATA);
         struct operation *operation = &parcel->operation;
         operation->kind = RECEIVE_FRAME;
-        ssize_t result = fi_recv(net.endpoint.port, &parcel->header, room, operation_descriptor(operation),
+        ssize_t result = fi_recv(net.adapter.port, &parcel->header, room, operation_descriptor(operation),
                                  FI_ADDR_UNSPEC, operation);
         if (result) {
             parcel_give_back(parcel);
@@ -57,8 +57,8 @@ static void read_header(struct route *route, const struct wire_header *header) {
     route->is_resting = header->flags & WIRE_RESTING;
     route->is_finalizing = header->flags & WIRE_FINALIZING;
     route->is_congested = header->flags & WIRE_CONGESTED;
-    if (route->link)
-        atomic_store_explicit(&route->link->is_congested, route->is_congested, memory_order_relaxed);
+    if (route->endpoint)
+        atomic_store_explicit(&route->endpoint->is_congested, route->is_congested, memory_order_relaxed);
     if (header->flags & WIRE_WANTS_ANSWER) outgoing_signal(route, false);
 }
 
@@ -140,7 +140,7 @@ static void complete(struct operation *operation, size_t bytes) {
     } else if (operation->kind == SEND_FRAME) {
         outgoing_release_parcel((struct parcel *)operation);
     } else {
-        shipment_advance((struct shipment *)operation, bytes);
+        shipment_advance((struct zero_copy_operation *)operation, bytes);
     }
 }
 
@@ -155,7 +155,7 @@ static struct operation *find_posted(const void *context) {
  * the peer notices that it has not been delivered. */
 static COLD bool take_failure(void) {
     struct fi_cq_err_entry failure = {0};
-    if (fi_cq_readerr(net.endpoint.completions, &failure, 0) != 1) return false;
+    if (fi_cq_readerr(net.adapter.completions, &failure, 0) != 1) return false;
     struct operation *operation = find_posted(failure.op_context);
     if (!operation) return true;
     list_remove(&operation->link);
@@ -168,7 +168,7 @@ static COLD bool take_failure(void) {
     if (operation->kind == SEND_FRAME)
         outgoing_release_parcel((struct parcel *)operation);
     else
-        shipment_end((struct shipment *)operation);
+        shipment_end((struct zero_copy_operation *)operation);
     return true;
 }
 
@@ -176,7 +176,7 @@ bool incoming_drive(int64_t now) {
     struct fi_cq_msg_entry entries[COMPLETIONS_PER_TURN];
     if (unlikely(net.deaths_seen != boot.map->death_count)) health_note_deaths();
     post_receives();
-    ssize_t count = fi_cq_read(net.endpoint.completions, entries, LENGTH(entries));
+    ssize_t count = fi_cq_read(net.adapter.completions, entries, LENGTH(entries));
     for (ssize_t i = 0; i < count; i++) complete(entries[i].op_context, entries[i].len);
     bool progressed = count > 0;
     if (count == -FI_EAVAIL)

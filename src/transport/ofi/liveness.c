@@ -51,7 +51,7 @@ static enum liveness ask_kernel(struct route *route) {
 enum liveness liveness_of(struct route *route, bool is_overdue) {
     const struct map_process *process = map_process(boot.map, route->peer);
     if (process && boot.starter == STARTER_MPIEXEC) return process->liveness;
-    if (is_overdue && net.endpoint.is_tcp) return ask_kernel(route);
+    if (is_overdue && net.adapter.is_tcp) return ask_kernel(route);
     liveness_stop_asking(route);
     return LIVENESS_RUNNING;
 }

@@ -17,12 +17,14 @@ enum {
     LARGEST_WINDOW = 4 * MIB,
 };
 
-struct net net = {.lock = PTHREAD_MUTEX_INITIALIZER,
+struct net net = {.transport.ops = &net_ops,
+                  .lock = PTHREAD_MUTEX_INITIALIZER,
                   .posted = LIST_EMPTY(net.posted),
                   .arrived = LIST_EMPTY(net.arrived),
                   .landed = LIST_EMPTY(net.landed),
                   .stalled = LIST_EMPTY(net.stalled)};
 
+struct transport *const net_transport = &net.transport;
 static pid_t listener;
 
 /* A job of one node may have no secret, and then each process that listens has its own. */
@@ -49,12 +51,12 @@ static void allow_descriptors(int peers) {
 /* The provider may start threads, which must not get the program's signals. */
 static int open_endpoint(void) {
     sigset_t before = signals_block();
-    int error = endpoint_open();
+    int error = adapter_open();
     if (!error) {
         shipments_set_limits();
-        net.receives_wanted = (int)min64(POSTED_RECEIVES, max64(1, net.endpoint.receive_slots / 2));
+        net.receives_wanted = (int)min64(POSTED_RECEIVES, max64(1, net.adapter.receive_slots / 2));
         net.is_open = true;
-        error = watch_start();
+        error = background_start();
     }
     signals_restore(&before);
     return error;
@@ -65,14 +67,14 @@ static void free_operations(struct list *list) {
         struct operation *operation = operation_of(list->next);
         list_remove(&operation->link);
         if (operation->kind == RECEIVE_DATA || operation->kind == SEND_DATA)
-            shipment_end((struct shipment *)operation);
+            shipment_end((struct zero_copy_operation *)operation);
         else
             parcel_give_back((struct parcel *)operation);
     }
 }
 
 static void release_provider(void) {
-    endpoint_stop();
+    adapter_stop();
     free_operations(&net.posted);
     struct route *route;
     for (uint32_t i = 0; (route = route_next(&i));) {
@@ -84,14 +86,13 @@ static void release_provider(void) {
     free_operations(&net.landed);
     net.arrived_count = net.receives_posted = net.adrift = 0;
     parcels_finish();
-    endpoint_close();
+    adapter_close();
 }
 
-/* Links may outlive this, so routes do. An endpoint that stays open keeps its buffers. */
+/* Endpoints may outlive this, so routes do. An adapter that stays open keeps its buffers. */
 static void close_endpoint(void) {
-    watch_stop();
     net_lock();
-    bool may_close = !net.is_open || !net.endpoint.must_stay_open;
+    bool may_close = !net.is_open || !net.adapter.must_stay_open;
     net.is_open = false;
     net.has_news = false;
     if (may_close) release_provider();
@@ -124,5 +125,6 @@ __attribute__((destructor)) static void close_before_libfabric(void) {
 
 void net_finish(void) {
     close_before_libfabric();
+    background_finish();
     routes_finish();
 }

@@ -6,14 +6,15 @@
  * Dense data needs no frames: it is shipped from one buffer of the program's to another, under a random tag.
  *
  * libfabric moves nothing unless it is called. While the program polls, it does that itself. While it sleeps
- * or computes, a thread does (watch.c), which also answers the peers that ask whether this process is still
- * there. So a rank is never silent just because it computes. That thread never takes the
- * library's lock. */
+ * or computes, a thread does (background.c), which also answers the peers that ask whether this process is
+ * still there. So a rank is never silent just because it computes. That thread never takes the library's
+ * lock. */
 #pragma once
 
-#include "transport/shm/shm.h"
+#include "transport/endpoint.h"
 
-extern const struct carrier net_carrier;
+/* There is one, which serves the main VCI. Its user sets its client. */
+extern struct transport *const net_transport;
 
 /* Loads libfabric and starts to listen; in a job of several nodes, also publishes the address. Does nothing
  * the second time, so a job of one node may call it whenever it first needs to. */

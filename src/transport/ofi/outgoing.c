@@ -40,12 +40,11 @@ static ssize_t post_frame(struct parcel *parcel) {
     struct operation *operation = &parcel->operation;
     struct route *route = operation->route;
     /* Before it exits, a process must know that its frames have left, which only completions tell. */
-    bool is_injected = !net.is_resting && parcel->bytes <= min64(MOST_INJECTED, net.endpoint.max_inject);
+    bool is_injected = !net.is_resting && parcel->bytes <= min64(MOST_INJECTED, net.adapter.max_inject);
     fill_header(route, &parcel->header);
-    ssize_t result = is_injected
-                         ? fi_inject(net.endpoint.port, &parcel->header, parcel->bytes, route->address)
-                         : fi_send(net.endpoint.port, &parcel->header, parcel->bytes,
-                                   operation_descriptor(operation), route->address, operation);
+    ssize_t result = is_injected ? fi_inject(net.adapter.port, &parcel->header, parcel->bytes, route->address)
+                                 : fi_send(net.adapter.port, &parcel->header, parcel->bytes,
+                                           operation_descriptor(operation), route->address, operation);
     if (result) return result;
     route->sent++;
     if (parcel->bytes >= WIRE_CELL_FRAME || (route->wants_answer && net.is_resting))
@@ -66,7 +65,7 @@ static void knock(struct route *route) {
     fill_header(route, &header);
     header.flags = WIRE_KNOCK;
     header.received = route->has_knocked;
-    ssize_t result = fi_inject(net.endpoint.port, &header, sizeof header, route->address);
+    ssize_t result = fi_inject(net.adapter.port, &header, sizeof header, route->address);
     if (result == 0) route->next_knock = now + KNOCK_PERIOD;
     if (result && result != -FI_EAGAIN) health_note_error(route, (int)-result);
 }
@@ -75,12 +74,12 @@ static void knock(struct route *route) {
 static bool try_post(struct operation *operation) {
     struct route *route = operation->route;
     if (route->error || (operation->kind != RECEIVE_DATA && !route_resolve(route))) return false;
-    if (unlikely(!route->is_proven) && net.endpoint.must_knock && operation->kind != RECEIVE_DATA) {
+    if (unlikely(!route->is_proven) && net.adapter.must_knock && operation->kind != RECEIVE_DATA) {
         knock(route);
         return false;
     }
     ssize_t result = operation->kind == SEND_FRAME ? post_frame((struct parcel *)operation)
-                                                   : shipment_post((struct shipment *)operation);
+                                                   : shipment_post((struct zero_copy_operation *)operation);
     if (result && result != -FI_EAGAIN) health_note_error(route, (int)-result);
     return result == 0;
 }
@@ -95,7 +94,7 @@ void outgoing_submit(struct operation *operation) {
     list_append(&net.stalled, &route->stalled);
     route->next_try = route->stalled_since = clock_now();
     note_time(&net.last_traffic, route->next_try);
-    watch_hurry();
+    background_hurry();
 }
 
 static void end_stall(struct route *route) {
@@ -136,7 +135,7 @@ void outgoing_discard(struct route *route) {
         if (operation->kind == SEND_FRAME)
             outgoing_release_parcel((struct parcel *)operation);
         else
-            shipment_end((struct shipment *)operation);
+            shipment_end((struct zero_copy_operation *)operation);
     }
     end_stall(route);
 }

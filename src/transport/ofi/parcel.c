@@ -22,8 +22,8 @@ static COLD struct parcel *parcel_create(uint32_t size_class) {
     struct parcel *parcel = aligned_alloc(CACHE_LINE, sizeof *parcel + data_room(size_class));
     if (!parcel) boot_abort(EXIT_FAILURE, "no memory is left for a message on the network");
     *parcel = (struct parcel){.size_class = size_class};
-    int result = endpoint_register(&parcel->operation, &parcel->header,
-                                   WIRE_CELL_FRAME + data_room(size_class), FI_SEND | FI_RECV);
+    int result = adapter_register(&parcel->operation, &parcel->header,
+                                  WIRE_CELL_FRAME + data_room(size_class), FI_SEND | FI_RECV);
     if (result)
         health_abort("cannot register memory with the network (is ulimit -l too low?)", NULL,
                      libfabric.strerror(-result));
@@ -31,7 +31,7 @@ static COLD struct parcel *parcel_create(uint32_t size_class) {
 }
 
 static void parcel_destroy(struct parcel *parcel) {
-    endpoint_unregister(&parcel->operation);
+    adapter_unregister(&parcel->operation);
     free(parcel);
 }
 

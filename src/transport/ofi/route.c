@@ -39,11 +39,11 @@ void routes_finish(void) {
 }
 
 static void add_address(struct route *route, const char *address, size_t bytes) {
-    if (!endpoint_understands(address, bytes))
+    if (!adapter_understands(address, bytes))
         health_abort(
             "cannot reach", route,
             "it has chosen another provider or kind of address; set WEFT_PROVIDER and WEFT_INTERFACE");
-    int result = endpoint_add_address(address, bytes, &route->address);
+    int result = adapter_add_address(address, bytes, &route->address);
     if (result) health_abort("cannot use the address of", route, libfabric.strerror(-result));
 }
 

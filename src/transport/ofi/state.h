@@ -27,7 +27,7 @@ struct parcel {
     struct operation operation;
     uint32_t bytes; /* of the frame */
     uint32_t size_class;
-    struct shipment *towed; /* of an arrived cell whose data goes to memory of the network's own */
+    struct zero_copy_operation *towed; /* of an arrived cell whose data goes to memory of the network's own */
     _Alignas(CACHE_LINE) char padding[CACHE_LINE - sizeof(struct wire_header)];
     struct wire_header header;
     union {
@@ -38,20 +38,21 @@ struct parcel {
 };
 
 /* Dense data on its way from or to the program's memory, in parts that go one after another. */
-struct shipment {
+struct zero_copy_operation {
     struct operation operation;
     char *start;
     int64_t bytes, moved;
-    uint64_t tag;             /* of the present part */
-    struct cargo_owner owner; /* none if the memory is the shipment's own; it then belongs to a parcel */
+    uint64_t tag; /* of the present part */
+    struct zero_copy_completion
+        owner; /* none if the memory is the shipment's own; it then belongs to a parcel */
 };
 
 struct route {
     peer_id peer;
-    fi_addr_t address;     /* FI_ADDR_NOTAVAIL until it is known and needed */
-    struct net_card *card; /* of a process of another job */
-    struct net_job *job;   /* likewise */
-    struct link *link;     /* NULL until the layer above has one */
+    fi_addr_t address;         /* FI_ADDR_NOTAVAIL until it is known and needed */
+    struct net_card *card;     /* of a process of another job */
+    struct net_job *job;       /* likewise */
+    struct endpoint *endpoint; /* NULL until the layer above has one */
     uint64_t cells_sent, cells_handled;
 
     /* Towards the peer. */
@@ -83,7 +84,7 @@ struct route {
     int probe_fd;    /* see liveness.c; -1 if there is none */
 };
 
-struct endpoint {
+struct adapter {
     struct fi_info *offer;
     struct fid_fabric *fabric;
     struct fid_domain *domain;
@@ -102,8 +103,9 @@ struct endpoint {
 };
 
 struct net {
+    struct transport transport;
     pthread_mutex_t lock;
-    struct endpoint endpoint;
+    struct adapter adapter;
     struct net_card card;
     bool is_open, is_resting, is_finalizing, is_congested;
 
@@ -154,8 +156,7 @@ static inline struct operation *operation_of(struct list *link) {
 static inline struct parcel *parcel_of(struct list *link) { return (struct parcel *)operation_of(link); }
 
 static inline uint32_t parcel_towed_bytes(const struct parcel *parcel) {
-    return parcel->header.flags & WIRE_TOWS ? atomic_load_explicit(&parcel->cell.stamp, memory_order_relaxed)
-                                            : 0;
+    return parcel->header.flags & WIRE_TOWS ? parcel->cell.payload_bytes : 0;
 }
 
 /* What it counts for in a window. */
@@ -171,22 +172,22 @@ static inline void *operation_descriptor(const struct operation *operation) {
     return operation->region ? fi_mr_desc(operation->region) : NULL;
 }
 
-/* ---- endpoint.c ---- */
+/* ---- adapter.c ---- */
 
 /* Fills in the address of `net.card`. */
-int endpoint_open(void);
+int adapter_open(void);
 
 /* Afterwards the provider touches no buffer. Regions must be closed between the two. */
-void endpoint_stop(void);
-void endpoint_close(void);
+void adapter_stop(void);
+void adapter_close(void);
 
 /* These return 0 or a negative error of libfabric's. The first does nothing where it need not. */
-int endpoint_register(struct operation *operation, void *memory, size_t bytes, uint64_t access);
-int endpoint_add_address(const char *address, size_t bytes, fi_addr_t *added);
-void endpoint_unregister(struct operation *operation);
+int adapter_register(struct operation *operation, void *memory, size_t bytes, uint64_t access);
+int adapter_add_address(const char *address, size_t bytes, fi_addr_t *added);
+void adapter_unregister(struct operation *operation);
 
 /* Whether the address is of the provider and the format that this process uses. */
-bool endpoint_understands(const char *address, size_t bytes);
+bool adapter_understands(const char *address, size_t bytes);
 
 /* ---- parcel.c ---- */
 
@@ -247,25 +248,26 @@ void incoming_release_parcel(struct parcel *parcel);
 bool shipments_draw_tags(void);
 void shipments_set_limits(void);
 
-struct shipment *shipment_expect(struct link *link, const struct cargo *cargo, uint64_t *tag);
-bool shipment_send(struct link *link, const struct cargo *cargo, uint64_t tag);
-void shipment_withdraw(struct shipment *shipment);
+struct zero_copy_operation *shipment_expect(struct endpoint *endpoint, const struct zero_copy_buffer *cargo,
+                                            uint64_t *tag);
+bool shipment_send(struct endpoint *endpoint, const struct zero_copy_buffer *cargo, uint64_t tag);
+void shipment_withdraw(struct zero_copy_operation *shipment);
 
 /* For a cell that is to tow a cargo; NULL if it may not. The caller submits it, after the parcel. */
-struct shipment *shipment_hitch(struct route *route, const struct cargo *cargo);
-void shipment_describe_tow(struct shipment *shipment, struct wire_tow *tow);
+struct zero_copy_operation *shipment_hitch(struct route *route, const struct zero_copy_buffer *cargo);
+void shipment_describe_tow(struct zero_copy_operation *shipment, struct wire_tow *tow);
 
 /* Give the data that a parcel tows a place: the program's memory, or the network's own. */
-bool shipment_steer(const struct parcel *parcel, const struct cargo *cargo);
+bool shipment_steer(const struct parcel *parcel, const struct zero_copy_buffer *cargo);
 void shipment_moor(struct parcel *parcel);
 void shipments_moor_all(void);
 
-ssize_t shipment_post(struct shipment *shipment);
-void shipment_advance(struct shipment *shipment, size_t bytes);
+ssize_t shipment_post(struct zero_copy_operation *shipment);
+void shipment_advance(struct zero_copy_operation *shipment, size_t bytes);
 
 /* For one that has ended in any way. It stays for as long as a parcel has it. */
-void shipment_end(struct shipment *shipment);
-void shipment_free(struct shipment *shipment);
+void shipment_end(struct zero_copy_operation *shipment);
+void shipment_free(struct zero_copy_operation *shipment);
 
 /* ---- health.c ---- */
 
@@ -289,13 +291,18 @@ noreturn void health_abort(const char *problem, const struct route *route, const
 enum liveness liveness_of(struct route *route, bool is_overdue);
 void liveness_stop_asking(struct route *route);
 
-/* ---- watch.c: none of these needs the lock ---- */
+/* ---- background.c: none of these needs the lock ---- */
 
-int watch_start(void);
-void watch_stop(void);
+int background_start(void);
+void background_finish(void);
+int64_t background_poll(struct transport *transport, int *fd);
 
 /* The program is about to sleep. */
-void watch_take_over(void);
+void background_take_over(void);
 
 /* An operation waits to be tried again, which nothing on the network will prompt. */
-void watch_hurry(void);
+void background_hurry(void);
+
+/* ---- transport.c ---- */
+
+extern const struct transport_ops net_ops;

@@ -10,7 +10,7 @@ static bool is_same_secret(const uint8_t *one, const uint8_t *other) {
 static bool is_sound_cell(const char *line, size_t data_bytes, const struct wire_header *header) {
     struct cell cell;
     memcpy(&cell, line, sizeof cell);
-    uint32_t stated = atomic_load_explicit(&cell.stamp, memory_order_relaxed);
+    uint32_t stated = cell.payload_bytes;
     bool is_as_stated = header->flags & WIRE_TOWS
                             ? data_bytes == sizeof(struct wire_tow) && stated > sizeof(struct wire_tow) &&
                                   stated <= WIRE_LARGEST_TOWED

@@ -10,7 +10,6 @@
 #include <stdio.h>
 
 #include "base/os/site.h"
-#include "base/sync/stall.h"
 #include "base/text.h"
 #include "transport/replica/parts.h"
 
@@ -61,14 +60,14 @@ noreturn void divergence_report(int rank, const char *format, ...) {
         "  under --replicas a program must be deterministic: look for clocks other than MPI_Wtime, random "
         "seeds, process ids, addresses and threads",
         rank, detail);
-    boot_abort_call(EXIT_FAILURE, current_call, text);
+    boot_abort_call(EXIT_FAILURE, current_call(), text);
 }
 
 static COLD void warn_of_other_data(void) {
     static bool has_warned;
     if (has_warned || !boot_is_first_to_say(digest_bytes(__func__, sizeof __func__))) return;
     has_warned = true;
-    struct call call = replicas.last_sending.name ? replicas.last_sending : current_call;
+    struct call call = replicas.last_sending.name ? replicas.last_sending : current_call();
     char place[SITE_ROOM];
     say("warning: the replicas of rank %d have diverged in the data that they send, in or shortly before "
         "%s%s\n"
@@ -94,10 +93,10 @@ static bool try_entry(struct partner *sibling, const struct entry_facts *facts, 
     struct slot slot;
     if (count_is_before(journal.siblings[sibling->replica].used + MOST_ENTRIES_AHEAD, facts->number))
         return false;
-    if (!link_claim_queued(&sibling->link, facts->bytes, &slot)) return false;
+    if (!endpoint_reserve_plain(&sibling->endpoint, facts->bytes, &slot)) return false;
     if (facts->bytes) memcpy(slot.data, value, facts->bytes);
     ((struct entry *)slot.cell)->facts = *facts;
-    link_send(&sibling->link, &slot, CELL_ENTRY);
+    endpoint_commit(&sibling->endpoint, &slot, CELL_ENTRY);
     return true;
 }
 
@@ -109,7 +108,7 @@ static void make_safe(const struct entry_facts *facts, const void *value) {
             struct partner *sibling = partner_of(boot.rank, replica);
             if (count_is_before(facts->number, journal.siblings[replica].held)) break;
             is_sent = is_sent || try_entry(sibling, facts, value);
-            if (is_sent && !sibling->link.carrier) break;
+            if (is_sent && endpoint_has(&sibling->endpoint, CAPABILITY_OUTLIVES_SENDER)) break;
         }
     }
 }
@@ -118,7 +117,8 @@ static void make_safe(const struct entry_facts *facts, const void *value) {
  * is sure to find it inside MPI, so that one is acknowledged to them all. */
 static void owe_distant_receipts(void) {
     for (int replica = 0; replica < replicas.own; replica++)
-        if (partner_of(boot.rank, replica)->link.carrier) journal.owed_receipts |= 1u << replica;
+        if (!endpoint_has(&partner_of(boot.rank, replica)->endpoint, CAPABILITY_OUTLIVES_SENDER))
+            journal.owed_receipts |= 1u << replica;
 }
 
 /* What a dead leader had not made safe here has had no effect, so it may as well arrive too late. */
@@ -144,11 +144,11 @@ bool log_send_receipts(void) {
     for (int replica = 0; owed >> replica; replica++) {
         if (!(owed >> replica & 1)) continue;
         if (!partner_is_gone(boot.rank, replica)) {
-            struct link *link = &partner_of(boot.rank, replica)->link;
+            struct endpoint *endpoint = &partner_of(boot.rank, replica)->endpoint;
             struct slot slot;
-            if (!link_claim_queued(link, 0, &slot)) continue;
+            if (!endpoint_reserve_plain(endpoint, 0, &slot)) continue;
             ((struct log_receipt *)slot.cell)->counts = journal.own;
-            link_send(link, &slot, CELL_LOG_RECEIPT);
+            endpoint_commit(endpoint, &slot, CELL_LOG_RECEIPT);
         }
         journal.owed_receipts &= ~(1u << replica);
     }
@@ -173,7 +173,7 @@ bool log_await_turn(void) {
 
 size_t log_agree(enum entry_kind kind, void *value, size_t bytes, size_t room) {
     struct entry_facts facts = {journal.own.used, kind, (uint16_t)bytes, replicas.sent, ""};
-    memcpy(facts.call, current_call.name, strnlen(current_call.name, sizeof facts.call - 1));
+    memcpy(facts.call, current_call().name, strnlen(current_call().name, sizeof facts.call - 1));
     if (journal.leads) {
         journal.own.held++;
     } else {

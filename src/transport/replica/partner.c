@@ -1,11 +1,7 @@
-/* The links to other processes, through shared memory or the network, and who is still there. */
-#include "base/sync/stall.h"
+/* The endpoints to other processes, through shared memory or the network, and who is still there. */
 #include "object/object.h"
 #include "transport/ofi/net.h"
 #include "transport/replica/parts.h"
-
-/* Bounds the time in one turn, so that a flood from one process starves no other. */
-enum { CELLS_PER_TURN = 64 };
 
 static struct partner **partners; /* in the order of their peers */
 static bool *are_gone;            /* the same */
@@ -19,17 +15,11 @@ static peer_id peer_of_replica(int rank, int replica) {
 
 static bool has_network(void) { return boot.map->shape.nodes > 1; }
 
-int partners_start(void) {
-    partners = calloc((size_t)process_count(), sizeof(struct partner *));
-    are_gone = calloc((size_t)process_count(), sizeof *are_gone);
-    return partners && are_gone ? MPI_SUCCESS : fail_no_memory("the table of replicas");
-}
-
 void partners_finish(void) {
     for (int index = 0; index < process_count(); index++) {
         struct partner *partner = partners[index];
         if (!partner) continue;
-        if (!partner->link.carrier) own_segment.links[partner->link.peer - boot.node.first_peer] = NULL;
+        endpoint_close(&partner->endpoint);
         letter_free(partner->unfinished);
         free(partner);
     }
@@ -38,10 +28,8 @@ void partners_finish(void) {
 }
 
 static COLD struct partner *meet(peer_id peer) {
-    size_t size = sizeof(struct partner);
-    struct partner *partner =
-        (struct partner *)(node_has(&boot.node, peer) ? link_create(peer, size)
-                                                      : link_create_carried(peer, size, &net_carrier));
+    struct transport *transport = node_has(&boot.node, peer) ? &replicas.shm->transport : net_transport;
+    struct partner *partner = (struct partner *)endpoint_open(transport, peer, sizeof *partner);
     int number = map_process(boot.map, peer)->number;
     partner->rank = number % boot.size;
     partner->replica = number / boot.size;
@@ -58,42 +46,41 @@ struct partner *partner_of(int rank, int replica) {
 }
 bool partner_is_gone(int rank, int replica) { return are_gone[index_of(peer_of_replica(rank, replica))]; }
 
-static void take_cell(const struct cell *cell, const char *data, int64_t bytes) {
-    struct partner *sender = partner_at(cell->sender);
+static enum delivery deliver(struct transport_client *client, const struct arrival *arrival) {
+    const struct cell *cell = arrival->cell;
+    int64_t bytes = arrival->reader ? (int64_t)cell->label.lines * CACHE_LINE : cell->payload_bytes;
     bool is_of_log = cell->label.kind == CELL_ENTRY || cell->label.kind == CELL_LOG_RECEIPT;
-    if (!(is_of_log ? log_take_cell : ways_take_cell)(sender, cell, data, bytes))
+    if (!(is_of_log ? log_take_cell : ways_take_cell)(partner_at(cell->sender), cell, arrival->data, bytes))
         boot_abort(EXIT_FAILURE,
                    "a replica has sent a damaged packet; do all hosts run the same version of Weft?");
+    return DELIVERY_TAKEN;
 }
 
-static void take_carried_cell(const struct cell *cell, const char *data) {
-    take_cell(cell, data, cell->stamp);
+static struct endpoint *endpoint_of(struct transport_client *client, peer_id peer) {
+    return &partner_at(peer)->endpoint;
 }
 
-static bool drain(struct queue_end *reader) {
-    int taken = 0;
-    for (const struct cell *cell; taken < CELLS_PER_TURN && (cell = queue_peek(reader)); taken++) {
-        if (cell->label.kind >= CELL_FIRST_FREE_KIND)
-            take_cell(cell, shm_data(reader, cell), (int64_t)cell->label.lines * CACHE_LINE);
-        else if (!link_change_ring(&partner_at(cell->sender)->link, cell))
-            break;
-        shm_consume(reader, cell);
-    }
-    return taken > 0;
+int partners_start(void) {
+    static struct transport_client client = {.deliver = deliver, .endpoint_of = endpoint_of};
+    replicas.shm->transport.client = net_transport->client = &client;
+    partners = calloc((size_t)process_count(), sizeof(struct partner *));
+    are_gone = calloc((size_t)process_count(), sizeof *are_gone);
+    return partners && are_gone ? MPI_SUCCESS : fail_no_memory("the table of replicas");
 }
 
 static bool note_deaths(void) {
-    bool progressed = shm_forget_dead();
-    if (gone_count == shm.deaths.forgotten) return progressed;
-    while (gone_count < shm.deaths.forgotten) are_gone[index_of(map_deaths(boot.map)[gone_count++])] = true;
+    bool progressed = shm_forget_dead(replicas.shm);
+    int forgotten = replicas.shm->deaths.forgotten;
+    if (gone_count == forgotten) return progressed;
+    while (gone_count < forgotten) are_gone[index_of(map_deaths(boot.map)[gone_count++])] = true;
     streams_note_deaths();
     return true;
 }
 
 bool partners_serve(void) {
-    bool progressed = false;
-    for (int i = 0; i < shm.reader_count; i++) progressed |= drain(shm.readers[i]);
-    if (has_network()) progressed |= net_carrier.poll(take_carried_cell);
+    struct transport *shm = &replicas.shm->transport;
+    bool progressed = shm->ops->poll(shm);
+    if (has_network()) progressed |= net_transport->ops->poll(net_transport);
     progressed |= note_deaths();
     progressed |= log_send_receipts();
     progressed |= ways_push();
@@ -102,14 +89,10 @@ bool partners_serve(void) {
 
 /* The layers above are in the middle of a step, and the wait is sure to end, so it is no stall. */
 void partners_wait(struct wait *wait) {
-    if (partners_serve()) {
+    if (partners_serve())
         wait_restart(wait);
-        return;
-    }
-    void (*handler)(struct wait *, int64_t) = stall_handler;
-    stall_handler = NULL;
-    wait_step(wait);
-    stall_handler = handler;
+    else
+        wait_step(wait);
 }
 
 void partners_set_resting(bool is_resting) {

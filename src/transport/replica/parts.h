@@ -8,8 +8,10 @@
 enum { CELL_PIECE = CELL_FIRST_FREE_KIND, CELL_RECEIPT, CELL_ENTRY, CELL_LOG_RECEIPT };
 
 struct replicas {
+    struct transport transport;
     int count, own; /* of each rank, and which of them this process is */
     const struct replica_client *client;
+    struct shm *shm;
     struct fingerprint sent;  /* `data` covers only the time since the log's last entry */
     struct call last_sending; /* the call that last added to `sent.data` */
 };
@@ -50,7 +52,7 @@ void letters_free(struct letters *letters);
 
 /* Another process. */
 struct partner {
-    struct link link;
+    struct endpoint endpoint;
     int rank, replica;
     struct letter *unfinished; /* whose pieces are arriving */
 };
@@ -100,7 +102,7 @@ struct event {
         EVENT_ROOM,      /* all replicas of `rank` have taken `count` of this rank's cells */
         EVENT_CONGESTED, /* the same, and the rank is congested */
         EVENT_CELLS, /* hand over the cells from `rank`, until `count` have been, which have this `history` */
-        EVENT_RELIEF,
+        EVENT_FALLBACK,
         EVENT_BLIND, /* the next `count` polls find nothing */
     } kind;
     int32_t rank;
@@ -111,14 +113,14 @@ int streams_start(void);
 void streams_finish(void);
 void streams_note_deaths(void);
 
-void stream_attach(struct link *link);
-bool stream_claim(struct link *link, int64_t bytes, struct slot *slot);
-void stream_send(struct link *link);
+void stream_attach(struct endpoint *endpoint);
+bool stream_claim(struct endpoint *endpoint, int64_t bytes, struct slot *slot);
+void stream_send(struct endpoint *endpoint, struct cell *cell, uint32_t sequence);
 
 /* For the leader. The second describes up to `most` events, and returns how many. */
 bool streams_have_news(void);
 int streams_list_news(struct event *events, int most);
-void stream_apply(const struct event *event, cell_handler *handle);
+void stream_apply(const struct event *event);
 
 /* ---- way.c ---- */
 

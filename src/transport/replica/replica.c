@@ -1,7 +1,6 @@
 /* The inputs of the layers above: what the leader decides, and how all replicas act on it. */
 #include <sched.h>
 
-#include "base/sync/stall.h"
 #include "object/object.h"
 #include "transport/replica/parts.h"
 
@@ -14,11 +13,13 @@ enum {
 };
 
 struct replicas replicas;
+struct transport *const replica_transport = &replicas.transport;
+static const struct transport_ops replica_ops;
 
 static enum { UNBORN, RUNNING, RESTING, FINISHED } phase;
 static uint32_t blind_polls, fruitless_polls;
 static int64_t last_fruitless_poll;
-static bool wants_relief;
+static bool wants_fallback;
 static bool has_shown_place; /* by an entry, during the present stall */
 
 /* A process waits for its counterparts far more often than for its rank's other replicas. So where there are
@@ -36,10 +37,12 @@ static void settle_with_counterparts(void) {
     wait_setup(waiting.doorbell, waiting.sleepers, waiting.processes, waiting.cores);
 }
 
-int replica_start(const struct replica_client *client) {
-    replicas = (struct replicas){.count = boot.map->shape.replicas,
+int replica_start(const struct replica_client *client, struct shm *shm) {
+    replicas = (struct replicas){.transport = {&replica_ops, replicas.transport.client},
+                                 .count = boot.map->shape.replicas,
                                  .own = map_process(boot.map, boot.process)->number / boot.size,
-                                 .client = client};
+                                 .client = client,
+                                 .shm = shm};
     settle_with_counterparts();
     TRY(partners_start());
     TRY(streams_start());
@@ -73,7 +76,7 @@ void replica_finish(void) {
 /* The order in which threads take the lock is an input too, but not one that can be replayed. */
 static void require_one_thread(void) {
     if (unlikely(wait_resting_threads))
-        boot_abort_call(EXIT_FAILURE, current_call,
+        boot_abort_call(EXIT_FAILURE, current_call(),
                         "another thread is inside MPI, but under --replicas the thread level is at most "
                         "MPI_THREAD_SERIALIZED");
 }
@@ -90,7 +93,7 @@ static uint32_t choose_blind_polls(void) {
 static int decide_poll(struct event *events) {
     if (!streams_have_news()) partners_serve();
     int count = streams_list_news(events, MOST_EVENTS - 1);
-    if (wants_relief) events[count++] = (struct event){.kind = EVENT_RELIEF};
+    if (wants_fallback) events[count++] = (struct event){.kind = EVENT_FALLBACK};
     if (count > 0) {
         fruitless_polls = 0;
         return count;
@@ -102,7 +105,7 @@ static int decide_poll(struct event *events) {
 /* Only a leader that has really looked gives its core away after a failure. If replaying a fruitless poll
  * took as long as making it, a leader that polls while a follower catches up would put it ever further
  * behind. */
-static bool poll_replayed(cell_handler *handle) {
+static bool poll_replayed(struct transport *transport) {
     if (phase != RUNNING) return false;
     require_one_thread();
     waiting.poll_was_foregone = true;
@@ -129,53 +132,53 @@ static bool poll_replayed(cell_handler *handle) {
     }
     /* Handlers may send, and so learn of newer room than this entry has. */
     for (int i = 0; i < count; i++)
-        if (events[i].kind < EVENT_CELLS) stream_apply(&events[i], handle);
+        if (events[i].kind < EVENT_CELLS) stream_apply(&events[i]);
     for (int i = 0; i < count; i++)
-        if (events[i].kind == EVENT_CELLS) stream_apply(&events[i], handle);
-    if (events[count - 1].kind == EVENT_RELIEF) replicas.client->relieve();
-    wants_relief &= events[count - 1].kind != EVENT_RELIEF;
+        if (events[i].kind == EVENT_CELLS) stream_apply(&events[i]);
+    if (events[count - 1].kind == EVENT_FALLBACK) replicas.client->start_fallback();
+    wants_fallback &= events[count - 1].kind != EVENT_FALLBACK;
     has_shown_place = false;
     return true;
 }
 
 void replica_look_closely(void) { blind_polls = fruitless_polls = 0; }
-void replica_ask_relief(void) { wants_relief = log_leads(); }
+void replica_ask_fallback(void) { wants_fallback = log_leads(); }
 
 /* A follower that has diverged may wait for an entry while its leader waits for what only that follower can
  * bring about. So a leader that is about to stall makes one more poll. */
 static bool is_time_to_show_place(const struct wait *wait) {
-    if (has_shown_place || !wait->doorbell_state || clock_now() - wait->idle_since < STALL_NS / 2)
-        return false;
+    if (has_shown_place || !wait->is_armed || clock_now() - wait->idle_since < STALL_NS / 2) return false;
     return has_shown_place = true;
 }
 
-bool replica_await_news(struct wait *wait) {
+enum replica_news replica_ask_news(const struct wait *wait) {
     require_one_thread();
     bool progressed = !log_has_entry() && partners_serve();
-    if (log_has_entry()) return true;
-    if (log_leads() && (streams_have_news() || wants_relief || is_time_to_show_place(wait))) return true;
-    if (progressed)
-        wait_restart(wait);
-    else
-        wait_step(wait);
-    return false;
+    if (log_has_entry()) return REPLICA_POLL_NOW;
+    if (log_leads() && (streams_have_news() || wants_fallback || is_time_to_show_place(wait)))
+        return REPLICA_POLL_NOW;
+    return progressed ? REPLICA_BUSY : REPLICA_IDLE;
 }
 
-/* ---- Links ---- */
+/* ---- Endpoints ---- */
 
-static void open_link(struct link *link) {
-    if (phase != FINISHED) stream_attach(link);
+static void open_endpoint(struct endpoint *endpoint) {
+    if (phase != FINISHED) stream_attach(endpoint);
 }
 
-static bool claim(struct link *link, int64_t bytes, struct slot *slot) {
+static bool reserve(struct endpoint *endpoint, int64_t bytes, struct slot *slot) {
     if (phase != RUNNING) return false;
     require_one_thread();
     has_shown_place = false;
-    return stream_claim(link, bytes, slot);
+    return stream_claim(endpoint, bytes, slot);
 }
 
-const struct carrier replica_carrier = {
-    .open = open_link, .claim = claim, .send = stream_send, .poll = poll_replayed};
+static const struct transport_ops replica_ops = {.name = "replicas",
+                                                 .capabilities = CAPABILITY_DETERMINISTIC,
+                                                 .open = open_endpoint,
+                                                 .reserve = reserve,
+                                                 .commit = stream_send,
+                                                 .poll = poll_replayed};
 
 /* ---- Values ---- */
 

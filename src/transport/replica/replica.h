@@ -1,16 +1,16 @@
 /* Several processes for each rank, which stay alike, so that any of them may die.
  *
  * Given the same inputs, the program and the layers above this one do the same thing every time. What they
- * leave to chance comes down to a few inputs: which cells a poll hands over, when a link has room again, and
- * values such as the time. A rank's first living replica, its leader, decides those and logs them (log.c).
- * The others replay the log, and the next in line takes over where it ends. So wildcards, probes, tests and
- * cancelling agree without knowing of replicas.
+ * leave to chance comes down to a few inputs: which cells a poll hands over, when an endpoint has room again,
+ * and values such as the time. A rank's first living replica, its leader, decides those and logs them
+ * (log.c). The others replay the log, and the next in line takes over where it ends. So wildcards, probes,
+ * tests and cancelling agree without knowing of replicas.
  *
  * All replicas of a rank therefore make the same stream of cells for another rank (stream.c). Each sends it
  * to its counterpart there (way.c), and keeps the cells until all replicas there have taken them. After a
  * death another goes on with the stream, in the middle of a message if need be.
  *
- * To the layers above, a peer is a rank, and this layer is the carrier of every link. It alone uses the
+ * To the layers above, a peer is a rank, and this layer is the transport of every endpoint. It alone uses the
  * queues and the network, whose peers are processes (partner.c). */
 #pragma once
 
@@ -25,33 +25,34 @@ struct fingerprint {
 struct replica_client {
     /* Leaves out what may differ between processes, such as addresses. `bytes` is the size of `data`. */
     struct fingerprint (*digest)(const struct cell *cell, const char *data, int64_t bytes);
-    void (*relieve)(void); /* see replica_ask_relief */
+    void (*start_fallback)(void); /* see replica_ask_fallback */
 };
 
 /* Its poll is an input, which costs an entry in the log even if nothing has arrived. Its calls wait for
  * replicas that lag, and for room in the queues, but only for what will come without the layers above. */
-extern const struct carrier replica_carrier;
+extern struct transport *const replica_transport;
 
-/* Call after shm_start and, in a job of several nodes, net_start. */
-int replica_start(const struct replica_client *client);
+/* Call after shm_start, and after setting the transport's client. It becomes the client of the other two. */
+int replica_start(const struct replica_client *client, struct shm *shm);
 
 /* For when the program stops using MPI: waits until no other process can need this one. A session may then
  * wake it again. */
 void replica_rest(void);
 void replica_wake(void);
 
-/* Frees everything; call before net_finish. From now on nothing arrives, and no link has room. */
+/* Frees everything; call before net_finish. From now on nothing arrives, and no endpoint has room. */
 void replica_finish(void);
 
-/* For a wait that cannot go on without a poll: whether to make one now. Replicas may ask any number of times,
- * so waiting needs no log. If the answer is no, it has let a little time pass. */
-bool replica_await_news(struct wait *wait);
+/* For a wait that cannot go on without a poll: whether to make one now, and if not, whether this layer has
+ * had anything to do. Replicas may ask any number of times, so waiting needs no log. */
+enum replica_news { REPLICA_POLL_NOW, REPLICA_BUSY, REPLICA_IDLE };
+enum replica_news replica_ask_news(const struct wait *wait);
 
 /* The leader may decide that the next few polls of a program that keeps polling fail. This ends that. */
 void replica_look_closely(void);
 
-/* Has all replicas of this rank call the client's `relieve`, in the same poll. */
-void replica_ask_relief(void);
+/* Has all replicas of this rank call the client's `start_fallback`, in the same poll. */
+void replica_ask_fallback(void);
 
 /* ---- Inputs other than cells. Without replicas, or while MPI rests, each is this process's own. ---- */
 

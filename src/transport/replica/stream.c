@@ -80,7 +80,7 @@ void stream_arrive(struct stream *stream, struct letter *letter) {
     }
     if (letter->before != stream->arrived_history) report_other_cells(stream);
     letter_cell(letter)->sender = map_peer_of_rank(boot.map, stream->rank);
-    atomic_store_explicit(&letter_cell(letter)->stamp, (uint32_t)letter->bytes, memory_order_relaxed);
+    letter_cell(letter)->payload_bytes = (uint32_t)letter->bytes;
     letters_append(&stream->untaken, letter);
     stream->arrived++;
     stream->arrived_history = letter->history;
@@ -104,8 +104,8 @@ static struct event room_now(const struct stream *stream) {
 }
 
 static bool is_new_room(const struct stream *stream, const struct event *room) {
-    return stream->link &&
-           (room->count != stream->let_go || (room->kind == EVENT_CONGESTED) != stream->link->is_congested);
+    return stream->endpoint && (room->count != stream->let_go ||
+                                (room->kind == EVENT_CONGESTED) != stream->endpoint->is_congested);
 }
 
 bool streams_have_news(void) {
@@ -144,16 +144,17 @@ static void let_go(struct stream *stream, const struct event *room) {
         stream->is_full = false;
         letter_free(letter);
     }
-    atomic_store_explicit(&stream->link->is_congested, room->kind == EVENT_CONGESTED, memory_order_relaxed);
+    atomic_store_explicit(&stream->endpoint->is_congested, room->kind == EVENT_CONGESTED,
+                          memory_order_relaxed);
 }
 
 /* The leader has had these cells, so every replica of their sender is going to make them. */
-static void hand_over(struct stream *stream, const struct event *cells, cell_handler *handle) {
+static void hand_over(struct stream *stream, const struct event *cells) {
     while (stream->taken != cells->count) {
         for (struct wait wait = {0}; !stream->untaken.first;) partners_wait(&wait);
         struct letter *letter = letters_take(&stream->untaken);
         if (++stream->taken == cells->count && letter->history != cells->history) report_other_cells(stream);
-        handle(letter_cell(letter), letter_data(letter));
+        transport_deliver(replica_transport, letter_cell(letter), letter_data(letter));
         stream->untold_weight += weight_of(letter);
         letter_free(letter);
     }
@@ -161,27 +162,20 @@ static void hand_over(struct stream *stream, const struct event *cells, cell_han
     if (stream->untaken.first) stream_note_news(stream);
 }
 
-void stream_apply(const struct event *event, cell_handler *handle) {
+void stream_apply(const struct event *event) {
     if (event->kind == EVENT_CELLS)
-        hand_over(stream_of(event->rank), event, handle);
+        hand_over(stream_of(event->rank), event);
     else
         let_go(stream_of(event->rank), event);
 }
 
-/* ---- Links ---- */
+/* ---- Endpoints ---- */
 
-void stream_attach(struct link *link) {
-    /* A receive that looks for its cell in a queue must not find one that is meant for this layer. */
-    static union {
-        struct queue queue;
-        char room[sizeof(struct queue) + CACHE_PAIR];
-    } nothing;
-    static struct queue_end never_written = {.queue = &nothing.queue, .size = {1, 1}};
-    struct stream *stream = link->route = stream_of(boot_rank_of(link->peer));
-    stream->link = link;
-    link->from = &never_written;
-    link->ordered_limit = ORDERED_LIMIT;
-    link->bulk_limit = MOST_CELL_DATA;
+void stream_attach(struct endpoint *endpoint) {
+    struct stream *stream = endpoint->state = stream_of(boot_rank_of(endpoint->peer));
+    stream->endpoint = endpoint;
+    endpoint->ordered_limit = ORDERED_LIMIT;
+    endpoint->bulk_limit = MOST_CELL_DATA;
 }
 
 /* A stream that is refused has sent enough to be sure of a receipt. */
@@ -201,8 +195,8 @@ static void look_for_room(struct stream *stream) {
     let_go(stream, &room);
 }
 
-bool stream_claim(struct link *link, int64_t bytes, struct slot *slot) {
-    struct stream *stream = link->route;
+bool stream_claim(struct endpoint *endpoint, int64_t bytes, struct slot *slot) {
+    struct stream *stream = endpoint->state;
     if (!has_room(stream, bytes) && !stream->is_full) look_for_room(stream);
     if (!has_room(stream, bytes)) {
         stream->is_full = true;
@@ -220,7 +214,7 @@ static void keep(struct stream *stream, struct letter *letter) {
     replicas.sent.shape = digest_mix(replicas.sent.shape, (uint64_t)stream->rank << 32 | digest.shape);
     if (digest.data) {
         replicas.sent.data = digest_mix(replicas.sent.data, digest.data);
-        replicas.last_sending = current_call;
+        replicas.last_sending = current_call();
     }
     letter->number = stream->sent++;
     letter->before = stream->sent_history;
@@ -230,8 +224,8 @@ static void keep(struct stream *stream, struct letter *letter) {
     all_kept_weight += weight_of(letter);
 }
 
-void stream_send(struct link *link) {
-    struct stream *stream = link->route;
+void stream_send(struct endpoint *endpoint, struct cell *cell, uint32_t sequence) {
+    struct stream *stream = endpoint->state;
     struct letter *letter = claimed;
     keep(stream, letter);
     if (stream->rank == boot.rank) {

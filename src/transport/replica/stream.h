@@ -17,7 +17,7 @@ struct way {
 
 struct stream {
     int rank;
-    struct link *link;
+    struct endpoint *endpoint;
     struct list in_all, in_busy, in_news; /* the last two may be empty */
 
     /* Outwards. These are the same in all replicas. */

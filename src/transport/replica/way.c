@@ -23,7 +23,9 @@ struct receipt {
 static struct list busy = LIST_EMPTY(busy); /* may have something to send */
 static bool has_told_congestion;
 
-static bool is_congested(void) { return atomic_load_explicit(&shm.mailbox->congested, memory_order_relaxed); }
+static bool is_congested(void) {
+    return atomic_load_explicit(&replica_transport->client->is_congested, memory_order_relaxed);
+}
 
 /* ---- Who serves whom ---- */
 
@@ -53,12 +55,12 @@ static void way_pass(struct way *way) {
     way->sent_bytes = 0;
 }
 
-static bool push_piece(struct way *way, struct link *link) {
+static bool push_piece(struct way *way, struct endpoint *endpoint) {
     const struct letter *letter = way->unsent;
     int32_t total = CACHE_LINE + letter->bytes, from = way->sent_bytes;
-    int32_t bytes = (int32_t)min64(total - from, link->ordered_limit);
+    int32_t bytes = (int32_t)min64(total - from, endpoint->ordered_limit);
     struct slot slot;
-    if (!link_claim(link, bytes, &slot)) return false;
+    if (!endpoint_reserve(endpoint, bytes, &slot)) return false;
     copy_shared(slot.data, letter->content + from, bytes, STORES_CACHED);
     struct piece *piece = (struct piece *)slot.cell;
     piece->number = letter->number;
@@ -67,21 +69,21 @@ static bool push_piece(struct way *way, struct link *link) {
     piece->data_bytes = letter->bytes;
     piece->from = from;
     piece->to = way->sent_bytes = from + bytes;
-    link_send(link, &slot, CELL_PIECE);
+    endpoint_commit(endpoint, &slot, CELL_PIECE);
     if (way->sent_bytes == total) way_pass(way);
     return true;
 }
 
-static bool push_receipt(const struct stream *stream, struct way *way, struct link *link) {
+static bool push_receipt(const struct stream *stream, struct way *way, struct endpoint *endpoint) {
     struct slot slot;
-    if (!link_claim_queued(link, 0, &slot)) return false;
+    if (!endpoint_reserve_plain(endpoint, 0, &slot)) return false;
     struct receipt *receipt = (struct receipt *)slot.cell;
     receipt->arrived = stream->arrived;
     receipt->taken = stream->taken;
     receipt->is_congested = stream->has_told_congestion;
     receipt->asks = way->must_be_asked;
     receipt->sent = stream->sent;
-    link_send(link, &slot, CELL_RECEIPT);
+    endpoint_commit(endpoint, &slot, CELL_RECEIPT);
     way->is_owed_receipt = way->must_be_asked = false;
     return true;
 }
@@ -95,10 +97,10 @@ static bool push_stream(struct stream *stream) {
     for (int replica = 0; replica < replicas.count; replica++) {
         struct way *way = &stream->ways[replica];
         if (!way_is_busy(way)) continue;
-        struct link *link = &partner_of(stream->rank, replica)->link;
+        struct endpoint *endpoint = &partner_of(stream->rank, replica)->endpoint;
         while (way->unsent && count_is_before(way->unsent->number, way->arrived)) way_pass(way);
-        if (way->is_owed_receipt || way->must_be_asked) progressed |= push_receipt(stream, way, link);
-        while (way->unsent && push_piece(way, link)) progressed = true;
+        if (way->is_owed_receipt || way->must_be_asked) progressed |= push_receipt(stream, way, endpoint);
+        while (way->unsent && push_piece(way, endpoint)) progressed = true;
         is_busy |= way_is_busy(way);
     }
     if (is_busy)

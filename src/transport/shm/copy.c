@@ -1,8 +1,9 @@
 /* Copies into and out of shared memory. libc's memcpy turns to "rep movsb" at these sizes, which is slow when
  * the lines come from another core, but the fastest when they come from main memory. */
+#include "transport/shm/copy.h"
+
 #include "base/bytes.h"
 #include "base/os/cpu.h"
-#include "transport/shm/shm.h"
 
 typedef void line_copier(char *to, const char *from, int64_t bytes);
 typedef void line_drainer(char *to, char *from, int64_t bytes);
@@ -115,17 +116,14 @@ void copy_arrived(char *to, const char *from, int64_t bytes, int64_t total) {
     fetcher(to + head, from + head, bytes - head, total <= SHORT_FETCH ? FETCHED_AHEAD : 0);
 }
 
-bool copy_and_give_up(char *to, const struct queue_end *reader, const struct cell *cell, int64_t bytes,
-                      int64_t total) {
+bool copy_and_give_up(char *to, char *from, int64_t bytes, int64_t total) {
     enum stores stores = stores_for_arrival(total);
-    if (!drainers[stores] || !shm_data_goes_back(cell) || bytes < 2 * CACHE_LINE) return false;
-    char *from = shm_data(reader, cell);
+    if (!drainers[stores] || bytes < 2 * CACHE_LINE) return false;
     /* Stores are aligned, as streamed ones must be. The ends go first, since draining spoils the source. */
     int64_t head = bytes_to_line(to), body = (bytes - head) / CACHE_LINE * CACHE_LINE;
     if (head) memcpy(to, from, (size_t)head);
     if (head + body < bytes) memcpy(to + head + body, from + head + body, (size_t)(bytes - head - body));
     drainers[stores](to + head, from + head, body);
     ((volatile char *)from)[bytes - 1] = 0;
-    ((struct cell *)cell)->label.is_uncached = true;
     return true;
 }

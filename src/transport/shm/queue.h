@@ -1,40 +1,12 @@
 /* A queue in shared memory, with one reader: a ring of cells, and a ring of data lines that cells may claim.
  *
- * A cell is one cache line, so a small message costs one transfer of a line. It is there once its stamp is
- * its position plus one. Data never lies where cells do, so nothing stale can pass for a cell, and zeroed
- * memory is an empty queue. The reader tells the writers what it has taken only now and then, and a writer
- * looks only when it seems to be out of room. */
+ * A cell is one cache line, so a small message costs one transfer of a line. It is there once its sequence
+ * number is its position plus one. Data never lies where cells do, so nothing stale can pass for a cell, and
+ * zeroed memory is an empty queue. The reader tells the writers what it has taken only now and then, and a
+ * writer looks only when it seems to be out of room. */
 #pragma once
 
-#include "boot/boot.h"
-
-enum { NO_SWAP_BUFFER, SWAP_BUFFER_BITS = 10 };
-
-/* Non-temporal stores bypass the cache. That is faster when the reader shares none, or the data fits in none.
- */
-enum stores {
-    STORES_CACHED,
-    STORES_NON_TEMPORAL,
-    STORES_RECYCLED, /* cached, but never to a swap buffer: the message would push those out of the cache */
-};
-
-/* One word, so that it is written at once. */
-struct cell_label {
-    uint32_t kind : 4;
-    uint32_t inline_bytes : 6;
-    uint32_t lines : 11;                     /* of data */
-    uint32_t swap_buffer : SWAP_BUFFER_BITS; /* where the data is, if not in the queue */
-    uint32_t is_uncached : 1; /* streamed in, or already given up: its lines cost the next writer little */
-};
-
-enum { MOST_CELL_DATA = 64 * KIB };
-
-/* The start of a cell. The layer above lays out the rest of the line. */
-struct cell {
-    _Atomic uint32_t stamp;
-    peer_id sender;
-    struct cell_label label;
-};
+#include "transport/cell.h"
 
 /* How many cells and data lines have passed. Both wrap around. */
 struct position {
@@ -59,14 +31,6 @@ struct queue_end {
     struct queue_size size;
     struct position at;
     struct position taken; /* as last told by the reader */
-};
-
-/* A writer's claim to a cell and its data. */
-struct slot {
-    struct cell *cell;
-    char *data;
-    uint32_t stamp;
-    uint32_t inline_bytes, lines, swap_buffer, stores; /* for the label */
 };
 
 static inline int64_t queue_bytes(struct queue_size size) {
@@ -108,9 +72,10 @@ static inline bool queue_reaches_now(struct queue_end *writer, struct position a
 
 static ALWAYS_INLINE void queue_slot(const struct queue_end *writer, struct position after, uint32_t lines,
                                      struct slot *slot) {
+    ASSERT(lines <= writer->size.lines / 4 && queue_reaches(writer, after));
     slot->cell = queue_cell(writer, after.cell - 1);
     slot->data = queue_data(writer, after);
-    slot->stamp = after.cell;
+    slot->sequence = after.cell;
     slot->lines = lines;
     slot->swap_buffer = slot->stores = slot->inline_bytes = 0;
 }
@@ -138,19 +103,15 @@ static inline bool queue_claim_shared(struct queue_end *writer, uint32_t lines, 
     }
 }
 
-static ALWAYS_INLINE void queue_publish(const struct slot *slot, uint8_t kind) {
-
-    slot->cell->sender = boot.process;
-    slot->cell->label = (struct cell_label){kind, slot->inline_bytes, slot->lines, slot->swap_buffer,
-                                            slot->stores == STORES_NON_TEMPORAL};
-    atomic_store_explicit(&slot->cell->stamp, slot->stamp, memory_order_release);
+static ALWAYS_INLINE void queue_publish(struct cell *cell, uint32_t sequence) {
+    atomic_store_explicit(&cell->sequence, sequence, memory_order_release);
 }
 
 /* ---- Reading ---- */
 
 static inline const struct cell *queue_peek(const struct queue_end *reader) {
     struct cell *cell = queue_cell(reader, reader->at.cell);
-    return atomic_load_explicit(&cell->stamp, memory_order_acquire) == reader->at.cell + 1 ? cell : NULL;
+    return atomic_load_explicit(&cell->sequence, memory_order_acquire) == reader->at.cell + 1 ? cell : NULL;
 }
 
 static inline struct position queue_past(const struct queue_end *reader, const struct cell *cell) {

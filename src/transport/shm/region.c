@@ -96,9 +96,9 @@ static bool exceeds_machine(int64_t bytes) {
            (uint64_t)bytes / machine.mem_unit > (uint64_t)machine.totalram + machine.totalswap;
 }
 
-int region_create(int64_t bytes, struct region_address *address) {
+static int create(int64_t bytes, bool commits, struct region_address *address) {
     *address = (struct region_address){0};
-    if (exceeds_machine(bytes))
+    if (commits && exceeds_machine(bytes))
         return fail(MPI_ERR_NO_MEM, "%" PRId64 " bytes of shared memory are more than this machine has",
                     bytes);
     bytes = round_up(max64(bytes, 1), sysconf(_SC_PAGESIZE));
@@ -108,13 +108,17 @@ int region_create(int64_t bytes, struct region_address *address) {
     struct region_address taken = {
         .offset = range_take(table, bytes), .bytes = bytes, .creator = boot.process};
     table_close(&own_segment);
-    int error = segment_commit(&own_segment, taken.offset, bytes);
+    int64_t committed = commits ? bytes : 1;
+    int error = segment_commit(&own_segment, taken.offset + bytes - committed, committed);
     if (error)
         region_destroy(&taken);
     else
         *address = taken;
     return error;
 }
+
+int region_create(int64_t bytes, struct region_address *address) { return create(bytes, true, address); }
+int region_reserve(int64_t bytes, struct region_address *address) { return create(bytes, false, address); }
 
 int region_map(const struct region_address *address, void **memory) {
     int fd = segment_of(address->creator)->node.memory_fd;

@@ -16,6 +16,9 @@ struct region_address {
  * failure the address is empty. */
 int region_create(int64_t bytes, struct region_address *address);
 
+/* The same, but a page takes memory only once it is touched. */
+int region_reserve(int64_t bytes, struct region_address *address);
+
 int region_map(const struct region_address *address, void **memory);
 void region_unmap(const struct region_address *address, void *memory);
 

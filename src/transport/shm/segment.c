@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/reserve.h"
 #include "object/object.h"
 
 #define LINES(kib) ((kib)*KIB / CACHE_LINE)
@@ -39,61 +40,61 @@ int segment_commit(const struct segment *segment, int64_t offset, int64_t bytes)
     return MPI_SUCCESS;
 }
 
-static int map_segment(struct segment *segment, const struct shared_node *node) {
+static int map_segment(struct segment *segment, const struct shared_node *node, int64_t offset) {
     const struct geometry *geometry = geometries;
     while (node->size > geometry->most_ranks) geometry++;
     int64_t rank_bytes = (int64_t)sizeof(struct mailbox) + queue_bytes(geometry->inbox) +
                          min64(geometry->rings, node->size) * queue_bytes(geometry->ring);
     int64_t bytes =
         round_up(rank_bytes * node->size + (int64_t)sizeof(struct region_table), sysconf(_SC_PAGESIZE));
-    *segment =
-        (struct segment){.node = *node, .geometry = geometry, .rank_bytes = rank_bytes, .bytes = bytes};
-    TRY(segment_commit(segment, node->memory_start + bytes - 1, 1));
-    segment->memory =
-        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, node->memory_fd, node->memory_start);
+    *segment = (struct segment){
+        .node = *node, .geometry = geometry, .offset = offset, .rank_bytes = rank_bytes, .bytes = bytes};
+    TRY(segment_commit(segment, offset + bytes - 1, 1));
+    segment->memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, node->memory_fd, offset);
     if (segment->memory == MAP_FAILED)
         return fail(MPI_ERR_NO_MEM, "cannot map %" PRId64 " bytes of shared memory: %s", bytes,
                     strerror(errno));
     /* A child of fork() has no place in the job, and a core dump no use for other ranks' queues. */
     madvise(segment->memory, bytes, MADV_DONTFORK);
     madvise(segment->memory, bytes, MADV_DONTDUMP);
-    segment->links = calloc(node->size, sizeof(struct link *));
-    if (segment->links) return MPI_SUCCESS;
-    munmap(segment->memory, bytes);
-    return fail_no_memory("the table of peers");
+    return MPI_SUCCESS;
+}
+
+static int map_on_heap(const struct shared_node *node, int64_t offset, struct segment **segment) {
+    if (!(*segment = reserve_malloc(sizeof **segment))) return fail_no_memory("a segment of shared memory");
+    int error = map_segment(*segment, node, offset);
+    if (error) free(*segment);
+    return error;
+}
+
+int segment_map_another(int64_t offset, struct segment **segment) {
+    return map_on_heap(&boot.node, offset, segment);
 }
 
 int segment_attach(const struct shared_node *node) {
-    if (node->first_peer == boot.node.first_peer) return map_segment(&own_segment, node);
-    struct segment mapped, *segment = malloc(sizeof *segment);
-    int error = segment ? map_segment(&mapped, node) : fail_no_memory("another job's peers");
-    if (error) {
-        free(segment);
-        return error;
-    }
-    *segment = mapped;
+    if (node->first_peer == boot.node.first_peer) return map_segment(&own_segment, node, node->memory_start);
+    struct segment *segment;
+    TRY(map_on_heap(node, node->memory_start, &segment));
     segment->next = own_segment.next;
     own_segment.next = segment;
     return MPI_SUCCESS;
 }
 
-static void unmap_segment(struct segment *segment) {
-    for (int rank = 0; rank < segment->node.size; rank++) free(segment->links[rank]);
-    free(segment->links);
+void segment_unmap(struct segment *segment) {
     munmap(segment->memory, segment->bytes);
+    if (segment != &own_segment) free(segment);
 }
 
 void segment_detach(struct segment *other) {
     struct segment *before = &own_segment;
     while (before->next != other) before = before->next;
     before->next = other->next;
-    unmap_segment(other);
-    free(other);
+    segment_unmap(other);
 }
 
 void segment_detach_all(void) {
     while (own_segment.next) segment_detach(own_segment.next);
-    unmap_segment(&own_segment);
+    segment_unmap(&own_segment);
     own_segment = (struct segment){0};
 }
 

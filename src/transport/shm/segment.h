@@ -1,5 +1,6 @@
 /* The layout of a job's shared memory: for each rank a mailbox, an inbox and its rings; then the table of
- * regions, the swap buffers, and the regions. */
+ * regions, the swap buffers, and the regions. Each VCI but the main one has a region that is laid out in
+ * the same way. */
 #pragma once
 
 #include "transport/shm/queue.h"
@@ -19,6 +20,9 @@ struct mailbox {
     _Atomic uint64_t stalled[STALLED_BITS / 64];
 
     _Alignas(CACHE_PAIR) _Atomic uint64_t tokens[TOKENS];
+
+    /* Only in rank 0's: where each further VCI's segment is, or 0 until one is needed. */
+    _Atomic int64_t vci_offsets[MOST_LOCKS];
 
     /* Only where processes may die; see death.c. */
     _Atomic uint64_t intent; /* the inbox and cell that this process last tried to claim */
@@ -50,8 +54,8 @@ struct segment {
     struct shared_node node;
     const struct geometry *geometry;
     char *memory;
+    int64_t offset; /* in the node's file */
     int64_t rank_bytes, bytes;
-    struct link **links;    /* by rank, made when first needed */
     atomic_int connections; /* see team_count_connections */
     struct segment *next;
 };
@@ -63,6 +67,10 @@ extern INTERNAL struct segment own_segment;
 int segment_attach(const struct shared_node *node);
 void segment_detach(struct segment *other);
 void segment_detach_all(void);
+
+/* Maps a further segment of this job, which is in no list, and unmaps and frees it. */
+int segment_map_another(int64_t offset, struct segment **segment);
+void segment_unmap(struct segment *segment);
 
 /* NULL if the peer's job is not attached. */
 struct segment *segment_of(peer_id peer);

@@ -15,67 +15,65 @@ enum {
     HEADER_BYTES = 64 * KIB, /* a multiple of any page size */
 };
 
-/* A bit for each swap buffer that some process holds. */
-struct pool {
+/* A bit for each buffer that some process holds. */
+struct swap_pool {
     _Atomic uint64_t taken[(1 << SWAP_BUFFER_BITS) / 64];
 };
 
-struct swap_buffers swap_buffers;
-static struct pool *pool;
+static int buffer_count(void) { return own_segment.geometry->swap_buffers * boot.node.size; }
 
-static int swap_count(void) { return own_segment.geometry->swap_buffers * boot.node.size; }
+int64_t swap_pool_bytes(void) { return HEADER_BYTES + buffer_count() * own_segment.geometry->swap_bytes; }
 
-int64_t swap_pool_bytes(void) { return HEADER_BYTES + swap_count() * own_segment.geometry->swap_bytes; }
+void swap_start(struct swap *swap, const struct segment *segment) {
+    *swap = (struct swap){.spacing = segment->geometry->swap_bytes,
+                          .most_held = segment->geometry->swap_buffers,
+                          .segment = segment};
+}
 
-static bool map_pool(void) {
-    int64_t offset = boot.node.memory_start + own_segment.bytes, bytes = swap_pool_bytes();
-    if (segment_commit(&own_segment, offset + bytes - 1, 1) != MPI_SUCCESS) return false;
+void swap_finish(struct swap *swap) {
+    if (swap->pool) munmap(swap->pool, swap_pool_bytes());
+}
+
+static bool map_pool(struct swap *swap) {
+    int64_t offset = swap->segment->offset + swap->segment->bytes, bytes = swap_pool_bytes();
+    if (segment_commit(swap->segment, offset + bytes - 1, 1) != MPI_SUCCESS) return false;
     char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, boot.node.memory_fd, offset);
     if (memory == MAP_FAILED) return false;
-    pool = (struct pool *)memory;
-    swap_buffers.memory = memory + HEADER_BYTES - SKEW;
-    swap_buffers.spacing = own_segment.geometry->swap_bytes;
+    swap->pool = (struct swap_pool *)memory;
+    swap->memory = memory + HEADER_BYTES - SKEW;
     return true;
 }
 
-void swap_need_pool(void) {
-    if (!map_pool()) boot_abort(EXIT_FAILURE, "cannot map the shared memory that holds a message");
-}
-
-void swap_unmap_pool(void) {
-    if (pool) munmap(pool, swap_pool_bytes());
-    pool = NULL;
-    swap_buffers = (struct swap_buffers){0};
+void swap_need_pool(struct swap *swap) {
+    if (!map_pool(swap)) boot_abort(EXIT_FAILURE, "cannot map the shared memory that holds a message");
 }
 
 /* Takes half of what it may hold, which leaves room for as many from its partner. */
-bool swap_refill(void) {
-    swap_buffers.sends_until_refill = SENDS_BETWEEN_REFILLS;
-    if (!pool && !map_pool()) return false;
-    for (int i = 0; i < swap_count() && swap_buffers.held_count < own_segment.geometry->swap_buffers / 2;
-         i++) {
-        _Atomic uint64_t *word = &pool->taken[i / 64];
+bool swap_refill(struct swap *swap) {
+    swap->sends_until_refill = SENDS_BETWEEN_REFILLS;
+    if (!swap->pool && !map_pool(swap)) return false;
+    for (int i = 0; i < buffer_count() && swap->held_count < swap->most_held / 2; i++) {
+        _Atomic uint64_t *word = &swap->pool->taken[i / 64];
         uint64_t bit = (uint64_t)1 << i % 64;
         if (!(atomic_load(word) & bit) && !(atomic_fetch_or(word, bit) & bit))
-            swap_buffers.held[swap_buffers.held_count++] = (struct held_swap_buffer){(uint16_t)(i + 1), 0};
+            swap->held[swap->held_count++] = (struct held_swap_buffer){(uint16_t)(i + 1), 0};
     }
-    return swap_buffers.held_count > 0;
+    return swap->held_count > 0;
 }
 
-void swap_choose(uint32_t lines) {
-    struct held_swap_buffer *held = swap_buffers.held, *last = &held[swap_buffers.held_count - 1];
-    for (int i = swap_buffers.held_count - 2; i >= max64(swap_buffers.held_count - SWAP_BUFFERS_COMPARED, 0);
-         i--) {
+void swap_choose(struct swap *swap, uint32_t lines) {
+    struct held_swap_buffer *held = swap->held, *last = &held[swap->held_count - 1];
+    for (int i = swap->held_count - 2; i >= max64(swap->held_count - SWAP_BUFFERS_COMPARED, 0); i--) {
         struct held_swap_buffer other = held[i];
         if (!lines_are_alike(other.lines, lines)) continue;
         for (; held + i < last; i++) held[i] = held[i + 1];
         *last = other;
         return;
     }
-    lines_give_up_beyond(swap_data(last->number), lines, last->lines);
+    lines_give_up_beyond(swap_data(swap, last->number), lines, last->lines);
 }
 
-void swap_return(const struct cell *cell) {
+void swap_return(struct swap *swap, const struct cell *cell) {
     int i = cell->label.swap_buffer - 1;
-    atomic_fetch_and(&pool->taken[i / 64], ~((uint64_t)1 << i % 64));
+    atomic_fetch_and(&swap->pool->taken[i / 64], ~((uint64_t)1 << i % 64));
 }

@@ -8,7 +8,7 @@
 #include "object/object.h"
 #include "transport/ofi/state.h"
 
-static struct endpoint *const own = &net.endpoint;
+static struct adapter *const own = &net.adapter;
 
 /* An address ends with a mark, since one provider would misread another's. */
 typedef uint32_t address_mark;
@@ -115,33 +115,33 @@ static int open_objects(void) {
 /* Providers size their queues for FI_UNIVERSE_SIZE peers. Its default of 1,024 is too many for some adapters
  * and too few for large jobs. The variable is removed again, since a job that this one starts has its own
  * size. */
-int endpoint_open(void) {
+int adapter_open(void) {
     enum { FEWEST_PEERS = 64 }; /* leaves a small job room to connect to others */
     static const char name[] = "FI_UNIVERSE_SIZE";
     char peers[16];
     snprintf(peers, sizeof peers, "%d", (int)max64(shape_processes(&boot.map->shape), FEWEST_PEERS));
     bool is_ours = !getenv(name) && setenv(name, peers, false) == 0;
-    *own = (struct endpoint){.wait_fd = -1};
+    *own = (struct adapter){.wait_fd = -1};
     int error = open_objects();
     if (is_ours) unsetenv(name);
     return error;
 }
 
-void endpoint_stop(void) {
+void adapter_stop(void) {
     if (own->port) fi_close(&own->port->fid);
     own->port = NULL;
 }
 
-void endpoint_close(void) {
+void adapter_close(void) {
     if (own->completions) fi_close(&own->completions->fid);
     if (own->addresses) fi_close(&own->addresses->fid);
     if (own->domain) fi_close(&own->domain->fid);
     if (own->fabric) fi_close(&own->fabric->fid);
     if (own->offer) libfabric.freeinfo(own->offer);
-    *own = (struct endpoint){.wait_fd = -1};
+    *own = (struct adapter){.wait_fd = -1};
 }
 
-bool endpoint_understands(const char *address, size_t bytes) {
+bool adapter_understands(const char *address, size_t bytes) {
     bool is_text = own->offer->addr_format == FI_ADDR_STR;
     if (bytes <= sizeof(address_mark) || bytes > NET_ADDRESS_ROOM) return false;
     size_t length = bytes - sizeof(address_mark), own_length = net.card.address_bytes - sizeof(address_mark);
@@ -149,7 +149,7 @@ bool endpoint_understands(const char *address, size_t bytes) {
            (is_text || length == own_length);
 }
 
-int endpoint_add_address(const char *address, size_t bytes, fi_addr_t *added) {
+int adapter_add_address(const char *address, size_t bytes, fi_addr_t *added) {
     _Alignas(uint64_t) char name[NET_ADDRESS_ROOM] = "";
     memcpy(name, address, bytes - sizeof(address_mark));
     int count = fi_av_insert(own->addresses, name, 1, added, 0, NULL);
@@ -167,7 +167,7 @@ static int register_region(void *memory, size_t bytes, uint64_t access, struct f
     return result;
 }
 
-int endpoint_register(struct operation *operation, void *memory, size_t bytes, uint64_t access) {
+int adapter_register(struct operation *operation, void *memory, size_t bytes, uint64_t access) {
     int mode = own->offer->domain_attr->mr_mode;
     struct fid_mr *region;
     operation->region = NULL;
@@ -177,11 +177,11 @@ int endpoint_register(struct operation *operation, void *memory, size_t bytes, u
     if (!(mode & FI_MR_ENDPOINT)) return 0;
     int result = fi_mr_bind(region, &own->port->fid, 0);
     if (!result) result = fi_mr_enable(region);
-    if (result) endpoint_unregister(operation);
+    if (result) adapter_unregister(operation);
     return result;
 }
 
-void endpoint_unregister(struct operation *operation) {
+void adapter_unregister(struct operation *operation) {
     if (operation->region) fi_close(&operation->region->fid);
     operation->region = NULL;
 }
