@@ -17,13 +17,16 @@ class Library:
     linking: list[str] = field(default_factory=list)
     if_roomy: list[str] = field(default_factory=list)  # options for a job with a core for each rank
     if_crowded: list[str] = field(default_factory=list)
+    if_threaded: list[str] = field(default_factory=list)  # a rank's threads must not be bound to one core
+    only_spins: bool = False  # so threads that outnumber the cores would take it minutes
 
     def compile(self, source: Path, program: Path) -> list[str]:
-        return [*self.compiler, "-O3", "-w", str(source), "-o", str(program), *self.linking, "-lm"]
+        return [*self.compiler, "-O3", "-w", "-pthread", str(source), "-o", str(program), *self.linking, "-lm"]
 
-    def launch(self, ranks: int) -> list[str]:
+    def launch(self, ranks: int, threads: int = 1) -> list[str]:
         crowded = ranks > len(os.sched_getaffinity(0))
-        return [*self.launcher, *(self.if_crowded if crowded else self.if_roomy), "-n", str(ranks)]
+        options = self.if_crowded if crowded else self.if_threaded if threads > 1 else self.if_roomy
+        return [*self.launcher, *options, "-n", str(ranks)]
 
 
 def weft(prefix: Path) -> Library:
@@ -49,15 +52,16 @@ def peers() -> list[Library]:
     mpich, open_mpi, intel = root / "mpich5", root / "openmpi", root / "intel"
     found = []
     if tools := first_installed(from_debian("mpich"), from_conda(mpich, mpich)):
-        found.append(Library("MPICH", *tools, if_roomy=["-bind-to", "core"]))
+        found.append(Library("MPICH", *tools, if_roomy=["-bind-to", "core"], only_spins=True))
     if tools := first_installed(from_conda(open_mpi, open_mpi), from_debian("openmpi")):
         compiler, launcher, linking = tools
         found.append(Library("Open MPI", compiler, [*launcher, "--allow-run-as-root"], linking,
-                             if_crowded=["--oversubscribe"]))
+                             if_crowded=["--oversubscribe"], if_threaded=["--bind-to", "none"]))
     # Intel MPI's run-time package has no headers, but it shares MPICH's ABI.
     headers = next((prefix for prefix in (intel, mpich) if (prefix / "include/mpi.h").exists()), None)
     if headers and (tools := first_installed(from_conda(intel, headers))):
         compiler, launcher, linking = tools
         settings = [f"I_MPI_ROOT={intel}", "I_MPI_FABRICS=shm", f"PATH={intel}/bin:{os.environ['PATH']}"]
-        found.append(Library("Intel MPI", compiler, ["env", *settings, *launcher], linking))
+        found.append(Library("Intel MPI", compiler, ["env", *settings, *launcher], linking,
+                             if_threaded=["-genv", "I_MPI_PIN", "0"]))
     return found

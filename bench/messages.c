@@ -1,8 +1,8 @@
 /* Contiguous messages between two ranks.
  *
- *     mpiexec -n 2 messages [threads]
+ *     mpiexec -n 2 messages [multiple]
  *
- * With "threads", it times small messages under MPI_THREAD_MULTIPLE, from one thread. */
+ * With "multiple", it times small messages under MPI_THREAD_MULTIPLE, from one thread. */
 #include "timing.h"
 
 enum { WINDOW = 64, DEPTH = 4096, LARGEST = 32 * MIB };
@@ -85,14 +85,14 @@ static void time_case(const char *name, void (*step)(void), int message_bytes, i
 }
 
 int main(int argc, char **argv) {
-    bool threads = argc > 1 && strcmp(argv[1], "threads") == 0;
-    timing_start(threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
+    bool is_multiple = argc > 1 && strcmp(argv[1], "multiple") == 0;
+    timing_start(is_multiple ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
     require(size == 2, "there are two ranks");
     source = allocate_pattern(LARGEST);
     target = allocate(LARGEST);
-    time_case(threads ? "threads_latency_8B" : "latency_8B", bounce, 8, 2);
-    time_case(threads ? "threads_stream_8B" : "stream_8B", stream, 8, WINDOW);
-    if (!threads) {
+    time_case(is_multiple ? "multiple_latency_8B" : "latency_8B", bounce, 8, 2);
+    time_case(is_multiple ? "multiple_stream_8B" : "stream_8B", stream, 8, WINDOW);
+    if (!is_multiple) {
         time_case("latency_1KiB", relay, KIB, 2);
         time_case("latency_16KiB", relay, 16 * KIB, 2);
         time_case("latency_256KiB", relay, 256 * KIB, 2);

@@ -15,6 +15,7 @@ CHARTED = {
     "latency_256KiB": "Latency, 256 KiB",
     "latency_32MiB": "Latency, 32 MiB",
     "match_4096_deep": "Matching among 4,096 receives",
+    "self_two_communicators": "Two threads, two communicators",
     "send_face_x": "Sending a face of a 3-D array",
     "send_transpose": "Sending a transposed matrix",
     "send_particles": "Sending an array of structs",

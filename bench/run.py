@@ -29,10 +29,12 @@ class Job:
     program: str
     ranks: int = 2
     arguments: tuple[str, ...] = ()
+    threads: int = 1  # of each rank
 
 
 GROUPS = {
-    "p2p": [Job("messages"), Job("messages", 2, ("threads",))],
+    "p2p": [Job("messages"), Job("messages", 2, ("multiple",))],
+    "threads": [Job("threads", 1, threads=2), Job("threads", 2, threads=2), Job("threads", 2, ("sleepers",), 33)],
     "types": [Job("datatypes")],
     "coll": [Job("collectives")],
     "crowd": [Job("collectives", 4 * CORES, ("crowd",))],
@@ -73,7 +75,7 @@ class Comparison:
         return output_of(command, self.folder) is not None
 
     def run(self, library: Library, job: Job) -> dict[str, float]:
-        command = [*library.launch(job.ranks), str(self.path_of(library, job.program)), *job.arguments]
+        command = [*library.launch(job.ranks, job.threads), str(self.path_of(library, job.program)), *job.arguments]
         began = time.perf_counter()
         output = output_of(command, self.folder)
         if output is None:
@@ -95,6 +97,8 @@ class Comparison:
         for turn in range(rounds):
             for job in GROUPS[group]:
                 for library in reversed(entered) if turn % 2 else entered:
+                    if library.only_spins and job.threads > 1 and job.ranks * job.threads > CORES:
+                        continue
                     for case, micros in self.run(library, job).items():
                         times.setdefault(case, {}).setdefault(library.name, {})[turn] = micros
         return times

@@ -6,7 +6,7 @@ foreach(source IN LISTS benchmarks)
   get_filename_component(name ${source} NAME_WE)
   add_executable(bench.${name} EXCLUDE_FROM_ALL ${source})
   target_compile_options(bench.${name} PRIVATE -O3)
-  target_link_libraries(bench.${name} PRIVATE weft_${bench_abi} m)
+  target_link_libraries(bench.${name} PRIVATE weft_${bench_abi} m pthread)
   set_target_properties(bench.${name} PROPERTIES
     OUTPUT_NAME ${name}
     RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bench)
