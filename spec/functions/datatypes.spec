@@ -111,12 +111,12 @@ Type_get_envelope_c(datatype: type, num_integers: out large_count, num_addresses
 
 Type_get_contents(datatype: type, max_integers: int, max_addresses: int, max_datatypes: int,
         array_of_integers: out int[], array_of_addresses: out aint[], array_of_datatypes: out type[])
-    -> type_contents(datatype, false, &(struct contents){max_integers, max_addresses, 0, max_datatypes,
+    -> type_contents(datatype, false, &(struct contents_arrays){max_integers, max_addresses, 0, max_datatypes,
         array_of_integers, array_of_addresses, NULL, array_of_datatypes})
 Type_get_contents_c(datatype: type, max_integers: large_count, max_addresses: large_count,
         max_large_counts: large_count, max_datatypes: large_count, array_of_integers: out int[],
         array_of_addresses: out aint[], array_of_large_counts: out large_count[], array_of_datatypes: out type[])
-    -> type_contents(datatype, true, &(struct contents){max_integers, max_addresses, max_large_counts,
+    -> type_contents(datatype, true, &(struct contents_arrays){max_integers, max_addresses, max_large_counts,
         max_datatypes, array_of_integers, array_of_addresses, array_of_large_counts, array_of_datatypes})
 
 # Packing

@@ -1,4 +1,4 @@
-include comm/topology.h
+include comm/topo/topology.h
 
 kind cart_comm = comm where check_topology(MPI_CART)
 kind graph_comm = comm where check_topology(MPI_GRAPH)

@@ -1,9 +1,9 @@
 /* Collective operations over a team.
  *
- * An algorithm only writes down this rank's steps, as a schedule (schedule.h); one engine runs schedules for
- * the blocking, nonblocking and persistent forms. The steps pass messages or, once a team has been used
- * enough to earn it, go through a board in shared memory (board.h). A team that spans nodes does some
- * collectives in two tiers, within each node and among their leaders (tiers.h).
+ * An algorithm only writes down this rank's steps, as a schedule (sched/schedule.h); one engine runs
+ * schedules for the blocking, nonblocking and persistent forms. The steps pass messages or, once a team has
+ * been used enough to earn it, go through a shared buffer in shared memory (shm/buffer.h). A team that spans
+ * nodes does some collectives in two levels, within each node and among their leaders (hier/levels.h).
  *
  * All ranks of a team start its collectives in the same order. A buffer's base may be MPI_IN_PLACE where MPI
  * allows that, and a buffer that is not significant on this rank is never looked at. On an

@@ -2,8 +2,8 @@
 #include "coll/collective.h"
 
 #include "base/reserve.h"
-#include "coll/board.h"
-#include "coll/tiers.h"
+#include "coll/hier/levels.h"
+#include "coll/shm/buffer.h"
 
 static const struct {
     const char *name;
@@ -29,44 +29,45 @@ static const struct {
 const char *collective_name(unsigned kind) { return kind < KIND_COUNT ? kinds[kind].name : "unknown"; }
 
 int coll_state_create(struct team *team) {
-    struct tiers *tiers;
-    TRY(tiers_create(team, &tiers));
+    struct levels *levels;
+    TRY(levels_create(team, &levels));
     if (!(team->coll = reserve_calloc(sizeof *team->coll))) {
-        free(tiers);
+        free(levels);
         return fail_no_memory("a communicator's collectives");
     }
-    team->coll->tiers = tiers;
+    team->coll->levels = levels;
     return MPI_SUCCESS;
 }
 
 void coll_retire(struct team *team) {
     if (team->local) coll_retire(team->local);
     if (!team->coll) return;
-    if (team->coll->board) board_destroy(team->coll->board);
+    if (team->coll->shared) shared_buffer_destroy(team->coll->shared);
     scratch_free(team->coll->orphans);
-    free(team->coll->tiers);
+    free(team->coll->levels);
     free(team->coll);
     team->coll = NULL;
 }
 
-/* ---- Earning a board ----
- * Making one takes three collectives and several system calls, which only a team in regular use gets back. It
- * is made within a blocking collective, because that may wait for the other ranks. */
+/* ---- Earning a shared buffer ---- Making one takes three collectives and several system calls, which only a
+ * team in regular use gets back. It is made within a blocking collective, because that may wait for the other
+ * ranks. */
 
-enum { BOARD_PRICE = 64, BYTES_PER_CREDIT = 64 * KIB, CALLS_BEFORE_RETRY = 2048 };
+enum { CREDITS_TO_ALLOCATE = 64, BYTES_PER_CREDIT = 64 * KIB, CALLS_BEFORE_RETRY = 2048 };
 
-static NOINLINE int earn_board(const struct collective *call, struct team *team, bool forced, bool may_wait) {
+static NOINLINE int allocate_lazily(const struct collective *call, struct team *team, bool forced,
+                                    bool may_wait) {
     struct coll_state *state = team->coll;
     if (team->local || team->size == 1 || call->kind >= KIND_CHOICES || call->bytes == BYTES_DIFFER)
         return MPI_SUCCESS;
     state->credit +=
-        forced && state->credit >= 0 ? BOARD_PRICE : 1 + min64(call->bytes / BYTES_PER_CREDIT, 16);
-    if (state->credit < BOARD_PRICE || !may_wait) return MPI_SUCCESS;
+        forced && state->credit >= 0 ? CREDITS_TO_ALLOCATE : 1 + min64(call->bytes / BYTES_PER_CREDIT, 16);
+    if (state->credit < CREDITS_TO_ALLOCATE || !may_wait) return MPI_SUCCESS;
     bool insists = forced || state->has_asked;
     state->credit = -CALLS_BEFORE_RETRY;
     state->has_asked = true;
-    if (state->tiers) return board_create(team, &state->tiers->node.team, insists, &state->board);
-    return team_shares_memory(team) ? board_create(team, team, insists, &state->board) : MPI_SUCCESS;
+    if (state->levels) return shared_buffer_create(team, &state->levels->node.team, insists, &state->shared);
+    return team_shares_memory(team) ? shared_buffer_create(team, team, insists, &state->shared) : MPI_SUCCESS;
 }
 
 /* ---- Running ---- */
@@ -83,7 +84,7 @@ static inline struct type *type_in(const struct buffer *buffer, const struct blo
 }
 
 static inline void plan(struct schedule *schedule, const struct collective *call) {
-    if (unlikely(schedule->team->coll->tiers) && plan_tiered(schedule, call)) return;
+    if (unlikely(schedule->team->coll->levels) && plan_hierarchical(schedule, call)) return;
     (schedule->team->local ? plan_between_groups : kinds[call->kind].plan)(schedule, call);
 }
 
@@ -112,7 +113,8 @@ static inline int run(const struct collective *call, struct team *team, const st
         forced = state->hinted[call->kind] ? state->hinted[call->kind] : algorithms_set[call->kind];
         if (form->info) TRY(force_by_info(form->info, call->kind, &forced));
     }
-    if (!state->board) TRY(earn_board(call, team, forced == ALGORITHM_SHARED, form->mode == COLL_BLOCKING));
+    if (!state->shared)
+        TRY(allocate_lazily(call, team, forced == ALGORITHM_SHARED, form->mode == COLL_BLOCKING));
 
     uint32_t number = persistent ? state->persistent_calls++ : state->calls++;
     struct schedule schedule;
@@ -120,8 +122,8 @@ static inline int run(const struct collective *call, struct team *team, const st
     schedule.root = call->root;
     schedule.forced = forced;
     schedule.lenient = call->bytes == BYTES_DIFFER;
-    schedule.board = persistent ? NULL : state->board;
-    schedule.label = board_label(number, call->kind);
+    schedule.shared = persistent ? NULL : state->shared;
+    schedule.label = shared_label(number, call->kind);
     if (call->op) {
         schedule.op = call->op;
         schedule.type = call->receive->type;

@@ -2,7 +2,7 @@
  * pass through, and the planners that choose an algorithm and add its steps. */
 #pragma once
 
-#include "coll/schedule.h"
+#include "coll/sched/schedule.h"
 
 enum collective_kind {
     KIND_BARRIER,
@@ -68,11 +68,11 @@ struct collective_record {
 /* Made at a team's first collective. */
 struct coll_state {
     uint32_t calls, persistent_calls; /* these number the tags */
-    int64_t credit;                   /* towards a board */
+    int64_t credit;                   /* towards a shared buffer */
     bool has_asked;
-    struct board *board;     /* with tiers, that of this node */
-    struct tiers *tiers;     /* NULL for most teams; see tiers.h */
-    struct scratch *orphans; /* of abandoned schedules */
+    struct shared_buffer *shared; /* with levels, that of this node */
+    struct levels *levels;        /* NULL for most teams; see hier/levels.h */
+    struct scratch *orphans;      /* of abandoned schedules */
     uint8_t hinted[KIND_CHOICES];
     struct collective_record record;
 
@@ -89,12 +89,12 @@ extern uint8_t algorithms_set[KIND_CHOICES];
 int algorithms_read(const struct info *info, uint8_t forced[KIND_CHOICES]);
 
 /* Whether to use an algorithm that would work for this call. `best` must be the same on all ranks. */
-static inline bool picks(const struct schedule *schedule, enum algorithm algorithm, bool best) {
+static inline bool chooses(const struct schedule *schedule, enum algorithm algorithm, bool best) {
     return schedule->forced == algorithm || (schedule->forced <= ALGORITHM_SHARED && best);
 }
 
-static inline bool picks_board(const struct schedule *schedule, bool best) {
-    return schedule->board &&
+static inline bool chooses_shared(const struct schedule *schedule, bool best) {
+    return schedule->shared &&
            (schedule->forced == ALGORITHM_SHARED || (schedule->forced == ALGORITHM_AUTO && best));
 }
 
@@ -142,17 +142,17 @@ enum { FEW_RANKS = 8 };
 
 typedef void planner(struct schedule *schedule, const struct collective *call);
 
-/* rooted.c */
+/* algo/rooted.c */
 planner plan_barrier, plan_bcast, plan_gather, plan_scatter, plan_gather_linear, plan_scatter_linear;
 void plan_bcast_binomial(struct schedule *schedule, const struct buffer *data, int root);
 
-/* exchange.c */
+/* algo/exchange.c */
 planner plan_allgather, plan_alltoall, plan_exchange_linear, plan_neighbours;
 
-/* reduce.c */
+/* algo/reduce.c */
 planner plan_reduction, plan_reduce_scatter, plan_scan;
 
-/* inter.c */
+/* algo/inter.c */
 planner plan_between_groups;
 
 /* A reduction's data in packed form. `out` may be `in`, and is NULL on a rank that gets no result. */
@@ -176,8 +176,8 @@ void plan_reduce_binomial(struct schedule *schedule, struct vector vector, int r
 void plan_scatter_packed(struct schedule *schedule, const char *all, const struct blocks *blocks,
                          const struct buffer *mine);
 
-/* shared.c: the algorithms on the board. They return false, having added nothing, if the board is too small
- * or a poor choice. A reduction without a root gives all ranks the result. */
+/* shm/algorithms.c: the algorithms on the shared buffer. They return false, having added nothing, if the
+ * shared buffer is too small or a poor choice. A reduction without a root gives all ranks the result. */
 bool plan_shared_moves(struct schedule *schedule, const struct collective *call);
 bool plan_shared_reduction(struct schedule *schedule, const struct vector *vector, int root);
 bool plan_shared_reduce_scatter(struct schedule *schedule, struct vector vector, const int64_t *starts,

@@ -11,20 +11,20 @@
 
 #include "base/base.h"
 
-struct order {
+struct reduction_order {
     int leaves, pairs;
 };
 
-static inline struct order order_of(int ranks) {
+static inline struct reduction_order order_of(int ranks) {
     int leaves = 1 << (31 - __builtin_clz((unsigned)ranks));
-    return (struct order){leaves, ranks - leaves};
+    return (struct reduction_order){leaves, ranks - leaves};
 }
 
-static inline int order_leaf(struct order order, int rank) {
+static inline int order_leaf(struct reduction_order order, int rank) {
     return rank < 2 * order.pairs ? rank / 2 : rank - order.pairs;
 }
 
 /* The lowest rank of a leaf. For the leaf after the last, the number of ranks. */
-static inline int order_rank(struct order order, int leaf) {
+static inline int order_rank(struct reduction_order order, int leaf) {
     return leaf < order.pairs ? 2 * leaf : leaf + order.pairs;
 }

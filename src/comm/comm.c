@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "comm/session.h"
-#include "comm/topology.h"
+#include "comm/topo/topology.h"
 #include "object/attribute.h"
 #include "object/error.h"
 #include "p2p/p2p.h"

@@ -1,7 +1,7 @@
 /* Duplicating communicators. */
 #include <stdio.h>
 
-#include "comm/topology.h"
+#include "comm/topo/topology.h"
 #include "object/attribute.h"
 
 int comm_dup_bare(struct comm *comm, struct comm **copy) {

@@ -33,7 +33,7 @@ struct named_vote {
 
 /* A vote that waits for its thread, or a thread's turn to receive from a peer. Only one thread receives from
  * a peer at a time, so that its votes stay in order. */
-struct receipt {
+struct pending_receive {
     struct list link;
     peer_id peer;
     struct named_vote message;
@@ -41,10 +41,10 @@ struct receipt {
 
 static struct list kept_votes = LIST_EMPTY(kept_votes), receivers = LIST_EMPTY(receivers);
 
-static struct receipt *receipt_find(struct list *list, peer_id peer, const char *name) {
+static struct pending_receive *pending_find(struct list *list, peer_id peer, const char *name) {
     for (struct list *link = list->next; link != list; link = link->next) {
-        struct receipt *receipt = CONTAINER_OF(link, struct receipt, link);
-        if (receipt->peer == peer && (!name || strcmp(receipt->message.name, name) == 0)) return receipt;
+        struct pending_receive *pending = CONTAINER_OF(link, struct pending_receive, link);
+        if (pending->peer == peer && (!name || strcmp(pending->message.name, name) == 0)) return pending;
     }
     return NULL;
 }
@@ -60,11 +60,11 @@ static void describe_named(const void *name, char *text, size_t room) {
     snprintf(text, room, "stringtag=\"%s\"", (const char *)name);
 }
 
-static int receive_named(struct meeting *meeting, struct receipt *own) {
+static int receive_named(struct meeting *meeting, struct pending_receive *own) {
     struct wait wait = WAIT(describe_named, meeting->name);
-    struct receipt *kept;
-    while (!(kept = receipt_find(&kept_votes, own->peer, meeting->name))) {
-        if (receipt_find(&receivers, own->peer, NULL)) {
+    struct pending_receive *kept;
+    while (!(kept = pending_find(&kept_votes, own->peer, meeting->name))) {
+        if (pending_find(&receivers, own->peer, NULL)) {
             TRY(progress_wait(MAIN_VCI, &wait));
             continue;
         }
@@ -85,7 +85,7 @@ static int receive_named(struct meeting *meeting, struct receipt *own) {
 }
 
 static int receive_vote(struct meeting *meeting, peer_id peer, struct vote *vote) {
-    struct receipt own = {.peer = peer};
+    struct pending_receive own = {.peer = peer};
     TRY(meeting->everybody.context == CONTEXT_FROM_GROUPS
             ? receive_named(meeting, &own)
             : meeting_receive(meeting, peer, &own.message, sizeof own.message));

@@ -1,7 +1,7 @@
 /* Communicators that all members of a parent create together, with other groups than the parent's. */
 #include "comm/comm.h"
 
-struct choice {
+struct split_choice {
     int64_t colour, key;
 };
 
@@ -11,8 +11,8 @@ static int compare_int64(const void *a, const void *b) {
 }
 
 /* The members of `whole` that chose `colour`, by key and then by rank. `order` and `peers` are scratch. */
-static int group_of_colour(struct group *whole, const struct choice *choices, int64_t colour, int64_t *order,
-                           peer_id *peers, struct group **group) {
+static int group_of_colour(struct group *whole, const struct split_choice *choices, int64_t colour,
+                           int64_t *order, peer_id *peers, struct group **group) {
     int size = 0;
     bool sorted = true;
     for (int rank = 0; rank < whole->size; rank++) {
@@ -31,15 +31,15 @@ static int group_of_colour(struct group *whole, const struct choice *choices, in
 enum { FEW_MEMBERS = 64, SCRATCH_WORDS = 4 /* for each: a choice, a place in the order and a peer */ };
 
 /* Collective over `team`, whose peers are `whole`. Gives NULL for the colour MPI_UNDEFINED. */
-static int split_group(struct team *team, struct group *whole, struct choice mine, int64_t *scratch,
+static int split_group(struct team *team, struct group *whole, struct split_choice mine, int64_t *scratch,
                        struct group **group) {
-    struct choice *choices = (struct choice *)(scratch + whole->size);
+    struct split_choice *choices = (struct split_choice *)(scratch + whole->size);
     TRY(coll_allgather_bytes(&mine, sizeof mine, choices, team));
     if (mine.colour < 0) return MPI_SUCCESS;
     return group_of_colour(whole, choices, mine.colour, scratch, (peer_id *)(choices + whole->size), group);
 }
 
-static int split(struct comm *comm, struct choice mine, int64_t *scratch, struct comm **part) {
+static int split(struct comm *comm, struct split_choice mine, int64_t *scratch, struct comm **part) {
     struct group *group = NULL, *remote = NULL;
     int error = split_group(comm_local_team(comm), comm->group, mine, scratch, &group);
     int remote_error =
@@ -55,7 +55,7 @@ static int split(struct comm *comm, struct choice mine, int64_t *scratch, struct
 int comm_split(struct comm *comm, int64_t colour, int key, struct comm **part) {
     if (colour < 0 && colour != MPI_UNDEFINED)
         return fail(MPI_ERR_ARG, "color is %d, but must be MPI_UNDEFINED or not negative", (int)colour);
-    struct choice mine = {colour == MPI_UNDEFINED ? -1 : colour, key};
+    struct split_choice mine = {colour == MPI_UNDEFINED ? -1 : colour, key};
     size_t members = (size_t)max64(comm->team.size, comm->group->size);
     *part = NULL;
     if (members <= FEW_MEMBERS) {

@@ -23,7 +23,7 @@ enum reserved_tag {
 
     /* A message with a tag up to TAG_LAST_JOINT needs the whole team, and fails if any member dies. */
     TAG_CLAIM,   /* diagnose/check_collectives.c */
-    TAG_POINTER, /* this and the next four: io/keeper.c, whose rank may leave after a death */
+    TAG_POINTER, /* this and the next four: io/pointer_server.c, whose rank may leave after a death */
     TAG_POINTER_ANSWER,
     TAG_LOCK,
     TAG_LOCK_ANSWER,
@@ -31,10 +31,10 @@ enum reserved_tag {
     TAG_LAST_JOINT = TAG_UNLOCK,
 
     /* The others need only their two ends. */
-    TAG_FINALIZE, /* p2p/nodes.c */
-    TAG_NOTICE,   /* this and the next: p2p/partitioned.c */
+    TAG_FINALIZE,   /* p2p/nodes.c */
+    TAG_RUN_HEADER, /* this and the next: p2p/partitioned.c */
     TAG_RUN,
-    TAG_BATCH, /* this and the next three: rma/wire.h */
+    TAG_BATCH, /* this and the next three: rma/am/wire.h */
     TAG_REPLY,
     TAG_BULK_PUT,
     TAG_BULK_GET,

@@ -39,7 +39,7 @@ static void words_free(struct words *list) {
     free(list->words);
 }
 
-void command_free(struct command *command) {
+void command_free(struct spawn_command *command) {
     words_free(&command->line);
     words_free(&command->environment);
 }
@@ -198,7 +198,8 @@ static int write_environment(struct words *environment, const char *port) {
     return add_variable(environment, PARENT_VARIABLE, port);
 }
 
-int command_write(struct command *command, const struct program *programs, int count, const char *port) {
+int command_write(struct spawn_command *command, const struct program *programs, int count,
+                  const char *port) {
     char launcher[PATH_MAX];
     bool names_hosts = programs_leave_host(programs, count);
     TRY(find_launcher(launcher));

@@ -18,7 +18,7 @@ struct words {
     size_t count;
 };
 
-struct command {
+struct spawn_command {
     struct words line, environment;
 };
 
@@ -26,5 +26,5 @@ struct command {
 bool programs_leave_host(const struct program *programs, int count);
 
 /* Fails with MPI_ERR_SPAWN for a program that could not be run. Call command_free even then. */
-int command_write(struct command *command, const struct program *programs, int count, const char *port);
-void command_free(struct command *command);
+int command_write(struct spawn_command *command, const struct program *programs, int count, const char *port);
+void command_free(struct spawn_command *command);

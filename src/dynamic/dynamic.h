@@ -8,7 +8,7 @@
  *
  * Unix sockets are in the abstract namespace, so nothing is ever left behind, and both ends check that the
  * other belongs to the same user. Between hosts a key takes the place of that check (gate.h). A thread
- * (sentry.c) looks after what cannot wait for the program's next call. */
+ * (monitor.c) looks after what cannot wait for the program's next call. */
 #pragma once
 
 #include "comm/comm.h"

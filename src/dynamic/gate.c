@@ -121,7 +121,7 @@ int gate_accept(const char *name, int listener) {
 /* ---- The caller ---- */
 
 /* Sending waits until the connection has formed, and gives the reason if it does not. */
-static int knock(const struct addrinfo *place, const char *key, int64_t deadline, int *fd) {
+static int try_connecting(const struct addrinfo *place, const char *key, int64_t deadline, int *fd) {
     *fd = socket(place->ai_family, SOCK_STREAM | SOCKET_FLAGS, 0);
     if (*fd < 0) return errno;
     tune(*fd);
@@ -140,7 +140,7 @@ int gate_call(const char *name, int64_t deadline, int *fd) {
     if (getaddrinfo(gate.host, gate.number, &wishes, &places) != 0) return ENXIO;
     int cause = ENXIO;
     for (const struct addrinfo *place = places; place && cause; place = place->ai_next)
-        cause = knock(place, gate.key, deadline, fd);
+        cause = try_connecting(place, gate.key, deadline, fd);
     freeaddrinfo(places);
     return cause ? cause : demand_proof(*fd, gate.key + HALF_KEY, deadline);
 }

@@ -23,14 +23,14 @@ struct other_job {
 };
 
 /* It is kept for good, as are the routes to its processes. */
-struct far_job {
-    struct far_job *next;
+struct remote_job {
+    struct remote_job *next;
     struct card card;
     struct net_job state;
 };
 
 static struct list others = LIST_EMPTY(others);
-static struct far_job *far_jobs;
+static struct remote_job *remote_jobs;
 
 static struct other_job *other_of(struct list *link) { return CONTAINER_OF(link, struct other_job, link); }
 
@@ -94,7 +94,7 @@ static bool is_same_job(const struct card *one, const struct card *other) {
     return one->first_peer == other->first_peer && one->size == other->size && one->inode == other->inode;
 }
 
-bool cards_are_near(const struct card *one, const struct card *other) {
+bool cards_are_local(const struct card *one, const struct card *other) {
     return is_same_job(one, other) ||
            (is_on_one_machine(one) && memcmp(&one->machine, &other->machine, sizeof one->machine) == 0);
 }
@@ -127,7 +127,7 @@ static int find_known(const struct card *card, bool *is_known) {
         known = (struct card){job->first_peer, job->size, .inode = system_inode_of(job->memory_fd)};
         TRY(compare_jobs(&known, card, is_known));
     }
-    for (const struct far_job *job = far_jobs; job; job = job->next)
+    for (const struct remote_job *job = remote_jobs; job; job = job->next)
         TRY(compare_jobs(&job->card, card, is_known));
     return MPI_SUCCESS;
 }
@@ -197,16 +197,16 @@ int job_learn(const struct card *card) {
     TRY(find_known(card, &is_known));
     if (is_known) return MPI_SUCCESS;
     struct card own = own_card();
-    if (cards_are_near(&own, card)) return job_attach(card);
-    struct far_job *job = malloc(sizeof *job);
+    if (cards_are_local(&own, card)) return job_attach(card);
+    struct remote_job *job = malloc(sizeof *job);
     if (!job) return fail_no_memory("another job");
-    *job = (struct far_job){.next = far_jobs, .card = *card};
-    far_jobs = job;
+    *job = (struct remote_job){.next = remote_jobs, .card = *card};
+    remote_jobs = job;
     return MPI_SUCCESS;
 }
 
-struct net_job *job_find_far(const struct card *card) {
-    for (struct far_job *job = far_jobs; job; job = job->next)
+struct net_job *job_find_remote(const struct card *card) {
+    for (struct remote_job *job = remote_jobs; job; job = job->next)
         if (is_same_job(&job->card, card)) return &job->state;
     return NULL;
 }
@@ -244,5 +244,5 @@ void jobs_forget_ended(void) {
 
 void dynamic_finish(void) {
     remove_jobs(true);
-    for (struct far_job *job; (job = far_jobs); free(job)) far_jobs = job->next;
+    for (struct remote_job *job; (job = remote_jobs); free(job)) remote_jobs = job->next;
 }

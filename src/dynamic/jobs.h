@@ -1,7 +1,7 @@
 /* The other jobs that this process has met.
  *
  * Two jobs share memory if each is wholly on one machine and that is the same one. This depends on nothing
- * but the jobs, so it is an equivalence that every process sees alike. Other jobs are far, and
+ * but the jobs, so it is an equivalence that every process sees alike. Other jobs are remote, and
  * src/transport/ofi carries their messages and watches their health.
  *
  * Every process holds a read lock on its own job's file, which the kernel drops however the process ends. So
@@ -35,16 +35,16 @@ static inline bool card_has(const struct card *card, peer_id peer) {
 }
 
 /* Whether the two are the same job, or share memory. */
-bool cards_are_near(const struct card *one, const struct card *other);
+bool cards_are_local(const struct card *one, const struct card *other);
 
 /* Describes this job, even if it fails. The job's file is on offer until handout_withdraw. */
 int job_offer(struct card *card);
 
-/* Attaches a job's memory or notes it as far. Does nothing if the job is known already. */
+/* Attaches a job's memory or notes it as remote. Does nothing if the job is known already. */
 int job_learn(const struct card *card);
 
-/* NULL unless the card is that of a far job which is known. */
-struct net_job *job_find_far(const struct card *card);
+/* NULL unless the card is that of a remote job which is known. */
+struct net_job *job_find_remote(const struct card *card);
 
 /* Lets go of the jobs that are over, so that their number is no limit. */
 void jobs_forget_ended(void);

@@ -1,9 +1,9 @@
 /* Two groups get to know each other, and part.
  *
  * The leaders trade a summary and then a roster, and broadcast what they get. Every member then fetches the
- * memory of the near jobs that it lacks, from one of their own members. If any jobs are far from each other,
- * all members start the network and their cards for it are traded too. Meanwhile no message goes between the
- * groups except the leaders' own. */
+ * memory of the local jobs that it lacks, from one of their own members. If any jobs are remote from each
+ * other, all members start the network and their cards for it are traded too. Meanwhile no message goes
+ * between the groups except the leaders' own. */
 #include "dynamic/meet.h"
 
 #include <unistd.h>
@@ -34,7 +34,7 @@ struct side {
     struct card *roster;
 };
 
-struct meeting {
+struct job_meeting {
     struct team *team;
     int leader;
     bool leads;
@@ -69,7 +69,7 @@ static int outcome_error(const struct outcome *outcome) {
 
 /* ---- The leaders ---- */
 
-static int swap(const struct meeting *meeting, const void *mine, size_t my_bytes, void *theirs,
+static int swap(const struct job_meeting *meeting, const void *mine, size_t my_bytes, void *theirs,
                 size_t their_bytes) {
     const struct bridge *bridge = meeting->bridge;
     if (bridge) return bridge_swap(bridge, mine, my_bytes, theirs, their_bytes);
@@ -87,9 +87,9 @@ static int write_roster(const struct team *team, struct side *side) {
     return context_create(COMM_CONTEXTS, &side->summary.context);
 }
 
-static bool is_all_near(const struct side *side, const struct card *card) {
+static bool is_all_local(const struct side *side, const struct card *card) {
     for (int i = 0; i < side->summary.job_count; i++)
-        if (!cards_are_near(&side->roster[i], card)) return false;
+        if (!cards_are_local(&side->roster[i], card)) return false;
     return true;
 }
 
@@ -102,7 +102,7 @@ static int allocate_roster(struct side *side) {
     return MPI_SUCCESS;
 }
 
-static int trade(struct meeting *meeting) {
+static int trade(struct job_meeting *meeting) {
     struct side *own = &meeting->own, *other = &meeting->other;
     outcome_note(&own->summary.outcome, write_roster(meeting->team, own));
     TRY(swap(meeting, &own->summary, sizeof own->summary, &other->summary, sizeof other->summary));
@@ -111,13 +111,13 @@ static int trade(struct meeting *meeting) {
     if (own->summary.context < other->summary.context) other->summary.context = own->summary.context;
     TRY(allocate_roster(other));
     TRY(swap(meeting, own->roster, side_bytes(own), other->roster, side_bytes(other)));
-    other->summary.needs_network = !is_all_near(own, own->roster) || !is_all_near(other, own->roster);
+    other->summary.needs_network = !is_all_local(own, own->roster) || !is_all_local(other, own->roster);
     return MPI_SUCCESS;
 }
 
 /* ---- All members ---- */
 
-static int gather_to_leader(const struct meeting *meeting, const void *mine, int64_t bytes, void *all) {
+static int gather_to_leader(const struct job_meeting *meeting, const void *mine, int64_t bytes, void *all) {
     return coll_vital(coll_gather(BYTES(mine, bytes), BLOCKS(all, bytes, type_byte), meeting->leader,
                                   meeting->team, COLL_NOW));
 }
@@ -128,7 +128,7 @@ static bool is_first_of_job(const struct team *team) {
     return true;
 }
 
-static int gather_jobs(struct meeting *meeting) {
+static int gather_jobs(struct job_meeting *meeting) {
     struct team *team = meeting->team;
     if (meeting->leads)
         meeting->own.roster =
@@ -152,7 +152,7 @@ static int learn_jobs(const struct side *side) {
 }
 
 /* Gives both groups the same outcome. It is also the barrier after which they may send to each other. */
-static int agree(const struct meeting *meeting, int error) {
+static int agree(const struct job_meeting *meeting, int error) {
     struct outcome outcome = {0}, other = {0};
     outcome_note(&outcome, error);
     int64_t last_failed = error ? meeting->team->rank : -1;
@@ -167,20 +167,21 @@ static int agree(const struct meeting *meeting, int error) {
 }
 
 /* Each member starts at another place, so that not all choose the same contact. */
-static int introduce_all(const struct meeting *meeting, const struct net_card *cards) {
+static int introduce_all(const struct job_meeting *meeting, const struct net_card *cards) {
     const struct side *other = &meeting->other;
     for (int i = 0; i < other->summary.size; i++) {
         int rank = (meeting->team->rank + i) % other->summary.size;
         if (cards[rank].peer != side_peers(other)[rank])
             return fail(MPI_ERR_OTHER, "the other job has sent a damaged description of its processes");
-        struct net_job *job = job_find_far(job_of(other, cards[rank].peer));
+        struct net_job *job = job_find_remote(job_of(other, cards[rank].peer));
         if (job) TRY(net_introduce(&cards[rank], job));
     }
     return MPI_SUCCESS;
 }
 
 /* Only the leader has room for `ours`. */
-static int trade_net_cards(const struct meeting *meeting, struct net_card *ours, struct net_card *theirs) {
+static int trade_net_cards(const struct job_meeting *meeting, struct net_card *ours,
+                           struct net_card *theirs) {
     struct team *team = meeting->team;
     struct net_card own;
     size_t bytes = (size_t)meeting->other.summary.size * sizeof own;
@@ -194,7 +195,7 @@ static int trade_net_cards(const struct meeting *meeting, struct net_card *ours,
 
 static int reach_contacts(const struct side *side) {
     for (int i = 0; i < side->summary.job_count; i++) {
-        const struct net_job *job = job_find_far(&side->roster[i]);
+        const struct net_job *job = job_find_remote(&side->roster[i]);
         if (!job) continue;
         if (!job->contact) return fail(MPI_ERR_OTHER, "the other group names a job that has no rank in it");
         net_greet(job);
@@ -209,7 +210,7 @@ static int reach_contacts(const struct side *side) {
     return MPI_SUCCESS;
 }
 
-static int meet_on_network(const struct meeting *meeting) {
+static int meet_on_network(const struct job_meeting *meeting) {
     int theirs = meeting->other.summary.size, ours = meeting->leads ? meeting->team->size : 0;
     struct net_card *cards = calloc((size_t)theirs + (size_t)ours, sizeof *cards);
     int error = agree(meeting, cards ? MPI_SUCCESS : fail_no_memory("the addresses of a group"));
@@ -218,7 +219,7 @@ static int meet_on_network(const struct meeting *meeting) {
     return error ? error : agree(meeting, reach_contacts(&meeting->other));
 }
 
-static int meeting_hold(struct meeting *meeting, int error) {
+static int meeting_hold(struct job_meeting *meeting, int error) {
     struct side *other = &meeting->other;
     struct outcome brought = {0}, prepared = {0};
     outcome_note(&brought, error);
@@ -234,7 +235,7 @@ static int meeting_hold(struct meeting *meeting, int error) {
     return other->summary.needs_network ? meet_on_network(meeting) : MPI_SUCCESS;
 }
 
-static void meeting_end(struct meeting *meeting) {
+static void meeting_end(struct job_meeting *meeting) {
     handout_withdraw(&meeting->offered.handout);
     free(meeting->own.roster);
     free(meeting->other.roster);
@@ -247,7 +248,7 @@ static int reclassify(int error, int error_class) {
     return error ? fail(error_class, "%s", outcome.explanation) : MPI_SUCCESS;
 }
 
-static int meeting_conclude(const struct meeting *meeting, struct comm *comm, struct comm **joined) {
+static int meeting_conclude(const struct job_meeting *meeting, struct comm *comm, struct comm **joined) {
     const struct side *other = &meeting->other;
     struct group *remote = NULL;
     *joined = NULL;
@@ -258,7 +259,7 @@ static int meeting_conclude(const struct meeting *meeting, struct comm *comm, st
 }
 
 int meet_by_socket(struct comm *comm, int root, int fd, int error, int error_class, struct comm **joined) {
-    struct meeting meeting = {&comm->team, root, comm->team.rank == root, .fd = fd};
+    struct job_meeting meeting = {&comm->team, root, comm->team.rank == root, .fd = fd};
     error = meeting_hold(&meeting, error);
     error = reclassify(error ? error : meeting_conclude(&meeting, comm, joined), error_class);
     meeting_end(&meeting);
@@ -274,7 +275,8 @@ static bool is_within_own_job(const struct group *group) {
 int meet_strangers(struct comm *local, int leader, const struct bridge *bridge, const struct group *remote) {
     /* If this holds for one member of either group, it does for all. */
     if (is_within_own_job(local->group) && is_within_own_job(remote)) return MPI_SUCCESS;
-    struct meeting meeting = {&local->team, leader, local->team.rank == leader, .fd = -1, .bridge = bridge};
+    struct job_meeting meeting = {&local->team, leader, local->team.rank == leader, .fd = -1,
+                                  .bridge = bridge};
     int error = meeting_hold(&meeting, MPI_SUCCESS);
     meeting_end(&meeting);
     return error;

@@ -1,4 +1,4 @@
-/* Published names. Each is a handout (sentry.h), at an address that follows from the user and the name. */
+/* Published names. Each is a handout (monitor.h), at an address that follows from the user and the name. */
 #include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>

@@ -58,7 +58,7 @@ int spawn_await_all(void) {
     return first_failure;
 }
 
-static int launcher_run(const struct command *command, pid_t *pid) {
+static int launcher_run(const struct spawn_command *command, pid_t *pid) {
     char **words = command->line.words;
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -113,7 +113,7 @@ static int count_ranks(const struct program *programs, int count, int *total) {
 
 static int start_job(const struct program *programs, int count, struct launcher *launcher, int *fd) {
     char port[PORT_NAME_ROOM];
-    struct command command = {0};
+    struct spawn_command command = {0};
     reap_launchers(WNOHANG);
     TRY(port_create(programs_leave_host(programs, count), port));
     int error = command_write(&command, programs, count, port);

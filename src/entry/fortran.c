@@ -4,7 +4,7 @@
 
 #include "abi/fortran.h"
 #include "base/request_event.h"
-#include "io/representation.h"
+#include "io/data/representation.h"
 #include "p2p/calls.h"
 
 /* ---- Attributes ---- */

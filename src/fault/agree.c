@@ -13,8 +13,8 @@
 #include "fault/parts.h"
 
 /* A vote or a query, which waits for a decision. */
-struct letter {
-    struct letter *next;
+struct pending_vote {
+    struct pending_vote *next;
     peer_id from;
     struct fault_message *message;
 };
@@ -36,7 +36,7 @@ struct call_state {
 
 struct agreement {
     uint32_t number;
-    struct letter *letters;
+    struct pending_vote *pending_votes;
     struct fault_message *decision;
     struct call_state *call;
 };
@@ -67,22 +67,22 @@ static struct agreement *agreement_numbered(struct fault_state *state, uint32_t 
     return agreement;
 }
 
-static void keep_letter(struct agreement *agreement, peer_id from, struct fault_message *message) {
-    struct letter *letter = fault_allocate(NULL, sizeof *letter);
-    *letter = (struct letter){agreement->letters, from, message};
-    agreement->letters = letter;
+static void keep_vote(struct agreement *agreement, peer_id from, struct fault_message *message) {
+    struct pending_vote *pending = fault_allocate(NULL, sizeof *pending);
+    *pending = (struct pending_vote){agreement->pending_votes, from, message};
+    agreement->pending_votes = pending;
 }
 
-static void drop_letters(struct agreement *agreement) {
-    for (struct letter *letter; (letter = agreement->letters);) {
-        agreement->letters = letter->next;
-        free(letter->message);
-        free(letter);
+static void drop_votes(struct agreement *agreement) {
+    for (struct pending_vote *pending; (pending = agreement->pending_votes);) {
+        agreement->pending_votes = pending->next;
+        free(pending->message);
+        free(pending);
     }
 }
 
 static void agreement_destroy(struct agreement *agreement) {
-    drop_letters(agreement);
+    drop_votes(agreement);
     free(agreement->decision);
     free(agreement);
 }
@@ -113,11 +113,12 @@ static struct fault_message *count_votes(const struct call_state *call) {
     struct fault_message *decision = fault_allocate(NULL, sizeof *decision + bytes);
     *decision = (struct fault_message){state->context, MESSAGE_DECISION, call->vote->number,
                                        call->vote->unfinished, .flags = {~0, ~0}};
-    for (const struct letter *letter = call->agreement->letters; letter; letter = letter->next) {
-        const struct fault_message *vote = letter->message;
+    for (const struct pending_vote *pending = call->agreement->pending_votes; pending;
+         pending = pending->next) {
+        const struct fault_message *vote = pending->message;
         if (vote->kind != MESSAGE_VOTE) continue;
         voters++;
-        decision->flags[member_named(state, letter->from) >= state->groups[0]->size] &= vote->flags[0];
+        decision->flags[member_named(state, pending->from) >= state->groups[0]->size] &= vote->flags[0];
         if (count_is_before(vote->unfinished, decision->unfinished)) decision->unfinished = vote->unfinished;
         for (uint32_t i = 0; i < vote->failed_count; i++) mentions[member_named(state, vote->failed[i])]++;
     }
@@ -142,9 +143,9 @@ static void adopt(struct call_state *call, struct fault_message *decision) {
     if (is_coordinator(call))
         fault_state_broadcast(call->state, decision);
     else
-        for (const struct letter *letter = agreement->letters; letter; letter = letter->next)
-            post(letter->from, decision);
-    drop_letters(agreement);
+        for (const struct pending_vote *pending = agreement->pending_votes; pending; pending = pending->next)
+            post(pending->from, decision);
+    drop_votes(agreement);
     forget_before(call->state, decision->unfinished);
 }
 
@@ -238,7 +239,7 @@ void agreement_arrived(struct fault_state *state, peer_id from, struct fault_mes
     if (call && message->kind == MESSAGE_DECISION) {
         adopt(call, message);
     } else {
-        keep_letter(agreement, from, message);
+        keep_vote(agreement, from, message);
         if (call && message->kind == MESSAGE_VOTE) call->has_voted[member_named(state, from)] = true;
     }
     if (call) advance(call);
@@ -295,9 +296,11 @@ static int agreement_start(struct comm *comm, int *flag, struct comm *shrunk, st
     call->agreement->call = call;
     list_append(&calls, &call->link);
     list_append(&state->calls, &call->in_state);
-    keep_letter(call->agreement, boot.self, call->vote);
-    for (const struct letter *letter = call->agreement->letters; letter; letter = letter->next)
-        if (letter->message->kind == MESSAGE_VOTE) call->has_voted[member_named(state, letter->from)] = true;
+    keep_vote(call->agreement, boot.self, call->vote);
+    for (const struct pending_vote *pending = call->agreement->pending_votes; pending;
+         pending = pending->next)
+        if (pending->message->kind == MESSAGE_VOTE)
+            call->has_voted[member_named(state, pending->from)] = true;
     advance(call);
     return MPI_SUCCESS;
 }

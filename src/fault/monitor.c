@@ -17,7 +17,7 @@ enum {
 };
 
 /* A stage that the deaths in map_deaths pass through in batches, each of which takes some time. */
-struct stage {
+struct death_delay {
     int entered, passed;
     int64_t until;
 };
@@ -30,7 +30,7 @@ struct vci_monitor {
 static struct {
     struct vci_monitor vcis[MOST_VCIS];
     bool is_alert, is_timing;
-    struct stage known, overdue;
+    struct death_delay known, overdue;
     bool *is_dead; /* by process */
     int revoked;
     int (*next_inspector)(const struct collective *, struct team *, const struct coll_form *);
@@ -128,14 +128,14 @@ static int inspect_collective(const struct collective *call, struct team *team,
 /* ---- The failure monitor ---- */
 
 /* Returns whether a batch has passed. */
-static bool stage_advance(struct stage *stage, int arrived, int64_t duration) {
-    if (stage->entered == arrived && stage->passed == arrived) return false;
-    if (stage->passed == stage->entered) {
-        stage->entered = arrived;
-        stage->until = clock_now() + duration;
+static bool delay_advance(struct death_delay *delay, int arrived, int64_t duration) {
+    if (delay->entered == arrived && delay->passed == arrived) return false;
+    if (delay->passed == delay->entered) {
+        delay->entered = arrived;
+        delay->until = clock_now() + duration;
     }
-    if (clock_now() < stage->until) return false;
-    stage->passed = stage->entered;
+    if (clock_now() < delay->until) return false;
+    delay->passed = delay->entered;
     return true;
 }
 
@@ -154,10 +154,10 @@ static void bury(int first) {
 static bool follow_deaths(void) {
     bool progressed = shm_forget_dead(&MAIN_VCI->shm);
     int known = deaths_known();
-    if (stage_advance(&monitor.known, MAIN_VCI->shm.deaths.forgotten,
+    if (delay_advance(&monitor.known, MAIN_VCI->shm.deaths.forgotten,
                       boot.map->shape.nodes > 1 ? NETWORK_DELAY_NS : 0))
         bury(known);
-    if (stage_advance(&monitor.overdue, deaths_known(), OVERDUE_NS)) failure_monitor_alert(NULL);
+    if (delay_advance(&monitor.overdue, deaths_known(), OVERDUE_NS)) failure_monitor_alert(NULL);
     /* A wait that time alone will end is no deadlock. */
     bool is_timing = monitor.overdue.passed < MAIN_VCI->shm.deaths.noticed;
     wait_outsiders += is_timing - monitor.is_timing;

@@ -47,7 +47,7 @@ static inline size_t message_bytes(const struct fault_message *message) {
     return sizeof *message + message->failed_count * sizeof *message->failed;
 }
 
-/* ---- patrol.c ---- */
+/* ---- monitor.c ---- */
 
 /* How many of map_deaths are known. */
 int deaths_known(void);
@@ -65,7 +65,7 @@ noreturn void message_reject(void);
 /* Never NULL: a process that cannot keep its promises to the others must not go on. */
 void *fault_allocate(void *old, size_t bytes);
 
-/* ---- dossier.c ---- */
+/* ---- state.c ---- */
 
 /* The first gives NULL if there is none, and the second makes one. */
 struct fault_state *fault_state_find(uint64_t context);

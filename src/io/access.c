@@ -8,11 +8,11 @@
 
 /* ---- Setting out ---- */
 
-static int64_t etypes_of(const struct access *access) { return access->bytes / access->view.etype_size; }
+static int64_t etypes_of(const struct file_access *access) { return access->bytes / access->view.etype_size; }
 
 /* Needs access_close, whether or not it fails. */
-static int access_open(struct access *access, struct file *file, const struct file_call *call) {
-    *access = (struct access){.file = object_retain(file), .view = view_share(&file->view)};
+static int access_open(struct file_access *access, struct file *file, const struct file_call *call) {
+    *access = (struct file_access){.file = object_retain(file), .view = view_share(&file->view)};
     const struct view *view = &access->view;
     TRY(stream_open(&access->stream, call->data, view->representation, call->direction));
     TRY(file_check_direction(file, call->direction));
@@ -30,19 +30,19 @@ static int access_open(struct access *access, struct file *file, const struct fi
     return MPI_SUCCESS;
 }
 
-void access_close(struct access *access) {
+void access_close(struct file_access *access) {
     object_release(access->turn);
     stream_close(&access->stream);
     view_release(&access->view);
     object_release(access->file);
 }
 
-static int locate(struct access *access, int64_t etypes) {
+static int locate(struct file_access *access, int64_t etypes) {
     return view_locate(&access->view, etypes, access->bytes, &access->position);
 }
 
 /* A pointer moves at once, past all that is asked for, and not at all if the access is refused. */
-static int place(struct access *access, const struct file_call *call) {
+static int place(struct file_access *access, const struct file_call *call) {
     struct file *file = access->file;
     if (call->origin == FROM_OFFSET) return locate(access, call->offset);
     if (call->origin == FROM_OWN_POINTER) {
@@ -60,7 +60,7 @@ static int place(struct access *access, const struct file_call *call) {
 
 /* Collective. The last rank learns the total, and only once all have come, so it is the one to move the
  * pointer. */
-static int place_in_order(struct access *access, int error) {
+static int place_in_order(struct file_access *access, int error) {
     struct file *file = access->file;
     struct team *team = file_team(file);
     TRY(file_agree(file, error));
@@ -79,17 +79,17 @@ static void describe_lock(const void *subject, char *text, size_t room) {
     snprintf(text, room, "another atomic access to \"%s\"", ((const struct file *)subject)->name);
 }
 
-static int run_alone(struct access *access, int64_t *packed) {
+static int run_alone(struct file_access *access, int64_t *packed) {
     struct wait wait = WAIT(describe_lock, access->file);
     while (!access_try_lock(access)) TRY(progress_wait(MAIN_VCI, &wait));
-    int error = access_directly(access);
+    int error = access_independently(access);
     if (error && access->stream.direction == FILE_READ) return error;
     TRY(stream_finish(&access->stream, packed));
     return error;
 }
 
 int file_access(struct file *file, const struct file_call *call, MPI_Status *status) {
-    struct access access;
+    struct file_access access;
     int64_t packed = 0;
     int error = access_open(&access, file, call);
     if (!error) error = place(&access, call);
@@ -108,7 +108,7 @@ static int too_late_to_cancel(struct request *request) { return MPI_SUCCESS; }
 /* The system's cache takes or gives the data at the speed of a copy, so the access is made at once. */
 int file_access_start(struct file *file, const struct file_call *call, struct request **request) {
     static const struct request_class finished_class = {describe_finished, .cancel = too_late_to_cancel};
-    struct access access;
+    struct file_access access;
     int error = access_open(&access, file, call);
     if (!error) error = place(&access, call);
     if (!error) error = request_create(&finished_class, &file->object, NULL, request);
@@ -122,7 +122,7 @@ int file_access_start(struct file *file, const struct file_call *call, struct re
 /* There is always a request. If this rank's part is refused, that is returned, and all ranks' requests fail.
  */
 static int start_together(struct file *file, const struct file_call *call, struct request **request) {
-    struct access access;
+    struct file_access access;
     int refusal = access_open(&access, file, call);
     if (!refusal && file->split.request)
         refusal = fail(MPI_ERR_IO, "a split collective access to \"%s\" has begun, and must be ended first",

@@ -1,41 +1,41 @@
 /* One rank's part in a read or a write. */
 #pragma once
 
+#include "io/data/stream.h"
 #include "io/file.h"
-#include "io/stream.h"
 
-struct access {
+struct file_access {
     struct file *file; /* a reference */
     struct view view;  /* as it was when the access started */
-    struct stream stream;
+    struct file_stream stream;
     int64_t position, bytes; /* the part of the view */
     bool atomic;
     struct request *turn; /* for the lock; see shared_try_lock */
     int lock_error;
 };
 
-static inline int64_t access_left(const struct access *access) {
+static inline int64_t access_left(const struct file_access *access) {
     return access->bytes - access->stream.passed;
 }
 
 #define NOWHERE INT64_MAX
 
-static inline int64_t access_next_offset(const struct access *access) {
+static inline int64_t access_next_offset(const struct file_access *access) {
     return access_left(access) ? view_offset(&access->view, access->position + access->stream.passed)
                                : NOWHERE;
 }
 
-void access_close(struct access *access);
+void access_close(struct file_access *access);
 
 /* Some runs of the file, whose bytes follow one another in memory. */
-struct batch {
+struct run_batch {
     char *memory;
     int count;
     struct run runs[256];
 };
 
 /* The access's next runs; it must have some left. Add the bytes that have been moved to `stream.passed`. */
-static inline int access_next(struct access *access, struct batch *batch) {
+static inline int access_next(struct file_access *access, struct run_batch *batch) {
     int64_t bytes;
     TRY(stream_next(&access->stream, &batch->memory, &bytes));
     batch->count = view_runs(&access->view, access->position + access->stream.passed, bytes, batch->runs,
@@ -43,19 +43,19 @@ static inline int access_next(struct access *access, struct batch *batch) {
     return MPI_SUCCESS;
 }
 
-/* ---- direct.c ---- */
+/* ---- independent.c ---- */
 
 /* Moves one run, unless the file ends first, and adds to `moved`. Returns an errno or 0. Needs no lock. */
 int descriptor_move(int fd, enum transfer_direction direction, char *memory, struct run run, int64_t *moved);
 COLD int fail_transfer(const struct file *file, enum transfer_direction direction, int number);
 
 /* Takes the file's lock if the access is atomic. Returns false if another has it. */
-bool access_try_lock(struct access *access);
+bool access_try_lock(struct file_access *access);
 
 /* Does the whole access by itself, and releases the file's lock. */
-int access_directly(struct access *access);
+int access_independently(struct file_access *access);
 
-/* ---- collective.c ---- */
+/* ---- two_phase/collective.c ---- */
 
 /* Takes over the access. If `error` is not 0, this rank takes part only to make the others fail. */
-void collective_start(struct access *access, int error, struct request **request);
+void collective_start(struct file_access *access, int error, struct request **request);

@@ -20,7 +20,7 @@
 
 /* Only after an agreement, so that no rank still uses the shared memory. */
 static void drop_shared_memory(struct file *file) {
-    stage_drop(&file->stage);
+    collective_buffer_drop(&file->buffer);
     shared_drop(file);
 }
 
@@ -133,7 +133,7 @@ static int open_descriptor(struct file *file, bool may_create) {
                                                             : O_RDWR;
     if (may_create && (mode & MPI_MODE_CREATE)) flags |= O_CREAT | (mode & MPI_MODE_EXCL ? O_EXCL : 0);
     bool is_undisturbed =
-        (mode & MPI_MODE_UNIQUE_OPEN) && ((mode & MPI_MODE_RDONLY) || !file->shared.is_kept);
+        (mode & MPI_MODE_UNIQUE_OPEN) && ((mode & MPI_MODE_RDONLY) || !file->shared.uses_server);
     struct opening opening = {.path = path_of(file->name),
                               .flags = flags | O_CLOEXEC | O_NOCTTY,
                               .permissions = file->hints.permissions < 0 ? 0666 : file->hints.permissions,
@@ -219,7 +219,7 @@ int file_open(struct comm *comm, const char *name, int mode, const struct info *
     if (!error) error = name_communicator(own, name);
     TRY(object_release_on(comm_conclude(comm, error, &own), file));
     (*file)->comm = own;
-    (*file)->shared.is_kept = own->team.size > 1 && !team_shares_memory(&own->team);
+    (*file)->shared.uses_server = own->team.size > 1 && !team_shares_memory(&own->team);
     file_hints_init(*file, info);
     error = open_together(*file);
     if (!error) return MPI_SUCCESS;

@@ -4,18 +4,18 @@
  * ranks must share is in shared.h.
  *
  * An access (access.h) joins two sequences of bytes: a stream, which is the program's data in the file's
- * representation, and the runs of the file that the view shows. They move either directly, or through a stage
- * that all ranks share, or between nodes by a relay. No byte outside those runs is ever written, not even
- * with its old value.
+ * representation, and the runs of the file that the view shows. They move either directly, or through a
+ * collective buffer that all ranks share, or between nodes by a relay. No byte outside those runs is ever
+ * written, not even with its old value.
  *
  * A collective call ends with the ranks agreeing on its outcome, so it fails on all of them or on none. */
 #pragma once
 
 #include "comm/comm.h"
+#include "io/data/view.h"
 #include "io/shared.h"
-#include "io/stage.h"
 #include "io/storage.h"
-#include "io/view.h"
+#include "io/two_phase/buffer.h"
 
 struct file_hints {
     bool aggregate, sync_on_close;
@@ -41,7 +41,7 @@ struct file {
     int64_t pointer; /* in etypes */
 
     struct file_shared shared;
-    struct stage stage;
+    struct collective_buffer buffer;
 
     struct list collectives; /* the accesses under way; they run one at a time, oldest first */
     struct {

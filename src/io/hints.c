@@ -26,13 +26,15 @@ void file_hints_update(struct file *file, const struct info *info) {
     hints->aggregate = info_flag(info, "collective_buffering", hints->aggregate);
     hints->sync_on_close = info_flag(info, "weft_sync_on_close", hints->sync_on_close);
     hints->aggregators = (int)min64(aggregators, file_team(file)->size);
-    hints->stripe = round_up(min64(stripe, STAGE_LARGEST_ROUND / hints->aggregators), STAGE_GRAIN);
+    hints->stripe = round_up(min64(stripe, COLLECTIVE_BUFFER_LARGEST_ROUND / hints->aggregators),
+                             COLLECTIVE_BUFFER_GRAIN);
 }
 
 void file_hints_init(struct file *file, const struct info *info) {
     int64_t permissions = number_in(info, "file_perm", 8, 0, -1);
     int64_t aggregators = max64(min64(USUAL_AGGREGATORS, boot.node.cores), 1);
-    if (file->shared.is_kept) aggregators = min64(boot.map->shape.nodes, STAGE_LARGEST_ROUND / USUAL_STRIPE);
+    if (file->shared.uses_server)
+        aggregators = min64(boot.map->shape.nodes, COLLECTIVE_BUFFER_LARGEST_ROUND / USUAL_STRIPE);
     file->hints = (struct file_hints){.aggregate = true,
                                       .sync_on_close = true,
                                       .aggregators = (int)aggregators,

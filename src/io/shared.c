@@ -7,7 +7,7 @@
 int shared_create(struct file *file) {
     struct file_shared *shared = &file->shared;
     shared->words = &shared->own;
-    if (shared->is_kept) return keeper_start(file);
+    if (shared->uses_server) return pointer_server_start(file);
     if (file_team(file)->size == 1) return MPI_SUCCESS;
     TRY(region_create(sizeof *shared->words, &shared->region));
     return shared_join(file);
@@ -15,12 +15,12 @@ int shared_create(struct file *file) {
 
 int shared_join(struct file *file) {
     struct file_shared *shared = &file->shared;
-    return shared->is_kept ? MPI_SUCCESS : region_map(&shared->region, (void **)&shared->words);
+    return shared->uses_server ? MPI_SUCCESS : region_map(&shared->region, (void **)&shared->words);
 }
 
 void shared_drop(struct file *file) {
     struct file_shared *shared = &file->shared;
-    if (shared->keeper) keeper_stop(file);
+    if (shared->server) pointer_server_stop(file);
     if (shared->words && shared->words != &shared->own) region_unmap(&shared->region, shared->words);
     /* After a fault this rank cannot know that the others have finished with it. */
     bool is_unused = !hooks.fault || !hooks.fault->error_for_collectives(file_team(file));
@@ -28,9 +28,9 @@ void shared_drop(struct file *file) {
     *shared = (struct file_shared){.words = &shared->own};
 }
 
-/* The keeper answers a rank's questions of one kind in order, so each answer finds its own receive. */
-static int ask_keeper(struct file *file, const struct buffer *question, int tag, const struct buffer *answer,
-                      int answer_tag, struct request **request) {
+/* The server answers a rank's questions of one kind in order, so each answer finds its own receive. */
+static int ask_pointer_server(struct file *file, const struct buffer *question, int tag,
+                              const struct buffer *answer, int answer_tag, struct request **request) {
     return sendrecv_start(question, 0, tag, answer, 0, answer_tag, file_team(file), request);
 }
 
@@ -40,22 +40,23 @@ int shared_pointer_add(struct file *file, int64_t etypes, int64_t *before) {
         return MPI_SUCCESS;
     }
     struct request *request;
-    TRY(ask_keeper(file, BUFFER(&etypes, 1, type_int64), TAG_POINTER, BUFFER(before, 1, type_int64),
-                   TAG_POINTER_ANSWER, &request));
+    TRY(ask_pointer_server(file, BUFFER(&etypes, 1, type_int64), TAG_POINTER, BUFFER(before, 1, type_int64),
+                           TAG_POINTER_ANSWER, &request));
     return request_wait(request, NULL);
 }
 
 /* The holder waits for nobody, so the lock can be part of no deadlock. */
 bool shared_try_lock(struct file *file, struct request **turn, int *error) {
     *error = MPI_SUCCESS;
-    if (!file->shared.is_kept) {
+    if (!file->shared.uses_server) {
         atomic_bool *locked = &file->shared.words->locked;
         if (!atomic_load_explicit(locked, memory_order_relaxed) && !atomic_exchange(locked, true))
             return true;
         return (*error =
                     team_fault(file_team(file), MPI_PROC_NULL, TAG_LAST_JOINT)); /* its holder may be dead */
     }
-    if (!*turn && (*error = ask_keeper(file, NOTHING, TAG_LOCK, NOTHING, TAG_LOCK_ANSWER, turn))) return true;
+    if (!*turn && (*error = ask_pointer_server(file, NOTHING, TAG_LOCK, NOTHING, TAG_LOCK_ANSWER, turn)))
+        return true;
     if (request_is_pending(*turn)) return false;
     *error = request_wait(*turn, NULL);
     *turn = NULL;
@@ -64,7 +65,7 @@ bool shared_try_lock(struct file *file, struct request **turn, int *error) {
 
 int shared_unlock(struct file *file) {
     struct team *team = file_team(file);
-    if (file->shared.is_kept) {
+    if (file->shared.uses_server) {
         struct request *request;
         int error;
         while (coll_retries(error = send_start(NOTHING, 0, TAG_UNLOCK, team, SEND_STANDARD, &request)))

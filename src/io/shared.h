@@ -1,7 +1,7 @@
 /* What a file's ranks share: the shared pointer, and the lock of atomic mode.
  *
- * Within a node both are in shared memory. Otherwise the first rank keeps them (keeper.c) and answers the
- * others' messages, even while its program computes. So there are no hidden files and no file locks. */
+ * Within a node both are in shared memory. Otherwise the first rank keeps them (pointer_server.c) and answers
+ * the others' messages, even while its program computes. So there are no hidden files and no file locks. */
 #pragma once
 
 #include "core/request.h"
@@ -12,15 +12,15 @@ struct file;
 struct shared_words {
     _Atomic int64_t pointer; /* in etypes */
     atomic_bool locked;
-    struct region_address stage;
+    struct region_address buffer;
 };
 
 struct file_shared {
-    struct shared_words *words;   /* in the region, or else `own`; NULL on a rank that must ask the keeper */
+    struct shared_words *words;   /* in the region, or else `own`; NULL on a rank that must ask the server */
     struct region_address region; /* empty if there is none */
     struct shared_words own;
-    bool is_kept; /* the ranks have no memory in common */
-    struct keeper *keeper;
+    bool uses_server; /* the ranks have no memory in common */
+    struct server *server;
 };
 
 /* The first rank creates, and sends `region` to the others, which then join. */
@@ -38,7 +38,7 @@ int shared_pointer_add(struct file *file, int64_t etypes, int64_t *before);
 bool shared_try_lock(struct file *file, struct request **turn, int *error);
 int shared_unlock(struct file *file);
 
-/* ---- keeper.c ---- */
+/* ---- pointer_server.c ---- */
 
-int keeper_start(struct file *file);
-void keeper_stop(struct file *file);
+int pointer_server_start(struct file *file);
+void pointer_server_stop(struct file *file);

@@ -10,13 +10,13 @@ struct greeting {
 };
 
 /* Where a run lies in the packed data. */
-struct notice {
+struct run_header {
     int64_t offset, bytes;
     int64_t is_last; /* of this round */
 };
 
 struct channel {
-    int references;          /* the request, and each parcel */
+    int references;          /* the request, and each message */
     struct request *request; /* may be used only while it is active */
     struct buffer data;      /* all partitions together */
     int partitions, rank, tag;
@@ -25,18 +25,18 @@ struct channel {
     struct greeting greeting; /* a receiver's has no context until it has arrived */
     int fault;                /* that has ended one of its messages; all later rounds get it too */
 
-    /* The present round, which ends once its last notice has passed and no parcel is under way. */
+    /* The present round, which ends once its last header has passed and no message is under way. */
     bool is_open;
     int under_way, unready, error;
     int64_t outstanding[]; /* for each partition: 1 until it is ready, or the bytes still to arrive */
 };
 
 /* One of a channel's messages, on its way. */
-struct parcel {
+struct partition_message {
     struct task task;
     struct channel *channel;
     struct request *message;
-    struct notice notice;
+    struct run_header header;
     char packed[]; /* a run that is no whole number of items */
 };
 
@@ -61,40 +61,40 @@ static void describe_receive(const void *subject, char *text, size_t room) {
 
 static void destroy(struct request *request) { channel_release(request->state); }
 
-/* ---- Parcels and rounds ---- */
+/* ---- Messages and rounds ---- */
 
-static int parcel_create(struct channel *channel, bool (*arrive)(struct task *), struct parcel **parcel) {
-    *parcel = malloc(sizeof **parcel);
-    if (!*parcel) return fail_no_memory("a partition's message");
-    **parcel = (struct parcel){.task.run = arrive, .channel = channel};
+static int part_create(struct channel *channel, bool (*arrive)(struct task *),
+                       struct partition_message **part) {
+    *part = malloc(sizeof **part);
+    if (!*part) return fail_no_memory("a partition's message");
+    **part = (struct partition_message){.task.run = arrive, .channel = channel};
     return MPI_SUCCESS;
 }
 
-/* `error` is the outcome of starting the parcel's message. The task never runs before this returns. */
-static int parcel_follow(struct parcel *parcel, int error) {
+/* `error` is the outcome of starting the message's message. The task never runs before this returns. */
+static int part_follow(struct partition_message *part, int error) {
     if (error) {
-        free(parcel);
+        free(part);
         return error;
     }
-    parcel->channel->references++;
-    task_await(&parcel->task, parcel->message);
-    if (!parcel->task.awaited) task_schedule(parcel->message->vci, &parcel->task);
+    part->channel->references++;
+    task_await(&part->task, part->message);
+    if (!part->task.awaited) task_schedule(part->message->vci, &part->task);
     return MPI_SUCCESS;
 }
 
-static bool parcel_discard(struct task *task) {
-    struct parcel *parcel = CONTAINER_OF(task, struct parcel, task);
-    request_release(parcel->message);
-    channel_release(parcel->channel);
-    free(parcel);
+static bool part_discard(struct task *task) {
+    struct partition_message *part = CONTAINER_OF(task, struct partition_message, task);
+    request_release(part->message);
+    channel_release(part->channel);
+    free(part);
     return true;
 }
 
 /* Returns the channel's fault. */
-static int parcel_note_fault(const struct parcel *parcel) {
-    if (error_is_fault(parcel->message->error))
-        parcel->channel->fault = request_report(parcel->message, NULL);
-    return parcel->channel->fault;
+static int part_note_fault(const struct partition_message *part) {
+    if (error_is_fault(part->message->error)) part->channel->fault = request_report(part->message, NULL);
+    return part->channel->fault;
 }
 
 static void end_round_if_done(struct channel *channel) {
@@ -118,36 +118,36 @@ static void begin_round(struct channel *channel, int64_t outstanding) {
 /* ---- Sending ---- */
 
 static bool sent(struct task *task) {
-    struct channel *channel = CONTAINER_OF(task, struct parcel, task)->channel;
-    parcel_note_fault(CONTAINER_OF(task, struct parcel, task));
+    struct channel *channel = CONTAINER_OF(task, struct partition_message, task)->channel;
+    part_note_fault(CONTAINER_OF(task, struct partition_message, task));
     channel->under_way--;
     end_round_if_done(channel);
-    return parcel_discard(task);
+    return part_discard(task);
 }
 
-/* With `data` NULL, sends the notice. */
-static int send_message(struct channel *channel, const struct notice *notice, const struct buffer *data) {
-    int tag = data ? TAG_RUN : TAG_NOTICE;
+/* With `data` NULL, sends the header. */
+static int send_message(struct channel *channel, const struct run_header *header, const struct buffer *data) {
+    int tag = data ? TAG_RUN : TAG_RUN_HEADER;
     struct team *team = &channel->private_team;
-    if (send_at_once(data ? data : BYTES(notice, sizeof *notice), channel->rank, tag, team))
+    if (send_at_once(data ? data : BYTES(header, sizeof *header), channel->rank, tag, team))
         return MPI_SUCCESS;
-    struct parcel *parcel;
-    TRY(parcel_create(channel, sent, &parcel));
-    parcel->notice = *notice;
-    TRY(parcel_follow(parcel, send_start(data ? data : BYTES(&parcel->notice, sizeof *notice), channel->rank,
-                                         tag, team, SEND_STANDARD, &parcel->message)));
+    struct partition_message *part;
+    TRY(part_create(channel, sent, &part));
+    part->header = *header;
+    TRY(part_follow(part, send_start(data ? data : BYTES(&part->header, sizeof *header), channel->rank, tag,
+                                     team, SEND_STANDARD, &part->message)));
     channel->under_way++;
     return MPI_SUCCESS;
 }
 
 /* After partitioned_relocate, the data is a single item. */
-static int send_packed(struct channel *channel, const struct notice *notice) {
-    struct parcel *parcel = malloc(sizeof *parcel + (size_t)notice->bytes);
-    if (!parcel) return fail_no_memory("a partition's message");
-    *parcel = (struct parcel){.task.run = sent, .channel = channel};
-    buffer_pack(&channel->data, notice->offset, notice->bytes, parcel->packed);
-    TRY(parcel_follow(parcel, send_start(BYTES(parcel->packed, notice->bytes), channel->rank, TAG_RUN,
-                                         &channel->private_team, SEND_STANDARD, &parcel->message)));
+static int send_packed(struct channel *channel, const struct run_header *header) {
+    struct partition_message *part = malloc(sizeof *part + (size_t)header->bytes);
+    if (!part) return fail_no_memory("a partition's message");
+    *part = (struct partition_message){.task.run = sent, .channel = channel};
+    buffer_pack(&channel->data, header->offset, header->bytes, part->packed);
+    TRY(part_follow(part, send_start(BYTES(part->packed, header->bytes), channel->rank, TAG_RUN,
+                                     &channel->private_team, SEND_STANDARD, &part->message)));
     channel->under_way++;
     return MPI_SUCCESS;
 }
@@ -156,16 +156,16 @@ static int send_run(struct channel *channel, int first, int count) {
     const struct buffer *all = &channel->data;
     int64_t items = all->count / channel->partitions;
     channel->unready -= count;
-    struct notice notice = {first * channel->partition_bytes, count * channel->partition_bytes,
-                            .is_last = channel->unready == 0};
+    struct run_header header = {first * channel->partition_bytes, count * channel->partition_bytes,
+                                .is_last = channel->unready == 0};
     if (channel->rank != MPI_PROC_NULL) {
         char *start = address_add(all->base, first * items * all->type->extent);
-        TRY(send_message(channel, &notice, NULL));
+        TRY(send_message(channel, &header, NULL));
         TRY(all->count % channel->partitions
-                ? send_packed(channel, &notice)
-                : send_message(channel, &notice, BUFFER(start, count * items, all->type)));
+                ? send_packed(channel, &header)
+                : send_message(channel, &header, BUFFER(start, count * items, all->type)));
     }
-    channel->is_open = !notice.is_last;
+    channel->is_open = !header.is_last;
     end_round_if_done(channel);
     return MPI_SUCCESS;
 }
@@ -182,38 +182,38 @@ static const struct request_class sending_class = {describe_send, start_sending,
 /* ---- Receiving ---- */
 
 static bool run_arrived(struct task *task) {
-    const struct parcel *parcel = CONTAINER_OF(task, struct parcel, task);
-    struct channel *channel = parcel->channel;
-    int64_t bytes = parcel_note_fault(parcel) ? 0 : parcel->message->bytes;
-    for (int64_t at = parcel->notice.offset, end = at + bytes, step; at < end; at += step) {
+    const struct partition_message *part = CONTAINER_OF(task, struct partition_message, task);
+    struct channel *channel = part->channel;
+    int64_t bytes = part_note_fault(part) ? 0 : part->message->bytes;
+    for (int64_t at = part->header.offset, end = at + bytes, step; at < end; at += step) {
         step = min64(end - at, channel->partition_bytes - at % channel->partition_bytes);
         channel->outstanding[at / channel->partition_bytes] -= step;
     }
     channel->under_way--;
     end_round_if_done(channel);
-    return parcel_discard(task);
+    return part_discard(task);
 }
 
 static void store_run(void *state, int64_t offset, int64_t bytes, const void *packed) {
-    const struct parcel *parcel = state;
-    buffer_unpack(&parcel->channel->data, parcel->notice.offset + offset, bytes, packed);
+    const struct partition_message *part = state;
+    buffer_unpack(&part->channel->data, part->header.offset + offset, bytes, packed);
 }
 
 /* A run may start in the middle of one of this side's items. What lies past the buffer's end is dropped. */
-static int receive_run(struct channel *channel, const struct notice *notice) {
-    struct parcel *parcel;
-    TRY(parcel_create(channel, run_arrived, &parcel));
-    parcel->notice = *notice;
-    int64_t bytes = max64(0, min64(notice->bytes, buffer_bytes(&channel->data) - notice->offset));
-    const struct buffer *place = BYTES(address_add(buffer_start(&channel->data), notice->offset), bytes);
-    TRY(parcel_follow(parcel, recv_start_into(buffer_is_contiguous_host(&channel->data) ? NULL : store_run,
-                                              parcel, place, channel->rank, TAG_RUN, &channel->private_team,
-                                              &parcel->message)));
+static int receive_run(struct channel *channel, const struct run_header *header) {
+    struct partition_message *part;
+    TRY(part_create(channel, run_arrived, &part));
+    part->header = *header;
+    int64_t bytes = max64(0, min64(header->bytes, buffer_bytes(&channel->data) - header->offset));
+    const struct buffer *place = BYTES(address_add(buffer_start(&channel->data), header->offset), bytes);
+    TRY(part_follow(part,
+                    recv_start_into(buffer_is_contiguous_host(&channel->data) ? NULL : store_run, part, place,
+                                    channel->rank, TAG_RUN, &channel->private_team, &part->message)));
     channel->under_way++;
     return MPI_SUCCESS;
 }
 
-static void listen_for_notice(struct channel *channel);
+static void listen_for_header(struct channel *channel);
 
 static void stop_listening(struct channel *channel, int error) {
     channel->error = error;
@@ -222,34 +222,34 @@ static void stop_listening(struct channel *channel, int error) {
     end_round_if_done(channel);
 }
 
-/* Only the library's last clean-up cancels a parcel. */
-static bool notice_arrived(struct task *task) {
-    const struct parcel *parcel = CONTAINER_OF(task, struct parcel, task);
-    int error = parcel->message->cancelled ? MPI_ERR_PENDING : parcel_note_fault(parcel);
-    if (!error) error = receive_run(parcel->channel, &parcel->notice);
-    if (error || parcel->notice.is_last)
-        stop_listening(parcel->channel, error);
+/* Only the library's last clean-up cancels a message. */
+static bool header_arrived(struct task *task) {
+    const struct partition_message *part = CONTAINER_OF(task, struct partition_message, task);
+    int error = part->message->cancelled ? MPI_ERR_PENDING : part_note_fault(part);
+    if (!error) error = receive_run(part->channel, &part->header);
+    if (error || part->header.is_last)
+        stop_listening(part->channel, error);
     else
-        listen_for_notice(parcel->channel);
-    return parcel_discard(task);
+        listen_for_header(part->channel);
+    return part_discard(task);
 }
 
-static void listen_for_notice(struct channel *channel) {
-    struct parcel *parcel;
-    int error = parcel_create(channel, notice_arrived, &parcel);
+static void listen_for_header(struct channel *channel) {
+    struct partition_message *part;
+    int error = part_create(channel, header_arrived, &part);
     if (!error)
-        error = parcel_follow(parcel, recv_start(BYTES(&parcel->notice, sizeof parcel->notice), channel->rank,
-                                                 TAG_NOTICE, &channel->private_team, &parcel->message));
+        error = part_follow(part, recv_start(BYTES(&part->header, sizeof part->header), channel->rank,
+                                             TAG_RUN_HEADER, &channel->private_team, &part->message));
     if (error) stop_listening(channel, error);
 }
 
 static bool greeting_arrived(struct task *task) {
-    struct channel *channel = CONTAINER_OF(task, struct parcel, task)->channel;
+    struct channel *channel = CONTAINER_OF(task, struct partition_message, task)->channel;
     channel->private_team.context = channel->greeting.context;
-    if (parcel_note_fault(CONTAINER_OF(task, struct parcel, task)) && channel->is_open)
+    if (part_note_fault(CONTAINER_OF(task, struct partition_message, task)) && channel->is_open)
         stop_listening(channel, channel->fault);
-    if (channel->is_open && channel->private_team.context) listen_for_notice(channel);
-    return parcel_discard(task);
+    if (channel->is_open && channel->private_team.context) listen_for_header(channel);
+    return part_discard(task);
 }
 
 static int start_receiving(struct request *request) {
@@ -262,7 +262,7 @@ static int start_receiving(struct request *request) {
         return MPI_SUCCESS;
     }
     request->tag = channel->tag;
-    if (channel->private_team.context) listen_for_notice(channel);
+    if (channel->private_team.context) listen_for_header(channel);
     return MPI_SUCCESS;
 }
 
@@ -276,20 +276,20 @@ static int greeting_source(int rank) { return (1 << PEER_BITS) + rank; }
 static int greet(struct channel *channel) {
     TRY(context_create(1, &channel->private_team.context));
     channel->greeting = (struct greeting){channel->private_team.context, buffer_bytes(&channel->data)};
-    struct parcel *parcel;
-    TRY(parcel_create(channel, parcel_discard, &parcel));
-    return parcel_follow(parcel,
-                         send_start(BYTES(&channel->greeting, sizeof channel->greeting), channel->rank,
-                                    channel->tag, &channel->greeting_team, SEND_STANDARD, &parcel->message));
+    struct partition_message *part;
+    TRY(part_create(channel, part_discard, &part));
+    return part_follow(part,
+                       send_start(BYTES(&channel->greeting, sizeof channel->greeting), channel->rank,
+                                  channel->tag, &channel->greeting_team, SEND_STANDARD, &part->message));
 }
 
 /* The receive stays even if the request is freed, so that later requests still get their own greetings. */
 static int await_greeting(struct channel *channel) {
-    struct parcel *parcel;
-    TRY(parcel_create(channel, greeting_arrived, &parcel));
-    return parcel_follow(parcel, recv_start(BYTES(&channel->greeting, sizeof channel->greeting),
-                                            greeting_source(channel->rank), channel->tag,
-                                            &channel->greeting_team, &parcel->message));
+    struct partition_message *part;
+    TRY(part_create(channel, greeting_arrived, &part));
+    return part_follow(part, recv_start(BYTES(&channel->greeting, sizeof channel->greeting),
+                                        greeting_source(channel->rank), channel->tag, &channel->greeting_team,
+                                        &part->message));
 }
 
 static int channel_open(const struct request_class *class, const struct buffer *partition, int partitions,

@@ -10,7 +10,7 @@ static void count_in(const struct vci *vci, struct census *census) {
     census->completions += vci->completions;
     if (!vci->shm.mailbox) return;
     census->posted += list_length(&vci->posted.order);
-    census->announced += list_length(&vci->rts_sent);
+    census->unmatched_sends += list_length(&vci->rts_sent);
     census->blocked += list_length(&vci->blocked);
     census->congested |= vci->client.is_congested;
     for (struct list *link = vci->unexpected.order.next; link != &vci->unexpected.order; link = link->next) {
@@ -81,7 +81,7 @@ int p2p_await_everybody(void) {
     boot_announce_finalize();
     while (!job_has_replicas() && !boot_all_finalizing()) TRY(progress_wait(MAIN_VCI, &wait));
     TRY(nodes_await_all());
-    if (MAIN_VCI->remote) net_announce_finalize();
+    if (MAIN_VCI->remote) net_report_finalize();
     for (const struct segment *other = own_segment.next; other; other = other->next)
         for (int rank = 0; rank < other->node.size; rank++)
             doorbell_ring(&other->node.control->ranks[rank].doorbell);

@@ -5,7 +5,7 @@
 #include "core/team.h"
 
 struct census {
-    uint64_t posted, unexpected, unexpected_bytes, announced, blocked, congested, completions;
+    uint64_t posted, unexpected, unexpected_bytes, unmatched_sends, blocked, congested, completions;
 };
 
 /* All zero unless messaging has started. Takes time in proportion to the queues. */

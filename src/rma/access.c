@@ -5,13 +5,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "rma/far.h"
-#include "rma/remote.h"
+#include "rma/am/remote.h"
+#include "rma/shm/private.h"
 
-enum { STAGE_BYTES = DESK_BYTES, MAPPED_PIECE = 8 * KIB };
+enum { STAGING_BYTES = MAILBOX_BYTES, MAPPED_PIECE = 8 * KIB };
 
 /* The library's lock is held for as long as these are in use. */
-static _Alignas(CACHE_LINE) char origin_stage[STAGE_BYTES], target_stage[STAGE_BYTES];
+static _Alignas(CACHE_LINE) char origin_staging[STAGING_BYTES], target_staging[STAGING_BYTES];
 
 /* ---- Checks ---- */
 
@@ -67,8 +67,8 @@ static bool find_bounds(const struct place *place, int64_t offset, int64_t *low,
            !__builtin_add_overflow(*high, type->true_extent, high);
 }
 
-/* Sets the base of the target's data, if all of it is in the window. Only a far rank itself knows what it has
- * attached. */
+/* Sets the base of the target's data, if all of it is in the window. Only a remote rank itself knows what it
+ * has attached. */
 static int locate(const struct place *place, struct buffer *there) {
     struct win *win = place->win;
     const struct target *target = &win->targets[place->rank];
@@ -84,7 +84,7 @@ static int locate(const struct place *place, struct buffer *there) {
                     place->count, type_label(place->type), place->displacement);
     there->base = address_add(target->base, offset);
     if (is_dynamic)
-        return target_is_far(target) ? MPI_SUCCESS : attached_check(win, place->rank, there, low, high);
+        return target_is_remote(target) ? MPI_SUCCESS : attached_check(win, place->rank, there, low, high);
     if (low >= 0 && high <= target->size) return MPI_SUCCESS;
     return fail(MPI_ERR_RMA_RANGE,
                 "the target (%" PRId64 " x %s at displacement %" PRId64 ", in units of %" PRId64
@@ -96,10 +96,10 @@ static int locate(const struct place *place, struct buffer *there) {
 /* ---- Moving data ---- */
 
 static int move_packed(const struct access *access, int64_t offset, int64_t bytes, char *packed,
-                       enum order_action action) {
+                       enum mailbox_action action) {
     if (!access->is_mapped)
-        return remote_move(access->win, access->rank, &access->there, offset, bytes, packed, action);
-    if (action == ORDER_WRITE)
+        return private_move(access->win, access->rank, &access->there, offset, bytes, packed, action);
+    if (action == MAILBOX_WRITE)
         buffer_unpack(&access->there, offset, bytes, packed);
     else
         buffer_pack(&access->there, offset, bytes, packed);
@@ -108,21 +108,21 @@ static int move_packed(const struct access *access, int64_t offset, int64_t byte
 
 /* From `start` on, which is 0 if the target is mapped. */
 static int move(const struct access *access, const struct buffer *here, int64_t start,
-                enum order_action action) {
-    const struct buffer *from = action == ORDER_WRITE ? here : &access->there;
+                enum mailbox_action action) {
+    const struct buffer *from = action == MAILBOX_WRITE ? here : &access->there;
     int64_t total = buffer_bytes(from);
-    if (here->type->dense)
+    if (here->type->is_contiguous)
         return move_packed(access, start, total - start, address_add(buffer_start(here), start), action);
     if (access->is_mapped) {
-        buffer_copy(action == ORDER_WRITE ? &access->there : here, from, total);
+        buffer_copy(action == MAILBOX_WRITE ? &access->there : here, from, total);
         return MPI_SUCCESS;
     }
-    int64_t piece = STAGE_BYTES - STAGE_BYTES % buffer_grain(here);
+    int64_t piece = STAGING_BYTES - STAGING_BYTES % buffer_grain(here);
     for (int64_t offset = start; offset < total; offset += piece) {
         int64_t bytes = min64(piece, total - offset);
-        if (action == ORDER_WRITE) buffer_pack(here, offset, bytes, origin_stage);
-        TRY(move_packed(access, offset, bytes, origin_stage, action));
-        if (action == ORDER_READ) buffer_unpack(here, offset, bytes, origin_stage);
+        if (action == MAILBOX_WRITE) buffer_pack(here, offset, bytes, origin_staging);
+        TRY(move_packed(access, offset, bytes, origin_staging, action));
+        if (action == MAILBOX_READ) buffer_unpack(here, offset, bytes, origin_staging);
     }
     return MPI_SUCCESS;
 }
@@ -136,9 +136,9 @@ static int delegate_piece(const struct access *access, int64_t offset, int64_t b
                             .element = access->there.type->element,
                             .operand = operand,
                             .compare = access->compare,
-                            .before = access->result ? target_stage : NULL};
-    TRY(remote_update(access->win, access->rank, &update, done));
-    if (*done && access->result) buffer_unpack(access->result, offset, bytes, target_stage);
+                            .before = access->result ? target_staging : NULL};
+    TRY(private_update(access->win, access->rank, &update, done));
+    if (*done && access->result) buffer_unpack(access->result, offset, bytes, target_staging);
     return MPI_SUCCESS;
 }
 
@@ -147,32 +147,33 @@ static int update_piece(const struct access *access, int64_t offset, int64_t byt
     const struct buffer *origin = access->origin, *there = &access->there;
     int64_t changed = max64(0, min64(bytes, buffer_bytes(origin) - offset));
     /* The result may be the origin's own variable. */
-    bool is_staged = access->result || !origin->type->dense, done = false;
-    char *operand = is_staged ? origin_stage : address_add(buffer_start(origin), offset);
+    bool is_staged = access->result || !origin->type->is_contiguous, done = false;
+    char *operand = is_staged ? origin_staging : address_add(buffer_start(origin), offset);
     if (is_staged) buffer_pack(origin, offset, changed, operand);
 
-    if (!access->is_mapped && there->type->dense && changed == bytes)
+    if (!access->is_mapped && there->type->is_contiguous && changed == bytes)
         TRY(delegate_piece(access, offset, bytes, operand, &done));
     if (done) return MPI_SUCCESS;
 
-    bool in_place = access->is_mapped && there->type->dense;
-    char *data = in_place ? address_add(buffer_start(there), offset) : target_stage;
-    if (!in_place) TRY(move_packed(access, offset, bytes, data, ORDER_READ));
+    bool in_place = access->is_mapped && there->type->is_contiguous;
+    char *data = in_place ? address_add(buffer_start(there), offset) : target_staging;
+    if (!in_place) TRY(move_packed(access, offset, bytes, data, MAILBOX_READ));
     if (access->compare && memcmp(data, access->compare, bytes) != 0) changed = 0;
     if (access->result) buffer_unpack(access->result, offset, bytes, data);
 
     struct reducer reducer = op_reducer(access->op, there->type);
-    if (!reducer.kernel) return move_packed(access, offset, changed, operand, ORDER_WRITE);
+    if (!reducer.kernel) return move_packed(access, offset, changed, operand, MAILBOX_WRITE);
     reducer.kernel(data, operand, data, changed / reducer.element_bytes);
-    return in_place ? MPI_SUCCESS : move_packed(access, offset, changed, data, ORDER_WRITE);
+    return in_place ? MPI_SUCCESS : move_packed(access, offset, changed, data, MAILBOX_WRITE);
 }
 
 static int perform(const struct access *access) {
-    if (!access->origin) return move(access, access->result, 0, ORDER_READ);
+    if (!access->origin) return move(access, access->result, 0, MAILBOX_READ);
     int64_t start = 0;
-    if (!access->is_mapped && !access->result && buffer_bytes(access->origin) >= SHORTEST_STREAM)
-        TRY(remote_stream(access, &start));
-    if (!access->result && access->op == op_replace) return move(access, access->origin, start, ORDER_WRITE);
+    if (!access->is_mapped && !access->result && buffer_bytes(access->origin) >= SHORTEST_PIPELINE)
+        TRY(private_pipeline(access, &start));
+    if (!access->result && access->op == op_replace)
+        return move(access, access->origin, start, MAILBOX_WRITE);
     int64_t total = buffer_bytes(access->result ? &access->there : access->origin);
     int64_t piece = access->is_mapped ? MAPPED_PIECE : LARGEST_UPDATE;
     if (total > piece) piece -= piece % access->there.type->element->width;
@@ -188,18 +189,18 @@ static int admit_and_perform(struct access *access, const struct place *place) {
     if (!win_is_open_to(place->win, target)) TRY(epoch_admit(place->win, place->rank));
     TRY(check_sides(access));
     if (buffer_bytes(&access->there) == 0) return MPI_SUCCESS;
-    if (target_is_far(target)) TRY(channel_find(place->win, place->rank, &(struct channel *){NULL}));
+    if (target_is_remote(target)) TRY(channel_find(place->win, place->rank, &(struct rma_channel *){NULL}));
     TRY(locate(place, &access->there));
-    if (target_is_far(target)) return far_perform(access);
+    if (target_is_remote(target)) return remote_perform(access);
     access->is_mapped = target->is_mapped;
     if (!access->is_atomic) return perform(access);
-    TRY(guard_acquire(place->win, place->rank));
+    TRY(accumulate_lock_acquire(place->win, place->rank));
     int error = perform(access);
-    guard_release(place->win, target->exposure);
+    accumulate_lock_release(place->win, target->exposure);
     return error;
 }
 
-/* Another thread may free the datatypes while this one waits for a post or a guard. */
+/* Another thread may free the datatypes while this one waits for a post or an accumulate lock. */
 static int run(struct access *access, const struct place *place) {
     if (place->rank == MPI_PROC_NULL) return MPI_SUCCESS;
     access->win = place->win;
@@ -251,7 +252,7 @@ int access_as_request(int error, struct win *win, int rank, struct request **req
     load_fence();
     TRY(request_create(&class, &win->object, NULL, request));
     const struct target *target = rank == MPI_PROC_NULL ? win_self(win) : &win->targets[rank];
-    if (target_is_far(target) && target->channel)
+    if (target_is_remote(target) && target->channel)
         batches_complete(target->channel, *request);
     else
         request_complete(*request, MPI_SUCCESS);

@@ -1,6 +1,6 @@
-/* The operations on windows. Each has a short path here, for dense data of one type on both sides in memory
- * that this process has mapped. Everything else, and every error, goes to the function whose name ends in
- * _any. */
+/* The operations on windows. Each has a fast path here, for contiguous data of one type on both sides in
+ * memory that this process has mapped. Everything else, and every error, goes to the function whose name ends
+ * in _any. */
 #pragma once
 
 #include "base/bytes.h"
@@ -22,7 +22,7 @@ struct access {
     struct win *win;
     int rank;
     bool is_mapped, is_atomic;
-    struct buffer there; /* its base is an address as the target's is, or for a far one an offset */
+    struct buffer there; /* its base is an address as the target's is, or for a remote one an offset */
 
     /* What it does: any of these may be NULL, except `op`. */
     const struct buffer *origin, *result;
@@ -58,11 +58,11 @@ static inline int check_comparable(const char *name, const struct type *type) {
                                                                        : fail_not_comparable(name, type);
 }
 
-/* ---- The short paths ---- */
+/* ---- The fast paths ---- */
 
 enum { WIDEST_ELEMENT = 32 };
 
-/* Copies of the arguments, made only on the way to a long path, so that the short one keeps them in
+/* Copies of the arguments, made only on the way to a slow path, so that the short one keeps them in
  * registers. */
 #define BUFFER_COPY(buffer) BUFFER((buffer)->base, (buffer)->count, (buffer)->type)
 #define PLACE_COPY(place)                                                                                    \
@@ -76,10 +76,11 @@ static ALWAYS_INLINE int64_t place_bytes(const struct place *place) {
     return place->count * place->type->size;
 }
 
-/* Where the data is, or NULL if there is no short path to it. Its size must be known to fit in 63 bits. */
+/* Where the data is, or NULL if there is no fast path to it. Its size must be known to fit in 63 bits. */
 static ALWAYS_INLINE char *place_memory(const struct place *place) {
     const struct type *type = place->type;
-    if (unlikely(place->rank < 0) || unlikely(!type->dense) || unlikely(type->true_lb != 0)) return NULL;
+    if (unlikely(place->rank < 0) || unlikely(!type->is_contiguous) || unlikely(type->true_lb != 0))
+        return NULL;
     const struct target *target = &place->win->targets[place->rank];
     if (unlikely(!target->is_mapped) || unlikely(!win_is_open_to(place->win, target))) return NULL;
     int64_t offset, bytes = place_bytes(place);
@@ -90,14 +91,16 @@ static ALWAYS_INLINE char *place_memory(const struct place *place) {
     return target->base + offset;
 }
 
-/* The same, with the target's guard taken. */
+/* The same, with the target's accumulate lock taken. */
 static ALWAYS_INLINE char *place_take(const struct place *place) {
     char *memory = place_memory(place);
-    return likely(memory && guard_try(place->win, place->win->targets[place->rank].exposure)) ? memory : NULL;
+    return likely(memory && accumulate_lock_try(place->win, place->win->targets[place->rank].exposure))
+               ? memory
+               : NULL;
 }
 
 static ALWAYS_INLINE int place_release(const struct place *place) {
-    guard_release(place->win, place->win->targets[place->rank].exposure);
+    accumulate_lock_release(place->win, place->win->targets[place->rank].exposure);
     return MPI_SUCCESS;
 }
 

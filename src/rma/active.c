@@ -1,29 +1,29 @@
 /* Epochs in which the target takes part: fences, and post, start, complete and wait.
  *
  * Each rank has two sets of signals, with a bit for every rank: "I have posted to you" and "I have completed
- * on you". A pair of ranks can only alternate between the two, so one bit each is enough. The bits of near
- * ranks are in the region, and those of a far one in its channel. */
-#include "rma/far.h"
+ * on you". A pair of ranks can only alternate between the two, so one bit each is enough. The bits of local
+ * ranks are in the region, and those of a remote one in its channel. */
+#include "rma/am/remote.h"
 
 static int64_t signal_words(int ranks) { return round_up(ranks, CACHE_LINE * 8) / 64; }
 
 int64_t signals_bytes(int ranks) { return signal_words(ranks) * (int64_t)sizeof(uint64_t) * SIGNALS * ranks; }
 
-static int64_t near_index(const struct win *win, int rank) {
+static int64_t local_index(const struct win *win, int rank) {
     return win->targets[rank].exposure - win->exposures;
 }
 
 static _Atomic uint64_t *signal_word(const struct win *win, enum signal signal, int from, int to,
                                      uint64_t *bit) {
-    uint64_t column = near_index(win, from);
+    uint64_t column = local_index(win, from);
     *bit = (uint64_t)1 << column % 64;
-    return &win->signals[(near_index(win, to) * SIGNALS + signal) * signal_words(win->near.count) +
+    return &win->signals[(local_index(win, to) * SIGNALS + signal) * signal_words(win->local.count) +
                          column / 64];
 }
 
 static int signal_send(struct win *win, enum signal signal, int to) {
-    if (target_is_far(&win->targets[to]))
-        return far_signal(win, to, signal == SIGNAL_POSTED ? STEP_POST : STEP_COMPLETE);
+    if (target_is_remote(&win->targets[to]))
+        return remote_signal(win, to, signal == SIGNAL_POSTED ? STEP_POST : STEP_COMPLETE);
     uint64_t bit;
     _Atomic uint64_t *word = signal_word(win, signal, win->team.rank, to, &bit);
     atomic_fetch_or(word, bit);
@@ -32,8 +32,8 @@ static int signal_send(struct win *win, enum signal signal, int to) {
 }
 
 static bool signal_take(const struct win *win, enum signal signal, int from) {
-    if (target_is_far(&win->targets[from])) {
-        struct channel *channel = win->targets[from].channel;
+    if (target_is_remote(&win->targets[from])) {
+        struct rma_channel *channel = win->targets[from].channel;
         if (!channel || !channel->signals[signal]) return false;
         channel->signals[signal] = false;
         return true;
@@ -112,16 +112,16 @@ int epoch_admit(struct win *win, int rank) {
 
 /* A rank whose operation was refused still meets the others. */
 static int fence_across_nodes(struct win *win) {
-    TRY(batches_await(win, NULL, win->far->last[FLUSH_AT_TARGET]));
+    TRY(batches_await(win, NULL, win->remote->last[FLUSH_AT_TARGET]));
     TRY(coll_barrier(&win->comm->team, COLL_NOW));
-    return far_report(win->far);
+    return remote_report(win->remote);
 }
 
 int win_fence(struct win *win, int assertion) {
     TRY(epoch_check_none(win));
     win->epoch = assertion & MPI_MODE_NOSUCCEED ? EPOCH_NONE : EPOCH_FENCE;
     memory_fence();
-    return likely(!win->far) ? coll_barrier(&win->comm->team, COLL_NOW) : fence_across_nodes(win);
+    return likely(!win->remote) ? coll_barrier(&win->comm->team, COLL_NOW) : fence_across_nodes(win);
 }
 
 /* Lists the group's members by their ranks in the window. */
@@ -194,14 +194,14 @@ static int await_all(struct win *win, const struct ranks *left, int (*shorten)(s
     }
 }
 
-/* Only in a dynamic window can a far target find a mistake that the origin has not. */
+/* Only in a dynamic window can a remote target find a mistake that the origin has not. */
 int win_complete(struct win *win) {
     if (win->epoch != EPOCH_START) return fail_not_open(win, "start");
     int error = await_all(win, &win->started, complete_where_posted, "MPI_Win_post");
     win->epoch = EPOCH_NONE;
-    if (win->far)
-        TRY(far_flush(win, ALL_TARGETS,
-                      win->flavour == MPI_WIN_FLAVOR_DYNAMIC ? FLUSH_AT_TARGET : FLUSH_AT_ORIGIN));
+    if (win->remote)
+        TRY(remote_flush(win, ALL_TARGETS,
+                         win->flavour == MPI_WIN_FLAVOR_DYNAMIC ? FLUSH_AT_TARGET : FLUSH_AT_ORIGIN));
     return error;
 }
 

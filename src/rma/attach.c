@@ -1,5 +1,5 @@
 /* The memory of dynamic windows. Each rank keeps what it has attached in a table in shared memory, so that a
- * near origin can check an access by itself. The rank's guard covers the table.
+ * local origin can check an access by itself. The rank's accumulate lock covers the table.
  *
  * The table is a treap: a search tree by address that is also a heap by a hash of the address, which keeps it
  * shallow in whatever order the program attaches. Links are places in the table, and place 0 is none. */
@@ -149,17 +149,17 @@ int win_attach(struct win *win, void *base, int64_t size) {
     if (!base) return fail(MPI_ERR_BASE, "base is a null pointer, but must hold %" PRId64 " bytes", size);
     if (__builtin_add_overflow(added.start, size, &added.end))
         return fail(MPI_ERR_SIZE, "size is %" PRId64 ", which reaches beyond the last address", size);
-    TRY(guard_acquire(win, win->team.rank));
+    TRY(accumulate_lock_acquire(win, win->team.rank));
     int error = attachments_insert(win_self(win), added);
-    guard_release(win, win_self(win)->exposure);
+    accumulate_lock_release(win, win_self(win)->exposure);
     return error;
 }
 
 int win_detach(struct win *win, const void *base) {
     TRY(check_dynamic(win));
-    TRY(guard_acquire(win, win->team.rank));
+    TRY(accumulate_lock_acquire(win, win->team.rank));
     bool found = attachments_remove(win_self(win), (intptr_t)base);
-    guard_release(win, win_self(win)->exposure);
+    accumulate_lock_release(win, win_self(win)->exposure);
     if (found) return MPI_SUCCESS;
     if (win->empty_attachments == 0)
         return fail(MPI_ERR_BASE, "base (%p) is not the start of any memory that is attached to %s", base,
@@ -191,14 +191,14 @@ static int check_runs(const struct win *win, int rank, const struct buffer *data
 
 int attached_check(struct win *win, int rank, const struct buffer *data, int64_t low, int64_t high) {
     struct target *target = &win->targets[rank];
-    TRY(guard_acquire(win, rank));
+    TRY(accumulate_lock_acquire(win, rank));
     int error = attachments_map(target);
     if (!error && !attached_covers(target, low, high)) error = check_runs(win, rank, data);
-    guard_release(win, target->exposure);
+    accumulate_lock_release(win, target->exposure);
     return error;
 }
 
 void attached_forget(struct win *win) {
     attachments_destroy(win_self(win));
-    for (int i = 0; i < win->near.count; i++) attachments_unmap(&win->targets[win->near.ranks[i]]);
+    for (int i = 0; i < win->local.count; i++) attachments_unmap(&win->targets[win->local.ranks[i]]);
 }

@@ -1,19 +1,19 @@
 /* Epochs in which the target takes no part: locking, unlocking and flushing. */
-#include "rma/far.h"
+#include "rma/am/remote.h"
 
-/* Far origins wait while a program polls its window, so there it has less patience. */
-enum { PATIENCE = 512, FAR_PATIENCE = 8 };
+/* Remote origins wait while a program polls its window, so there it has less patience. */
+enum { COUNTDOWN = 512, REMOTE_COUNTDOWN = 8 };
 
 void win_make_progress(struct win *win) {
-    win->patience = win->far ? 0 : PATIENCE;
-    if (win->far && win->far->patience-- > 0) return;
-    if (win->far) win->far->patience = FAR_PATIENCE;
+    win->countdown = win->remote ? 0 : COUNTDOWN;
+    if (win->remote && win->remote->countdown-- > 0) return;
+    if (win->remote) win->remote->countdown = REMOTE_COUNTDOWN;
     progress_test(MAIN_VCI);
 }
 
-int win_flush_impatiently(struct win *win, int rank, enum flush flush) {
-    win->patience = 0;
-    if (win->far) TRY(far_flush(win, rank, flush));
+int win_flush_slowly(struct win *win, int rank, enum flush flush) {
+    win->countdown = 0;
+    if (win->remote) TRY(remote_flush(win, rank, flush));
     win_make_progress(win);
     return MPI_SUCCESS;
 }
@@ -29,38 +29,39 @@ int fail_not_locked(const struct win *win, int rank) {
 
 /* ---- Any rank's lock ---- */
 
-static void give_back_near(struct win *win) {
-    for (int i = 0; i < win->near.count; i++) {
-        struct target *target = &win->targets[win->near.ranks[i]];
+static void give_back_local(struct win *win) {
+    for (int i = 0; i < win->local.count; i++) {
+        struct target *target = &win->targets[win->local.ranks[i]];
         if (target->hold.share) lock_give_back(win, target->exposure, &target->hold);
     }
 }
 
 /* With a `deadline`, gives up once that has passed, but leaves the request open. */
-static int bid_await(struct win *win, int rank, struct bid *bid, int64_t deadline) {
+static int lock_request_await(struct win *win, int rank, struct lock_request *lock_request,
+                              int64_t deadline) {
     struct target *target = &win->targets[rank];
     struct awaited awaited = {win, rank,
-                              bid->share == LOCK_WRITER ? "the exclusive lock" : "the shared lock"};
+                              lock_request->share == LOCK_WRITER ? "the exclusive lock" : "the shared lock"};
     struct wait wait = WAIT(awaited_describe, &awaited);
     do {
         bool has_died = win_has_lost_ranks(win);
-        if (bid_try(target->exposure, bid, has_died, &target->hold)) break;
-        TRY(has_died ? fail_holder_dead(win, rank) : gate_wait(&target->exposure->lock, &wait));
+        if (lock_request_try(target->exposure, lock_request, has_died, &target->hold)) break;
+        TRY(has_died ? fail_holder_dead(win, rank) : wait_word_wait(&target->exposure->lock, &wait));
     } while (!deadline || clock_now() < deadline);
     return MPI_SUCCESS;
 }
 
 static NOINLINE int lock_await(struct win *win, int rank, uint32_t share) {
-    struct bid bid = bid_open(share);
-    int error = bid_await(win, rank, &bid, 0);
-    bid_close(win, win->targets[rank].exposure, &bid);
+    struct lock_request lock_request = lock_request_open(share);
+    int error = lock_request_await(win, rank, &lock_request, 0);
+    lock_request_close(win, win->targets[rank].exposure, &lock_request);
     return error;
 }
 
 static inline int lock_take(struct win *win, int rank, uint32_t share) {
     struct target *target = &win->targets[rank];
-    if (target_is_far(target))
-        TRY(far_lock(win, rank, share == LOCK_WRITER ? STEP_LOCK_EXCLUSIVE : STEP_LOCK_SHARED));
+    if (target_is_remote(target))
+        TRY(remote_lock(win, rank, share == LOCK_WRITER ? STEP_LOCK_EXCLUSIVE : STEP_LOCK_SHARED));
     else if (!lock_try(target->exposure, share))
         return lock_await(win, rank, share);
     target->hold.share = share;
@@ -70,13 +71,13 @@ static inline int lock_take(struct win *win, int rank, uint32_t share) {
 /* Also completes the operations on that rank. */
 static inline int lock_drop(struct win *win, int rank) {
     struct target *target = &win->targets[rank];
-    if (!target_is_far(target)) {
+    if (!target_is_remote(target)) {
         lock_give_back(win, target->exposure, &target->hold);
         return MPI_SUCCESS;
     }
     bool is_held = target->hold.share;
     target->hold.share = 0;
-    return is_held ? far_unlock(win, rank) : far_flush(win, rank, FLUSH_AT_TARGET);
+    return is_held ? remote_unlock(win, rank) : remote_flush(win, rank, FLUSH_AT_TARGET);
 }
 
 /* ---- Epochs ---- */
@@ -120,36 +121,36 @@ int win_unlock(struct win *win, int rank) {
     return error;
 }
 
-/* The lock's holder may want one of those that this process has, so it keeps them only for `patience`. But if
+/* The lock's holder may want one of those that this process has, so it keeps them only for `timeout`. But if
  * it always gave them back, writers that poll different ranks would never let it have all at once. So its
- * patience grows each time. */
-static NOINLINE int await_one_of_all(struct win *win, int rank, int64_t *patience) {
+ * timeout grows each time. */
+static NOINLINE int await_one_of_all(struct win *win, int rank, int64_t *timeout) {
     struct target *target = &win->targets[rank];
-    struct bid bid = bid_open(LOCK_READER);
+    struct lock_request lock_request = lock_request_open(LOCK_READER);
     wait_outsiders++;
-    int error = bid_await(win, rank, &bid, clock_now() + *patience);
+    int error = lock_request_await(win, rank, &lock_request, clock_now() + *timeout);
     wait_outsiders--;
     if (!target->hold.share) {
-        give_back_near(win);
-        *patience *= 4;
-        if (!error) error = bid_await(win, rank, &bid, 0);
+        give_back_local(win);
+        *timeout *= 4;
+        if (!error) error = lock_request_await(win, rank, &lock_request, 0);
     }
-    bid_close(win, target->exposure, &bid);
+    lock_request_close(win, target->exposure, &lock_request);
     return error;
 }
 
-static int take_near(struct win *win) {
-    int64_t patience = FIRST_DELAY_NS;
-    for (int i = 0; i < win->near.count;) {
-        int rank = win->near.ranks[i++];
+static int take_local(struct win *win) {
+    int64_t timeout = FIRST_DELAY_NS;
+    for (int i = 0; i < win->local.count;) {
+        int rank = win->local.ranks[i++];
         struct target *target = &win->targets[rank];
         if (target->hold.share || lock_try(target->exposure, LOCK_READER)) {
             target->hold.share = LOCK_READER;
             continue;
         }
-        int64_t before = patience;
-        TRY(await_one_of_all(win, rank, &patience));
-        if (patience > before) i = 0;
+        int64_t before = timeout;
+        TRY(await_one_of_all(win, rank, &timeout));
+        if (timeout > before) i = 0;
     }
     return MPI_SUCCESS;
 }
@@ -157,8 +158,8 @@ static int take_near(struct win *win) {
 int win_lock_all(struct win *win, int assertion) {
     TRY(epoch_check_no_access(win));
     win->epoch = EPOCH_LOCKING_ALL;
-    int error = assertion ? MPI_SUCCESS : take_near(win);
-    if (win->far) win->far->locks_on_use = !assertion && !error;
+    int error = assertion ? MPI_SUCCESS : take_local(win);
+    if (win->remote) win->remote->locks_on_use = !assertion && !error;
     win->epoch = error ? EPOCH_NONE : EPOCH_LOCK_ALL;
     return error;
 }
@@ -168,8 +169,8 @@ int win_unlock_all(struct win *win) {
         TRY(epoch_check_no_access(win));
         return fail(MPI_ERR_RMA_SYNC, "%s is not locked; call MPI_Win_lock_all first", win_label(win));
     }
-    give_back_near(win);
-    int error = win->far ? far_unlock_all(win) : MPI_SUCCESS;
+    give_back_local(win);
+    int error = win->remote ? remote_unlock_all(win) : MPI_SUCCESS;
     win->epoch = EPOCH_NONE;
     return error ? error : win_sync(win);
 }

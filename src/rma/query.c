@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "object/attribute.h"
-#include "rma/far.h"
+#include "rma/am/remote.h"
 
 const char *win_label(const struct win *win) {
     return win->object.name && *win->object.name ? win->object.name : "the window";
@@ -25,9 +25,10 @@ int win_get_attribute(struct win *win, int key, void **value, int *found) {
 static int first_rank_with_memory(const struct win *win) {
     for (int rank = 0; rank < win->team.size; rank++) {
         const struct target *target = &win->targets[rank];
-        if ((target_is_far(target) ? far_extent(win->far, rank).size : target->size) > 0) return rank;
+        if ((target_is_remote(target) ? remote_extent(win->remote, rank).size : target->size) > 0)
+            return rank;
     }
-    return win->near.ranks[0];
+    return win->local.ranks[0];
 }
 
 int win_shared_query(const struct win *win, int rank, MPI_Aint *size, int64_t *unit, void **base) {
@@ -38,7 +39,7 @@ int win_shared_query(const struct win *win, int rank, MPI_Aint *size, int64_t *u
     const struct target *target = &win->targets[rank];
     *size = target->is_mapped ? target->size : 0;
     *base = target->is_mapped ? target->base : NULL;
-    *unit = target_is_far(target) ? far_extent(win->far, rank).unit : target->unit;
+    *unit = target_is_remote(target) ? remote_extent(win->remote, rank).unit : target->unit;
     return MPI_SUCCESS;
 }
 

@@ -1,19 +1,20 @@
 /* Windows: memory that other ranks read and write without its owner's help.
  *
- * A rank is near if it shares memory with this process, and otherwise far. With a near target the origin does
- * all the work of an operation, and has done it when the call returns. So nothing is in flight, a flush is a
- * memory fence, and a request is complete from the start. Far targets are sent their operations: see far.h.
+ * A rank is local if it shares memory with this process, and otherwise remote. With a local target the origin
+ * does all the work of an operation, and has done it when the call returns. So nothing is in flight, a flush
+ * is a memory fence, and a request is complete from the start. Remote targets are sent their operations: see
+ * am/remote.h.
  *
  * Each window has one region of shared memory on each node. It holds the locks and signals of the ranks
  * there, and also their data if the window is allocated, which is then plain memory to all of them. The data
- * of other windows is private to its owner, and near origins reach it through remote.h. */
+ * of other windows is private to its owner, and local origins reach it through shm/private.h. */
 #pragma once
 
 #include "comm/comm.h"
 #include "transport/shm/region.h"
 
-/* A word of shared memory that ranks wait for. Whoever changes it calls gate_announce. */
-struct gate {
+/* A word of shared memory that ranks wait for. Whoever changes it calls wait_word_notify. */
+struct wait_word {
     _Atomic uint32_t state;
     atomic_bool watched; /* someone may go to sleep waiting */
 };
@@ -22,17 +23,17 @@ struct gate {
 struct exposure {
     /* Held for the length of any accumulation on this rank, which is what makes them atomic. It also covers
      * the table of attached memory. Its state is the process that holds it. */
-    _Alignas(CACHE_PAIR) struct gate guard;
-    _Atomic peer_id guard_heir; /* a process that has waited long for it and is next, or 0 */
+    _Alignas(CACHE_PAIR) struct wait_word accumulate_lock;
+    _Atomic peer_id accumulate_lock_next; /* a process that has waited long for it and is next, or 0 */
     uint32_t attached_root, attached_free, attached_places; /* see attach.c */
     struct region_address attached;
 
-    _Alignas(CACHE_PAIR) struct gate lock; /* MPI_Win_lock's; this and the next two: lock.c */
-    _Atomic int64_t oldest_ticket;         /* of the requests that wait for it, or 0 */
-    _Atomic int64_t longest_hold;          /* of the readers that have overtaken that request, in ns */
-    atomic_bool has_left;                  /* it has freed the window */
-    int64_t start;                         /* of allocated data, in the region */
-    struct region_address desk;
+    _Alignas(CACHE_PAIR) struct wait_word lock; /* MPI_Win_lock's; this and the next two: shm/lock.c */
+    _Atomic int64_t oldest_ticket;              /* of the requests that wait for it, or 0 */
+    _Atomic int64_t longest_hold;               /* of the readers that have overtaken that request, in ns */
+    atomic_bool has_left;                       /* it has freed the window */
+    int64_t start;                              /* of allocated data, in the region */
+    struct region_address mailbox;
 };
 
 enum access_state {
@@ -48,17 +49,17 @@ struct hold {
     int64_t overtook_at; /* when this reader passed a waiting writer, or 0 */
 };
 
-/* A rank of the window, as this process knows it. That of a far rank is all zero until it is used. */
+/* A rank of the window, as this process knows it. That of a remote rank is all zero until it is used. */
 struct target {
     char *base; /* in this process if `is_mapped`, and otherwise in the target */
     int64_t size, unit;
-    struct exposure *exposure; /* NULL for a far rank */
+    struct exposure *exposure; /* NULL for a remote rank */
     enum access_state access;
     bool is_mapped;
-    struct hold hold;            /* this process's, of its lock */
-    union {                      /* NULL until it is needed */
-        struct visit *visit;     /* to a near rank; see desk.h */
-        struct channel *channel; /* to a far one */
+    struct hold hold;                  /* this process's, of its lock */
+    union {                            /* NULL until it is needed */
+        struct mailbox_client *client; /* to a local rank; see shm/mailbox.h */
+        struct rma_channel *channel;   /* to a remote one */
     };
 
     /* This process's mapping of the target's table of attached memory. */
@@ -80,22 +81,22 @@ struct win {
     struct team team; /* a copy of the communicator's, for ranks and peers only */
     struct target *targets;
     enum epoch epoch;
-    int locks;    /* the targets of an EPOCH_LOCK */
-    int patience; /* see win_keep_progress */
+    int locks;     /* the targets of an EPOCH_LOCK */
+    int countdown; /* see win_keep_progress */
 
     struct ranks started; /* the targets of an EPOCH_START */
     struct ranks posted;  /* the origins whose MPI_Win_complete has not been seen yet */
     bool is_posted;
-    bool has_desk;
+    bool has_mailbox;
     bool is_retired; /* all ranks have called MPI_Win_free */
 
-    struct ranks near; /* in order; the first one makes the region */
-    struct far *far;   /* NULL if all ranks are near */
+    struct ranks local;        /* in order; the first one makes the region */
+    struct win_remote *remote; /* NULL if all ranks are local */
 
     struct comm *comm; /* its own */
     struct region_address region;
     struct window_memory *memory;
-    struct exposure *exposures; /* in the order of `near` */
+    struct exposure *exposures; /* in the order of `local` */
     _Atomic uint64_t *signals;  /* see active.c */
     int64_t empty_attachments;
     struct info *hints;
@@ -106,12 +107,12 @@ struct win {
 };
 
 #ifdef __SANITIZE_THREAD__
-#define FENCE(order) __sync_synchronize() /* gcc warns of the standard form there */
+#define FENCE(ordering) __sync_synchronize() /* gcc warns of the standard form there */
 #else
-#define FENCE(order) atomic_thread_fence(order)
+#define FENCE(ordering) atomic_thread_fence(ordering)
 #endif
 
-/* Completes the operations so far at their near targets. */
+/* Completes the operations so far at their local targets. */
 static inline void memory_fence(void) { FENCE(memory_order_seq_cst); }
 
 /* Completes them at the origin: a get's loads come before all that follows. On x86 it is no instruction. */
@@ -119,7 +120,7 @@ static inline void load_fence(void) { FENCE(memory_order_acquire); }
 
 static inline struct target *win_self(const struct win *win) { return &win->targets[win->team.rank]; }
 
-static inline bool target_is_far(const struct target *target) { return unlikely(!target->exposure); }
+static inline bool target_is_remote(const struct target *target) { return unlikely(!target->exposure); }
 
 static inline bool win_is_open_to(const struct win *win, const struct target *target) {
     return likely(win->epoch >= EPOCH_FENCE) || target->access == ACCESS_OPEN;
@@ -139,8 +140,8 @@ int region_create_mapped(int64_t bytes, struct region_address *address, void **m
 
 int check_displacement_unit(const char *name, int64_t unit);
 
-/* Ends the helper and the progress thread. Call it once all ranks of the job have left MPI; a later window
- * starts others. */
+/* Ends the progress thread and the progress thread. Call it once all ranks of the job have left MPI; a later
+ * window starts others. */
 void rma_finish(void);
 
 /* ---- query.c ---- */
@@ -162,7 +163,7 @@ int win_detach(struct win *win, const void *base);
 /* Whether all of the data, which lies between the two addresses, is in memory that `rank` has attached. */
 int attached_check(struct win *win, int rank, const struct buffer *data, int64_t low, int64_t high);
 
-/* The same for one run. The caller is the target, or holds its guard and has mapped its table. */
+/* The same for one run. The caller is the target, or holds its accumulate lock and has mapped its table. */
 bool attached_covers(const struct target *target, int64_t start, int64_t end);
 COLD int fail_not_attached(const struct win *win, int rank, int64_t start, int64_t bytes);
 
@@ -200,7 +201,7 @@ int epoch_admit(struct win *win, int rank);
 int epoch_check_no_access(const struct win *win);
 int epoch_check_none(const struct win *win);
 
-/* ---- lock.c ---- */
+/* ---- shm/lock.c ---- */
 
 /* What a holder adds to a lock's state. */
 enum { LOCK_READER = 1, LOCK_WRITER = 1 << 30 };
@@ -221,17 +222,18 @@ static inline bool lock_try(struct exposure *exposure, uint32_t share) {
 }
 
 /* A request for a lock that may have to wait. Its share is 0 unless it is open. */
-struct bid {
+struct lock_request {
     uint32_t share;
     bool is_delayed; /* it waits for `overtakes_at` */
     int64_t ticket, overtakes_at;
 };
 
-struct bid bid_open(uint32_t share);
+struct lock_request lock_request_open(uint32_t share);
 
 /* If it gets the lock, it fills in `hold`. After a death it gets one try, in which it waits for nobody. */
-bool bid_try(struct exposure *exposure, struct bid *bid, bool has_died, struct hold *hold);
-void bid_close(const struct win *win, struct exposure *exposure, struct bid *bid);
+bool lock_request_try(struct exposure *exposure, struct lock_request *lock_request, bool has_died,
+                      struct hold *hold);
+void lock_request_close(const struct win *win, struct exposure *exposure, struct lock_request *lock_request);
 
 void lock_note_overtaker(struct exposure *exposure, struct hold *hold);
 
@@ -249,7 +251,7 @@ COLD int fail_not_locked(const struct win *win, int rank);
  * other ranks have the core. `effort` is in units of one access to shared memory. */
 void win_make_progress(struct win *win);
 static inline void win_keep_progress(struct win *win, int effort) {
-    if (unlikely((win->patience -= effort) < 0)) win_make_progress(win);
+    if (unlikely((win->countdown -= effort) < 0)) win_make_progress(win);
 }
 
 static inline int win_sync(struct win *win) {
@@ -261,15 +263,15 @@ static inline int win_sync(struct win *win) {
 enum flush { FLUSH_AT_ORIGIN, FLUSH_AT_TARGET, FLUSHES };
 enum { ALL_TARGETS = INT32_MIN };
 
-/* A window with far ranks never has patience, so the others need no test for it. */
-int win_flush_impatiently(struct win *win, int rank, enum flush flush);
+/* A window with remote ranks never has patience, so the others need no test for it. */
+int win_flush_slowly(struct win *win, int rank, enum flush flush);
 
 static inline int win_flush_locked(struct win *win, int rank, enum flush flush) {
     if (flush == FLUSH_AT_TARGET)
         memory_fence();
     else
         load_fence();
-    return unlikely(--win->patience < 0) ? win_flush_impatiently(win, rank, flush) : MPI_SUCCESS;
+    return unlikely(--win->countdown < 0) ? win_flush_slowly(win, rank, flush) : MPI_SUCCESS;
 }
 
 static inline int win_flush_all(struct win *win, enum flush flush) {
@@ -293,10 +295,10 @@ bool process_is_dead(peer_id process);
 bool win_has_lost_ranks(const struct win *win);
 int rank_check_alive(const struct win *win, int rank);
 
-/* For a lock or a guard of that rank's. */
+/* For a lock or an accumulate lock of that rank's. */
 COLD int fail_holder_dead(const struct win *win, int rank);
 
-/* ---- gate.c ---- */
+/* ---- shm/wait_word.c ---- */
 
 /* The subject of a wait for something of one rank's. */
 struct awaited {
@@ -307,13 +309,13 @@ struct awaited {
 
 wait_describer awaited_describe;
 
-/* One step of waiting for the gate's state to change. */
-int gate_wait(struct gate *gate, struct wait *wait);
+/* One step of waiting for the wait word's state to change. */
+int wait_word_wait(struct wait_word *word, struct wait *wait);
 
-void gate_wake(const struct win *win, struct gate *gate);
-static inline void gate_announce(const struct win *win, struct gate *gate) {
+void wait_word_wake(const struct win *win, struct wait_word *word);
+static inline void wait_word_notify(const struct win *win, struct wait_word *word) {
     atomic_signal_fence(memory_order_seq_cst);
-    if (unlikely(atomic_load_explicit(&gate->watched, memory_order_relaxed))) gate_wake(win, gate);
+    if (unlikely(atomic_load_explicit(&word->watched, memory_order_relaxed))) wait_word_wake(win, word);
 }
 
 /* Even with no share to give back, this orders the epoch's accesses before all that follows. */
@@ -321,30 +323,31 @@ static inline void lock_give_back(const struct win *win, struct exposure *exposu
     if (unlikely(hold->overtook_at)) lock_note_overtaker(exposure, hold);
     atomic_fetch_sub(&exposure->lock.state, hold->share);
     hold->share = 0;
-    gate_announce(win, &exposure->lock);
+    wait_word_notify(win, &exposure->lock);
 }
 
-/* For a process that has just taken a guard that has an heir. Returns whether it may keep it. */
-COLD bool guard_inherit(const struct win *win, struct exposure *exposure);
+/* For a process that has just taken an accumulate lock that has an heir. Returns whether it may keep it. */
+COLD bool accumulate_lock_inherit(const struct win *win, struct exposure *exposure);
 
 /* For one that has failed to get it. `since` starts as 0. Having waited long, the process becomes the heir.
  */
-void guard_claim(struct exposure *exposure, int64_t *since);
+void accumulate_lock_claim(struct exposure *exposure, int64_t *since);
 
-/* A guard's holder keeps the library's lock, and so waits for no other MPI call. */
-static inline bool guard_try(const struct win *win, struct exposure *exposure) {
-    return atomic_compare_exchange_strong_explicit(&exposure->guard.state, &(uint32_t){0}, boot.process,
-                                                   memory_order_acquire, memory_order_relaxed) &&
-           (likely(!atomic_load_explicit(&exposure->guard_heir, memory_order_relaxed)) ||
-            guard_inherit(win, exposure));
+/* An accumulate lock's holder keeps the library's lock, and so waits for no other MPI call. */
+static inline bool accumulate_lock_try(const struct win *win, struct exposure *exposure) {
+    return atomic_compare_exchange_strong_explicit(&exposure->accumulate_lock.state, &(uint32_t){0},
+                                                   boot.process, memory_order_acquire,
+                                                   memory_order_relaxed) &&
+           (likely(!atomic_load_explicit(&exposure->accumulate_lock_next, memory_order_relaxed)) ||
+            accumulate_lock_inherit(win, exposure));
 }
 
 /* Whether its holder has died. It then stays held, since the memory may be half changed. */
-bool guard_is_orphaned(struct exposure *exposure);
+bool accumulate_lock_is_orphaned(struct exposure *exposure);
 
-int guard_acquire(const struct win *win, int rank);
+int accumulate_lock_acquire(const struct win *win, int rank);
 
-static inline void guard_release(const struct win *win, struct exposure *exposure) {
-    atomic_store_explicit(&exposure->guard.state, 0, memory_order_release);
-    gate_announce(win, &exposure->guard);
+static inline void accumulate_lock_release(const struct win *win, struct exposure *exposure) {
+    atomic_store_explicit(&exposure->accumulate_lock.state, 0, memory_order_release);
+    wait_word_notify(win, &exposure->accumulate_lock);
 }

@@ -1,4 +1,4 @@
-/* What a target does for an origin, at its desk or from another node: move bytes whose places are given as
+/* What a target does for an origin, at its mailbox or from another node: move bytes whose places are given as
  * series, and update a run. Only series_list needs the library's lock. */
 #pragma once
 

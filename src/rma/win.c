@@ -8,8 +8,8 @@
 #include "fault/fault.h"
 #include "object/attribute.h"
 #include "p2p/failure.h"
-#include "rma/desk.h"
-#include "rma/far.h"
+#include "rma/am/remote.h"
+#include "rma/shm/mailbox.h"
 
 /* A node's region: this, then the signals, then any data. */
 struct window_memory {
@@ -41,7 +41,7 @@ int region_create_mapped(int64_t bytes, struct region_address *address, void **m
     return error;
 }
 
-void rma_finish(void) { desk_finish(); }
+void rma_finish(void) { mailbox_finish(); }
 
 /* A large table is mapped, so that only the pages of the ranks that are used take memory. */
 enum { LARGE_TABLE_RANKS = 1024 };
@@ -64,15 +64,15 @@ static void targets_destroy(struct target *targets, int ranks) {
 
 static void win_destroy(struct object *object) {
     struct win *win = (struct win *)object;
-    for (int i = 0; i < win->near.count; i++) visit_release(win->targets[win->near.ranks[i]].visit);
-    if (win->far) far_destroy(win->far);
-    if (win->has_desk) desk_close();
+    for (int i = 0; i < win->local.count; i++) mailbox_disconnect(win->targets[win->local.ranks[i]].client);
+    if (win->remote) remote_destroy(win->remote);
+    if (win->has_mailbox) mailbox_close();
     if (win->memory) region_unmap(&win->region, win->memory);
     object_release(win->comm);
     object_release(win->hints);
     free(win->started.ranks);
     free(win->posted.ranks);
-    free(win->near.ranks);
+    free(win->local.ranks);
     targets_destroy(win->targets, win->team.size);
     free(win);
 }
@@ -93,8 +93,8 @@ static int64_t signals_start(int ranks) {
 }
 
 static bool is_contiguous(const struct win *win, const struct offer *offers) {
-    for (int i = 0; i < win->near.count; i++)
-        if (!offers[win->near.ranks[i]].scattered) return true;
+    for (int i = 0; i < win->local.count; i++)
+        if (!offers[win->local.ranks[i]].scattered) return true;
     return false;
 }
 
@@ -102,10 +102,10 @@ static bool is_contiguous(const struct win *win, const struct offer *offers) {
  * room to spare and its owner chooses the start. A contiguous window is one part, which rank 0 owns. */
 static int lay_out(const struct win *win, const struct offer *offers, int64_t *own_start, int64_t *bytes) {
     int64_t page = sysconf(_SC_PAGESIZE),
-            end = signals_start(win->near.count) + signals_bytes(win->near.count);
+            end = signals_start(win->local.count) + signals_bytes(win->local.count);
     bool contiguous = is_contiguous(win, offers);
-    for (int i = 0; is_allocated(win) && i < win->near.count; i++) {
-        int rank = win->near.ranks[i];
+    for (int i = 0; is_allocated(win) && i < win->local.count; i++) {
+        int rank = win->local.ranks[i];
         const struct offer *offer = &offers[rank];
         bool begins_part = i == 0 || !contiguous;
         if (begins_part)
@@ -123,8 +123,8 @@ static int lay_out(const struct win *win, const struct offer *offers, int64_t *o
 
 static void describe_targets(struct win *win, const struct offer *offers) {
     bool contiguous = is_contiguous(win, offers);
-    for (int i = 0; i < win->near.count; i++) {
-        int rank = win->near.ranks[i];
+    for (int i = 0; i < win->local.count; i++) {
+        int rank = win->local.ranks[i];
         struct target *target = &win->targets[rank];
         *target = (struct target){.base = (char *)offers[rank].base,
                                   .size = offers[rank].size,
@@ -147,42 +147,42 @@ static int join_region(struct win *win, const struct offer *offer, int64_t start
     if (win->region.bytes == 0) return MPI_SUCCESS; /* its maker has failed, and will say so */
     TRY(region_map(&win->region, (void **)&win->memory));
     char *memory = (char *)win->memory;
-    win->signals = (void *)(memory + signals_start(win->near.count));
+    win->signals = (void *)(memory + signals_start(win->local.count));
     struct exposure *exposure = win->exposures = win->memory->exposures;
-    for (const int *rank = win->near.ranks; *rank != win->team.rank; rank++) exposure++;
+    for (const int *rank = win->local.ranks; *rank != win->team.rank; rank++) exposure++;
     exposure->start = round_up((intptr_t)memory + start, offer->alignment) - (intptr_t)memory;
     bool is_private = win->flavour == MPI_WIN_FLAVOR_DYNAMIC || (!is_allocated(win) && offer->size > 0);
-    if (!is_private || win->near.count == 1) return MPI_SUCCESS;
-    TRY(desk_open(&exposure->desk));
-    win->has_desk = true;
+    if (!is_private || win->local.count == 1) return MPI_SUCCESS;
+    TRY(mailbox_open(&exposure->mailbox));
+    win->has_mailbox = true;
     return MPI_SUCCESS;
 }
 
-static int meet_far_ranks(struct win *win, const struct offer *offers) {
+static int meet_remote_ranks(struct win *win, const struct offer *offers) {
     struct extent *extents = malloc(win->team.size * sizeof *extents);
     if (!extents) return fail_no_memory("a window");
     for (int rank = 0; rank < win->team.size; rank++)
         extents[rank] = (struct extent){offers[rank].size, offers[rank].unit};
-    return far_create(win, extents);
+    return remote_create(win, extents);
 }
 
 /* Collective: the first rank of each node tells the others there. `addresses` has room for every rank's. */
-static int announce_region(struct win *win, struct team *team, struct region_address *addresses) {
-    if (win->near.count == team->size) return coll_bcast_bytes(&win->region, sizeof win->region, 0, team);
+static int publish_region(struct win *win, struct team *team, struct region_address *addresses) {
+    if (win->local.count == team->size) return coll_bcast_bytes(&win->region, sizeof win->region, 0, team);
     TRY(coll_allgather_bytes(&win->region, sizeof win->region, addresses, team));
-    win->region = addresses[win->near.ranks[0]];
+    win->region = addresses[win->local.ranks[0]];
     return MPI_SUCCESS;
 }
 
-/* Behind the offers is room for announce_region. */
+/* Behind the offers is room for publish_region. */
 static int share(struct win *win, struct team *team, const struct offer *mine, struct offer *offers) {
     int64_t start = 0, bytes = 0;
-    bool is_maker = team->rank == win->near.ranks[0];
+    bool is_maker = team->rank == win->local.ranks[0];
     TRY(coll_allgather_bytes(mine, sizeof *mine, offers, team));
     int error = lay_out(win, offers, &start, &bytes);
     if (!error && is_maker) error = region_create(bytes, &win->region);
-    TRY(announce_region(win, team, (void *)(offers + team->size)));
-    if (!error && win->near.count < team->size) error = meet_far_ranks(win, offers);
+    TRY(publish_region(win, team, (void *)(offers + team->size)));
+    if (!error && win->local.count < team->size) error = meet_remote_ranks(win, offers);
     if (!error && is_allocated(win))
         error = info_set(win->hints, "alloc_shared_noncontig", is_contiguous(win, offers) ? "false" : "true");
     error = coll_agree(team, error ? error : join_region(win, mine, start));
@@ -193,7 +193,7 @@ static int share(struct win *win, struct team *team, const struct offer *mine, s
     return MPI_SUCCESS;
 }
 
-static int list_near_ranks(struct win *win) {
+static int list_local_ranks(struct win *win) {
     const struct team *team = &win->team;
     int count = 0;
     for (int rank = 0; rank < team->size; rank++) count += peer_shares_memory(peer_at(&team->peers, rank));
@@ -203,9 +203,9 @@ static int list_near_ranks(struct win *win) {
             "only %d of the communicator's %d ranks are on this node, but a shared window needs all; use "
             "MPI_Comm_split_type with MPI_COMM_TYPE_SHARED, or MPI_Win_allocate",
             count, team->size);
-    if (!(win->near.ranks = malloc(max64(count, 1) * sizeof(int)))) return fail_no_memory("a window");
+    if (!(win->local.ranks = malloc(max64(count, 1) * sizeof(int)))) return fail_no_memory("a window");
     for (int rank = 0; rank < team->size; rank++)
-        if (peer_shares_memory(peer_at(&team->peers, rank))) win->near.ranks[win->near.count++] = rank;
+        if (peer_shares_memory(peer_at(&team->peers, rank))) win->local.ranks[win->local.count++] = rank;
     return MPI_SUCCESS;
 }
 
@@ -218,7 +218,7 @@ static int prepare(struct win *win, const struct offer *offer, const struct info
     win->unit = offer->unit <= INT_MAX ? (int)offer->unit : MPI_UNDEFINED;
     win->model = MPI_WIN_UNIFIED;
     if (!(win->targets = targets_create(win->team.size))) return fail_no_memory("a window");
-    TRY(list_near_ranks(win));
+    TRY(list_local_ranks(win));
     TRY(object_set_name(&win->comm->object, "the window"));
     TRY(info_create(&win->hints));
     TRY(info_set_memory_kinds(win->hints));
@@ -272,7 +272,7 @@ int win_create(int flavour, void *base, int64_t size, int64_t unit, struct info 
     object_retain(comm);
     int error = assemble(flavour, &offer, info, comm, win);
     if (boot.map->shape.survives_deaths) error = agree_despite_deaths(error, comm, win);
-    if (!error && (*win)->far) far_listen(*win);
+    if (!error && (*win)->remote) remote_listen(*win);
     object_release(comm);
     object_release(info);
     return error;
@@ -297,9 +297,9 @@ static int meet_survivors(struct comm *comm) {
 /* Afterwards no other rank touches this one's memory. */
 static int retire(struct win *win) {
     if (win->is_retired) return MPI_SUCCESS;
-    if (win->far) TRY(batches_await(win, NULL, win->far->last[FLUSH_AT_TARGET]));
+    if (win->remote) TRY(batches_await(win, NULL, win->remote->last[FLUSH_AT_TARGET]));
     TRY(meet_survivors(win->comm));
-    if (win->far) TRY(far_close(win));
+    if (win->remote) TRY(remote_close(win));
     win->is_retired = true;
     return MPI_SUCCESS;
 }
@@ -309,14 +309,14 @@ static int retire(struct win *win) {
 static void leave_region(const struct win *win) {
     bool has_died = boot.map->death_count > 0;
     win_self(win)->exposure->has_left = true;
-    bool is_last = atomic_fetch_add(&win->memory->leavers, 1) == win->near.count - 1;
+    bool is_last = atomic_fetch_add(&win->memory->leavers, 1) == win->local.count - 1;
     if (is_last && boot.map->death_count == 0) {
         region_destroy(&win->region);
         return;
     }
-    for (int i = 0; !is_last && i < win->near.count; i++)
+    for (int i = 0; !is_last && i < win->local.count; i++)
         if (!has_died ||
-            (!win->exposures[i].has_left && !process_is_dead(peer_at(&win->team.peers, win->near.ranks[i]))))
+            (!win->exposures[i].has_left && !process_is_dead(peer_at(&win->team.peers, win->local.ranks[i]))))
             return;
     region_abandon(&win->region);
 }

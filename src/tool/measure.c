@@ -15,7 +15,7 @@ static const struct measure {
      "Messages that wait for a receive"},
     {"unexpected_bytes", MPI_T_PVAR_CLASS_LEVEL, OF_CENSUS(unexpected_bytes),
      "The data of those messages that this process holds a copy of"},
-    {"unmatched_sends", MPI_T_PVAR_CLASS_LEVEL, OF_CENSUS(announced),
+    {"unmatched_sends", MPI_T_PVAR_CLASS_LEVEL, OF_CENSUS(unmatched_sends),
      "Large or synchronous sends that wait for their receive"},
     {"blocked_peers", MPI_T_PVAR_CLASS_LEVEL, OF_CENSUS(blocked),
      "Processes for which data is waiting to leave"},

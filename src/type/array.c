@@ -11,7 +11,7 @@ struct axis {
 };
 
 /* The cells that are chosen in the dimensions seen so far, from the one that varies fastest. */
-struct selection {
+struct array_selection {
     int64_t stride; /* the extent of those dimensions */
     int64_t cells;
     int64_t first, last;  /* displacements */
@@ -29,7 +29,7 @@ static struct layout cyclic_layout(const struct axis *axis, struct layout row, i
     return sequence_finish(&sequence);
 }
 
-static ALWAYS_INLINE void selection_add(struct selection *selection, struct tally *tally,
+static ALWAYS_INLINE void selection_add(struct array_selection *selection, struct tally *tally,
                                         const struct type *old, const struct axis *axis) {
     int64_t stride = selection->stride, indices = axis->blocks * axis->length + axis->rest;
     selection->stride = tally_product(tally, stride, axis->size);
@@ -49,7 +49,7 @@ static ALWAYS_INLINE void selection_add(struct selection *selection, struct tall
     selection->last += (axis->first + reach - 1) * stride;
 }
 
-static ALWAYS_INLINE int selection_finish(const struct selection *selection, struct tally *tally,
+static ALWAYS_INLINE int selection_finish(const struct array_selection *selection, struct tally *tally,
                                           const struct derivation *derivation, struct type **result) {
     int64_t first = selection->first, last = selection->last;
     tally_add(tally, derivation->old, selection->cells,
@@ -72,7 +72,7 @@ int type_subarray(int dimensions, struct integers sizes, struct integers subsize
                   int order, struct type *old, bool large, struct type **result) {
     TRY(check_shape(dimensions, order));
     struct tally tally = {0};
-    struct selection selection = {old->extent, 1, .layout = layout_share(old->layout)};
+    struct array_selection selection = {old->extent, 1, .layout = layout_share(old->layout)};
     for (int i = 0; i < dimensions; i++) {
         int d = order == MPI_ORDER_C ? dimensions - 1 - i : i;
         int64_t size = integer_at(sizes, d), subsize = integer_at(subsizes, d), start = integer_at(starts, d);
@@ -88,11 +88,11 @@ int type_subarray(int dimensions, struct integers sizes, struct integers subsize
     struct derivation derivation = {MPI_COMBINER_SUBARRAY, large, dimensions, 2 + 3 * (int64_t)dimensions,
                                     .old = old};
     TRY(selection_finish(&selection, &tally, &derivation, result));
-    int64_t *next = (*result)->recipe.numbers;
+    int64_t *next = (*result)->contents.numbers;
     *next++ = dimensions;
-    next = recipe_keep(next, sizes, dimensions);
-    next = recipe_keep(next, subsizes, dimensions);
-    *recipe_keep(next, starts, dimensions) = order;
+    next = contents_keep(next, sizes, dimensions);
+    next = contents_keep(next, subsizes, dimensions);
+    *contents_keep(next, starts, dimensions) = order;
     return MPI_SUCCESS;
 }
 
@@ -157,7 +157,7 @@ int type_darray(const struct distribution *distribution, struct type *old, bool 
     int dimensions = distribution->dimensions;
     bool c_order = distribution->order == MPI_ORDER_C;
     struct tally tally = {0};
-    struct selection selection = {old->extent, 1, .layout = layout_share(old->layout)};
+    struct array_selection selection = {old->extent, 1, .layout = layout_share(old->layout)};
     /* The grid of processes is in C's order, whatever the array's. `spacing` is between its ranks along d. */
     int spacing = c_order ? 1 : distribution->processes;
     for (int i = 0; i < dimensions; i++) {
@@ -170,14 +170,14 @@ int type_darray(const struct distribution *distribution, struct type *old, bool 
     struct derivation derivation = {MPI_COMBINER_DARRAY, large, dimensions, 4 + 4 * (int64_t)dimensions,
                                     .old = old};
     TRY(selection_finish(&selection, &tally, &derivation, result));
-    int64_t *next = (*result)->recipe.numbers;
+    int64_t *next = (*result)->contents.numbers;
     *next++ = distribution->processes;
     *next++ = distribution->rank;
     *next++ = dimensions;
-    next = recipe_keep(next, distribution->sizes, dimensions);
+    next = contents_keep(next, distribution->sizes, dimensions);
     const int *arrays[] = {distribution->methods, distribution->blocks, distribution->grid};
     for (size_t i = 0; i < LENGTH(arrays); i++)
-        next = recipe_keep(next, (struct integers){arrays[i], sizeof(int)}, dimensions);
+        next = contents_keep(next, (struct integers){arrays[i], sizeof(int)}, dimensions);
     *next = distribution->order;
     return MPI_SUCCESS;
 }

@@ -11,8 +11,8 @@ static COLD void flatten(struct type *type, int64_t bytes) {
         cache->is_claimed = false;
         return;
     }
-    for (enum direction direction = PACK; cache->flat->picks && direction <= UNPACK; direction++)
-        cache->kernels[direction] = picks_kernel_for(cache->flat->body.size, direction);
+    for (enum direction direction = PACK; cache->flat->indices && direction <= UNPACK; direction++)
+        cache->kernels[direction] = indexed_kernel_for(cache->flat->body.size, direction);
     cache->bytes = bytes;
 }
 
@@ -49,7 +49,7 @@ static NOINLINE void move_by_walking(struct type *type, char *memory, char *pack
 static NOINLINE void move_pinned(const struct buffer *buffer, int64_t offset, int64_t bytes, char *packed,
                                  enum direction direction) {
     const struct type *type = buffer->type;
-    struct buffer pinned = {type->pinning.pin(buffer->base), buffer->count, type->recipe.types[0]};
+    struct buffer pinned = {type->pinning.pin(buffer->base), buffer->count, type->contents.types[0]};
     if (direction == PACK)
         buffer_pack(&pinned, offset, bytes, packed);
     else
@@ -64,13 +64,13 @@ static ALWAYS_INLINE void buffer_move(const struct buffer *buffer, int64_t offse
     if (bytes == 0) return;
     bool is_cached = bytes == atomic_load_explicit(&type->cache.bytes, memory_order_acquire) && offset == 0;
     const struct node *flat = is_cached ? type->cache.flat : NULL;
-    if (is_cached && flat->picks)
-        type->cache.kernels[direction](memory, packed, flat->picks, flat->count, flat->body.size);
+    if (is_cached && flat->indices)
+        type->cache.kernels[direction](memory, packed, flat->indices, flat->count, flat->body.size);
     else if (is_cached)
         wide_kernels.runs[direction](memory, packed, flat->offsets, flat->starts, flat->count);
-    else if (unlikely(!type->dense && type->pinning.pin))
+    else if (unlikely(!type->is_contiguous && type->pinning.pin))
         move_pinned(buffer, offset, bytes, packed, direction);
-    else if (!type->layout.node && (type->dense || offset + bytes <= type->size))
+    else if (!type->layout.node && (type->is_contiguous || offset + bytes <= type->size))
         copy_bytes(direction == PACK ? packed : memory + offset, direction == PACK ? memory + offset : packed,
                    bytes);
     else
@@ -87,17 +87,17 @@ void buffer_unpack(const struct buffer *to, int64_t offset, int64_t bytes, const
 
 void buffer_copy(const struct buffer *to, const struct buffer *from, int64_t bytes) {
     /* One for each lock, since the caller's stack may be small. */
-    static _Alignas(CACHE_LINE) char stages[MOST_LOCKS][LARGEST_GRAIN];
-    if (from->type->dense) {
+    static _Alignas(CACHE_LINE) char staging_buffers[MOST_LOCKS][LARGEST_GRAIN];
+    if (from->type->is_contiguous) {
         buffer_unpack(to, 0, bytes, buffer_start(from));
-    } else if (to->type->dense) {
+    } else if (to->type->is_contiguous) {
         buffer_pack(from, 0, bytes, buffer_start(to));
     } else {
-        char *stage = stages[locks_are_several() ? lock_held() - locks : 0];
+        char *staging = staging_buffers[locks_are_several() ? lock_held() - locks : 0];
         int64_t piece = round_up(8 * KIB, max64(buffer_grain(to), buffer_grain(from)));
         for (int64_t offset = 0; offset < bytes; offset += piece) {
-            buffer_pack(from, offset, min64(piece, bytes - offset), stage);
-            buffer_unpack(to, offset, min64(piece, bytes - offset), stage);
+            buffer_pack(from, offset, min64(piece, bytes - offset), staging);
+            buffer_unpack(to, offset, min64(piece, bytes - offset), staging);
         }
     }
 }
@@ -115,7 +115,8 @@ int64_t buffer_grain(const struct buffer *buffer) {
 int buffer_runs(const struct buffer *buffer, int64_t offset, int64_t bytes, struct run *runs, int room) {
     struct type *type = buffer->type;
     struct run_list list = {runs, 0, room};
-    struct layout all = {type->layout.offset, buffer_bytes(buffer), type->dense ? NULL : &type->items};
+    struct layout all = {type->layout.offset, buffer_bytes(buffer),
+                         type->is_contiguous ? NULL : &type->items};
     if (bytes > 0) layout_list_runs(all, offset, bytes, &list);
     return list.count;
 }

@@ -67,7 +67,7 @@ int type_envelope_large(const struct type *type, int64_t *integers, int64_t *add
                         int64_t *types, int *combiner);
 
 /* The program's arrays, and their lengths. */
-struct contents {
+struct contents_arrays {
     int64_t integer_room, address_room, large_count_room, type_room;
     int *integers;
     MPI_Aint *addresses;
@@ -75,7 +75,7 @@ struct contents {
     MPI_Datatype *types;
 };
 
-int type_contents(const struct type *type, bool large, const struct contents *contents);
+int type_contents(const struct type *type, bool large, const struct contents_arrays *arrays);
 
 static inline int store_bounds(int64_t lb, int64_t extent, int64_t *lb_result, int64_t *extent_result) {
     *lb_result = lb;

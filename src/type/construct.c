@@ -20,13 +20,13 @@ int type_contiguous(int64_t count, struct type *old, bool large, struct type **r
     TRY(tally_finish(&tally));
     struct derivation derivation = {MPI_COMBINER_CONTIGUOUS, large, .numbers = 1, .old = old};
     TRY(type_derive(&derivation, &tally, block_layout(old, count), result));
-    (*result)->recipe.numbers[0] = count;
+    (*result)->contents.numbers[0] = count;
     return MPI_SUCCESS;
 }
 
 int type_movable(struct type *old, struct pinning pinning, struct type **result) {
     TRY(type_contiguous(1, old, false, result));
-    (*result)->dense = false;
+    (*result)->is_contiguous = false;
     (*result)->pinning = pinning;
     return type_commit(result);
 }
@@ -44,23 +44,23 @@ int type_vector(int combiner, int64_t count, int64_t length, int64_t stride, str
     TRY(tally_finish(&tally));
     struct layout layout = layout_repeat(block_layout(old, items ? length : 0), count, step);
     TRY(type_derive(&(struct derivation){combiner, large, .numbers = 3, .old = old}, &tally, layout, result));
-    memcpy((*result)->recipe.numbers, (int64_t[]){count, length, stride}, 3 * sizeof(int64_t));
+    memcpy((*result)->contents.numbers, (int64_t[]){count, length, stride}, 3 * sizeof(int64_t));
     return MPI_SUCCESS;
 }
 
 /* The blocks of any indexed type. */
-struct blocks {
+struct indexed_blocks {
     int64_t count, length_count; /* one length may stand for all */
     struct integers lengths, displacements;
     int64_t unit; /* of the displacements, in bytes */
     struct type *old;
 };
 
-static ALWAYS_INLINE int64_t block_length(const struct blocks *blocks, int64_t i) {
+static ALWAYS_INLINE int64_t block_length(const struct indexed_blocks *blocks, int64_t i) {
     return integer_at(blocks->lengths, blocks->length_count == 1 ? 0 : i);
 }
 
-static void tally_indexed(struct tally *tally, struct blocks blocks) {
+static void tally_indexed(struct tally *tally, struct indexed_blocks blocks) {
     struct span all = {INT64_MAX, INT64_MIN};
     int64_t items = 0, extent = blocks.old->extent;
     for (int64_t i = 0; i < blocks.count; i++) {
@@ -75,7 +75,7 @@ static void tally_indexed(struct tally *tally, struct blocks blocks) {
 }
 
 /* The length of every block, or 0 if they differ. */
-static int64_t common_length(struct blocks blocks) {
+static int64_t common_length(struct indexed_blocks blocks) {
     int64_t length = blocks.count > 0 ? block_length(&blocks, 0) : 0;
     for (int64_t i = 1; i < blocks.length_count; i++)
         if (integer_at(blocks.lengths, i) != length) return 0;
@@ -83,7 +83,7 @@ static int64_t common_length(struct blocks blocks) {
 }
 
 /* Of equal blocks, only the outermost two can set a bound. */
-static void tally_equal(struct tally *tally, struct blocks blocks, int64_t length) {
+static void tally_equal(struct tally *tally, struct indexed_blocks blocks, int64_t length) {
     int64_t least = INT64_MAX, greatest = INT64_MIN;
     for (int64_t i = 0; i < blocks.count; i++) {
         int64_t place = integer_at(blocks.displacements, i);
@@ -96,7 +96,7 @@ static void tally_equal(struct tally *tally, struct blocks blocks, int64_t lengt
               span_repeat(tally, starts, length, blocks.old->extent));
 }
 
-static void add_dense_blocks(struct sequence *sequence, struct blocks blocks) {
+static void add_contiguous_blocks(struct sequence *sequence, struct indexed_blocks blocks) {
     int64_t offset = blocks.old->layout.offset, size = blocks.old->size;
     for (int64_t i = 0; i < blocks.count; i++) {
         int64_t length = block_length(&blocks, i);
@@ -107,7 +107,7 @@ static void add_dense_blocks(struct sequence *sequence, struct blocks blocks) {
 }
 
 /* Short blocks are best listed item by item: then all parts are alike. */
-static void add_sparse_blocks(struct sequence *sequence, struct blocks blocks, bool by_item) {
+static void add_sparse_blocks(struct sequence *sequence, struct indexed_blocks blocks, bool by_item) {
     struct layout part = {0};
     int64_t part_length = 0;
     for (int64_t i = 0; i < blocks.count; i++) {
@@ -125,25 +125,25 @@ static void add_sparse_blocks(struct sequence *sequence, struct blocks blocks, b
 }
 
 /* `length` is that of every block, or 0. */
-static struct layout indexed_layout(struct blocks blocks, int64_t length, const struct tally *tally) {
+static struct layout indexed_layout(struct indexed_blocks blocks, int64_t length, const struct tally *tally) {
     enum { SHORT_BLOCK = 4 };
     const struct type *old = blocks.old;
     if (tally->size == 0) return (struct layout){0};
-    if ((length == 1 || (length > 1 && old->dense)) && tally->true_ub - tally->true_lb <= INT32_MAX) {
+    if ((length == 1 || (length > 1 && old->is_contiguous)) && tally->true_ub - tally->true_lb <= INT32_MAX) {
         struct layout block = {old->layout.offset, length * old->size, old->layout.node};
-        struct layout picked = layout_pick(block, blocks.displacements, blocks.count, blocks.unit);
-        if (picked.size > 0) return picked;
+        struct layout indexed = layout_from_indices(block, blocks.displacements, blocks.count, blocks.unit);
+        if (indexed.size > 0) return indexed;
     }
     struct sequence sequence = {0};
     sequence_reserve(&sequence, blocks.count);
-    if (old->dense)
-        add_dense_blocks(&sequence, blocks);
+    if (old->is_contiguous)
+        add_contiguous_blocks(&sequence, blocks);
     else
         add_sparse_blocks(&sequence, blocks, tally->size / old->size / SHORT_BLOCK <= blocks.count);
     return sequence_finish(&sequence);
 }
 
-static int derive_indexed(int combiner, struct blocks blocks, bool large, struct type **result) {
+static int derive_indexed(int combiner, struct indexed_blocks blocks, bool large, struct type **result) {
     struct type *old = blocks.old;
     blocks.unit =
         combiner == MPI_COMBINER_HINDEXED || combiner == MPI_COMBINER_HINDEXED_BLOCK ? 1 : old->extent;
@@ -157,36 +157,36 @@ static int derive_indexed(int combiner, struct blocks blocks, bool large, struct
     struct derivation derivation = {combiner, large, blocks.count, 1 + blocks.length_count + blocks.count,
                                     .old = old};
     TRY(type_derive(&derivation, &tally, indexed_layout(blocks, length, &tally), result));
-    int64_t *numbers = (*result)->recipe.numbers;
+    int64_t *numbers = (*result)->contents.numbers;
     numbers[0] = blocks.count;
-    recipe_keep(recipe_keep(numbers + 1, blocks.lengths, blocks.length_count), blocks.displacements,
-                blocks.count);
+    contents_keep(contents_keep(numbers + 1, blocks.lengths, blocks.length_count), blocks.displacements,
+                  blocks.count);
     return MPI_SUCCESS;
 }
 
 int type_indexed(int combiner, int64_t count, struct integers lengths, struct integers displacements,
                  struct type *old, bool large, struct type **result) {
-    return derive_indexed(combiner, (struct blocks){count, count, lengths, displacements, .old = old}, large,
-                          result);
+    return derive_indexed(combiner, (struct indexed_blocks){count, count, lengths, displacements, .old = old},
+                          large, result);
 }
 
 int type_indexed_block(int combiner, int64_t count, int64_t length, struct integers displacements,
                        struct type *old, bool large, struct type **result) {
-    return derive_indexed(combiner,
-                          (struct blocks){count, 1, {&length, sizeof length}, displacements, .old = old},
-                          large, result);
+    return derive_indexed(
+        combiner, (struct indexed_blocks){count, 1, {&length, sizeof length}, displacements, .old = old},
+        large, result);
 }
 
 /* Members without data do not count, unless there are no others. */
 static struct type *struct_unit(struct type *type) {
     struct type *unit = NULL;
-    for (int64_t i = 0; i < type->recipe.type_count; i++) {
-        struct type *member = type->recipe.types[i];
+    for (int64_t i = 0; i < type->contents.type_count; i++) {
+        struct type *member = type->contents.types[i];
         if (member->size == 0 || type_block_length(type, i) == 0) continue;
         if (unit && unit != member->unit) return type;
         unit = member->unit;
     }
-    return unit ? unit : type->recipe.type_count > 0 ? type->recipe.types[0]->unit : type;
+    return unit ? unit : type->contents.type_count > 0 ? type->contents.types[0]->unit : type;
 }
 
 int type_struct(int64_t count, struct integers lengths, struct integers displacements,
@@ -208,8 +208,8 @@ int type_struct(int64_t count, struct integers lengths, struct integers displace
     struct derivation derivation = {MPI_COMBINER_STRUCT, large, count, 1 + 2 * count, .members = members};
     TRY(type_derive(&derivation, &tally, sequence_finish(&sequence), result));
     struct type *type = *result;
-    type->recipe.numbers[0] = count;
-    recipe_keep(recipe_keep(type->recipe.numbers + 1, lengths, count), displacements, count);
+    type->contents.numbers[0] = count;
+    contents_keep(contents_keep(type->contents.numbers + 1, lengths, count), displacements, count);
     type->unit = struct_unit(type);
     type->element = type->unit->basic;
     if (type->unit == type) unit_finish(type);
@@ -223,7 +223,7 @@ int type_resized(struct type *old, int64_t lb, int64_t extent, bool large, struc
     TRY(tally_finish(&tally));
     struct derivation derivation = {MPI_COMBINER_RESIZED, large, .numbers = 2, .old = old};
     TRY(type_derive(&derivation, &tally, layout_share(old->layout), result));
-    memcpy((*result)->recipe.numbers, (int64_t[]){lb, extent}, 2 * sizeof(int64_t));
+    memcpy((*result)->contents.numbers, (int64_t[]){lb, extent}, 2 * sizeof(int64_t));
     return MPI_SUCCESS;
 }
 

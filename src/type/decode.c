@@ -31,7 +31,7 @@ static const struct constructor {
 
 static const struct constructor *constructor_of(const struct type *type) {
     const struct constructor *constructor = constructors;
-    while (constructor->combiner != type->recipe.combiner) constructor++;
+    while (constructor->combiner != type->contents.combiner) constructor++;
     return constructor;
 }
 
@@ -47,19 +47,19 @@ static void describe(const struct type *type, char *text, size_t room) {
     size_t used = strlen(text);
     snprintf(text + used, room - used, name ? "%s" : "%s(", name ? name : constructor_of(type)->name);
     if (name) return;
-    for (int64_t i = 0; i < type->recipe.type_count; i++) {
+    for (int64_t i = 0; i < type->contents.type_count; i++) {
         used = strlen(text);
         bool cut = i == NAMED_MEMBERS || used > room / 2;
         snprintf(text + used, room - used, "%s%s", i ? ", " : "", cut ? "..." : "");
         if (cut) break;
-        describe(type->recipe.types[i], text, room);
+        describe(type->contents.types[i], text, room);
     }
     used = strlen(text);
     snprintf(text + used, room - used, ")");
 }
 
 const char *type_label(const struct type *type) {
-    if (type->pinning.pin) type = type->recipe.types[0];
+    if (type->pinning.pin) type = type->contents.types[0];
     /* One message may name several types. */
     static _Thread_local char labels[4][192];
     static _Thread_local unsigned next;
@@ -70,7 +70,7 @@ const char *type_label(const struct type *type) {
     return label;
 }
 
-static bool is_named(const struct type *type) { return type->recipe.combiner == MPI_COMBINER_NAMED; }
+static bool is_named(const struct type *type) { return type->contents.combiner == MPI_COMBINER_NAMED; }
 
 int type_get_name(const struct type *type, char *name, int *length) {
     if (!type) return object_get_name(NULL, "MPI_DATATYPE_NULL", name, length);
@@ -80,24 +80,24 @@ int type_get_name(const struct type *type, char *name, int *length) {
 /* The arrays that decoding fills. */
 enum sort { INTEGERS, ADDRESSES, LARGE_COUNTS, DATATYPES, SORTS };
 
-static enum sort parameter_sort(const struct recipe *recipe, char letter) {
+static enum sort parameter_sort(const struct contents *contents, char letter) {
     if (letter == 'i' || letter == 'I') return INTEGERS;
-    if (recipe->large) return LARGE_COUNTS;
+    if (contents->large) return LARGE_COUNTS;
     return letter == 'a' || letter == 'A' ? ADDRESSES : INTEGERS;
 }
 
-static int64_t parameter_length(const struct recipe *recipe, char letter) {
-    return letter <= 'Z' ? recipe->length : 1;
+static int64_t parameter_length(const struct contents *contents, char letter) {
+    return letter <= 'Z' ? contents->length : 1;
 }
 
 /* Fails if the form without large counts was called, but cannot tell all. */
 static int count_contents(const struct type *type, bool large, int64_t counts[SORTS]) {
-    const struct recipe *recipe = &type->recipe;
+    const struct contents *contents = &type->contents;
     counts[INTEGERS] = counts[ADDRESSES] = counts[LARGE_COUNTS] = 0;
-    counts[DATATYPES] = is_named(type) ? 0 : recipe->type_count;
+    counts[DATATYPES] = is_named(type) ? 0 : contents->type_count;
     for (const char *letter = constructor_of(type)->parameters; *letter; letter++)
-        counts[parameter_sort(recipe, *letter)] += parameter_length(recipe, *letter);
-    if (large || (!recipe->large && counts[INTEGERS] <= INT_MAX)) return MPI_SUCCESS;
+        counts[parameter_sort(contents, *letter)] += parameter_length(contents, *letter);
+    if (large || (!contents->large && counts[INTEGERS] <= INT_MAX)) return MPI_SUCCESS;
     return fail(MPI_ERR_TYPE,
                 "%s has large counts; decode it with MPI_Type_get_envelope_c and MPI_Type_get_contents_c",
                 type_label(type));
@@ -111,7 +111,7 @@ int type_envelope_large(const struct type *type, int64_t *integers, int64_t *add
     *addresses = counts[ADDRESSES];
     *large_counts = counts[LARGE_COUNTS];
     *types = counts[DATATYPES];
-    *combiner = type->recipe.combiner;
+    *combiner = type->contents.combiner;
     return MPI_SUCCESS;
 }
 
@@ -121,7 +121,7 @@ int type_envelope(const struct type *type, int *integers, int *addresses, int *t
     *integers = (int)counts[INTEGERS];
     *addresses = (int)counts[ADDRESSES];
     *types = (int)counts[DATATYPES];
-    *combiner = type->recipe.combiner;
+    *combiner = type->contents.combiner;
     return MPI_SUCCESS;
 }
 
@@ -136,25 +136,25 @@ static int check_room(const char *what, const void *array, int64_t room, int64_t
     return MPI_SUCCESS;
 }
 
-int type_contents(const struct type *type, bool large, const struct contents *contents) {
-    const struct recipe *recipe = &type->recipe;
+int type_contents(const struct type *type, bool large, const struct contents_arrays *arrays) {
+    const struct contents *contents = &type->contents;
     if (is_named(type))
         return fail(MPI_ERR_TYPE, "%s is predefined, and so has no contents", type_label(type));
-    if (recipe->is_relocated)
+    if (contents->is_relocated)
         return fail(MPI_ERR_TYPE,
                     "the datatype stands for items that lie across the gaps of a Fortran array section, "
                     "and cannot be decoded; MPI_Pack can read them");
     int64_t counts[SORTS];
     TRY(count_contents(type, large, counts));
-    TRY(check_room("integers", contents->integers, contents->integer_room, counts[INTEGERS]));
-    TRY(check_room("addresses", contents->addresses, contents->address_room, counts[ADDRESSES]));
-    TRY(check_room("large_counts", contents->large_counts, contents->large_count_room, counts[LARGE_COUNTS]));
-    TRY(check_room("datatypes", contents->types, contents->type_room, counts[DATATYPES]));
-    struct contents next = *contents;
-    const int64_t *number = recipe->numbers;
+    TRY(check_room("integers", arrays->integers, arrays->integer_room, counts[INTEGERS]));
+    TRY(check_room("addresses", arrays->addresses, arrays->address_room, counts[ADDRESSES]));
+    TRY(check_room("large_counts", arrays->large_counts, arrays->large_count_room, counts[LARGE_COUNTS]));
+    TRY(check_room("datatypes", arrays->types, arrays->type_room, counts[DATATYPES]));
+    struct contents_arrays next = *arrays;
+    const int64_t *number = contents->numbers;
     for (const char *letter = constructor_of(type)->parameters; *letter; letter++) {
-        enum sort sort = parameter_sort(recipe, *letter);
-        for (const int64_t *end = number + parameter_length(recipe, *letter); number < end; number++)
+        enum sort sort = parameter_sort(contents, *letter);
+        for (const int64_t *end = number + parameter_length(contents, *letter); number < end; number++)
             if (sort == INTEGERS)
                 *next.integers++ = (int)*number;
             else if (sort == ADDRESSES)
@@ -162,7 +162,7 @@ int type_contents(const struct type *type, bool large, const struct contents *co
             else
                 *next.large_counts++ = *number;
     }
-    for (int64_t i = 0; i < recipe->type_count; i++)
-        contents->types[i] = HANDLE_AS(MPI_Datatype, object_export(object_retain(recipe->types[i])));
+    for (int64_t i = 0; i < contents->type_count; i++)
+        arrays->types[i] = HANDLE_AS(MPI_Datatype, object_export(object_retain(contents->types[i])));
     return MPI_SUCCESS;
 }

@@ -50,7 +50,7 @@ void type_fill(struct type *type, const struct tally *tally, struct layout layou
     type->extent = tally->ub.at - tally->lb.at;
     type->true_lb = tally->true_lb;
     type->true_extent = tally->true_ub - tally->true_lb;
-    type->dense = !layout.node && (type->size == type->extent || type->size == 0);
+    type->is_contiguous = !layout.node && (type->size == type->extent || type->size == 0);
     type->layout = layout;
     node_init_items(&type->items, layout, type->extent);
     type->elements = tally->elements;
@@ -63,8 +63,8 @@ void type_fill(struct type *type, const struct tally *tally, struct layout layou
 
 /* Releases a type's parts, but adds to `list` those that this would destroy. */
 static void release_parts(struct type *type, struct type **list) {
-    while (type->recipe.type_count > 0) {
-        struct type *part = type->recipe.types[--type->recipe.type_count];
+    while (type->contents.type_count > 0) {
+        struct type *part = type->contents.types[--type->contents.type_count];
         if (__atomic_load_n(&part->object.references, __ATOMIC_ACQUIRE) > 1 || part->basic) {
             object_release(part);
             continue;
@@ -103,13 +103,13 @@ int type_derive(const struct derivation *derivation, const struct tally *tally, 
     }
     type_fill(type, tally, layout);
     struct type **types = (struct type **)(type + 1);
-    type->recipe = (struct recipe){derivation->combiner,
-                                   derivation->large,
-                                   false,
-                                   derivation->length,
-                                   (int64_t *)(types + type_count),
-                                   type_count,
-                                   types};
+    type->contents = (struct contents){derivation->combiner,
+                                       derivation->large,
+                                       false,
+                                       derivation->length,
+                                       (int64_t *)(types + type_count),
+                                       type_count,
+                                       types};
     for (int64_t i = 0; i < type_count; i++)
         types[i] = object_retain(old ? old : type_of(derivation->members[i]));
     if (old) {

@@ -1,4 +1,4 @@
-/* What all constructors share: working out a new type's bounds, and keeping its recipe. */
+/* What all constructors share: working out a new type's bounds, and keeping its contents. */
 #pragma once
 
 #include "type/type.h"
@@ -60,18 +60,18 @@ int tally_finish(struct tally *tally);
 struct derivation {
     int combiner;
     bool large;
-    int64_t length, numbers;     /* the recipe's length, and how many numbers it has */
+    int64_t length, numbers;     /* the contents's length, and how many numbers it has */
     struct type *old;            /* the one old type, or NULL */
     const MPI_Datatype *members; /* or else those of a struct */
 };
 
-/* Makes the new type from a finished tally, taking over the layout. The caller fills in the recipe's numbers,
- * and a struct's unit. */
+/* Makes the new type from a finished tally, taking over the layout. The caller fills in the contents's
+ * numbers, and a struct's unit. */
 int type_derive(const struct derivation *derivation, const struct tally *tally, struct layout layout,
                 struct type **result);
 
-/* Copies an array of arguments into a recipe. Returns where the next one goes. */
-static inline int64_t *recipe_keep(int64_t *next, struct integers values, int64_t length) {
+/* Copies an array of arguments into a contents. Returns where the next one goes. */
+static inline int64_t *contents_keep(int64_t *next, struct integers values, int64_t length) {
     if (values.width == sizeof(int))
         for (int64_t i = 0; i < length; i++) next[i] = ((const int *)values.values)[i];
     else if (length > 0)
@@ -87,10 +87,10 @@ void type_fill(struct type *type, const struct tally *tally, struct layout layou
 /* For a new struct that is its own unit. */
 void unit_finish(struct type *unit);
 
-/* The length of a struct's or a pair's block, whose type is recipe.types[i]. */
+/* The length of a struct's or a pair's block, whose type is contents.types[i]. */
 static inline int64_t type_block_length(const struct type *type, int64_t i) {
-    return type->basic ? 1 : type->recipe.numbers[1 + i];
+    return type->basic ? 1 : type->contents.numbers[1 + i];
 }
 
 /* A struct has one for each member and a pair has two, but a scalar has none. */
-static inline int64_t type_block_count(const struct type *unit) { return unit->recipe.type_count; }
+static inline int64_t type_block_count(const struct type *unit) { return unit->contents.type_count; }

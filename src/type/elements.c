@@ -26,7 +26,7 @@ int elements_walk(const struct type *type, int64_t count, elements_visitor *visi
         while (depth > 0 && levels[depth - 1].copies == 0) depth--;
         if (depth == 0) break;
         struct level *level = &levels[depth - 1];
-        type = level->unit->recipe.types[level->block];
+        type = level->unit->contents.types[level->block];
         count = type_block_length(level->unit, level->block++);
         if (level->block == type_block_count(level->unit))
             *level = (struct level){level->unit, level->copies - 1, 0};

@@ -1,7 +1,7 @@
 /* external32: big-endian, with the sizes that the standard fixes and IEEE's 16-byte format for long double.
  *
- * Data passes through a stage in packed native form, so the layout's kernels deal with places and this file
- * only with the signature. */
+ * Data passes through a staging buffer in packed native form, so the layout's kernels deal with places and
+ * this file only with the signature. */
 #include <float.h>
 #include <inttypes.h>
 
@@ -100,22 +100,22 @@ struct conversion {
     enum direction direction;
     char *external;
     int64_t external_left;
-    int64_t offset; /* of the stage among the packed bytes */
+    int64_t offset; /* of the staging buffer among the packed bytes */
     int64_t used, room;
     int error;
-    char stage[8 * KIB];
+    char staging[8 * KIB];
 };
 
-/* Finishes with the bytes that have been used, and moves the stage on past them. */
-static void advance_stage(struct conversion *conversion) {
+/* Finishes with the bytes that have been used, and moves the staging buffer on past them. */
+static void advance_staging(struct conversion *conversion) {
     const struct buffer *buffer = conversion->buffer;
     if (conversion->direction == UNPACK)
-        buffer_unpack(buffer, conversion->offset, conversion->used, conversion->stage);
+        buffer_unpack(buffer, conversion->offset, conversion->used, conversion->staging);
     conversion->offset += conversion->used;
     conversion->used = 0;
-    conversion->room = min64(sizeof conversion->stage, buffer_bytes(buffer) - conversion->offset);
+    conversion->room = min64(sizeof conversion->staging, buffer_bytes(buffer) - conversion->offset);
     if (conversion->direction == PACK)
-        buffer_pack(buffer, conversion->offset, conversion->room, conversion->stage);
+        buffer_pack(buffer, conversion->offset, conversion->room, conversion->staging);
 }
 
 /* Stops once the external bytes have run out. */
@@ -124,14 +124,14 @@ static bool convert_scalars(void *state, const struct type *scalar, int64_t coun
     const struct basic *basic = scalar->basic;
     while (count > 0) {
         if (conversion->external_left < basic->external_width) return false;
-        if (conversion->room - conversion->used < basic->width) advance_stage(conversion);
+        if (conversion->room - conversion->used < basic->width) advance_staging(conversion);
         int64_t now = count;
         if (now * basic->width > conversion->room - conversion->used)
             now = (conversion->room - conversion->used) / basic->width;
         if (now * basic->external_width > conversion->external_left)
             now = conversion->external_left / basic->external_width;
-        conversion->error = convert_elements(conversion->stage + conversion->used, conversion->external, now,
-                                             basic, conversion->direction);
+        conversion->error = convert_elements(conversion->staging + conversion->used, conversion->external,
+                                             now, basic, conversion->direction);
         if (conversion->error) return false;
         conversion->used += now * basic->width;
         conversion->external += now * basic->external_width;
@@ -151,7 +151,7 @@ static int convert(const struct buffer *buffer, char *external, int64_t bytes, e
     conversion.offset = conversion.used = conversion.room = 0;
     conversion.error = MPI_SUCCESS;
     TRY(elements_walk(buffer->type, buffer->count, convert_scalars, &conversion));
-    advance_stage(&conversion);
+    advance_staging(&conversion);
     *packed = conversion.offset;
     return conversion.error;
 }

@@ -6,7 +6,7 @@ enum {
     /* Unequal runs are cut into equal blocks if that makes at most so many times more of them. */
     MOST_BLOCKS_PER_RUN = 2,
     /* Beyond these, the time that a flat loop saves in starting is lost to better loops. */
-    MOST_FLAT_PICKS = 160,
+    MOST_FLAT_INDICES = 160,
     MOST_FLAT_RUNS = 16,
     /* A layout may be this much deeper than a balanced one, so that rebalancing is rare. */
     SPARE_DEPTH = 8,
@@ -34,15 +34,15 @@ static struct node *node_allocate(int64_t words) {
 static int layout_depth(struct layout layout) { return layout.node ? layout.node->depth + 1 : 0; }
 
 static ALWAYS_INLINE void node_init_loop(struct node *node, struct layout body, int64_t count, int64_t stride,
-                                         int32_t *picks) {
-    node->kind = picks ? NODE_INDEXED : NODE_STRIDED;
+                                         int32_t *indices) {
+    node->kind = indices ? NODE_INDEXED : NODE_STRIDED;
     node->depth = layout_depth(body);
     node->references = 1;
     node->count = count;
     node->runs = count * layout_run_count(body);
     node->body = (struct layout){0, body.size, body.node};
     node->stride = stride;
-    node->picks = picks;
+    node->indices = indices;
     node->offsets = NULL;
     node->starts = NULL;
     node->nodes = NULL;
@@ -113,10 +113,10 @@ static bool are_alike(struct layout a, struct layout b) { return a.size == b.siz
 /* Whether the items are the first `period` of them over and over, at a constant stride. */
 typedef bool period_test(const void *items, int64_t count, int64_t period);
 
-static bool picks_have_period(const void *items, int64_t count, int64_t period) {
-    const int32_t *picks = items;
+static bool indices_have_period(const void *items, int64_t count, int64_t period) {
+    const int32_t *indices = items;
     for (int64_t i = period; i < count; i++)
-        if ((int64_t)picks[i] - picks[i - period] != picks[period]) return false;
+        if ((int64_t)indices[i] - indices[i - period] != indices[period]) return false;
     return true;
 }
 
@@ -141,7 +141,7 @@ static int64_t find_period(const void *items, int64_t count, period_test *has_pe
 }
 
 /* The layout of which every part is one copy or, for runs, a few adjoining ones. Its size is 0 if there is
- * none, or picks cannot reach them all. Equal blocks are worth having: their loop does not branch on each
+ * none, or indices cannot reach them all. Equal blocks are worth having: their loop does not branch on each
  * one's width. */
 static struct layout common_block(const struct layout *parts, int64_t count, int64_t size) {
     struct layout block = parts[0];
@@ -162,11 +162,11 @@ static struct node *make_indexed(const struct layout *parts, int64_t count, stru
                                  int64_t blocks) {
     struct node *node = node_allocate((blocks + 1) / 2);
     if (!node) return NULL;
-    int32_t *picks = (int32_t *)(node + 1), *next = picks;
+    int32_t *indices = (int32_t *)(node + 1), *next = indices;
     for (int64_t i = 0; i < count; i++)
         for (int64_t at = 0; at < parts[i].size; at += block.size)
             *next++ = (int32_t)(parts[i].offset - parts[0].offset + at);
-    node_init_loop(node, layout_share(block), blocks, 0, picks);
+    node_init_loop(node, layout_share(block), blocks, 0, indices);
     return node;
 }
 
@@ -265,35 +265,35 @@ struct layout sequence_finish(struct sequence *sequence) {
 
 /* ---- Short cuts ---- */
 
-struct layout layout_pick(struct layout body, struct integers places, int64_t count, int64_t unit) {
+struct layout layout_from_indices(struct layout body, struct integers places, int64_t count, int64_t unit) {
     struct node *node = count > 1 ? node_allocate((count + 1) / 2) : NULL;
     if (!node) return empty_layout;
-    int32_t *picks = (int32_t *)(node + 1);
+    int32_t *indices = (int32_t *)(node + 1);
     int64_t first = integer_at(places, 0) * unit, adjoining = 0;
     for (int64_t i = 0, previous = 0; i < count; i++) {
         int64_t at = integer_at(places, i) * unit - first;
         adjoining += at - previous == body.size;
-        picks[i] = (int32_t)(previous = at);
+        indices[i] = (int32_t)(previous = at);
     }
     /* With fewer that adjoin, common_block would only cut the merged runs apart again. */
     bool worth_merging =
         !body.node && adjoining > (body.size > CACHE_LINE ? 0 : count - count / MOST_BLOCKS_PER_RUN);
-    if (worth_merging || find_period(picks, count, picks_have_period)) {
+    if (worth_merging || find_period(indices, count, indices_have_period)) {
         free(node);
         return empty_layout;
     }
-    node_init_loop(node, layout_share(body), count, 0, picks);
+    node_init_loop(node, layout_share(body), count, 0, indices);
     return (struct layout){body.offset + first, count * body.size, node};
 }
 
 struct node *layout_flatten(struct layout layout, int64_t bytes) {
-    struct run runs[MOST_FLAT_PICKS];
-    struct layout parts[MOST_FLAT_PICKS];
-    struct run_list list = {runs, 0, MOST_FLAT_PICKS};
+    struct run runs[MOST_FLAT_INDICES];
+    struct layout parts[MOST_FLAT_INDICES];
+    struct run_list list = {runs, 0, MOST_FLAT_INDICES};
     if (!layout_list_runs(layout, 0, bytes, &list) || list.count < 2) return NULL;
     for (int i = 0; i < list.count; i++) parts[i] = (struct layout){runs[i].offset, runs[i].bytes, NULL};
     struct node *node = enumerate(parts, list.count).node;
-    if (!node || node->count <= (node->picks ? MOST_FLAT_PICKS : MOST_FLAT_RUNS)) return node;
+    if (!node || node->count <= (node->indices ? MOST_FLAT_INDICES : MOST_FLAT_RUNS)) return node;
     node_release(node);
     return NULL;
 }

@@ -20,15 +20,15 @@ enum { LAYOUT_FAILED = -1 };
 
 enum node_kind {
     NODE_STRIDED, /* copies of `body`, `stride` apart */
-    NODE_INDEXED, /* copies of `body` at `picks` */
-    NODE_LIST,    /* parts at `offsets` that are unlike, or too far apart for `picks` */
+    NODE_INDEXED, /* copies of `body` at `indices` */
+    NODE_LIST,    /* parts at `offsets` that are unlike, or too far apart for `indices` */
 };
 
 /* How a node's parts are moved, where no plan does it. */
 enum node_method {
     METHOD_BY_PART,
     METHOD_BY_BLOCK,  /* strided runs */
-    METHOD_BY_PICK,   /* equal runs at picks */
+    METHOD_BY_INDEX,  /* equal runs at indices */
     METHOD_BY_RUN,    /* runs at offsets */
     METHOD_BY_ROW,    /* strided copies of a few strided runs */
     METHOD_BY_COLUMN, /* the parts are the columns of a matrix, and move much faster several at a time */
@@ -42,7 +42,7 @@ struct node {
     int64_t runs;  /* in all of the parts */
     struct layout body;
     int64_t stride;
-    int32_t *picks;
+    int32_t *indices;
     int64_t *offsets;
     int64_t *starts;     /* of a list: the packed bytes before each part, and lastly the total */
     struct node **nodes; /* of a list: those of its parts, or NULL if all are runs */
@@ -60,7 +60,8 @@ static inline struct layout node_part(const struct node *node, int64_t i) {
     if (node->kind == NODE_LIST)
         return (struct layout){node->offsets[i], node->starts[i + 1] - node->starts[i],
                                node->nodes ? node->nodes[i] : NULL};
-    return (struct layout){node->picks ? node->picks[i] : i * node->stride, node->body.size, node->body.node};
+    return (struct layout){node->indices ? node->indices[i] : i * node->stride, node->body.size,
+                           node->body.node};
 }
 
 /* ---- Building (layout.c) ----
@@ -127,7 +128,7 @@ struct layout sequence_finish(struct sequence *sequence);
 /* Copies of `body` at each of `places`, times `unit`: what a sequence would make of an irregular list, but
  * much sooner. Returns an empty layout if the list needs a sequence. The body is borrowed, and the places
  * span under 2 GiB. */
-struct layout layout_pick(struct layout body, struct integers places, int64_t count, int64_t unit);
+struct layout layout_from_indices(struct layout body, struct integers places, int64_t count, int64_t unit);
 
 /* The first `bytes` packed bytes as one loop over runs, if that is the quickest way to move them; or else
  * NULL. */

@@ -28,8 +28,8 @@ static bool are_columns(const struct node *body, int64_t stride) {
 
 static enum node_method method_for(const struct node *node) {
     const struct node *body = node->body.node;
-    if (!body) return node->picks ? METHOD_BY_PICK : METHOD_BY_BLOCK;
-    if (node->picks) return METHOD_BY_PART;
+    if (!body) return node->indices ? METHOD_BY_INDEX : METHOD_BY_BLOCK;
+    if (node->indices) return METHOD_BY_PART;
     if (are_columns(body, node->stride)) return METHOD_BY_COLUMN;
     return is_row_of_blocks(body) && body->count < SHORT_ROW ? METHOD_BY_ROW : METHOD_BY_PART;
 }
@@ -76,9 +76,10 @@ static NOINLINE void move_by_part(const struct node *node, char *memory, char *p
     }
 }
 
-static NOINLINE void move_by_pick(const struct node *node, char *memory, char *packed, int64_t first,
-                                  int64_t count, enum direction direction) {
-    picks_kernel_for(node->body.size, direction)(memory, packed, node->picks + first, count, node->body.size);
+static NOINLINE void move_by_index(const struct node *node, char *memory, char *packed, int64_t first,
+                                   int64_t count, enum direction direction) {
+    indexed_kernel_for(node->body.size, direction)(memory, packed, node->indices + first, count,
+                                                   node->body.size);
 }
 
 static NOINLINE void move_by_row(const struct node *node, char *memory, char *packed, int64_t first,
@@ -129,8 +130,8 @@ static ALWAYS_INLINE void move_by_method(const struct node *node, char *memory, 
         copy_strided(memory + first * node->stride, node->stride, packed, width, count, width);
     else if (node->method == METHOD_BY_ROW)
         move_by_row(node, memory, packed, first, count, direction);
-    else if (node->method == METHOD_BY_PICK)
-        move_by_pick(node, memory, packed, first, count, direction);
+    else if (node->method == METHOD_BY_INDEX)
+        move_by_index(node, memory, packed, first, count, direction);
     else if (node->method == METHOD_BY_RUN)
         wide_kernels.runs[direction](memory, packed, node->offsets + first, node->starts + first, count);
     else if (node->method == METHOD_BY_COLUMN)
@@ -170,7 +171,7 @@ static NOINLINE void move_by_plan(struct node *node, char *memory, char *packed,
     if (runs_before_plan(node, direction)) count_runs(node, count * layout_run_count(node->body), direction);
     const struct plan *plan = plan_of(node, direction);
     int64_t done = plan ? plan->move(plan, memory + first * node->stride,
-                                     node->picks ? node->picks + first : NULL, packed, count)
+                                     node->indices ? node->indices + first : NULL, packed, count)
                         : 0;
     if (done < count)
         move_by_method(node, memory, packed + done * node->body.size, first + done, count - done, direction);
@@ -191,13 +192,14 @@ void node_move(struct node *node, char *memory, char *packed, enum direction dir
 /* ---- Ranges ---- */
 
 /* A packed byte: which part it is in, and how far into that. */
-struct position {
+struct node_position {
     int64_t part, within;
 };
 
-static struct position node_seek(const struct node *node, int64_t offset) {
-    if (offset == 0) return (struct position){0, 0};
-    if (node->kind != NODE_LIST) return (struct position){offset / node->body.size, offset % node->body.size};
+static struct node_position node_seek(const struct node *node, int64_t offset) {
+    if (offset == 0) return (struct node_position){0, 0};
+    if (node->kind != NODE_LIST)
+        return (struct node_position){offset / node->body.size, offset % node->body.size};
     int64_t low = 0, high = node->count;
     while (low < high) {
         int64_t middle = (low + high + 1) / 2;
@@ -206,11 +208,11 @@ static struct position node_seek(const struct node *node, int64_t offset) {
         else
             high = middle - 1;
     }
-    return (struct position){low, offset - node->starts[low]};
+    return (struct node_position){low, offset - node->starts[low]};
 }
 
-static void move_piece(const struct node *node, struct position at, int64_t bytes, char *memory, char *packed,
-                       enum direction direction) {
+static void move_piece(const struct node *node, struct node_position at, int64_t bytes, char *memory,
+                       char *packed, enum direction direction) {
     struct layout part = node_part(node, at.part);
     if (part.node)
         node_move_range(part.node, memory + part.offset, packed, at.within, bytes, direction);
@@ -220,7 +222,7 @@ static void move_piece(const struct node *node, struct position at, int64_t byte
 
 void node_move_range(struct node *node, char *memory, char *packed, int64_t offset, int64_t bytes,
                      enum direction direction) {
-    struct position start = node_seek(node, offset), end = node_seek(node, offset + bytes);
+    struct node_position start = node_seek(node, offset), end = node_seek(node, offset + bytes);
     if (start.part == end.part) {
         move_piece(node, start, bytes, memory, packed, direction);
         return;
@@ -230,7 +232,7 @@ void node_move_range(struct node *node, char *memory, char *packed, int64_t offs
     if (head) move_piece(node, start, head, memory, packed, direction);
     if (first < end.part) move_parts(node, memory, packed + head, first, end.part - first, direction);
     if (end.within)
-        move_piece(node, (struct position){end.part, 0}, end.within, memory, packed + bytes - end.within,
+        move_piece(node, (struct node_position){end.part, 0}, end.within, memory, packed + bytes - end.within,
                    direction);
 }
 
@@ -248,8 +250,8 @@ static bool add_run(struct run_list *list, int64_t offset, int64_t bytes) {
 
 bool layout_list_runs(struct layout layout, int64_t offset, int64_t bytes, struct run_list *list) {
     if (!layout.node) return add_run(list, layout.offset + offset, bytes);
-    for (struct position at = node_seek(layout.node, offset); bytes > 0;
-         at = (struct position){at.part + 1, 0}) {
+    for (struct node_position at = node_seek(layout.node, offset); bytes > 0;
+         at = (struct node_position){at.part + 1, 0}) {
         struct layout part = layout_shift(node_part(layout.node, at.part), layout.offset);
         int64_t taken = min64(bytes, part.size - at.within);
         if (!(part.node ? layout_list_runs(part, at.within, taken, list)

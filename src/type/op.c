@@ -96,7 +96,7 @@ void op_apply(struct op *op, struct type *type, const void *in, void *inout, int
         buffer_copy(to, from, bytes);
     else if (!reducer.kernel)
         apply_function(op, type, in, inout, count);
-    else if (type->dense)
+    else if (type->is_contiguous)
         reducer.kernel(buffer_start(to), buffer_start(from), buffer_start(to), bytes / reducer.element_bytes);
     else if (padded_format(type))
         reduce_kernel_find(KERNELS_BASELINE, op->reduction, padded_format(type))(inout, in, inout, count);

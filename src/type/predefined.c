@@ -74,8 +74,8 @@ static void fill_pair(struct type *type, const struct basic *basic) {
     tally_add(&tally, index, 1, (struct span){index_at, index_at});
     tally_finish(&tally);
     type_fill(type, &tally, (struct layout){0, basic->width, index_at > value->size ? &pair->node : NULL});
-    type->recipe.type_count = 2;
-    type->recipe.types = pair->members;
+    type->contents.type_count = 2;
+    type->contents.types = pair->members;
 }
 
 static void predefine(enum basic_number number, MPI_Datatype handle) {
@@ -85,7 +85,7 @@ static void predefine(enum basic_number number, MPI_Datatype handle) {
     type->committed = true;
     type->basic = type->element = basic;
     type->unit = type;
-    type->recipe.combiner = MPI_COMBINER_NAMED;
+    type->contents.combiner = MPI_COMBINER_NAMED;
     object_predefine(&type->object, &type_class, HANDLE_BITS(handle));
 }
 
@@ -169,8 +169,8 @@ static int parameterise(const struct fortran_kind *kind, int precision, int rang
     type->committed = type->object.predefined = true;
     type->basic = type->element = &basics[kind->number];
     type->unit = type_predefined(kind->number);
-    type->recipe = (struct recipe){kind->combiner, .numbers = made->parameters +
-                                                              (kind->combiner == MPI_COMBINER_F90_INTEGER)};
+    type->contents = (struct contents){
+        kind->combiner, .numbers = made->parameters + (kind->combiner == MPI_COMBINER_F90_INTEGER)};
     *result = object_retain(type);
     return MPI_SUCCESS;
 }
@@ -179,7 +179,7 @@ int type_parameterised(int combiner, int precision, int range, struct type **res
     if (precision == MPI_UNDEFINED && range == MPI_UNDEFINED)
         return fail(MPI_ERR_ARG, "neither a precision nor a range is given: all are MPI_UNDEFINED");
     for (struct parameterised *made = parameterised_types; made; made = made->next)
-        if (made->type.recipe.combiner == combiner && made->parameters[0] == precision &&
+        if (made->type.contents.combiner == combiner && made->parameters[0] == precision &&
             made->parameters[1] == range) {
             *result = object_retain(made);
             return MPI_SUCCESS;

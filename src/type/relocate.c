@@ -32,7 +32,7 @@ int type_relocate(int64_t count, struct type *old, struct type *section, struct 
     tally_mark(&tally, tally.true_lb, tally.true_ub - tally.true_lb);
     struct derivation derivation = {MPI_COMBINER_CONTIGUOUS, true, .numbers = 1, .old = old};
     TRY(type_derive(&derivation, &tally, layout, result));
-    (*result)->recipe.numbers[0] = count;
-    (*result)->recipe.is_relocated = (*result)->committed = true;
+    (*result)->contents.numbers[0] = count;
+    (*result)->contents.is_relocated = (*result)->committed = true;
     return MPI_SUCCESS;
 }

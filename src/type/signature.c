@@ -38,7 +38,7 @@ static struct digest unit_digest(struct type *unit) {
     if (type_block_count(unit) == 0) return unit->digest = (struct digest){unit->basic->number + 1, BASE};
     struct digest digest = empty_digest;
     for (int64_t i = 0; i < type_block_count(unit); i++) {
-        struct type *member = unit->recipe.types[i];
+        struct type *member = unit->contents.types[i];
         int64_t bytes = type_block_length(unit, i) * member->size;
         if (bytes > 0) digest = digest_append(digest, unit_digest(member->unit), bytes / member->unit->size);
     }
@@ -50,7 +50,7 @@ static struct digest unit_digest(struct type *unit) {
 void unit_finish(struct type *unit) {
     enum { DEEPEST_WITHOUT_DIGEST = 8 };
     for (int64_t i = 0; i < type_block_count(unit); i++)
-        unit->depth = (int)max64(unit->depth, unit->recipe.types[i]->unit->depth + 1);
+        unit->depth = (int)max64(unit->depth, unit->contents.types[i]->unit->depth + 1);
     if (unit->depth > DEEPEST_WITHOUT_DIGEST) unit_digest(unit);
 }
 
@@ -85,7 +85,7 @@ static void prefix_measure(struct prefix *prefix, struct type *type) {
     struct type *unit = type->unit;
     prefix_take(prefix, unit, INT64_MAX);
     for (int64_t i = 0; prefix->left > 0 && i < type_block_count(unit);) {
-        struct type *member = unit->recipe.types[i];
+        struct type *member = unit->contents.types[i];
         int64_t bytes = type_block_length(unit, i++) * member->size;
         if (bytes > 0 && !prefix_take(prefix, member->unit, bytes / member->unit->size))
             unit = member->unit, i = 0;

@@ -3,9 +3,9 @@
  * Data travels packed: the bytes of its elements in the order of the type map, with nothing between them. Any
  * range of those bytes can be packed or unpacked on its own, so a transport needs to keep only an offset.
  *
- * A type is known in three ways, each made from those of its parts when it is constructed. Its recipe is the
- * constructor's arguments, for decoding. Its layout says where the bytes lie, for moving them. Its unit leads
- * to the sequence of its elements' types, for counting, converting and checking them. */
+ * A type is known in three ways, each made from those of its parts when it is constructed. Its contents is
+ * the constructor's arguments, for decoding. Its layout says where the bytes lie, for moving them. Its unit
+ * leads to the sequence of its elements' types, for counting, converting and checking them. */
 #pragma once
 
 #include "object/object.h"
@@ -13,7 +13,7 @@
 #include "type/layout.h"
 
 /* The arguments of a constructor. */
-struct recipe {
+struct contents {
     int combiner;
     bool large;        /* it was the large-count form */
     bool is_relocated; /* see type_relocate; the arguments then give only the signature */
@@ -31,9 +31,9 @@ struct digest {
 /* A small buffer costs more to walk than to move. So once the same few bytes of a type have been moved many
  * times running, their runs are listed, and from then on a single call of a kernel moves them. */
 struct flat_cache {
-    _Atomic int64_t bytes;    /* 0 until the next two have been written, which happens only once */
-    struct node *flat;        /* a reference */
-    picks_kernel *kernels[2]; /* by direction, if `flat` has picks */
+    _Atomic int64_t bytes;      /* 0 until the next two have been written, which happens only once */
+    struct node *flat;          /* a reference */
+    indexed_kernel *kernels[2]; /* by direction, if `flat` has indices */
     _Atomic int32_t last_bytes, streak;
     atomic_bool is_claimed; /* by the thread that fills it */
 };
@@ -51,7 +51,7 @@ struct type {
     int64_t size; /* of one item's data */
     int64_t lb, extent, true_lb, true_extent;
     bool committed;
-    bool dense; /* any number of items is one run of bytes from true_lb, already in packed order */
+    bool is_contiguous; /* any number of items is one run of bytes from true_lb, already in packed order */
     const struct basic *basic;   /* what a predefined type is; NULL for a derived one */
     const struct basic *element; /* what all of its elements are, a pair being one; NULL if they differ */
     struct layout layout;
@@ -67,8 +67,8 @@ struct type {
     int alignment;
     int depth; /* of a unit: how many mixed structs lie one within another in it, itself included */
     struct type *next_to_free;
-    struct recipe recipe;
-    struct pinning pinning; /* null unless the type is movable, and so not dense */
+    struct contents contents;
+    struct pinning pinning; /* null unless the type is movable, and so not contiguous */
 };
 
 /* `count` items of a committed type. Their packed size fits in 63 bits. */
@@ -109,9 +109,11 @@ static inline char *address_add(const void *base, int64_t bytes) {
 static inline int64_t buffer_bytes(const struct buffer *buffer) { return buffer->count * buffer->type->size; }
 
 /* Whether the processor may copy the packed bytes straight from buffer_start on. */
-static inline bool buffer_is_contiguous_host(const struct buffer *buffer) { return buffer->type->dense; }
+static inline bool buffer_is_contiguous_host(const struct buffer *buffer) {
+    return buffer->type->is_contiguous;
+}
 
-/* Where the data of a dense buffer starts. */
+/* Where the data of a contiguous buffer starts. */
 static inline char *buffer_start(const struct buffer *buffer) {
     return address_add(buffer->base, buffer->type->true_lb);
 }

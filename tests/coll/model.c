@@ -271,7 +271,8 @@ static void prepare(struct trial *t, struct place at, struct random *random) {
     int scale = scales[random_in(random, 0, COUNT_OF(scales) - 1)];
     if (scale > 40) scale = scale / (t->kind == BCAST ? members : members * members / 2 + 1) + 40;
     t->doubles = 2 * random_in(random, 0, scale);
-    /* Just under 2 KiB on many ranks makes the tree on the board taller, even where ranks share cores. */
+    /* Just under 2 KiB on many ranks makes the tree on the shared buffer taller, even where ranks share
+     * cores. */
     if (members > 32 && (t->kind == REDUCE || t->kind == ALLREDUCE) && scale < 40) t->doubles = 250;
     (t->kind >= REDUCE ? prepare_reduction : prepare_moves)(t);
     t->initial = allocate((size_t)t->receive.length, sizeof(double));

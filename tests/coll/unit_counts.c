@@ -1,8 +1,8 @@
 /* Counts the steps and bytes of each algorithm for up to 65,536 ranks, from schedules that are stored but
  * never run. The buffers are addresses with no memory behind them. */
 #include "base/settings.h"
-#include "coll/board.h"
 #include "coll/collective.h"
+#include "coll/shm/buffer.h"
 #include "p2p/p2p.h"
 #include "support/expect.h"
 
@@ -11,8 +11,8 @@ static char *const in = (char *)(1ull << 40), *const out = (char *)(1ull << 44);
 
 struct tally {
     int64_t messages, sent, received; /* the last two in bytes */
-    int64_t rounds;                   /* waits for messages or notes */
-    int64_t notes_read;
+    int64_t rounds;                   /* waits for messages or slots */
+    int64_t slots_read;
     uint64_t signature; /* cancels out over all ranks if every send has its receive */
 };
 
@@ -36,7 +36,7 @@ static struct tally count_steps(const struct stored_schedule *stored, int rank) 
             tally.sent += step->bytes;
         } else if (step->run == step_combine) {
             tally.rounds++;
-            tally.notes_read += step->span ? step->leaves / step->span : step->leaves;
+            tally.slots_read += step->span ? step->leaves / step->span : step->leaves;
         }
         if (step->run == step_wait) tally.rounds += started;
         started = step->run != step_wait && (started || step->run == step_send || step->run == step_receive);
@@ -44,10 +44,10 @@ static struct tally count_steps(const struct stored_schedule *stored, int rank) 
     return tally;
 }
 
-/* A broadcast or reduction has a block for each rank in all, except in a tree on the board. */
+/* A broadcast or reduction has a block for each rank in all, except in a tree on the shared buffer. */
 static int plan(enum collective_kind kind, struct team *team, const struct coll_form *form) {
     struct type *type = type_of(MPI_INT64_T);
-    int64_t each = EACH / sizeof(int64_t), all = team->coll->board ? each : each * team->size;
+    int64_t each = EACH / sizeof(int64_t), all = team->coll->shared ? each : each * team->size;
     int root = team->size / 3;
     switch (kind) {
     case KIND_BARRIER: return coll_barrier(team, form);
@@ -63,21 +63,21 @@ static int plan(enum collective_kind kind, struct team *team, const struct coll_
     }
 }
 
-static struct tally tally_of(enum collective_kind kind, bool on_board, int rank, int size) {
-    struct board board = {.segment_bytes = 4 * KIB};
-    struct coll_state state = {.board = on_board ? &board : NULL};
+static struct tally tally_of(enum collective_kind kind, bool is_shared, int rank, int size) {
+    struct shared_buffer shared = {.segment_bytes = 4 * KIB};
+    struct coll_state state = {.shared = is_shared ? &shared : NULL};
     struct team team = {.vci = MAIN_VCI, .rank = rank, .size = size, .coll = &state};
     /* Behind an unfinished collective, a nonblocking one stores all of its steps. */
     struct list unfinished;
-    board.team = &team;
-    list_init(&board.queue);
-    list_append(&board.queue, &unfinished);
+    shared.team = &team;
+    list_init(&shared.queue);
+    list_append(&shared.queue, &unfinished);
     struct request *request;
-    EXPECT_EQ(
-        plan(kind, &team, &(struct coll_form){on_board ? COLL_NONBLOCKING : COLL_PERSISTENT, &request, NULL}),
-        0);
+    EXPECT_EQ(plan(kind, &team,
+                   &(struct coll_form){is_shared ? COLL_NONBLOCKING : COLL_PERSISTENT, &request, NULL}),
+              0);
     struct tally tally = count_steps(request->state, rank);
-    if (on_board) object_release(request);
+    if (is_shared) object_release(request);
     object_release(request);
     return tally;
 }
@@ -161,15 +161,15 @@ static void check_automatic_choice(int size) {
     }
 }
 
-/* On the board a rank reads 8 leaves at each level of the tree, and at most 16 at the top. */
-static void check_board_tree(int size) {
+/* On the shared buffer a rank reads 8 leaves at each level of the tree, and at most 16 at the top. */
+static void check_shared_tree(int size) {
     int levels = 1 + (int)max64(logarithm(size + 1) - 1 - 2, 0) / 3;
     struct tally first = tally_of(KIND_ALLREDUCE, true, 0, size),
                  last = tally_of(KIND_ALLREDUCE, true, size - 1, size);
     EXPECT_EQ(first.rounds, levels);
     EXPECT_EQ(first.sent, levels * EACH);
-    EXPECT(first.notes_read <= 8 * levels + 8);
-    EXPECT(last.rounds == 1 && last.sent == EACH && last.notes_read <= 16 && last.messages == 0);
+    EXPECT(first.slots_read <= 8 * levels + 8);
+    EXPECT(last.rounds == 1 && last.sent == EACH && last.slots_read <= 16 && last.messages == 0);
     EXPECT_EQ(tally_of(KIND_BARRIER, true, 0, size).rounds, levels);
     EXPECT_EQ(tally_of(KIND_BCAST, true, size / 3, size).sent, EACH);
 }
@@ -200,7 +200,7 @@ int main(void) {
         }
         if (sizes[i] > 32) check_automatic_choice(sizes[i]);
         force("");
-        if (sizes[i] > 1) check_board_tree(sizes[i]);
+        if (sizes[i] > 1) check_shared_tree(sizes[i]);
     }
     check_bad_settings();
     return 0;

@@ -6,11 +6,11 @@ enum { DATA = 48 * KIB, COST = WIRE_CELL_FRAME + DATA };
 
 /* The peer's address is never known, so all stays in the route. Returns whether the frame asks for credit. */
 static bool send_frame(struct route *route) {
-    struct parcel *parcel = parcel_take(DATA);
-    parcel->bytes = COST;
-    parcel->header.flags = 0;
-    outgoing_send_parcel(route, parcel);
-    bool asks = parcel->header.flags & WIRE_WANTS_CREDIT;
+    struct bounce_buffer *bounce = bounce_take(DATA);
+    bounce->bytes = COST;
+    bounce->header.flags = 0;
+    outgoing_send_bounce(route, bounce);
+    bool asks = bounce->header.flags & WIRE_WANTS_CREDIT;
     outgoing_discard(route);
     return asks;
 }
@@ -18,13 +18,13 @@ static bool send_frame(struct route *route) {
 static void converse_then_flood(struct route *route, int64_t frames) {
     for (; frames > 0; frames--) {
         EXPECT(!send_frame(route));
-        route->repaid = route->spent;
+        route->credits_returned = route->credits_used;
     }
     for (int round = 0; round < 3; round++) {
-        uint32_t promised = route->repaid;
+        uint32_t promised = route->credits_returned;
         while (outgoing_has_room(route, DATA))
-            if (send_frame(route)) promised = route->spent;
-        route->repaid = promised;
+            if (send_frame(route)) promised = route->credits_used;
+        route->credits_returned = promised;
         EXPECT(outgoing_has_room(route, DATA));
     }
 }
@@ -35,12 +35,12 @@ int main(void) {
     static struct fi_info offer = {.domain_attr = &domain};
     boot.map = &map;
     net.adapter.offer = &offer;
-    net.window = 4 * WIRE_LARGEST_FRAME;
+    net.credit_limit = 4 * WIRE_LARGEST_FRAME;
     peer_id peer = JOB_MAX_RANKS;
     converse_then_flood(route_of(peer++), 0);
     /* The counters wrap around in the flood. */
-    for (int early = 0; early <= (int)net.window / COST; early++)
+    for (int early = 0; early <= (int)net.credit_limit / COST; early++)
         converse_then_flood(route_of(peer++), UINT32_MAX / COST - early);
-    parcels_finish();
+    bounce_finish();
     routes_finish();
 }

@@ -40,11 +40,11 @@ static void test_frames(void) {
         bad = good, bad.sender = senders[i];
         EXPECT_EQ(judge(bad, 0, WIRE_CELL_FRAME), WIRE_MALFORMED);
     }
-    size_t towing = WIRE_CELL_FRAME + sizeof(struct wire_tow);
-    good.flags = WIRE_TOWS;
-    EXPECT_EQ(judge(good, WIRE_LARGEST_TOWED, towing), WIRE_CELL);
-    EXPECT_EQ(judge(good, WIRE_LARGEST_TOWED + 1, towing), WIRE_MALFORMED);
-    EXPECT_EQ(judge(good, WIRE_LARGEST_TOWED, towing - 1), WIRE_MALFORMED);
+    size_t towing = WIRE_CELL_FRAME + sizeof(struct wire_eager);
+    good.flags = WIRE_EAGER_ZERO_COPY;
+    EXPECT_EQ(judge(good, WIRE_LARGEST_EAGER, towing), WIRE_CELL);
+    EXPECT_EQ(judge(good, WIRE_LARGEST_EAGER + 1, towing), WIRE_MALFORMED);
+    EXPECT_EQ(judge(good, WIRE_LARGEST_EAGER, towing - 1), WIRE_MALFORMED);
     EXPECT_EQ(judge(good, 1, towing), WIRE_MALFORMED);
     EXPECT_EQ(judge(good, 0, sizeof good), WIRE_MALFORMED);
 }

@@ -105,8 +105,8 @@ static void test_reader_passes_waiting_writer(const struct window *window) {
     if (world_rank <= 2) MPI_Win_unlock(0, window->win);
 }
 
-/* Rank 1 holds the last lock and wants the first, while rank 0 asks for all. Far locks are not
- * taken in this way, but on first use. */
+/* Rank 1 holds the last lock and wants the first, while rank 0 asks for all. Remote locks are not taken in
+ * this way, but on first use. */
 static void test_lock_all_holds_nothing_while_waiting(const struct window *window) {
     if (spans_nodes()) return;
     if (world_rank == 1) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, window->win);

@@ -7,8 +7,8 @@
 #include "rma/windows.h"
 #include "support/random.h"
 
-/* Each rank's memory has a lane for each origin, and then one that all origins add to. */
-enum { LANE = 24000, EPOCHS = 12, OPERATIONS = 40, LONGEST = LANE / 2 };
+/* Each rank's memory has an area for each origin, and then one that all origins add to. */
+enum { AREA = 24000, EPOCHS = 12, OPERATIONS = 40, LONGEST = AREA / 2 };
 enum sync { BY_FENCE, BY_GROUPS, BY_LOCK, BY_LOCK_ALL, SYNCS };
 enum kind { PUT, GET, ADD, SWAP, PEEK, ADD_TO_COMMON, KINDS };
 
@@ -40,9 +40,9 @@ struct operation {
 };
 
 static void issue(const struct window *window, struct operation *operation, int with_request) {
-    int lane = operation->kind == ADD_TO_COMMON ? world_size : world_rank, count = operation->span.count;
+    int area = operation->kind == ADD_TO_COMMON ? world_size : world_rank, count = operation->span.count;
     MPI_Aint at =
-        window->start[operation->target] + (lane * LANE + operation->span.first) * (MPI_Aint)sizeof(int);
+        window->start[operation->target] + (area * AREA + operation->span.first) * (MPI_Aint)sizeof(int);
     MPI_Datatype type = span_type(operation->span);
 #define ISSUE(Plain, Requesting, ...)                                                                        \
     (with_request ? Requesting(__VA_ARGS__, window->win, &operation->request)                                \
@@ -69,15 +69,15 @@ static struct operation draw(int is_plain, int *unused) {
     operation.kind = is_plain ? random_in(&chance, PUT, GET) : random_in(&chance, ADD, ADD_TO_COMMON);
     operation.span = (struct span){0, random_in(&chance, 1, longest), random_in(&chance, 0, 2)};
     int reach = span_at(operation.span, operation.span.count - 1) + 1;
-    operation.span.first = is_plain ? *first : random_in(&chance, 0, reach < 20 ? 20 : LANE - reach);
-    if (operation.span.first + reach > LANE) operation.span.count = 0;
+    operation.span.first = is_plain ? *first : random_in(&chance, 0, reach < 20 ? 20 : AREA - reach);
+    if (operation.span.first + reach > AREA) operation.span.count = 0;
     if (is_plain && operation.span.count) *first += reach;
     return operation;
 }
 
 static void predict(struct operation *operation, int origin, int *model) {
-    int lane = operation->kind == ADD_TO_COMMON ? world_size : origin, count = operation->span.count;
-    int *cells = model + ((ptrdiff_t)operation->target * (world_size + 1) + lane) * LANE;
+    int area = operation->kind == ADD_TO_COMMON ? world_size : origin, count = operation->span.count;
+    int *cells = model + ((ptrdiff_t)operation->target * (world_size + 1) + area) * AREA;
     operation->data = allocate(3 * (size_t)count, sizeof(int));
     operation->seen = operation->data + count;
     operation->expected = operation->seen + count;
@@ -140,7 +140,7 @@ static void play_epoch(const struct window *window, int *model, int epoch) {
 }
 
 static void test_against_model(enum flavour flavour) {
-    ptrdiff_t cells = (ptrdiff_t)(world_size + 1) * LANE;
+    ptrdiff_t cells = (ptrdiff_t)(world_size + 1) * AREA;
     struct window window = window_open(flavour, cells * (MPI_Aint)sizeof(int), WORLD);
     int *model = allocate(world_size * cells, sizeof(int));
     for (int epoch = 0; epoch < EPOCHS; epoch++) {
@@ -202,51 +202,51 @@ static void test_callbacks_stay_with_the_program(void) {
 }
 
 /* Only the target knows what it has attached, so the call that completes an operation reports the mistake. */
-static void test_unattached(int far) {
+static void test_unattached(int remote) {
     enum { INTS = 10000 };
     static int data[INTS + 1], seen = -1, good;
     struct window window = window_open(DYNAMIC, INTS * sizeof(int), WORLD);
     MPI_Win win = window.win;
-    MPI_Aint start = window.start[far], end = start + INTS * (MPI_Aint)sizeof(int);
+    MPI_Aint start = window.start[remote], end = start + INTS * (MPI_Aint)sizeof(int);
     MPI_Request request;
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
     memset(data, 1, sizeof data);
     MPI_Win_lock_all(0, win);
-    MPI_Put(data, INTS + 1, MPI_INT, far, start, INTS + 1, MPI_INT, win);
-    EXPECT_ERROR(MPI_Win_flush(far, win), MPI_ERR_RMA_RANGE);
-    MPI_Rget(data, INTS + 1, MPI_INT, far, start, INTS + 1, MPI_INT, win, &request);
+    MPI_Put(data, INTS + 1, MPI_INT, remote, start, INTS + 1, MPI_INT, win);
+    EXPECT_ERROR(MPI_Win_flush(remote, win), MPI_ERR_RMA_RANGE);
+    MPI_Rget(data, INTS + 1, MPI_INT, remote, start, INTS + 1, MPI_INT, win, &request);
     EXPECT_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_RMA_RANGE);
-    EXPECT_ERROR(MPI_Win_flush(far, win), MPI_SUCCESS);
+    EXPECT_ERROR(MPI_Win_flush(remote, win), MPI_SUCCESS);
     good = -1;
-    MPI_Fetch_and_op(data, &seen, MPI_INT, far, end, MPI_SUM, win);
-    MPI_Get(&good, 1, MPI_INT, far, start, 1, MPI_INT, win);
+    MPI_Fetch_and_op(data, &seen, MPI_INT, remote, end, MPI_SUM, win);
+    MPI_Get(&good, 1, MPI_INT, remote, start, 1, MPI_INT, win);
     EXPECT_ERROR(MPI_Win_unlock_all(win), MPI_ERR_RMA_RANGE);
     EXPECT(seen == -1 && good == 0 && data[0] == 0x01010101);
     MPI_Win_fence(0, win);
-    MPI_Put(data, 1, MPI_INT, far, end - 1, 1, MPI_INT, win);
+    MPI_Put(data, 1, MPI_INT, remote, end - 1, 1, MPI_INT, win);
     EXPECT_ERROR(MPI_Win_fence(0, win), MPI_ERR_RMA_RANGE);
     for (int i = 0; i < INTS; i++) EXPECT_EQ(((int *)window.memory)[i], 0);
     window_close(&window);
 }
 
 /* Sizes and units differ, and only the ranks of one node see each other's memory. */
-static void test_uneven_parts(int far) {
+static void test_uneven_parts(int remote) {
     MPI_Win win;
     MPI_Aint size;
     int *mine, *theirs, unit;
     MPI_Win_allocate((MPI_Aint)sizeof(int) * 2 * (world_rank + 1), (int)sizeof(int) * (world_rank + 1),
                      MPI_INFO_NULL, WORLD, &mine, &win);
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
-    MPI_Win_shared_query(win, far, &size, &unit, &theirs);
-    EXPECT(size == 0 && !theirs && unit == (int)sizeof(int) * (far + 1));
+    MPI_Win_shared_query(win, remote, &size, &unit, &theirs);
+    EXPECT(size == 0 && !theirs && unit == (int)sizeof(int) * (remote + 1));
     MPI_Aint first_size;
     int *first;
     MPI_Win_shared_query(win, 0, &first_size, &unit, &first);
     MPI_Win_shared_query(win, MPI_PROC_NULL, &size, &unit, &theirs);
     EXPECT(size == first_size && theirs == first && unit == sizeof(int));
     MPI_Win_fence(0, win);
-    EXPECT_ERROR(MPI_Put(&far, 1, MPI_INT, far, 2, 1, MPI_INT, win), MPI_ERR_RMA_RANGE);
-    EXPECT_ERROR(MPI_Put(&far, 1, MPI_INT, far, 1, 1, MPI_INT, win), MPI_SUCCESS);
+    EXPECT_ERROR(MPI_Put(&remote, 1, MPI_INT, remote, 2, 1, MPI_INT, win), MPI_ERR_RMA_RANGE);
+    EXPECT_ERROR(MPI_Put(&remote, 1, MPI_INT, remote, 1, 1, MPI_INT, win), MPI_SUCCESS);
     MPI_Win_fence(0, win);
     EXPECT_EQ(mine[world_rank + 1], world_rank);
     MPI_Win_free(&win);
@@ -262,8 +262,8 @@ int main(void) {
     }
     test_callbacks_stay_with_the_program();
     return_errors();
-    int far = (world_rank + world_size / 2) % world_size;
-    test_unattached(far);
-    test_uneven_parts(far);
+    int remote = (world_rank + world_size / 2) % world_size;
+    test_unattached(remote);
+    test_uneven_parts(remote);
     return MPI_Finalize();
 }

@@ -1,4 +1,4 @@
-// Windows as objects: their memory, attributes, names, hints and handlers, and the helper thread's life.
+// Windows as objects: their memory, attributes, names, hints and handlers, and the progress thread's life.
 // run: -n 3
 // run: -n 1
 #include <dirent.h>

@@ -82,7 +82,7 @@ int main(void) {
     test_sessions();
     start_job();
     return_errors();
-    for (int i = 0; i < 100; i++) MPI_Barrier(WORLD); /* its board stays */
+    for (int i = 0; i < 100; i++) MPI_Barrier(WORLD); /* its shared buffer stays */
     int before = largest_window();
     test_churn();
     EXPECT_EQ(largest_window(), before);

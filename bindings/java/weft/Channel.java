@@ -129,13 +129,13 @@ public final class Channel {
     }
 
     public Transfer startSend(Mode mode, Slice data, int dest, int tag) {
-        if (data.kind.isObject()) return Parcel.send(mode, data, dest, tag, this);
+        if (data.kind.isObject()) return ObjectMessage.send(mode, data, dest, tag, this);
         long comm = handle();
         return new Transfer().send(mode, Stage.toSend(data), data, dest, tag, comm);
     }
 
     public Transfer startReceive(Slice data, int source, int tag) {
-        if (data.kind.isObject()) return Parcel.receive(data, source, tag, this);
+        if (data.kind.isObject()) return ObjectMessage.receive(data, source, tag, this);
         return new Transfer().receive(data, source, tag, handle());
     }
 

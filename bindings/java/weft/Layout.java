@@ -12,7 +12,7 @@ public final class Layout {
     /** Null if there are no elements, and then any array will do. */
     private Kind kind;
     /** Whether the items' elements are simply all of them, in order, from the offset on. */
-    private boolean dense;
+    private boolean contiguous;
     private int size;
     /** The first element, and the end of the last. */
     private long first, end;
@@ -27,7 +27,7 @@ public final class Layout {
     public static Layout run(Kind kind, int length) {
         Layout layout = new Layout();
         layout.kind = kind;
-        layout.dense = layout.hasBounds = true;
+        layout.contiguous = layout.hasBounds = true;
         layout.end = layout.upper = layout.size = length;
         if (length == 1) layout.type = kind.type;
         return layout;
@@ -52,8 +52,8 @@ public final class Layout {
         layout.kind = part.kind;
         layout.size = narrow(narrow((long) count * length, "the datatype's size") * (long) part.size,
                 "the datatype's size");
-        layout.dense = part.dense && (count <= 1 || stride == (long) length * part.size);
-        if (!layout.dense && layout.size > 0)
+        layout.contiguous = part.contiguous && (count <= 1 || stride == (long) length * part.size);
+        if (!layout.contiguous && layout.size > 0)
             layout.finish(Native.vectorType(count, length, stride * part.kind.width, part.type()));
         return layout;
     }
@@ -116,7 +116,7 @@ public final class Layout {
         type = Handle.ofType(Native.finishType(draft, (long) lower() * kind.width, (long) extent() * kind.width));
     }
 
-    /** A dense layout is copied without C's help, so it gets a C type only to become part of another. */
+    /** A contiguous layout is copied without C's help, so it gets a C type only to become part of another. */
     synchronized Handle type() {
         if (type == null) finish(Native.vectorType(1, size, 0, kind.type));
         return type;
@@ -128,7 +128,7 @@ public final class Layout {
     public int extent() { return upper() - lower(); }
 
     Kind kind() { return kind == null ? Kind.BYTE : kind; }
-    boolean isDense() { return dense; }
+    boolean isContiguous() { return contiguous; }
 
     /** The lowest index that one or more items touch, and the end of the highest, from their offset. */
     long firstOf(int count) { return first + Math.min((count - 1L) * extent(), 0); }

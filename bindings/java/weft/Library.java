@@ -35,7 +35,7 @@ public final class Library {
         mainThread = Thread.currentThread();
         Channel.WORLD.rename("MPI.COMM_WORLD");
         Channel.SELF.rename("MPI.COMM_SELF");
-        Parcel.open();
+        ObjectMessage.open();
         if (arguments == null) return new String[0];
         return Arrays.copyOfRange(arguments, comeFromMpjrun(arguments) ? LAUNCHER_ARGUMENTS : 0, arguments.length);
     }

@@ -100,9 +100,9 @@ final class ObjectReduction {
             step(rank - 1, Library.PROC_NULL);
         } else {
             if (isPaired) step(Library.PROC_NULL, rank + 1);
-            int seat = isPaired ? rank / 2 : rank - pairs;
+            int leaf = isPaired ? rank / 2 : rank - pairs;
             for (int distance = 1; distance < players; distance *= 2) {
-                int other = seat ^ distance, partner = other + Math.min(other, pairs);
+                int other = leaf ^ distance, partner = other + Math.min(other, pairs);
                 step(partner, partner);
             }
         }

@@ -32,7 +32,7 @@ public final class Operator {
         Kind kind = layout.kind();
         if (kind.isObject())
             throw Library.failure("MPI." + name + " does not apply to objects; make an Op from a user function");
-        if (locates() && (layout.size() != 2 || !layout.isDense() || kind == Kind.BOOLEAN || kind == Kind.PACKED))
+        if (locates() && (layout.size() != 2 || !layout.isContiguous() || kind == Kind.BOOLEAN || kind == Kind.PACKED))
             throw Library.failure("MPI." + name + " needs a datatype of pairs, such as MPI.INT2 or MPI.DOUBLE2");
         return locates() && kind.pairType == 0;
     }

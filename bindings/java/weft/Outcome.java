@@ -14,7 +14,7 @@ public final class Outcome {
 
     public int elements(Item type) {
         Kind kind = Item.layoutOf(type).kind();
-        return kind.isObject() ? whole(Math.max(bytes() - Parcel.HEADER, 0), 1) : whole(bytes(), kind.width);
+        return kind.isObject() ? whole(Math.max(bytes() - ObjectMessage.HEADER, 0), 1) : whole(bytes(), kind.width);
     }
 
     public int items(Item type) {

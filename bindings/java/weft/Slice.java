@@ -65,8 +65,8 @@ public final class Slice {
     long bytes() { return (long) elements * kind.width; }
     long wireType() { return kind.type.value; }
     boolean isDirect() { return buffer instanceof ByteBuffer; }
-    boolean isShort() { return layout.isDense() && bytes() <= Native.SHORT_BYTES && !isDirect(); }
-    boolean isLong() { return layout.isDense() && bytes() >= LONG_BYTES && !isDirect() && !kind.isObject(); }
+    boolean isShort() { return layout.isContiguous() && bytes() <= Native.SHORT_BYTES && !isDirect(); }
+    boolean isLong() { return layout.isContiguous() && bytes() >= LONG_BYTES && !isDirect() && !kind.isObject(); }
 
     /** Where the items start: in bytes within the array, or as an address. */
     long origin() { return (long) offset * kind.width + (isDirect() ? Native.addressOf((ByteBuffer) buffer) : 0); }
@@ -83,7 +83,7 @@ public final class Slice {
 
     /** Stores a run of elements, which may end in the middle of an item. */
     void copyFrom(long memory, long bytes) {
-        if (layout.isDense() || bytes == 0) {
+        if (layout.isContiguous() || bytes == 0) {
             move(0, count, memory, bytes, true);
             return;
         }
@@ -102,7 +102,7 @@ public final class Slice {
         if (bytes == 0) return;
         Object array = isDirect() ? null : buffer;
         long origin = origin() + (long) firstItem * layout.extent() * kind.width;
-        if (layout.isDense()) Native.copy(array, origin, memory, bytes, toArray);
+        if (layout.isContiguous()) Native.copy(array, origin, memory, bytes, toArray);
         else Native.pack(array, origin, items, layout.type(), memory, bytes, toArray);
         Reference.reachabilityFence(buffer);
     }
@@ -110,7 +110,7 @@ public final class Slice {
     /** The index of each element, in the order of a message. */
     private int[] indices() {
         int[] indices = new int[elements];
-        if (layout.isDense() || elements == 0) {
+        if (layout.isContiguous() || elements == 0) {
             Arrays.setAll(indices, i -> offset + i);
             return indices;
         }

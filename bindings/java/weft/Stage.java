@@ -29,7 +29,7 @@ final class Stage implements AutoCloseable {
     }
 
     private static Stage over(Slice... slices) {
-        if (slices.length == 1 && slices[0].isDirect() && slices[0].layout.isDense()) return new Stage(slices[0]);
+        if (slices.length == 1 && slices[0].isDirect() && slices[0].layout.isContiguous()) return new Stage(slices[0]);
         long bytes = 0;
         for (Slice slice : slices) bytes += slice.bytes();
         return new Stage(bytes, slices);

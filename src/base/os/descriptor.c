@@ -3,22 +3,23 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-struct envelope {
+struct descriptor_message {
     struct msghdr message;
     struct iovec data;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 };
 
-static void prepare(struct envelope *envelope, void *data, size_t bytes, bool has_file) {
-    *envelope = (struct envelope){.message = {.msg_iov = &envelope->data,
-                                              .msg_iovlen = 1,
-                                              .msg_control = has_file ? envelope->control : NULL,
-                                              .msg_controllen = has_file ? CMSG_LEN(sizeof(int)) : 0},
-                                  .data = {data, bytes}};
+static void prepare(struct descriptor_message *envelope, void *data, size_t bytes, bool has_file) {
+    *envelope =
+        (struct descriptor_message){.message = {.msg_iov = &envelope->data,
+                                                .msg_iovlen = 1,
+                                                .msg_control = has_file ? envelope->control : NULL,
+                                                .msg_controllen = has_file ? CMSG_LEN(sizeof(int)) : 0},
+                                    .data = {data, bytes}};
 }
 
 ssize_t descriptor_send(int socket, const void *data, size_t bytes, int file) {
-    struct envelope envelope;
+    struct descriptor_message envelope;
     prepare(&envelope, (void *)data, bytes, file != NO_DESCRIPTOR);
     struct cmsghdr *rights = CMSG_FIRSTHDR(&envelope.message);
     if (rights) {
@@ -30,7 +31,7 @@ ssize_t descriptor_send(int socket, const void *data, size_t bytes, int file) {
 }
 
 ssize_t descriptor_receive(int socket, void *data, size_t bytes, int *file) {
-    struct envelope envelope;
+    struct descriptor_message envelope;
     prepare(&envelope, data, bytes, true);
     *file = NO_DESCRIPTOR;
     ssize_t received = recvmsg(socket, &envelope.message, MSG_CMSG_CLOEXEC);

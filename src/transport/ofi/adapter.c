@@ -91,8 +91,8 @@ static int open_objects(void) {
     /* When two peers connect at once, this provider may drop the connection that has won, with its data. From
      * libfabric 1.18 on it is called "tcp". */
     const char *provider = offer->fabric_attr->prov_name;
-    own->must_knock = (strcmp(provider, "net") == 0 || strcmp(provider, "tcp") == 0) &&
-                      own->max_inject >= (int64_t)sizeof(struct wire_header);
+    own->needs_handshake = (strcmp(provider, "net") == 0 || strcmp(provider, "tcp") == 0) &&
+                           own->max_inject >= (int64_t)sizeof(struct wire_header);
     /* rxm frees a connection and then reads its last completions. If a frame has just arrived, it posts a new
      * receive on the freed verbs endpoint. No process can rule out such a late frame. */
     own->must_stay_open = strcmp(provider, "verbs;ofi_rxm") == 0;

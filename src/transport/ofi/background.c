@@ -16,7 +16,7 @@
 
 enum {
     STANDBY = 4 * MILLISECOND,
-    TIME_TO_STEER = MILLISECOND, /* for a program that is asleep to wake */
+    TIME_TO_PLACE = MILLISECOND, /* for a program that is asleep to wake */
     SHORTEST_NAP = 500 * MICROSECOND,
     SHORTEST_BLIND_NAP = 50 * MICROSECOND,
     LONGEST_BLIND_NAP = 10 * MILLISECOND,
@@ -51,8 +51,8 @@ static int64_t plan_nap(int64_t now) {
     struct fid *queue = &net.adapter.completions->fid;
     int verdict = net.adapter.wait_fd < 0 ? -FI_ENOSYS : fi_trywait(net.adapter.fabric, &queue, 1);
     int64_t quiet = now - max64(net.last_traffic, watch.last_change);
-    if (verdict == 0 && list_is_empty(&net.stalled) && !net.adrift)
-        return min64(max64(2 * quiet, SHORTEST_NAP), health_period());
+    if (verdict == 0 && list_is_empty(&net.stalled) && !net.unplaced)
+        return min64(max64(2 * quiet, SHORTEST_NAP), keepalive_period());
     if (verdict == -FI_EAGAIN && quiet < SHORTEST_BLIND_NAP) return 0;
     return min64(max64(quiet / 4, SHORTEST_BLIND_NAP), LONGEST_BLIND_NAP);
 }
@@ -63,8 +63,8 @@ static int64_t stand_in(int64_t now) {
     if (epoll_wait(watch.changes, &(struct epoll_event){0}, 1, 0) > 0) watch.last_change = now;
     bool progressed = incoming_drive(now);
     /* Until towed data has a place, nothing behind it may get through. */
-    if (net.adrift && now - net.adrift_since >= TIME_TO_STEER) {
-        shipments_moor_all();
+    if (net.unplaced && now - net.unplaced_since >= TIME_TO_PLACE) {
+        tagged_buffer_all();
         progressed = true;
     }
     int64_t length = progressed ? 0 : plan_nap(now);
@@ -75,10 +75,10 @@ static int64_t stand_in(int64_t now) {
 int64_t background_poll(struct transport *transport, int *fd) {
     int64_t now = clock_now(), length = STANDBY;
     watch.is_deep_asleep = false;
-    bool stands_by = may_stand_by(now), checks = now - watch.last_check >= health_period();
+    bool stands_by = may_stand_by(now), checks = now - watch.last_check >= keepalive_period();
     if (stands_by && !checks) return STANDBY;
     net_lock();
-    if (net.is_open && checks) health_check(now - watch.last_check);
+    if (net.is_open && checks) keepalive_check(now - watch.last_check);
     if (net.is_open && !stands_by) length = stand_in(now);
     if (net.is_open && !stands_by) *fd = watch.changes;
     if (!net.is_open) length = SECOND;

@@ -4,36 +4,36 @@
 
 enum {
     COMPLETIONS_PER_TURN = 16,
-    /* A frame that is one of more than this many that wait moves to a parcel of its own size. */
-    MOST_ROOMY_PARCELS = 32,
+    /* A frame that is one of more than this many that wait moves to a bounce buffer of its own size. */
+    MOST_ROOMY_BUFFERS = 32,
     /* No window holds more frames than this. */
     FURTHEST_AHEAD = 1 << 16,
 };
 
-static bool is_roomy(const struct parcel *parcel) { return parcel->bytes < WIRE_LARGEST_FRAME / 4; }
+static bool is_roomy(const struct bounce_buffer *bounce) { return bounce->bytes < WIRE_LARGEST_FRAME / 4; }
 
-static struct parcel *shrink(struct parcel *parcel) {
-    if (!is_roomy(parcel)) return parcel;
-    struct parcel *copy = parcel_take((int64_t)parcel->bytes - WIRE_CELL_FRAME);
-    memcpy((char *)copy + offsetof(struct parcel, header), &parcel->header, parcel->bytes);
-    copy->bytes = parcel->bytes;
-    copy->operation.route = parcel->operation.route;
-    parcel_give_back(parcel);
+static struct bounce_buffer *shrink(struct bounce_buffer *bounce) {
+    if (!is_roomy(bounce)) return bounce;
+    struct bounce_buffer *copy = bounce_take((int64_t)bounce->bytes - WIRE_CELL_FRAME);
+    memcpy((char *)copy + offsetof(struct bounce_buffer, header), &bounce->header, bounce->bytes);
+    copy->bytes = bounce->bytes;
+    copy->operation.route = bounce->operation.route;
+    bounce_give_back(bounce);
     return copy;
 }
 
 static void post_receives(void) {
     size_t room = (size_t)min64(WIRE_LARGEST_FRAME, net.adapter.max_message);
     for (; net.receives_posted < net.receives_wanted; net.receives_posted++) {
-        struct parcel *parcel = parcel_take(MOST_CELL_DATA);
-        struct operation *operation = &parcel->operation;
+        struct bounce_buffer *bounce = bounce_take(MOST_CELL_DATA);
+        struct operation *operation = &bounce->operation;
         operation->kind = RECEIVE_FRAME;
-        ssize_t result = fi_recv(net.adapter.port, &parcel->header, room, operation_descriptor(operation),
+        ssize_t result = fi_recv(net.adapter.port, &bounce->header, room, operation_descriptor(operation),
                                  FI_ADDR_UNSPEC, operation);
         if (result) {
-            parcel_give_back(parcel);
+            bounce_give_back(bounce);
             if (result == -FI_EAGAIN) return;
-            health_abort("cannot receive from the network", NULL, libfabric.strerror((int)-result));
+            net_abort("cannot receive from the network", NULL, libfabric.strerror((int)-result));
         }
         list_append(&net.posted, &operation->link);
     }
@@ -42,18 +42,18 @@ static void post_receives(void) {
 /* ---- Frames ---- */
 
 static noreturn void reject(const struct route *route) {
-    health_abort("has had a damaged message from", route, "do all hosts have the same version of Weft?");
+    net_abort("has had a damaged message from", route, "do all hosts have the same version of Weft?");
 }
 
 static void read_header(struct route *route, const struct wire_header *header) {
     if (header->received - route->delivered > route->sent - route->delivered ||
-        header->taken - route->repaid > route->spent - route->repaid)
+        header->taken - route->credits_returned > route->credits_used - route->credits_returned)
         reject(route);
     route->received++;
     /* Frames behind a gap do not count, or two peers would reassure each other for ever after a loss. */
     if (!route->error) route->silence = 0;
     route->delivered = header->received;
-    route->repaid = header->taken;
+    route->credits_returned = header->taken;
     route->is_resting = header->flags & WIRE_RESTING;
     route->is_finalizing = header->flags & WIRE_FINALIZING;
     route->is_congested = header->flags & WIRE_CONGESTED;
@@ -62,71 +62,71 @@ static void read_header(struct route *route, const struct wire_header *header) {
     if (header->flags & WIRE_WANTS_ANSWER) outgoing_signal(route, false);
 }
 
-static void accept_frame(struct route *route, struct parcel *parcel) {
-    read_header(route, &parcel->header);
-    if (parcel->bytes < WIRE_CELL_FRAME) {
-        parcel_give_back(parcel);
+static void accept_frame(struct route *route, struct bounce_buffer *bounce) {
+    read_header(route, &bounce->header);
+    if (bounce->bytes < WIRE_CELL_FRAME) {
+        bounce_give_back(bounce);
         return;
     }
-    if (++net.arrived_count > MOST_ROOMY_PARCELS) parcel = shrink(parcel);
-    if (parcel_is_adrift(parcel) && net.adrift++ == 0) net.adrift_since = clock_now();
-    list_append(&net.arrived, &parcel->operation.link);
+    if (++net.arrived_count > MOST_ROOMY_BUFFERS) bounce = shrink(bounce);
+    if (bounce_is_unplaced(bounce) && net.unplaced++ == 0) net.unplaced_since = clock_now();
+    list_append(&net.arrived, &bounce->operation.link);
     atomic_store_explicit(&net.has_news, true, memory_order_relaxed);
 }
 
-static COLD void keep_early(struct route *route, struct parcel *parcel) {
-    uint32_t sequence = parcel->header.sequence;
+static COLD void keep_early(struct route *route, struct bounce_buffer *bounce) {
+    uint32_t sequence = bounce->header.sequence;
     struct list *before = route->early.prev;
-    while (before != &route->early && count_is_before(sequence, parcel_of(before)->header.sequence))
+    while (before != &route->early && count_is_before(sequence, bounce_of(before)->header.sequence))
         before = before->prev;
     if (sequence - route->received > FURTHEST_AHEAD ||
-        (before != &route->early && parcel_of(before)->header.sequence == sequence))
+        (before != &route->early && bounce_of(before)->header.sequence == sequence))
         reject(route);
-    list_append(before->next, &shrink(parcel)->operation.link);
+    list_append(before->next, &shrink(bounce)->operation.link);
 }
 
 static COLD void note_first_frames(struct route *route, const struct wire_header *header) {
-    route->has_knocked = true;
-    route->is_proven = !(header->flags & WIRE_KNOCK) || header->received;
-    route->next_try = route->next_knock = 0;
+    route->has_heard_peer = true;
+    route->is_connected = !(header->flags & WIRE_HANDSHAKE) || header->received;
+    route->next_try = route->next_handshake = 0;
 }
 
-static void take_frame(struct parcel *parcel, size_t bytes) {
+static void take_frame(struct bounce_buffer *bounce, size_t bytes) {
     struct wire_header header;
-    enum wire_verdict verdict = wire_parse(&parcel->header, bytes, net.card.secret, boot.process, &header);
+    enum wire_verdict verdict = wire_parse(&bounce->header, bytes, net.card.secret, boot.process, &header);
     if (verdict == WIRE_FOREIGN) {
-        parcel_give_back(parcel);
+        bounce_give_back(bounce);
         return;
     }
     if (verdict == WIRE_MALFORMED) reject(route_find(header.sender));
-    struct route *route = parcel->operation.route = route_of(header.sender);
-    if (unlikely(!route->is_proven)) note_first_frames(route, &header);
-    if (unlikely(header.flags & WIRE_KNOCK)) {
-        parcel_give_back(parcel);
+    struct route *route = bounce->operation.route = route_of(header.sender);
+    if (unlikely(!route->is_connected)) note_first_frames(route, &header);
+    if (unlikely(header.flags & WIRE_HANDSHAKE)) {
+        bounce_give_back(bounce);
         outgoing_signal(route, false);
         return;
     }
-    parcel->bytes = (uint32_t)bytes;
+    bounce->bytes = (uint32_t)bytes;
     route->is_watched = true;
     if (unlikely(header.sequence != route->received)) {
-        keep_early(route, parcel);
+        keep_early(route, bounce);
         return;
     }
-    accept_frame(route, parcel);
+    accept_frame(route, bounce);
     while (!list_is_empty(&route->early) &&
-           parcel_of(route->early.next)->header.sequence == route->received) {
-        parcel = parcel_of(route->early.next);
-        list_remove(&parcel->operation.link);
-        accept_frame(route, parcel);
+           bounce_of(route->early.next)->header.sequence == route->received) {
+        bounce = bounce_of(route->early.next);
+        list_remove(&bounce->operation.link);
+        accept_frame(route, bounce);
     }
 }
 
-void incoming_release_parcel(struct parcel *parcel) {
-    struct route *route = parcel->operation.route;
-    bool wants_credit = parcel->header.flags & WIRE_WANTS_CREDIT;
-    route->taken += parcel_cost(parcel);
+void incoming_release_bounce(struct bounce_buffer *bounce) {
+    struct route *route = bounce->operation.route;
+    bool wants_credit = bounce->header.flags & WIRE_WANTS_CREDIT;
+    route->taken += bounce_cost(bounce);
     net.arrived_count--;
-    parcel_give_back(parcel);
+    bounce_give_back(bounce);
     if (wants_credit) outgoing_signal(route, false);
 }
 
@@ -136,11 +136,11 @@ static void complete(struct operation *operation, size_t bytes) {
     list_remove(&operation->link);
     if (operation->kind == RECEIVE_FRAME) {
         net.receives_posted--;
-        take_frame((struct parcel *)operation, bytes);
+        take_frame((struct bounce_buffer *)operation, bytes);
     } else if (operation->kind == SEND_FRAME) {
-        outgoing_release_parcel((struct parcel *)operation);
+        outgoing_release_bounce((struct bounce_buffer *)operation);
     } else {
-        shipment_advance((struct zero_copy_operation *)operation, bytes);
+        tagged_advance((struct zero_copy_operation *)operation, bytes);
     }
 }
 
@@ -161,20 +161,20 @@ static COLD bool take_failure(void) {
     list_remove(&operation->link);
     if (operation->kind == RECEIVE_FRAME) {
         net.receives_posted--;
-        parcel_give_back((struct parcel *)operation);
+        bounce_give_back((struct bounce_buffer *)operation);
         return true;
     }
-    if (operation->route) health_note_error(operation->route, failure.err ? abs(failure.err) : FI_EIO);
+    if (operation->route) keepalive_note_error(operation->route, failure.err ? abs(failure.err) : FI_EIO);
     if (operation->kind == SEND_FRAME)
-        outgoing_release_parcel((struct parcel *)operation);
+        outgoing_release_bounce((struct bounce_buffer *)operation);
     else
-        shipment_end((struct zero_copy_operation *)operation);
+        tagged_end((struct zero_copy_operation *)operation);
     return true;
 }
 
 bool incoming_drive(int64_t now) {
     struct fi_cq_msg_entry entries[COMPLETIONS_PER_TURN];
-    if (unlikely(net.deaths_seen != boot.map->death_count)) health_note_deaths();
+    if (unlikely(net.deaths_seen != boot.map->death_count)) keepalive_note_deaths();
     post_receives();
     ssize_t count = fi_cq_read(net.adapter.completions, entries, LENGTH(entries));
     for (ssize_t i = 0; i < count; i++) complete(entries[i].op_context, entries[i].len);
@@ -182,7 +182,7 @@ bool incoming_drive(int64_t now) {
     if (count == -FI_EAVAIL)
         progressed = take_failure();
     else if (count < 0 && count != -FI_EAGAIN && count != -FI_EINTR)
-        health_abort("cannot read from the network", NULL, libfabric.strerror((int)-count));
+        net_abort("cannot read from the network", NULL, libfabric.strerror((int)-count));
     if (!list_is_empty(&net.stalled)) progressed |= outgoing_retry(now);
     if (progressed) note_time(&net.last_traffic, now);
     return progressed;

@@ -12,9 +12,9 @@
 enum {
     POSTED_RECEIVES = 16,
     /* The windows of all of a job's processes towards one of them add up to this, within the next two. */
-    ALL_WINDOWS = 256 * MIB,
-    SMALLEST_WINDOW = 4 * WIRE_LARGEST_FRAME,
-    LARGEST_WINDOW = 4 * MIB,
+    ALL_CREDITS = 256 * MIB,
+    FEWEST_CREDITS = 4 * WIRE_LARGEST_FRAME,
+    MOST_CREDITS = 4 * MIB,
 };
 
 struct net net = {.transport.ops = &net_ops,
@@ -35,7 +35,7 @@ static int make_card(void) {
     memcpy(net.card.secret, boot.map->shape.secret, sizeof net.card.secret);
     bool has_secret = boot.map->shape.nodes > 1 ||
                       getrandom(net.card.secret, sizeof net.card.secret, 0) == sizeof net.card.secret;
-    if (has_secret && shipments_draw_tags()) return MPI_SUCCESS;
+    if (has_secret && tagged_draw_tags()) return MPI_SUCCESS;
     return fail(MPI_ERR_OTHER, "the system gives no random bytes for the network's secrets: %s",
                 strerror(errno));
 }
@@ -53,7 +53,7 @@ static int open_endpoint(void) {
     sigset_t before = signals_block();
     int error = adapter_open();
     if (!error) {
-        shipments_set_limits();
+        tagged_set_limits();
         net.receives_wanted = (int)min64(POSTED_RECEIVES, max64(1, net.adapter.receive_slots / 2));
         net.is_open = true;
         error = background_start();
@@ -67,9 +67,9 @@ static void free_operations(struct list *list) {
         struct operation *operation = operation_of(list->next);
         list_remove(&operation->link);
         if (operation->kind == RECEIVE_DATA || operation->kind == SEND_DATA)
-            shipment_end((struct zero_copy_operation *)operation);
+            tagged_end((struct zero_copy_operation *)operation);
         else
-            parcel_give_back((struct parcel *)operation);
+            bounce_give_back((struct bounce_buffer *)operation);
     }
 }
 
@@ -84,8 +84,8 @@ static void release_provider(void) {
     }
     free_operations(&net.arrived);
     free_operations(&net.landed);
-    net.arrived_count = net.receives_posted = net.adrift = 0;
-    parcels_finish();
+    net.arrived_count = net.receives_posted = net.unplaced = 0;
+    bounce_finish();
     adapter_close();
 }
 
@@ -102,9 +102,9 @@ static void close_endpoint(void) {
 int net_start(void) {
     if (net.is_open) return MPI_SUCCESS;
     int processes = shape_processes(&boot.map->shape);
-    net.window = (uint32_t)min64(max64(ALL_WINDOWS / processes, SMALLEST_WINDOW), LARGEST_WINDOW);
+    net.credit_limit = (uint32_t)min64(max64(ALL_CREDITS / processes, FEWEST_CREDITS), MOST_CREDITS);
     allow_descriptors(processes - boot.node.size);
-    TRY(health_setup());
+    TRY(keepalive_setup());
     TRY(make_card());
     int error = open_endpoint();
     if (error) {

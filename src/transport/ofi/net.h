@@ -3,7 +3,8 @@
  * A cell travels in a frame (wire.h), which proves the job's secret and has its place in a sequence, since
  * completions come in any order. All that is known of a peer is in its route, which is made on first use. A
  * sender may have only a window of data that the receiver has not taken, so memory is bounded at both ends.
- * Dense data needs no frames: it is shipped from one buffer of the program's to another, under a random tag.
+ * Contiguous data needs no frames: it is shipped from one buffer of the program's to another, under a random
+ * tag.
  *
  * libfabric moves nothing unless it is called. While the program polls, it does that itself. While it sleeps
  * or computes, a thread does (background.c), which also answers the peers that ask whether this process is
@@ -74,5 +75,5 @@ void net_begin_parting(void);
 bool net_has_parted(void);
 
 /* Says that all of this job's ranks are in MPI_Finalize, and asks whether the connected jobs have said so. */
-void net_announce_finalize(void);
+void net_report_finalize(void);
 bool net_are_jobs_finalizing(void);

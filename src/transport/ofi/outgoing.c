@@ -4,24 +4,26 @@
 #include "transport/ofi/state.h"
 
 enum {
-    /* Past this, only routes that hold no parcel may take one, so that a slow peer holds up no other. */
+    /* Past this, only routes that hold no bounce buffer may take one, so that a slow peer holds up no
+     * other. */
     MOST_HELD_BYTES = 16 * MIB,
     /* A longer frame is cheaper to lend to the provider than to have it copied. */
     MOST_INJECTED = 256,
     LONGEST_RETRY = 100 * MILLISECOND,
-    KNOCK_PERIOD = 100 * MILLISECOND,
+    HANDSHAKE_PERIOD = 100 * MILLISECOND,
 };
 
 bool outgoing_has_room(const struct route *route, int64_t data_bytes) {
-    return route->is_gone || (route->spent - route->repaid + WIRE_CELL_FRAME + data_bytes <= net.window &&
+    return route->is_gone || (route->credits_used - route->credits_returned + WIRE_CELL_FRAME + data_bytes <=
+                                  net.credit_limit &&
                               (net.held_bytes < MOST_HELD_BYTES || route->held_bytes == 0));
 }
 
-void outgoing_release_parcel(struct parcel *parcel) {
-    struct route *route = parcel->operation.route;
-    route->held_bytes -= parcel_footprint(parcel);
-    if (!route->is_gone) net.held_bytes -= parcel_footprint(parcel);
-    parcel_give_back(parcel);
+void outgoing_release_bounce(struct bounce_buffer *bounce) {
+    struct route *route = bounce->operation.route;
+    route->held_bytes -= bounce_footprint(bounce);
+    if (!route->is_gone) net.held_bytes -= bounce_footprint(bounce);
+    bounce_give_back(bounce);
 }
 
 static void fill_header(const struct route *route, struct wire_header *header) {
@@ -31,56 +33,56 @@ static void fill_header(const struct route *route, struct wire_header *header) {
     header->sequence = route->sent;
     header->received = route->received;
     header->taken = route->taken;
-    header->flags = (header->flags & (WIRE_WANTS_CREDIT | WIRE_TOWS)) |
+    header->flags = (header->flags & (WIRE_WANTS_CREDIT | WIRE_EAGER_ZERO_COPY)) |
                     (route->wants_answer ? WIRE_WANTS_ANSWER : 0) | (net.is_congested ? WIRE_CONGESTED : 0) |
                     (net.is_resting ? WIRE_RESTING : 0) | (net.is_finalizing ? WIRE_FINALIZING : 0);
 }
 
-static ssize_t post_frame(struct parcel *parcel) {
-    struct operation *operation = &parcel->operation;
+static ssize_t post_frame(struct bounce_buffer *bounce) {
+    struct operation *operation = &bounce->operation;
     struct route *route = operation->route;
     /* Before it exits, a process must know that its frames have left, which only completions tell. */
-    bool is_injected = !net.is_resting && parcel->bytes <= min64(MOST_INJECTED, net.adapter.max_inject);
-    fill_header(route, &parcel->header);
-    ssize_t result = is_injected ? fi_inject(net.adapter.port, &parcel->header, parcel->bytes, route->address)
-                                 : fi_send(net.adapter.port, &parcel->header, parcel->bytes,
+    bool is_injected = !net.is_resting && bounce->bytes <= min64(MOST_INJECTED, net.adapter.max_inject);
+    fill_header(route, &bounce->header);
+    ssize_t result = is_injected ? fi_inject(net.adapter.port, &bounce->header, bounce->bytes, route->address)
+                                 : fi_send(net.adapter.port, &bounce->header, bounce->bytes,
                                            operation_descriptor(operation), route->address, operation);
     if (result) return result;
     route->sent++;
-    if (parcel->bytes >= WIRE_CELL_FRAME || (route->wants_answer && net.is_resting))
+    if (bounce->bytes >= WIRE_CELL_FRAME || (route->wants_answer && net.is_resting))
         route->awaited = route->sent;
     route->wants_answer = false;
     route->was_told_of_congestion = net.is_congested;
     if (is_injected)
-        outgoing_release_parcel(parcel);
+        outgoing_release_bounce(bounce);
     else
         list_append(&net.posted, &operation->link);
     return 0;
 }
 
-static void knock(struct route *route) {
+static void send_handshake(struct route *route) {
     int64_t now = clock_now();
-    if (now < route->next_knock) return;
+    if (now < route->next_handshake) return;
     struct wire_header header = {0};
     fill_header(route, &header);
-    header.flags = WIRE_KNOCK;
-    header.received = route->has_knocked;
+    header.flags = WIRE_HANDSHAKE;
+    header.received = route->has_heard_peer;
     ssize_t result = fi_inject(net.adapter.port, &header, sizeof header, route->address);
-    if (result == 0) route->next_knock = now + KNOCK_PERIOD;
-    if (result && result != -FI_EAGAIN) health_note_error(route, (int)-result);
+    if (result == 0) route->next_handshake = now + HANDSHAKE_PERIOD;
+    if (result && result != -FI_EAGAIN) keepalive_note_error(route, (int)-result);
 }
 
 /* Returns false if the operation must be tried again. Nothing follows a failure, which would leave a gap. */
 static bool try_post(struct operation *operation) {
     struct route *route = operation->route;
     if (route->error || (operation->kind != RECEIVE_DATA && !route_resolve(route))) return false;
-    if (unlikely(!route->is_proven) && net.adapter.must_knock && operation->kind != RECEIVE_DATA) {
-        knock(route);
+    if (unlikely(!route->is_connected) && net.adapter.needs_handshake && operation->kind != RECEIVE_DATA) {
+        send_handshake(route);
         return false;
     }
-    ssize_t result = operation->kind == SEND_FRAME ? post_frame((struct parcel *)operation)
-                                                   : shipment_post((struct zero_copy_operation *)operation);
-    if (result && result != -FI_EAGAIN) health_note_error(route, (int)-result);
+    ssize_t result = operation->kind == SEND_FRAME ? post_frame((struct bounce_buffer *)operation)
+                                                   : tagged_post((struct zero_copy_operation *)operation);
+    if (result && result != -FI_EAGAIN) keepalive_note_error(route, (int)-result);
     return result == 0;
 }
 
@@ -133,32 +135,33 @@ void outgoing_discard(struct route *route) {
         struct operation *operation = operation_of(route->waiting.next);
         list_remove(&operation->link);
         if (operation->kind == SEND_FRAME)
-            outgoing_release_parcel((struct parcel *)operation);
+            outgoing_release_bounce((struct bounce_buffer *)operation);
         else
-            shipment_end((struct zero_copy_operation *)operation);
+            tagged_end((struct zero_copy_operation *)operation);
     }
     end_stall(route);
 }
 
-static void submit_parcel(struct route *route, struct parcel *parcel) {
-    parcel->operation.kind = SEND_FRAME;
-    parcel->operation.route = route;
-    route->held_bytes += parcel_footprint(parcel);
-    net.held_bytes += parcel_footprint(parcel);
-    outgoing_submit(&parcel->operation);
+static void submit_bounce(struct route *route, struct bounce_buffer *bounce) {
+    bounce->operation.kind = SEND_FRAME;
+    bounce->operation.route = route;
+    route->held_bytes += bounce_footprint(bounce);
+    net.held_bytes += bounce_footprint(bounce);
+    outgoing_submit(&bounce->operation);
 }
 
 /* Half a window has room for any frame, so a sender that is out of credit has always asked for more. Answers
  * repay credit too, and a conversation needs no requests. */
-void outgoing_send_parcel(struct route *route, struct parcel *parcel) {
+void outgoing_send_bounce(struct route *route, struct bounce_buffer *bounce) {
     route->is_watched = true;
-    route->spent += parcel_cost(parcel);
-    if (count_is_before(route->spent_at_request, route->repaid)) route->spent_at_request = route->repaid;
-    if (route->spent - route->spent_at_request >= net.window / 2) {
-        route->spent_at_request = route->spent;
-        parcel->header.flags |= WIRE_WANTS_CREDIT;
+    route->credits_used += bounce_cost(bounce);
+    if (count_is_before(route->used_at_request, route->credits_returned))
+        route->used_at_request = route->credits_returned;
+    if (route->credits_used - route->used_at_request >= net.credit_limit / 2) {
+        route->used_at_request = route->credits_used;
+        bounce->header.flags |= WIRE_WANTS_CREDIT;
     }
-    submit_parcel(route, parcel);
+    submit_bounce(route, bounce);
 }
 
 void outgoing_signal(struct route *route, bool wants_answer) {
@@ -166,8 +169,8 @@ void outgoing_signal(struct route *route, bool wants_answer) {
     if (route->is_gone ||
         (!list_is_empty(&route->waiting) && operation_of(route->waiting.prev)->kind == SEND_FRAME))
         return;
-    struct parcel *parcel = parcel_take(0);
-    parcel->bytes = sizeof parcel->header;
-    parcel->header.flags = 0;
-    submit_parcel(route, parcel);
+    struct bounce_buffer *bounce = bounce_take(0);
+    bounce->bytes = sizeof bounce->header;
+    bounce->header.flags = 0;
+    submit_bounce(route, bounce);
 }

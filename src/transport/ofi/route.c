@@ -40,11 +40,10 @@ void routes_finish(void) {
 
 static void add_address(struct route *route, const char *address, size_t bytes) {
     if (!adapter_understands(address, bytes))
-        health_abort(
-            "cannot reach", route,
-            "it has chosen another provider or kind of address; set WEFT_PROVIDER and WEFT_INTERFACE");
+        net_abort("cannot reach", route,
+                  "it has chosen another provider or kind of address; set WEFT_PROVIDER and WEFT_INTERFACE");
     int result = adapter_add_address(address, bytes, &route->address);
-    if (result) health_abort("cannot use the address of", route, libfabric.strerror(-result));
+    if (result) net_abort("cannot use the address of", route, libfabric.strerror(-result));
 }
 
 const char *route_address(const struct route *route, size_t *bytes) {

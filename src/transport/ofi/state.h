@@ -23,11 +23,12 @@ struct operation {
 };
 
 /* A buffer for one frame. */
-struct parcel {
+struct bounce_buffer {
     struct operation operation;
     uint32_t bytes; /* of the frame */
     uint32_t size_class;
-    struct zero_copy_operation *towed; /* of an arrived cell whose data goes to memory of the network's own */
+    struct zero_copy_operation
+        *payload; /* of an arrived cell whose data goes to memory of the network's own */
     _Alignas(CACHE_LINE) char padding[CACHE_LINE - sizeof(struct wire_header)];
     struct wire_header header;
     union {
@@ -37,14 +38,14 @@ struct parcel {
     char data[];
 };
 
-/* Dense data on its way from or to the program's memory, in parts that go one after another. */
+/* Contiguous data on its way from or to the program's memory, in parts that go one after another. */
 struct zero_copy_operation {
     struct operation operation;
     char *start;
     int64_t bytes, moved;
     uint64_t tag; /* of the present part */
     struct zero_copy_completion
-        owner; /* none if the memory is the shipment's own; it then belongs to a parcel */
+        owner; /* none if the memory is the zero-copy operation's own; it then belongs to a bounce buffer */
 };
 
 struct route {
@@ -59,21 +60,22 @@ struct route {
     struct list waiting; /* operations that the provider has not accepted yet, in order */
     struct list stalled; /* in net.stalled while there are any */
     int64_t stalled_since, next_try;
-    uint32_t sent, delivered;  /* frames; the second as the peer has last told */
-    uint32_t awaited;          /* what `delivered` must reach before this process may exit */
-    uint32_t spent, repaid;    /* bytes of frames with cells; the second as the peer has last told */
-    uint32_t spent_at_request; /* when credit was last asked for */
-    int64_t held_bytes;        /* in parcels */
+    uint32_t sent, delivered; /* frames; the second as the peer has last told */
+    uint32_t awaited;         /* what `delivered` must reach before this process may exit */
+    uint32_t credits_used,
+        credits_returned;     /* bytes of frames with cells; the second as the peer has last told */
+    uint32_t used_at_request; /* when credit was last asked for */
+    int64_t held_bytes;       /* in bounce buffers */
     bool wants_answer, was_told_of_congestion;
-    bool has_knocked, is_proven; /* the second once a frame has gone there and another come back */
-    int64_t next_knock;
+    bool has_heard_peer, is_connected; /* the second once a frame has gone there and another come back */
+    int64_t next_handshake;
 
     /* From the peer. */
-    struct list early; /* parcels that have overtaken another, in order */
-    struct list held;  /* parcels that are in turn, the first of which waits for what it tows */
+    struct list early; /* bounce buffers that have overtaken another, in order */
+    struct list held;  /* bounce buffers that are in turn, the first of which waits for what it tows */
     uint32_t received, taken;
     bool is_congested, is_resting, is_finalizing;
-    uint32_t traffic_at_parting; /* `spent` plus `taken`; see net_has_parted */
+    uint32_t traffic_at_parting; /* `credits_used` plus `taken`; see net_has_parted */
 
     /* Its health. */
     bool is_watched; /* it has been heard or has been sent a cell, so silence is a fault */
@@ -93,9 +95,9 @@ struct adapter {
     struct fid_ep *port;
     int wait_fd; /* -1 if the provider has none */
     uint64_t next_key;
-    bool must_knock;     /* it may lose what is sent before a route is proven */
-    bool is_tcp;         /* its addresses are those of listening TCP sockets */
-    bool must_stay_open; /* closing it may crash, so that is left to the kernel */
+    bool needs_handshake; /* it may lose what is sent before a route is proven */
+    bool is_tcp;          /* its addresses are those of listening TCP sockets */
+    bool must_stay_open;  /* closing it may crash, so that is left to the kernel */
 
     /* The provider's limits, brought into a range where arithmetic on them is safe. */
     int receive_slots; /* at least 1 */
@@ -110,14 +112,14 @@ struct net {
     bool is_open, is_resting, is_finalizing, is_congested;
 
     struct list posted;  /* operations */
-    struct list arrived; /* parcels whose cells are ready to be handed on, in order */
-    struct list landed;  /* shipments whose owners are yet to be told */
+    struct list arrived; /* bounce buffers whose cells are ready to be handed on, in order */
+    struct list landed;  /* zero-copy operations whose owners are yet to be told */
     struct list stalled; /* routes */
-    int receives_posted, receives_wanted, arrived_count, shipments;
-    int adrift; /* parcels in `arrived` that tow data which has no place yet */
-    int64_t adrift_since;
-    int64_t held_bytes; /* in parcels on their way to peers that are not gone */
-    uint32_t window;    /* the most that `spent` may be ahead of `repaid` */
+    int receives_posted, receives_wanted, arrived_count, tagged_count;
+    int unplaced; /* bounce buffers in `arrived` that tow data which has no place yet */
+    int64_t unplaced_since;
+    int64_t held_bytes;    /* in bounce buffers on their way to peers that are not gone */
+    uint32_t credit_limit; /* the most that `credits_used` may be ahead of `credits_returned` */
     int32_t deaths_seen;
     int64_t rest_began;
 
@@ -146,26 +148,28 @@ static inline bool route_matters(const struct route *route) {
 }
 
 static inline bool route_has_parted(const struct route *route) {
-    return !route_matters(route) && route->traffic_at_parting == route->spent + route->taken;
+    return !route_matters(route) && route->traffic_at_parting == route->credits_used + route->taken;
 }
 
 static inline struct operation *operation_of(struct list *link) {
     return CONTAINER_OF(link, struct operation, link);
 }
 
-static inline struct parcel *parcel_of(struct list *link) { return (struct parcel *)operation_of(link); }
+static inline struct bounce_buffer *bounce_of(struct list *link) {
+    return (struct bounce_buffer *)operation_of(link);
+}
 
-static inline uint32_t parcel_towed_bytes(const struct parcel *parcel) {
-    return parcel->header.flags & WIRE_TOWS ? parcel->cell.payload_bytes : 0;
+static inline uint32_t bounce_payload_bytes(const struct bounce_buffer *bounce) {
+    return bounce->header.flags & WIRE_EAGER_ZERO_COPY ? bounce->cell.payload_bytes : 0;
 }
 
 /* What it counts for in a window. */
-static inline uint32_t parcel_cost(const struct parcel *parcel) {
-    return parcel->bytes + parcel_towed_bytes(parcel);
+static inline uint32_t bounce_cost(const struct bounce_buffer *bounce) {
+    return bounce->bytes + bounce_payload_bytes(bounce);
 }
 
-static inline bool parcel_is_adrift(const struct parcel *parcel) {
-    return (parcel->header.flags & WIRE_TOWS) && !parcel->towed;
+static inline bool bounce_is_unplaced(const struct bounce_buffer *bounce) {
+    return (bounce->header.flags & WIRE_EAGER_ZERO_COPY) && !bounce->payload;
 }
 
 static inline void *operation_descriptor(const struct operation *operation) {
@@ -189,13 +193,13 @@ void adapter_unregister(struct operation *operation);
 /* Whether the address is of the provider and the format that this process uses. */
 bool adapter_understands(const char *address, size_t bytes);
 
-/* ---- parcel.c ---- */
+/* ---- bounce.c ---- */
 
 /* Ends the job if it cannot. */
-struct parcel *parcel_take(int64_t data_bytes);
-void parcel_give_back(struct parcel *parcel);
-int64_t parcel_footprint(const struct parcel *parcel);
-void parcels_finish(void);
+struct bounce_buffer *bounce_take(int64_t data_bytes);
+void bounce_give_back(struct bounce_buffer *bounce);
+int64_t bounce_footprint(const struct bounce_buffer *bounce);
+void bounce_finish(void);
 
 /* ---- route.c ---- */
 
@@ -221,7 +225,7 @@ void route_describe(const struct route *route, char *text, size_t room);
 bool outgoing_has_room(const struct route *route, int64_t data_bytes);
 
 /* The header holds only the flags that belong to this frame. */
-void outgoing_send_parcel(struct route *route, struct parcel *parcel);
+void outgoing_send_bounce(struct route *route, struct bounce_buffer *bounce);
 
 /* Makes sure that a header is going to leave, with the latest counts and flags. */
 void outgoing_signal(struct route *route, bool wants_answer);
@@ -231,7 +235,7 @@ void outgoing_submit(struct operation *operation);
 bool outgoing_retry(int64_t now);
 
 /* For an operation that is in no list, and has ended in any way. */
-void outgoing_release_parcel(struct parcel *parcel);
+void outgoing_release_bounce(struct bounce_buffer *bounce);
 void outgoing_discard(struct route *route);
 
 /* ---- incoming.c ---- */
@@ -240,49 +244,49 @@ void outgoing_discard(struct route *route);
 bool incoming_drive(int64_t now);
 
 /* Once its cell has been handed on. */
-void incoming_release_parcel(struct parcel *parcel);
+void incoming_release_bounce(struct bounce_buffer *bounce);
 
-/* ---- shipment.c ---- */
+/* ---- tagged.c ---- */
 
 /* Returns false if the system has no random bytes. */
-bool shipments_draw_tags(void);
-void shipments_set_limits(void);
+bool tagged_draw_tags(void);
+void tagged_set_limits(void);
 
-struct zero_copy_operation *shipment_expect(struct endpoint *endpoint, const struct zero_copy_buffer *cargo,
-                                            uint64_t *tag);
-bool shipment_send(struct endpoint *endpoint, const struct zero_copy_buffer *cargo, uint64_t tag);
-void shipment_withdraw(struct zero_copy_operation *shipment);
+struct zero_copy_operation *tagged_post_receive(struct endpoint *endpoint,
+                                                const struct zero_copy_buffer *buffer, uint64_t *tag);
+bool tagged_send(struct endpoint *endpoint, const struct zero_copy_buffer *buffer, uint64_t tag);
+void tagged_cancel(struct zero_copy_operation *tagged);
 
-/* For a cell that is to tow a cargo; NULL if it may not. The caller submits it, after the parcel. */
-struct zero_copy_operation *shipment_hitch(struct route *route, const struct zero_copy_buffer *cargo);
-void shipment_describe_tow(struct zero_copy_operation *shipment, struct wire_tow *tow);
+/* For a cell that is to tow a cargo; NULL if it may not. The caller submits it, after the bounce buffer. */
+struct zero_copy_operation *tagged_prepare_eager(struct route *route, const struct zero_copy_buffer *buffer);
+void tagged_describe_eager(struct zero_copy_operation *tagged, struct wire_eager *eager);
 
-/* Give the data that a parcel tows a place: the program's memory, or the network's own. */
-bool shipment_steer(const struct parcel *parcel, const struct zero_copy_buffer *cargo);
-void shipment_moor(struct parcel *parcel);
-void shipments_moor_all(void);
+/* Give the data that a bounce buffer tows a place: the program's memory, or the network's own. */
+bool tagged_place(const struct bounce_buffer *bounce, const struct zero_copy_buffer *buffer);
+void tagged_buffer(struct bounce_buffer *bounce);
+void tagged_buffer_all(void);
 
-ssize_t shipment_post(struct zero_copy_operation *shipment);
-void shipment_advance(struct zero_copy_operation *shipment, size_t bytes);
+ssize_t tagged_post(struct zero_copy_operation *tagged);
+void tagged_advance(struct zero_copy_operation *tagged, size_t bytes);
 
-/* For one that has ended in any way. It stays for as long as a parcel has it. */
-void shipment_end(struct zero_copy_operation *shipment);
-void shipment_free(struct zero_copy_operation *shipment);
+/* For one that has ended in any way. It stays for as long as a bounce buffer has it. */
+void tagged_end(struct zero_copy_operation *tagged);
+void tagged_free(struct zero_copy_operation *tagged);
 
-/* ---- health.c ---- */
+/* ---- keepalive.c ---- */
 
-int health_setup(void);
+int keepalive_setup(void);
 
 /* How long a peer may be silent; 0 for no limit. */
-int64_t health_patience(void);
+int64_t keepalive_timeout(void);
 
-/* Call every health_period(), which is at most HEALTH_PERIOD. May end the job. */
-enum { HEALTH_PERIOD = 250 * MILLISECOND };
-int64_t health_period(void);
-void health_check(int64_t elapsed);
-void health_note_deaths(void);
-void health_note_error(struct route *route, int error);
-noreturn void health_abort(const char *problem, const struct route *route, const char *detail);
+/* Call every keepalive_period(), which is at most KEEPALIVE_PERIOD. May end the job. */
+enum { KEEPALIVE_PERIOD = 250 * MILLISECOND };
+int64_t keepalive_period(void);
+void keepalive_check(int64_t elapsed);
+void keepalive_note_deaths(void);
+void keepalive_note_error(struct route *route, int error);
+noreturn void net_abort(const char *problem, const struct route *route, const char *detail);
 
 /* ---- liveness.c ---- */
 

@@ -13,9 +13,9 @@ enum {
     LONGEST_PIECE = 63 * KIB,
 };
 
-static struct parcel *claimed;
-static struct zero_copy_operation *hitched; /* to the claimed parcel, or NULL */
-static struct parcel *shown; /* to the handler without its data; NULL once that has been steered */
+static struct bounce_buffer *reserved;
+static struct zero_copy_operation *reserved_payload; /* to the claimed bounce buffer, or NULL */
+static struct bounce_buffer *shown; /* to the handler without its data; NULL once that has been steered */
 
 struct net_counts net_count_cells(void) {
     struct net_counts counts = {0};
@@ -53,48 +53,48 @@ static void close_endpoint(struct endpoint *endpoint) {
     net_unlock();
 }
 
-static void offer_claimed(int64_t bytes, int64_t stated_bytes, uint32_t flags, struct slot *slot) {
-    claimed->bytes = (uint32_t)(WIRE_CELL_FRAME + bytes);
-    claimed->header.flags = flags;
-    memset(claimed->line, 0, sizeof claimed->line);
-    claimed->cell.payload_bytes = (uint32_t)stated_bytes;
-    *slot = (struct slot){.cell = &claimed->cell, .data = claimed->data};
+static void offer_reserved(int64_t bytes, int64_t stated_bytes, uint32_t flags, struct slot *slot) {
+    reserved->bytes = (uint32_t)(WIRE_CELL_FRAME + bytes);
+    reserved->header.flags = flags;
+    memset(reserved->line, 0, sizeof reserved->line);
+    reserved->cell.payload_bytes = (uint32_t)stated_bytes;
+    *slot = (struct slot){.cell = &reserved->cell, .data = reserved->data};
 }
 
 static bool reserve(struct endpoint *endpoint, int64_t bytes, struct slot *slot) {
     if (endpoint_is_dead(endpoint)) return false;
     net_lock();
-    if (unlikely(net.deaths_seen != boot.map->death_count) && net.is_open) health_note_deaths();
-    claimed = net.is_open && outgoing_has_room(endpoint->state, bytes) ? parcel_take(bytes) : NULL;
+    if (unlikely(net.deaths_seen != boot.map->death_count) && net.is_open) keepalive_note_deaths();
+    reserved = net.is_open && outgoing_has_room(endpoint->state, bytes) ? bounce_take(bytes) : NULL;
     net_unlock();
-    if (claimed) offer_claimed(bytes, bytes, 0, slot);
-    return claimed;
+    if (reserved) offer_reserved(bytes, bytes, 0, slot);
+    return reserved;
 }
 
-static bool reserve_tagged(struct endpoint *endpoint, const struct zero_copy_buffer *cargo,
+static bool reserve_tagged(struct endpoint *endpoint, const struct zero_copy_buffer *buffer,
                            struct slot *slot) {
     net_lock();
-    hitched = shipment_hitch(endpoint->state, cargo);
-    if (hitched) claimed = parcel_take(sizeof(struct wire_tow));
+    reserved_payload = tagged_prepare_eager(endpoint->state, buffer);
+    if (reserved_payload) reserved = bounce_take(sizeof(struct wire_eager));
     net_unlock();
-    if (!hitched) return false;
-    shipment_describe_tow(hitched, (void *)claimed->data);
-    offer_claimed(sizeof(struct wire_tow), cargo->bytes, WIRE_TOWS, slot);
+    if (!reserved_payload) return false;
+    tagged_describe_eager(reserved_payload, (void *)reserved->data);
+    offer_reserved(sizeof(struct wire_eager), buffer->bytes, WIRE_EAGER_ZERO_COPY, slot);
     return true;
 }
 
 static void commit(struct endpoint *endpoint, struct cell *cell, uint32_t sequence) {
     struct route *route = endpoint->state;
-    ASSERT(cell == &claimed->cell);
+    ASSERT(cell == &reserved->cell);
     net_lock();
-    if (net.is_open && (hitched || !route->is_gone)) {
-        outgoing_send_parcel(route, claimed);
-        if (hitched) outgoing_submit(&hitched->operation);
+    if (net.is_open && (reserved_payload || !route->is_gone)) {
+        outgoing_send_bounce(route, reserved);
+        if (reserved_payload) outgoing_submit(&reserved_payload->operation);
         route->cells_sent++;
     } else {
-        parcel_give_back(claimed);
+        bounce_give_back(reserved);
     }
-    hitched = NULL;
+    reserved_payload = NULL;
     note_time(&net.last_traffic, clock_now());
     net_unlock();
 }
@@ -109,58 +109,58 @@ static void update_congestion(void) {
         if (route->was_told_of_congestion) outgoing_signal(route, false);
 }
 
-static bool place(struct endpoint *endpoint, const struct zero_copy_buffer *cargo) {
+static bool place(struct endpoint *endpoint, const struct zero_copy_buffer *buffer) {
     net_lock();
-    if (shipment_steer(shown, cargo)) shown = NULL;
+    if (tagged_place(shown, buffer)) shown = NULL;
     net_unlock();
     return !shown;
 }
 
-static void call_handler(const struct parcel *parcel, const char *data) {
+static void call_handler(const struct bounce_buffer *bounce, const char *data) {
     net_unlock();
-    transport_deliver(&net.transport, &parcel->cell, data);
+    transport_deliver(&net.transport, &bounce->cell, data);
     net_lock();
 }
 
 /* Returns false if the cell must wait for its data, or for that of one before it. */
-static bool hand_over(struct parcel *parcel) {
-    bool is_in_turn = list_is_empty(&parcel->operation.route->held);
-    if (parcel_is_adrift(parcel)) {
-        net.adrift--;
-        shown = parcel;
-        if (is_in_turn) call_handler(parcel, NULL);
-        if (shown && net.is_open) shipment_moor(parcel);
+static bool hand_over(struct bounce_buffer *bounce) {
+    bool is_in_turn = list_is_empty(&bounce->operation.route->held);
+    if (bounce_is_unplaced(bounce)) {
+        net.unplaced--;
+        shown = bounce;
+        if (is_in_turn) call_handler(bounce, NULL);
+        if (shown && net.is_open) tagged_buffer(bounce);
         return !shown;
     }
-    const struct zero_copy_operation *towed = parcel->towed;
-    if (!is_in_turn || (towed && towed->moved < towed->bytes)) return false;
-    call_handler(parcel, towed ? towed->start : parcel->data);
+    const struct zero_copy_operation *payload = bounce->payload;
+    if (!is_in_turn || (payload && payload->moved < payload->bytes)) return false;
+    call_handler(bounce, payload ? payload->start : bounce->data);
     return true;
 }
 
 /* The thread may add to the list meanwhile, so the turns are counted. */
 static void hand_over_cells(void) {
     for (int left = net.arrived_count; left > 0 && !list_is_empty(&net.arrived); left--) {
-        struct parcel *parcel = parcel_of(net.arrived.next);
-        list_remove(&parcel->operation.link);
-        bool is_taken = hand_over(parcel);
+        struct bounce_buffer *bounce = bounce_of(net.arrived.next);
+        list_remove(&bounce->operation.link);
+        bool is_taken = hand_over(bounce);
         if (!net.is_open) return;
         if (!is_taken) {
-            list_append(&parcel->operation.route->held, &parcel->operation.link);
+            list_append(&bounce->operation.route->held, &bounce->operation.link);
             continue;
         }
-        parcel->operation.route->cells_handled++;
+        bounce->operation.route->cells_handled++;
         update_congestion();
-        incoming_release_parcel(parcel);
+        incoming_release_bounce(bounce);
     }
 }
 
-static void hand_over_shipments(void) {
+static void hand_over_completions(void) {
     while (!list_is_empty(&net.landed)) {
-        struct zero_copy_operation *shipment = (struct zero_copy_operation *)operation_of(net.landed.next);
-        struct zero_copy_completion owner = shipment->owner;
-        list_remove(&shipment->operation.link);
-        shipment_free(shipment);
+        struct zero_copy_operation *tagged = (struct zero_copy_operation *)operation_of(net.landed.next);
+        struct zero_copy_completion owner = tagged->owner;
+        list_remove(&tagged->operation.link);
+        tagged_free(tagged);
         net_unlock();
         owner.complete(owner.subject);
         net_lock();
@@ -180,12 +180,13 @@ static bool poll_network(struct transport *transport) {
     if (net.is_open) {
         update_congestion();
         if (!may_sleep) note_time(&net.last_own_poll, now);
-        if (!incoming_drive(now) && net.shipments && !may_sleep) is_moving = clock_now() - now >= LONG_DRIVE;
+        if (!incoming_drive(now) && net.tagged_count && !may_sleep)
+            is_moving = clock_now() - now >= LONG_DRIVE;
     }
     bool has_news = net.has_news;
     if (has_news) {
         hand_over_cells();
-        hand_over_shipments();
+        hand_over_completions();
         atomic_store_explicit(&net.has_news, !list_is_empty(&net.arrived), memory_order_relaxed);
     }
     net_unlock();
@@ -202,8 +203,8 @@ const struct transport_ops net_ops = {.name = "libfabric",
                                       .commit = commit,
                                       .poll = poll_network,
                                       .poll_in_background = background_poll,
-                                      .post_tagged = shipment_expect,
-                                      .send_tagged = shipment_send,
-                                      .cancel_tagged = shipment_withdraw,
+                                      .post_tagged = tagged_post_receive,
+                                      .send_tagged = tagged_send,
+                                      .cancel_tagged = tagged_cancel,
                                       .reserve_tagged = reserve_tagged,
                                       .place = place};

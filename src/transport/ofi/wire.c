@@ -11,9 +11,9 @@ static bool is_sound_cell(const char *line, size_t data_bytes, const struct wire
     struct cell cell;
     memcpy(&cell, line, sizeof cell);
     uint32_t stated = cell.payload_bytes;
-    bool is_as_stated = header->flags & WIRE_TOWS
-                            ? data_bytes == sizeof(struct wire_tow) && stated > sizeof(struct wire_tow) &&
-                                  stated <= WIRE_LARGEST_TOWED
+    bool is_as_stated = header->flags & WIRE_EAGER_ZERO_COPY
+                            ? data_bytes == sizeof(struct wire_eager) && stated > sizeof(struct wire_eager) &&
+                                  stated <= WIRE_LARGEST_EAGER
                             : data_bytes == stated;
     return is_as_stated && cell.sender == header->sender && cell.label.swap_buffer == NO_SWAP_BUFFER;
 }
@@ -26,7 +26,7 @@ enum wire_verdict wire_parse(const void *frame, size_t bytes, const uint8_t secr
     if (header->sender < JOB_MAX_RANKS || header->sender >> PEER_BITS || header->sender == receiver ||
         header->flags > WIRE_ALL_FLAGS)
         return WIRE_MALFORMED;
-    if (bytes == sizeof *header) return header->flags & WIRE_TOWS ? WIRE_MALFORMED : WIRE_SIGNAL;
+    if (bytes == sizeof *header) return header->flags & WIRE_EAGER_ZERO_COPY ? WIRE_MALFORMED : WIRE_SIGNAL;
     bool is_sound = bytes >= WIRE_CELL_FRAME && bytes <= WIRE_LARGEST_FRAME &&
                     is_sound_cell((const char *)frame + sizeof *header, bytes - WIRE_CELL_FRAME, header);
     return is_sound ? WIRE_CELL : WIRE_MALFORMED;

@@ -5,13 +5,13 @@
 #include "transport/shm/queue.h"
 
 enum wire_flag {
-    WIRE_WANTS_ANSWER = 1, /* as soon as this frame arrives */
-    WIRE_WANTS_CREDIT = 2, /* an answer once its cell has been taken */
-    WIRE_CONGESTED = 4,    /* the sender holds too much unreceived data */
-    WIRE_RESTING = 8,      /* the sender may exit without another word */
-    WIRE_TOWS = 16,        /* most of the cell's data follows as a tagged message; see wire_tow */
-    WIRE_FINALIZING = 32,  /* all ranks of the sender's job are in MPI_Finalize */
-    WIRE_KNOCK = 64,       /* outside the sequence, and may be lost; `received` says if the peer's has come */
+    WIRE_WANTS_ANSWER = 1,     /* as soon as this frame arrives */
+    WIRE_WANTS_CREDIT = 2,     /* an answer once its cell has been taken */
+    WIRE_CONGESTED = 4,        /* the sender holds too much unreceived data */
+    WIRE_RESTING = 8,          /* the sender may exit without another word */
+    WIRE_EAGER_ZERO_COPY = 16, /* most of the cell's data follows as a tagged message; see wire_eager */
+    WIRE_FINALIZING = 32,      /* all ranks of the sender's job are in MPI_Finalize */
+    WIRE_HANDSHAKE = 64, /* outside the sequence, and may be lost; `received` says if the peer's has come */
     WIRE_ALL_FLAGS = 127,
 };
 
@@ -26,13 +26,13 @@ struct wire_header {
 
 /* What a frame that tows has in place of data. Messages are often a power of two long, and so are the largest
  * packets. Without its head, such a message leaves room for the lower layers' headers, and saves a packet. */
-struct wire_tow {
+struct wire_eager {
     uint64_t tag;
     char head[4 * KIB];
 };
 
 enum {
-    WIRE_LARGEST_TOWED = 512 * KIB,
+    WIRE_LARGEST_EAGER = 512 * KIB,
     WIRE_CELL_FRAME = sizeof(struct wire_header) + CACHE_LINE, /* without data */
     WIRE_LARGEST_FRAME = WIRE_CELL_FRAME + MOST_CELL_DATA,
 };

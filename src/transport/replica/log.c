@@ -13,9 +13,9 @@
 #include "base/text.h"
 #include "transport/replica/parts.h"
 
-enum { MOST_ENTRIES_AHEAD = 1024, ENTRIES_PER_RECEIPT = MOST_ENTRIES_AHEAD / 4 };
+enum { MOST_ENTRIES_AHEAD = 1024, ENTRIES_PER_ACK = MOST_ENTRIES_AHEAD / 4 };
 
-struct entry {
+struct log_entry {
     struct cell cell;
     struct entry_facts {
         uint32_t number;
@@ -25,9 +25,9 @@ struct entry {
     } facts;
 };
 
-_Static_assert(sizeof(struct entry) == CACHE_LINE, "an entry fills one cell");
+_Static_assert(sizeof(struct log_entry) == CACHE_LINE, "an entry fills one cell");
 
-struct log_receipt {
+struct log_ack {
     struct cell cell;
     struct log_counts {
         uint32_t held, used;
@@ -35,15 +35,15 @@ struct log_receipt {
 };
 
 static struct {
-    struct letters unused;
+    struct logged_queue unused;
     struct log_counts own;
     struct log_counts siblings[JOB_MAX_REPLICAS]; /* of later replicas, as they have said */
-    uint32_t owed_receipts;                       /* a bit for each earlier replica */
+    uint32_t owed_acks;                           /* a bit for each earlier replica */
     bool leads;
 } journal;
 
-static struct entry_facts *facts_of(struct letter *letter) {
-    return &((struct entry *)letter_cell(letter))->facts;
+static struct entry_facts *facts_of(struct logged_message *message) {
+    return &((struct log_entry *)logged_cell(message))->facts;
 }
 
 /* ---- Divergence ---- */
@@ -89,13 +89,13 @@ static void compare(const struct entry_facts *leaders, const struct entry_facts 
 
 /* ---- Passing entries on ---- */
 
-static bool try_entry(struct partner *sibling, const struct entry_facts *facts, const void *value) {
+static bool try_entry(struct process *sibling, const struct entry_facts *facts, const void *value) {
     struct slot slot;
     if (count_is_before(journal.siblings[sibling->replica].used + MOST_ENTRIES_AHEAD, facts->number))
         return false;
     if (!endpoint_reserve_plain(&sibling->endpoint, facts->bytes, &slot)) return false;
     if (facts->bytes) memcpy(slot.data, value, facts->bytes);
-    ((struct entry *)slot.cell)->facts = *facts;
+    ((struct log_entry *)slot.cell)->facts = *facts;
     endpoint_commit(&sibling->endpoint, &slot, CELL_ENTRY);
     return true;
 }
@@ -104,8 +104,8 @@ static void make_safe(const struct entry_facts *facts, const void *value) {
     for (int replica = replicas.own + 1; replica < replicas.count; replica++) {
         struct wait wait = {0};
         bool is_sent = false;
-        for (; !partner_is_gone(boot.rank, replica); partners_wait(&wait)) {
-            struct partner *sibling = partner_of(boot.rank, replica);
+        for (; !peer_process_is_gone(boot.rank, replica); peer_processes_wait(&wait)) {
+            struct process *sibling = peer_process_of(boot.rank, replica);
             if (count_is_before(facts->number, journal.siblings[replica].held)) break;
             is_sent = is_sent || try_entry(sibling, facts, value);
             if (is_sent && endpoint_has(&sibling->endpoint, CAPABILITY_OUTLIVES_SENDER)) break;
@@ -115,44 +115,44 @@ static void make_safe(const struct entry_facts *facts, const void *value) {
 
 /* Each earlier replica on another node is going to wait for this one to have the entry. Only the first copy
  * is sure to find it inside MPI, so that one is acknowledged to them all. */
-static void owe_distant_receipts(void) {
+static void owe_distant_acks(void) {
     for (int replica = 0; replica < replicas.own; replica++)
-        if (!endpoint_has(&partner_of(boot.rank, replica)->endpoint, CAPABILITY_OUTLIVES_SENDER))
-            journal.owed_receipts |= 1u << replica;
+        if (!endpoint_has(&peer_process_of(boot.rank, replica)->endpoint, CAPABILITY_OUTLIVES_SENDER))
+            journal.owed_acks |= 1u << replica;
 }
 
 /* What a dead leader had not made safe here has had no effect, so it may as well arrive too late. */
-bool log_take_cell(struct partner *sender, const struct cell *cell, const char *data, int64_t bytes) {
-    if (cell->label.kind == CELL_LOG_RECEIPT) {
-        journal.siblings[sender->replica] = ((const struct log_receipt *)cell)->counts;
+bool log_take_cell(struct process *sender, const struct cell *cell, const char *data, int64_t bytes) {
+    if (cell->label.kind == CELL_LOG_ACK) {
+        journal.siblings[sender->replica] = ((const struct log_ack *)cell)->counts;
         return true;
     }
-    const struct entry_facts *facts = &((const struct entry *)cell)->facts;
+    const struct entry_facts *facts = &((const struct log_entry *)cell)->facts;
     if (facts->bytes > bytes || facts->call[sizeof facts->call - 1]) return false;
     if (journal.leads || facts->number != journal.own.held) return true;
-    struct letter *letter = letter_create(facts->bytes);
-    *facts_of(letter) = *facts;
-    if (facts->bytes) memcpy(letter_data(letter), data, facts->bytes);
-    letters_append(&journal.unused, letter);
+    struct logged_message *message = logged_create(facts->bytes);
+    *facts_of(message) = *facts;
+    if (facts->bytes) memcpy(logged_data(message), data, facts->bytes);
+    logged_append(&journal.unused, message);
     journal.own.held++;
-    owe_distant_receipts();
+    owe_distant_acks();
     return true;
 }
 
-bool log_send_receipts(void) {
-    uint32_t owed = journal.owed_receipts;
+bool log_send_acks(void) {
+    uint32_t owed = journal.owed_acks;
     for (int replica = 0; owed >> replica; replica++) {
         if (!(owed >> replica & 1)) continue;
-        if (!partner_is_gone(boot.rank, replica)) {
-            struct endpoint *endpoint = &partner_of(boot.rank, replica)->endpoint;
+        if (!peer_process_is_gone(boot.rank, replica)) {
+            struct endpoint *endpoint = &peer_process_of(boot.rank, replica)->endpoint;
             struct slot slot;
             if (!endpoint_reserve_plain(endpoint, 0, &slot)) continue;
-            ((struct log_receipt *)slot.cell)->counts = journal.own;
-            endpoint_commit(endpoint, &slot, CELL_LOG_RECEIPT);
+            ((struct log_ack *)slot.cell)->counts = journal.own;
+            endpoint_commit(endpoint, &slot, CELL_LOG_ACK);
         }
-        journal.owed_receipts &= ~(1u << replica);
+        journal.owed_acks &= ~(1u << replica);
     }
-    return journal.owed_receipts != owed;
+    return journal.owed_acks != owed;
 }
 
 /* ---- Using entries ---- */
@@ -162,12 +162,12 @@ bool log_has_entry(void) { return journal.unused.first; }
 bool log_leads(void) {
     if (journal.leads || log_has_entry()) return journal.leads;
     for (int replica = 0; replica < replicas.own; replica++)
-        if (!partner_is_gone(boot.rank, replica)) return false;
+        if (!peer_process_is_gone(boot.rank, replica)) return false;
     return journal.leads = true;
 }
 
 bool log_await_turn(void) {
-    for (struct wait wait = {0}; !log_has_entry() && !log_leads();) partners_wait(&wait);
+    for (struct wait wait = {0}; !log_has_entry() && !log_leads();) peer_processes_wait(&wait);
     return journal.leads;
 }
 
@@ -177,17 +177,17 @@ size_t log_agree(enum entry_kind kind, void *value, size_t bytes, size_t room) {
     if (journal.leads) {
         journal.own.held++;
     } else {
-        struct letter *letter = letters_take(&journal.unused);
-        compare(facts_of(letter), &facts, room);
-        facts = *facts_of(letter);
-        if (facts.bytes) memcpy(value, letter_data(letter), facts.bytes);
-        letter_free(letter);
+        struct logged_message *message = logged_take(&journal.unused);
+        compare(facts_of(message), &facts, room);
+        facts = *facts_of(message);
+        if (facts.bytes) memcpy(value, logged_data(message), facts.bytes);
+        logged_free(message);
     }
     replicas.sent.data = 0;
     make_safe(&facts, value);
-    if (++journal.own.used % ENTRIES_PER_RECEIPT == 0) journal.owed_receipts |= (1u << replicas.own) - 1;
-    if (journal.owed_receipts) log_send_receipts();
+    if (++journal.own.used % ENTRIES_PER_ACK == 0) journal.owed_acks |= (1u << replicas.own) - 1;
+    if (journal.owed_acks) log_send_acks();
     return facts.bytes;
 }
 
-void log_finish(void) { letters_free(&journal.unused); }
+void log_finish(void) { logged_free_all(&journal.unused); }

@@ -5,7 +5,7 @@
 #include "transport/replica/replica.h"
 
 /* The cells between two processes. */
-enum { CELL_PIECE = CELL_FIRST_FREE_KIND, CELL_RECEIPT, CELL_ENTRY, CELL_LOG_RECEIPT };
+enum { CELL_PIECE = CELL_FIRST_FREE_KIND, CELL_ACK, CELL_ENTRY, CELL_LOG_ACK };
 
 struct replicas {
     struct transport transport;
@@ -18,58 +18,58 @@ struct replicas {
 
 extern INTERNAL struct replicas replicas;
 
-/* ---- letter.c ---- */
+/* ---- logged.c ---- */
 
 /* A cell and its data, in this process's own memory. */
-struct letter {
-    struct letter *next;
+struct logged_message {
+    struct logged_message *next;
     uint32_t number;          /* in its stream */
     uint32_t before, history; /* digests of the stream's shapes, without and with this cell */
     int32_t bytes;            /* of data */
     _Alignas(CACHE_LINE) char content[];
 };
 
-struct letters {
-    struct letter *first, *last;
+struct logged_queue {
+    struct logged_message *first, *last;
 };
 
-static inline struct cell *letter_cell(struct letter *letter) {
-    return (struct cell *)(void *)letter->content;
+static inline struct cell *logged_cell(struct logged_message *message) {
+    return (struct cell *)(void *)message->content;
 }
-static inline char *letter_data(struct letter *letter) { return letter->content + CACHE_LINE; }
+static inline char *logged_data(struct logged_message *message) { return message->content + CACHE_LINE; }
 
 /* Ends the job if memory has run out, as replica_allocate does, which gives zeros. */
-struct letter *letter_create(int64_t bytes);
+struct logged_message *logged_create(int64_t bytes);
 void *replica_allocate(size_t bytes);
-void letter_free(struct letter *letter);
-void letter_free_spares(void);
+void logged_free(struct logged_message *message);
+void logged_finish(void);
 
-void letters_append(struct letters *letters, struct letter *letter);
-struct letter *letters_take(struct letters *letters);
-void letters_free(struct letters *letters);
+void logged_append(struct logged_queue *queue, struct logged_message *message);
+struct logged_message *logged_take(struct logged_queue *queue);
+void logged_free_all(struct logged_queue *queue);
 
-/* ---- partner.c ---- */
+/* ---- peer_process.c ---- */
 
 /* Another process. */
-struct partner {
+struct process {
     struct endpoint endpoint;
     int rank, replica;
-    struct letter *unfinished; /* whose pieces are arriving */
+    struct logged_message *unfinished; /* whose pieces are arriving */
 };
 
-int partners_start(void);
-void partners_set_resting(bool is_resting);
-void partners_finish(void);
-struct partner *partner_of(int rank, int replica);
+int peer_processes_start(void);
+void peer_processes_set_resting(bool is_resting);
+void peer_processes_finish(void);
+struct process *peer_process_of(int rank, int replica);
 
 /* It has died or exited, and all that it left in shared memory has been taken. */
-bool partner_is_gone(int rank, int replica);
+bool peer_process_is_gone(int rank, int replica);
 
 /* Takes in and sends what it can, unseen by the layers above. Returns whether anything happened. */
-bool partners_serve(void);
+bool peer_processes_serve(void);
 
 /* One step of a wait that only this layer takes part in. */
-void partners_wait(struct wait *wait);
+void peer_processes_wait(struct wait *wait);
 
 /* ---- log.c ---- */
 
@@ -85,10 +85,10 @@ bool log_await_turn(void);
  * is safe with all living replicas. */
 size_t log_agree(enum entry_kind kind, void *value, size_t bytes, size_t room);
 
-/* This and ways_take_cell return false for a cell that makes no sense. `bytes` is the size of `data`, or
+/* This and channels_take_cell return false for a cell that makes no sense. `bytes` is the size of `data`, or
  * more. */
-bool log_take_cell(struct partner *sender, const struct cell *cell, const char *data, int64_t bytes);
-bool log_send_receipts(void);
+bool log_take_cell(struct process *sender, const struct cell *cell, const char *data, int64_t bytes);
+bool log_send_acks(void);
 void log_finish(void);
 
 /* Ends the job, with a report on the replicas of `rank`. */
@@ -114,7 +114,7 @@ void streams_finish(void);
 void streams_note_deaths(void);
 
 void stream_attach(struct endpoint *endpoint);
-bool stream_claim(struct endpoint *endpoint, int64_t bytes, struct slot *slot);
+bool stream_reserve(struct endpoint *endpoint, int64_t bytes, struct slot *slot);
 void stream_send(struct endpoint *endpoint, struct cell *cell, uint32_t sequence);
 
 /* For the leader. The second describes up to `most` events, and returns how many. */
@@ -122,12 +122,12 @@ bool streams_have_news(void);
 int streams_list_news(struct event *events, int most);
 void stream_apply(const struct event *event);
 
-/* ---- way.c ---- */
+/* ---- channel.c ---- */
 
-bool ways_take_cell(struct partner *sender, const struct cell *cell, const char *data, int64_t bytes);
+bool channels_take_cell(struct process *sender, const struct cell *cell, const char *data, int64_t bytes);
 
 /* Sends what there is room for. Returns whether that was anything. */
-bool ways_push(void);
+bool channels_push(void);
 
 /* Waits until every living process has all that this one has made for it. */
-void ways_rest(void);
+void channels_rest(void);

@@ -44,7 +44,7 @@ int replica_start(const struct replica_client *client, struct shm *shm) {
                                  .client = client,
                                  .shm = shm};
     settle_with_counterparts();
-    TRY(partners_start());
+    TRY(peer_processes_start());
     TRY(streams_start());
     phase = RUNNING;
     return MPI_SUCCESS;
@@ -54,14 +54,14 @@ int replica_start(const struct replica_client *client, struct shm *shm) {
 void replica_rest(void) {
     log_await_turn();
     log_agree(ENTRY_REST, NULL, 0, 0);
-    ways_rest();
-    partners_set_resting(true);
+    channels_rest();
+    peer_processes_set_resting(true);
     phase = RESTING;
 }
 
 void replica_wake(void) {
     if (phase != RESTING) return;
-    partners_set_resting(false);
+    peer_processes_set_resting(false);
     phase = RUNNING;
 }
 
@@ -69,8 +69,8 @@ void replica_finish(void) {
     phase = FINISHED;
     streams_finish();
     log_finish();
-    partners_finish();
-    letter_free_spares();
+    peer_processes_finish();
+    logged_finish();
 }
 
 /* The order in which threads take the lock is an input too, but not one that can be replayed. */
@@ -91,7 +91,7 @@ static uint32_t choose_blind_polls(void) {
 }
 
 static int decide_poll(struct event *events) {
-    if (!streams_have_news()) partners_serve();
+    if (!streams_have_news()) peer_processes_serve();
     int count = streams_list_news(events, MOST_EVENTS - 1);
     if (wants_fallback) events[count++] = (struct event){.kind = EVENT_FALLBACK};
     if (count > 0) {
@@ -120,7 +120,7 @@ static bool poll_replayed(struct transport *transport) {
     if (leads)
         bytes = (size_t)decide_poll(events) * sizeof *events;
     else
-        ways_push();
+        channels_push();
     int count = (int)(log_agree(ENTRY_POLL, events, bytes, sizeof events) / sizeof *events);
     for (int i = 0; i < count; i++)
         if ((uint32_t)events[i].rank >= (uint32_t)boot.size)
@@ -153,7 +153,7 @@ static bool is_time_to_show_place(const struct wait *wait) {
 
 enum replica_news replica_ask_news(const struct wait *wait) {
     require_one_thread();
-    bool progressed = !log_has_entry() && partners_serve();
+    bool progressed = !log_has_entry() && peer_processes_serve();
     if (log_has_entry()) return REPLICA_POLL_NOW;
     if (log_leads() && (streams_have_news() || wants_fallback || is_time_to_show_place(wait)))
         return REPLICA_POLL_NOW;
@@ -170,7 +170,7 @@ static bool reserve(struct endpoint *endpoint, int64_t bytes, struct slot *slot)
     if (phase != RUNNING) return false;
     require_one_thread();
     has_shown_place = false;
-    return stream_claim(endpoint, bytes, slot);
+    return stream_reserve(endpoint, bytes, slot);
 }
 
 static const struct transport_ops replica_ops = {.name = "replicas",

@@ -7,11 +7,11 @@
  * tests and cancelling agree without knowing of replicas.
  *
  * All replicas of a rank therefore make the same stream of cells for another rank (stream.c). Each sends it
- * to its counterpart there (way.c), and keeps the cells until all replicas there have taken them. After a
+ * to its counterpart there (channel.c), and keeps the cells until all replicas there have taken them. After a
  * death another goes on with the stream, in the middle of a message if need be.
  *
  * To the layers above, a peer is a rank, and this layer is the transport of every endpoint. It alone uses the
- * queues and the network, whose peers are processes (partner.c). */
+ * queues and the network, whose peers are processes (peer_process.c). */
 #pragma once
 
 #include "transport/shm/shm.h"

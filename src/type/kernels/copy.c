@@ -123,9 +123,9 @@ void copy_grid(char *to, const char *from, const struct grid *grid) {
     (grid->width > NARROW_BYTES ? wide_kernels.grid : copy_narrow_grid)(to, from, grid);
 }
 
-static ALWAYS_INLINE void pick_two(char *memory, char *packed, const int32_t *picks, int64_t width,
-                                   enum direction direction, int chunk, bool exact) {
-    char *first = memory + picks[0], *second = memory + picks[1];
+static ALWAYS_INLINE void gather_two(char *memory, char *packed, const int32_t *indices, int64_t width,
+                                     enum direction direction, int chunk, bool exact) {
+    char *first = memory + indices[0], *second = memory + indices[1];
     if (direction == PACK) {
         pack_two(packed, first, second, width, chunk, exact);
     } else {
@@ -134,34 +134,34 @@ static ALWAYS_INLINE void pick_two(char *memory, char *packed, const int32_t *pi
     }
 }
 
-static ALWAYS_INLINE void picks_loop(char *memory, char *packed, const int32_t *picks, int64_t count,
-                                     int64_t width, enum direction direction, int chunk, bool exact) {
+static ALWAYS_INLINE void indexed_loop(char *memory, char *packed, const int32_t *indices, int64_t count,
+                                       int64_t width, enum direction direction, int chunk, bool exact) {
     if (exact) width = chunk;
-    for (const int32_t *end = picks + (count & ~3); picks < end; picks += 4, packed += 4 * width) {
-        pick_two(memory, packed, picks, width, direction, chunk, exact);
-        pick_two(memory, packed + 2 * width, picks + 2, width, direction, chunk, exact);
+    for (const int32_t *end = indices + (count & ~3); indices < end; indices += 4, packed += 4 * width) {
+        gather_two(memory, packed, indices, width, direction, chunk, exact);
+        gather_two(memory, packed + 2 * width, indices + 2, width, direction, chunk, exact);
     }
-    for (count &= 3; count > 0; count--, picks++, packed += width)
-        copy_block(direction == PACK ? packed : memory + *picks, direction == PACK ? memory + *picks : packed,
-                   width, chunk, exact);
+    for (count &= 3; count > 0; count--, indices++, packed += width)
+        copy_block(direction == PACK ? packed : memory + *indices,
+                   direction == PACK ? memory + *indices : packed, width, chunk, exact);
 }
 
-#define PICKS_KERNEL(chunk, exact, direction)                                                                \
-    static void picks_##direction##_##chunk##_##exact(char *memory, char *packed, const int32_t *picks,      \
-                                                      int64_t count, int64_t width) {                        \
-        picks_loop(memory, packed, picks, count, width, direction, chunk, exact);                            \
+#define INDEXED_KERNEL(chunk, exact, direction)                                                              \
+    static void indices_##direction##_##chunk##_##exact(char *memory, char *packed, const int32_t *indices,  \
+                                                        int64_t count, int64_t width) {                      \
+        indexed_loop(memory, packed, indices, count, width, direction, chunk, exact);                        \
     }
-#define PICKS_KERNELS(chunk, exact, unused)                                                                  \
-    PICKS_KERNEL(chunk, exact, PACK) PICKS_KERNEL(chunk, exact, UNPACK)
-EXACT_WIDTHS(PICKS_KERNELS, )
-OTHER_WIDTHS(PICKS_KERNELS, )
+#define INDEXED_KERNELS(chunk, exact, unused)                                                                \
+    INDEXED_KERNEL(chunk, exact, PACK) INDEXED_KERNEL(chunk, exact, UNPACK)
+EXACT_WIDTHS(INDEXED_KERNELS, )
+OTHER_WIDTHS(INDEXED_KERNELS, )
 
-#define NAME_KERNEL(direction, chunk, exact) picks_##direction##_##chunk##_##exact
+#define NAME_KERNEL(direction, chunk, exact) indices_##direction##_##chunk##_##exact
 #define CHOOSE_KERNEL(kernel, chunk, exact)                                                                  \
     (kernel) = direction == PACK ? NAME_KERNEL(PACK, chunk, exact) : NAME_KERNEL(UNPACK, chunk, exact)
 
-picks_kernel *picks_kernel_for(int64_t width, enum direction direction) {
-    picks_kernel *kernel = wide_kernels.picks[direction];
+indexed_kernel *indexed_kernel_for(int64_t width, enum direction direction) {
+    indexed_kernel *kernel = wide_kernels.indices[direction];
     FOR_WIDTH(width, CHOOSE_KERNEL, kernel)
     return kernel;
 }

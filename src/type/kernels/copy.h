@@ -29,9 +29,9 @@ void copy_strided(char *to, int64_t to_step, const char *from, int64_t from_step
  * that both sides use whole cache lines. */
 void copy_transposed(char *to, const char *from, const struct grid *grid);
 
-/* Equal blocks that lie at `picks` in memory, and adjoin when packed. */
-typedef void picks_kernel(char *memory, char *packed, const int32_t *picks, int64_t count, int64_t width);
-picks_kernel *picks_kernel_for(int64_t width, enum direction direction);
+/* Equal blocks that lie at `indices` in memory, and adjoin when packed. */
+typedef void indexed_kernel(char *memory, char *packed, const int32_t *indices, int64_t count, int64_t width);
+indexed_kernel *indexed_kernel_for(int64_t width, enum direction direction);
 
 /* Unequal blocks: the one at offsets[i] has starts[i + 1] - starts[i] bytes. */
 typedef void runs_kernel(char *memory, char *packed, const int64_t *offsets, const int64_t *starts,
@@ -42,6 +42,6 @@ enum { NARROW_BYTES = 32 };
 
 extern struct wide_kernels {
     void (*grid)(char *to, const char *from, const struct grid *grid);
-    picks_kernel *picks[2]; /* by direction */
+    indexed_kernel *indices[2]; /* by direction */
     runs_kernel *runs[2];
 } wide_kernels;

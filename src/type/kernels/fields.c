@@ -10,7 +10,7 @@ enum { LARGEST_MOVE = 16, PASS_MOVES = 4, TOGETHER = 32 };
 
 /* Where a pass's moves lie on one side. The first counts from the record, and the others from the first. */
 struct places {
-    int64_t step; /* to the next record; 0 on a side that is picked */
+    int64_t step; /* to the next record; 0 on a side that is indexed */
     int64_t at[PASS_MOVES];
 };
 
@@ -36,30 +36,30 @@ struct fields {
 #define SPECIALISED ALWAYS_INLINE
 #endif
 
-enum picked { NEITHER, SOURCE, TARGET };
+enum indexed { NEITHER, SOURCE, TARGET };
 
 /* At least one record. */
-struct batch {
+struct record_batch {
     char *to;
     const char *from;
-    const int32_t *picks;
+    const int32_t *indices;
     int64_t count;
-    enum picked picked; /* a constant */
+    enum indexed indexed; /* a constant */
 };
 
-static SPECIALISED void pass_loop(const struct pass *pass, struct batch batch, int first, int second,
+static SPECIALISED void pass_loop(const struct pass *pass, struct record_batch batch, int first, int second,
                                   int third, int fourth) {
     const struct places out = pass->to, in = pass->from;
 #pragma GCC unroll 1
     do {
-        char *to = batch.to + (batch.picked == TARGET ? *batch.picks++ : 0);
-        const char *from = batch.from + (batch.picked == SOURCE ? *batch.picks++ : 0);
+        char *to = batch.to + (batch.indexed == TARGET ? *batch.indices++ : 0);
+        const char *from = batch.from + (batch.indexed == SOURCE ? *batch.indices++ : 0);
         memcpy(to, from, first);
         memcpy(to + out.at[1], from + in.at[1], second);
         memcpy(to + out.at[2], from + in.at[2], third);
         memcpy(to + out.at[3], from + in.at[3], fourth);
-        if (batch.picked != TARGET) batch.to += out.step;
-        if (batch.picked != SOURCE) batch.from += in.step;
+        if (batch.indexed != TARGET) batch.to += out.step;
+        if (batch.indexed != SOURCE) batch.from += in.step;
     } while (--batch.count);
 }
 
@@ -68,7 +68,7 @@ static SPECIALISED void pass_loop(const struct pass *pass, struct batch batch, i
         : (size) == 4 ? next(__VA_ARGS__, 4)                                                                 \
                    : next(__VA_ARGS__, 1))
 
-static SPECIALISED void after_three(const struct pass *pass, struct batch batch, int first, int second,
+static SPECIALISED void after_three(const struct pass *pass, struct record_batch batch, int first, int second,
                                     int third) {
     if (pass->sizes[3])
         WITH_SIZE(pass->sizes[3], pass_loop, pass, batch, first, second, third);
@@ -76,45 +76,45 @@ static SPECIALISED void after_three(const struct pass *pass, struct batch batch,
         pass_loop(pass, batch, first, second, third, 0);
 }
 
-static SPECIALISED void after_two(const struct pass *pass, struct batch batch, int first, int second) {
+static SPECIALISED void after_two(const struct pass *pass, struct record_batch batch, int first, int second) {
     if (pass->sizes[2])
         WITH_SIZE(pass->sizes[2], after_three, pass, batch, first, second);
     else
         pass_loop(pass, batch, first, second, 0, 0);
 }
 
-static SPECIALISED void after_one(const struct pass *pass, struct batch batch, int first) {
+static SPECIALISED void after_one(const struct pass *pass, struct record_batch batch, int first) {
     if (pass->sizes[1])
         WITH_SIZE(pass->sizes[1], after_two, pass, batch, first);
     else
         pass_loop(pass, batch, first, 0, 0, 0);
 }
 
-typedef void pass_kernel(const struct pass *pass, char *to, const char *from, const int32_t *picks,
+typedef void pass_kernel(const struct pass *pass, char *to, const char *from, const int32_t *indices,
                          int64_t count);
 
-#define PASS_KERNEL(name, picked)                                                                            \
-    static void name(const struct pass *pass, char *to, const char *from, const int32_t *picks,              \
+#define PASS_KERNEL(name, indexed)                                                                           \
+    static void name(const struct pass *pass, char *to, const char *from, const int32_t *indices,            \
                      int64_t count) {                                                                        \
-        struct batch batch = {to + pass->to.at[0], from + pass->from.at[0], picks, count, picked};           \
+        struct record_batch batch = {to + pass->to.at[0], from + pass->from.at[0], indices, count, indexed}; \
         WITH_SIZE(pass->sizes[0], after_one, pass, batch);                                                   \
     }
 
 PASS_KERNEL(pass_strided, NEITHER)
-PASS_KERNEL(pass_from_picks, SOURCE)
-PASS_KERNEL(pass_to_picks, TARGET)
+PASS_KERNEL(pass_from_indices, SOURCE)
+PASS_KERNEL(pass_to_indices, TARGET)
 
-static int64_t move_fields(const struct plan *plan, char *memory, const int32_t *picks, char *packed,
+static int64_t move_fields(const struct plan *plan, char *memory, const int32_t *indices, char *packed,
                            int64_t count) {
     const struct fields *fields = (const struct fields *)plan;
     bool packs = fields->direction == PACK;
-    pass_kernel *kernel = !picks ? pass_strided : packs ? pass_from_picks : pass_to_picks;
+    pass_kernel *kernel = !indices ? pass_strided : packs ? pass_from_indices : pass_to_indices;
     char *to = packs ? packed : memory, *from = packs ? memory : packed;
     int64_t together = fields->count == 1 ? count : TOGETHER;
     for (int64_t done = 0; done < count; done += together)
         for (const struct pass *pass = fields->passes; pass < fields->passes + fields->count; pass++)
             kernel(pass, to + done * pass->to.step, from + done * pass->from.step,
-                   picks ? picks + done : NULL, min64(together, count - done));
+                   indices ? indices + done : NULL, min64(together, count - done));
     return count;
 }
 

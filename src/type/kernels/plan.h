@@ -11,15 +11,16 @@ struct run {
 struct record {
     const struct run *runs;
     int count;
-    int64_t stride; /* 0 if the copies are picked */
+    int64_t stride; /* 0 if the copies are indexed */
     enum direction direction;
 };
 
 /* The head of one allocation, which free() frees. */
 struct plan {
-    /* Moves most of `count` records, from the first on, and returns how many. They lie at `picks`, or else
+    /* Moves most of `count` records, from the first on, and returns how many. They lie at `indices`, or else
      * at the record's stride. */
-    int64_t (*move)(const struct plan *plan, char *memory, const int32_t *picks, char *packed, int64_t count);
+    int64_t (*move)(const struct plan *plan, char *memory, const int32_t *indices, char *packed,
+                    int64_t count);
 };
 
 /* By byte shuffles. NULL if plain moves would be as fast, or memory has run out. */

@@ -16,7 +16,7 @@ enum {
     MOVES_PER_STEP = 3, /* a step costs about as much as this many plain moves */
 };
 
-struct step {
+struct shuffle_step {
     uint8_t order[WIDE_VECTOR]; /* where each byte of the result comes from */
     uint64_t memory_mask, packed_mask;
     int64_t memory_at, packed_at;
@@ -26,13 +26,14 @@ struct shuffle {
     struct plan plan;
     int64_t records, stride, bytes; /* of a group */
     int count;
-    struct step steps[];
+    struct shuffle_step steps[];
 };
 
 /* A vector that straddles two cache lines costs double even if its mask does not, so a step with few packed
  * bytes uses `half` a vector for them. */
-static TARGET_AVX512 ALWAYS_INLINE void take_step(const struct step *step, __m512i order, char *memory,
-                                                  char *packed, enum direction direction, bool half) {
+static TARGET_AVX512 ALWAYS_INLINE void take_step(const struct shuffle_step *step, __m512i order,
+                                                  char *memory, char *packed, enum direction direction,
+                                                  bool half) {
     memory += step->memory_at;
     packed += step->packed_at;
     if (direction == PACK) {
@@ -51,53 +52,53 @@ static TARGET_AVX512 ALWAYS_INLINE void take_step(const struct step *step, __m51
 
 /* The first `held` steps, a constant, are copied to where no store can change them, and stay in registers. */
 static TARGET_AVX512 ALWAYS_INLINE void wide_loop(const struct shuffle *shuffle, char *memory,
-                                                  const int32_t *picks, char *packed, int64_t groups,
+                                                  const int32_t *indices, char *packed, int64_t groups,
                                                   enum direction direction, int held, bool half) {
     enum { MOST_HELD = 3 };
     const int64_t stride = shuffle->stride, bytes = shuffle->bytes;
-    const struct step *steps = shuffle->steps, *end = steps + shuffle->count;
-    struct step copies[MOST_HELD];
+    const struct shuffle_step *steps = shuffle->steps, *end = steps + shuffle->count;
+    struct shuffle_step copies[MOST_HELD];
     __m512i orders[MOST_HELD];
 #pragma GCC unroll 3
     for (int k = 0; k < held; k++) copies[k] = steps[k], orders[k] = _mm512_loadu_si512(steps[k].order);
     for (int64_t i = 0; i < groups; i++, packed += bytes) {
-        char *group = memory + (picks ? picks[i] : i * stride);
+        char *group = memory + (indices ? indices[i] : i * stride);
 #pragma GCC unroll 3
         for (int k = 0; k < held; k++) take_step(&copies[k], orders[k], group, packed, direction, half);
-        for (const struct step *step = steps + held; held == MOST_HELD && step < end; step++)
+        for (const struct shuffle_step *step = steps + held; held == MOST_HELD && step < end; step++)
             take_step(step, _mm512_loadu_si512(step->order), group, packed, direction, half);
     }
 }
 
 static TARGET_AVX512 ALWAYS_INLINE int64_t move_wide(const struct shuffle *shuffle, char *memory,
-                                                     const int32_t *picks, char *packed, int64_t count,
+                                                     const int32_t *indices, char *packed, int64_t count,
                                                      enum direction direction) {
     int64_t groups = count / shuffle->records;
-    if (shuffle->count == 1 && !picks && shuffle->bytes <= WIDE_VECTOR / 2)
+    if (shuffle->count == 1 && !indices && shuffle->bytes <= WIDE_VECTOR / 2)
         wide_loop(shuffle, memory, NULL, packed, groups, direction, 1, true);
-    else if (shuffle->count == 1 && !picks)
+    else if (shuffle->count == 1 && !indices)
         wide_loop(shuffle, memory, NULL, packed, groups, direction, 1, false);
     else if (shuffle->count == 1)
-        wide_loop(shuffle, memory, picks, packed, groups, direction, 1, false);
+        wide_loop(shuffle, memory, indices, packed, groups, direction, 1, false);
     else if (shuffle->count == 2)
-        wide_loop(shuffle, memory, picks, packed, groups, direction, 2, false);
+        wide_loop(shuffle, memory, indices, packed, groups, direction, 2, false);
     else
-        wide_loop(shuffle, memory, picks, packed, groups, direction, 3, false);
+        wide_loop(shuffle, memory, indices, packed, groups, direction, 3, false);
     return groups * shuffle->records;
 }
 
-static TARGET_AVX512 int64_t pack_wide(const struct plan *plan, char *memory, const int32_t *picks,
+static TARGET_AVX512 int64_t pack_wide(const struct plan *plan, char *memory, const int32_t *indices,
                                        char *packed, int64_t count) {
-    return move_wide((const struct shuffle *)plan, memory, picks, packed, count, PACK);
+    return move_wide((const struct shuffle *)plan, memory, indices, packed, count, PACK);
 }
 
-static TARGET_AVX512 int64_t unpack_wide(const struct plan *plan, char *memory, const int32_t *picks,
+static TARGET_AVX512 int64_t unpack_wide(const struct plan *plan, char *memory, const int32_t *indices,
                                          char *packed, int64_t count) {
-    return move_wide((const struct shuffle *)plan, memory, picks, packed, count, UNPACK);
+    return move_wide((const struct shuffle *)plan, memory, indices, packed, count, UNPACK);
 }
 
 /* Whole vectors reach past their group on both sides, so enough records are left to cover the excess. */
-static TARGET_AVX2 int64_t pack_narrow(const struct plan *plan, char *memory, const int32_t *picks,
+static TARGET_AVX2 int64_t pack_narrow(const struct plan *plan, char *memory, const int32_t *indices,
                                        char *packed, int64_t count) {
     const struct shuffle *shuffle = (const struct shuffle *)plan;
     const int64_t stride = shuffle->stride, bytes = shuffle->bytes,
@@ -120,8 +121,8 @@ struct window {
 };
 
 static void close_step(struct shuffle *shuffle, struct window *window, enum direction direction) {
-    struct step *step = &shuffle->steps[shuffle->count++];
-    *step = (struct step){.memory_at = window->low, .packed_at = shuffle->bytes};
+    struct shuffle_step *step = &shuffle->steps[shuffle->count++];
+    *step = (struct shuffle_step){.memory_at = window->low, .packed_at = shuffle->bytes};
     for (int i = 0; i < window->bytes; i++) {
         int place = (int)(window->places[i] - window->low);
         step->order[direction == PACK ? i : place] = (uint8_t)(direction == PACK ? place : i);
@@ -167,7 +168,7 @@ struct plan *plan_shuffle(const struct record *record) {
     if (narrow && record->count == 1 && bytes >= 8) return NULL;
     if (fits && stride && stride > -vector) records = min64(spare / llabs(stride) + 1, vector / bytes);
     int most = (int)min64(MOST_STEPS, records * moves / MOVES_PER_STEP);
-    struct shuffle *shuffle = most ? malloc(sizeof *shuffle + most * sizeof(struct step)) : NULL;
+    struct shuffle *shuffle = most ? malloc(sizeof *shuffle + most * sizeof(struct shuffle_step)) : NULL;
     if (!shuffle) return NULL;
     *shuffle = (struct shuffle){.records = records, .stride = records * stride};
     shuffle->plan.move = narrow ? pack_narrow : record->direction == PACK ? pack_wide : unpack_wide;

@@ -62,10 +62,10 @@ static ALWAYS_INLINE void move_baseline(char *to, const char *from, int64_t widt
 }
 
 #define LIST_KERNELS(name, target, move, to, from)                                                           \
-    static void target name##_picks(char *memory, char *packed, const int32_t *picks, int64_t count,         \
-                                    int64_t width) {                                                         \
+    static void target name##_indices(char *memory, char *packed, const int32_t *indices, int64_t count,     \
+                                      int64_t width) {                                                       \
         for (int64_t i = 0; i < count; i++, packed += width) {                                               \
-            char *block = memory + picks[i];                                                                 \
+            char *block = memory + indices[i];                                                               \
             move(to, from, width);                                                                           \
         }                                                                                                    \
     }                                                                                                        \
@@ -88,8 +88,9 @@ static ALWAYS_INLINE void move_baseline(char *to, const char *from, int64_t widt
     }                                                                                                        \
     LIST_KERNELS(pack_##set, target, move_##set, packed, block)                                              \
     LIST_KERNELS(unpack_##set, target, move_##set, block, packed)                                            \
-    static const struct wide_kernels set##_kernels = {                                                       \
-        grid_##set, {pack_##set##_picks, unpack_##set##_picks}, {pack_##set##_runs, unpack_##set##_runs}};
+    static const struct wide_kernels set##_kernels = {grid_##set,                                            \
+                                                      {pack_##set##_indices, unpack_##set##_indices},        \
+                                                      {pack_##set##_runs, unpack_##set##_runs}};
 
 WIDE_KERNELS(baseline, )
 

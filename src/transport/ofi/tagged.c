@@ -1,0 +1,198 @@
+/* Contiguous data, as tagged messages between the program's own buffers, under tags that a stranger cannot
+ * guess.
+ *
+ * Usually the receiver posts first, and tells the sender the tag. A towed cargo instead follows the frame
+ * that tells its tag. If no receive of the program's awaits it then, it is moored in memory of the network's
+ * own. */
+#include <rdma/fi_tagged.h>
+#include <sys/random.h>
+
+#include "transport/ofi/state.h"
+
+/* Frames pass between the parts, so that a slow link does not look like a silent peer. */
+enum { LARGEST_PART = 16 * MIB };
+
+static uint64_t next_tag, tag_mask;
+static int64_t part_limit;
+static int most_expected; /* 0 if all data must go in frames */
+
+bool tagged_draw_tags(void) { return getrandom(&next_tag, sizeof next_tag, 0) == sizeof next_tag; }
+
+/* Frames may take half of the provider's receive queue, and one slot is kept for towed data. With short tags,
+ * a tag would come round again while it is still in use. */
+void tagged_set_limits(void) {
+    enum { FEWEST_TAG_BITS = 32 };
+    uint64_t format = net.adapter.offer->ep_attr->mem_tag_format;
+    part_limit = min64(net.adapter.max_message, LARGEST_PART);
+    tag_mask = format ? UINT64_MAX >> __builtin_clzll(format) : UINT64_MAX;
+    most_expected = tag_mask >> (FEWEST_TAG_BITS - 1) ? (net.adapter.receive_slots - 1) / 2 : 0;
+}
+
+static size_t part_bytes(const struct zero_copy_operation *tagged) {
+    return (size_t)min64(tagged->bytes - tagged->moved, part_limit);
+}
+
+ssize_t tagged_post(struct zero_copy_operation *tagged) {
+    struct operation *operation = &tagged->operation;
+    char *part = tagged->start + tagged->moved;
+    void *descriptor = operation_descriptor(operation);
+    uint64_t tag = tagged->tag & tag_mask;
+    ssize_t result = operation->kind == SEND_DATA
+                         ? fi_tsend(net.adapter.port, part, part_bytes(tagged), descriptor,
+                                    operation->route->address, tag, operation)
+                         : fi_trecv(net.adapter.port, part, part_bytes(tagged), descriptor, FI_ADDR_UNSPEC,
+                                    tag, 0, operation);
+    if (result == 0) list_append(&net.posted, &operation->link);
+    return result;
+}
+
+void tagged_free(struct zero_copy_operation *tagged) {
+    adapter_unregister(&tagged->operation);
+    if (tagged->owner.complete)
+        net.tagged_count--;
+    else
+        free(tagged->start);
+    free(tagged);
+}
+
+void tagged_end(struct zero_copy_operation *tagged) {
+    if (tagged->owner.complete)
+        tagged_free(tagged);
+    else
+        adapter_unregister(&tagged->operation);
+}
+
+/* The bounce buffers that have waited go back before any of their route's that have come since. */
+static void release_held(struct route *route) {
+    while (!list_is_empty(&route->held)) {
+        struct list *last = route->held.prev;
+        list_remove(last);
+        list_append(net.arrived.next, last);
+    }
+}
+
+void tagged_advance(struct zero_copy_operation *tagged, size_t bytes) {
+    struct route *route = tagged->operation.route;
+    bool is_receive = tagged->operation.kind == RECEIVE_DATA;
+    if (route && is_receive && bytes != part_bytes(tagged)) keepalive_note_error(route, FI_ETRUNC);
+    if (!route || route->error || route->is_gone) {
+        tagged_end(tagged);
+        return;
+    }
+    if (is_receive) route->silence = 0;
+    tagged->moved += (int64_t)part_bytes(tagged);
+    tagged->tag++;
+    if (tagged->moved < tagged->bytes) {
+        outgoing_submit(&tagged->operation);
+        return;
+    }
+    adapter_unregister(&tagged->operation);
+    if (tagged->owner.complete)
+        list_append(&net.landed, &tagged->operation.link);
+    else
+        release_held(route);
+    atomic_store_explicit(&net.has_news, true, memory_order_relaxed);
+}
+
+static struct zero_copy_operation *tagged_create(enum operation_kind kind, struct route *route,
+                                                 const struct zero_copy_buffer *buffer, uint64_t tag) {
+    struct zero_copy_operation *tagged = net.is_open ? malloc(sizeof *tagged) : NULL;
+    if (!tagged) return NULL;
+    *tagged = (struct zero_copy_operation){.operation = {.kind = kind, .route = route},
+                                           .start = buffer->start,
+                                           .bytes = buffer->bytes,
+                                           .tag = tag,
+                                           .owner = buffer->completion};
+    if (buffer->completion.complete) net.tagged_count++;
+    uint64_t access = kind == SEND_DATA ? FI_SEND : FI_RECV;
+    if (adapter_register(&tagged->operation, buffer->start, (size_t)buffer->bytes, access) == 0)
+        return tagged;
+    tagged_free(tagged);
+    return NULL;
+}
+
+struct zero_copy_operation *tagged_post_receive(struct endpoint *endpoint,
+                                                const struct zero_copy_buffer *buffer, uint64_t *tag) {
+    net_lock();
+    bool has_room = net.is_open && net.tagged_count < most_expected;
+    struct zero_copy_operation *tagged =
+        has_room ? tagged_create(RECEIVE_DATA, endpoint->state, buffer, next_tag) : NULL;
+    if (tagged && tagged_post(tagged) != 0) {
+        tagged_free(tagged);
+        tagged = NULL;
+    }
+    *tag = next_tag;
+    if (tagged) next_tag += (uint64_t)(buffer->bytes / part_limit + 1);
+    net_unlock();
+    return tagged;
+}
+
+bool tagged_send(struct endpoint *endpoint, const struct zero_copy_buffer *buffer, uint64_t tag) {
+    net_lock();
+    struct route *route = endpoint->state;
+    struct zero_copy_operation *tagged = route->is_gone ? NULL : tagged_create(SEND_DATA, route, buffer, tag);
+    if (tagged) outgoing_submit(&tagged->operation);
+    net_unlock();
+    return tagged;
+}
+
+/* Without a route, it is freed when the provider gives it back. */
+void tagged_cancel(struct zero_copy_operation *tagged) {
+    net_lock();
+    if (net.is_open) {
+        tagged->operation.route = NULL;
+        fi_cancel(&net.adapter.port->fid, tagged);
+    }
+    net_unlock();
+}
+
+/* ---- Towing ---- */
+
+/* Both ends draw tags, so there must be too many for two to meet. While other zero-copy operations are under
+ * way, a round trip costs nothing, and spares the provider from holding data that it cannot place yet. */
+struct zero_copy_operation *tagged_prepare_eager(struct route *route, const struct zero_copy_buffer *buffer) {
+    enum { FEWEST_TAG_BITS = 48, MOST_UNDER_WAY = 4 };
+    if (buffer->bytes <= MOST_CELL_DATA || buffer->bytes > min64(part_limit, WIRE_LARGEST_EAGER) ||
+        !(tag_mask >> (FEWEST_TAG_BITS - 1)) || net.tagged_count >= min64(MOST_UNDER_WAY, most_expected) ||
+        route->is_gone || !outgoing_has_room(route, buffer->bytes + (int64_t)sizeof(struct wire_eager)))
+        return NULL;
+    return tagged_create(SEND_DATA, route, buffer, next_tag++);
+}
+
+void tagged_describe_eager(struct zero_copy_operation *tagged, struct wire_eager *eager) {
+    eager->tag = tagged->tag;
+    memcpy(eager->head, tagged->start, sizeof eager->head);
+    tagged->moved = sizeof eager->head;
+}
+
+static struct zero_copy_operation *receive_payload(const struct bounce_buffer *bounce,
+                                                   const struct zero_copy_buffer *buffer) {
+    const struct wire_eager *eager = (const void *)bounce->data;
+    struct zero_copy_operation *tagged =
+        tagged_create(RECEIVE_DATA, bounce->operation.route, buffer, eager->tag);
+    if (!tagged) return NULL;
+    memcpy(tagged->start, eager->head, sizeof eager->head);
+    tagged->moved = sizeof eager->head;
+    outgoing_submit(&tagged->operation);
+    return tagged;
+}
+
+bool tagged_place(const struct bounce_buffer *bounce, const struct zero_copy_buffer *buffer) {
+    return receive_payload(bounce, buffer);
+}
+
+void tagged_buffer(struct bounce_buffer *bounce) {
+    struct zero_copy_buffer buffer = {.start = malloc(bounce_payload_bytes(bounce)),
+                                      .bytes = bounce_payload_bytes(bounce)};
+    if (!buffer.start || !(bounce->payload = receive_payload(bounce, &buffer)))
+        net_abort("cannot hold a message from", bounce->operation.route,
+                  "no memory is left, or none can be registered");
+}
+
+void tagged_buffer_all(void) {
+    for (struct list *link = net.arrived.prev; net.unplaced > 0; link = link->prev) {
+        if (!bounce_is_unplaced(bounce_of(link))) continue;
+        tagged_buffer(bounce_of(link));
+        net.unplaced--;
+    }
+}
