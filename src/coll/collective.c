@@ -139,7 +139,7 @@ static inline int run(const struct collective *call, struct team *team, const st
 
 int collective_run(const struct collective *call, struct team *team, const struct coll_form *form) {
     /* Another thread may free any of these during a wait. */
-    struct object *owner = object_retain(team->owner);
+    struct object *owner = owner_retain(team->owner);
     struct type *sent = object_retain(type_in(call->send, call->send_blocks));
     struct type *received = object_retain(type_in(call->receive, call->receive_blocks));
     object_retain(call->op);
@@ -149,6 +149,6 @@ int collective_run(const struct collective *call, struct team *team, const struc
     object_release(call->op);
     object_release(received);
     object_release(sent);
-    object_release(owner);
+    owner_release(owner);
     return error;
 }

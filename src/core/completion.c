@@ -150,7 +150,7 @@ static ALWAYS_INLINE bool conclude_plainly(struct request *request, MPI_Request 
     request->object.exports = 0;
     handle_withdraw(request->object.handle);
     if (request->shortcut == SHORTCUT_RECEIVE) object_release(request->transfer.data.type);
-    object_release(request->owner);
+    owner_release(request->owner);
     request_return_to_pool(request);
     return true;
 }
@@ -241,19 +241,30 @@ static int overall_error(struct outcomes *outcomes) {
     return error;
 }
 
+/* Concludes requests from `first` on for as long as that is plain. Returns where it stopped. */
+static NOINLINE int conclude_run(int first, int count, MPI_Request *handles, MPI_Status *statuses) {
+    int i = first;
+    if (statuses)
+        while (i < count && conclude_plainly(request_of(handles[i]), &handles[i], &statuses[i])) i++;
+    else
+        while (i < count && conclude_plainly(request_of(handles[i]), &handles[i], NULL)) i++;
+    return i;
+}
+
 int complete_all(enum completion how, int count, MPI_Request *handles, int *done, MPI_Status *statuses) {
     if (how != COMPLETION_WAIT && !test_all(count, handles, done)) return MPI_SUCCESS;
     struct outcomes outcomes = {.statuses = statuses};
     struct choice all = {.count = count, .handles = handles};
     int error = MPI_SUCCESS;
     for (int i = 0; i < count && !error;) {
-        struct request *request = request_of(handles[i]);
+        if (how != COMPLETION_PEEK && !outcomes.first_error) {
+            outcomes.count = i = conclude_run(i, count, handles, statuses);
+            if (i == count) break;
+        }
+        const struct request *request = request_of(handles[i]);
         if (request && request_is_pending(request) && how == COMPLETION_WAIT && !outcomes.has_trouble) {
             error = await_handle(handles[i], &all);
             outcomes.has_trouble = unlikely(hooks.fault) && !all_complete(1, &handles[i]);
-        } else if (how != COMPLETION_PEEK && !outcomes.first_error &&
-                   conclude_plainly(request, &handles[i], statuses ? &statuses[i] : NULL)) {
-            outcomes.count = ++i;
         } else {
             conclude_next(&outcomes, how, handles, i++);
         }

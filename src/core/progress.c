@@ -187,6 +187,8 @@ int progress_wait(struct vci *vci, struct wait *wait) {
 
 /* ---- In passing ---- */
 
+enum { CALLS_PER_VISIT = 64, CALLS_PER_IDLE_POLL = 64 * CALLS_PER_VISIT };
+
 static bool has_work_under_way(const struct vci *vci) {
     return vci->transfers.count || !match_is_empty(&vci->posted) || !list_is_empty(&vci->blocked) ||
            !list_is_empty(&vci->tasks) || !list_is_empty(&vci->pollers);
@@ -194,14 +196,15 @@ static bool has_work_under_way(const struct vci *vci) {
 
 /* With no work under way, a poll would mostly turn messages into unexpected ones, so then it is rare. Tasks
  * come here too, and must not nest as deeply as they are many. */
-void progress_in_passing(struct vci *vci) {
-    enum { CALLS_PER_IDLE_POLL = 4096, CALLS_PER_VISIT = 64 };
-    uint32_t calls = ++vci->calls_passed;
-    bool polls = has_work_under_way(vci) || calls % CALLS_PER_IDLE_POLL == 0;
-    bool visits = locks_are_several() && calls % CALLS_PER_VISIT == 0;
-    if (likely(!polls && !visits) || vci->is_polling) return;
+static NOINLINE void poll_in_passing(struct vci *vci) {
+    if (vci->is_polling) return;
+    uint32_t calls = vci->calls_passed;
     vci->is_polling = true;
-    if (polls) progress_poll(vci);
-    if (visits) visit_others(vci, &(unsigned){0});
+    if (has_work_under_way(vci) || calls % CALLS_PER_IDLE_POLL == 0) progress_poll(vci);
+    if (locks_are_several() && calls % CALLS_PER_VISIT == 0) visit_others(vci, &(unsigned){0});
     vci->is_polling = false;
+}
+
+void progress_in_passing(struct vci *vci) {
+    if (unlikely(++vci->calls_passed % CALLS_PER_VISIT == 0 || has_work_under_way(vci))) poll_in_passing(vci);
 }

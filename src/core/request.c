@@ -2,7 +2,7 @@
 
 static void release_contents(struct request *request) {
     if (request->class->destroy) request->class->destroy(request);
-    object_release(request->owner);
+    owner_release(request->owner);
     if (unlikely(request->error_detail)) {
         free(request->error_detail);
         request->error_detail = NULL;

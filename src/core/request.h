@@ -178,7 +178,7 @@ static inline struct request *request_allocate(struct vci *vci, const struct req
     }
     request->object.references = 1;
     request->class = class;
-    request->owner = object_retain(owner);
+    request->owner = owner_retain(owner);
     request->phase = REQUEST_INACTIVE;
     request->shortcut = SHORTCUT_NONE;
     return request;

@@ -19,7 +19,7 @@ struct object_class {
     void (*destroy)(struct object *object); /* frees the rest, and the memory */
 };
 
-enum counting { COUNTING_PLAIN, COUNTING_SHARED, COUNTING_NONE };
+enum counting { COUNTING_NONE, COUNTING_PLAIN, COUNTING_SHARED };
 
 /* The first member of every object. */
 struct object {
@@ -72,6 +72,18 @@ static inline void *object_retain(void *object) {
 
 static inline void object_release(void *object) {
     if (object && object_count(object, -1)) object_destroy(object);
+}
+
+/* A quicker pair for the owner of a request or a team, or NULL, under the owner's lock. It counts even a
+ * predefined object, so it must not be mixed with the pair above. */
+static inline struct object *owner_retain(struct object *owner) {
+    ASSERT(!owner || !locks_are_several() || lock_is_held(&locks[owner->lock]));
+    if (owner) owner->references++;
+    return owner;
+}
+
+static inline void owner_release(struct object *owner) {
+    if (owner && unlikely(--owner->references == 0)) object_destroy(owner);
 }
 
 /* Ends a constructor: if there is an error, releases the object that `result` points to and nulls it. */

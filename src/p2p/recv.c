@@ -79,25 +79,28 @@ void recv_unexpected(struct request *request, struct unexpected *message) {
     unexpected_free(message);
 }
 
-static ALWAYS_INLINE void launch(struct request *request) {
+static ALWAYS_INLINE void launch(struct request *request, struct team *team, int source, int tag) {
     struct transfer *receive = &request->transfer;
-    if (unlikely(receive->rank == MPI_PROC_NULL)) {
+    struct vci *vci = team->vci;
+    if (unlikely(source == MPI_PROC_NULL)) {
         request->source = MPI_PROC_NULL;
         request_complete(request, MPI_SUCCESS);
         return;
     }
-    struct unexpected *message = unexpected_find(receive->team, receive->rank, receive->tag);
+    struct unexpected *message = unexpected_find(team, source, tag);
     if (message) {
         unexpected_remove(message);
         recv_unexpected(request, message);
         return;
     }
     transfer_set_state(receive, TRANSFER_POSTED);
-    receive->posted.envelope = (struct envelope){receive->team->context, receive->rank, receive->tag};
-    match_append(&request->vci->posted, &receive->posted);
+    receive->posted.envelope = (struct envelope){team->context, source, tag};
+    match_append(&vci->posted, &receive->posted);
 }
 
-void recv_launch(struct request *request) { launch(request); }
+void recv_launch(struct request *request) {
+    launch(request, request->transfer.team, request->transfer.rank, request->transfer.tag);
+}
 
 int recv_start_into(receive_sink *sink, void *state, const struct buffer *data, int source, int tag,
                     struct team *team, struct request **request) {
@@ -115,7 +118,7 @@ int recv_start(const struct buffer *data, int source, int tag, struct team *team
     if (unlikely(!receive)) return fail_no_memory("a request");
     receive->shortcut = SHORTCUT_RECEIVE;
     request_activate(receive);
-    launch(receive);
+    launch(receive, team, source, tag);
     return MPI_SUCCESS;
 }
 
