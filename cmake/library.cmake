@@ -1,9 +1,11 @@
 # The library, compiled once for each ABI. Defines the targets weft_base, weft_core_ABI and weft_ABI.
 
+set(WEFT_FOLDER_standard standard)
 set(WEFT_LIB_standard lib)
 set(WEFT_INCLUDE_standard include)
 set(WEFT_NAME_standard mpi_abi)
 set(WEFT_SOVERSION_standard 1)
+set(WEFT_FOLDER_mpich mpich)
 set(WEFT_LIB_mpich lib/weft/mpich)
 set(WEFT_INCLUDE_mpich lib/weft/mpich/include)
 set(WEFT_NAME_mpich mpi)
@@ -20,6 +22,7 @@ file(GLOB_RECURSE base_sources CONFIGURE_DEPENDS src/base/*.c)
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/type/kernels/*.c)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
 list(REMOVE_ITEM core_sources ${base_sources} ${kernel_sources})
+list(FILTER core_sources EXCLUDE REGEX "/src/abi/[^/]+/[^/]+$")
 add_library(weft_base STATIC ${base_sources})
 add_library(weft_kernels STATIC ${kernel_sources} src/base/bytes.c src/base/os/cpu.c)
 weft_library_code(weft_base)
@@ -48,7 +51,8 @@ foreach(abi IN LISTS WEFT_ABIS)
     VERBATIM)
   add_custom_target(weft_generate_${abi} DEPENDS ${generated}/stamp)
 
-  add_library(weft_core_${abi} STATIC ${core_sources})
+  file(GLOB abi_sources CONFIGURE_DEPENDS src/abi/${WEFT_FOLDER_${abi}}/*.c)
+  add_library(weft_core_${abi} STATIC ${core_sources} ${abi_sources})
   weft_library_code(weft_core_${abi})
   # A wide load of what was just stored in narrow pieces waits for every earlier store, and in a send that means
   # waiting for the other core. So the compiler must not merge neighbouring fields into vectors.

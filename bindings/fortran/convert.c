@@ -79,30 +79,40 @@ char ***argument_lists_in(struct scratch *scratch, const char *words, size_t len
 
 /* ---- Arrays of handles ---- */
 
+/* The arrays hold requests, datatypes or info objects, whose C types have one size. */
 static void handles_hear(struct note *note, enum request_event event) {
     if (event != REQUEST_HAS_ENDED) return;
     for (size_t i = 0; i < note->length; i++)
-        ((int *)note->program)[i] = HANDLE_IN_FORTRAN(((MPI_Request *)note->data)[i]);
+        ((int *)note->program)[i] = note->kind == HANDLE_REQUEST
+                                        ? handle_c2f_request(((MPI_Request *)note->data)[i])
+                                        : handle_c2f_type(((MPI_Datatype *)note->data)[i]);
 }
 
-/* A handle in an array is an int in one ABI, and a pointer in the other. */
 static void *handles_widen(struct scratch *scratch, const struct note *contents) {
     if (sizeof(MPI_Request) == sizeof(int) || contents->length == 0) return contents->program;
     struct note *note = scratch_note(scratch, contents->length * sizeof(MPI_Request), contents);
     if (!note) return NULL;
-    for (size_t i = 0; i < note->length; i++)
-        ((MPI_Request *)note->data)[i] = HANDLE_IN_C(MPI_Request, ((int *)note->program)[i]);
+    const int *integers = note->program;
+    for (size_t i = 0; i < note->length; i++) {
+        if (note->kind == HANDLE_REQUEST)
+            ((MPI_Request *)note->data)[i] = handle_f2c_request(integers[i]);
+        else if (note->kind == HANDLE_TYPE)
+            ((MPI_Datatype *)note->data)[i] = handle_f2c_type(integers[i]);
+        else
+            ((MPI_Info *)note->data)[i] = handle_f2c_info(integers[i]);
+    }
     return note->data;
 }
 
-void *handles_in(struct scratch *scratch, int *handles, int64_t count) {
-    return handles_widen(scratch,
-                         &(struct note){.lasts = true, .program = handles, .length = max64(count, 0)});
+void *handles_in(struct scratch *scratch, enum handle_kind kind, int *handles, int64_t count) {
+    return handles_widen(
+        scratch, &(struct note){.lasts = true, .program = handles, .length = max64(count, 0), .kind = kind});
 }
 
-void *handles_inout(struct scratch *scratch, int *handles, int64_t count) {
-    return handles_widen(scratch,
-                         &(struct note){.hear = handles_hear, .program = handles, .length = max64(count, 0)});
+void *handles_inout(struct scratch *scratch, enum handle_kind kind, int *handles, int64_t count) {
+    return handles_widen(
+        scratch,
+        &(struct note){.hear = handles_hear, .program = handles, .length = max64(count, 0), .kind = kind});
 }
 
 /* ---- The lengths of arrays ---- */
@@ -132,7 +142,7 @@ static int count_neighbours(MPI_Comm comm, enum peers peers, int *count) {
 
 int peer_count(struct scratch *scratch, int comm, enum peers peers) {
     int count = 0;
-    MPI_Comm handle = HANDLE_IN_C(MPI_Comm, comm);
+    MPI_Comm handle = handle_f2c_comm(comm);
     if (!scratch->error)
         scratch_passes(scratch, peers == PEER_RANKS ? count_ranks(handle, &count)
                                                     : count_neighbours(handle, peers, &count));
@@ -141,6 +151,6 @@ int peer_count(struct scratch *scratch, int comm, enum peers peers) {
 
 bool is_root(struct scratch *scratch, int comm, int root) {
     int rank;
-    return !scratch->error && scratch_passes(scratch, PMPI_Comm_rank(HANDLE_IN_C(MPI_Comm, comm), &rank)) &&
+    return !scratch->error && scratch_passes(scratch, PMPI_Comm_rank(handle_f2c_comm(comm), &rank)) &&
            rank == root;
 }

@@ -23,8 +23,8 @@ struct note *scratch_note(struct scratch *scratch, size_t bytes, const struct no
     return scratch->notes = note;
 }
 
-int scratch_refuse(const struct scratch *scratch, const char *title, int subject) {
-    return scratch->explanation ? WEFT_Raise(title, subject, scratch->error, scratch->explanation)
+int scratch_refuse(const struct scratch *scratch, const char *title, uint32_t subject) {
+    return scratch->explanation ? WEFT_Raise(title, (int)subject, scratch->error, scratch->explanation)
                                 : scratch->error;
 }
 

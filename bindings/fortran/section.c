@@ -220,14 +220,14 @@ static NOINLINE struct items items_of_section(struct scratch *scratch, const str
 
 struct items section_items(struct scratch *scratch, const struct descriptor *array, enum section_use use,
                            MPI_Count count, int type) {
-    MPI_Datatype datatype = HANDLE_IN_C(MPI_Datatype, type);
+    MPI_Datatype datatype = handle_f2c_type(type);
     if (likely(is_plain(array)) || count <= 0 || datatype == MPI_DATATYPE_NULL)
         return (struct items){buffer_in(array->base), count, datatype};
     return items_of_section(scratch, array, use, (struct items){array->base, count, datatype});
 }
 
 int section_partitions(int error, struct items items, int type, MPI_Request *request) {
-    if (error || items.type == HANDLE_IN_C(MPI_Datatype, type)) return error;
+    if (error || items.type == handle_f2c_type(type)) return error;
     if ((error = WEFT_Partitions_relocate(*request, items.type))) PMPI_Request_free(request);
     return error;
 }

@@ -1,9 +1,9 @@
 /* What the generated shims are made of. A shim converts Fortran's arguments, calls the C function, and
  * converts the results back.
  *
- * Most conversions cost nothing: a handle is its 32 bits in both languages, a status has one layout, and
- * .TRUE. is 1. One that needs memory leaves a note in the call's scratch. A note hears when the operation has
- * ended, and then copies its results back. The notes of a nonblocking call go to its request. */
+ * Most conversions cost little or nothing: a handle needs no lookup, a status has one layout, and .TRUE.
+ * is 1. One that needs memory leaves a note in the call's scratch. A note hears when the operation has ended,
+ * and then copies its results back. The notes of a nonblocking call go to its request. */
 #pragma once
 
 #include <limits.h>
@@ -13,12 +13,11 @@
 #include "base/request_event.h"
 #include "mpi_private.h"
 
-/* Reduction functions and error handlers need no conversion: they get a pointer to a C handle, and read it as
- * an integer. */
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a handle must start with its 32 bits");
+#include "abi/encoding.h"
 
-#define HANDLE_IN_C(c_type, integer) ((c_type)(uintptr_t)(uint32_t)(integer))
-#define HANDLE_IN_FORTRAN(handle) ((int)(uint32_t)(uintptr_t)(handle))
+/* Where a handle's value is its integer, reduction functions and error handlers need no conversion: they get
+ * a pointer to a C handle, and read it as an integer. */
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a handle must start with its 32 bits");
 
 /* A shim has many names, some of which are macros in C. A profiler may replace any of them. */
 #define SHIM static __attribute__((used))
@@ -44,6 +43,7 @@ struct note {
     bool lasts;    /* as long as the call's request, and must not call MPI */
     void *program; /* the argument that it stands for */
     size_t length;
+    enum handle_kind kind; /* of an array of handles */
     alignas(max_align_t) char data[];
 };
 
@@ -60,8 +60,8 @@ void scratch_fail(struct scratch *scratch, int error, const char *explanation);
 /* Takes the outcome of a call to the library, which has raised any error itself. */
 bool scratch_passes(struct scratch *scratch, int error);
 
-/* Raises the scratch's error on the object that has the handle `subject`. */
-int scratch_refuse(const struct scratch *scratch, const char *title, int subject);
+/* Raises the scratch's error on the object that has the id `subject`. */
+int scratch_refuse(const struct scratch *scratch, const char *title, uint32_t subject);
 
 void scratch_close(struct scratch *scratch);
 int scratch_hand_over(struct scratch *scratch, int error, MPI_Request request);
@@ -76,8 +76,8 @@ char **commands_in(struct scratch *scratch, const char *words, size_t length, in
 char **arguments_in(struct scratch *scratch, const char *words, size_t length);
 char ***argument_lists_in(struct scratch *scratch, const char *words, size_t length, int count);
 
-void *handles_in(struct scratch *scratch, int *handles, int64_t count);
-void *handles_inout(struct scratch *scratch, int *handles, int64_t count);
+void *handles_in(struct scratch *scratch, enum handle_kind kind, int *handles, int64_t count);
+void *handles_inout(struct scratch *scratch, enum handle_kind kind, int *handles, int64_t count);
 
 enum peers { PEER_RANKS, PEER_SOURCES, PEER_DESTINATIONS };
 int peer_count(struct scratch *scratch, int comm, enum peers peers);

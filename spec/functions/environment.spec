@@ -38,37 +38,37 @@ Abi_get_fortran_booleans(logical_size: int, logical_true: logical_bytes, logical
 Abi_set_fortran_booleans(logical_size: int, logical_true: logical_bytes, logical_false: logical_bytes) anytime
     -> abi_set_fortran_booleans
 
-# A handle's 32 bits are its integer, so these need no table. A NAME_bits is a handle that is not looked up.
+# These need neither the table of objects nor a lock. A NAME_bits is a handle that is not looked up.
 kind comm_bits = c "MPI_Comm"
-Comm_toint(comm: comm_bits) returns=int -> (int)HANDLE_BITS(comm)
-Comm_fromint(comm: int) returns=MPI_Comm -> HANDLE_AS(MPI_Comm, comm)
+Comm_toint(comm: comm_bits) returns=int -> handle_c2f_comm(comm)
+Comm_fromint(comm: int) returns=MPI_Comm -> handle_f2c_comm(comm)
 kind errhandler_bits = c "MPI_Errhandler"
-Errhandler_toint(errhandler: errhandler_bits) returns=int -> (int)HANDLE_BITS(errhandler)
-Errhandler_fromint(errhandler: int) returns=MPI_Errhandler -> HANDLE_AS(MPI_Errhandler, errhandler)
+Errhandler_toint(errhandler: errhandler_bits) returns=int -> handle_c2f_errhandler(errhandler)
+Errhandler_fromint(errhandler: int) returns=MPI_Errhandler -> handle_f2c_errhandler(errhandler)
 kind file_bits = c "MPI_File"
-File_toint(file: file_bits) returns=int -> (int)HANDLE_BITS(file)
-File_fromint(file: int) returns=MPI_File -> HANDLE_AS(MPI_File, file)
+File_toint(file: file_bits) returns=int -> handle_c2f_file(file)
+File_fromint(file: int) returns=MPI_File -> handle_f2c_file(file)
 kind group_bits = c "MPI_Group"
-Group_toint(group: group_bits) returns=int -> (int)HANDLE_BITS(group)
-Group_fromint(group: int) returns=MPI_Group -> HANDLE_AS(MPI_Group, group)
+Group_toint(group: group_bits) returns=int -> handle_c2f_group(group)
+Group_fromint(group: int) returns=MPI_Group -> handle_f2c_group(group)
 kind info_bits = c "MPI_Info"
-Info_toint(info: info_bits) returns=int -> (int)HANDLE_BITS(info)
-Info_fromint(info: int) returns=MPI_Info -> HANDLE_AS(MPI_Info, info)
+Info_toint(info: info_bits) returns=int -> handle_c2f_info(info)
+Info_fromint(info: int) returns=MPI_Info -> handle_f2c_info(info)
 kind message_bits = c "MPI_Message"
-Message_toint(message: message_bits) returns=int -> (int)HANDLE_BITS(message)
-Message_fromint(message: int) returns=MPI_Message -> HANDLE_AS(MPI_Message, message)
+Message_toint(message: message_bits) returns=int -> handle_c2f_message(message)
+Message_fromint(message: int) returns=MPI_Message -> handle_f2c_message(message)
 kind op_bits = c "MPI_Op"
-Op_toint(op: op_bits) returns=int -> (int)HANDLE_BITS(op)
-Op_fromint(op: int) returns=MPI_Op -> HANDLE_AS(MPI_Op, op)
+Op_toint(op: op_bits) returns=int -> handle_c2f_op(op)
+Op_fromint(op: int) returns=MPI_Op -> handle_f2c_op(op)
 kind request_bits = c "MPI_Request"
-Request_toint(request: request_bits) returns=int -> (int)HANDLE_BITS(request)
-Request_fromint(request: int) returns=MPI_Request -> HANDLE_AS(MPI_Request, request)
+Request_toint(request: request_bits) returns=int -> handle_c2f_request(request)
+Request_fromint(request: int) returns=MPI_Request -> handle_f2c_request(request)
 kind session_bits = c "MPI_Session"
-Session_toint(session: session_bits) returns=int -> (int)HANDLE_BITS(session)
-Session_fromint(session: int) returns=MPI_Session -> HANDLE_AS(MPI_Session, session)
+Session_toint(session: session_bits) returns=int -> handle_c2f_session(session)
+Session_fromint(session: int) returns=MPI_Session -> handle_f2c_session(session)
 kind type_bits = c "MPI_Datatype"
-Type_toint(datatype: type_bits) returns=int -> (int)HANDLE_BITS(datatype)
-Type_fromint(datatype: int) returns=MPI_Datatype -> HANDLE_AS(MPI_Datatype, datatype)
+Type_toint(datatype: type_bits) returns=int -> handle_c2f_type(datatype)
+Type_fromint(datatype: int) returns=MPI_Datatype -> handle_f2c_type(datatype)
 kind win_bits = c "MPI_Win"
-Win_toint(win: win_bits) returns=int -> (int)HANDLE_BITS(win)
-Win_fromint(win: int) returns=MPI_Win -> HANDLE_AS(MPI_Win, win)
+Win_toint(win: win_bits) returns=int -> handle_c2f_win(win)
+Win_fromint(win: int) returns=MPI_Win -> handle_f2c_win(win)

@@ -85,6 +85,6 @@ Type_relocate(count: aint, oldtype: committed_type, section: type, newtype: out 
 # One item of the datatype is all the partitions of a new request.
 Partitions_relocate(request: request, datatype: committed_type) family=WEFT c_only -> partitioned_relocate
 
-# Raises an error of the function `title` on the communicator, window or file that has the handle `subject`.
+# Raises an error of the function `title` on the communicator, window or file that has the id `subject`.
 Raise(title: string, subject: int, error_class: int, explanation: string) family=WEFT c_only anytime
     -> fortran_fail(title, subject, error_class, explanation)

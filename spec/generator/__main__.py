@@ -4,9 +4,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from .abis import ABIS, Abi
 from .entry import entry_source
 from .header import mpi_h, private_h
-from .model import ABIS, Constant, Function, SpecError
+from .model import Constant, Function, SpecError
 from .parse import read_chapters, read_constants, statements
 
 SPEC = Path(__file__).resolve().parent.parent
@@ -19,16 +20,16 @@ def write(path: Path, text: str) -> None:
         path.write_text(text, encoding="utf-8")
 
 
-def export_list(abi: str, constants: list[Constant], functions: list[Function]) -> str:
+def export_list(abi: Abi, constants: list[Constant], functions: list[Function]) -> str:
     names = [function.symbol for function in functions]
     names += [f"P{function.symbol}" for function in functions if not function.is_private]
-    names += [c.name for c in constants if c.values.get(abi) == "symbol"]
-    names += ["MPIR_*", "MPI_F*_IGNORE"] * (abi == "mpich")
+    names += [c.name for c in constants if c.value == "symbol"]
+    names += abi.exports
     return "{\nglobal:\n" + "".join(f"    {name};\n" for name in sorted(names)) + "local:\n    *;\n};\n"
 
 
-def generate(abi: str, folder: Path) -> None:
-    chapters, constants = read_chapters(SPEC), read_constants(SPEC)
+def generate(abi: Abi, folder: Path) -> None:
+    chapters, constants = read_chapters(SPEC), read_constants(SPEC, abi)
     functions = [function for chapter in chapters for function in chapter.functions if function.exists_in(abi)]
     callbacks = statements(SPEC / "callbacks.txt")
     write(folder / "public/mpi.h", mpi_h(abi, constants, callbacks, functions))
@@ -40,13 +41,13 @@ def generate(abi: str, folder: Path) -> None:
         write(folder / f"entry_{chapter.name}.c", entry_source(chapter, abi))
 
 
-def main(generator: Callable[[str, Path], None]) -> None:
+def main(generator: Callable[[Abi, Path], None]) -> None:
     parser = argparse.ArgumentParser(prog="generator")
     parser.add_argument("abi", choices=ABIS)
     parser.add_argument("folder", type=Path)
     arguments = parser.parse_args()
     try:
-        generator(arguments.abi, arguments.folder)
+        generator(ABIS[arguments.abi], arguments.folder)
     except SpecError as error:
         sys.exit(f"generator: {error}")
 

@@ -5,6 +5,7 @@ A parameter that the core sees in another form arrives as NAME_given, and NAME i
 import re
 from dataclasses import dataclass, field
 
+from .abis import Abi
 from .model import Chapter, Function, Parameter, Shape, SpecError
 
 ERROR_OWNERS = ("comm", "win", "file", "session")
@@ -39,8 +40,9 @@ def null_handle(parameter: Parameter) -> str:
 def decode_handle(parameter: Parameter, given: str, target: str, label: str) -> str:
     kind = f"HANDLE_{parameter.basic.name.upper()}"
     allowed = f" && {given} != {null_handle(parameter)}" if parameter.nullable else ""
-    return (f"if (unlikely(!({target} = handle_find({kind}, HANDLE_BITS({given}))){allowed})) "
-            f"return fail_handle({label}, {kind}, HANDLE_BITS({given}));")
+    decoded = f"handle_decode_{parameter.basic.name}({given})"
+    return (f"if (unlikely(!({target} = handle_find({kind}, {decoded})){allowed})) "
+            f"return fail_handle({label}, {kind}, {decoded});")
 
 
 def cross_handle(p: Parameter, owns_errors: bool) -> Crossing:
@@ -52,7 +54,7 @@ def cross_handle(p: Parameter, owns_errors: bool) -> Crossing:
         crossing = Crossing(True, [f"{struct} *{value} = NULL, **{name} = &{value};", f"(void){name};"])
         crossing.check.append(f'TRY(check_pointer("{name}", {given}));')
     if p.direction == "out":
-        crossing.finish.append(f"*{given} = {value} ? HANDLE_AS({p.basic.c_type}, object_export((struct object *)"
+        crossing.finish.append(f"*{given} = {value} ? handle_encode_{p.basic.name}(object_export((struct object *)"
                                f"{value})) : {null_handle(p)};")
         return crossing
     crossing.check.append(decode_handle(p, given if p.direction == "in" else f"*{given}", value, f'"{name}"'))
@@ -172,7 +174,7 @@ def call_facts(function: Function) -> str:
               "CALL_COLLECTIVE": bool(function.form) and "PERSISTENT" not in function.form,
               "CALL_RECEIVES": function.name.removesuffix("_c") == "Recv"}
     return ", ".join([" | ".join(trait for trait, holds in traits.items() if holds) or "0",
-                      f"{data[0].name}, {data[1]}, HANDLE_BITS({data[2]})" if data else "NULL, 0, 0",
+                      f"{data[0].name}, {data[1]}, handle_decode_type({data[2]})" if data else "NULL, 0, 0",
                       f"{result.name}, HANDLE_{result.basic.name.upper()}" if result else "NULL, 0"])
 
 
@@ -189,7 +191,7 @@ def lock_for(function: Function) -> str:
     if p.is_array:
         return f"entry_lock_of_requests({p.length}, {p.name})"
     handle = p.name if p.direction == "in" else f"({p.name} ? *{p.name} : {null_handle(p)})"
-    return f"entry_lock_of(HANDLE_{choice.upper()}, HANDLE_BITS({handle}))"
+    return f"entry_lock_of(HANDLE_{choice.upper()}, handle_decode_{choice}({handle}))"
 
 
 def entry_point(function: Function) -> str:
@@ -213,7 +215,7 @@ EXPORT {attributes} {function.prototype("PMPI_")} {{
 {alias}"""
 
 
-def entry_source(chapter: Chapter, abi: str) -> str:
+def entry_source(chapter: Chapter, abi: Abi) -> str:
     includes = "".join(f'#include "{path}"\n' for path in ["entry/entry.h", *chapter.includes])
     entries = (entry_point(function) for function in chapter.functions if function.exists_in(abi))
     return "\n".join([f"/* Generated from spec/functions/{chapter.name}.spec. */\n{includes}", *entries])

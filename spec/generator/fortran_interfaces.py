@@ -1,6 +1,7 @@
 """Writes the interfaces of the modules mpi and mpi_f08."""
 from collections.abc import Iterator
 
+from .abis import Abi
 from .fortran_model import INTEGER_KINDS, Argument, Binding, Role, profiled_name
 
 # The dummy arguments whose names in C are not the standard's.
@@ -75,7 +76,7 @@ def classic_interfaces(bindings: list[Binding]) -> Iterator[str]:
             yield f"procedure({b.name}) :: P{b.name}"
 
 
-def f08_interfaces(bindings: list[Binding], abi: str) -> Iterator[str]:
+def f08_interfaces(bindings: list[Binding], abi: Abi) -> Iterator[str]:
     for b in (b for b in bindings if b.in_f08):
         # Procedures that differ only in a callback's interface cannot share a generic name.
         generic = b.name if b.has(Role.CALLBACK) else b.name.removesuffix("_c")

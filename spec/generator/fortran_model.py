@@ -3,6 +3,7 @@ import re
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from .abis import Abi
 from .model import BASICS, Function, Parameter, Shape, SpecError
 
 WITHOUT_BINDING = re.compile(r"T_\w+|\w+_(to|from)int")
@@ -136,9 +137,9 @@ class Binding:
         return [re.sub("MPI_(Aint|Offset|Count)", "wide", a.c_type) for a in self.arguments]
 
 
-def profiled_name(specific: str, abi: str) -> str:
-    """In mpi_f08, MPICH has its own profiling prefix."""
-    return f"P{specific.replace('_', 'R_', 1) if abi == 'mpich' else specific}"
+def profiled_name(specific: str, abi: Abi) -> str:
+    family, _, name = specific.partition("_")
+    return abi.f08_profiling_prefix.format(family[3:].upper()) + name
 
 
 def bindings_of(functions: list[Function]) -> list[Binding]:

@@ -5,6 +5,7 @@ passes one of its arguments in another way.
 """
 from dataclasses import dataclass, field
 
+from .abis import Abi
 from .fortran_model import Argument, Binding, Role, profiled_name
 
 
@@ -37,13 +38,14 @@ def array_length(a: Argument) -> str:
 
 
 def pass_handle(a: Argument) -> Passage:
+    kind = a.parameter.basic.name
     if a.bounds:
-        direction = "in" if a.is_input else "inout"
-        return converted(a, "void *", if_significant(a, f"handles_{direction}(&scratch, {a.name}, {array_length(a)})"))
-    handle = f"HANDLE_IN_C({a.c_type}, *{a.name})"
+        arguments = f"&scratch, HANDLE_{kind.upper()}, {a.name}, {array_length(a)}"
+        return converted(a, "void *", if_significant(a, f"handles_{'in' if a.is_input else 'inout'}({arguments})"))
+    handle = f"handle_f2c_{kind}(*{a.name})"
     if a.is_input:
         return Passage(handle)
-    local, store = f"{a.name}_in_c", f"*{a.name} = HANDLE_IN_FORTRAN({a.name}_in_c);"
+    local, store = f"{a.name}_in_c", f"*{a.name} = handle_c2f_{kind}({a.name}_in_c);"
     if a.parameter.direction == "out":
         return Passage(f"&{local}", [f"{a.c_type} {local} = {a.c_type.upper()}_NULL;"], [store])
     return Passage(f"&{local}", [f"{a.c_type} {local} = {handle};"], [f"if ({local} != {handle}) {store}"])
@@ -137,11 +139,11 @@ def across_gaps(call: str, b: Binding) -> str:
         return f"section_partitions({call}, buf_whole, *datatype, &request_in_c)"
     if b.function.name != "Fetch_and_op":
         return call
-    own = "HANDLE_IN_C(MPI_Datatype, *datatype)"
+    own = "handle_f2c_type(*datatype)"
     buffers = "".join(f"{name}_addr_whole.base, 1, {name}_addr_whole.type, " for name in ("origin", "result"))
     return (f"origin_addr_whole.type == {own} && result_addr_whole.type == {own} ? {call} : "
             f"MPI_Get_accumulate({buffers}*target_rank, *target_disp, 1, {own}, "
-            "HANDLE_IN_C(MPI_Op, *op), HANDLE_IN_C(MPI_Win, *win))")
+            "handle_f2c_op(*op), handle_f2c_win(*win))")
 
 
 def body(b: Binding, f08: bool) -> list[str]:
@@ -157,7 +159,7 @@ def body(b: Binding, f08: bool) -> list[str]:
     before = [line for p in passages.values() for line in p.before]
     after = [line for p in passages.values() for line in p.after]
     if any("&scratch" in line for line in before):
-        owners = (f"*{a.name}" for a in b.arguments
+        owners = (f"handle_from_integer(HANDLE_{a.parameter.basic.name.upper()}, *{a.name})" for a in b.arguments
                   if a.c_type in ("MPI_Comm", "MPI_Win", "MPI_File", "MPI_Session") and a.is_input)
         before.insert(0, "struct scratch scratch = {0};")
         call = f'scratch.error ? scratch_refuse(&scratch, "{b.name}", {next(owners, "0")}) : {call}'
@@ -166,23 +168,17 @@ def body(b: Binding, f08: bool) -> list[str]:
     return [*before, f"int error = {call};", *after, "if (ierror) *ierror = error;"]
 
 
-def classic_symbols(b: Binding, abi: str) -> list[str]:
-    """Programs that were built for MPICH may come from any compiler."""
+def classic_symbols(b: Binding, abi: Abi) -> list[str]:
     lower = b.name.lower()
     stems = [lower, f"{lower}_cptr"] if "baseptr" in names(b) else [lower]
     stems += [f"p{stem}" for stem in stems]
-    others = [symbol for stem in stems for symbol in (stem, f"{stem}__", stem.upper())]
-    return [f"{stem}_" for stem in stems] + others * (abi == "mpich")
+    return [spelling.format(stem, upper=stem.upper()) for stem in stems for spelling in abi.classic_spellings]
 
 
-def f08_symbols(b: Binding, abi: str) -> list[str]:
-    """MPICH has its own profiling prefix, and before version 4.1 its own suffix for large counts."""
-    lower = b.name.lower()
-    stems = [lower + b.f08_suffix]
-    if abi == "mpich" and b.is_large:
-        stems.append(f"{lower[:-2]}{b.f08_suffix}_large")
-    profiled = [f"p{stem.replace('_', 'r_', 1) if abi == 'mpich' else stem}" for stem in stems]
-    return [f"{stem}_" for stem in stems + profiled]
+def f08_symbols(b: Binding, abi: Abi) -> list[str]:
+    spellings = abi.f08_large_spellings if b.is_large else ("{}{suffix}_",)
+    symbols = [spelling.format(b.name.removesuffix("_c"), suffix=b.f08_suffix) for spelling in spellings]
+    return [name.lower() for symbol in symbols for name in (symbol, profiled_name(symbol, abi))]
 
 
 def shim(b: Binding, f08: bool, symbols: list[str]) -> str:
@@ -192,7 +188,7 @@ def shim(b: Binding, f08: bool, symbols: list[str]) -> str:
     return f"SHIM {b.result or 'void'} {name}({c_parameters(b, f08)}) {{\n{lines}}}\n{aliases}\n" if symbols else ""
 
 
-def bind_c_shims(b: Binding, abi: str) -> str:
+def bind_c_shims(b: Binding, abi: Abi) -> str:
     """Each converts its descriptors and calls the procedure that has Fortran's usual name, which a profiler may
     have replaced."""
     arrays = [a.name for a in b.arguments if a.role is Role.CHOICE]
@@ -205,7 +201,7 @@ def bind_c_shims(b: Binding, abi: str) -> str:
                    for name in (specific, profiled_name(specific, abi)))
 
 
-def shims_source(bindings: list[Binding], abi: str) -> str:
+def shims_source(bindings: list[Binding], abi: Abi) -> str:
     parts = ['/* Generated from spec/functions. */\n#include "shim.h"\n\n']
     for b in bindings:
         classic, f08 = classic_symbols(b, abi) * (not b.is_large), f08_symbols(b, abi) * b.in_f08

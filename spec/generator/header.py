@@ -3,19 +3,10 @@ import re
 from collections.abc import Iterator
 from itertools import permutations
 
+from .abis import Abi
 from .model import HANDLES, Constant, Function
 
 TOOL_HANDLES = ("enum", "cvar_handle", "pvar_handle", "pvar_session", "event_registration", "event_instance")
-
-STATUS_FIELDS = {"standard": "int MPI_SOURCE, MPI_TAG, MPI_ERROR, MPI_internal[5];",
-                 "mpich": "int count_lo, count_hi_and_cancelled, MPI_SOURCE, MPI_TAG, MPI_ERROR;"}
-
-MPICH_SYMBOLS = """\
-MPI_Copy_function MPIR_Dup_fn;
-extern MPI_Fint *MPI_F_STATUS_IGNORE;
-extern MPI_Fint *MPI_F_STATUSES_IGNORE;
-extern MPI_F08_status *MPI_F08_STATUS_IGNORE;
-extern MPI_F08_status *MPI_F08_STATUSES_IGNORE;"""
 
 # MPI 3.0 removed these, and no datatype has them, but old code that decodes datatypes lists them.
 REMOVED_COMBINERS = {"MPI_COMBINER_HVECTOR_INTEGER": 5, "MPI_COMBINER_HINDEXED_INTEGER": 8,
@@ -23,45 +14,24 @@ REMOVED_COMBINERS = {"MPI_COMBINER_HVECTOR_INTEGER": 5, "MPI_COMBINER_HINDEXED_I
 
 STATUS_TYPES = {"c": "MPI_Status", "f": "MPI_Fint", "f08": "MPI_F08_status"}
 
-PARTICULARS = {
-    "standard": """\
-#define MPI_ABI_VERSION 1
-#define MPI_ABI_SUBVERSION 0
 
-typedef intptr_t MPI_Aint;
-typedef int64_t MPI_Offset;
-typedef int64_t MPI_Count;""",
-    "mpich": """\
-#define WEFT_MPICH_ABI 1
-
-typedef long MPI_Aint;
-typedef long long MPI_Offset;
-typedef long long MPI_Count;""",
-}
-
-
-def types(abi: str) -> Iterator[str]:
-    yield PARTICULARS[abi]
+def types(abi: Abi) -> Iterator[str]:
+    yield abi.preamble
     yield "typedef int MPI_Fint;"
-    yield f"typedef struct {'MPI_Status ' * (abi == 'mpich')}{{ {STATUS_FIELDS[abi]} }} MPI_Status;"
-    yield f"typedef struct {{ {STATUS_FIELDS[abi]} }} MPI_F08_status;"
-    # C++ mangles the names of these structs into its symbols, so they are part of each ABI.
-    for handle in HANDLES.values():
-        if abi == "standard":
-            yield f"typedef struct MPI_ABI_{handle[4:]} *{handle};"
-        else:
-            yield f"typedef {'struct ADIOI_FileD *' if handle == 'MPI_File' else 'int '}{handle};"
-    for name in TOOL_HANDLES:
-        yield f"typedef struct {f'MPI_T_{name}_t' if abi == 'standard' else f'MPIR_T_{name}_s'} *MPI_T_{name};"
+    regular = {handle: abi.handle_type.format(handle[4:], lower=handle[4:].lower()) for handle in HANDLES.values()}
+    regular |= {f"MPI_T_{name}": f"struct {abi.tool_struct.format(name)} *" for name in TOOL_HANDLES}
+    for name, c_type in (regular | {name: f"struct {tag} *" for name, tag in abi.irregular_types.items()}).items():
+        yield f"typedef {c_type}{name};"
 
 
-def enumerations(abi: str, constants: list[Constant]) -> Iterator[str]:
+def enumerations(constants: list[Constant]) -> Iterator[str]:
     for c_type in dict.fromkeys(c.c_type for c in constants if c.c_type.startswith("enum ")):
-        members = ",\n".join(f"    {c.name} = {c.values[abi]}" for c in constants if c.c_type == c_type)
+        members = ",\n".join(f"    {c.name} = {c.value}" for c in constants if c.c_type == c_type)
         yield f"typedef {c_type} {{\n{members}\n}} {c_type.split()[1]};"
 
 
-def definition(constant: Constant, value: str) -> str:
+def definition(constant: Constant) -> str:
+    value = constant.value
     if value == "symbol":
         return f"extern {constant.c_type} const {constant.name};"
     if constant.c_type != "int":
@@ -69,19 +39,19 @@ def definition(constant: Constant, value: str) -> str:
     return f"#define {constant.name} {f'({value})' if value.startswith('-') else value}"
 
 
-def fortran_conversions(abi: str, functions: list[Function]) -> Iterator[str]:
+def fortran_conversions(abi: Abi, functions: list[Function]) -> Iterator[str]:
     """The standard ABI has no symbols for c2f and f2c, which much source code calls."""
     declared = {function.name for function in functions}
     for kind, handle in HANDLES.items():
         name = kind.capitalize()
-        for prefix in ("MPI_", "PMPI_") if abi == "standard" and f"{name}_toint" in declared else ():
+        for prefix in ("MPI_", "PMPI_") if abi.has_inline_conversions and f"{name}_toint" in declared else ():
             yield f"WEFT_INLINE MPI_Fint {prefix}{name}_c2f({handle} handle) {{ return {prefix}{name}_toint(handle); }}"
             yield f"WEFT_INLINE {handle} {prefix}{name}_f2c(MPI_Fint value) {{ return {prefix}{name}_fromint(value); }}"
 
 
-def status_conversions(abi: str) -> Iterator[str]:
+def status_conversions(abi: Abi) -> Iterator[str]:
     """A status has one layout in all three forms."""
-    for source, target in permutations(STATUS_TYPES, 2) if abi == "standard" else ():
+    for source, target in permutations(STATUS_TYPES, 2) if abi.has_inline_conversions else ():
         for prefix in "MPI_", "PMPI_":
             yield (f"WEFT_INLINE int {prefix}Status_{source}2{target}"
                    f"(const {STATUS_TYPES[source]} *from, {STATUS_TYPES[target]} *to) {{\n"
@@ -96,21 +66,20 @@ def private_h(functions: list[Function]) -> str:
     return f"/* Generated from spec/functions. */\n#pragma once\n\n#include <mpi.h>\n\n{prototypes}"
 
 
-def mpi_h(abi: str, constants: list[Constant], callbacks: list[str], functions: list[Function]) -> str:
-    constants = [c for c in constants if abi in c.values]
+def mpi_h(abi: Abi, constants: list[Constant], callbacks: list[str], functions: list[Function]) -> str:
     functions = [function for function in functions if not function.is_private]
     sections = [
-        [f"/* MPI 5.0 on the {abi.replace('mpich', 'MPICH')} ABI, as Weft provides it. Generated from its spec. */",
+        [f"/* MPI 5.0 on the {abi.title} ABI, as Weft provides it. Generated from its spec. */",
          "#ifndef WEFT_MPI_H", "#define WEFT_MPI_H"],
         ["#include <stdint.h>"],
         ["#ifdef __cplusplus", 'extern "C" {', "#endif"],
         ["#define WEFT_MPI 1", "#define MPI_VERSION 5", "#define MPI_SUBVERSION 0"],
         types(abi),
-        enumerations(abi, constants),
+        enumerations(constants),
         (re.sub(r"(\w+) (\w+)(.*)", r"typedef \1 \2\3;", callback) for callback in callbacks),
         ["typedef MPI_Comm_errhandler_function MPI_Handler_function;"],
-        [MPICH_SYMBOLS] if abi == "mpich" else [],
-        (definition(c, c.values[abi]) for c in constants if not c.c_type.startswith("enum ")),
+        [abi.declarations],
+        (definition(c) for c in constants if not c.c_type.startswith("enum ")),
         (f"#define {name} {value}" for name, value in REMOVED_COMBINERS.items()),
         (f"{function.prototype('MPI_')};" for function in functions),
         (f"{function.prototype('PMPI_')};" for function in functions),

@@ -2,7 +2,7 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-ABIS = ("standard", "mpich")
+from .abis import Abi
 
 
 class SpecError(Exception):
@@ -101,8 +101,8 @@ class Function:
     large: bool = False
     form: str = ""  # of a collective: the C expression for its struct coll_form
 
-    def exists_in(self, abi: str) -> bool:
-        return self.flags.get("abi", abi) == abi
+    def exists_in(self, abi: Abi) -> bool:
+        return abi.name in self.flags.get("abi", abi.name).split(",")
 
     @property
     def family(self) -> str:
@@ -141,4 +141,4 @@ class Chapter:
 class Constant:
     name: str
     c_type: str
-    values: dict[str, str]  # by ABI; an ABI that lacks the constant has no entry
+    value: str

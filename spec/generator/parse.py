@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from .model import ABIS, BASICS, Basic, Chapter, Check, Constant, Function, Parameter, Shape, SpecError
+from .abis import ABIS, Abi
+from .model import BASICS, Basic, Chapter, Check, Constant, Function, Parameter, Shape, SpecError
 
 FLAGS = {"anytime", "collective", "hot", "lock", "returns", "errors", "abi", "family", "c_only"}
 KIND_USE = re.compile(r"(?:(?P<direction>out|inout) )?(?P<kind>\w+)(?:\((?P<arguments>.*?)\))?"
@@ -129,12 +130,14 @@ def read_chapters(spec: Path) -> list[Chapter]:
     return chapters
 
 
-def read_constants(spec: Path) -> list[Constant]:
+def read_constants(spec: Path, abi: Abi) -> list[Constant]:
+    """Those that the ABI has."""
     constants, c_type = [], ""
     for statement in statements(spec / "constants.txt"):
         if statement.startswith("["):
             c_type = statement.strip("[]")
-        else:
-            name, *values = statement.split()
-            constants.append(Constant(name, c_type, {a: v for a, v in zip(ABIS, values, strict=True) if v != "-"}))
+            continue
+        name, *values = statement.split()
+        if (value := dict(zip(ABIS, values, strict=True))[abi.name]) != "-":
+            constants.append(Constant(name, c_type, value))
     return constants

@@ -1,8 +1,9 @@
-/* Handles and statuses: the only code that knows which ABI is being built.
+/* The table of objects. This folder is the only code that knows which ABI is being built; encoding.h turns
+ * the program's handles into the ids that the functions here take.
  *
- * Every object, predefined or not, has a slot in one table. A handle that Weft made is the 32 bits
- * "11, generation, slot" in both ABIs, and the slot's key holds the kind and the whole handle, so one
- * comparison refuses a null, stale or foreign handle. The predefined handles hash to the first slots.
+ * Every object, predefined or not, has a slot in one table. The id of an object that Weft made is the 32 bits
+ * "11, generation, slot" in every ABI, and the slot's key holds the kind and the whole id, so one comparison
+ * refuses a null, stale or foreign handle. The predefined ids hash to the first slots.
  *
  * Slots never move, so a handle can be looked up with no lock, and that tells which lock its object needs.
  *
@@ -12,32 +13,13 @@
 #include "base/sync/lock.h"
 #include "mpi_types.h"
 
-enum handle_kind {
-    HANDLE_COMM = 1,
-    HANDLE_TYPE,
-    HANDLE_GROUP,
-    HANDLE_OP,
-    HANDLE_INFO,
-    HANDLE_ERRHANDLER,
-    HANDLE_REQUEST,
-    HANDLE_MESSAGE,
-    HANDLE_WIN,
-    HANDLE_FILE,
-    HANDLE_SESSION,
-    HANDLE_KEYVAL,
-};
-
-/* A handle is an int or a pointer; these convert it to and from its 32 bits. */
-#define HANDLE_BITS(handle) ((uint32_t)(uintptr_t)(handle))
-#define HANDLE_AS(c_type, bits) ((c_type)(uintptr_t)(uint32_t)(bits))
+#include "abi/encoding.h"
 
 enum {
     HANDLE_SLOT_BITS = 25,
     HANDLE_SLOT_MASK = (1 << HANDLE_SLOT_BITS) - 1,
-    HANDLE_PREDEFINED_SLOTS = 1024,
     HANDLE_CHUNK_SLOTS = 8192,
 };
-#define HANDLE_DYNAMIC 0xc0000000u
 
 struct handle_slot {
     uint64_t key; /* kind and handle while the program may use the handle; otherwise the kind is 0 */
@@ -56,13 +38,7 @@ struct handle_table {
 
 extern INTERNAL struct handle_table handle_table;
 
-static inline uint32_t handle_slot_number(uint32_t handle) {
-#ifdef WEFT_MPICH_ABI
-    /* These handles differ in their top six and their low eight bits. */
-    if (handle < HANDLE_DYNAMIC) return ((handle >> 26) * 97 + (handle & 0xff)) % HANDLE_PREDEFINED_SLOTS;
-#endif
-    return handle & HANDLE_SLOT_MASK;
-}
+static inline uint32_t handle_slot_number(uint32_t handle) { return abi_hash(handle) & HANDLE_SLOT_MASK; }
 
 static inline uint64_t handle_key(enum handle_kind kind, uint32_t handle) {
     return (uint64_t)kind << 32 | handle;
@@ -107,29 +83,19 @@ void handle_undefine(uint32_t handle);
 /* Gives the table's memory back, unless the program has left objects in it. */
 void handle_finish(void);
 
-/* The null handle of a kind. */
+/* The id of a kind's null handle. */
 uint32_t handle_null(enum handle_kind kind);
 
-/* "standard" or "mpich", and the standard ABI's version, which is -1, -1 for the other. */
+/* As `--abi` takes it. */
 extern const char abi_name[];
-int abi_get_version(int *major, int *minor);
 
-/* A status keeps the number of bytes received, and whether the operation was cancelled. */
-#ifdef WEFT_MPICH_ABI
-#define STATUS_LOW count_lo
-#define STATUS_HIGH count_hi_and_cancelled
+/* The standard ABI's version, or -1, -1 in another. */
+static inline int abi_get_version(int *major, int *minor) {
+#ifdef MPI_ABI_VERSION
+    *major = MPI_ABI_VERSION;
+    *minor = MPI_ABI_SUBVERSION;
 #else
-#define STATUS_LOW MPI_internal[0]
-#define STATUS_HIGH MPI_internal[1]
+    *major = *minor = -1;
 #endif
-
-static inline int64_t status_bytes(const MPI_Status *status) {
-    return (int64_t)((uint32_t)status->STATUS_HIGH >> 1) << 32 | (uint32_t)status->STATUS_LOW;
-}
-
-static inline bool status_is_cancelled(const MPI_Status *status) { return status->STATUS_HIGH & 1; }
-
-static inline void status_set_outcome(MPI_Status *status, int64_t bytes, bool cancelled) {
-    status->STATUS_LOW = (int)(uint32_t)bytes;
-    status->STATUS_HIGH = (int)((uint32_t)(bytes >> 32) << 1 | cancelled);
+    return MPI_SUCCESS;
 }

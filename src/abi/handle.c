@@ -66,17 +66,17 @@ void handle_undefine(uint32_t handle) {
 
 uint32_t handle_null(enum handle_kind kind) {
     switch (kind) {
-    case HANDLE_COMM: return HANDLE_BITS(MPI_COMM_NULL);
-    case HANDLE_TYPE: return HANDLE_BITS(MPI_DATATYPE_NULL);
-    case HANDLE_GROUP: return HANDLE_BITS(MPI_GROUP_NULL);
-    case HANDLE_OP: return HANDLE_BITS(MPI_OP_NULL);
-    case HANDLE_INFO: return HANDLE_BITS(MPI_INFO_NULL);
-    case HANDLE_ERRHANDLER: return HANDLE_BITS(MPI_ERRHANDLER_NULL);
-    case HANDLE_REQUEST: return HANDLE_BITS(MPI_REQUEST_NULL);
-    case HANDLE_WIN: return HANDLE_BITS(MPI_WIN_NULL);
-    case HANDLE_MESSAGE: return HANDLE_BITS(MPI_MESSAGE_NULL);
-    case HANDLE_FILE: return HANDLE_BITS(MPI_FILE_NULL);
-    case HANDLE_SESSION: return HANDLE_BITS(MPI_SESSION_NULL);
-    default: return HANDLE_BITS(MPI_KEYVAL_INVALID);
+    case HANDLE_COMM: return handle_decode_comm(MPI_COMM_NULL);
+    case HANDLE_TYPE: return handle_decode_type(MPI_DATATYPE_NULL);
+    case HANDLE_GROUP: return handle_decode_group(MPI_GROUP_NULL);
+    case HANDLE_OP: return handle_decode_op(MPI_OP_NULL);
+    case HANDLE_INFO: return handle_decode_info(MPI_INFO_NULL);
+    case HANDLE_ERRHANDLER: return handle_decode_errhandler(MPI_ERRHANDLER_NULL);
+    case HANDLE_REQUEST: return handle_decode_request(MPI_REQUEST_NULL);
+    case HANDLE_WIN: return handle_decode_win(MPI_WIN_NULL);
+    case HANDLE_MESSAGE: return handle_decode_message(MPI_MESSAGE_NULL);
+    case HANDLE_FILE: return handle_decode_file(MPI_FILE_NULL);
+    case HANDLE_SESSION: return handle_decode_session(MPI_SESSION_NULL);
+    default: return (uint32_t)MPI_KEYVAL_INVALID;
     }
 }

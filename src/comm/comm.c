@@ -71,7 +71,7 @@ static void comm_destroy(struct object *object) {
 static const struct object_class comm_class = {HANDLE_COMM, comm_destroy};
 
 static int comm_predefine(struct comm *comm, MPI_Comm handle, const char *name, uint64_t context) {
-    object_predefine(&comm->object, &comm_class, HANDLE_BITS(handle));
+    object_predefine(&comm->object, &comm_class, handle_decode_comm(handle));
     comm_begin(comm, context);
     return object_set_name(&comm->object, name);
 }

@@ -10,7 +10,9 @@ static void group_destroy(struct object *object) {
 static const struct object_class group_class = {HANDLE_GROUP, group_destroy};
 static struct group empty = {.rank = MPI_UNDEFINED, .peers = {.stride = 1}};
 
-void group_prepare(void) { object_predefine(&empty.object, &group_class, HANDLE_BITS(MPI_GROUP_EMPTY)); }
+void group_prepare(void) {
+    object_predefine(&empty.object, &group_class, handle_decode_group(MPI_GROUP_EMPTY));
+}
 
 int group_free(struct group **group) {
     object_free(&(*group)->object);

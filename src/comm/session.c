@@ -12,7 +12,7 @@ static void session_destroy(struct object *object) { free(object); }
 static const struct object_class session_class = {HANDLE_SESSION, session_destroy};
 
 struct object *handler_for_new(enum handle_kind kind, MPI_Errhandler handle) {
-    void *errhandler = handle_find(HANDLE_ERRHANDLER, HANDLE_BITS(handle));
+    void *errhandler = handle_find(HANDLE_ERRHANDLER, handle_decode_errhandler(handle));
     return errhandler && check_errhandler("errhandler", errhandler, kind) == MPI_SUCCESS ? errhandler : NULL;
 }
 

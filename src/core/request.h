@@ -136,7 +136,7 @@ static inline void task_await(struct task *task, struct request *request) {
 
 /* For a handle that has been checked; NULL for MPI_REQUEST_NULL. */
 static inline struct request *request_of(MPI_Request handle) {
-    return handle_find(HANDLE_REQUEST, HANDLE_BITS(handle));
+    return handle_find(HANDLE_REQUEST, handle_decode_request(handle));
 }
 
 /* Sends an error to the handler of the request's owner, and returns it. */

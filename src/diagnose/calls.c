@@ -37,8 +37,9 @@ void diagnose_enter(const struct call_facts *facts) {
 
 /* The handles of an ABI are all of one size, except for files. */
 static void check_result(const struct call_facts *facts) {
-    uint32_t handle = facts->result_kind == HANDLE_FILE ? HANDLE_BITS(*(const MPI_File *)facts->result)
-                                                        : HANDLE_BITS(*(const MPI_Comm *)facts->result);
+    uint32_t handle = facts->result_kind == HANDLE_FILE
+                          ? handle_decode_file(*(const MPI_File *)facts->result)
+                          : handle_decode_comm(*(const MPI_Comm *)facts->result);
     struct object *object = handle_find(facts->result_kind, handle);
     if (!object || object->predefined || object->exports != 1) return;
     origin_note(object);

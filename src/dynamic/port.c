@@ -196,7 +196,7 @@ struct caller {
 /* The program vouches for its socket, so the meeting is held on that. With another version, or another user
  * of this machine, there is no communicator, and no error either. */
 int port_join(int fd, struct comm **joined) {
-    if (!handle_find(HANDLE_COMM, HANDLE_BITS(MPI_COMM_SELF)))
+    if (!handle_find(HANDLE_COMM, handle_decode_comm(MPI_COMM_SELF)))
         return fail(MPI_ERR_OTHER, "this call needs MPI_COMM_SELF, so MPI_Init must have been called");
     TRY(dynamic_refuse_replicas());
     TRY(monitor_start());

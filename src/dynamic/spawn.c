@@ -161,7 +161,7 @@ int spawn_several(int count, char **commands, char ***arguments, const int *rank
     }
     for (int i = 0; programs && i < count; i++)
         programs[i] = (struct program){commands[i], arguments ? arguments[i] : NULL, ranks[i],
-                                       handle_find(HANDLE_INFO, HANDLE_BITS(infos[i]))};
+                                       handle_find(HANDLE_INFO, handle_decode_info(infos[i]))};
     error = spawn(programs, count, error, root, comm, children, codes);
     free(programs);
     return error;

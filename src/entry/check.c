@@ -26,8 +26,8 @@ int fail_handle(const char *name, enum handle_kind kind, uint32_t handle) {
     int error_class = kinds[kind].error_class;
     if (handle == handle_null(kind))
         return fail(error_class, "%s is %s, but must be %s", name, kinds[kind].null_name, noun);
-    bool is_world = handle == HANDLE_BITS(MPI_COMM_WORLD);
-    if (kind == HANDLE_COMM && (is_world || handle == HANDLE_BITS(MPI_COMM_SELF)))
+    bool is_world = handle == handle_decode_comm(MPI_COMM_WORLD);
+    if (kind == HANDLE_COMM && (is_world || handle == handle_decode_comm(MPI_COMM_SELF)))
         return fail(error_class,
                     "%s is %s, which exists only between MPI_Init and MPI_Finalize; in a session, use "
                     "MPI_Comm_create_from_group",

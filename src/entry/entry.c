@@ -35,7 +35,7 @@ void entry_acquire_all(struct call call) {
 struct lock *entry_lock_shared_by(int count, const MPI_Request *requests) {
     int shared = -1;
     for (int i = 0; requests && i < count; i++) {
-        const struct object *request = handle_find(HANDLE_REQUEST, HANDLE_BITS(requests[i]));
+        const struct object *request = handle_find(HANDLE_REQUEST, handle_decode_request(requests[i]));
         if (request && shared >= 0 && request->lock != shared) return ALL_LOCKS;
         if (request) shared = request->lock;
     }

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "abi/fortran.h"
 #include "base/request_event.h"
 #include "io/data/representation.h"
 #include "p2p/calls.h"
@@ -12,27 +11,29 @@
 /* The callbacks of MPI_Keyval_create use only the low half of each integer. */
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "an integer must start with its low half");
 
-typedef void copy_subroutine(uint32_t *handle, int *key, void **state, void **value, void **copy, int *keep,
+typedef void copy_subroutine(int *handle, int *key, void **state, void **value, void **copy, int *keep,
                              int *error);
-typedef void delete_subroutine(uint32_t *handle, int *key, void **value, void **state, int *error);
+typedef void delete_subroutine(int *handle, int *key, void **value, void **state, int *error);
 
-static int call_copy(any_function *copy, uint32_t handle, int key, void *state, void *value, void **result,
-                     int *keep) {
+static int call_copy(any_function *copy, enum handle_kind kind, uint32_t id, int key, void *state,
+                     void *value, void **result, int *keep) {
     int error = MPI_SUCCESS;
-    ((copy_subroutine *)copy)(&handle, &key, &state, &value, result, keep, &error);
+    ((copy_subroutine *)copy)(&(int){handle_to_integer(kind, id)}, &key, &state, &value, result, keep,
+                              &error);
     return error;
 }
 
-static int call_narrow_copy(any_function *copy, uint32_t handle, int key, void *state, void *value,
-                            void **result, int *keep) {
-    int error = call_copy(copy, handle, key, state, value, result, keep);
+static int call_narrow_copy(any_function *copy, enum handle_kind kind, uint32_t id, int key, void *state,
+                            void *value, void **result, int *keep) {
+    int error = call_copy(copy, kind, id, key, state, value, result, keep);
     *result = (void *)(intptr_t)(int)(intptr_t)*result;
     return error;
 }
 
-static int call_delete(any_function *delete, uint32_t handle, int key, void *value, void *state) {
+static int call_delete(any_function *delete, enum handle_kind kind, uint32_t id, int key, void *value,
+                       void *state) {
     int error = MPI_SUCCESS;
-    ((delete_subroutine *)delete)(&handle, &key, &value, &state, &error);
+    ((delete_subroutine *)delete)(&(int){handle_to_integer(kind, id)}, &key, &value, &state, &error);
     return error;
 }
 
@@ -139,8 +140,8 @@ __attribute__((destructor)) static void converters_forget(void) {
 /* The count serves as an integer of either width. */
 static int call_convert(enum transfer_direction direction, void *user, MPI_Datatype type, MPI_Count count,
                         void *file, MPI_Offset position, struct converters *own) {
-    typedef void subroutine(void *, uint32_t *, MPI_Count *, void *, MPI_Offset *, MPI_Aint *, int *);
-    uint32_t handle = HANDLE_BITS(type);
+    typedef void subroutine(void *, int *, MPI_Count *, void *, MPI_Offset *, MPI_Aint *, int *);
+    int handle = handle_c2f_type(type);
     int error = MPI_SUCCESS;
     ((subroutine *)own->convert[direction])(user, &handle, &count, file, &position, &own->state, &error);
     return error;
@@ -158,9 +159,9 @@ CONVERTER(call_large_write, FILE_WRITE, MPI_Count)
 
 static int call_extent(MPI_Datatype type, MPI_Aint *extent, void *state) {
     struct converters *own = state;
-    uint32_t handle = HANDLE_BITS(type);
+    int handle = handle_c2f_type(type);
     int error = MPI_SUCCESS;
-    ((void (*)(uint32_t *, MPI_Aint *, MPI_Aint *, int *))own->extent)(&handle, extent, &own->state, &error);
+    ((void (*)(int *, MPI_Aint *, MPI_Aint *, int *))own->extent)(&handle, extent, &own->state, &error);
     return error;
 }
 

@@ -41,9 +41,10 @@ static const struct object_class file_class = {HANDLE_FILE, file_destroy};
 static struct object null_file = {.class = &file_class, .references = 1, .predefined = true};
 
 struct object *file_null(void) {
-    null_file.handle = HANDLE_BITS(MPI_FILE_NULL);
+    null_file.handle = handle_decode_file(MPI_FILE_NULL);
     if (!null_file.errhandler)
-        errhandler_set(&null_file, handle_find(HANDLE_ERRHANDLER, HANDLE_BITS(MPI_ERRORS_RETURN)));
+        errhandler_set(&null_file,
+                       handle_find(HANDLE_ERRHANDLER, handle_decode_errhandler(MPI_ERRORS_RETURN)));
     return &null_file;
 }
 

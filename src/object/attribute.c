@@ -37,20 +37,22 @@ static void *value_as_seen(struct attribute *attribute, bool as_integer) {
 
 /* ---- Keys ---- */
 
-#define CALLER_IN_C(name, Name, c_type)                                                                      \
-    static int name##_copy(any_function *copy, uint32_t handle, int key, void *state, void *value,           \
-                           void **result, int *keep) {                                                       \
-        return ((MPI_##Name##_copy_attr_function *)copy)(HANDLE_AS(c_type, handle), key, state, value,       \
+#define CALLER_IN_C(name, Name, lower)                                                                       \
+    static int name##_copy(any_function *copy, enum handle_kind kind, uint32_t handle, int key, void *state, \
+                           void *value, void **result, int *keep) {                                          \
+        return ((MPI_##Name##_copy_attr_function *)copy)(handle_encode_##lower(handle), key, state, value,   \
                                                          result, keep);                                      \
     }                                                                                                        \
-    static int name##_delete(any_function *delete, uint32_t handle, int key, void *value, void *state) {     \
-        return ((MPI_##Name##_delete_attr_function *)delete)(HANDLE_AS(c_type, handle), key, value, state);  \
+    static int name##_delete(any_function *delete, enum handle_kind kind, uint32_t handle, int key,          \
+                             void *value, void *state) {                                                     \
+        return ((MPI_##Name##_delete_attr_function *)delete)(handle_encode_##lower(handle), key, value,      \
+                                                             state);                                         \
     }                                                                                                        \
     static const struct keyval_caller name = {name##_copy, name##_delete, false}
 
-CALLER_IN_C(comm_caller, Comm, MPI_Comm);
-CALLER_IN_C(type_caller, Type, MPI_Datatype);
-CALLER_IN_C(win_caller, Win, MPI_Win);
+CALLER_IN_C(comm_caller, Comm, comm);
+CALLER_IN_C(type_caller, Type, type);
+CALLER_IN_C(win_caller, Win, win);
 
 static void keyval_destroy(struct object *object) { free(object); }
 
@@ -117,8 +119,8 @@ static int call_delete(struct object *object, struct attribute *attribute) {
     if (!keyval->delete) return MPI_SUCCESS;
     void *value = value_as_seen(attribute, keyval->caller->takes_integers);
     struct paused_call paused = callback_begin(object);
-    int code = keyval->caller->delete (keyval->delete, object->handle, (int)keyval->object.handle, value,
-                                       keyval->state);
+    int code = keyval->caller->delete (keyval->delete, object->class->kind, object->handle,
+                                       (int)keyval->object.handle, value, keyval->state);
     return callback_end(object, paused, "delete", code);
 }
 
@@ -130,8 +132,8 @@ static int call_copy(struct object *object, struct attribute *original, struct a
     copy->is_integer = keyval->caller->takes_integers;
     void *value = copy->value = value_as_seen(original, copy->is_integer);
     struct paused_call paused = callback_begin(object);
-    int code = keyval->caller->copy(keyval->copy, object->handle, (int)keyval->object.handle, keyval->state,
-                                    value, &copy->value, keep);
+    int code = keyval->caller->copy(keyval->copy, object->class->kind, object->handle,
+                                    (int)keyval->object.handle, keyval->state, value, &copy->value, keep);
     return callback_end(object, paused, "copy", code);
 }
 

@@ -9,9 +9,10 @@ int keyval_create(enum handle_kind kind, any_function *copy, any_function *delet
 
 /* How to call the callbacks of another language. `handle` is the object's. */
 struct keyval_caller {
-    int (*copy)(any_function *copy, uint32_t handle, int key, void *state, void *value, void **result,
-                int *keep);
-    int (*delete)(any_function *delete, uint32_t handle, int key, void *value, void *state);
+    int (*copy)(any_function *copy, enum handle_kind kind, uint32_t handle, int key, void *state, void *value,
+                void **result, int *keep);
+    int (*delete)(any_function *delete, enum handle_kind kind, uint32_t handle, int key, void *value,
+                  void *state);
     bool takes_integers;
 };
 

@@ -21,9 +21,10 @@ const char *errhandler_initial_name(void) { return job_errhandler_name(initial);
 void errhandler_prepare(void) {
     const char *name = getenv(JOB_ERRHANDLER_VARIABLE);
     if (name && job_errhandler_named(name) < JOB_ERRHANDLERS) initial = job_errhandler_named(name);
-    object_predefine(&errors_are_fatal.object, &errhandler_class, HANDLE_BITS(MPI_ERRORS_ARE_FATAL));
-    object_predefine(&errors_abort.object, &errhandler_class, HANDLE_BITS(MPI_ERRORS_ABORT));
-    object_predefine(&errors_return.object, &errhandler_class, HANDLE_BITS(MPI_ERRORS_RETURN));
+    object_predefine(&errors_are_fatal.object, &errhandler_class,
+                     handle_decode_errhandler(MPI_ERRORS_ARE_FATAL));
+    object_predefine(&errors_abort.object, &errhandler_class, handle_decode_errhandler(MPI_ERRORS_ABORT));
+    object_predefine(&errors_return.object, &errhandler_class, handle_decode_errhandler(MPI_ERRORS_RETURN));
 }
 
 int errhandler_create(enum handle_kind kind, errhandler_caller *caller, any_function *function,
@@ -69,12 +70,12 @@ int errhandler_set(struct object *object, struct errhandler *errhandler) {
 
 int errhandler_call_c(any_function *function, enum handle_kind kind, uint32_t handle, int code) {
     switch (kind) {
-#define CALL(Name)                                                                                           \
-    ((MPI_##Name##_errhandler_function *)function)(&(MPI_##Name){HANDLE_AS(MPI_##Name, handle)}, &code)
-    case HANDLE_COMM: CALL(Comm); break;
-    case HANDLE_WIN: CALL(Win); break;
-    case HANDLE_FILE: CALL(File); break;
-    default: CALL(Session); break;
+#define CALL(Name, name)                                                                                     \
+    ((MPI_##Name##_errhandler_function *)function)(&(MPI_##Name){handle_encode_##name(handle)}, &code)
+    case HANDLE_COMM: CALL(Comm, comm); break;
+    case HANDLE_WIN: CALL(Win, win); break;
+    case HANDLE_FILE: CALL(File, file); break;
+    default: CALL(Session, session); break;
 #undef CALL
     }
     return code;
@@ -138,8 +139,8 @@ int error_blame_handler(int error, struct errhandler *errhandler, enum handle_ki
 
 /* Before MPI 4.0 such errors went to MPI_COMM_WORLD, and programs of that time set only its handler. */
 static struct object *default_owner(void) {
-    struct object *self = handle_find(HANDLE_COMM, HANDLE_BITS(MPI_COMM_SELF));
-    return self && self->errhandler ? self : handle_find(HANDLE_COMM, HANDLE_BITS(MPI_COMM_WORLD));
+    struct object *self = handle_find(HANDLE_COMM, handle_decode_comm(MPI_COMM_SELF));
+    return self && self->errhandler ? self : handle_find(HANDLE_COMM, handle_decode_comm(MPI_COMM_WORLD));
 }
 
 int error_raise(int code, struct object *owner) {

@@ -77,7 +77,9 @@ static const struct object_class info_class = {HANDLE_INFO, info_destroy};
 static struct info environment;
 struct info *const info_environment = &environment;
 
-void info_prepare(void) { object_predefine(&environment.object, &info_class, HANDLE_BITS(MPI_INFO_ENV)); }
+void info_prepare(void) {
+    object_predefine(&environment.object, &info_class, handle_decode_info(MPI_INFO_ENV));
+}
 
 int info_create(struct info **info) {
     *info = object_create(&info_class, sizeof **info);

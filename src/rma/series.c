@@ -123,7 +123,7 @@ void reductions_prepare(void) {
                               MPI_BAND, MPI_BOR,  MPI_BXOR, MPI_MINLOC, MPI_MAXLOC, MPI_REPLACE};
     if (ops[op_replace->reduction]) return;
     for (size_t i = 0; i < LENGTH(handles); i++) {
-        const struct op *op = handle_find(HANDLE_OP, HANDLE_BITS(handles[i]));
+        const struct op *op = handle_find(HANDLE_OP, handle_decode_op(handles[i]));
         if (op) ops[op->reduction] = op;
     }
 }

@@ -60,7 +60,7 @@ void item_destroy(struct item *item) {
 
 int item_find(enum item_kind kind, const void *handle, void *item) {
     TRY(tool_check(true));
-    struct item *found = handle_find(handle_kind_of(kind), HANDLE_BITS(handle));
+    struct item *found = handle_find(handle_kind_of(kind), handle_decode_tool(handle));
     if (!found || item_handle(found) != handle)
         return kind == ITEM_SESSION ? MPI_T_ERR_INVALID_SESSION : MPI_T_ERR_INVALID_HANDLE;
     memcpy(item, &(void *){found}, sizeof(void *));
@@ -89,7 +89,7 @@ int tool_give_empty_info(MPI_Info *info) {
     struct info *empty;
     if (!info) return MPI_SUCCESS;
     if (info_create(&empty)) return MPI_T_ERR_MEMORY;
-    *info = HANDLE_AS(MPI_Info, object_export((struct object *)empty));
+    *info = handle_encode_info(object_export((struct object *)empty));
     return MPI_SUCCESS;
 }
 

@@ -47,7 +47,7 @@ void item_destroy(struct item *item);
 int item_find(enum item_kind kind, const void *handle, void *item);
 
 static inline struct item *item_of(struct list *link) { return CONTAINER_OF(link, struct item, link); }
-static inline void *item_handle(const struct item *item) { return HANDLE_AS(void *, item->handle); }
+static inline void *item_handle(const struct item *item) { return handle_encode_tool(item->handle); }
 
 /* ---- The tables ---- */
 

@@ -163,6 +163,6 @@ int type_contents(const struct type *type, bool large, const struct contents_arr
                 *next.large_counts++ = *number;
     }
     for (int64_t i = 0; i < contents->type_count; i++)
-        arrays->types[i] = HANDLE_AS(MPI_Datatype, object_export(object_retain(contents->types[i])));
+        arrays->types[i] = handle_encode_type(object_export(object_retain(contents->types[i])));
     return MPI_SUCCESS;
 }

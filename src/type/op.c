@@ -50,7 +50,7 @@ static void lend_handle(struct type *type, bool is_lent, struct call call) {
 }
 
 static void apply_function(struct op *op, struct type *type, const void *in, void *inout, int64_t count) {
-    MPI_Datatype handle = HANDLE_AS(MPI_Datatype, type->object.handle);
+    MPI_Datatype handle = handle_encode_type(type->object.handle);
     int64_t most = op->large_function ? count : INT_MAX;
     object_retain(type);
     object_retain(op);

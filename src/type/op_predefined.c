@@ -58,7 +58,7 @@ static void predefine(int number, const char *name, MPI_Op handle) {
                               .reduction = number,
                               .name = name,
                               .kernels = kernels[number]};
-    object_predefine(&ops[number].object, &predefined_class, HANDLE_BITS(handle));
+    object_predefine(&ops[number].object, &predefined_class, handle_decode_op(handle));
 }
 
 void op_prepare(void) {

@@ -86,7 +86,7 @@ static void predefine(enum basic_number number, MPI_Datatype handle) {
     type->basic = type->element = basic;
     type->unit = type;
     type->contents.combiner = MPI_COMBINER_NAMED;
-    object_predefine(&type->object, &type_class, HANDLE_BITS(handle));
+    object_predefine(&type->object, &type_class, handle_decode_type(handle));
 }
 
 void type_prepare(void) {

@@ -95,7 +95,7 @@ void type_finish(void);
 
 /* For a handle that has been checked. */
 static inline struct type *type_of(MPI_Datatype handle) {
-    return handle_find(HANDLE_TYPE, HANDLE_BITS(handle));
+    return handle_find(HANDLE_TYPE, handle_decode_type(handle));
 }
 
 /* Its name, or else how it was made, for messages. */

@@ -34,7 +34,7 @@ static int construct_type(const struct arguments *a, struct type *old, struct ty
 static MPI_Datatype construct(const struct arguments *arguments) {
     struct type *type = NULL;
     EXPECT_EQ(construct_type(arguments, type_of(arguments->types[0]), &type), MPI_SUCCESS);
-    return HANDLE_AS(MPI_Datatype, object_export(&type->object));
+    return handle_encode_type(object_export(&type->object));
 }
 
 static void release(MPI_Datatype handle) { object_free(&type_of(handle)->object); }

@@ -51,7 +51,7 @@ static void wait_for_all(void) {
     for (int i = 0; i < COUNT; i++) {
         struct request *receive = NULL;
         EXPECT_EQ(recv_start(BYTES(NULL, 0), MPI_ANY_SOURCE, 0, &comm_world.team, &receive), MPI_SUCCESS);
-        handles[i] = HANDLE_AS(MPI_Request, object_export(&receive->object));
+        handles[i] = handle_encode_request(object_export(&receive->object));
     }
     checks = 0;
     task_schedule(MAIN_VCI, &sender);

@@ -57,9 +57,7 @@ void representations_forget(void) {
 
 /* ---- Elements ---- */
 
-static MPI_Datatype handle_of(const struct type *type) {
-    return HANDLE_AS(MPI_Datatype, type->object.handle);
-}
+static MPI_Datatype handle_of(const struct type *type) { return handle_encode_type(type->object.handle); }
 
 static int scalar_width(const struct representation *representation, const struct type *scalar,
                         int64_t *width) {
@@ -187,7 +185,7 @@ static int remake_struct(const struct table *remade, const struct contents *cont
     if (!members) return fail_no_memory("a datatype");
     for (int64_t i = 0; i < count; i++) {
         struct type *member = table_find(remade, contents->types[i]->object.handle);
-        members[i] = HANDLE_AS(MPI_Datatype, object_export(&member->object));
+        members[i] = handle_encode_type(object_export(&member->object));
     }
     int error = type_struct(count, numbers_from(contents->numbers + 1),
                             numbers_from(contents->numbers + 1 + count), members, true, result);

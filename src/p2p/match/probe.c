@@ -25,7 +25,7 @@ static struct team no_team = {.vci = MAIN_VCI};
 static struct message no_process = {.team = &no_team};
 
 void probe_prepare(void) {
-    object_predefine(&no_process.object, &message_class, HANDLE_BITS(MPI_MESSAGE_NO_PROC));
+    object_predefine(&no_process.object, &message_class, handle_decode_message(MPI_MESSAGE_NO_PROC));
 }
 
 static void describe_probe(const void *subject, char *text, size_t room) {

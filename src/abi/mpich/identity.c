@@ -1,9 +1,7 @@
-/* What each ABI says of itself, and the symbols that only the MPICH ABI has. */
+/* The symbols that only the MPICH ABI has. */
 #include "abi/abi.h"
 
-#ifdef WEFT_MPICH_ABI
 const char abi_name[] = "mpich";
-enum { MAJOR = -1, MINOR = -1 };
 
 static int unweighted, weights_empty, all_pvar_handles;
 EXPORT int *const MPI_UNWEIGHTED = &unweighted;
@@ -17,15 +15,5 @@ EXPORT MPI_F08_status *MPI_F08_STATUS_IGNORE, *MPI_F08_STATUSES_IGNORE;
 EXPORT int MPIR_Dup_fn(MPI_Comm comm, int key, void *state, void *value, void *copy, int *keep) {
     *(void **)copy = value;
     *keep = 1;
-    return MPI_SUCCESS;
-}
-#else
-const char abi_name[] = "standard";
-enum { MAJOR = MPI_ABI_VERSION, MINOR = MPI_ABI_SUBVERSION };
-#endif
-
-int abi_get_version(int *major, int *minor) {
-    *major = MAJOR;
-    *minor = MINOR;
     return MPI_SUCCESS;
 }

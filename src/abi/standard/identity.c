@@ -1,0 +1,3 @@
+#include "abi/abi.h"
+
+const char abi_name[] = "standard";
