@@ -127,6 +127,26 @@ static void stuck_threads(void) {
     receive_rank(right());
 }
 
+static void *receive_on(void *comm) {
+    MPI_Recv(NULL, 0, MPI_INT, right(), 3, *(MPI_Comm *)comm, MPI_STATUS_IGNORE);
+    return NULL;
+}
+
+/* Each duplicate has a VCI of its own, and several threads wait there. */
+static void stuck_on_duplicates(void) {
+    enum { COMMS = 3, THREADS = 2 * COMMS };
+    MPI_Comm comms[COMMS];
+    for (int i = 0; i < COMMS; i++) {
+        MPI_Comm_dup(WORLD, &comms[i]);
+        MPI_Comm_set_name(comms[i], (char[]){(char)('a' + i), 0});
+    }
+    if (world_rank == 0) MPI_Send(NULL, 0, MPI_INT, 1, 5, comms[2]);
+    pthread_t thread;
+    for (int i = 1; i < THREADS; i++)
+        EXPECT_EQ(pthread_create(&thread, NULL, receive_on, &comms[i % COMMS]), 0);
+    receive_on(&comms[0]);
+}
+
 /* Each wait lasts about as long as it takes to be called a stall, so inquiries race with messages. */
 static void near_stalls(void) {
     for (int round = 0; round < scenario_number; round++) {
@@ -147,16 +167,25 @@ static void idle_wait(void) {
 
 /* ---- Counting on buffering. The number is doubles, or messages. ---- */
 
-static void head_to_head(void) {
+static void send_head_to_head(MPI_Comm comm) {
     int count = (int)scenario_number;
     double *data = allocate(count, sizeof *data);
     for (int round = 0; round < 3; round++) {
         fill(data, count, world_rank + round);
-        MPI_Send(data, count, MPI_DOUBLE, right(), 0, WORLD); /* send first */
-        MPI_Recv(data, count, MPI_DOUBLE, left(), 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Send(data, count, MPI_DOUBLE, right(), 0, comm); /* send first */
+        MPI_Recv(data, count, MPI_DOUBLE, left(), 0, comm, MPI_STATUS_IGNORE);
         verify(data, count, left() + round);
     }
     free(data);
+}
+
+static void head_to_head(void) { send_head_to_head(WORLD); }
+
+static void head_to_head_on_duplicate(void) {
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    send_head_to_head(comm);
+    MPI_Comm_free(&comm);
 }
 
 static void send_many(int to) {
@@ -299,6 +328,8 @@ int main(int argc, char **argv) {
                                           SCENARIO(stopped_rank),
                                           SCENARIO(late_thread, .has_threads = true),
                                           SCENARIO(stuck_threads, .has_threads = true),
+                                          SCENARIO(stuck_on_duplicates, .has_threads = true),
+                                          SCENARIO(head_to_head_on_duplicate, .has_threads = true),
                                           SCENARIO(near_stalls),
                                           SCENARIO(idle_wait),
                                           SCENARIO(head_to_head),

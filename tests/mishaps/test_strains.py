@@ -1,4 +1,6 @@
 """Programs that are slow, large or short of room run to their end, or are told what they lack."""
+import re
+
 from installation import run
 from scenarios import ScenarioCase, main
 
@@ -24,6 +26,31 @@ class Strains(ScenarioCase):
         result = self.job(2, "stuck_threads")
         self.assert_fails(result, 1, r"ranks 0-1 wait in MPI_Probe\(source=MPI_ANY_SOURCE, tag=9")
         self.assertIn("rank 1 waits in MPI_Recv(source=0", result.stderr)
+
+    def job_with_vcis(self, count, *words):
+        """Runs two ranks, checks how many VCIs they opened, and gives the result without the log."""
+        result = self.job(2, *words, variables={"WEFT_LOG": "vci"})
+        self.assertEqual(len(re.findall(r"rank 0 vci: VCI \d is open", result.stderr)), count)
+        result.stderr = re.sub(r"weft: [0-9.]+ rank \d vci: .*\n", "", result.stderr)
+        return result
+
+    def test_threads_on_several_vcis_are_deadlocked(self):
+        result = self.job_with_vcis(3, "stuck_on_duplicates")
+        self.assert_fails(result, 1, "hint: rank 1 holds an unreceived message from rank 0 with tag 5")
+        self.assertRegex(result.stderr, r"rank 0 waits in MPI_Recv\(source=1, tag=3, [abc]\)")
+        self.assertRegex(result.stderr, r"rank 1 waits in MPI_Recv\(source=0, tag=3, [abc]\)")
+
+    def test_sends_are_buffered_in_any_vci(self):
+        self.assert_fails(self.job_with_vcis(1, "head_to_head_on_duplicate", 200000), 0, RELIEVED)
+
+    def test_the_log_has_only_the_topics_that_are_named(self):
+        log = self.job(2, "head_to_head", 200000, variables={"WEFT_LOG": " Proto, net"}).stderr
+        self.assertRegex(log, r"rank 0 proto: send \d+: RTS to peer \d+ for 1600000 bytes with tag 0\n")
+        self.assertRegex(log, r"rank 1 proto: receive \d+: CTS to send")
+        self.assertNotIn(" shm: ", log)
+        self.assertEqual(self.job(2, "head_to_head", 1000).stderr, "")
+        self.assert_fails(self.job(2, "head_to_head", 1, variables={"WEFT_LOG": "protocol"}), 1,
+                          "WEFT_LOG names 'protocol', but the topics are net, proto")
 
     def test_near_stalls(self):
         self.succeeds(3, "near_stalls", 10)
