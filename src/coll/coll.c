@@ -100,8 +100,7 @@ int coll_alltoall(const struct blocks *send, const struct blocks *receive, struc
 
 static inline int run_reduction(enum collective_kind kind, const void *send, const struct buffer *receive,
                                 struct op *op, int root, struct team *team, const struct coll_form *form) {
-    struct buffer input = {send == MPI_IN_PLACE ? receive->base : (char *)send, receive->count,
-                           receive->type};
+    struct buffer input = *BUFFER(send == MPI_IN_PLACE ? receive->base : send, receive->count, receive->type);
     if (unlikely(send == receive->base) && (root == NO_ROOT || (root == team->rank && !team->local)))
         TRY(check_apart(&input, receive));
     struct collective call = {.kind = kind,
@@ -144,10 +143,10 @@ int64_t coll_total_count(const struct blocks *blocks, const struct team *team) {
 
 int coll_reduce_scatter(const struct blocks *send, void *receive, struct op *op, struct team *team,
                         const struct coll_form *form) {
-    struct buffer input = {send->base, coll_total_count(send, team), send->type};
-    struct buffer output = {receive, block_count(send, team->rank), send->type};
+    struct buffer input = {send->base, coll_total_count(send, team), send->type, send->kind};
+    struct buffer output = *BUFFER(receive, block_count(send, team->rank), send->type);
     TRY(check_apart(&input, &output));
-    if (input.base == MPI_IN_PLACE) input.base = receive;
+    if (input.base == MPI_IN_PLACE) input = (struct buffer){receive, input.count, input.type, output.kind};
     struct collective call = {.kind = KIND_REDUCE_SCATTER,
                               .root = NO_ROOT,
                               .bytes = largest_block(send, coll_local_size(team)),

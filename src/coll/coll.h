@@ -34,11 +34,17 @@ struct blocks {
     struct integers counts;        /* with `displacements` */
     struct integers displacements; /* in extents of `type`, or with `types` in bytes */
     const MPI_Datatype *types;
+    const struct memory_kind *kind; /* of every block; with `types`, each has its own */
 };
 
-#define BLOCKS(start, each, of) (&(struct blocks){.base = (char *)(start), .count = (each), .type = (of)})
+#define BLOCKS(start, each, of)                                                                              \
+    (&(struct blocks){.base = (char *)(start), .count = (each), .type = (of), .kind = buffer_kind(start, of)})
 #define BLOCKS_V(start, each, at, of)                                                                        \
-    (&(struct blocks){.base = (char *)(start), .counts = (each), .displacements = (at), .type = (of)})
+    (&(struct blocks){.base = (char *)(start),                                                               \
+                      .counts = (each),                                                                      \
+                      .displacements = (at),                                                                 \
+                      .type = (of),                                                                          \
+                      .kind = buffer_kind(start, of)})
 #define BLOCKS_W(start, each, at, of)                                                                        \
     (&(struct blocks){.base = (char *)(start), .counts = (each), .displacements = (at), .types = (of)})
 

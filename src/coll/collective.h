@@ -108,11 +108,11 @@ static inline int64_t block_count(const struct blocks *blocks, int index) {
 
 static inline struct buffer block_at(const struct blocks *blocks, int index) {
     int64_t count = block_count(blocks, index);
-    if (count == 0) return (struct buffer){blocks->base, 0, type_byte};
+    if (count == 0) return (struct buffer){blocks->base, 0, type_byte, NULL};
     int64_t place = blocks_vary(blocks) ? integer_at(blocks->displacements, index) : index * count;
-    if (blocks->types)
-        return (struct buffer){address_add(blocks->base, place), count, type_of(blocks->types[index])};
-    return (struct buffer){address_add(blocks->base, place * blocks->type->extent), count, blocks->type};
+    if (blocks->types) return *BUFFER(address_add(blocks->base, place), count, type_of(blocks->types[index]));
+    return (struct buffer){address_add(blocks->base, place * blocks->type->extent), count, blocks->type,
+                           blocks->kind};
 }
 
 /* A block that can be passed by address. */

@@ -31,7 +31,7 @@ int coll_allgather_bytes(const void *mine, int64_t bytes, void *all, struct team
 
 static int reduce_words(const void *mine, void *all, int64_t count, MPI_Op op, struct team *team,
                         const struct coll_form *form) {
-    return coll_vital(coll_allreduce(mine, BUFFER(all, count, type_of(MPI_INT64_T)),
+    return coll_vital(coll_allreduce(mine, HOST_BUFFER(all, count, type_of(MPI_INT64_T)),
                                      handle_find(HANDLE_OP, handle_decode_op(op)), team, form));
 }
 

@@ -132,7 +132,7 @@ static size_t reserved; /* how many requests have a place, or have lost it to a 
 /* Types with gaps may interleave, so they overlap for certain only if they start alike. */
 static bool surely_overlap(const struct buffer *a, const struct buffer *b) {
     uintptr_t first = (uintptr_t)buffer_start(a), second = (uintptr_t)buffer_start(b);
-    if (!a->type->is_contiguous || !b->type->is_contiguous) return first == second;
+    if (!buffer_is_contiguous_host(a) || !buffer_is_contiguous_host(b)) return first == second;
     return first < second + buffer_bytes(b) && second < first + buffer_bytes(a);
 }
 

@@ -65,7 +65,7 @@ static int place_in_order(struct file_access *access, int error) {
     struct team *team = file_team(file);
     TRY(file_agree(file, error));
     int64_t mine = etypes_of(access), through_mine = mine, start = 0;
-    TRY(coll_vital(coll_scan(&mine, BUFFER(&through_mine, 1, type_int64), op_sum, team, COLL_NOW)));
+    TRY(coll_vital(coll_scan(&mine, HOST_BUFFER(&through_mine, 1, type_int64), op_sum, team, COLL_NOW)));
     if (team->rank == team->size - 1) error = shared_pointer_add(file, through_mine, &start);
     TRY(coll_bcast_bytes(&start, sizeof start, team->size - 1, team));
     TRY(error);

@@ -24,7 +24,7 @@ struct server {
 };
 
 static struct buffer value_of(struct counter *counter) {
-    return *BUFFER(&counter->value, counter->tag == TAG_POINTER, type_int64);
+    return *HOST_BUFFER(&counter->value, counter->tag == TAG_POINTER, type_int64);
 }
 
 static int await_question(struct counter *counter) {

@@ -40,8 +40,8 @@ int shared_pointer_add(struct file *file, int64_t etypes, int64_t *before) {
         return MPI_SUCCESS;
     }
     struct request *request;
-    TRY(ask_pointer_server(file, BUFFER(&etypes, 1, type_int64), TAG_POINTER, BUFFER(before, 1, type_int64),
-                           TAG_POINTER_ANSWER, &request));
+    TRY(ask_pointer_server(file, HOST_BUFFER(&etypes, 1, type_int64), TAG_POINTER,
+                           HOST_BUFFER(before, 1, type_int64), TAG_POINTER_ANSWER, &request));
     return request_wait(request, NULL);
 }
 

@@ -161,9 +161,9 @@ static int send_run(struct channel *channel, int first, int count) {
     if (channel->rank != MPI_PROC_NULL) {
         char *start = address_add(all->base, first * items * all->type->extent);
         TRY(send_message(channel, &header, NULL));
-        TRY(all->count % channel->partitions
+        TRY(all->count % channel->partitions || all->kind
                 ? send_packed(channel, &header)
-                : send_message(channel, &header, BUFFER(start, count * items, all->type)));
+                : send_message(channel, &header, HOST_BUFFER(start, count * items, all->type)));
     }
     channel->is_open = !header.is_last;
     end_round_if_done(channel);
@@ -296,16 +296,16 @@ static int channel_open(const struct request_class *class, const struct buffer *
                         int rank, int tag, struct team *team, struct request **request) {
     struct channel *channel = malloc(sizeof *channel + (size_t)partitions * sizeof *channel->outstanding);
     if (!channel) return fail_no_memory("the partitions");
-    *channel = (struct channel){
-        .references = 1,
-        .data = {partition->base, partition->count * partitions, object_retain(partition->type)},
-        .partitions = partitions,
-        .rank = rank,
-        .tag = tag,
-        .partition_bytes = buffer_bytes(partition),
-        .team = team,
-        .private_team = *team,
-        .greeting_team = *team};
+    *channel = (struct channel){.references = 1,
+                                .data = {partition->base, partition->count * partitions,
+                                         object_retain(partition->type), partition->kind},
+                                .partitions = partitions,
+                                .rank = rank,
+                                .tag = tag,
+                                .partition_bytes = buffer_bytes(partition),
+                                .team = team,
+                                .private_team = *team,
+                                .greeting_team = *team};
     channel->private_team.context = 0;
     channel->greeting_team.context++;
     channel->greeting_team.rank = greeting_source(team->rank);
@@ -336,7 +336,7 @@ int partitioned_relocate(struct request *request, struct type *type) {
         return fail(MPI_ERR_REQUEST, "the request must be partitioned, inactive and of the datatype's size");
     object_retain(type);
     object_release(channel->data.type);
-    channel->data = (struct buffer){channel->data.base, 1, type};
+    channel->data = (struct buffer){channel->data.base, 1, type, channel->data.kind};
     return MPI_SUCCESS;
 }
 

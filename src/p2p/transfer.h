@@ -35,6 +35,7 @@ static inline struct request *transfer_create(const struct request_class *class,
     transfer->data.base = data->base;
     transfer->data.count = data->count;
     transfer->data.type = data->type;
+    transfer->data.kind = data->kind;
     transfer->team = team;
     transfer->rank = rank;
     transfer->tag = tag;

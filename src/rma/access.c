@@ -111,7 +111,7 @@ static int move(const struct access *access, const struct buffer *here, int64_t 
                 enum mailbox_action action) {
     const struct buffer *from = action == MAILBOX_WRITE ? here : &access->there;
     int64_t total = buffer_bytes(from);
-    if (here->type->is_contiguous)
+    if (buffer_is_contiguous_host(here))
         return move_packed(access, start, total - start, address_add(buffer_start(here), start), action);
     if (access->is_mapped) {
         buffer_copy(action == MAILBOX_WRITE ? &access->there : here, from, total);
@@ -147,15 +147,15 @@ static int update_piece(const struct access *access, int64_t offset, int64_t byt
     const struct buffer *origin = access->origin, *there = &access->there;
     int64_t changed = max64(0, min64(bytes, buffer_bytes(origin) - offset));
     /* The result may be the origin's own variable. */
-    bool is_staged = access->result || !origin->type->is_contiguous, done = false;
+    bool is_staged = access->result || !buffer_is_contiguous_host(origin), done = false;
     char *operand = is_staged ? origin_staging : address_add(buffer_start(origin), offset);
     if (is_staged) buffer_pack(origin, offset, changed, operand);
 
-    if (!access->is_mapped && there->type->is_contiguous && changed == bytes)
+    if (!access->is_mapped && buffer_is_contiguous_host(there) && changed == bytes)
         TRY(delegate_piece(access, offset, bytes, operand, &done));
     if (done) return MPI_SUCCESS;
 
-    bool in_place = access->is_mapped && there->type->is_contiguous;
+    bool in_place = access->is_mapped && buffer_is_contiguous_host(there);
     char *data = in_place ? address_add(buffer_start(there), offset) : target_staging;
     if (!in_place) TRY(move_packed(access, offset, bytes, data, MAILBOX_READ));
     if (access->compare && memcmp(data, access->compare, bytes) != 0) changed = 0;
@@ -234,9 +234,12 @@ int access_accumulate_any(const struct buffer *origin, const struct buffer *resu
 
 int access_compare_and_swap_any(const void *origin, const void *compare, void *result,
                                 const struct place *place) {
+    char expected[WIDEST_ELEMENT];
+    if (place->rank != MPI_PROC_NULL)
+        buffer_pack(BUFFER(compare, 1, place->type), 0, place->type->size, expected);
     struct access access = {.origin = BUFFER(origin, 1, place->type),
                             .result = BUFFER(result, 1, place->type),
-                            .compare = compare,
+                            .compare = expected,
                             .op = op_replace,
                             .is_atomic = true};
     return run(&access, place);

@@ -64,12 +64,13 @@ enum { WIDEST_ELEMENT = 32 };
 
 /* Copies of the arguments, made only on the way to a slow path, so that the short one keeps them in
  * registers. */
-#define BUFFER_COPY(buffer) BUFFER((buffer)->base, (buffer)->count, (buffer)->type)
+#define BUFFER_COPY(of) (&(struct buffer){(of)->base, (of)->count, (of)->type, (of)->kind})
 #define PLACE_COPY(place)                                                                                    \
     PLACE((place)->win, (place)->rank, (place)->displacement, (place)->count, (place)->type)
 
 static ALWAYS_INLINE bool place_matches(const struct place *place, const struct buffer *buffer) {
-    return likely(place->type == buffer->type) && likely(place->count == buffer->count);
+    return likely(place->type == buffer->type) && likely(place->count == buffer->count) &&
+           likely(!buffer->kind);
 }
 
 static ALWAYS_INLINE int64_t place_bytes(const struct place *place) {
@@ -79,7 +80,9 @@ static ALWAYS_INLINE int64_t place_bytes(const struct place *place) {
 /* Where the data is, or NULL if there is no fast path to it. Its size must be known to fit in 63 bits. */
 static ALWAYS_INLINE char *place_memory(const struct place *place) {
     const struct type *type = place->type;
-    if (unlikely(place->rank < 0) || unlikely(!type->is_contiguous) || unlikely(type->true_lb != 0))
+    if (unlikely(place->rank < 0) ||
+        unlikely(!buffer_is_contiguous_host(HOST_BUFFER(NULL, place->count, place->type))) ||
+        unlikely(type->true_lb != 0))
         return NULL;
     const struct target *target = &place->win->targets[place->rank];
     if (unlikely(!target->is_mapped) || unlikely(!win_is_open_to(place->win, target))) return NULL;
@@ -127,7 +130,7 @@ static ALWAYS_INLINE int access_get(const struct buffer *origin, const struct pl
     return MPI_SUCCESS;
 }
 
-static ALWAYS_INLINE bool op_has_short_path(const struct op *op, const struct type *type, bool fetches) {
+static ALWAYS_INLINE bool op_has_fast_path(const struct op *op, const struct type *type, bool fetches) {
     return likely(type->basic) &&
            (likely(op_reducer(op, type).kernel) || op == op_replace || (fetches && op == op_no_op));
 }
@@ -156,8 +159,7 @@ static ALWAYS_INLINE void place_update(const struct place *place, char *memory, 
 
 static ALWAYS_INLINE int access_accumulate(const struct buffer *origin, const struct buffer *result,
                                            const struct place *place, struct op *op) {
-    bool is_simple = op_has_short_path(op, place->type, result) &&
-                     (!result || place_matches(place, result)) &&
+    bool is_simple = op_has_fast_path(op, place->type, result) && (!result || place_matches(place, result)) &&
                      (op == op_no_op || place_matches(place, origin));
     char *memory = likely(is_simple) ? place_take(place) : NULL;
     if (unlikely(!memory))
@@ -172,7 +174,10 @@ static ALWAYS_INLINE int access_accumulate(const struct buffer *origin, const st
 static ALWAYS_INLINE int access_fetch_and_op(const void *origin, void *result, const struct place *place,
                                              struct op *op) {
     struct type *type = place->type;
-    char *memory = likely(op_has_short_path(op, type, true)) ? place_take(place) : NULL;
+    char *memory =
+        likely(op_has_fast_path(op, type, true)) && !buffer_kind(origin, type) && !buffer_kind(result, type)
+            ? place_take(place)
+            : NULL;
     if (unlikely(!memory))
         return access_accumulate_any(BUFFER(origin, 1, type), BUFFER(result, 1, type), PLACE_COPY(place), op);
     char before[WIDEST_ELEMENT];
@@ -185,7 +190,9 @@ static ALWAYS_INLINE int access_fetch_and_op(const void *origin, void *result, c
 
 static ALWAYS_INLINE int access_compare_and_swap(const void *origin, const void *compare, void *result,
                                                  const struct place *place) {
-    char *memory = place_take(place);
+    const struct type *type = place->type;
+    bool is_host = !buffer_kind(origin, type) && !buffer_kind(compare, type) && !buffer_kind(result, type);
+    char *memory = likely(is_host) ? place_take(place) : NULL;
     if (unlikely(!memory)) return access_compare_and_swap_any(origin, compare, result, PLACE_COPY(place));
     char before[WIDEST_ELEMENT];
     int64_t bytes = place->type->size;

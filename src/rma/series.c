@@ -58,10 +58,8 @@ static bool list_layout(struct listing *listing, struct layout layout, int64_t o
 }
 
 int series_list(const struct buffer *there, int64_t offset, int64_t *bytes, struct series *list, int room) {
-    struct type *type = there->type;
     struct listing listing = {.list = list, .room = room};
-    struct layout all = {type->layout.offset, buffer_bytes(there), type->is_contiguous ? NULL : &type->items};
-    list_layout(&listing, all, offset, *bytes);
+    list_layout(&listing, buffer_layout(there), offset, *bytes);
     *bytes = listing.bytes;
     return listing.count;
 }

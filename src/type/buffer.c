@@ -46,15 +46,22 @@ static NOINLINE void move_by_walking(struct type *type, char *memory, char *pack
                         direction);
 }
 
+/* With MPI_BOTTOM, only the type tells where the data is. */
+const struct memory_kind *buffer_detect_kind(const void *base, const struct type *type) {
+    if (!type || base == MPI_IN_PLACE) return NULL;
+    return type->memory_kind ? type->memory_kind : memory_detect(address_add(base, type->true_lb));
+}
+
 static NOINLINE void move_pinned(const struct buffer *buffer, int64_t offset, int64_t bytes, char *packed,
                                  enum direction direction) {
-    const struct type *type = buffer->type;
-    struct buffer pinned = {type->pinning.pin(buffer->base), buffer->count, type->contents.types[0]};
+    /* A movable type lasts for one message, so its caches would never pay off. */
+    struct type *type = buffer->type->memory_kind ? buffer->type->contents.types[0] : buffer->type;
+    const struct buffer *pinned = HOST_BUFFER(buffer->kind->pin(buffer->base), buffer->count, type);
     if (direction == PACK)
-        buffer_pack(&pinned, offset, bytes, packed);
+        buffer_pack(pinned, offset, bytes, packed);
     else
-        buffer_unpack(&pinned, offset, bytes, packed);
-    type->pinning.unpin(buffer->base, pinned.base, direction == UNPACK);
+        buffer_unpack(pinned, offset, bytes, packed);
+    buffer->kind->unpin(buffer->base, pinned->base, direction == UNPACK);
 }
 
 static ALWAYS_INLINE void buffer_move(const struct buffer *buffer, int64_t offset, int64_t bytes,
@@ -64,12 +71,13 @@ static ALWAYS_INLINE void buffer_move(const struct buffer *buffer, int64_t offse
     if (bytes == 0) return;
     bool is_cached = bytes == atomic_load_explicit(&type->cache.bytes, memory_order_acquire) && offset == 0;
     const struct node *flat = is_cached ? type->cache.flat : NULL;
-    if (is_cached && flat->indices)
+    if (unlikely(buffer->kind))
+        move_pinned(buffer, offset, bytes, packed, direction);
+    else if (is_cached && flat->indices)
         type->cache.kernels[direction](memory, packed, flat->indices, flat->count, flat->body.size);
     else if (is_cached)
         wide_kernels.runs[direction](memory, packed, flat->offsets, flat->starts, flat->count);
-    else if (unlikely(!type->is_contiguous && type->pinning.pin))
-        move_pinned(buffer, offset, bytes, packed, direction);
+
     else if (!type->layout.node && (type->is_contiguous || offset + bytes <= type->size))
         copy_bytes(direction == PACK ? packed : memory + offset, direction == PACK ? memory + offset : packed,
                    bytes);
@@ -88,9 +96,9 @@ void buffer_unpack(const struct buffer *to, int64_t offset, int64_t bytes, const
 void buffer_copy(const struct buffer *to, const struct buffer *from, int64_t bytes) {
     /* One for each lock, since the caller's stack may be small. */
     static _Alignas(CACHE_LINE) char staging_buffers[MOST_LOCKS][LARGEST_GRAIN];
-    if (from->type->is_contiguous) {
+    if (buffer_is_contiguous_host(from)) {
         buffer_unpack(to, 0, bytes, buffer_start(from));
-    } else if (to->type->is_contiguous) {
+    } else if (buffer_is_contiguous_host(to)) {
         buffer_pack(from, 0, bytes, buffer_start(to));
     } else {
         char *staging = staging_buffers[locks_are_several() ? lock_held() - locks : 0];
@@ -113,10 +121,7 @@ int64_t buffer_grain(const struct buffer *buffer) {
 }
 
 int buffer_runs(const struct buffer *buffer, int64_t offset, int64_t bytes, struct run *runs, int room) {
-    struct type *type = buffer->type;
     struct run_list list = {runs, 0, room};
-    struct layout all = {type->layout.offset, buffer_bytes(buffer),
-                         type->is_contiguous ? NULL : &type->items};
-    if (bytes > 0) layout_list_runs(all, offset, bytes, &list);
+    if (bytes > 0) layout_list_runs(buffer_layout(buffer), offset, bytes, &list);
     return list.count;
 }

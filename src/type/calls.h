@@ -24,8 +24,9 @@ int type_struct(int64_t count, struct integers lengths, struct integers displace
 int type_resized(struct type *old, int64_t lb, int64_t extent, bool large, struct type **result);
 int type_dup(struct type *old, struct type **result);
 
-/* A committed type like `old`, for memory that must be pinned. */
-int type_movable(struct type *old, struct pinning pinning, struct type **result);
+/* A committed type like `old`, whose buffers are of this kind of memory. Their base is a token that only the
+ * kind understands, so the type is only for two-sided messages and packing, and is part of no other. */
+int type_movable(struct type *old, const struct memory_kind *kind, struct type **result);
 
 /* A committed type of `count` items of `old`, whose displacements count the packed bytes of `section`. */
 int type_relocate(int64_t count, struct type *old, struct type *section, struct type **result);

@@ -24,10 +24,15 @@ int type_contiguous(int64_t count, struct type *old, bool large, struct type **r
     return MPI_SUCCESS;
 }
 
-int type_movable(struct type *old, struct pinning pinning, struct type **result) {
+int type_movable(struct type *old, const struct memory_kind *kind, struct type **result) {
+    if (!kind->pin || !kind->unpin)
+        return fail(MPI_ERR_ARG, "pin or unpin is a null pointer, but must be a function");
+    const struct memory_kind *registered = memory_register(kind);
+    if (!registered)
+        return fail(MPI_ERR_ARG, "a process may have at most %d pairs of pin and unpin functions",
+                    MOST_MEMORY_KINDS);
     TRY(type_contiguous(1, old, false, result));
-    (*result)->is_contiguous = false;
-    (*result)->pinning = pinning;
+    (*result)->memory_kind = registered;
     return type_commit(result);
 }
 

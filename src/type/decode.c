@@ -59,7 +59,7 @@ static void describe(const struct type *type, char *text, size_t room) {
 }
 
 const char *type_label(const struct type *type) {
-    if (type->pinning.pin) type = type->contents.types[0];
+    if (type->memory_kind) type = type->contents.types[0];
     /* One message may name several types. */
     static _Thread_local char labels[4][192];
     static _Thread_local unsigned next;

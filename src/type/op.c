@@ -87,26 +87,29 @@ static NOINLINE void apply_in_pieces(struct reducer reducer, const struct buffer
     }
 }
 
-void op_apply(struct op *op, struct type *type, const void *in, void *inout, int64_t count) {
-    const struct buffer *from = BUFFER(in, count, type), *to = BUFFER(inout, count, type);
-    int64_t bytes = buffer_bytes(from);
+void op_apply(struct op *op, const struct buffer *in, const struct buffer *inout) {
+    struct type *type = in->type;
+    int64_t bytes = buffer_bytes(in);
     if (bytes == 0 || op == op_no_op) return;
     struct reducer reducer = op_reducer(op, type);
+    bool is_host = !in->kind && !inout->kind;
     if (op == op_replace)
-        buffer_copy(to, from, bytes);
+        buffer_copy(inout, in, bytes);
     else if (!reducer.kernel)
-        apply_function(op, type, in, inout, count);
-    else if (type->is_contiguous)
-        reducer.kernel(buffer_start(to), buffer_start(from), buffer_start(to), bytes / reducer.element_bytes);
-    else if (padded_format(type))
-        reduce_kernel_find(KERNELS_BASELINE, op->reduction, padded_format(type))(inout, in, inout, count);
+        apply_function(op, type, in->base, inout->base, in->count);
+    else if (is_host && type->is_contiguous)
+        reducer.kernel(buffer_start(inout), buffer_start(in), buffer_start(inout),
+                       bytes / reducer.element_bytes);
+    else if (is_host && padded_format(type))
+        reduce_kernel_find(KERNELS_BASELINE, op->reduction, padded_format(type))(inout->base, in->base,
+                                                                                 inout->base, in->count);
     else
-        apply_in_pieces(reducer, from, to);
+        apply_in_pieces(reducer, in, inout);
 }
 
 int op_reduce_local(const void *in, void *inout, int64_t count, struct type *type, struct op *op) {
     if (in == inout && count > 0 && type->size > 0)
         return fail(MPI_ERR_BUFFER, "inbuf and inoutbuf are the same buffer, but must not overlap");
-    op_apply(op, type, in, inout, count);
+    op_apply(op, BUFFER(in, count, type), BUFFER(inout, count, type));
     return MPI_SUCCESS;
 }

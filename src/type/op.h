@@ -39,9 +39,9 @@ static inline struct reducer op_reducer(const struct op *op, const struct type *
     return (struct reducer){kernel, likely(kernel) ? element->width : type->size};
 }
 
-/* inout = in op inout, for `count` items laid out as `type`. Releases the lock to run the program's function.
- * MPI_REPLACE gives `in`, and MPI_NO_OP `inout`. */
-void op_apply(struct op *op, struct type *type, const void *in, void *inout, int64_t count);
+/* inout = in op inout, for two buffers of one count and type. Releases the lock to run the program's
+ * function, which gets the bases as they are. MPI_REPLACE gives `in`, and MPI_NO_OP `inout`. */
+void op_apply(struct op *op, const struct buffer *in, const struct buffer *inout);
 
 int op_reduce_local(const void *in, void *inout, int64_t count, struct type *type, struct op *op);
 

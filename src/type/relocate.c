@@ -8,8 +8,8 @@ enum { BATCH = 64 };
 static void add_places(struct sequence *sequence, struct type *section, struct run bytes) {
     struct run places[BATCH];
     for (int64_t end = bytes.offset + bytes.bytes, at = bytes.offset; at < end;)
-        for (int count = buffer_runs(BUFFER(NULL, 1, section), at, end - at, places, BATCH), i = 0; i < count;
-             at += places[i++].bytes)
+        for (int count = buffer_runs(HOST_BUFFER(NULL, 1, section), at, end - at, places, BATCH), i = 0;
+             i < count; at += places[i++].bytes)
             sequence_add_run(sequence, places[i].offset, places[i].bytes);
 }
 
@@ -23,7 +23,7 @@ int type_relocate(int64_t count, struct type *old, struct type *section, struct 
     struct sequence sequence = {0};
     struct run runs[BATCH];
     for (int64_t at = 0; at < tally.size && !sequence.failed;)
-        for (int found = buffer_runs(BUFFER(NULL, count, old), at, tally.size - at, runs, BATCH), i = 0;
+        for (int found = buffer_runs(HOST_BUFFER(NULL, count, old), at, tally.size - at, runs, BATCH), i = 0;
              i < found; at += runs[i++].bytes)
             add_places(&sequence, section, runs[i]);
     struct layout layout = sequence_finish(&sequence);

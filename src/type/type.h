@@ -8,6 +8,7 @@
  * leads to the sequence of its elements' types, for counting, converting and checking them. */
 #pragma once
 
+#include "memory/kind.h"
 #include "object/object.h"
 #include "type/basic.h"
 #include "type/layout.h"
@@ -38,14 +39,6 @@ struct flat_cache {
     atomic_bool is_claimed; /* by the thread that fills it */
 };
 
-/* A garbage collector may move memory while a call waits. So a buffer of a movable type has for its base a
- * token, which these turn into an address for the length of one copy. They run under the lock, on whichever
- * thread makes progress. Such a type is only for two-sided messages and packing, and is part of no other. */
-struct pinning {
-    void *(*pin)(void *token);
-    void (*unpin)(void *token, void *address, int changed);
-};
-
 struct type {
     struct object object;
     int64_t size; /* of one item's data */
@@ -68,7 +61,7 @@ struct type {
     int depth; /* of a unit: how many mixed structs lie one within another in it, itself included */
     struct type *next_to_free;
     struct contents contents;
-    struct pinning pinning; /* null unless the type is movable, and so not contiguous */
+    const struct memory_kind *memory_kind; /* of its buffers, if type_movable made it; else NULL */
 };
 
 /* `count` items of a committed type. Their packed size fits in 63 bits. */
@@ -76,10 +69,22 @@ struct buffer {
     char *base;
     int64_t count;
     struct type *type;
+    const struct memory_kind *kind; /* NULL for host memory; a buffer made from another must keep it */
 };
 
-#define BUFFER(base, count, type) (&(struct buffer){(char *)(base), (count), (type)})
-#define BYTES(start, bytes) BUFFER(start, bytes, type_byte)
+/* `type` may be NULL, as for an argument that this rank's call ignores. */
+COLD const struct memory_kind *buffer_detect_kind(const void *base, const struct type *type)
+    __attribute__((pure));
+
+static ALWAYS_INLINE const struct memory_kind *buffer_kind(const void *base, const struct type *type) {
+    return memory_has_kinds() ? buffer_detect_kind(base, type) : NULL;
+}
+
+/* BUFFER is for the program's memory, and finds its kind. The entry points do that once for each call. The
+ * other two are for memory that is known to be the host's. */
+#define BUFFER(base, count, type) (&(struct buffer){(char *)(base), (count), (type), buffer_kind(base, type)})
+#define HOST_BUFFER(base, count, type) (&(struct buffer){(char *)(base), (count), (type), NULL})
+#define BYTES(start, bytes) HOST_BUFFER(start, bytes, type_byte)
 
 extern struct type predefined_types[BASIC_TYPES];
 extern struct type *const type_byte, *const type_int, *const type_int64;
@@ -108,9 +113,17 @@ static inline char *address_add(const void *base, int64_t bytes) {
 
 static inline int64_t buffer_bytes(const struct buffer *buffer) { return buffer->count * buffer->type->size; }
 
-/* Whether the processor may copy the packed bytes straight from buffer_start on. */
+/* Whether the processor may copy the packed bytes straight from buffer_start on. One comparison tests both
+ * the layout and the kind, so that there is no second branch. */
 static inline bool buffer_is_contiguous_host(const struct buffer *buffer) {
-    return buffer->type->is_contiguous;
+    return (uintptr_t)buffer->kind < (uintptr_t)buffer->type->is_contiguous;
+}
+
+/* Where all of its items lie, from its base. The node is borrowed, and is NULL if they are one run. */
+static inline struct layout buffer_layout(const struct buffer *buffer) {
+    struct type *type = buffer->type;
+    return (struct layout){type->layout.offset, buffer_bytes(buffer),
+                           type->is_contiguous ? NULL : &type->items};
 }
 
 /* Where the data of a contiguous buffer starts. */

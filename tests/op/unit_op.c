@@ -22,9 +22,9 @@ static void test_accumulate_check(void) {
 
 static void test_replace_and_no_op(void) {
     int in[2] = {1, 2}, inout[2] = {3, 4};
-    op_apply(op_no_op, type_int, in, inout, 2);
+    op_apply(op_no_op, BUFFER(in, 2, type_int), BUFFER(inout, 2, type_int));
     EXPECT(inout[0] == 3 && inout[1] == 4);
-    op_apply(op_replace, type_int, in, inout, 1);
+    op_apply(op_replace, BUFFER(in, 1, type_int), BUFFER(inout, 1, type_int));
     EXPECT(inout[0] == 1 && inout[1] == 4);
 }
 

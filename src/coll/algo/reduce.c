@@ -3,14 +3,15 @@
 #include "coll/order.h"
 
 const char *plan_packed_input(struct schedule *schedule, const struct buffer *data) {
-    if (data->type->is_contiguous) return buffer_start(data);
+    if (buffer_is_contiguous_host(data)) return buffer_start(data);
     char *packed = schedule_scratch(schedule, buffer_bytes(data));
     plan_copy(schedule, BYTES(packed, buffer_bytes(data)), data);
     return packed;
 }
 
 char *plan_packed_output(struct schedule *schedule, const struct buffer *data) {
-    return data->type->is_contiguous ? buffer_start(data) : schedule_scratch(schedule, buffer_bytes(data));
+    return buffer_is_contiguous_host(data) ? buffer_start(data)
+                                           : schedule_scratch(schedule, buffer_bytes(data));
 }
 
 void plan_delivery(struct schedule *schedule, const struct buffer *data, const char *packed) {

@@ -126,7 +126,7 @@ static void gather_on_node(struct schedule *schedule, struct levels *levels, con
         to = address_add(to, part.count);
         if (place != LEADER)
             plan_receive(schedule, &part, place);
-        else if (part.base != buffer_start(call->send) || !call->send->type->is_contiguous)
+        else if (part.base != buffer_start(call->send) || !buffer_is_contiguous_host(call->send))
             plan_copy(schedule, &part, call->send);
     }
     plan_wait(schedule);
@@ -140,7 +140,7 @@ static void allgather(struct schedule *schedule, struct levels *levels, const st
     if (schedule->abandoned) return;
     int64_t total = measure_nodes(levels, blocks, bytes), largest = 0;
     for (int node = 0; node < nodes; node++) largest = max64(largest, bytes[node]);
-    bool is_packed = levels->are_runs && !blocks_vary(blocks) && blocks->type->is_contiguous;
+    bool is_packed = levels->are_runs && !blocks_vary(blocks) && buffer_is_contiguous_host(BLOCK(blocks, 0));
     char *all = is_packed ? buffer_start(BLOCK(blocks, 0)) : schedule_scratch(schedule, total);
 
     struct integers counts = {bytes, sizeof *bytes}, offsets = {bytes + nodes, sizeof *bytes};

@@ -16,11 +16,11 @@ static void reduce_laid_out(struct schedule *schedule, char *out, const char *le
         schedule_fail(schedule, fail_no_memory("the operands of a reduction"));
         return;
     }
-    struct buffer in = {address_add(memory, -start), count, type};
-    struct buffer inout = {address_add(memory, span - start), count, type};
+    struct buffer in = {address_add(memory, -start), count, type, NULL};
+    struct buffer inout = {address_add(memory, span - start), count, type, NULL};
     buffer_unpack(&in, 0, bytes, left);
     buffer_unpack(&inout, 0, bytes, right);
-    op_apply(schedule->op, type, in.base, inout.base, count);
+    op_apply(schedule->op, &in, &inout);
     buffer_pack(&inout, 0, bytes, out);
     free(memory);
 }
@@ -31,10 +31,10 @@ void reduce_packed(struct schedule *schedule, char *out, const char *left, const
     int64_t count = bytes / schedule->reducer.element_bytes;
     if (schedule->reducer.kernel) {
         schedule->reducer.kernel(out, left, right, count);
-    } else if (type->is_contiguous && out != left) {
+    } else if (buffer_is_contiguous_host(HOST_BUFFER(out, count, type)) && out != left) {
         if (out != right) copy_bytes(out, right, bytes);
-        op_apply(schedule->op, type, address_add(left, -type->true_lb), address_add(out, -type->true_lb),
-                 count);
+        op_apply(schedule->op, HOST_BUFFER(address_add(left, -type->true_lb), count, type),
+                 HOST_BUFFER(address_add(out, -type->true_lb), count, type));
     } else {
         reduce_laid_out(schedule, out, left, right, bytes);
     }

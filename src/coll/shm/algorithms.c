@@ -89,7 +89,8 @@ static void keep_own_block(struct schedule *schedule, const struct collective *c
     if (!from || !to || from->base == MPI_IN_PLACE) return;
     int64_t bytes = buffer_bytes(to);
     if (shared_result_is_uncached(schedule, bytes) && bytes == buffer_bytes(from) &&
-        from->type->is_contiguous && to->type->is_contiguous && buffer_start(from) != buffer_start(to))
+        buffer_is_contiguous_host(from) && buffer_is_contiguous_host(to) &&
+        buffer_start(from) != buffer_start(to))
         schedule_add(schedule, step_keep_uncached,
                      &(struct step){.data = *BYTES(buffer_start(to), bytes),
                                     .bytes = bytes,
@@ -140,7 +141,7 @@ static inline void post_vector(struct schedule *schedule, uint64_t round, struct
 static inline void combine_vectors(struct schedule *schedule, uint64_t round, struct vector vector,
                                    int64_t whole, int first, int leaves, int span) {
     schedule_add(schedule, step_combine,
-                 &(struct step){.data = {vector.out, whole, NULL},
+                 &(struct step){.data = {.base = vector.out, .count = whole},
                                 .bytes = vector.bytes,
                                 .rank = first,
                                 .round = round,
@@ -245,7 +246,7 @@ static void put_operands(struct schedule *schedule, const struct sliced *work, i
 static void combine_slice(struct schedule *schedule, const struct sliced *work, int64_t index, char *out) {
     struct slice slice = slice_of(work, schedule->team->rank, index);
     schedule_add(schedule, step_combine,
-                 &(struct step){.data = {out, work->vector.bytes, NULL},
+                 &(struct step){.data = {.base = out, .count = work->vector.bytes},
                                 .bytes = slice.bytes,
                                 .at = (int)place_of(schedule, work, schedule->team->rank),
                                 .round = work->first + (uint64_t)index,

@@ -143,13 +143,13 @@ bool step_open(struct schedule *schedule, const struct step *step) {
 static NOINLINE void put_non_temporal(char *to, const struct buffer *data, int64_t offset, int64_t bytes) {
     char packed[16 * KIB];
     int64_t done = (int64_t)(-(uintptr_t)to % CACHE_LINE),
-            most = data->type->is_contiguous ? bytes : (int64_t)sizeof packed;
+            most = buffer_is_contiguous_host(data) ? bytes : (int64_t)sizeof packed;
     if (done) buffer_pack(data, offset, done, to);
     for (; done < bytes; done += most) {
         int64_t part = min64(most, bytes - done);
-        if (!data->type->is_contiguous) buffer_pack(data, offset + done, part, packed);
-        copy_non_temporal(to + done, data->type->is_contiguous ? buffer_start(data) + offset + done : packed,
-                          part);
+        if (!buffer_is_contiguous_host(data)) buffer_pack(data, offset + done, part, packed);
+        copy_non_temporal(
+            to + done, buffer_is_contiguous_host(data) ? buffer_start(data) + offset + done : packed, part);
     }
 }
 
@@ -157,7 +157,7 @@ bool step_put(struct schedule *schedule, const struct step *step) {
     char *to = schedule->draft + step->at;
     if (step->bytes >= NON_TEMPORAL_LEAST_BYTES && !schedule->trades && schedule->shared->is_non_temporal)
         put_non_temporal(to, &step->data, step->offset, step->bytes);
-    else if (step->data.type->is_contiguous)
+    else if (buffer_is_contiguous_host(&step->data))
         copy_bytes(to, buffer_start(&step->data) + step->offset, step->bytes);
     else
         buffer_pack(&step->data, step->offset, step->bytes, to);
@@ -249,7 +249,7 @@ bool step_take(struct schedule *schedule, const struct step *step) {
     if (!has_slot(schedule, step->rank, step->round, whole)) return false;
     if (schedule->error || step->bytes <= 0) return true;
     const char *from = slot_data(schedule, step->rank, step->round) + step->at;
-    if (step->data.type->is_contiguous)
+    if (buffer_is_contiguous_host(&step->data))
         take_contiguous(schedule, buffer_start(&step->data) + step->offset, from, step->bytes, whole);
     else
         buffer_unpack(&step->data, step->offset, step->bytes, from);

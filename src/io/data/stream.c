@@ -8,7 +8,7 @@ static bool converts(const struct file_stream *stream) {
     return stream->representation->form != AS_IN_MEMORY;
 }
 static bool is_own_chunk(const struct file_stream *stream) {
-    return !converts(stream) && stream->data.type->is_contiguous;
+    return !converts(stream) && buffer_is_contiguous_host(&stream->data);
 }
 
 /* Whether the grains are the scalars of a derived type, which have to be packed before they are converted. */
@@ -20,7 +20,9 @@ static int choose_grain(struct file_stream *stream) {
     const struct representation *representation = stream->representation;
     struct type *type = stream->data.type;
     if (representation->form == AS_EXTERNAL32) {
-        stream->grain = type->unit->basic && type->unit->is_contiguous ? type->unit : type;
+        stream->grain = type->unit->basic && buffer_is_contiguous_host(HOST_BUFFER(NULL, 1, type->unit))
+                            ? type->unit
+                            : type;
         stream->grain_bytes = stream->grain->external_size;
         return MPI_SUCCESS;
     }
@@ -77,7 +79,8 @@ static struct buffer external32_source(const struct file_stream *stream) {
     int64_t first = stream->start / stream->grain_bytes;
     char *base = packs_first(stream) ? stream->chunk + round_up(stream->room, CACHE_LINE)
                                      : address_add(stream->data.base, first * stream->grain->extent);
-    return (struct buffer){base, stream->end / stream->grain_bytes - first, stream->grain};
+    return (struct buffer){base, stream->end / stream->grain_bytes - first, stream->grain,
+                           packs_first(stream) ? NULL : stream->data.kind};
 }
 
 /* Has the program's function convert the whole elements among the chunk's first `bytes`. Sets `packed` to

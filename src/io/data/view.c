@@ -109,8 +109,8 @@ bool view_ascends(const struct view *view, int64_t position, int64_t bytes) {
 }
 
 int view_runs(const struct view *view, int64_t position, int64_t bytes, struct run *runs, int room) {
-    int count =
-        buffer_runs(BUFFER(NULL, view->limit / view->tile->size, view->tile), position, bytes, runs, room);
+    int count = buffer_runs(HOST_BUFFER(NULL, view->limit / view->tile->size, view->tile), position, bytes,
+                            runs, room);
     for (int i = 0; i < count; i++) runs[i].offset += view->displacement;
     return count;
 }
@@ -135,6 +135,6 @@ int64_t view_etypes_before(const struct view *view, int64_t offset) {
 
 int64_t view_run_count(const struct view *view, int64_t bytes) {
     const struct type *tile = view->tile;
-    if (bytes == 0 || tile->is_contiguous) return bytes > 0;
+    if (bytes == 0 || !buffer_layout(HOST_BUFFER(NULL, 1, view->tile)).node) return bytes > 0;
     return (bytes - 1) / (tile->size / layout_run_count(tile->layout)) + 1;
 }

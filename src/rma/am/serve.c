@@ -143,7 +143,7 @@ static void move_data(const struct batch_step *step, char *base, char *before) {
 /* The origin has its half of the message under way, so a refused step moves no bytes but is still matched. */
 static void start_bulk(struct received_batch *received, const struct batch_step *step, char *base,
                        bool is_admitted) {
-    struct buffer data = {base, is_admitted ? step->bytes : 0, type_byte};
+    struct buffer data = {base, is_admitted ? step->bytes : 0, type_byte, NULL};
     received->message = step->flags & STEP_FETCHES
                             ? remote_send(received->channel, &data, TAG_BULK_GET, &received->task)
                             : remote_receive(received->channel, &data, TAG_BULK_PUT, &received->task);

@@ -20,8 +20,8 @@ static void step_place(struct batch_step *step, const struct buffer *there, int6
     int64_t width = basics[step->element].width;
     step->bytes = left <= STEP_BYTES ? left : STEP_BYTES - STEP_BYTES % width;
     step->offset =
-        (intptr_t)(there->type->is_contiguous ? address_add(buffer_start(there), offset) : there->base);
-    if (there->type->is_contiguous) return;
+        (intptr_t)(buffer_is_contiguous_host(there) ? address_add(buffer_start(there), offset) : there->base);
+    if (buffer_is_contiguous_host(there)) return;
     step->series_count = series_list(there, offset, &step->bytes, list, STEP_SERIES);
     if (step->bytes == left || step->bytes % width == 0) return;
     step->bytes -= step->bytes % width;
@@ -59,7 +59,7 @@ int remote_perform(const struct access *access) {
     if (access->win->remote->locks_on_use && list_is_empty(&channel->locked)) TRY(lock_on_use(channel));
     int64_t changed = access->origin ? buffer_bytes(access->origin) : 0;
     int64_t total = access->result ? buffer_bytes(there) : changed;
-    if (!access->is_atomic && there->type->is_contiguous && total > BULK_BYTES)
+    if (!access->is_atomic && buffer_is_contiguous_host(there) && total > BULK_BYTES)
         return send_bulk(channel, access, total);
 
     /* Whatever lies beyond the origin's data is only fetched. */

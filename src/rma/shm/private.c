@@ -47,7 +47,7 @@ static enum mailbox_outcome move_by_mailbox(struct mailbox_client *client, const
     struct mailbox_request request = {.base = (uintptr_t)there->base, .action = action};
     mailbox_lock(mailbox);
     *bytes = min64(*bytes, MAILBOX_BYTES);
-    if (there->type->is_contiguous)
+    if (buffer_is_contiguous_host(there))
         request.base = (uintptr_t)buffer_start(there) + offset;
     else
         request.series_count = (int16_t)series_list(there, offset, bytes, mailbox->series, MAILBOX_SERIES);
@@ -73,7 +73,7 @@ static int64_t move_by_kernel(struct endpoint *endpoint, const struct buffer *th
 }
 
 static int64_t run_count(const struct buffer *there) {
-    return there->type->is_contiguous ? 1 : layout_run_count(there->type->layout) * there->count;
+    return buffer_is_contiguous_host(there) ? 1 : layout_run_count(there->type->layout) * there->count;
 }
 
 int private_move(struct win *win, int rank, const struct buffer *there, int64_t offset, int64_t bytes,
@@ -130,7 +130,7 @@ static struct mailbox_request fill_half(struct am_mailbox *mailbox, int half, co
     const struct buffer *there = &access->there;
     struct mailbox_request request = {
         .base = (uintptr_t)there->base, .action = MAILBOX_WRITE, .half = (uint8_t)half};
-    if (there->type->is_contiguous)
+    if (buffer_is_contiguous_host(there))
         request.base = (uintptr_t)buffer_start(there) + offset;
     else
         request.series_count =
@@ -181,7 +181,7 @@ int private_pipeline(const struct access *access, int64_t *done) {
             piece = min64(max64(total / PIECES, SHORTEST_PIPELINE / 2), LONGEST_PIECE);
     *done = 0;
     if (access->op == op_replace ? buffer_bytes(there) / run_count(there) >= LONG_RUN
-                                 : !there->type->is_contiguous)
+                                 : !buffer_is_contiguous_host(there))
         return MPI_SUCCESS;
     piece -= piece % (access->op == op_replace ? CACHE_LINE : CACHE_LINE * there->type->element->width);
     TRY(find_mailbox(win, access->rank));
