@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include "base/os/system.h"
+#include "boot/topology.h"
 #include "launcher/cluster/channel.h"
 #include "launcher/cluster/description.h"
 #include "launcher/cluster/liveness.h"
@@ -131,10 +131,10 @@ static void send_addresses(const struct job *own) {
 /* Namespaces and containers on one machine have its boot id. Those with the same CPUs compete for them. */
 static uint64_t machine_identity(void) {
     uint64_t identity = system_kernel_identity();
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return identity;
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &allowed)) identity = identity * 1000003 + (uint64_t)cpu + 1;
+    struct cpu_mask allowed;
+    cpu_mask_of_thread(&allowed);
+    for (int cpu = -1; (cpu = cpu_mask_next(&allowed, cpu + 1)) != NO_CPU;)
+        identity = identity * 1000003 + (uint64_t)cpu + 1;
     return identity;
 }
 

@@ -29,7 +29,7 @@ struct job {
     struct rank *ranks;
     const struct options *options;
     struct pmi_job *pmi;
-    struct watch notify_pipe, open_mpi;
+    struct watch wakeup_pipe, open_mpi;
     int ended_without_init; /* the first process to end without having called MPI_Init, or -1 */
     bool is_foreign;        /* the user has been told that it uses another MPI */
     bool runs_alone;        /* the user wants the processes of another MPI to be jobs of their own */
@@ -77,7 +77,7 @@ extern const struct node_parent {
 } * node_parent;
 
 void watch_setup(const struct options *options, const struct node_parent *given);
-void watch_job(struct job *job, int notify_pipe);
+void watch_job(struct job *job, int wakeup_pipe);
 void watch_rank(struct rank *rank, pid_t child);
 
 /* Acts on the ranks' states in the control block. */

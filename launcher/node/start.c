@@ -23,7 +23,7 @@ struct start {
     struct environment environment;
     const char *fallbacks[2]; /* where else the program may be; NULL if nowhere */
     int standard[3];          /* to become stdin, stdout and stderr */
-    int inherited[3];         /* the job's file, its notification pipe, and the rank's PMI socket */
+    int inherited[3];         /* the job's file, its wake-up pipe, and the rank's PMI socket */
     int nothing;              /* /dev/null */
     int bound_cpu;
     volatile enum start_step step;
@@ -42,7 +42,7 @@ static void become_rank(struct start *start) {
     if (start->program->folder && chdir(start->program->folder) != 0) return;
 
     start->step = STEP_BINDING;
-    if (start->bound_cpu != JOB_NO_CPU) {
+    if (start->bound_cpu != NO_CPU) {
         cpu_set_t only;
         CPU_ZERO(&only);
         CPU_SET(start->bound_cpu, &only);
@@ -129,10 +129,10 @@ static void choose_fallbacks(struct start *start) {
 
 static struct environment job_environment(const struct options *options, const struct start *start) {
     struct environment environment = environment_create(options, start->program);
-    int memory = start->inherited[0], notify_pipe = start->inherited[1];
+    int memory = start->inherited[0], wakeup_pipe = start->inherited[1];
     environment_put(&environment, text_format(JOB_VARIABLE "=" JOB_VARIABLE_FORMAT, getpid(), memory,
-                                              (uintmax_t)system_inode_of(memory), notify_pipe,
-                                              (uintmax_t)system_inode_of(notify_pipe)));
+                                              (uintmax_t)system_inode_of(memory), wakeup_pipe,
+                                              (uintmax_t)system_inode_of(wakeup_pipe)));
     environment_put(&environment, text_format(JOB_SIZE_VARIABLE "=%d", options->ranks));
     return environment;
 }
@@ -157,7 +157,7 @@ static void start_programs(struct job *job, struct start *start, const int *cpus
         rank->program = start->program->words[0];
         rank->abi = start->program->abi;
         rank_place(rank)->app_number = app;
-        start->bound_cpu = start->program->bind_to_core ? cpus[place] : JOB_NO_CPU;
+        start->bound_cpu = start->program->bind_to_core ? cpus[place] : NO_CPU;
         environment_put(&start->environment, text_format(JOB_PLACE_VARIABLE "=%d", place));
         environment_put(&start->environment, text_format(JOB_RANK_VARIABLE "=%d", number % options->ranks));
         if (options->replicas > 1)
@@ -183,7 +183,7 @@ static int *take_cores(struct job *job, const struct share *share) {
 
 struct job *job_start(const struct options *options, const struct job_plan *plan, const struct share *share) {
     struct start start = {0};
-    int notify_pipe[2];
+    int wakeup_pipe[2];
     struct job_control *control = job_create(plan, &start.inherited[0]);
     const char *complaint =
         control ? descriptors_reserve(control->size, DESCRIPTORS_PER_RANK, "ranks") : NULL;
@@ -191,12 +191,12 @@ struct job *job_start(const struct options *options, const struct job_plan *plan
         watch_fail(STATUS_FAILURE, "%s", complaint);
         return NULL;
     }
-    if (!control || pipe2(notify_pipe, O_CLOEXEC | O_NONBLOCK) != 0 ||
+    if (!control || pipe2(wakeup_pipe, O_CLOEXEC | O_NONBLOCK) != 0 ||
         (start.nothing = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0) {
         watch_fail(STATUS_FAILURE, "cannot create the job's shared memory and pipes: %s", strerror(errno));
         return NULL;
     }
-    start.inherited[1] = notify_pipe[1];
+    start.inherited[1] = wakeup_pipe[1];
     control->pid_namespace = system_namespace("pid");
 
     struct job *job = allocated(malloc(sizeof *job));
@@ -204,7 +204,7 @@ struct job *job_start(const struct options *options, const struct job_plan *plan
         (struct job){.control = control, .size = control->size, .options = options, .ended_without_init = -1};
     job->ranks = allocated(calloc(job->size, sizeof *job->ranks));
     for (int i = 0; i < job->size; i++) job->ranks[i].job = job;
-    watch_job(job, notify_pipe[0]);
+    watch_job(job, wakeup_pipe[0]);
     foreign_watch(job);
 
     int *cpus = take_cores(job, share);

@@ -168,15 +168,15 @@ void job_inspect(struct job *job) {
     }
 }
 
-/* Each notification is a text to show, usually empty, and a zero byte. One read empties the pipe. */
-static void read_notifications(struct watch *watch) {
+/* Each wake-up is a text to show, usually empty, and a zero byte. One read empties the pipe. */
+static void read_wakeup_pipe(struct watch *watch) {
     static char messages[MIB + 1];
     ssize_t length = read(watch->fd, messages, MIB);
     if (length <= 0) return;
     messages[length] = '\0';
     for (const char *remark = messages; remark < messages + length; remark += strlen(remark) + 1)
         if (*remark) node_parent->report(REPORT_REMARK, 0, 0, remark);
-    job_inspect(CONTAINER_OF(watch, struct job, notify_pipe));
+    job_inspect(CONTAINER_OF(watch, struct job, wakeup_pipe));
 }
 
 static void job_note_no_init(struct job *job, int number) {
@@ -307,9 +307,9 @@ void watch_setup(const struct options *options, const struct node_parent *given)
     loop_add(&foreign_timer, -1, look_for_foreign_mpi);
 }
 
-void watch_job(struct job *job, int notify_pipe) {
+void watch_job(struct job *job, int wakeup_pipe) {
     list_append(&jobs, &job->link);
-    loop_add(&job->notify_pipe, notify_pipe, read_notifications);
+    loop_add(&job->wakeup_pipe, wakeup_pipe, read_wakeup_pipe);
     foreign_timer.deadline = clock_now() + FOREIGN_DELAY;
 }
 

@@ -1,11 +1,11 @@
 /* How many cores a job can keep busy. A container often sees all of a machine's, but has a quota for few. */
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/os/system.h"
 #include "boot/job.h"
+#include "boot/topology.h"
 
 /* Reads the numbers that start a file, leaving 0 for each that is missing. */
 static void read_numbers(const char *folder, const char *name, long *numbers, int count) {
@@ -65,8 +65,8 @@ int job_quota_cores(const char *membership, const char *root) {
 int job_own_quota(void) { return job_quota_cores("/proc/self/cgroup", "/sys/fs/cgroup"); }
 
 int job_usable_cores(void) {
-    cpu_set_t allowed;
-    bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-    int64_t cores = is_known ? CPU_COUNT(&allowed) : max64(1, sysconf(_SC_NPROCESSORS_ONLN));
+    struct cpu_mask allowed;
+    int64_t cores =
+        cpu_mask_of_thread(&allowed) ? cpu_mask_count(&allowed) : max64(1, sysconf(_SC_NPROCESSORS_ONLN));
     return (int)min64(cores, job_own_quota());
 }

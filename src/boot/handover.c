@@ -15,6 +15,7 @@
 #include "base/os/descriptor.h"
 #include "base/sync/futex.h"
 #include "boot/external.h"
+#include "boot/topology.h"
 
 /* A rank sends its request as soon as it has connected. A process that does not holds up the leader this
  * long. */
@@ -23,7 +24,7 @@ enum { REQUEST_SECONDS = 300 };
 struct handover_request {
     uint64_t password[2];
     int32_t format, rank, pid, cpu;
-    cpu_set_t allowed;
+    struct cpu_mask allowed;
 };
 
 struct handover_reply {
@@ -50,7 +51,7 @@ static struct handover_request own_request(const struct leader_socket *leader_so
                                        .rank = boot.rank,
                                        .pid = getpid(),
                                        .cpu = sched_getcpu()};
-    sched_getaffinity(0, sizeof request.allowed, &request.allowed);
+    cpu_mask_of_thread(&request.allowed);
     return request;
 }
 
@@ -71,19 +72,19 @@ const char *handover_open(struct leader_socket *leader_socket, int *listener) {
 }
 
 struct cpus {
-    cpu_set_t allowed, taken;
+    struct cpu_mask allowed, taken;
 };
 
 /* A rank stays where it is, unless another is there and it may use a CPU that is free. */
 static int choose_cpu(struct cpus *cpus, const struct handover_request *request) {
-    CPU_OR(&cpus->allowed, &cpus->allowed, &request->allowed);
-    for (unsigned i = 0; i < CPU_SETSIZE; i++) {
-        unsigned cpu = ((unsigned)request->cpu + i) % CPU_SETSIZE;
-        if (!CPU_ISSET(cpu, &request->allowed) || CPU_ISSET(cpu, &cpus->taken)) continue;
-        CPU_SET(cpu, &cpus->taken);
-        return (int)cpu;
+    cpu_mask_join(&cpus->allowed, &request->allowed);
+    for (unsigned i = 0; i < MOST_CPUS; i++) {
+        int cpu = (int)(((unsigned)request->cpu + i) % MOST_CPUS);
+        if (!cpu_mask_has(&request->allowed, cpu) || cpu_mask_has(&cpus->taken, cpu)) continue;
+        cpu_mask_add(&cpus->taken, cpu);
+        return cpu;
     }
-    return JOB_NO_CPU;
+    return NO_CPU;
 }
 
 /* Claims the place of the rank that sent a request. Returns -1 if the request is not valid. */
@@ -126,7 +127,7 @@ const char *handover_serve(const struct leader_socket *leader_socket, int listen
         missing -= answer(leader_socket, caller, &cpus);
         close(caller);
     }
-    control->cores = (int32_t)max64(control->cores, min64(CPU_COUNT(&cpus.allowed), job_own_quota()));
+    control->cores = (int32_t)max64(control->cores, min64(cpu_mask_count(&cpus.allowed), job_own_quota()));
     boot_own_place()->state = RANK_RUNNING;
     futex_wake(&boot_own_place()->state, FUTEX_EVERYONE);
     cpu_move_to(cpu);

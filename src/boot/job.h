@@ -3,19 +3,20 @@
  *
  * Nothing here depends on the ABI. A rank joins by mapping the block and claiming its place, with no answer
  * from the launcher. The launcher reads a rank's state when the rank ends, or when a rank notifies it by
- * writing to a pipe. */
+ * writing to the wake-up pipe. */
 #pragma once
 
 #include <strings.h>
 
 #include "base/sync/wait.h"
 #include "boot/map.h"
+#include "boot/topology.h"
 
-enum { JOB_FORMAT = 4, JOB_REPORT_ROOM = 3 * KIB, JOB_NO_CPU = -1 };
+enum { JOB_FORMAT = 5, JOB_REPORT_ROOM = 3 * KIB };
 
 #define JOB_FILE_NAME "weft"
 
-/* The first holds the launcher's pid, then the descriptor and inode of the file and of the notification pipe.
+/* The first holds the launcher's pid, then the descriptor and inode of the file and of the wake-up pipe.
  */
 #define JOB_VARIABLE "WEFT_JOB"
 #define JOB_VARIABLE_FORMAT "%d:%d:%ju:%d:%ju"
@@ -61,7 +62,7 @@ struct job_rank {
     _Atomic uint32_t state;
     int32_t app_number;
     bool is_wrapped; /* the launcher is not its parent, but can watch it by `pid`; set before `state` */
-    /* A CPU for one rank to start on, not necessarily this one. JOB_NO_CPU once it is taken. */
+    /* A CPU for one rank to start on, not necessarily this one. NO_CPU once it is taken. */
     _Atomic int32_t free_cpu;
     bool shares_pids;          /* with the launcher, so `pid` means the same to both; set before `state` */
     atomic_bool has_left;      /* for good; a rank that is only RANK_FINALIZED may start a session */

@@ -12,7 +12,7 @@
 #include "base/os/system.h"
 #include "boot/parts.h"
 
-static int notify_pipe = -1;
+static int wakeup_pipe = -1;
 
 /* One of the launcher's descriptors. */
 struct shared_file {
@@ -22,7 +22,7 @@ struct shared_file {
 
 bool place_remark(const char *text) {
     ssize_t written = -1;
-    while (notify_pipe >= 0 && (written = write(notify_pipe, text, strlen(text) + 1)) < 0 && errno == EINTR)
+    while (wakeup_pipe >= 0 && (written = write(wakeup_pipe, text, strlen(text) + 1)) < 0 && errno == EINTR)
         continue;
     return written > 0;
 }
@@ -60,8 +60,8 @@ const char *place_map_control(void) {
 
 void place_close_files(void) {
     close(boot.node.memory_fd);
-    if (notify_pipe >= 0) close(notify_pipe);
-    boot.node.memory_fd = notify_pipe = -1;
+    if (wakeup_pipe >= 0) close(wakeup_pipe);
+    boot.node.memory_fd = wakeup_pipe = -1;
 }
 
 /* The place is taken. If its holder lives, this process is the holder's child, and runs alone. */
@@ -78,13 +78,13 @@ const char *place_claim(void) {
     const char *job = getenv(JOB_VARIABLE), *place = getenv(JOB_PLACE_VARIABLE);
     if (!job || !*job) return NULL;
     int launcher;
-    struct shared_file memory, notify_file;
-    if (!place || sscanf(job, JOB_VARIABLE_FORMAT, &launcher, &memory.fd, &memory.inode, &notify_file.fd,
-                         &notify_file.inode) != 5)
+    struct shared_file memory, wakeup_file;
+    if (!place || sscanf(job, JOB_VARIABLE_FORMAT, &launcher, &memory.fd, &memory.inode, &wakeup_file.fd,
+                         &wakeup_file.inode) != 5)
         return JOB_VARIABLE " or " JOB_PLACE_VARIABLE " is not as mpiexec set it";
     boot.place = (int)strtol(place, NULL, 10);
     if ((boot.node.memory_fd = shared_file_open(launcher, memory, S_IFREG)) < 0 ||
-        (notify_pipe = shared_file_open(launcher, notify_file, S_IFIFO)) < 0)
+        (wakeup_pipe = shared_file_open(launcher, wakeup_file, S_IFIFO)) < 0)
         return boot_explain("cannot reach the mpiexec that " JOB_VARIABLE
                             " names (it must be running, as this user)");
     PASS_ON(place_map_control());
@@ -98,21 +98,21 @@ const char *place_claim(void) {
     return NULL;
 }
 
-/* Takes one of the CPUs that the launcher has chosen, or any of them for JOB_NO_CPU. */
+/* Takes one of the CPUs that the launcher has chosen, or any of them for NO_CPU. */
 static int take_cpu(int wanted) {
     int size = boot.node.control->size;
     for (int i = 0; i < min64(size, CPU_SETSIZE); i++) {
         _Atomic int32_t *offer = &boot.node.control->ranks[(boot.place + i) % size].free_cpu;
         int32_t cpu = *offer;
-        bool is_wanted = cpu != JOB_NO_CPU && (cpu == wanted || wanted == JOB_NO_CPU);
-        if (is_wanted && atomic_compare_exchange_strong(offer, &cpu, JOB_NO_CPU)) return cpu;
+        bool is_wanted = cpu != NO_CPU && (cpu == wanted || wanted == NO_CPU);
+        if (is_wanted && atomic_compare_exchange_strong(offer, &cpu, NO_CPU)) return cpu;
     }
-    return JOB_NO_CPU;
+    return NO_CPU;
 }
 
 /* The kernel is slow to part processes that start on one core. A move takes time too, so a rank stays where
  * it is if it can. */
 void place_spread_out(void) {
     int cpu = take_cpu(sched_getcpu());
-    cpu_move_to(cpu == JOB_NO_CPU ? take_cpu(JOB_NO_CPU) : cpu);
+    cpu_move_to(cpu == NO_CPU ? take_cpu(NO_CPU) : cpu);
 }
