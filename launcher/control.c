@@ -41,13 +41,13 @@ void control_say(const char *text) {
     output_say(text);
 }
 
-/* `text` is NULL if there is nothing to say. */
+/* `text` is NULL or empty if there is nothing to say. */
 static void end_job(int status, const char *text, enum node_order how) {
     if (is_ending) return;
     is_ending = true;
     exit_status = status;
     merge_hurry();
-    if (text) control_say(text);
+    if (text && *text) control_say(text);
     order(how, 0);
 }
 
@@ -162,13 +162,13 @@ static void take_end(int number, int status, const char *text) {
     /* Nobody depends on this rank any more, and the others may still be saving their results. */
     if (!status || exit_status || is_ending) return;
     exit_status = status;
-    control_say(text);
+    if (*text) control_say(text);
 }
 
 void control_take_report(enum node_report report, int number, int status, const char *given,
                          const char *host) {
     int line = (int)strcspn(given, "\n");
-    char *named = host ? text_format("%.*s [host %s]%s", line, given, host, given + line) : NULL;
+    char *named = host && *given ? text_format("%.*s [host %s]%s", line, given, host, given + line) : NULL;
     const char *text = named ? named : given;
     /* A rank that dies of SIGPIPE because the reader of the output has left needs no message, as in any
      * pipeline. */
@@ -218,10 +218,8 @@ static void read_notice(struct watch *watch) {
     if (length == 0) abandon_job();
     if (length != sizeof notice) return;
     /* Ranks under agents are out of the terminal's reach. */
-    if (notice.number == SIGUSR2)
-        ask_for_overview();
-    else if (!notice.reached_ranks || order != watch_obey)
-        order(ORDER_SIGNAL, notice.number);
+    if (notice.number == SIGUSR2) ask_for_overview();
+    if (!notice.reached_ranks || order != watch_obey) order(ORDER_SIGNAL, notice.number);
     if (signal_ends_job(notice.number)) end_by_signal(notice.number);
 }
 
@@ -239,7 +237,7 @@ void control_setup(const struct options *options, const struct job_plan *given, 
     chosen = options;
     plan = given;
     order = give_order;
-    output_setup(options->tag_output);
+    output_setup(&options->output, plan);
     if (options->replicas > 1) merge_setup(&plan->shape);
     if (plan->shape.survives_deaths) {
         is_gone = allocated(calloc(shape_processes(&plan->shape), sizeof *is_gone));

@@ -155,7 +155,7 @@ int guard_fork(void) {
     supervisor = getpid();
     prctl(PR_SET_CHILD_SUBREAPER, 1L);
     /* With a name and a group of its own, it survives to clean up when mpiexec is killed by either. */
-    prctl(PR_SET_NAME, "weft-job");
+    prctl(PR_SET_NAME, JOB_SUPERVISOR_NAME);
     user_group = getpgrp();
     if (user_group) setpgid(0, 0);
     return notices[0];

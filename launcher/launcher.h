@@ -10,9 +10,9 @@
  * Across hosts, or with replicas, job control runs in the mpiexec that the user started, which is called the
  * root. Each node runs its half in an agent, and reports and orders travel between them in frames (cluster/).
  *
- * cli/ reads the command line and maps ranks to hosts. stdio/ carries input and output. pmi/ serves programs
- * that run on their own MPI library, abi/ replaces or refuses such libraries, and deadlock/ detects deadlocks
- * that span nodes. */
+ * cli/ reads the command line and maps ranks to hosts, and binding/ gives them CPUs there. stdio/ carries
+ * input and output. pmi/ serves programs that run on their own MPI library, abi/ replaces or refuses such
+ * libraries, and deadlock/ detects deadlocks that span nodes. */
 #pragma once
 
 #include <signal.h>

@@ -4,6 +4,7 @@
 
 #include "launcher/abi/redirect.h"
 #include "launcher/cluster/agent.h"
+#include "launcher/cluster/callback.h"
 #include "launcher/cluster/root.h"
 #include "launcher/stdio/output.h"
 
@@ -30,7 +31,10 @@ int main(int argc, char **argv) {
     static struct options options;
     static struct job_layout layout;
     fill_standard_descriptors();
-    if (argc == 2 && strcmp(argv[1], AGENT_FLAG) == 0) agent_run();
+    if ((argc == 2 || argc == 4) && strcmp(argv[1], AGENT_FLAG) == 0) {
+        if (argc == 4) callback_connect(argv[2], argv[3]);
+        agent_run();
+    }
     options_parse(&options, argc, argv);
     environment_check_settings(&options);
     for (int i = 0; i < options.program_count; i++) redirect_check(options.programs[i].abi);

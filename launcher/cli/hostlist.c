@@ -2,26 +2,9 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 #include "base/text.h"
 #include "boot/job.h"
-#include "launcher/buffer.h"
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define NO_BREAK_SPACE "\xc2\xa0"
-#define BLANKS " \t\v\f"
-#define DIGITS "0123456789"
-
-PRINTF_LIKE(1) static const char *complain(const char *format, ...) {
-    static char text[320];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    return text;
-}
 
 static bool is_ipv6(const char *name) {
     char address[INET6_ADDRSTRLEN + 1];
@@ -31,37 +14,95 @@ static bool is_ipv6(const char *name) {
 }
 
 /* A name becomes an argument of ssh, which would take a leading dash for an option. */
-static bool is_host_name(const char *name) {
+static const char *check_name(const char *name) {
+    bool is_valid = *name && *name != '-' && !strstr(name, "@-") && (!strchr(name, ':') || is_ipv6(name));
     for (const char *letter = name; *letter; letter++)
-        if (!isalnum((unsigned char)*letter) && !strchr("-._@%:", *letter)) return false;
-    return *name && *name != '-' && !strstr(name, "@-") && (!strchr(name, ':') || is_ipv6(name));
+        is_valid &= isalnum((unsigned char)*letter) || strchr("-._@%:", *letter);
+    if (!is_valid) return complain("'%.80s' is not a host's name", name);
+    if (strlen(name) < NODE_NAME_ROOM) return NULL;
+    return complain("the name '%.40s...' has more than %d characters", name, NODE_NAME_ROOM - 1);
 }
 
-const char *hostlist_add(struct hostlist *list, const char *name, int slots, int max_slots) {
-    if (!is_host_name(name)) return complain("'%.80s' is not a host's name", name);
-    if (strlen(name) >= NODE_NAME_ROOM)
-        return complain("the name '%.40s...' has more than %d characters", name, NODE_NAME_ROOM - 1);
-    if (max_slots && slots > max_slots)
-        return complain("%s has %d slots, which is more than its max_slots of %d", name, slots, max_slots);
+const char *hostlist_add(struct hostlist *list, struct host_entry entry) {
+    CHECKED(check_name(entry.name));
+    if (entry.interface) CHECKED(check_name(entry.interface));
+    if (entry.max_slots && entry.slots > entry.max_slots)
+        return complain("%s has %d slots, which is more than its max_slots of %d", entry.name, entry.slots,
+                        entry.max_slots);
     if (list->count == HOSTLIST_MAX_ENTRIES) return complain("there are more than %d hosts", list->count);
+    entry.name = allocated(strdup(entry.name));
+    if (entry.interface) entry.interface = allocated(strdup(entry.interface));
     list->entries = allocated(array_extend(list->entries, list->count, sizeof *list->entries));
-    list->entries[list->count++] = (struct host_entry){allocated(strdup(name)), slots, max_slots};
+    list->entries[list->count++] = entry;
     return NULL;
 }
 
 void hostlist_free(struct hostlist *list) {
-    for (int i = 0; i < list->count; i++) free(list->entries[i].name);
+    for (int i = 0; i < list->count; i++) {
+        free(list->entries[i].name);
+        free(list->entries[i].interface);
+    }
     free(list->entries);
     *list = (struct hostlist){0};
 }
 
-/* ---- What users write ---- */
+/* ---- Ranges of names ---- */
 
-static char *trim(char *text) {
-    text += strspn(text, BLANKS);
-    for (char *end = text + strlen(text); end > text && strchr(BLANKS, end[-1]);) *--end = '\0';
-    return text;
+/* Returns -1 unless the text starts with a number of up to nine digits. */
+static int take_number(const char **text) {
+    size_t digits = strspn(*text, DIGITS);
+    int number = digits && digits <= 9 ? (int)strtol(*text, NULL, 10) : -1;
+    *text += digits;
+    return number;
 }
+
+/* Adds an entry for every name that starts with the `used` letters of `entry.name` and goes on as `pattern`
+ * says. The name has room for NODE_NAME_ROOM letters and a number. */
+static const char *expand(struct hostlist *list, struct host_entry entry, size_t used, const char *pattern) {
+    size_t plain = strcspn(pattern, "[");
+    if (used + plain >= NODE_NAME_ROOM)
+        return complain("a host's name has more than %d characters", NODE_NAME_ROOM - 1);
+    memcpy(entry.name + used, pattern, plain);
+    entry.name[used += plain] = '\0';
+    if (!pattern[plain]) return hostlist_add(list, entry);
+    const char *range = pattern + plain, *end = strchr(range, ']');
+    if (!end) return "a bracket is not closed";
+    while (range < end) {
+        int width = (int)strspn(++range, DIGITS), first = take_number(&range), last = first;
+        if (*range == '-') {
+            range++;
+            last = take_number(&range);
+        }
+        if (first < 0 || last < first || (range != end && *range != ','))
+            return "a range of nodes is malformed";
+        for (int number = first; number <= last; number++)
+            CHECKED(expand(list, entry, used + sprintf(entry.name + used, "%0*d", width, number), end + 1));
+    }
+    return NULL;
+}
+
+/* The entry's name may hold ranges, as "rack[1-2]n[01-04,7]" does. `user` may be NULL. */
+static const char *add_pattern(struct hostlist *list, struct host_entry entry, const char *user) {
+    char name[NODE_NAME_ROOM + sizeof "999999999"];
+    const char *pattern = entry.name;
+    if (user && (!*user || strchr(pattern, '@'))) return "a host needs one user's name, or none";
+    entry.name = name;
+    return expand(list, entry, user ? snprintf(name, sizeof name, "%s@", user) : 0, pattern);
+}
+
+/* Like strsep at commas, but for those in brackets. */
+static char *take_pattern(char **rest) {
+    char *start = *rest, *end = start + strcspn(start, "[,");
+    while (*end == '[') {
+        end += strcspn(end, "]");
+        end += strcspn(end, "[,");
+    }
+    *rest = *end ? end + 1 : NULL;
+    *end = '\0';
+    return start;
+}
+
+/* ---- What users write ---- */
 
 static const char *parse_slots(const char *text, int *slots) {
     int count = text_number(text);
@@ -89,22 +130,35 @@ const char *hostlist_parse(struct hostlist *list, const char *text) {
     const char *complaint = NULL;
     int old_count = list->count;
     for (char *rest = copy; rest && !complaint;) {
-        char *word = trim(strsep(&rest, ","));
+        char *word = text_trim(take_pattern(&rest));
         int slots = 0;
         if (*word && !(complaint = parse_host(word, &slots)))
-            complaint = hostlist_add(list, word, slots ? slots : 1, 0);
+            complaint =
+                add_pattern(list, (struct host_entry){.name = word, .slots = slots ? slots : 1}, NULL);
     }
     free(copy);
     return complaint || list->count > old_count ? complaint : "no host is named";
 }
 
-static const char *parse_attribute(char *word, int *slots, int *max_slots) {
+static const char *parse_attribute(char *word, struct host_entry *entry, const char **user) {
     char *value = word, *name = strsep(&value, "=");
-    if (value && (!strcasecmp(name, "slots") || !strcasecmp(name, "cpu") || !strcasecmp(name, "count")))
-        return parse_slots(value, slots);
-    if (value && (!strcasecmp(name, "max_slots") || !strcasecmp(name, "max-slots")))
-        return parse_slots(value, max_slots);
-    return complain("expected slots=COUNT or max_slots=COUNT after the host, not '%.40s'", name);
+    if (!value && isdigit((unsigned char)*name)) return parse_slots(name, &entry->slots);
+    if (value && text_is_among(name, "slots|cpu|count")) return parse_slots(value, &entry->slots);
+    if (value && text_is_among(name, "max_slots|max-slots")) return parse_slots(value, &entry->max_slots);
+    if (value && text_is_among(name, "user|username|user_name|user-name"))
+        *user = value;
+    else if (value && text_is_among(name, "ifhn"))
+        entry->interface = value;
+    else if (text_is_among(name, "binding"))
+        return "a hostfile cannot bind ranks; use --bind-to or --rankfile";
+    else if (text_is_among(name, "port"))
+        return "a hostfile cannot choose ssh's port; put it in ~/.ssh/config";
+    else
+        return complain(
+            "expected COUNT, slots=COUNT, max_slots=COUNT, user=NAME or ifhn=NAME after the host, "
+            "not '%.40s'",
+            name);
+    return NULL;
 }
 
 /* "slots = 4" becomes "slots=4", and "a: 4" becomes "a:4". */
@@ -123,75 +177,26 @@ static void close_gaps(char *line) {
     *kept = '\0';
 }
 
-static const char *parse_line(struct hostlist *list, char *line) {
+/* Grid Engine follows the slots with a queue, and then with the cores that it suggests. */
+static bool is_queue(const char *word) {
+    return !strchr(word, '=') && (strchr(word, '@') || text_is_among(word, "<NULL>|UNDEFINED"));
+}
+
+const char *hostlist_parse_line(void *list, char *line) {
     line[strcspn(line, "#")] = '\0';
-    /* Joining files leaves marks in the middle, and copying from a web page leaves such spaces. */
-    if (text_starts_with(line, BYTE_ORDER_MARK)) line += strlen(BYTE_ORDER_MARK);
-    for (char *space = line; (space = strstr(space, NO_BREAK_SPACE));)
-        memset(space, ' ', strlen(NO_BREAK_SPACE));
     close_gaps(line);
-    char *rest, *name = strtok_r(line, BLANKS, &rest);
-    if (!name) return NULL;
-    int slots = 0, max_slots = 0;
-    const char *complaint = parse_host(name, &slots);
-    for (char *word; !complaint && (word = strtok_r(NULL, BLANKS, &rest));)
-        complaint = parse_attribute(word, &slots, &max_slots);
-    return complaint ? complaint
-                     : hostlist_add(list, name, slots ? slots : (int)max64(1, max_slots), max_slots);
+    char *rest;
+    const char *user = NULL;
+    struct host_entry entry = {.name = strtok_r(line, BLANKS, &rest)};
+    if (!entry.name) return NULL;
+    CHECKED(parse_host(entry.name, &entry.slots));
+    for (char *word; (word = strtok_r(NULL, BLANKS, &rest)) && !(entry.slots && is_queue(word));)
+        CHECKED(parse_attribute(word, &entry, &user));
+    if (!entry.slots) entry.slots = (int)max64(1, entry.max_slots);
+    return add_pattern(list, entry, user);
 }
 
-const char *hostlist_parse_file(struct hostlist *list, const char *bytes, size_t length, int *line) {
-    *line = 0;
-    if (length && memchr(bytes, '\0', length)) return "this is not plain text; save it as UTF-8, not UTF-16";
-    char *copy = allocated(strndup(length ? bytes : "", length));
-    const char *complaint = NULL;
-    int old_count = list->count;
-    for (char *next = copy; *next && !complaint;) {
-        char *start = next, *end = start + strcspn(start, "\r\n");
-        next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');
-        *end = '\0';
-        ++*line;
-        complaint = parse_line(list, start);
-    }
-    free(copy);
-    if (complaint) return complaint;
-    *line = 0;
-    return list->count > old_count ? NULL : "no host is named";
-}
-
-/* ---- What Slurm writes ---- */
-
-/* Returns -1 unless the text starts with a number of up to nine digits. */
-static int take_number(const char **text) {
-    size_t digits = strspn(*text, DIGITS);
-    int number = digits && digits <= 9 ? (int)strtol(*text, NULL, 10) : -1;
-    *text += digits;
-    return number;
-}
-
-/* Adds every name that starts with the `used` letters of `name` and goes on as `pattern` says. */
-static const char *expand(struct hostlist *list, char name[NODE_NAME_ROOM], size_t used,
-                          const char *pattern) {
-    size_t plain = strcspn(pattern, "[,");
-    if (used + plain + 10 > NODE_NAME_ROOM) return "a node's name is too long";
-    memcpy(name + used, pattern, plain);
-    name[used += plain] = '\0';
-    if (pattern[plain] != '[') return hostlist_add(list, name, 1, 0);
-    const char *range = pattern + plain, *end = strchr(range, ']'), *complaint = NULL;
-    if (!end) return "a bracket is not closed";
-    while (range < end && !complaint) {
-        int width = (int)strspn(++range, DIGITS), first = take_number(&range), last = first;
-        if (*range == '-') {
-            range++;
-            last = take_number(&range);
-        }
-        if (first < 0 || last < first || (range != end && *range != ','))
-            return "a range of nodes is malformed";
-        for (int number = first; number <= last && !complaint; number++)
-            complaint = expand(list, name, used + sprintf(name + used, "%0*d", width, number), end + 1);
-    }
-    return complaint;
-}
+/* ---- What Slurm and LSF write ---- */
 
 static const char *set_task_counts(struct host_entry *entries, int count, const char *text) {
     int done = 0;
@@ -214,14 +219,27 @@ static const char *set_task_counts(struct host_entry *entries, int count, const 
 }
 
 const char *hostlist_parse_slurm(struct hostlist *list, const char *nodes, const char *task_counts) {
+    char *copy = allocated(strdup(nodes));
+    const char *complaint = NULL;
     int old_count = list->count;
-    do {
-        char name[NODE_NAME_ROOM];
-        const char *complaint = expand(list, name, 0, nodes);
-        if (complaint) return complaint;
-        for (nodes += strcspn(nodes, "[,"); *nodes == '['; nodes += strcspn(nodes, "[,"))
-            nodes = strchr(nodes, ']');
-    } while (*nodes++);
-    return task_counts ? set_task_counts(list->entries + old_count, list->count - old_count, task_counts)
-                       : NULL;
+    for (char *rest = copy; rest && !complaint;)
+        complaint = add_pattern(list, (struct host_entry){.name = take_pattern(&rest), .slots = 1}, NULL);
+    free(copy);
+    if (complaint || !task_counts) return complaint;
+    return set_task_counts(list->entries + old_count, list->count - old_count, task_counts);
+}
+
+const char *hostlist_parse_lsf(struct hostlist *list, const char *text) {
+    char *copy = allocated(strdup(text)), *rest;
+    const char *complaint = NULL;
+    int old_count = list->count;
+    for (char *name = strtok_r(copy, BLANKS, &rest); name && !complaint;
+         name = strtok_r(NULL, BLANKS, &rest)) {
+        struct host_entry entry = {.name = name};
+        const char *slots = strtok_r(NULL, BLANKS, &rest);
+        complaint = parse_slots(slots ? slots : "", &entry.slots);
+        if (!complaint) complaint = hostlist_add(list, entry);
+    }
+    free(copy);
+    return complaint || list->count > old_count ? complaint : "no host is named";
 }

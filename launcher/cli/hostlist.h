@@ -1,16 +1,17 @@
-/* Lists of hosts, as users and Slurm write them. The parsers append to a list, and touch nothing else. They
- * return NULL, or what is wrong, in a text that lasts until the next call. */
+/* Lists of hosts, as users and batch systems write them. The parsers append to a list, and touch nothing
+ * else. They return NULL, or a complaint (textfile.h). */
 #pragma once
 
-#include "base/base.h"
+#include "launcher/cli/textfile.h"
 
-enum { HOSTLIST_MAX_ENTRIES = 1 << 20, HOSTFILE_MAX_BYTES = 64 * MIB };
+enum { HOSTLIST_MAX_ENTRIES = 1 << 20 };
 
 /* A host may have several entries. */
 struct host_entry {
     char *name;
     int slots;
-    int max_slots; /* 0 if there is no limit */
+    int max_slots;   /* 0 if there is no limit */
+    char *interface; /* the name or address of the one that its ranks are to use; NULL for any */
 };
 
 struct hostlist {
@@ -18,14 +19,19 @@ struct hostlist {
     int count;
 };
 
-/* "a:4,b,[fe80::1]:2" */
+/* "a:4,b,n[01-04]:2,[fe80::1]:2" */
 const char *hostlist_parse(struct hostlist *list, const char *text);
 
-/* A host a line, as "a:4" or "a slots=4 max_slots=8". `line` becomes the number of the line at fault. */
-const char *hostlist_parse_file(struct hostlist *list, const char *bytes, size_t length, int *line);
+/* A line of a hostfile, for textfile.h: "a:4", "a 4", "a slots=4 max_slots=8", "a:4 user=me ifhn=a-ib", or
+ * Grid Engine's "a 4 all.q@a UNDEFINED". */
+const char *hostlist_parse_line(void *list, char *line);
 
-/* "n[01-03,7],gpu1" and "4(x4),2". Without `task_counts` each host has one slot. */
+/* Slurm's "n[01-03,7],gpu1" and "4(x4),2". Without `task_counts` each host has one slot. */
 const char *hostlist_parse_slurm(struct hostlist *list, const char *nodes, const char *task_counts);
 
-const char *hostlist_add(struct hostlist *list, const char *name, int slots, int max_slots);
+/* LSF's "a 4 b 2" */
+const char *hostlist_parse_lsf(struct hostlist *list, const char *text);
+
+/* Copies the entry's texts. */
+const char *hostlist_add(struct hostlist *list, struct host_entry entry);
 void hostlist_free(struct hostlist *list);

@@ -1,100 +1,17 @@
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdarg.h>
-#include <stdio.h>
+/* Goes through the command line, any appfile, and the variables that stand for options. */
+#include <ctype.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "launcher/cli/appfile.h"
+#include "launcher/cli/known.h"
+#include "launcher/cli/peers.h"
 #include "launcher/launcher.h"
 
-enum { DEFAULT_GRACE_SECONDS = 2, HELP_COLUMN = 24 };
-
-enum option_kind {
-    RANKS,
-    FOLDER,
-    WORDS,
-    ERRHANDLER,
-    LOCAL,
-    GLOBAL,
-    EXPORTED,
-    HOSTS,
-    HOSTFILE,
-    PER_NODE,
-    MAPPING,
-    LAUNCH_AGENT,
-    SPLIT,
-    TIMEOUT,
-    GRACE,
-    TAG,
-    BIND,
-    ABI,
-    TOLERANCE,
-    REPLICAS,
-    CHECK,
-    PROFILE,
-    TRACE,
-    IGNORED,
-    HELP,
-    VERSION
-};
-
-static const struct option {
-    enum option_kind kind;
-    int value_count;
-    const char *names[4], *values, *meaning;
-} known_options[] = {
-    {RANKS,
-     1,
-     {"-n", "-np"},
-     "RANKS",
-     "Ranks of this program, whatever the cores (default: the slots, or 1)"},
-    {FOLDER, 1, {"-wdir", "-wd"}, "FOLDER", "Where this program runs"},
-    {WORDS, 1, {"--words"}, "COUNT", "This program and its arguments are COUNT words, even colons"},
-    {ERRHANDLER,
-     1,
-     {"-initial-errhandler"},
-     "NAME",
-     "This program's first error handler, such as mpi_errors_return"},
-    {LOCAL, 2, {"-env"}, "NAME VALUE", "Sets a variable for this program"},
-    {GLOBAL, 2, {"-genv"}, "NAME VALUE", "Sets a variable for all programs"},
-    {EXPORTED,
-     1,
-     {"-x"},
-     "NAME[=VALUE]",
-     "Sets it for this program, and for those that have no value of their own"},
-    {HOSTS, 1, {"--host", "-H", "-hosts"}, "HOST[:SLOTS],...", "Where the ranks run"},
-    {HOSTFILE, 1, {"--hostfile", "-f", "-machinefile"}, "FILE", "The same, with a host on each line"},
-    {PER_NODE, 1, {"-ppn", "-N", "-npernode"}, "COUNT", "Gives every host COUNT slots"},
-    {MAPPING, 1, {"--map-by"}, "slot|node", "Fills each host in turn (default), or deals ranks one by one"},
-    {LAUNCH_AGENT,
-     1,
-     {"--launch-agent"},
-     "PROGRAM",
-     "Reaches hosts with PROGRAM HOST COMMAND instead of ssh"},
-    {SPLIT, 1, {"--split-nodes"}, "COUNT", "Treats this machine as COUNT hosts, for testing"},
-    {TIMEOUT, 1, {"--timeout"}, "SECONDS", "Ends the job after this long, with status 124"},
-    {GRACE, 1, {"--grace"}, "SECONDS", "Time for ranks to act on SIGINT or SIGTERM (default 2)"},
-    {TAG, 0, {"--tag-output"}, "", "Starts each line of output with [RANK]"},
-    {BIND, 1, {"--bind-to"}, "core|none", "Confines each rank to one core, or not (default none)"},
-    {ABI, 1, {"--abi"}, "mpich|standard", "Runs on Weft a program built for another library of this ABI"},
-    {TOLERANCE,
-     1,
-     {"--with-ft"},
-     "ulfm|no",
-     "Lets the job go on when a rank dies, for the program to recover"},
-    {REPLICAS, 1, {"--replicas"}, "COUNT", "Runs each rank COUNT times, and goes on while one of them lives"},
-    {CHECK, 0, {"--check"}, "", "Looks for mistakes that take time to find"},
-    {PROFILE, 0, {"--profile"}, "", "Prints the time and bytes of each MPI call at the end"},
-    {TRACE, 1, {"--trace"}, "FILE", "Writes a timeline of MPI calls that Perfetto opens"},
-    {IGNORED, 0, {"--oversubscribe"}, "", "Accepted; always allowed"},
-    {IGNORED, 0, {"--allow-run-as-root"}, "", "Accepted; always allowed"},
-    {HELP, 0, {"-h", "--help"}, "", "Shows this text"},
-    {VERSION, 0, {"-V", "--version"}, "", "Shows the version"},
-};
+enum { DEFAULT_GRACE_SECONDS = 2 };
 
 noreturn void options_refuse(const char *format, ...) {
-    char text[512];
+    char text[KIB];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
@@ -103,57 +20,12 @@ noreturn void options_refuse(const char *format, ...) {
     exit(STATUS_USAGE);
 }
 
-static noreturn void show_help(void) {
-    puts("Usage: mpiexec [OPTIONS] PROGRAM [ARGUMENTS] [: [OPTIONS] PROGRAM [ARGUMENTS]]...\n\n"
-         "Runs the programs as one MPI job. Options take one dash or two.\n");
-    for (const struct option *option = known_options; option < known_options + LENGTH(known_options);
-         option++) {
-        int width = 0;
-        for (size_t i = 0; i < LENGTH(option->names) && option->names[i]; i++)
-            width += printf("%s%s", i ? ", " : "  ", option->names[i]);
-        width += printf(" %s", option->values);
-        bool fits = width < HELP_COLUMN;
-        printf("%s%*s%s\n", fits ? "" : "\n", HELP_COLUMN - (fits ? width : 0), "", option->meaning);
-    }
-    puts("\nweft-info lists the WEFT_* settings.");
-    exit(0);
-}
-
-static const char *without_dashes(const char *word) { return word + (word[1] == '-' ? 2 : 1); }
-
-static const struct option *option_find(const char *word) {
-    for (size_t i = 0; i < LENGTH(known_options); i++)
-        for (size_t j = 0; j < LENGTH(known_options[i].names) && known_options[i].names[j]; j++)
-            if (strcmp(without_dashes(known_options[i].names[j]), without_dashes(word)) == 0)
-                return &known_options[i];
-    options_refuse("unknown option %s", word);
-}
-
-static int parse_count(const char *option, const char *text, int most) {
-    char *end;
-    long count = strtol(text, &end, 10);
-    if (*end || count < 1 || count > most)
-        options_refuse("%s needs a number from 1 to %d, not '%s'", option, most, text);
-    return (int)count;
-}
-
-static double parse_seconds(const char *option, const char *text) {
-    double seconds = text_seconds(text);
-    if (seconds < 0)
-        options_refuse("%s needs a number of seconds from 0 to %d, not '%s'", option, MOST_SECONDS, text);
-    return seconds;
-}
-
-/* Takes NAME=VALUE, or NAME and `value`, or NAME alone, which needs nothing done. */
-static void assign(struct assignments *list, const char *option, char *name, const char *value) {
-    if (!*name || *name == '=') options_refuse("%s needs a variable's name, not '%s'", option, name);
-    if (!value && !strchr(name, '=')) return;
+void assignments_add(struct assignments *list, char *text) {
     list->texts = allocated(array_extend(list->texts, list->count, sizeof *list->texts));
-    list->texts[list->count++] = value ? text_format("%s=%s", name, value) : name;
+    list->texts[list->count++] = text;
 }
 
-/* The value of the last assignment to the variable that `text` names, or NULL. */
-static const char *assigned_value(const struct assignments *list, const char *text) {
+const char *assignments_find(const struct assignments *list, const char *text) {
     size_t length = strcspn(text, "=");
     for (int i = list->count - 1; i >= 0; i--)
         if (strncmp(list->texts[i], text, length) == 0 && list->texts[i][length] == '=')
@@ -161,135 +33,101 @@ static const char *assigned_value(const struct assignments *list, const char *te
     return NULL;
 }
 
-/* The first program to export a variable sets it for all, and a later one only for itself. */
-static void export(struct options *options, const char *option, char *text) {
-    bool is_own = options->program_count > 0 && assigned_value(&options->variables, text);
-    assign(is_own ? &options->programs[options->program_count].variables : &options->variables, option, text,
-           strchr(text, '=') ? NULL : getenv(text));
+const char *options_variable(const struct options *options, const struct launch_program *program,
+                             const char *name) {
+    const char *value = program ? assignments_find(&program->variables, name) : NULL;
+    if (!value) value = assignments_find(&options->variables, name);
+    if (!value) value = getenv(name);
+    return value && *value ? value : NULL;
 }
 
-/* Ranks may run in other folders. */
-static const char *absolute_path(const char *option, const char *path) {
-    char here[PATH_MAX];
-    if (!*path) options_refuse("%s needs a file's name", option);
-    return *path == '/' || !getcwd(here, sizeof here) ? path : text_format("%s/%s", here, path);
+/* ---- Options ---- */
+
+static struct launch_program *newest_program(const struct options *options) {
+    return &options->programs[options->program_count - 1];
 }
 
-static void read_hostfile(struct hostlist *hosts, const char *path) {
-    struct byte_queue text = {0};
-    int fd = open(path, O_RDONLY | O_CLOEXEC), line;
-    int64_t length = fd < 0 ? -1 : 1;
-    while (length > 0 && text.length <= HOSTFILE_MAX_BYTES) length = buffer_read(&text, fd, MIB);
-    if (length < 0) options_refuse("cannot read the hostfile %s: %s", path, strerror(errno));
-    if (length > 0) options_refuse("the hostfile %s is larger than %d MiB", path, HOSTFILE_MAX_BYTES / MIB);
-    close(fd);
-    const char *complaint = hostlist_parse_file(hosts, text.bytes, text.length, &line);
-    if (complaint && line) options_refuse("hostfile %s, line %d: %s", path, line, complaint);
-    if (complaint) options_refuse("hostfile %s: %s", path, complaint);
-    buffer_free(&text);
+static void apply_or_refuse(struct options *options, const char *name, const struct known_option *option,
+                            char **values) {
+    const char *complaint = known_option_apply(options, newest_program(options), option, values);
+    if (complaint)
+        options_refuse("%s%s", text_starts_with(complaint, "it ") ? name : text_format("%s: ", name),
+                       complaint + (text_starts_with(complaint, "it ") ? strlen("it") : 0));
 }
 
-static void add_hosts(struct hostlist *hosts, const char *option, const char *text) {
-    const char *complaint = hostlist_parse(hosts, text);
-    if (complaint) options_refuse("%s: %s", option, complaint);
+static void apply_peer_option(struct options *options, const char *name, const struct peer_option *peer,
+                              char **values) {
+    if (peer->remedy) options_refuse("%s is not supported: %s", name, peer->remedy);
+    if (peer->option)
+        apply_or_refuse(options, name, known_option_find(peer->option),
+                        (char *[]){peer_translate(peer->value, values[0]), values[1]});
 }
 
-/* Open MPI's spellings that mean the same are accepted too. */
-static void choose_mapping(struct launch_program *program, const char *option, const char *text) {
-    char *rest = text_format("%s", text), *policy = strsep(&rest, ":");
-    if (strcasecmp(policy, "ppr") == 0 && rest) {
-        program->ranks_per_node = parse_count(option, strsep(&rest, ":"), NODE_MAX_RANKS);
-        policy = rest && strcasecmp(strsep(&rest, ":"), "node") == 0 ? "slot" : "";
-    }
-    program->has_mapping = true;
-    program->maps_by_node = strcasecmp(policy, "node") == 0;
-    bool is_known =
-        program->maps_by_node || !strcasecmp(policy, "slot") || !strcasecmp(policy, "core") || (*text == ':');
-    if (!is_known || (rest && strcasecmp(rest, "oversubscribe") != 0))
-        options_refuse("%s needs slot or node, not '%s'", option, text);
-}
-
-static void option_apply(struct options *options, enum option_kind kind, const char *name, char **values) {
-    struct launch_program *program = &options->programs[options->program_count];
-    switch (kind) {
-    case RANKS: program->ranks = parse_count(name, values[0], JOB_MAX_RANKS); break;
-    case WORDS: program->word_count = parse_count(name, values[0], INT_MAX); break;
-    case FOLDER: program->folder = values[0]; break;
-    case ERRHANDLER:
-        if (job_errhandler_named(values[0]) == JOB_ERRHANDLERS)
-            options_refuse("%s needs mpi_errors_are_fatal, mpi_errors_abort or mpi_errors_return, not '%s'",
-                           name, values[0]);
-        assign(&program->variables, name, JOB_ERRHANDLER_VARIABLE, values[0]);
-        break;
-    case LOCAL: assign(&program->variables, name, values[0], values[1]); break;
-    case GLOBAL: assign(&options->variables, name, values[0], values[1]); break;
-    case EXPORTED: export(options, name, values[0]); break;
-    case HOSTS: add_hosts(&program->hosts, name, values[0]); break;
-    case HOSTFILE: read_hostfile(&program->hosts, values[0]); break;
-    case PER_NODE: program->ranks_per_node = parse_count(name, values[0], NODE_MAX_RANKS); break;
-    case MAPPING: choose_mapping(program, name, values[0]); break;
-    case SPLIT: options->split_nodes = parse_count(name, values[0], NODE_MAX_RANKS); break;
-    case LAUNCH_AGENT:
-        /* An mpiexec that a rank starts inherits it. */
-        setenv("WEFT_LAUNCH_AGENT",
-               *values[0] && !strchr(values[0], '/') ? values[0] : absolute_path(name, values[0]), true);
-        break;
-    case TIMEOUT: options->timeout = parse_seconds(name, values[0]); break;
-    case GRACE: options->grace = parse_seconds(name, values[0]); break;
-    case TAG: options->tag_output = true; break;
-    case BIND:
-        program->has_binding = true;
-        program->bind_to_core = strcmp(values[0], "core") == 0;
-        if (!program->bind_to_core && strcmp(values[0], "none") != 0)
-            options_refuse("%s needs core or none, not '%s'", name, values[0]);
-        break;
-    case ABI:
-        program->abi = values[0];
-        if (strcmp(values[0], "mpich") != 0 && strcmp(values[0], "standard") != 0)
-            options_refuse("%s needs mpich or standard, not '%s'", name, values[0]);
-        break;
-    case TOLERANCE:
-        options->with_ulfm = strcmp(values[0], "ulfm") == 0;
-        if (!options->with_ulfm && strcmp(values[0], "no") != 0)
-            options_refuse("%s needs ulfm or no, not '%s'", name, values[0]);
-        break;
-    case REPLICAS: options->replicas = parse_count(name, values[0], JOB_MAX_REPLICAS); break;
-    case CHECK: assign(&options->variables, name, "WEFT_CHECK", "on"); break;
-    case PROFILE: assign(&options->variables, name, "WEFT_PROFILE", "on"); break;
-    case TRACE: assign(&options->variables, name, "WEFT_TRACE", absolute_path(name, values[0])); break;
-    case IGNORED: break;
-    case HELP: show_help();
-    case VERSION: puts("mpiexec (Weft) " WEFT_VERSION); exit(0);
+/* As in Open MPI 5's "--output tag,dir=logs:nocopy". */
+static void apply_list(struct options *options, const char *name, char *list) {
+    while (list) {
+        char *value = strsep(&list, ",:"), *item = strsep(&value, "="),
+             *key = text_format("%s:%s", without_dashes(name), item);
+        for (char *letter = key; *letter; letter++) *letter = (char)tolower((unsigned char)*letter);
+        const struct peer_option *peer = peer_option_find(key);
+        if (!peer) options_refuse("%s cannot take '%s' here", name, item);
+        if (peer->value_count && !value)
+            options_refuse("%s %s needs a value after an equals sign", name, item);
+        if (peer->value_count || !value || !text_is_among(value, "0|false|no"))
+            apply_peer_option(options, text_format("%s %s", name, item), peer, (char *[]){value, NULL});
+        free(key);
     }
 }
 
 /* Returns the word after the option and its values. The first value may follow an equals sign. */
 static char **option_parse(struct options *options, char **words) {
     char *rest = *words++, *name = strsep(&rest, "="), *values[2] = {rest, NULL};
-    const struct option *option = option_find(name);
-    if (rest && !option->value_count) options_refuse("%s takes no value", name);
-    for (int i = rest ? 1 : 0; i < option->value_count; i++) {
+    const struct known_option *option = known_option_find(name);
+    const struct peer_option *peer =
+        option || strchr(name, ':') ? NULL : peer_option_find(without_dashes(name));
+    if (!option && !peer && !peer_option_is_list(without_dashes(name)))
+        options_refuse("unknown option %s", name);
+    int value_count = option ? option->value_count : peer ? peer->value_count : 1;
+    if (rest && !value_count && !(peer && peer->remedy)) options_refuse("%s takes no value", name);
+    for (int i = rest ? 1 : 0; i < value_count; i++) {
         bool is_whole_assignment = i == 1 && strchr(values[0], '=');
         if (is_whole_assignment) break;
-        if (!*words) options_refuse("%s needs %s", name, option->values);
+        if (!*words) options_refuse("%s needs %s", name, option ? option->values : "a value");
         values[i] = *words++;
     }
-    option_apply(options, option->kind, name, values);
+    if (option)
+        apply_or_refuse(options, name, option, values);
+    else if (peer)
+        apply_peer_option(options, name, peer, values);
+    else
+        apply_list(options, name, values[0]);
     return words;
+}
+
+static char **options_skip(struct options *options, char **words) {
+    while (*words && **words == '-' && strcmp(*words, "--") != 0) words = option_parse(options, words);
+    return words + (*words && strcmp(*words, "--") == 0);
+}
+
+/* ---- Programs ---- */
+
+static void begin_program(struct options *options) {
+    options->programs =
+        allocated(array_extend(options->programs, options->program_count, sizeof *options->programs));
+    options->programs[options->program_count++] = (struct launch_program){0};
 }
 
 static bool is_separator(const char *word) { return word && strcmp(word, ":") == 0; }
 
-/* Returns the place of the colon or NULL that ends the program's words. */
-static char **program_parse(struct options *options, char **words) {
-    struct launch_program *program = &options->programs[options->program_count];
-    while (*words && **words == '-' && strcmp(*words, "--") != 0) words = option_parse(options, words);
-    if (*words && strcmp(*words, "--") == 0) words++;
-    if (!*words || is_separator(*words)) options_refuse("no program to run");
+/* Returns the place of the NULL that ends the program's words, or with `has_colons` of the colon. */
+static char **take_words(struct options *options, char **words, bool has_colons) {
+    struct launch_program *program = newest_program(options);
+    if (!*words || (has_colons && is_separator(*words))) options_refuse("no program to run");
     program->words = words;
-    options->has_hosts_by_program |= options->program_count++ && program->hosts.count;
+    options->has_hosts_by_program |= program != options->programs && program->hosts.count;
     int count = 0;
-    while (words[count] && (count < program->word_count || !is_separator(words[count]))) count++;
+    while (words[count] && (count < program->word_count || !has_colons || !is_separator(words[count])))
+        count++;
     if (program->word_count && count != program->word_count)
         options_refuse("--words is %d, but %s and its arguments are %d words", program->word_count, *words,
                        count);
@@ -297,50 +135,122 @@ static char **program_parse(struct options *options, char **words) {
     return words + count;
 }
 
-/* A setting that mpiexec itself uses may also be given with -genv or -x. */
-static const char *setting_given(const struct options *options, const char *name) {
-    const char *value = assigned_value(&options->variables, name);
-    if (!value) value = getenv(name);
-    return value && *value ? value : NULL;
+/* A line with only options gives them to the next program, as the command line does to the first. */
+static void read_appfile(struct options *options) {
+    static struct appfile file;
+    const char *complaint = textfile_read("configfile", options->appfile, appfile_parse_line, &file);
+    if (!complaint) complaint = appfile_parse_line(&file, (char[]){""}); /* in case the last line goes on */
+    if (complaint) options_refuse("%s", complaint);
+    if (options->programs->folder) options->folder = options->programs->folder;
+    for (int next = 0; next < file.count; next++) {
+        if (newest_program(options)->words) begin_program(options);
+        char **words = options_skip(options, file.words + next);
+        next = (int)((*words ? take_words(options, words, false) : words) - file.words);
+    }
+    if (!newest_program(options)->words)
+        options_refuse("configfile %s ends with no program to run", options->appfile);
 }
 
+static void read_programs(struct options *options, char **words) {
+    for (;; *words++ = NULL) {
+        begin_program(options);
+        words = options_skip(options, words);
+        if (options->appfile) break;
+        if (!*(words = take_words(options, words, true))) return;
+    }
+    if (*words)
+        options_refuse("%s gives the programs, so the command line cannot name %s", options->appfile, *words);
+    read_appfile(options);
+}
+
+/* ---- Variables ---- */
+
+/* With `is_own`, only the program's own variables count. */
+static void apply_variable(struct options *options, struct launch_program *program, bool is_own,
+                           const struct peer_variable *row, const char *name) {
+    const struct known_option *option = known_option_find(row->option);
+    const char *value =
+        is_own ? assignments_find(&program->variables, name) : options_variable(options, NULL, name);
+    if (!value || !*value || (row->values && !text_is_among(value, row->values)) ||
+        !known_option_is_open(options, program, option, is_own))
+        return;
+    /* An earlier row has taken the value for another option. */
+    for (const struct peer_variable *earlier = peer_variables; earlier < row; earlier++)
+        if (earlier->values && !strcmp(earlier->names, row->names) && text_is_among(value, earlier->values))
+            return;
+    const char *complaint =
+        known_option_apply(options, program, option, (char *[]){peer_translate(row->value, value), NULL});
+    /* A site may have set it for another MPI, so it must not stop the job. */
+    if (complaint) say("warning: %s=%.80s has no effect; as %s: %s", name, value, row->option, complaint);
+}
+
+static bool has_peer_variable(char *const *texts, int count) {
+    for (int i = 0; i < count && texts[i]; i++)
+        if (peer_may_own(texts[i])) return true;
+    return false;
+}
+
+static void apply_variables(struct options *options, struct launch_program *program, bool is_own) {
+    const struct assignments *given = is_own ? &program->variables : &options->variables;
+    if (!has_peer_variable(given->texts, given->count) && (is_own || !has_peer_variable(environ, INT32_MAX)))
+        return;
+    for (const struct peer_variable *row = peer_variables; row < peer_variables + peer_variable_count; row++)
+        for (const char *next = row->names; *next; next += *next == '|') {
+            static const char *const prefixes[] = {"", "OMPI_MCA_", "PRTE_MCA_"};
+            int length = (int)strcspn(next, "|"), is_parameter = islower((unsigned char)*next) != 0;
+            for (int i = is_parameter; i <= 2 * is_parameter; i++) {
+                char name[64];
+                snprintf(name, sizeof name, "%s%.*s", prefixes[i], length, next);
+                apply_variable(options, program, is_own, row, name);
+            }
+            next += length;
+        }
+}
+
+static double seconds_in(const char *name, const char *text) {
+    if (text_seconds(text) < 0)
+        options_refuse("%s needs a number of seconds from 0 to %d, not '%s'", name, MOST_SECONDS, text);
+    return text_seconds(text);
+}
+
+/* A setting that mpiexec itself uses may also be given with -genv or -x. */
 static void read_settings(struct options *options) {
     static const char name[] = "WEFT_HOST_TIMEOUT";
-    const char *timeout = setting_given(options, name);
-    options->launch_agent = setting_given(options, "WEFT_LAUNCH_AGENT");
-    double seconds = timeout ? parse_seconds(name, timeout) : DEFAULT_HOST_TIMEOUT_SECONDS;
+    const char *timeout = options_variable(options, NULL, name);
+    options->launch_agent = options_variable(options, NULL, "WEFT_LAUNCH_AGENT");
+    double seconds = timeout ? seconds_in(name, timeout) : DEFAULT_HOST_TIMEOUT_SECONDS;
     options->host_timeout = options->login_timeout = seconds > 0 ? seconds : MOST_SECONDS;
     if (timeout || (!options->with_ulfm && options->replicas == 1)) return;
     options->host_timeout = SURVIVING_HOST_TIMEOUT_SECONDS;
-    assign(&options->variables, name, text_format("%s=%d", name, SURVIVING_HOST_TIMEOUT_SECONDS), NULL);
+    assignments_add(&options->variables, text_format("%s=%d", name, SURVIVING_HOST_TIMEOUT_SECONDS));
+}
+
+/* ---- The whole job ---- */
+
+static void inherit_choices(struct launch_program *program, const struct launch_program *other) {
+    if (!program->abi) program->abi = other->abi;
+    if (!program->ranks_per_node) program->ranks_per_node = other->ranks_per_node;
+    policy_inherit(&program->policy, &other->policy);
 }
 
 static void share_choices(struct options *options) {
-    struct launch_program first = {0}, *programs = options->programs;
-    for (int i = options->program_count - 1; i >= 0; i--) {
-        if (programs[i].abi) first.abi = programs[i].abi;
-        if (programs[i].ranks_per_node) first.ranks_per_node = programs[i].ranks_per_node;
-        if (programs[i].has_mapping) first.maps_by_node = programs[i].maps_by_node;
-        if (programs[i].has_binding) first.bind_to_core = programs[i].bind_to_core;
-    }
-    for (int i = 0; i < options->program_count; i++) {
-        if (!programs[i].abi) programs[i].abi = first.abi;
-        if (!programs[i].ranks_per_node) programs[i].ranks_per_node = first.ranks_per_node;
-        if (!programs[i].has_mapping) programs[i].maps_by_node = first.maps_by_node;
-        if (!programs[i].has_binding) programs[i].bind_to_core = first.bind_to_core;
+    struct launch_program first = {0}, *end = options->programs + options->program_count;
+    for (const struct launch_program *program = options->programs; program < end; program++)
+        inherit_choices(&first, program);
+    for (struct launch_program *program = options->programs; program < end; program++) {
+        inherit_choices(program, &first);
+        if (!program->folder) program->folder = options->folder;
+        if (!program->passed) program->passed = options->passed;
     }
 }
 
 void options_parse(struct options *options, int argc, char **argv) {
     *options = (struct options){.grace = DEFAULT_GRACE_SECONDS, .replicas = 1};
-    const char *timeout = getenv("MPIEXEC_TIMEOUT");
-    if (timeout && *timeout) options->timeout = parse_seconds("MPIEXEC_TIMEOUT", timeout);
-    options->programs = allocated(calloc(argc + 1, sizeof *options->programs));
-    char **end = program_parse(options, argv + (argc > 0));
-    while (*end) {
-        *end = NULL;
-        end = program_parse(options, end + 1);
-    }
+    const char *timeout = options_variable(options, NULL, "MPIEXEC_TIMEOUT");
+    if (timeout) options->timeout = seconds_in("MPIEXEC_TIMEOUT", timeout);
+    read_programs(options, argv + (argc > 0));
+    for (int i = 0; i < options->program_count; i++) apply_variables(options, &options->programs[i], true);
+    apply_variables(options, options->programs, false);
     share_choices(options);
     read_settings(options);
     if (options->with_ulfm && options->replicas > 1)

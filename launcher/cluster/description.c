@@ -68,8 +68,19 @@ static void walk_assignments(struct field_walk *walk, struct assignments *list) 
     list->texts = walk_texts(walk, list->texts, &list->count);
 }
 
+static void walk_policy(struct field_walk *walk, struct policy *policy) {
+    WALK(walk, policy->is);
+    walk_optional_text(walk, &policy->cpu_set);
+    walk_optional_text(walk, &policy->user_cpus);
+}
+
 static void walk_options(struct field_walk *walk, struct options *options) {
     WALK(walk, options->grace);
+    WALK(walk, options->input_rank);
+    walk_flag(walk, &options->is_quiet);
+    walk_flag(walk, &options->reports_bindings);
+    walk_assignments(walk, &options->rank_slots);
+    walk_assignments(walk, &options->interfaces);
     walk_assignments(walk, &options->variables);
     WALK(walk, options->program_count);
     options->programs =
@@ -80,7 +91,8 @@ static void walk_options(struct field_walk *walk, struct options *options) {
         program->words = walk_texts(walk, program->words, &program->word_count);
         walk_optional_text(walk, &program->folder);
         walk_optional_text(walk, &program->abi);
-        walk_flag(walk, &program->bind_to_core);
+        walk_optional_text(walk, &program->passed);
+        walk_policy(walk, &program->policy);
         walk_assignments(walk, &program->variables);
     }
 }
@@ -115,7 +127,9 @@ static bool is_consistent(const struct job_description *description) {
     const struct job_plan *plan = &description->plan;
     int64_t ranks = 0;
     for (int i = 0; i < options->program_count; i++) {
-        if (options->programs[i].ranks < 1 || options->programs[i].word_count < 1) return false;
+        if (options->programs[i].ranks < 1 || options->programs[i].word_count < 1 ||
+            !policy_is_possible(&options->programs[i].policy))
+            return false;
         ranks += options->programs[i].ranks;
     }
     for (int number = 0; number < shape_processes(&plan->shape); number++)
@@ -140,6 +154,8 @@ void description_free(struct job_description *description) {
     }
     free(options->programs);
     free(options->variables.texts);
+    free(options->rank_slots.texts);
+    free(options->interfaces.texts);
     free(description->environment.texts);
     free((void *)description->plan.nodes);
     free((void *)description->plan.names);

@@ -9,7 +9,7 @@
 
 #define GREETING_START "\001weft agent "
 /* The second number changes with anything in this file or in description.c. */
-#define AGENT_VERSION WEFT_VERSION "/3"
+#define AGENT_VERSION WEFT_VERSION "/4"
 
 enum { FRAME_PAYLOAD_ROOM = 64 * KIB, GREETING_ROOM = 128 };
 

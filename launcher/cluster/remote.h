@@ -1,23 +1,26 @@
-/* The process that leads to a host's agent: ssh or another launch agent, srun, or the agent itself. */
+/* The process that leads to a host's agent: ssh or another launch agent, a batch system's starter, or the
+ * agent itself. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "launcher/buffer.h"
 #include "launcher/cli/layout.h"
-#include "launcher/loop.h"
+#include "launcher/cluster/callback.h"
 
 struct remote {
-    const char *program;
-    pid_t child; /* 0 once it has been reaped */
-    int status;  /* as from wait */
+    char **words;        /* of its command */
+    const char *program; /* for reports */
+    pid_t child;         /* 0 once it has been reaped */
+    int status;          /* as from wait */
     struct watch errors;
+    struct callback callback;
     struct byte_queue last_words; /* the end of what it has written to stderr */
 };
 
 /* Sets the pipes from its stdout and to its stdin. Returns NULL, or why it could not. */
-const char *remote_start(struct remote *remote, const char *host, enum launch_method method,
-                         const char *launch_agent, int pipes[2]);
+const char *remote_start(struct remote *remote, const struct options *options,
+                         const struct job_layout *layout, int node, int pipes[2]);
 
 /* Its last words as indented lines, each after a newline. */
 char *remote_last_words(struct remote *remote);

@@ -90,6 +90,7 @@ static void host_retire(struct host *host) {
 
 static void host_close(struct host *host) {
     if (host->state != HOST_WAITING) channel_close(&host->channel);
+    callback_cancel(&host->remote.callback);
     host_retire(host);
 }
 
@@ -101,9 +102,9 @@ static void host_lose(struct host *host, const char *cause) {
     const char *words = host->state == HOST_WAITING ? "" : remote_last_words(&host->remote);
     const char *what = host->channel.is_greeted ? "lost" : "cannot reach";
     host_close(host);
-    /* srun ends its step on SIGTERM, and would leave it running on SIGKILL. */
+    /* A batch system's starter ends its task on SIGTERM, and would leave it running on SIGKILL. */
     if (host->remote.child)
-        kill(host->remote.child, layout->methods[host->node] == LAUNCH_BY_SRUN ? SIGTERM : SIGKILL);
+        kill(host->remote.child, layout->methods[host->node] > LAUNCH_BY_AGENT ? SIGTERM : SIGKILL);
     for (int i = 0; i < 2 * process_count(); i++)
         if (feeds[i] && host_of(i / 2) == host) feeds[i]->feed.is_open = false;
     control_lose_node(host->node, text_format("%s host %s: %s", what, name_of(host), cause), words);
@@ -116,6 +117,7 @@ static void host_has_left(struct watch *watch) {
 
 static void channel_was_lost(struct agent_channel *channel, const char *problem) {
     struct host *host = CONTAINER_OF(channel, struct host, channel);
+    callback_cancel(&host->remote.callback);
     if (host->state == HOST_GONE) return;
     if (problem) {
         host_lose(host, problem);
@@ -334,8 +336,7 @@ static void host_tell(struct host *host) {
 
 static void host_start(struct host *host) {
     int pipes[2];
-    const char *complaint =
-        remote_start(&host->remote, name_of(host), layout->methods[host->node], chosen->launch_agent, pipes);
+    const char *complaint = remote_start(&host->remote, chosen, layout, host->node, pipes);
     if (complaint) {
         control_fail(STATUS_FAILURE, text_format("cannot reach host %s: %s", name_of(host), complaint));
         return;
@@ -390,7 +391,7 @@ static bool is_detached_by_rank(pid_t session) {
 void root_run(const struct options *options, const struct job_layout *given) {
     chosen = options;
     layout = given;
-    input_setup(&layout->plan.shape, (int64_t)(options->host_timeout * SECOND));
+    input_setup(&layout->plan.shape, options->input_rank, (int64_t)(options->host_timeout * SECOND));
     state_counts[HOST_WAITING] = host_count = layout->plan.shape.nodes;
     hosts = allocated(calloc(host_count, sizeof *hosts));
     feeds = allocated(calloc(2 * (size_t)process_count(), sizeof(struct remote_feed *)));

@@ -3,6 +3,7 @@
  * orders. */
 #pragma once
 
+#include "launcher/binding/binding.h"
 #include "launcher/launcher.h"
 
 /* ---- start.c, environment.c, placement.c ---- */
@@ -35,6 +36,10 @@ struct job {
     bool runs_alone;        /* the user wants the processes of another MPI to be jobs of their own */
 };
 
+static inline int job_number_at(const struct job *job, int place) {
+    return map_process(job_map(job->control), job->control->first_peer)[place].number;
+}
+
 static inline struct job_rank *rank_place(const struct rank *rank) {
     return &rank->job->control->ranks[rank - rank->job->ranks];
 }
@@ -58,12 +63,15 @@ const char *environment_get(const struct environment *environment, const char *n
 /* Makes the root's variables an agent's own. */
 void environment_adopt(const struct assignments *variables);
 
+/* Confines the ranks' traffic to the interface with a name or address, as a hostfile's ifhn= does. */
+void environment_choose_interface(struct environment *environment, const char *host);
+
 /* Exits if a setting's value is bad, and warns of misspelt names. */
 void environment_check_settings(const struct options *options);
 
-/* Fills in a CPU for each rank, using every core before any core's second hardware thread. The
- * choice `is_fixed` if ranks are bound, or if other nodes on this machine must make the same one. */
-void placement_choose(int ranks, bool is_fixed, int *cpus);
+/* Gives the job its part of the machine, and its ranks their CPUs to start on. Sets a binding for each place,
+ * or NULL if no rank is to be bound. Returns NULL, or a complaint. */
+const char *placement_choose(struct job *job, const struct share *share, struct rank_binding **bindings);
 
 /* ---- watch.c ---- */
 
@@ -79,6 +87,9 @@ extern const struct node_parent {
 void watch_setup(const struct options *options, const struct node_parent *given);
 void watch_job(struct job *job, int wakeup_pipe);
 void watch_rank(struct rank *rank, pid_t child);
+
+/* As in "rank 3 (./solver) exited with status 1". */
+char *process_tell(const struct job *job, int number, const char *deed);
 
 /* Acts on the ranks' states in the control block. */
 void job_inspect(struct job *job);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -21,17 +20,19 @@ enum start_step { STEP_RESOURCES, STEP_FOLDER, STEP_BINDING, STEP_PROGRAM };
 struct start {
     const struct launch_program *program;
     struct environment environment;
-    const char *fallbacks[2]; /* where else the program may be; NULL if nowhere */
-    int standard[3];          /* to become stdin, stdout and stderr */
-    int inherited[3];         /* the job's file, its wake-up pipe, and the rank's PMI socket */
-    int nothing;              /* /dev/null */
-    int bound_cpu;
+    const char *fallbacks[2];    /* where else the program may be; NULL if nowhere */
+    int standard[3];             /* to become stdin, stdout and stderr */
+    int inherited[3];            /* the job's file, its wake-up pipe, and the rank's PMI socket */
+    int nothing;                 /* /dev/null */
+    const struct cpu_mask *cpus; /* NULL unless it is to be bound */
+    struct job_rank *place;
     volatile enum start_step step;
     volatile int error;
 };
 
 /* Returns only if it fails. */
 static void become_rank(struct start *start) {
+    start->place->first_child = getpid();
     guard_release_child();
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (dup2(start->standard[fd], fd) < 0) return;
@@ -42,12 +43,7 @@ static void become_rank(struct start *start) {
     if (start->program->folder && chdir(start->program->folder) != 0) return;
 
     start->step = STEP_BINDING;
-    if (start->bound_cpu != NO_CPU) {
-        cpu_set_t only;
-        CPU_ZERO(&only);
-        CPU_SET(start->bound_cpu, &only);
-        if (sched_setaffinity(0, sizeof only, &only) != 0) return;
-    }
+    if (start->cpus && sched_setaffinity(0, sizeof *start->cpus, start->cpus->sets) != 0) return;
 
     start->step = STEP_PROGRAM;
     execvp(start->program->words[0], start->program->words);
@@ -75,8 +71,8 @@ static void report_failure(const struct start *start, const struct rank *rank) {
     if (start->step == STEP_FOLDER)
         watch_fail(STATUS_FAILURE, "cannot run %s in %s: %s", rank->program, start->program->folder, cause);
     else if (start->step == STEP_BINDING)
-        watch_fail(STATUS_FAILURE, "cannot bind rank %d to CPU %d: %s", rank->number, start->bound_cpu,
-                   cause);
+        watch_fail(STATUS_FAILURE, "cannot bind rank %d to %s: %s", rank->number,
+                   machine_describe(machine_here(), start->cpus), cause);
     else if (start->step == STEP_PROGRAM)
         watch_fail(start->error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN, "cannot run %s: %s",
                    rank->program, cause);
@@ -88,7 +84,8 @@ static void report_failure(const struct start *start, const struct rank *rank) {
 
 static int open_input(const struct rank *rank, int nothing) {
     const struct options *options = rank->job->options;
-    if (rank->number % options->ranks || options->is_spawned) return nothing;
+    bool reads = options->input_rank == INPUT_TO_ALL || rank->number % options->ranks == options->input_rank;
+    if (!reads || options->is_spawned) return nothing;
     return node_parent->open_input ? node_parent->open_input(rank->number) : STDIN_FILENO;
 }
 
@@ -127,21 +124,44 @@ static void choose_fallbacks(struct start *start) {
     start->fallbacks[1] = has_moved ? text_format("%s/%s", here, name) : NULL;
 }
 
-static struct environment job_environment(const struct options *options, const struct start *start) {
+static struct environment job_environment(const struct job *job, const struct start *start) {
+    const struct options *options = job->options;
     struct environment environment = environment_create(options, start->program);
     int memory = start->inherited[0], wakeup_pipe = start->inherited[1];
     environment_put(&environment, text_format(JOB_VARIABLE "=" JOB_VARIABLE_FORMAT, getpid(), memory,
                                               (uintmax_t)system_inode_of(memory), wakeup_pipe,
                                               (uintmax_t)system_inode_of(wakeup_pipe)));
     environment_put(&environment, text_format(JOB_SIZE_VARIABLE "=%d", options->ranks));
+    int node = job_map(job->control)->node;
+    if (node < options->interfaces.count && *options->interfaces.texts[node])
+        environment_choose_interface(&environment, options->interfaces.texts[node]);
     return environment;
 }
 
-static void start_programs(struct job *job, struct start *start, const int *cpus) {
+/* Scripts pick a GPU by Open MPI's variables. */
+static void name_rank(const struct job *job, int place, struct environment *environment) {
     const struct options *options = job->options;
-    const struct map_process *processes = map_process(job_map(job->control), job->control->first_peer);
+    int number = job->ranks[place].number;
+    const struct {
+        const char *name;
+        int value;
+    } variables[] = {{JOB_PLACE_VARIABLE, place},
+                     {JOB_RANK_VARIABLE, number % options->ranks},
+                     {"OMPI_COMM_WORLD_RANK", number % options->ranks},
+                     {"OMPI_COMM_WORLD_SIZE", options->ranks},
+                     {"OMPI_COMM_WORLD_LOCAL_RANK", place},
+                     {"OMPI_COMM_WORLD_NODE_RANK", place},
+                     {"OMPI_COMM_WORLD_LOCAL_SIZE", job->size}};
+    for (size_t i = 0; i < LENGTH(variables); i++)
+        environment_put(environment, text_format("%s=%d", variables[i].name, variables[i].value));
+    if (options->replicas > 1)
+        environment_put(environment, text_format("WEFT_JOB_REPLICA=%d", number / options->ranks));
+}
+
+static void start_programs(struct job *job, struct start *start, const struct rank_binding *bindings) {
+    const struct options *options = job->options;
     for (int place = 0, app = 0, app_end = options->programs[0].ranks; place < job->size; place++) {
-        int number = processes[place].number;
+        int number = job_number_at(job, place);
         while (number >= app_end) {
             app = (app + 1) % options->program_count;
             app_end += options->programs[app].ranks;
@@ -149,7 +169,7 @@ static void start_programs(struct job *job, struct start *start, const int *cpus
         if (start->program != &options->programs[app]) {
             start->program = &options->programs[app];
             choose_fallbacks(start);
-            start->environment = job_environment(options, start);
+            start->environment = job_environment(job, start);
             foreign_environment(job, &start->environment);
         }
         struct rank *rank = &job->ranks[place];
@@ -157,28 +177,11 @@ static void start_programs(struct job *job, struct start *start, const int *cpus
         rank->program = start->program->words[0];
         rank->abi = start->program->abi;
         rank_place(rank)->app_number = app;
-        start->bound_cpu = start->program->bind_to_core ? cpus[place] : NO_CPU;
-        environment_put(&start->environment, text_format(JOB_PLACE_VARIABLE "=%d", place));
-        environment_put(&start->environment, text_format(JOB_RANK_VARIABLE "=%d", number % options->ranks));
-        if (options->replicas > 1)
-            environment_put(&start->environment, text_format("WEFT_JOB_REPLICA=%d", number / options->ranks));
+        start->place = rank_place(rank);
+        start->cpus = bindings && bindings[place].is_bound ? &bindings[place].cpus : NULL;
+        name_rank(job, place, &start->environment);
         if (!rank_start(rank, start)) return;
     }
-}
-
-/* Takes this node's part of the machine, and returns a CPU for each of its ranks. */
-static int *take_cores(struct job *job, const struct share *share) {
-    int first = share ? share->machine_start : 0,
-        total = share ? (int)max64(share->machine_size, first + job->size) : job->size;
-    int *cpus = allocated(calloc(total, sizeof *cpus));
-    bool is_fixed = total > job->size;
-    for (int i = 0; i < job->options->program_count; i++) is_fixed |= job->options->programs[i].bind_to_core;
-    placement_choose(total, is_fixed, cpus);
-    memmove(cpus, cpus + first, job->size * sizeof *cpus);
-    for (int i = 0; i < job->size; i++) job->control->ranks[i].free_cpu = cpus[i];
-    /* Rounding down may leave none, and every rank then knows that it must not spin. */
-    job->control->cores = (int)((int64_t)job->control->cores * job->size / total);
-    return cpus;
 }
 
 struct job *job_start(const struct options *options, const struct job_plan *plan, const struct share *share) {
@@ -196,7 +199,7 @@ struct job *job_start(const struct options *options, const struct job_plan *plan
         watch_fail(STATUS_FAILURE, "cannot create the job's shared memory and pipes: %s", strerror(errno));
         return NULL;
     }
-    start.inherited[1] = wakeup_pipe[1];
+    control->wakeup_fd = start.inherited[1] = wakeup_pipe[1];
     control->pid_namespace = system_namespace("pid");
 
     struct job *job = allocated(malloc(sizeof *job));
@@ -204,12 +207,17 @@ struct job *job_start(const struct options *options, const struct job_plan *plan
         (struct job){.control = control, .size = control->size, .options = options, .ended_without_init = -1};
     job->ranks = allocated(calloc(job->size, sizeof *job->ranks));
     for (int i = 0; i < job->size; i++) job->ranks[i].job = job;
+    struct rank_binding *bindings;
+    if ((complaint = placement_choose(job, share, &bindings))) {
+        watch_fail(STATUS_USAGE, "cannot bind the ranks: %s", complaint);
+        free(job->ranks);
+        free(job);
+        return NULL;
+    }
     watch_job(job, wakeup_pipe[0]);
     foreign_watch(job);
-
-    int *cpus = take_cores(job, share);
-    start_programs(job, &start, cpus);
-    free(cpus);
+    start_programs(job, &start, bindings);
+    free(bindings);
     close(start.nothing);
     return start.error ? NULL : job;
 }

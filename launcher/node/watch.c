@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/os/system.h"
 #include "base/text.h"
 #include "launcher/abi/foreign.h"
 #include "launcher/node/node.h"
@@ -37,10 +38,8 @@ static char *process_title(const struct options *options, int number) {
     return text_format("replica %d of rank %d", number / options->ranks, number % options->ranks);
 }
 
-/* As in "rank 3 (./solver) exited with status 1". */
-static char *process_tell(const struct job *job, int number, const char *deed) {
-    const struct launch_program *program = job->options->programs;
-    for (int end = program->ranks; end <= number % job->options->ranks; end += program->ranks) program++;
+char *process_tell(const struct job *job, int number, const char *deed) {
+    const struct launch_program *program = options_program_of(job->options, number);
     char *title = process_title(job->options, number),
          *text = text_format("%s (%s) %s", title, program->words[0], deed);
     free(title);
@@ -55,9 +54,32 @@ static void rank_signal(const struct rank *rank, int number) {
     if (rank->child) kill(rank->child, number);
 }
 
+static uint64_t signal_set_in(const char *status, const char *heading) {
+    const char *line = strstr(status, heading);
+    return line ? strtoull(line + strlen(heading), NULL, 16) << 1 : 0; /* so that signal N is bit N */
+}
+
+/* SIGUSR2 asks mpiexec for the job's state, and must not kill a rank that has no use for it. One that waits
+ * for it has blocked it, but not SIGILL, as a process does that blocks all signals for a moment. A JVM
+ * catches it to suspend its own threads, and crashes if it comes from outside. */
+static bool handles_second_signal(const struct rank *rank) {
+    char text[4 * KIB];
+    int process = rank->is_watched ? rank_place(rank)->pid : rank->child;
+    system_read(text, sizeof text, "/proc/%d/status", process);
+    uint64_t blocked = signal_set_in(text, "\nSigBlk:");
+    bool handles = (signal_set_in(text, "\nSigCgt:") | (blocked >> SIGILL & 1 ? 0 : blocked)) >> SIGUSR2 & 1;
+    snprintf(text, sizeof text, "/proc/%d/maps", process);
+    FILE *maps = handles ? fopen(text, "re") : NULL;
+    while (maps && handles && fgets(text, sizeof text, maps)) handles = !strstr(text, "/libjvm.so");
+    if (maps) fclose(maps);
+    return handles;
+}
+
 static void signal_ranks(int number) {
     for (struct list *link = jobs.next; link != &jobs; link = link->next)
-        for (int i = 0; i < job_of(link)->size; i++) rank_signal(&job_of(link)->ranks[i], number);
+        for (const struct rank *rank = job_of(link)->ranks; rank < job_of(link)->ranks + job_of(link)->size;
+             rank++)
+            if (number != SIGUSR2 || handles_second_signal(rank)) rank_signal(rank, number);
 }
 
 static void terminate_ranks(struct watch *unused) { signal_ranks(SIGTERM); }
@@ -211,7 +233,16 @@ static char *describe_exit(const struct rank *rank, enum rank_state state, int s
 static void rank_exited(struct rank *rank, int status) {
     struct job *job = rank->job;
     enum rank_state state = state_of(rank);
-    char *text = describe_exit(rank, state, status);
+    if (state == RANK_NOT_STARTED && rank_place(rank)->has_stray && job->options->ranks > 1 &&
+        !job->runs_alone)
+        watch_fail(
+            STATUS_FAILURE,
+            "%s\n  let the program keep the WEFT_JOB* variables; to run each process as a job of "
+            "its own instead, set WEFT_LAUNCHER=none",
+            process_tell(job, rank->number,
+                         "has run its MPI program with a cleared environment, and so as a job of one"));
+    bool is_quiet = job->options->is_quiet && status && !survives_deaths(job);
+    char *text = is_quiet ? text_format("%s", "") : describe_exit(rank, state, status);
     /* Status 137 from a wrapper means that SIGKILL has ended its process. Even after MPI_Finalize that counts
      * as the death of a replica, so that the others supply its output. */
     bool is_lost_late =

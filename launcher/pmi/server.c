@@ -137,7 +137,9 @@ static void on_get_appnum(struct pmi_client *client, const struct pmi_request *r
 }
 
 static void on_get_universe_size(struct pmi_client *client, const struct pmi_request *request) {
-    reply(client, "cmd=universe_size size=%d rc=0", client->rank->job->size);
+    const struct job *job = client->rank->job;
+    int size = job_universe_size(job->control, options_variable(job->options, NULL, JOB_UNIVERSE_VARIABLE));
+    reply(client, "cmd=universe_size size=%d rc=0", size ? size : -1);
 }
 
 /* Libraries derive the job's identity, and the names of their shared files, from this name. */

@@ -17,8 +17,9 @@ struct reader {
     bool is_done;
 };
 
-static struct reader readers[JOB_MAX_REPLICAS];
-static int reader_count, ranks;
+/* Reader i is process `first_reader + i * stride`. */
+static struct reader *readers;
+static int reader_count, first_reader, stride, ranks;
 static struct byte_queue window;
 static int64_t window_start, longest_hold;
 static struct watch source, hold_timer;
@@ -51,19 +52,23 @@ static void drop_laggards(struct watch *unused) {
     for (int i = 0; i < reader_count; i++) {
         if (readers[i].is_done || readers[i].sent != window_start) continue;
         readers[i].is_done = true;
+        int number = first_reader + i * stride;
         control_say(
-            text_format("replica %d of rank 0 is %d MiB behind another in reading stdin, and is given up", i,
-                        WINDOW_ROOM / MIB));
-        root_order(ORDER_KILL, i * ranks);
+            text_format("replica %d of rank %d is %d MiB behind another in reading stdin, and is given up",
+                        number / ranks, number % ranks, WINDOW_ROOM / MIB));
+        root_order(ORDER_KILL, number);
     }
 }
 
-void input_setup(const struct job_shape *shape, int64_t timeout) {
-    reader_count = shape->replicas;
+void input_setup(const struct job_shape *shape, int input_rank, int64_t timeout) {
     ranks = shape->ranks;
+    first_reader = (int)max64(0, input_rank);
+    stride = input_rank == INPUT_TO_ALL ? 1 : ranks;
+    reader_count = input_rank == INPUT_TO_NONE ? 0 : shape_processes(shape) / stride;
+    readers = allocated(calloc(reader_count + 1, sizeof *readers));
     longest_hold = timeout;
     int fd = STDIN_FILENO, ends[2];
-    if (isatty(STDIN_FILENO) && pipe2(ends, O_CLOEXEC) == 0) {
+    if (reader_count && isatty(STDIN_FILENO) && pipe2(ends, O_CLOEXEC) == 0) {
         if (fork() == 0) pump(ends[1]);
         close(ends[1]);
         fd = ends[0];
@@ -73,8 +78,8 @@ void input_setup(const struct job_shape *shape, int64_t timeout) {
 }
 
 bool input_note_room(int number, int length) {
-    if (number % ranks) return false;
-    struct reader *reader = &readers[number / ranks];
+    if (!reader_count || number % stride != first_reader) return false;
+    struct reader *reader = &readers[number / stride];
     reader->is_done |= length < 0;
     reader->room += length;
     return true;
@@ -97,7 +102,7 @@ void input_advance(void) {
     int64_t least = window_start + (int64_t)window.length;
     bool is_wanted = false;
     for (int i = 0; i < reader_count; i++) {
-        reader_serve(&readers[i], i * ranks);
+        reader_serve(&readers[i], first_reader + i * stride);
         if (readers[i].is_done) continue;
         least = min64(least, readers[i].sent);
         is_wanted |= readers[i].room > 0;
@@ -117,8 +122,8 @@ static struct inlet {
     struct byte_queue held;
     int number;
     bool has_ended;
-} inlets[JOB_MAX_REPLICAS];
-static int inlet_count;
+    struct inlet *next;
+} * inlets;
 
 static void inlet_write(struct watch *watch) {
     struct inlet *inlet = CONTAINER_OF(watch, struct inlet, watch);
@@ -135,8 +140,9 @@ int inlet_open(int number) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0) return -1;
     fcntl(ends[1], F_SETFL, O_NONBLOCK);
-    struct inlet *inlet = &inlets[inlet_count++];
-    inlet->number = number;
+    struct inlet *inlet = allocated(malloc(sizeof *inlet));
+    *inlet = (struct inlet){.number = number, .next = inlets};
+    inlets = inlet;
     loop_add(&inlet->watch, ends[1], inlet_write);
     inlet->watch.events = 0;
     agent_send((struct agent_frame){FRAME_INPUT_ROOM, number, .value = INLET_ROOM});
@@ -144,7 +150,7 @@ int inlet_open(int number) {
 }
 
 bool inlet_take(const struct agent_frame *frame) {
-    for (struct inlet *inlet = inlets; inlet < inlets + inlet_count; inlet++) {
+    for (struct inlet *inlet = inlets; inlet; inlet = inlet->next) {
         if (inlet->number != frame->subject) continue;
         if (inlet->watch.fd < 0) return true;
         buffer_append(&inlet->held, frame->payload, frame->length);

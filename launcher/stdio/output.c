@@ -1,12 +1,15 @@
 #include "launcher/stdio/output.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <search.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "launcher/launcher.h"
+#include "launcher/stdio/pattern.h"
 
 /* The most that a sink queues for its reader, and that its streams hold back, before the ranks must wait. */
 enum { BACKLOG_LIMIT = 64 * KIB, HOLD_LIMIT = 4 * MIB };
@@ -24,9 +27,12 @@ enum { BACKLOG_LIMIT = 64 * KIB, HOLD_LIMIT = 4 * MIB };
 #define OWNER_PAUSE (50 * MILLISECOND)
 enum { OWNER_NANOSECONDS_PER_BYTE = 20 };
 
-/* One of the launcher's own outputs. */
+/* One of the launcher's own outputs, or a file. */
 struct sink {
     struct watch watch;
+    struct sink *next;
+    dev_t device;
+    ino_t inode;
     bool may_block, is_broken, is_mid_line;
     struct byte_queue queue;
     struct list streams;
@@ -40,16 +46,19 @@ struct sink {
 struct rank_stream {
     struct feed *feed;
     struct list link;
-    struct sink *sink;
+    struct sink *sink, *copy; /* the second gets its bytes as they come, and may be NULL */
     int rank;
     struct byte_queue held;
     size_t finished; /* the bytes of `held` that are whole lines */
     int64_t unfinished_since;
 };
 
-static struct sink sinks[2], *error_sink;
-static int sink_count;
-static bool has_tags, is_unwanted, has_failed;
+static const struct output_options *chosen;
+static struct sink *sinks, **last_sink = &sinks, *output_sink, *error_sink;
+static struct sink **files; /* two for each rank, either of which may be NULL */
+static int ranks_with_files;
+static const char *tag_pattern; /* NULL if lines are not tagged */
+static bool is_unwanted, has_failed;
 
 static void sink_append(struct sink *sink, const char *bytes, size_t length) {
     if (sink->is_broken || !length) return;
@@ -109,13 +118,13 @@ static void sink_write(struct watch *watch) {
 
 static void stream_queue_tagged(const struct rank_stream *stream, size_t length) {
     struct sink *sink = stream->sink;
-    char tag[16];
-    size_t tag_length = snprintf(tag, sizeof tag, "[%d] ", stream->rank);
+    static struct byte_queue tag;
+    pattern_expand(tag_pattern, stream->rank, &tag);
     if (sink->owner != stream) sink_end_line(sink);
     for (const char *line = stream->held.bytes, *end = line + length, *next; line < end; line = next) {
         next = memchr(line, '\n', end - line);
         next = next ? next + 1 : end;
-        if (!sink->is_mid_line) sink_append(sink, tag, tag_length);
+        if (!sink->is_mid_line) sink_append(sink, tag.bytes, tag.length);
         sink_append(sink, line, next - line);
     }
 }
@@ -131,6 +140,7 @@ static void stream_take(struct rank_stream *stream, int64_t now) {
     if (lines || stream->finished == stream->held.length) stream->unfinished_since = now;
     if (lines) stream->finished = stream->held.length + lines;
     buffer_append(&stream->held, feed->held.bytes, length);
+    if (stream->copy) sink_append(stream->copy, feed->held.bytes, length);
     stream->sink->held_bytes += length;
     feed_drain(feed, length);
 }
@@ -139,7 +149,7 @@ static void stream_take(struct rank_stream *stream, int64_t now) {
 static void stream_queue(struct rank_stream *stream, int64_t now) {
     struct sink *sink = stream->sink;
     size_t length = stream->finished ? stream->finished : stream->held.length;
-    if (has_tags)
+    if (tag_pattern)
         stream_queue_tagged(stream, length);
     else
         sink_append(sink, stream->held.bytes, length);
@@ -211,27 +221,85 @@ static void sink_advance(struct sink *sink) {
 }
 
 void output_advance(void) {
-    for (int i = 0; i < sink_count; i++) sink_advance(&sinks[i]);
+    for (struct sink *sink = sinks; sink; sink = sink->next) sink_advance(sink);
 }
 
-void output_setup(bool is_tagged) {
-    has_tags = is_tagged;
-    struct stat about[2] = {0};
-    for (int i = 0; i < 2; i++) fstat(STDOUT_FILENO + i, &about[i]);
-    /* Lines that end up in one place must go through one queue. */
-    sink_count = about[0].st_dev == about[1].st_dev && about[0].st_ino == about[1].st_ino ? 1 : 2;
-    error_sink = &sinks[sink_count - 1];
-    for (int i = 0; i < sink_count; i++) {
-        loop_add(&sinks[i].watch, STDOUT_FILENO + i, sink_write);
-        list_init(&sinks[i].streams);
-        sinks[i].may_block = !S_ISREG(about[i].st_mode);
+static int sink_compare(const void *one, const void *other) {
+    const struct sink *first = one, *second = other;
+    if (first->device != second->device) return first->device < second->device ? -1 : 1;
+    return (first->inode > second->inode) - (first->inode < second->inode);
+}
+
+/* Lines that end up in one place must go through one queue, so the sink may have another descriptor. */
+static struct sink *sink_for(int fd) {
+    static void *tree;
+    struct stat about = {0};
+    fstat(fd, &about);
+    struct sink wanted = {
+        .device = about.st_dev, .inode = about.st_ino, .may_block = !S_ISREG(about.st_mode)};
+    struct sink **known = tfind(&wanted, &tree, sink_compare);
+    if (known) return *known;
+    struct sink *sink = *last_sink = allocated(malloc(sizeof *sink));
+    *sink = wanted;
+    last_sink = &sink->next;
+    allocated(tsearch(sink, &tree, sink_compare));
+    loop_add(&sink->watch, fd, sink_write);
+    sink->watch.events = 0;
+    list_init(&sink->streams);
+    return sink;
+}
+
+static struct sink *sink_for_file(char *path) {
+    for (char *slash = path; chosen->copies && (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(path, 0777);
     }
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    struct sink *sink = fd < 0 ? NULL : sink_for(fd);
+    if (!sink || (sink->watch.fd == fd && !sink->may_block && ftruncate(fd, 0) != 0)) {
+        say("cannot write the job's output to %s: %s", path, strerror(errno));
+        _exit(STATUS_USAGE);
+    }
+    if (sink->watch.fd != fd) close(fd);
+    return sink;
+}
+
+/* All are made before the job starts, so that no rank runs in vain and no file is left from an earlier job.
+ */
+static void open_files(int ranks) {
+    struct byte_queue path = {0};
+    descriptors_reserve(0, 0, "");
+    ranks_with_files = ranks;
+    files = allocated(calloc(2 * (size_t)ranks, sizeof(struct sink *)));
+    for (int i = 0; i < 2 * ranks; i++) {
+        if (!chosen->files[i % 2] || (i % 2 && chosen->merges_stderr)) continue;
+        pattern_expand(chosen->files[i % 2], i / 2, &path);
+        files[i] = sink_for_file(path.bytes);
+    }
+    buffer_free(&path);
+}
+
+void output_setup(const struct output_options *options, const struct job_plan *plan) {
+    chosen = options;
+    tag_pattern =
+        options->has_timestamps ? text_format("%%T %s", options->tag ? options->tag : "") : options->tag;
+    pattern_setup(plan);
+    output_sink = sink_for(STDOUT_FILENO);
+    error_sink = sink_for(STDERR_FILENO);
+    if (options->files[0] || options->files[1]) open_files(plan->shape.ranks);
 }
 
 void output_attach(struct feed *feed, int rank, int fd) {
+    bool is_error = fd == STDERR_FILENO && !chosen->merges_stderr;
+    struct sink *file = rank < ranks_with_files ? files[2 * rank + is_error] : NULL;
+    bool is_copy = chosen->copies && !chosen->is_only_in_files;
     struct rank_stream *stream = allocated(malloc(sizeof *stream));
-    *stream = (struct rank_stream){
-        .feed = feed, .sink = fd == STDOUT_FILENO ? &sinks[0] : error_sink, .rank = rank};
+    *stream = (struct rank_stream){.feed = feed,
+                                   .sink = file && !is_copy ? file
+                                           : is_error       ? error_sink
+                                                            : output_sink,
+                                   .copy = is_copy ? file : NULL,
+                                   .rank = rank};
     list_append(&stream->sink->streams, &stream->link);
 }
 
@@ -244,7 +312,7 @@ bool output_is_unwanted(void) { return is_unwanted; }
 bool output_has_failed(void) { return has_failed; }
 
 bool output_is_delivered(void) {
-    for (const struct sink *sink = sinks; sink < sinks + sink_count; sink++) {
+    for (const struct sink *sink = sinks; sink; sink = sink->next) {
         if (sink->queue.length) return false;
         for (struct list *link = sink->streams.next; link != &sink->streams; link = link->next) {
             const struct rank_stream *stream = CONTAINER_OF(link, struct rank_stream, link);

@@ -1,4 +1,4 @@
-/* Carries the ranks' stdout and stderr to the launcher's, in whole lines and with bounded memory.
+/* Carries the ranks' stdout and stderr to the launcher's or to files, in whole lines and with bounded memory.
  *
  * An unfinished line is held back until it ends. If it pauses, like a prompt, or grows too long to hold, it
  * is passed on as it comes. Its stream then owns the output, and the other streams' lines are held back for a
@@ -7,11 +7,14 @@
  * ranks' is added, changed or dropped. */
 #pragma once
 
+#include "boot/job.h"
+#include "launcher/cli/options.h"
 #include "launcher/stdio/feed.h"
 
-void output_setup(bool is_tagged);
+/* Exits if a file cannot be made. */
+void output_setup(const struct output_options *options, const struct job_plan *plan);
 
-/* From now on the feed is drained to the launcher's descriptor `fd`. */
+/* From now on the feed is drained to where the rank's descriptor `fd` leads. */
 void output_attach(struct feed *feed, int rank, int fd);
 
 /* Passes on all that can go now. Call it before each turn of the loop. */

@@ -10,7 +10,7 @@
 
 #include "base/settings.h"
 #include "base/sync/wait.h"
-#include "boot/parts.h"
+#include "boot/external.h"
 
 struct boot boot;
 
@@ -62,7 +62,9 @@ const char *boot_reach_launcher(void) {
     if (has_tried) return NULL;
     has_tried = true;
     const char *job = getenv(JOB_VARIABLE);
-    return job && *job ? place_claim() : external_connect();
+    if (job && *job) return place_claim();
+    PASS_ON(external_connect());
+    return boot.starter == STARTER_NONE && detect_has_no_variables() ? stray_find_place() : NULL;
 }
 
 static const char *start_alone(void) {

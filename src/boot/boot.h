@@ -34,7 +34,7 @@ struct boot {
     int rank, size;  /* in MPI_COMM_WORLD */
     struct job_map *map;
     int app_number;    /* which of the launcher's programs this is */
-    int universe_size; /* as another launcher gives it, or 0 */
+    int universe_size; /* as the launcher gives it, or 0 */
     enum starter starter;
     bool is_forked; /* this is a child of the rank, and has no part in the job */
 };

@@ -44,6 +44,17 @@ static const char *unless_alone(const struct pmi_protocol *found, const char *si
     return NULL;
 }
 
+/* Weft's launcher sets Open MPI's variables too, for scripts, and a launcher further in passes them on. */
+static const char *open_mpi_size_variable(void) {
+    static const char name[] = "OMPI_COMM_WORLD_SIZE";
+    return getenv(name) && number_in(name) != number_in(JOB_SIZE_VARIABLE) ? name : "";
+}
+
+bool detect_has_no_variables(void) {
+    return setting_number(SETTING_LAUNCHER) != LAUNCHER_NONE && !getenv(JOB_PLACE_VARIABLE) &&
+           !getenv("PMI_SIZE") && !getenv("PMIX_NAMESPACE");
+}
+
 static const char *detect_innermost(const struct pmi_protocol **protocol) {
     static const char slurm_prefix[] = "slurm.pmix.", other_remedy[] = "start it with Weft's mpiexec";
     const char *namespace = getenv("PMIX_NAMESPACE");
@@ -54,10 +65,10 @@ static const char *detect_innermost(const struct pmi_protocol **protocol) {
         *protocol = &pmi1_protocol;
         return NULL;
     }
-    if (namespace && !is_slurms) return unless_alone(&pmix_protocol, "OMPI_COMM_WORLD_SIZE", protocol);
+    if (namespace && !is_slurms) return unless_alone(&pmix_protocol, open_mpi_size_variable(), protocol);
     if (getenv(JOB_PMI_VARIABLE) && getenv("PMI_SIZE"))
         return number_in("PMI_SIZE") > 1 ? refuse_closed_socket() : NULL;
-    if (getenv("OMPI_COMM_WORLD_SIZE"))
+    if (*open_mpi_size_variable())
         return refuse_if_several("OMPI_COMM_WORLD_SIZE", "Open MPI's launcher", other_remedy);
     if (is_slurms) return unless_alone(&pmix_protocol, "SLURM_STEP_NUM_TASKS", protocol);
     if (getenv("PMI_SIZE")) return refuse_if_several("PMI_SIZE", "a launcher", other_remedy);

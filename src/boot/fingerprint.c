@@ -12,8 +12,6 @@
 
 #define FINGERPRINT_VARIABLE "WEFT_JOB_TAKEN"
 
-enum { MOST_GENERATIONS = 64 };
-
 /* Of one NAME=VALUE. Those of an environment are added, so their order does not matter. */
 static uint64_t fingerprint_of(const char *assignment) {
     static const char *const starts[] = {"PMI_FD=",
@@ -72,6 +70,12 @@ static uint64_t parent_in(const char *line) {
 }
 
 static uint64_t is_job_memory(const char *line) { return strstr(line, "/memfd:" JOB_FILE_NAME " ") != NULL; }
+
+static uint64_t is_job_variable(const char *assignment) {
+    return text_starts_with(assignment, JOB_VARIABLE "=");
+}
+
+bool fingerprint_has_job_variable(int process) { return sum_over(process, "environ", '\0', is_job_variable); }
 
 /* Goes up through the ancestors started with the same variables, and returns the first other one. */
 static int skip_ancestors_alike(uint64_t fingerprint, bool *has_passed_rank) {

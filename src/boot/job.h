@@ -15,6 +15,8 @@
 enum { JOB_FORMAT = 5, JOB_REPORT_ROOM = 3 * KIB };
 
 #define JOB_FILE_NAME "weft"
+/* As ps shows the process that makes the file, and is the parent of the ranks. */
+#define JOB_SUPERVISOR_NAME "weft-job"
 
 /* The first holds the launcher's pid, then the descriptor and inode of the file and of the wake-up pipe.
  */
@@ -24,6 +26,8 @@ enum { JOB_FORMAT = 5, JOB_REPORT_ROOM = 3 * KIB };
 /* These two are for scripts. */
 #define JOB_RANK_VARIABLE "WEFT_JOB_RANK"
 #define JOB_SIZE_VARIABLE "WEFT_JOB_SIZE"
+/* MPI_UNIVERSE_SIZE, or 0 for none. Without it, that is the node's cores. */
+#define JOB_UNIVERSE_VARIABLE "WEFT_JOB_UNIVERSE"
 /* The name of the program's initial error handler. */
 #define JOB_ERRHANDLER_VARIABLE "WEFT_JOB_ERRHANDLER"
 /* The descriptor on which the launcher serves other MPI libraries. */
@@ -61,7 +65,9 @@ struct job_rank {
     _Alignas(CACHE_PAIR) _Atomic int32_t pid; /* setting it claims the place */
     _Atomic uint32_t state;
     int32_t app_number;
-    bool is_wrapped; /* the launcher is not its parent, but can watch it by `pid`; set before `state` */
+    int32_t first_child;   /* the launcher's child for this place, which may be a wrapper */
+    atomic_bool has_stray; /* an MPI program under that child has run alone, having lost its variables */
+    bool is_wrapped;       /* the launcher is not its parent, but can watch it by `pid`; set before `state` */
     /* A CPU for one rank to start on, not necessarily this one. NO_CPU once it is taken. */
     _Atomic int32_t free_cpu;
     bool shares_pids;          /* with the launcher, so `pid` means the same to both; set before `state` */
@@ -89,6 +95,7 @@ struct job_control {
     uint64_t pid_namespace; /* the launcher's; processes in another disagree on what a pid means */
     atomic_bool must_notify_on_join; /* set once a rank has ended without MPI_Init, or uses another MPI */
     _Atomic int32_t finalizing;
+    int32_t wakeup_fd; /* the launcher's descriptor for writing to the wake-up pipe */
 
     /* Only the first rank to abort reports. It takes `has_reporter`, writes, and then sets `has_report`. */
     atomic_bool has_reporter, has_report;
@@ -108,6 +115,11 @@ static inline int job_exit_status(int code) { return (code & 0xff) || !code ? co
 
 static inline struct job_map *job_map(const struct job_control *control) {
     return (struct job_map *)(void *)&control->ranks[control->size];
+}
+
+/* `given` is the value of JOB_UNIVERSE_VARIABLE, or NULL. */
+static inline int job_universe_size(const struct job_control *control, const char *given) {
+    return given ? (int)strtol(given, NULL, 10) : (int)max64(control->cores, job_map(control)->shape.ranks);
 }
 
 /* The rank in MPI_COMM_WORLD of the process at a place. */

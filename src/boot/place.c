@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/os/system.h"
+#include "base/text.h"
 #include "boot/parts.h"
 
 static int wakeup_pipe = -1;
@@ -75,14 +76,16 @@ static const char *give_up_place(pid_t holder) {
 }
 
 const char *place_claim(void) {
-    const char *job = getenv(JOB_VARIABLE), *place = getenv(JOB_PLACE_VARIABLE);
-    if (!job || !*job) return NULL;
+    return place_claim_in(getenv(JOB_VARIABLE), text_number(getenv(JOB_PLACE_VARIABLE)));
+}
+
+const char *place_claim_in(const char *job, int place) {
     int launcher;
     struct shared_file memory, wakeup_file;
-    if (!place || sscanf(job, JOB_VARIABLE_FORMAT, &launcher, &memory.fd, &memory.inode, &wakeup_file.fd,
-                         &wakeup_file.inode) != 5)
+    if (place < 0 || sscanf(job, JOB_VARIABLE_FORMAT, &launcher, &memory.fd, &memory.inode, &wakeup_file.fd,
+                            &wakeup_file.inode) != 5)
         return JOB_VARIABLE " or " JOB_PLACE_VARIABLE " is not as mpiexec set it";
-    boot.place = (int)strtol(place, NULL, 10);
+    boot.place = place;
     if ((boot.node.memory_fd = shared_file_open(launcher, memory, S_IFREG)) < 0 ||
         (wakeup_pipe = shared_file_open(launcher, wakeup_file, S_IFIFO)) < 0)
         return boot_explain("cannot reach the mpiexec that " JOB_VARIABLE
@@ -94,6 +97,7 @@ const char *place_claim(void) {
         return give_up_place(holder);
     boot_own_place()->shares_pids = system_namespace("pid") == boot.node.control->pid_namespace;
     boot_own_place()->is_wrapped = getppid() != launcher && boot_own_place()->shares_pids;
+    boot.universe_size = job_universe_size(boot.node.control, getenv(JOB_UNIVERSE_VARIABLE));
     boot.starter = STARTER_MPIEXEC;
     return NULL;
 }

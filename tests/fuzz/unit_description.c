@@ -1,6 +1,9 @@
 /* The description of a job, as an agent gets it. */
 // NOLINTBEGIN(bugprone-suspicious-include): the launcher is not a library
+#include "launcher/binding/machine.c"
+#include "launcher/binding/policy.c"
 #include "launcher/buffer.c"
+#include "launcher/cli/textfile.c"
 #include "launcher/cluster/description.c"
 // NOLINTEND(bugprone-suspicious-include)
 #include "fuzz/fuzz.h"
@@ -54,9 +57,14 @@ static void fuzz_list_examples(void) {
     char *words[] = {"./solver", "a b", NULL}, *variables[] = {"HOME=/home/me", "X="};
     struct launch_program programs[] = {
         {.words = words, .word_count = 2, .ranks = 1, .folder = "/work", .abi = "mpich"},
-        {.words = words, .word_count = 2, .ranks = 2, .variables = {variables, 1}}};
+        {.words = words,
+         .word_count = 2,
+         .ranks = 2,
+         .variables = {variables, 1},
+         .passed = "X",
+         .policy = {.is.binding = BIND_USER, .cpu_set = "0-3", .user_cpus = "1,0"}}};
     struct job_description description = {
-        .options = {.programs = programs, .program_count = 2, .grace = 5},
+        .options = {.programs = programs, .program_count = 2, .grace = 5, .rank_slots = {words, 2}},
         .plan = {.shape = {.ranks = 3, .nodes = 2, .first_peer = JOB_MAX_RANKS},
                  .nodes = (const int32_t[]){0, 1, 1, 1, 0, 0},
                  .names = (const char *const[]){"alpha", "beta"}},

@@ -19,6 +19,10 @@ const struct node_parent *node_parent = &(const struct node_parent){.report = ig
 void watch_fail(int status, const char *format, ...) { has_failed = true; }
 void redirect_fail(const struct rank *rank, const char *library) { has_failed = true; }
 void job_inspect(struct job *job) {}
+const char *options_variable(const struct options *options, const struct launch_program *program,
+                             const char *name) {
+    return NULL;
+}
 void environment_put(struct environment *environment, char *assignment) {
     if (strncmp(assignment, "PMI_SPAWNED=", strlen("PMI_SPAWNED=")) != 0) free(assignment);
 }

@@ -9,6 +9,8 @@ from installation import BUILD, MPIEXEC, TIME_LIMIT, Case, run
 
 RANK = BUILD / "tests/launcher.rank"
 WHOLE_LIFE = ("init", "place", "finalize")
+WHERE = "sh", "-c", "echo $WEFT_JOB_RANK ${MOCK_HOST:-here}"
+BATCH = "SLURM", "PBS_", "LSB_", "PE_HOSTFILE"
 
 
 def mpiexec(*arguments, **options):
@@ -65,7 +67,7 @@ class HostsCase(LauncherCase):
     def setUp(self):
         super().setUp()
         self.log = self.folder / "log"
-        self.variables = {name: value for name, value in os.environ.items() if not name.startswith("SLURM")}
+        self.variables = {name: value for name, value in os.environ.items() if not name.startswith(BATCH)}
         self.variables["PATH"] = f"{self.folder}:{os.environ['PATH']}"
         self.mock_ssh("")
         self.mock("srun", f'echo srun "$@" >> {self.log}; while [ "$1" != --nodelist ]; do shift; done\n'
@@ -82,3 +84,13 @@ class HostsCase(LauncherCase):
 
     def launch(self, *arguments, variables=None, **options):
         return mpiexec(*arguments, env={**self.variables, **(variables or {})}, **options)
+
+    def hosts_of(self, *arguments, **options):
+        result = self.launch(*arguments, *WHERE, **options)
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+        found = dict(line.split() for line in result.stdout.splitlines())
+        return " ".join(found[str(rank)] for rank in range(len(found)))
+
+    def file(self, name, text):
+        (self.folder / name).write_bytes(text.encode())
+        return self.folder / name

@@ -16,6 +16,12 @@ static void show_place(void) {
     printf("%d of %d in app %d\n", world_rank, world_size, is_set ? *app_number : -1);
 }
 
+static void show_universe(void) {
+    int *size, is_set;
+    MPI_Comm_get_attr(WORLD, MPI_UNIVERSE_SIZE, &size, &is_set);
+    printf("%d\n", is_set ? *size : -1);
+}
+
 static void show_cpus(void) {
     cpu_set_t allowed;
     EXPECT_EQ(sched_getaffinity(0, sizeof allowed, &allowed), 0);
@@ -41,6 +47,7 @@ static void act(const char *name, const char *value) {
     if (strcmp(name, "barrier") == 0) MPI_Barrier(WORLD);
     if (strcmp(name, "abort") == 0) MPI_Abort(WORLD, number);
     if (strcmp(name, "place") == 0) show_place();
+    if (strcmp(name, "universe") == 0) show_universe();
     if (strcmp(name, "cpus") == 0) show_cpus();
     if (strcmp(name, "print") == 0) puts(value);
     if (strcmp(name, "exit") == 0) exit(number);

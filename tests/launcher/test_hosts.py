@@ -6,19 +6,12 @@ import socket
 import unittest
 
 from installation import MPIEXEC, run
-from launching import RANK, WHOLE_LIFE, HostsCase, places, shell
+from launching import RANK, WHOLE_LIFE, WHERE, HostsCase, places, shell
 
-WHERE = "sh", "-c", "echo $WEFT_JOB_RANK ${MOCK_HOST:-here}"
 ALLOCATION = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "n[08-10],gpu", "SLURM_TASKS_PER_NODE": "2(x2),1,2"}
 
 
 class Placement(HostsCase):
-    def hosts_of(self, *arguments, **options):
-        result = self.launch(*arguments, *WHERE, **options)
-        self.assertEqual((result.returncode, result.stderr), (0, ""))
-        found = dict(line.split() for line in result.stdout.splitlines())
-        return " ".join(found[str(rank)] for rank in range(len(found)))
-
     def hostfile(self, content):
         (self.folder / "hosts").write_bytes(content)
         return self.folder / "hosts"
@@ -43,15 +36,22 @@ class Placement(HostsCase):
                              "fd00::1\u00a0slots=1".encode())
         for option in "--hostfile", "-f", "-machinefile":
             self.assertEqual(self.hosts_of(option, path), "a a b c c fd00::1")
+        path = self.hostfile(b"a 2\nn[09-10]:2 user=me\nb.site 1 all.q@b.site UNDEFINED\nc 1 long.q@c 0,0:0,1")
+        self.assertEqual(self.hosts_of("-f", path), "a a me@n09 me@n09 me@n10 me@n10 b.site c")
+        self.assertEqual(self.hosts_of("--host", "r[1-2]n[1,3],a"), "r1n1 r1n3 r2n1 r2n3 a")
+        result = self.launch("-f", self.hostfile(b"a ifhn=127.0.0.2\nb"), "-l", "printenv", "WEFT_INTERFACE")
+        self.assertEqual(sorted(result.stdout.splitlines()), ["[0] 127.0.0.2", "[1] lo"])
         path = self.hostfile(b"a slots=1 max_slots=2\nb slots=2 max_slots=2\n")
         self.assertEqual(self.hosts_of("-f", path, "-n", 4), "a b b a")
         self.assert_fails(self.launch("-f", path, "-n", 5, "true"), 2, "max_slots")
 
     def test_bad_hostfile(self):
         for line, cause in (
-                (b"b:x", "slots, not 'x'"), (b"b:0", "slots"), (b"b:99999999999", "slots"), (b"b 4", "slots="),
+                (b"b:x", "slots, not 'x'"), (b"b:0", "slots"), (b"b:99999999999", "slots"), (b"b 4 c 2", "slots="),
                 (b"-oProxyCommand=x", "name"), (b"b;c", "name"), (b"b:2 slots=3", "twice"), (b"b" * 200, "127"),
-                (b"b slots=3 max_slots=2", "max_slots"), (b"[::1", "slots"), (b"b:", "slots")):
+                (b"b slots=3 max_slots=2", "max_slots"), (b"[::1", "slots"), (b"b:", "slots"),
+                (b"b[2-1]", "range"), (b"b,c", "name"), (b"b user=-x", "name"), (b"b ifhn=$x", "name"),
+                (b"b:2 binding=core", "--bind-to")):
             result = self.launch("-f", self.hostfile(b"a\r\n\n" + line), "true")
             self.assert_fails(result, 2, f"hosts, line 3: .*{cause}")
         for content, cause in (b"# none\n", "no host"), ("a\n".encode("utf-16"), "UTF-16"):
@@ -62,7 +62,7 @@ class Placement(HostsCase):
 
     def test_bad_options(self):
         for arguments, cause in (
-                ("--host -a", "name"), ("--host ,", "no host"), ("--map-by socket", "slot or node"),
+                ("--host -a", "name"), ("--host ,", "no host"), ("--map-by rack", "slot, node"),
                 ("-ppn 0", "from 1"), ("--host a --split-nodes 2", "no hosts"),
                 ("--host a,b -n 131073", "at most 65536"),
                 ("--host a,b -n 1048576 --replicas 2", "every replica"), ("--replicas 2 --with-ft ulfm", "choose one")):
@@ -187,7 +187,7 @@ class EachProgram(HostsCase):
 
     def test_binding(self):
         for hosts in "", "--host a,b ":
-            seen = self.seen("$(env -u OMP_NUM_THREADS nproc)", hosts + "--bind-to core", "--bind-to none", "")
+            seen = self.seen("$(env -u OMP_NUM_THREADS nproc)", hosts + "--bind-to hwthread", "--bind-to none", "")
             self.assertEqual(seen, f"1 {len(os.sched_getaffinity(0))} 1")
 
     def test_a_timeout_for_the_ranks_is_also_the_launchers(self):

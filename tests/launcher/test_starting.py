@@ -42,13 +42,13 @@ class Options(LauncherCase):
         program = "-n", len(allowed), RANK, "init", "cpus", "finalize"
         for line in self.lines_of(*program) + self.lines_of("--bind-to", "none", *program):
             self.assertEqual(set(map(int, line.split())), allowed)
-        self.assertEqual(sorted(map(int, self.lines_of("--bind-to", "core", *program))), sorted(allowed))
+        self.assertEqual(sorted(map(int, self.lines_of("--bind-to", "hwthread", *program))), sorted(allowed))
 
     def test_mistakes(self):
         for line, message in {"": "no program", "-n 2": "no program", "true :": "no program", "-n": "-n needs",
                               "-n 0 true": "not '0'", "-n 2x true": "not '2x'", "-n 99999999999 true": "from 1 to",
                               "-n 65536 true : true": "at most", "--fast true": "unknown option --fast",
-                              "--timeout nan true": "seconds", "--bind-to socket true": "core or none",
+                              "--timeout nan true": "seconds", "--bind-to rack true": "or none, not",
                               "-env A": "needs NAME VALUE", "-x =1 true": "name", "--tag-output=1 true": "no value",
                               "--words 2 true": "--words is 2", "--words 1 echo x": "--words is 1",
                               "-n 4 -x WEFT_KERNELS=sse true": "WEFT_KERNELS is 'sse'",
@@ -94,6 +94,21 @@ class Joining(LauncherCase):
         child = f"'{RANK}' init place finalize"
         program = shell(f'"$0" init fork "0:system={child}" "1:system=WEFT_JOB=$WEFT_JOB {child}" place finalize')
         self.assertEqual(self.lines_of("-n", 2, *program), sorted(places(1) * 2 + places(2)))
+
+    def test_wrapper_that_clears_the_environment(self):
+        for hosts in (), ("--replicas", 2):
+            for wrapper in ("env", "-i", RANK), ("env", "-i", *shell('"$0" "$@"; true')):
+                self.assertEqual(self.lines_of(*hosts, "-n", 2, *wrapper, *WHOLE_LIFE), places(2))
+        inside = shell('env -i "$0" init finalize; true')
+        self.assert_fails(mpiexec("-n", 2, *inside), 1, "cleared environment")
+        self.assertEqual(self.lines_of(*inside), [])
+        self.assertEqual(self.lines_of("-n", 2, *inside, variables={"WEFT_LAUNCHER": "none"}), [])
+
+    def test_programs_that_run_alone_on_purpose(self):
+        alone = f"env -i '{RANK}' init place finalize"
+        program = shell(f'{alone}; "$0" init "system={alone}" place finalize; {alone}')
+        self.assertEqual(self.lines_of("-n", 2, *program), sorted(places(1) * 6 + places(2)))
+        self.assertEqual(self.lines_of("-n", 2, "env", "-i", "WEFT_LAUNCHER=none", RANK, *WHOLE_LIFE), places(1) * 2)
 
     def test_nested_job(self):
         self.assertEqual(self.lines_of(MPIEXEC, "-n", 2, RANK, *WHOLE_LIFE), places(2))

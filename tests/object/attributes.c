@@ -141,7 +141,7 @@ static void test_predefined(void) {
     int *universe, is_set;
     unsetenv("MPIEXEC_UNIVERSE_SIZE");
     MPI_Comm_get_attr(WORLD, MPI_UNIVERSE_SIZE, &universe, &is_set);
-    EXPECT(!is_set);
+    EXPECT(is_set && *universe >= world_size);
     setenv("MPIEXEC_UNIVERSE_SIZE", "7", 1);
     for (int i = 0; i < COUNT_OF(wanted); i++) {
         int key = wanted[i][0], *value, found;
