@@ -151,7 +151,8 @@ def checked_call(function: Function, attributes: str) -> str:
         lines.append(f"struct coll_form form = {function.form};")
     lines += [core_call(function), *(line for c in crossings.values() for line in c.finish), "return error;"]
     body = "".join(f"    {line}\n" for line in lines)
-    return (f"static inline {attributes} int checked_{function.name}"
+    inline = "ALWAYS_INLINE" if attributes == "ENTRY_HOT" else f"inline {attributes}"
+    return (f"static {inline} int checked_{function.name}"
             f"({', '.join(['struct object **owner', *declarations])}) {{\n{body}}}\n")
 
 
