@@ -98,6 +98,10 @@ static inline bool chooses_shared(const struct schedule *schedule, bool best) {
            (schedule->forced == ALGORITHM_SHARED || (schedule->forced == ALGORITHM_AUTO && best));
 }
 
+COLD void algorithm_log(const struct schedule *schedule, enum algorithm algorithm);
+#define LOG_ALGORITHM(schedule, algorithm)                                                                   \
+    (unlikely(log_topics) ? algorithm_log(schedule, algorithm) : (void)0)
+
 /* ---- Blocks and ranks ---- */
 
 static inline bool blocks_vary(const struct blocks *blocks) { return blocks->counts.width != 0; }

@@ -3,6 +3,7 @@
 
 #include "base/settings.h"
 #include "coll/collective.h"
+#include "coll/shm/buffer.h"
 
 static const char *const names[ALGORITHM_COUNT] = {
     [ALGORITHM_AUTO] = "auto",
@@ -33,6 +34,12 @@ static const unsigned offered[KIND_CHOICES] = {
 };
 
 uint8_t algorithms_set[KIND_CHOICES];
+
+void algorithm_log(const struct schedule *schedule, enum algorithm algorithm) {
+    LOG(LOG_COLL, "%s on %s: %s over %d ranks%s", collective_name(label_kind(schedule->label)),
+        team_label(schedule->team), names[algorithm], schedule->team->size,
+        schedule->level ? " of one level" : "");
+}
 
 /* Part of a longer text. */
 struct word {

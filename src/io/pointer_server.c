@@ -10,14 +10,14 @@
 
 struct counter {
     struct task task;
-    struct server *server;
+    struct pointer_server *server;
     int tag;
     struct request *request; /* what it waits for; NULL once it has closed */
     bool is_answering;
     int64_t value;
 };
 
-struct server {
+struct pointer_server {
     struct file *file;
     struct counter pointer, lock;
     bool is_closing;
@@ -66,7 +66,7 @@ static bool serve(struct task *task) {
     return true;
 }
 
-static int counter_open(struct counter *counter, struct server *server, int tag) {
+static int counter_open(struct counter *counter, struct pointer_server *server, int tag) {
     *counter =
         (struct counter){.task = {.run = serve, .suits_any_thread = true}, .server = server, .tag = tag};
     TRY(await_question(counter));
@@ -78,7 +78,7 @@ static int counter_open(struct counter *counter, struct server *server, int tag)
 static bool wants_progress_thread(void) { return boot.map->shape.replicas == 1; }
 
 int pointer_server_start(struct file *file) {
-    struct server *server = calloc(1, sizeof *server);
+    struct pointer_server *server = calloc(1, sizeof *server);
     if (!server) return fail_no_memory("a file's shared pointer");
     int error = wants_progress_thread() ? progress_thread_hold() : MPI_SUCCESS;
     if (error) {
@@ -97,7 +97,7 @@ static void describe_release(const void *subject, char *text, size_t room) {
 
 /* The last holder's release may still be on its way. */
 void pointer_server_stop(struct file *file) {
-    struct server *server = file->shared.server;
+    struct pointer_server *server = file->shared.server;
     struct counter *counters[] = {&server->pointer, &server->lock};
     server->is_closing = true;
     for (size_t i = 0; i < LENGTH(counters); i++) {

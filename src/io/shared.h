@@ -20,7 +20,7 @@ struct file_shared {
     struct region_address region; /* empty if there is none */
     struct shared_words own;
     bool uses_server; /* the ranks have no memory in common */
-    struct server *server;
+    struct pointer_server *server;
 };
 
 /* The first rank creates, and sends `region` to the others, which then join. */

@@ -42,6 +42,15 @@ class Network(scenarios.ScenarioCase):
             self.assertRegex(result.stderr, f'on host node[01]: {name} is "{value}"')
             self.assertRegex(result.stderr, pattern)
 
+    def test_the_log_shows_the_provider_and_the_algorithms(self):
+        variables = {"WEFT_LOG": "net,coll", "WEFT_PROVIDER": "tcp"}
+        result = self.job(2, "talk", flags=SPLIT, variables=variables)
+        self.assertEqual(result.returncode, 0)
+        self.assertRegex(result.stderr, r"rank 0 net: provider tcp\S* on lo: chosen")
+        self.assertRegex(result.stderr, r"rank 0 net: provider \S+ on lo: refused by WEFT_PROVIDER")
+        self.assertRegex(result.stderr, r"rank 1 net: process \d+: connected")
+        self.assertRegex(result.stderr, r"rank 1 coll: barrier on MPI_COMM_WORLD: dissemination over 2 ranks")
+
     def test_weft_info_lists_the_network(self):
         shown = self.output_of(BUILD / "bin/weft-info", variables={"WEFT_PROVIDER": "tcp", "WEFT_INTERFACE": "lo"})
         self.assertRegex(shown, r"Network: +tcp\S* on lo \(127.0.0.1\), with libfabric [\d.]+\n  providers:.* udp")

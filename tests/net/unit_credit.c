@@ -34,6 +34,7 @@ int main(void) {
     static struct fi_domain_attr domain;
     static struct fi_info offer = {.domain_attr = &domain};
     boot.map = &map;
+    net_lock();
     net.adapter.offer = &offer;
     net.credit_limit = 4 * WIRE_LARGEST_FRAME;
     peer_id peer = JOB_MAX_RANKS;

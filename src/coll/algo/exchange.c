@@ -22,6 +22,7 @@ static void copy_own_block(struct schedule *schedule, const struct collective *c
 
 /* An allgather or an alltoall with all of its messages at once. It serves intercommunicators as well. */
 void plan_exchange_linear(struct schedule *schedule, const struct collective *call) {
+    LOG_ALGORITHM(schedule, ALGORITHM_LINEAR);
     const struct team *team = schedule->team;
     int start = team->rank % team->size, nearest = team->local ? 0 : 1;
     for (int distance = nearest; distance < team->size; distance++) {
@@ -37,6 +38,7 @@ void plan_exchange_linear(struct schedule *schedule, const struct collective *ca
 /* ---- Allgather ---- */
 
 static void allgather_ring(struct schedule *schedule, const struct collective *call) {
+    LOG_ALGORITHM(schedule, ALGORITHM_RING);
     const struct team *team = schedule->team;
     copy_own_block(schedule, call);
     for (int turn = 0; turn < team->size - 1; turn++)
@@ -56,6 +58,7 @@ static int64_t run_bytes(const struct team *team, const struct blocks *blocks, i
 
 /* Each rank collects the blocks from its own on, doubling their number in every round. */
 static void allgather_bruck(struct schedule *schedule, const struct collective *call) {
+    LOG_ALGORITHM(schedule, ALGORITHM_BRUCK);
     const struct team *team = schedule->team;
     const struct blocks *blocks = call->receive_blocks;
     char *run = schedule_scratch(schedule, run_bytes(team, blocks, team->size));
@@ -89,6 +92,7 @@ void plan_allgather(struct schedule *schedule, const struct collective *call) {
 
 /* In each turn the ranks pair off and swap blocks. In place, that needs room for only one of them. */
 static void alltoall_pairwise(struct schedule *schedule, const struct collective *call) {
+    LOG_ALGORITHM(schedule, ALGORITHM_PAIRWISE);
     const struct team *team = schedule->team;
     bool in_place = call->send_blocks == call->receive_blocks;
     int64_t largest = 0;
@@ -123,6 +127,7 @@ static int64_t copy_packed(struct schedule *schedule, char *blocks, int64_t each
 
 /* A block that has to go d ranks on makes one hop for each bit of d, in a parcel with all others that do. */
 static void alltoall_bruck(struct schedule *schedule, const struct collective *call) {
+    LOG_ALGORITHM(schedule, ALGORITHM_BRUCK);
     const struct team *team = schedule->team;
     int64_t each = call->bytes, half = team->size / 2 * each;
     char *blocks = schedule_scratch(schedule, team->size * each + 2 * half);

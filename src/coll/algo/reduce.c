@@ -130,6 +130,7 @@ static void walk_tree(struct schedule *schedule, struct vector vector, int root,
 }
 
 void plan_reduce_binomial(struct schedule *schedule, struct vector vector, int root) {
+    LOG_ALGORITHM(schedule, ALGORITHM_BINOMIAL);
     walk_tree(schedule, vector, root, climb_binomial);
 }
 
@@ -137,6 +138,7 @@ static NOINLINE void reduce_by_messages(struct schedule *schedule, struct vector
     bool large =
         vector.bytes > 8 * KIB && vector.bytes / schedule->reducer.element_bytes >= schedule->team->size;
     if (chooses(schedule, ALGORITHM_HALVING, large && (root == NO_ROOT || schedule->team->size > 2))) {
+        LOG_ALGORITHM(schedule, ALGORITHM_HALVING);
         walk_tree(schedule, vector, root, climb_halving);
     } else if (root != NO_ROOT) {
         plan_reduce_binomial(schedule, vector, root);
@@ -144,6 +146,7 @@ static NOINLINE void reduce_by_messages(struct schedule *schedule, struct vector
         plan_reduce_binomial(schedule, vector, 0);
         plan_bcast_binomial(schedule, BYTES(vector.out, vector.bytes), 0);
     } else {
+        LOG_ALGORITHM(schedule, ALGORITHM_BUTTERFLY);
         walk_tree(schedule, vector, root, climb_butterfly);
     }
 }
@@ -225,6 +228,7 @@ static const char *pairwise_value(const struct pairwise *work, int first, int le
 }
 
 static void reduce_scatter_pairwise(struct schedule *schedule, struct vector vector, const int64_t *starts) {
+    LOG_ALGORITHM(schedule, ALGORITHM_PAIRWISE);
     int rank = schedule->team->rank;
     struct reduction_order order = order_of(schedule->team->size);
     struct pairwise work = {

@@ -5,6 +5,7 @@
 void plan_barrier(struct schedule *schedule, const struct collective *call) {
     (void)call;
     if (plan_shared_barrier(schedule)) return;
+    LOG_ALGORITHM(schedule, ALGORITHM_DISSEMINATION);
     const struct team *team = schedule->team;
     for (int distance = 1; distance < team->size; distance *= 2)
         plan_exchange(schedule, BYTES(NULL, 0), rank_after(team, team->rank, distance), BYTES(NULL, 0),
@@ -28,6 +29,7 @@ static struct subtree subtree_of(const struct team *team, int root) {
 }
 
 void plan_bcast_binomial(struct schedule *schedule, const struct buffer *data, int root) {
+    LOG_ALGORITHM(schedule, ALGORITHM_BINOMIAL);
     const struct team *team = schedule->team;
     struct subtree tree = subtree_of(team, root);
     plan_exchange(schedule, NULL, MPI_PROC_NULL, data, tree.parent);
@@ -62,6 +64,7 @@ static void scatter_pieces(struct schedule *schedule, struct subtree tree, struc
 
 /* Scatters the data and passes the pieces round a ring, so that no rank sends more than twice its size. */
 static void bcast_ring(struct schedule *schedule, const struct buffer *data, int root) {
+    LOG_ALGORITHM(schedule, ALGORITHM_RING);
     const struct team *team = schedule->team;
     struct subtree tree = subtree_of(team, root);
     char *packed =
@@ -80,6 +83,7 @@ static void bcast_ring(struct schedule *schedule, const struct buffer *data, int
 }
 
 static void bcast_linear(struct schedule *schedule, const struct buffer *data, int root) {
+    LOG_ALGORITHM(schedule, ALGORITHM_LINEAR);
     const struct team *team = schedule->team;
     if (team->rank != root) plan_receive(schedule, data, root);
     for (int distance = 1; team->rank == root && distance < team->size; distance++)
@@ -112,6 +116,7 @@ static void plan_each_block(struct schedule *schedule, message_planner *plan, co
 
 /* These two serve intercommunicators as well. */
 void plan_gather_linear(struct schedule *schedule, const struct collective *call) {
+    LOG_ALGORITHM(schedule, ALGORITHM_LINEAR);
     if (call->receive_blocks) {
         plan_each_block(schedule, plan_receive, call->receive_blocks, call->root);
         if (call->send) plan_copy(schedule, BLOCK(call->receive_blocks, call->root), call->send);
@@ -122,6 +127,7 @@ void plan_gather_linear(struct schedule *schedule, const struct collective *call
 }
 
 void plan_scatter_linear(struct schedule *schedule, const struct collective *call) {
+    LOG_ALGORITHM(schedule, ALGORITHM_LINEAR);
     if (call->send_blocks) {
         plan_each_block(schedule, plan_send, call->send_blocks, call->root);
         if (call->receive) plan_copy(schedule, call->receive, BLOCK(call->send_blocks, call->root));
@@ -136,6 +142,7 @@ static struct pieces pieces_of_subtree(struct schedule *schedule, struct subtree
 }
 
 static void gather_binomial(struct schedule *schedule, const struct collective *call) {
+    LOG_ALGORITHM(schedule, ALGORITHM_BINOMIAL);
     const struct team *team = schedule->team;
     struct subtree tree = subtree_of(team, call->root);
     struct pieces pieces = pieces_of_subtree(schedule, tree, call->bytes);
@@ -150,6 +157,7 @@ static void gather_binomial(struct schedule *schedule, const struct collective *
 }
 
 static void scatter_binomial(struct schedule *schedule, const struct collective *call) {
+    LOG_ALGORITHM(schedule, ALGORITHM_BINOMIAL);
     const struct team *team = schedule->team;
     struct subtree tree = subtree_of(team, call->root);
     struct pieces pieces = pieces_of_subtree(schedule, tree, call->bytes);

@@ -37,6 +37,7 @@ bool plan_shared_bcast(struct schedule *schedule, const struct buffer *data, int
     int64_t bytes = buffer_bytes(data);
     if (!schedule->shared || !chooses_whole_slots(schedule, bytes, schedule->team->size == 2)) return false;
     int64_t piece = piece_for(schedule->shared, bytes, schedule->shared->segment_bytes);
+    LOG_ALGORITHM(schedule, ALGORITHM_SHARED);
     uint64_t round = plan_rounds(schedule, rounds_for(bytes, piece), piece);
     int64_t offset = 0;
     do {
@@ -118,6 +119,7 @@ bool plan_shared_moves(struct schedule *schedule, const struct collective *call)
     bool rooted = call->root != NO_ROOT, root = call->root == schedule->team->rank;
     bool posts = !rooted || root == (call->kind == KIND_SCATTER), takes = !rooted || !posts;
     int64_t piece = piece_for(shared, call->bytes, most), rounds = rounds_for(call->bytes, piece);
+    LOG_ALGORITHM(schedule, ALGORITHM_SHARED);
     uint64_t first = plan_rounds(schedule, rounds, parts * piece);
     if (posts) post_pieces(schedule, call, first, 0, piece);
     keep_own_block(schedule, call);
@@ -162,6 +164,7 @@ static ALWAYS_INLINE void plan_tree(struct schedule *schedule, struct vector vec
                          : 2 * RADIX;
     for (int slots = order.leaves; slots > widest; slots /= RADIX) levels++;
 
+    LOG_ALGORITHM(schedule, ALGORITHM_SHARED);
     uint64_t first = plan_rounds(schedule, levels + 1, vector.bytes), round = first;
     int leaf = order_leaf(order, rank), span = 0;
     post_vector(schedule, round, vector, vector.bytes);
@@ -192,6 +195,7 @@ static struct vector part_of(struct vector vector, int64_t offset, int64_t most)
  * they may as well do the above, piece by piece. */
 static NOINLINE void reduce_pair(struct schedule *schedule, struct vector vector, int64_t piece) {
     int64_t rounds = rounds_for(vector.bytes, piece);
+    LOG_ALGORITHM(schedule, ALGORITHM_SHARED);
     uint64_t first = plan_rounds(schedule, rounds, piece);
     for (int64_t i = 0; i <= rounds; i++) {
         uint64_t round = first + (uint64_t)i;
@@ -269,6 +273,7 @@ static NOINLINE void reduce_sliced(struct schedule *schedule, struct sliced work
     bool receives = root == NO_ROOT || root == rank;
     int64_t pieces = rounds_for(work.largest, work.piece);
     char *spare = receives ? NULL : schedule_scratch(schedule, work.piece);
+    LOG_ALGORITHM(schedule, ALGORITHM_SHARED);
     work.first = plan_rounds(schedule, pieces + 1, schedule->team->size * work.piece);
     for (int64_t i = 0; i <= pieces; i++) {
         plan_open(schedule, work.first + (uint64_t)i, schedule->slot_bytes);
@@ -323,6 +328,7 @@ bool plan_shared_reduce_scatter(struct schedule *schedule, struct vector vector,
                                 int64_t largest) {
     int64_t piece = schedule->shared ? slice_piece(schedule, largest, schedule->team->size) : 0;
     if (piece == 0 || !chooses_shared(schedule, piece >= min64(largest, LEAST_PIECE))) return false;
+    LOG_ALGORITHM(schedule, ALGORITHM_SHARED);
     int64_t pieces = rounds_for(largest, piece);
     struct sliced work = {vector, starts, largest, piece,
                           plan_rounds(schedule, pieces, schedule->team->size * piece)};

@@ -1,5 +1,7 @@
 /* Getting and returning the memory of a shared buffer. */
 
+#include <inttypes.h>
+
 #include "base/os/system.h"
 #include "coll/shm/area.h"
 #include "p2p/failure.h"
@@ -81,6 +83,11 @@ int shared_buffer_create(struct team *team, struct team *readers, bool insists,
     }
     area_bytes_held -= offered;
     if (!wanted || !shared->memory) {
+        LOG(LOG_COLL, "%s gets no shared buffer: %s", team_label(team),
+            error     ? "a collective has failed"
+            : wanted  ? "a rank could not map it"
+            : !shared ? "it must ask once more"
+                      : "a rank's allowance is used up");
         free(shared);
         return error;
     }
@@ -89,6 +96,8 @@ int shared_buffer_create(struct team *team, struct team *readers, bool insists,
     for (int i = 0; i < SHARED_SEGMENTS; i++)
         shared->segments[i].start = area_of(shared, readers->rank)->segments + i * least[0];
     list_init(&shared->queue);
+    LOG(LOG_COLL, "%s gets a shared buffer of %" PRId64 " bytes for each of %d ranks", team_label(team),
+        shared->area_bytes, readers->size);
     *result = shared;
     return MPI_SUCCESS;
 }

@@ -74,6 +74,10 @@ static inline uint64_t shared_label(uint32_t call_number, unsigned kind) {
     return ((uint64_t)call_number << LABEL_KIND_BITS | kind) << LABEL_SIZE_BITS;
 }
 
+static inline unsigned label_kind(uint64_t label) {
+    return (label >> LABEL_SIZE_BITS) % (1 << LABEL_KIND_BITS);
+}
+
 step_action step_await_turn, step_open, step_put, step_publish, step_take, step_combine, step_leave,
     step_keep_uncached;
 

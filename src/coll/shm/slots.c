@@ -210,11 +210,11 @@ static COLD void fail_label(struct schedule *schedule, int rank, uint64_t label,
         schedule_fail_size(schedule, rank, (int64_t)(label - call), expected);
         return;
     }
-    unsigned kind = (label >> LABEL_SIZE_BITS) % (1 << LABEL_KIND_BITS);
+
     schedule_fail(schedule, fail(MPI_ERR_NOT_SAME,
                                  "rank %d of %s is in another collective (%s); all ranks must call the same "
                                  "collectives in the same order, with matching sizes",
-                                 rank, team_label(schedule->team), collective_name(kind)));
+                                 rank, team_label(schedule->team), collective_name(label_kind(label))));
 }
 
 /* Whether the slot has been published. One of the wrong collective or size fails the schedule. */

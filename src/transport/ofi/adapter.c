@@ -1,5 +1,6 @@
 /* libfabric's objects: opening and closing them, addresses, and registered memory. */
 #include <dirent.h>
+#include <inttypes.h>
 #include <rdma/fi_cm.h>
 #include <sys/socket.h>
 
@@ -88,6 +89,8 @@ static int open_objects(void) {
     TRY(choose_offer());
     struct fi_info *offer = own->offer;
     read_limits(offer);
+    LOG(LOG_NET, "provider %s on %s: chosen; injects %" PRId64 " bytes, has %d receive slots",
+        offer->fabric_attr->prov_name, offer->domain_attr->name, own->max_inject, own->receive_slots);
     /* When two peers connect at once, this provider may drop the connection that has won, with its data. From
      * libfabric 1.18 on it is called "tcp". */
     const char *provider = offer->fabric_attr->prov_name;

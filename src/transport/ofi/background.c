@@ -22,27 +22,21 @@ enum {
     LONGEST_BLIND_NAP = 10 * MILLISECOND,
 };
 
-static struct {
-    int changes; /* an epoll set with the provider's descriptor, if it has one */
-    int64_t last_change, last_check;
-    atomic_bool is_standing_by, is_deep_asleep;
-} watch = {.changes = -1};
-
 void background_take_over(void) {
-    if (watch.is_standing_by && atomic_exchange(&watch.is_standing_by, false))
+    if (net.background.is_standing_by && atomic_exchange(&net.background.is_standing_by, false))
         doorbell_summon(waiting.doorbell);
 }
 
 void background_hurry(void) {
-    if (watch.is_deep_asleep && atomic_exchange(&watch.is_deep_asleep, false))
+    if (net.background.is_deep_asleep && atomic_exchange(&net.background.is_deep_asleep, false))
         doorbell_summon(waiting.doorbell);
 }
 
 /* The program announces its sleep and then looks at the flag, so one of the two sees the other. */
 static bool may_stand_by(int64_t now) {
-    watch.is_standing_by = true;
+    net.background.is_standing_by = true;
     if (now - net.last_own_poll < STANDBY && !doorbell_is_armed(waiting.doorbell, DOORBELL_MAIN)) return true;
-    watch.is_standing_by = false;
+    net.background.is_standing_by = false;
     return false;
 }
 
@@ -50,7 +44,7 @@ static bool may_stand_by(int64_t now) {
 static int64_t plan_nap(int64_t now) {
     struct fid *queue = &net.adapter.completions->fid;
     int verdict = net.adapter.wait_fd < 0 ? -FI_ENOSYS : fi_trywait(net.adapter.fabric, &queue, 1);
-    int64_t quiet = now - max64(net.last_traffic, watch.last_change);
+    int64_t quiet = now - max64(net.last_traffic, net.background.last_change);
     if (verdict == 0 && list_is_empty(&net.stalled) && !net.unplaced)
         return min64(max64(2 * quiet, SHORTEST_NAP), keepalive_period());
     if (verdict == -FI_EAGAIN && quiet < SHORTEST_BLIND_NAP) return 0;
@@ -60,7 +54,8 @@ static int64_t plan_nap(int64_t now) {
 /* Needs the lock. Returns the nap's length, or -1 if something has happened. A sleeper's last look takes the
  * lock too, so it either sees that or has armed the doorbell by now. */
 static int64_t stand_in(int64_t now) {
-    if (epoll_wait(watch.changes, &(struct epoll_event){0}, 1, 0) > 0) watch.last_change = now;
+    if (epoll_wait(net.background.changes, &(struct epoll_event){0}, 1, 0) > 0)
+        net.background.last_change = now;
     bool progressed = incoming_drive(now);
     /* Until towed data has a place, nothing behind it may get through. */
     if (net.unplaced && now - net.unplaced_since >= TIME_TO_PLACE) {
@@ -68,38 +63,38 @@ static int64_t stand_in(int64_t now) {
         progressed = true;
     }
     int64_t length = progressed ? 0 : plan_nap(now);
-    watch.is_deep_asleep = length > MILLISECOND;
+    net.background.is_deep_asleep = length > MILLISECOND;
     return progressed ? -1 : length;
 }
 
 int64_t background_poll(struct transport *transport, int *fd) {
     int64_t now = clock_now(), length = STANDBY;
-    watch.is_deep_asleep = false;
-    bool stands_by = may_stand_by(now), checks = now - watch.last_check >= keepalive_period();
+    net.background.is_deep_asleep = false;
+    bool stands_by = may_stand_by(now), checks = now - net.background.last_check >= keepalive_period();
     if (stands_by && !checks) return STANDBY;
     net_lock();
-    if (net.is_open && checks) keepalive_check(now - watch.last_check);
+    if (net.is_open && checks) keepalive_check(now - net.background.last_check);
     if (net.is_open && !stands_by) length = stand_in(now);
-    if (net.is_open && !stands_by) *fd = watch.changes;
+    if (net.is_open && !stands_by) *fd = net.background.changes;
     if (!net.is_open) length = SECOND;
     net_unlock();
-    if (checks) watch.last_check = now;
+    if (checks) net.background.last_check = now;
     if (length < 0) doorbell_ring(waiting.doorbell);
     return max64(length, 0);
 }
 
 int background_start(void) {
     background_finish();
-    if ((watch.changes = epoll_create1(EPOLL_CLOEXEC)) < 0)
+    if ((net.background.changes = epoll_create1(EPOLL_CLOEXEC)) < 0)
         return fail(MPI_ERR_OTHER, "cannot watch the network: %s", strerror(errno));
     struct epoll_event any_change = {.events = EPOLLIN | EPOLLET};
-    if (epoll_ctl(watch.changes, EPOLL_CTL_ADD, net.adapter.wait_fd, &any_change) != 0)
+    if (epoll_ctl(net.background.changes, EPOLL_CTL_ADD, net.adapter.wait_fd, &any_change) != 0)
         net.adapter.wait_fd = -1;
-    watch.last_check = clock_now();
+    net.background.last_check = clock_now();
     return MPI_SUCCESS;
 }
 
 void background_finish(void) {
-    if (watch.changes >= 0) close(watch.changes);
-    watch.changes = -1;
+    if (net.background.changes >= 0) close(net.background.changes);
+    net.background.changes = -1;
 }

@@ -1,15 +1,12 @@
 /* Buffers for frames, in a few sizes. Registering memory is slow, so spare ones are kept, up to a limit. */
 #include "transport/ofi/state.h"
 
-enum { SIZE_CLASSES = 6, MOST_FREE_BYTES = 8 * MIB };
+enum { MOST_FREE_BYTES = 8 * MIB };
 
 _Static_assert(offsetof(struct bounce_buffer, data) - offsetof(struct bounce_buffer, header) ==
                        WIRE_CELL_FRAME &&
                    offsetof(struct bounce_buffer, data) % CACHE_LINE == 0,
                "a frame is in one piece, and its data is aligned");
-
-static struct list *free_buffers[SIZE_CLASSES]; /* stacks, so that the warmest goes first */
-static int64_t free_bytes;
 
 static int64_t data_room(uint32_t size_class) {
     return MOST_CELL_DATA >> 2 * (SIZE_CLASSES - 1 - size_class);
@@ -37,28 +34,30 @@ static void bounce_destroy(struct bounce_buffer *bounce) {
 }
 
 struct bounce_buffer *bounce_take(int64_t data_bytes) {
+    net_assert_locked();
     uint32_t size_class = 0;
     while (data_room(size_class) < data_bytes) size_class++;
-    if (!free_buffers[size_class]) return bounce_create(size_class);
-    struct bounce_buffer *bounce = bounce_of(free_buffers[size_class]);
-    free_buffers[size_class] = bounce->operation.link.next;
-    free_bytes -= bounce_footprint(bounce);
+    if (!net.free_buffers[size_class]) return bounce_create(size_class);
+    struct bounce_buffer *bounce = bounce_of(net.free_buffers[size_class]);
+    net.free_buffers[size_class] = bounce->operation.link.next;
+    net.free_bytes -= bounce_footprint(bounce);
     return bounce;
 }
 
 void bounce_give_back(struct bounce_buffer *bounce) {
+    net_assert_locked();
     if (bounce->payload) tagged_free(bounce->payload);
     bounce->payload = NULL;
-    if (free_bytes >= MOST_FREE_BYTES && free_buffers[bounce->size_class]) {
+    if (net.free_bytes >= MOST_FREE_BYTES && net.free_buffers[bounce->size_class]) {
         bounce_destroy(bounce);
         return;
     }
-    bounce->operation.link.next = free_buffers[bounce->size_class];
-    free_buffers[bounce->size_class] = &bounce->operation.link;
-    free_bytes += bounce_footprint(bounce);
+    bounce->operation.link.next = net.free_buffers[bounce->size_class];
+    net.free_buffers[bounce->size_class] = &bounce->operation.link;
+    net.free_bytes += bounce_footprint(bounce);
 }
 
 void bounce_finish(void) {
     for (uint32_t size_class = 0; size_class < SIZE_CLASSES; size_class++)
-        while (free_buffers[size_class]) bounce_destroy(bounce_take(data_room(size_class)));
+        while (net.free_buffers[size_class]) bounce_destroy(bounce_take(data_room(size_class)));
 }

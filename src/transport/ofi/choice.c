@@ -4,6 +4,7 @@
 #include <netdb.h>
 #include <strings.h>
 
+#include "base/debug.h"
 #include "base/text.h"
 #include "transport/ofi/fabric.h"
 
@@ -140,16 +141,29 @@ static int interface_rank(const struct fi_info *offer, const struct clues *clues
     return is_among("docker,virbr,br-,lxc,lxd,cni,podman", has_interface_prefix, offer) ? 3 : 2;
 }
 
+static void log_offer(const struct fi_info *offer, const char *verdict) {
+    LOG(LOG_NET, "provider %s on %s: %s", provider_of(offer) ? provider_of(offer) : "?",
+        interface_of(offer) ? interface_of(offer) : "?", verdict);
+}
+
 static struct fi_info *best_offer(struct fi_info *offers, const struct fabric_wishes *wishes,
                                   const struct clues *clues) {
     struct fi_info *best = NULL;
     int least[5] = {UNWANTED};
     for (struct fi_info *offer = offers; offer; offer = offer->next) {
-        if (!is_usable(offer)) continue;
+        if (!is_usable(offer)) {
+            log_offer(offer, "refused, since it cannot reach other hosts");
+            continue;
+        }
         int ranks[LENGTH(least)] = {*wishes->providers ? place_in(wishes->providers, has_provider, offer) : 0,
                                     interface_place(offer, wishes->interfaces), provider_rank(offer),
                                     ip_of(offer).family == AF_INET6, interface_rank(offer, clues)};
-        if (ranks[0] == UNWANTED || ranks[1] == UNWANTED) continue;
+        if (ranks[0] == UNWANTED || ranks[1] == UNWANTED) {
+            log_offer(offer, ranks[0] == UNWANTED  ? "refused by WEFT_PROVIDER"
+                             : *wishes->interfaces ? "refused by WEFT_INTERFACE"
+                                                   : "refused as loopback");
+            continue;
+        }
         size_t i = 0;
         while (i + 1 < LENGTH(least) && ranks[i] == least[i]) i++;
         if (ranks[i] >= least[i]) continue;

@@ -89,6 +89,7 @@ static COLD void note_first_frames(struct route *route, const struct wire_header
     route->has_heard_peer = true;
     route->is_connected = !(header->flags & WIRE_HANDSHAKE) || header->received;
     route->next_try = route->next_handshake = 0;
+    LOG_ROUTE(route, "%s", route->is_connected ? "connected" : "handshake received");
 }
 
 static void take_frame(struct bounce_buffer *bounce, size_t bytes) {
@@ -125,6 +126,7 @@ void incoming_release_bounce(struct bounce_buffer *bounce) {
     struct route *route = bounce->operation.route;
     bool wants_credit = bounce->header.flags & WIRE_WANTS_CREDIT;
     route->taken += bounce_cost(bounce);
+    ASSERT(net.arrived_count > 0);
     net.arrived_count--;
     bounce_give_back(bounce);
     if (wants_credit) outgoing_signal(route, false);
@@ -173,6 +175,7 @@ static COLD bool take_failure(void) {
 }
 
 bool incoming_drive(int64_t now) {
+    net_assert_locked();
     struct fi_cq_msg_entry entries[COMPLETIONS_PER_TURN];
     if (unlikely(net.deaths_seen != boot.map->death_count)) keepalive_note_deaths();
     post_receives();

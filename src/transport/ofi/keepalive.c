@@ -6,14 +6,12 @@
  * has exited is final, and is given only a moment, in which the launcher may have a better report. Time
  * counts only while this process runs, so a job may be suspended as a whole. */
 
+#include <inttypes.h>
+
 #include "base/settings.h"
 #include "base/text.h"
 #include "object/object.h"
 #include "transport/ofi/state.h"
-
-static int64_t timeout;         /* 0 for no limit */
-static int64_t keepalive_after; /* this much silence */
-static int64_t age;
 
 #define LONGEST_KEEPALIVE_DELAY (2 * SECOND)
 #define REPORT_DELAY (2 * SECOND)
@@ -27,13 +25,16 @@ int keepalive_setup(void) {
             "WEFT_HOST_TIMEOUT is \"%.40s\", but must be a number of seconds up to %d, or 0 for no limit",
             text, MOST_SECONDS);
     /* A death must have time to be announced. */
-    timeout = round_up((int64_t)(seconds * SECOND), MILLISECOND) * (boot.map->shape.survives_deaths ? 2 : 1);
-    keepalive_after = timeout ? min64(timeout / 4, LONGEST_KEEPALIVE_DELAY) : LONGEST_KEEPALIVE_DELAY;
+    net.keepalive.timeout =
+        round_up((int64_t)(seconds * SECOND), MILLISECOND) * (boot.map->shape.survives_deaths ? 2 : 1);
+    net.keepalive.delay = net.keepalive.timeout ? min64(net.keepalive.timeout / 4, LONGEST_KEEPALIVE_DELAY)
+                                                : LONGEST_KEEPALIVE_DELAY;
     return MPI_SUCCESS;
 }
 
-int64_t keepalive_timeout(void) { return timeout; }
-int64_t keepalive_period(void) { return min64(KEEPALIVE_PERIOD, max64(keepalive_after / 4, MILLISECOND)); }
+int64_t keepalive_period(void) {
+    return min64(KEEPALIVE_PERIOD, max64(net.keepalive.delay / 4, MILLISECOND));
+}
 
 noreturn void net_abort(const char *problem, const struct route *route, const char *detail) {
     char report[1024] = "";
@@ -47,6 +48,7 @@ noreturn void net_abort(const char *problem, const struct route *route, const ch
 
 void keepalive_note_error(struct route *route, int error) {
     if (route->error) return;
+    LOG_ROUTE(route, "an operation has failed: %s", libfabric.strerror(error));
     route->error = error;
     route->silence = 0;
 }
@@ -54,6 +56,7 @@ void keepalive_note_error(struct route *route, int error) {
 /* The provider may never give back what it holds for the peer, nor a buffer that the peer was filling. */
 static void give_up(struct route *route) {
     if (route->is_gone) return;
+    LOG_ROUTE(route, "is gone; what is sent to it is dropped");
     liveness_stop_asking(route);
     outgoing_discard(route);
     net.held_bytes -= route->held_bytes;
@@ -72,6 +75,7 @@ void keepalive_note_deaths(void) {
 }
 
 static void lose(struct route *route) {
+    LOG_ROUTE(route, "lost after %" PRId64 " ms of silence", route->silence / MILLISECOND);
     if (!route->is_watched) {
         outgoing_discard(route);
         return;
@@ -87,7 +91,7 @@ static void lose(struct route *route) {
     snprintf(detail, sizeof detail,
              "no answer for %g s\n  check the host, the link and any firewall; WEFT_INTERFACE chooses "
              "the link, and WEFT_HOST_TIMEOUT the time",
-             (double)timeout / SECOND);
+             (double)net.keepalive.timeout / SECOND);
     const char *problem = route->job
                               ? "cannot go on, since a connected job has failed or is cut off: it has lost"
                           : route->received ? "has lost its connection to"
@@ -101,12 +105,13 @@ static void lose(struct route *route) {
 /* Where the job survives deaths, the launcher gets all the time there is to announce one. */
 static bool is_out_of_time(const struct route *route) {
     bool is_final = (route->error || route->has_exited) && (!boot.map->shape.survives_deaths || route->job);
-    return (is_final && route->silence >= REPORT_DELAY) || (timeout && route->silence >= timeout);
+    return (is_final && route->silence >= REPORT_DELAY) ||
+           (net.keepalive.timeout && route->silence >= net.keepalive.timeout);
 }
 
 /* Keepalives grow rarer as the silence lasts, since the provider may have to hold all of them. */
 static bool is_keepalive_due(int64_t before, int64_t silence) {
-    int64_t due = keepalive_after;
+    int64_t due = net.keepalive.delay;
     while (due <= before) due *= 2;
     return silence >= due;
 }
@@ -118,16 +123,20 @@ static void check_route(struct route *route, int64_t elapsed) {
         liveness_stop_asking(route);
         return;
     }
-    int64_t before = route->silence, overdue = keepalive_after + keepalive_after / 4;
+    int64_t before = route->silence, overdue = net.keepalive.delay + net.keepalive.delay / 4;
     enum liveness liveness = route->has_exited ? LIVENESS_EXITED : liveness_of(route, before >= overdue);
     route->has_exited = liveness == LIVENESS_EXITED;
     /* Frames behind a gap show that the peer runs, and that the network has lost one. */
     bool is_excused = liveness == LIVENESS_PAUSED && !route->error && list_is_empty(&route->early);
     route->silence = is_excused ? min64(before + elapsed, overdue) : before + elapsed;
-    if (is_out_of_time(route))
+    if (is_excused && !route->was_paused) LOG_ROUTE(route, "is paused, so its silence does not count");
+    route->was_paused = is_excused;
+    if (is_out_of_time(route)) {
         lose(route);
-    else if (is_keepalive_due(before, route->silence))
+    } else if (is_keepalive_due(before, route->silence)) {
+        LOG_ROUTE(route, "keepalive after %" PRId64 " ms of silence", route->silence / MILLISECOND);
         outgoing_signal(route, true);
+    }
 }
 
 /* A peer that talks to nobody could vanish unseen, so each process makes itself known on the next node. */
@@ -137,10 +146,12 @@ static void greet_next_node(void) {
 }
 
 void keepalive_check(int64_t elapsed) {
+    net_assert_locked();
     elapsed = min64(elapsed, 2 * keepalive_period());
     boot_own_place()->keepalive_rounds++;
-    bool is_time_to_greet = age < keepalive_after / 2 && age + elapsed >= keepalive_after / 2;
-    age += elapsed;
+    bool is_time_to_greet =
+        net.keepalive.age < net.keepalive.delay / 2 && net.keepalive.age + elapsed >= net.keepalive.delay / 2;
+    net.keepalive.age += elapsed;
     if (is_time_to_greet && boot.map->shape.nodes > 1 && !net.is_resting) greet_next_node();
     keepalive_note_deaths();
     struct route *route;

@@ -19,13 +19,13 @@ enum {
 
 struct net net = {.transport.ops = &net_ops,
                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                  .background.changes = -1,
                   .posted = LIST_EMPTY(net.posted),
                   .arrived = LIST_EMPTY(net.arrived),
                   .landed = LIST_EMPTY(net.landed),
                   .stalled = LIST_EMPTY(net.stalled)};
 
 struct transport *const net_transport = &net.transport;
-static pid_t listener;
 
 /* A job of one node may have no secret, and then each process that listens has its own. */
 static int make_card(void) {
@@ -111,7 +111,7 @@ int net_start(void) {
         close_endpoint();
         return error;
     }
-    listener = getpid();
+    net.listener = getpid();
     const char *problem =
         boot.map->shape.nodes > 1 ? boot_publish_address(net.card.address, net.card.address_bytes) : NULL;
     return problem ? fail(MPI_ERR_OTHER, "%s", problem) : MPI_SUCCESS;
@@ -120,7 +120,7 @@ int net_start(void) {
 /* The rest of the library is freed after all destructors, and so after libfabric's, which unloads the
  * providers. This one runs before that, since libfabric was loaded later. */
 __attribute__((destructor)) static void close_before_libfabric(void) {
-    if (listener == getpid() && net.is_open) close_endpoint();
+    if (net.listener == getpid() && net.is_open) close_endpoint();
 }
 
 void net_finish(void) {

@@ -65,7 +65,7 @@ int net_check_answer(const struct net_job *job, int64_t waited, bool *has_answer
     const struct route *contact = job->contact;
     *has_answered = contact->received > 0;
     net_unlock();
-    if (*has_answered || !keepalive_timeout() || waited < keepalive_timeout()) return MPI_SUCCESS;
+    if (*has_answered || !net.keepalive.timeout || waited < net.keepalive.timeout) return MPI_SUCCESS;
     return fail(
         MPI_ERR_OTHER,
         "host %.60s gets no answer from the other job on host %.60s; check WEFT_INTERFACE and any firewall",

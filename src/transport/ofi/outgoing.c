@@ -23,6 +23,7 @@ void outgoing_release_bounce(struct bounce_buffer *bounce) {
     struct route *route = bounce->operation.route;
     route->held_bytes -= bounce_footprint(bounce);
     if (!route->is_gone) net.held_bytes -= bounce_footprint(bounce);
+    ASSERT(route->held_bytes >= 0 && net.held_bytes >= 0);
     bounce_give_back(bounce);
 }
 
@@ -68,6 +69,7 @@ static void send_handshake(struct route *route) {
     header.flags = WIRE_HANDSHAKE;
     header.received = route->has_heard_peer;
     ssize_t result = fi_inject(net.adapter.port, &header, sizeof header, route->address);
+    if (result == 0) LOG_ROUTE(route, "handshake sent");
     if (result == 0) route->next_handshake = now + HANDSHAKE_PERIOD;
     if (result && result != -FI_EAGAIN) keepalive_note_error(route, (int)-result);
 }
@@ -88,6 +90,7 @@ static bool try_post(struct operation *operation) {
 
 /* A receive never waits for a send, which may itself be waiting for the peer's receive. */
 void outgoing_submit(struct operation *operation) {
+    net_assert_locked();
     struct route *route = operation->route;
     bool is_first = list_is_empty(&route->waiting), jumps_queue = operation->kind == RECEIVE_DATA;
     if ((is_first || jumps_queue) && likely(try_post(operation))) return;
@@ -155,6 +158,7 @@ static void submit_bounce(struct route *route, struct bounce_buffer *bounce) {
 void outgoing_send_bounce(struct route *route, struct bounce_buffer *bounce) {
     route->is_watched = true;
     route->credits_used += bounce_cost(bounce);
+    ASSERT(route->is_gone || route->credits_used - route->credits_returned <= net.credit_limit);
     if (count_is_before(route->used_at_request, route->credits_returned))
         route->used_at_request = route->credits_returned;
     if (route->credits_used - route->used_at_request >= net.credit_limit / 2) {
@@ -165,6 +169,7 @@ void outgoing_send_bounce(struct route *route, struct bounce_buffer *bounce) {
 }
 
 void outgoing_signal(struct route *route, bool wants_answer) {
+    net_assert_locked();
     route->wants_answer |= wants_answer;
     if (route->is_gone ||
         (!list_is_empty(&route->waiting) && operation_of(route->waiting.prev)->kind == SEND_FRAME))

@@ -1,22 +1,19 @@
 /* The peers that this process has talked to on the network, and where they are. */
-#include "base/table.h"
 #include "base/text.h"
 #include "transport/ofi/state.h"
 
-static struct table routes;
-
 struct route *route_find(peer_id peer) {
-    return table_find(&routes, peer);
+    return table_find(&net.routes, peer);
 }
 struct route *route_next(uint32_t *cursor) {
-    return table_next(&routes, cursor);
+    return table_next(&net.routes, cursor);
 }
 
 struct route *route_of(peer_id peer) {
     struct route *route = route_find(peer);
     if (likely(route)) return route;
     route = malloc(sizeof *route);
-    if (!route || !table_add(&routes, peer, route))
+    if (!route || !table_add(&net.routes, peer, route))
         boot_abort(EXIT_FAILURE, "no memory is left for another peer");
     const struct map_process *process = map_process(boot.map, peer);
     *route = (struct route){
@@ -35,7 +32,7 @@ void routes_finish(void) {
         free(route->card);
         free(route);
     }
-    table_clear(&routes);
+    table_clear(&net.routes);
 }
 
 static void add_address(struct route *route, const char *address, size_t bytes) {

@@ -7,6 +7,7 @@
 #include <rdma/fi_endpoint.h>
 
 #include "base/list.h"
+#include "base/table.h"
 #include "transport/ofi/fabric.h"
 #include "transport/ofi/net.h"
 #include "transport/ofi/wire.h"
@@ -67,6 +68,7 @@ struct route {
     uint32_t used_at_request; /* when credit was last asked for */
     int64_t held_bytes;       /* in bounce buffers */
     bool wants_answer, was_told_of_congestion;
+    bool is_blocked;                   /* the last reservation was refused */
     bool has_heard_peer, is_connected; /* the second once a frame has gone there and another come back */
     int64_t next_handshake;
 
@@ -83,6 +85,7 @@ struct route {
     int error;       /* of libfabric's, from the first operation that failed */
     int64_t silence; /* since it was last heard, or since that failure */
     bool has_exited; /* as its host says */
+    bool was_paused; /* likewise, at the last check */
     int probe_fd;    /* see liveness.c; -1 if there is none */
 };
 
@@ -104,9 +107,12 @@ struct adapter {
     int64_t max_message, max_inject;
 };
 
+enum { SIZE_CLASSES = 6 };
+
 struct net {
     struct transport transport;
     pthread_mutex_t lock;
+    _Atomic(void *) lock_holder; /* for assertions */
     struct adapter adapter;
     struct net_card card;
     bool is_open, is_resting, is_finalizing, is_congested;
@@ -122,6 +128,33 @@ struct net {
     uint32_t credit_limit; /* the most that `credits_used` may be ahead of `credits_returned` */
     int32_t deaths_seen;
     int64_t rest_began;
+    pid_t listener;      /* the process that opened the adapter, as against a child of fork() */
+    struct table routes; /* by peer */
+
+    struct list *free_buffers[SIZE_CLASSES]; /* stacks, so that the warmest goes first */
+    int64_t free_bytes;
+
+    uint64_t next_tag, tag_mask;
+    int64_t part_limit; /* the most bytes in one tagged message */
+    int most_expected;  /* tagged receives at once; 0 if all data must go in frames */
+
+    struct {
+        int64_t timeout; /* 0 for no limit */
+        int64_t delay;   /* the silence after which one is sent */
+        int64_t age;     /* for how long this process has run */
+    } keepalive;
+
+    /* These three are under the main lock instead. */
+    struct bounce_buffer *reserved;               /* between `reserve` and `commit` */
+    struct zero_copy_operation *reserved_payload; /* that is to follow it, or NULL */
+    struct bounce_buffer *shown;                  /* delivered without its payload, until `place` */
+
+    /* The progress thread's own, but for the flags. */
+    struct {
+        int changes; /* an epoll set with the provider's descriptor, if it has one */
+        int64_t last_change, last_check;
+        atomic_bool is_standing_by, is_deep_asleep;
+    } background;
 
     /* These may be read without the lock. */
     atomic_bool has_news;          /* `arrived` or `landed` has entries */
@@ -131,8 +164,18 @@ struct net {
 
 extern INTERNAL struct net net;
 
-static inline void net_lock(void) { pthread_mutex_lock(&net.lock); }
-static inline void net_unlock(void) { pthread_mutex_unlock(&net.lock); }
+static inline void net_assert_locked(void) { ASSERT(net.lock_holder == thread_self()); }
+
+static inline void net_lock(void) {
+    pthread_mutex_lock(&net.lock);
+    atomic_store_explicit(&net.lock_holder, thread_self(), memory_order_relaxed);
+}
+
+static inline void net_unlock(void) {
+    net_assert_locked();
+    atomic_store_explicit(&net.lock_holder, NULL, memory_order_relaxed);
+    pthread_mutex_unlock(&net.lock);
+}
 
 static inline void note_time(_Atomic int64_t *when, int64_t now) {
     atomic_store_explicit(when, now, memory_order_relaxed);
@@ -220,6 +263,10 @@ const uint8_t *route_secret(const struct route *route);
 /* Appends "rank 3 on host b". */
 void route_describe(const struct route *route, char *text, size_t room);
 
+/* A line of the debug log about a peer. */
+#define LOG_ROUTE(route, format, ...)                                                                        \
+    LOG(LOG_NET, "process %u: " format, (unsigned)(route)->peer, ##__VA_ARGS__)
+
 /* ---- outgoing.c ---- */
 
 bool outgoing_has_room(const struct route *route, int64_t data_bytes);
@@ -276,9 +323,6 @@ void tagged_free(struct zero_copy_operation *tagged);
 /* ---- keepalive.c ---- */
 
 int keepalive_setup(void);
-
-/* How long a peer may be silent; 0 for no limit. */
-int64_t keepalive_timeout(void);
 
 /* Call every keepalive_period(), which is at most KEEPALIVE_PERIOD. May end the job. */
 enum { KEEPALIVE_PERIOD = 250 * MILLISECOND };

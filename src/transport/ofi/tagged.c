@@ -12,31 +12,29 @@
 /* Frames pass between the parts, so that a slow link does not look like a silent peer. */
 enum { LARGEST_PART = 16 * MIB };
 
-static uint64_t next_tag, tag_mask;
-static int64_t part_limit;
-static int most_expected; /* 0 if all data must go in frames */
-
-bool tagged_draw_tags(void) { return getrandom(&next_tag, sizeof next_tag, 0) == sizeof next_tag; }
+bool tagged_draw_tags(void) {
+    return getrandom(&net.next_tag, sizeof net.next_tag, 0) == sizeof net.next_tag;
+}
 
 /* Frames may take half of the provider's receive queue, and one slot is kept for towed data. With short tags,
  * a tag would come round again while it is still in use. */
 void tagged_set_limits(void) {
     enum { FEWEST_TAG_BITS = 32 };
     uint64_t format = net.adapter.offer->ep_attr->mem_tag_format;
-    part_limit = min64(net.adapter.max_message, LARGEST_PART);
-    tag_mask = format ? UINT64_MAX >> __builtin_clzll(format) : UINT64_MAX;
-    most_expected = tag_mask >> (FEWEST_TAG_BITS - 1) ? (net.adapter.receive_slots - 1) / 2 : 0;
+    net.part_limit = min64(net.adapter.max_message, LARGEST_PART);
+    net.tag_mask = format ? UINT64_MAX >> __builtin_clzll(format) : UINT64_MAX;
+    net.most_expected = net.tag_mask >> (FEWEST_TAG_BITS - 1) ? (net.adapter.receive_slots - 1) / 2 : 0;
 }
 
 static size_t part_bytes(const struct zero_copy_operation *tagged) {
-    return (size_t)min64(tagged->bytes - tagged->moved, part_limit);
+    return (size_t)min64(tagged->bytes - tagged->moved, net.part_limit);
 }
 
 ssize_t tagged_post(struct zero_copy_operation *tagged) {
     struct operation *operation = &tagged->operation;
     char *part = tagged->start + tagged->moved;
     void *descriptor = operation_descriptor(operation);
-    uint64_t tag = tagged->tag & tag_mask;
+    uint64_t tag = tagged->tag & net.tag_mask;
     ssize_t result = operation->kind == SEND_DATA
                          ? fi_tsend(net.adapter.port, part, part_bytes(tagged), descriptor,
                                     operation->route->address, tag, operation)
@@ -81,6 +79,7 @@ void tagged_advance(struct zero_copy_operation *tagged, size_t bytes) {
     }
     if (is_receive) route->silence = 0;
     tagged->moved += (int64_t)part_bytes(tagged);
+    ASSERT(tagged->moved <= tagged->bytes);
     tagged->tag++;
     if (tagged->moved < tagged->bytes) {
         outgoing_submit(&tagged->operation);
@@ -96,6 +95,7 @@ void tagged_advance(struct zero_copy_operation *tagged, size_t bytes) {
 
 static struct zero_copy_operation *tagged_create(enum operation_kind kind, struct route *route,
                                                  const struct zero_copy_buffer *buffer, uint64_t tag) {
+    net_assert_locked();
     struct zero_copy_operation *tagged = net.is_open ? malloc(sizeof *tagged) : NULL;
     if (!tagged) return NULL;
     *tagged = (struct zero_copy_operation){.operation = {.kind = kind, .route = route},
@@ -114,15 +114,15 @@ static struct zero_copy_operation *tagged_create(enum operation_kind kind, struc
 struct zero_copy_operation *tagged_post_receive(struct endpoint *endpoint,
                                                 const struct zero_copy_buffer *buffer, uint64_t *tag) {
     net_lock();
-    bool has_room = net.is_open && net.tagged_count < most_expected;
+    bool has_room = net.is_open && net.tagged_count < net.most_expected;
     struct zero_copy_operation *tagged =
-        has_room ? tagged_create(RECEIVE_DATA, endpoint->state, buffer, next_tag) : NULL;
+        has_room ? tagged_create(RECEIVE_DATA, endpoint->state, buffer, net.next_tag) : NULL;
     if (tagged && tagged_post(tagged) != 0) {
         tagged_free(tagged);
         tagged = NULL;
     }
-    *tag = next_tag;
-    if (tagged) next_tag += (uint64_t)(buffer->bytes / part_limit + 1);
+    *tag = net.next_tag;
+    if (tagged) net.next_tag += (uint64_t)(buffer->bytes / net.part_limit + 1);
     net_unlock();
     return tagged;
 }
@@ -152,11 +152,12 @@ void tagged_cancel(struct zero_copy_operation *tagged) {
  * way, a round trip costs nothing, and spares the provider from holding data that it cannot place yet. */
 struct zero_copy_operation *tagged_prepare_eager(struct route *route, const struct zero_copy_buffer *buffer) {
     enum { FEWEST_TAG_BITS = 48, MOST_UNDER_WAY = 4 };
-    if (buffer->bytes <= MOST_CELL_DATA || buffer->bytes > min64(part_limit, WIRE_LARGEST_EAGER) ||
-        !(tag_mask >> (FEWEST_TAG_BITS - 1)) || net.tagged_count >= min64(MOST_UNDER_WAY, most_expected) ||
-        route->is_gone || !outgoing_has_room(route, buffer->bytes + (int64_t)sizeof(struct wire_eager)))
+    if (buffer->bytes <= MOST_CELL_DATA || buffer->bytes > min64(net.part_limit, WIRE_LARGEST_EAGER) ||
+        !(net.tag_mask >> (FEWEST_TAG_BITS - 1)) ||
+        net.tagged_count >= min64(MOST_UNDER_WAY, net.most_expected) || route->is_gone ||
+        !outgoing_has_room(route, buffer->bytes + (int64_t)sizeof(struct wire_eager)))
         return NULL;
-    return tagged_create(SEND_DATA, route, buffer, next_tag++);
+    return tagged_create(SEND_DATA, route, buffer, net.next_tag++);
 }
 
 void tagged_describe_eager(struct zero_copy_operation *tagged, struct wire_eager *eager) {

@@ -1,5 +1,7 @@
 /* The network as the program's threads see it. These functions run under the main lock, and take the
  * network's own for all but the calls of the layer above. */
+#include <inttypes.h>
+
 #include "transport/ofi/state.h"
 
 enum {
@@ -12,10 +14,6 @@ enum {
     /* With all headers, a piece of a stream should fit the largest packet that TCP hands down at once. */
     LONGEST_PIECE = 63 * KIB,
 };
-
-static struct bounce_buffer *reserved;
-static struct zero_copy_operation *reserved_payload; /* to the claimed bounce buffer, or NULL */
-static struct bounce_buffer *shown; /* to the handler without its data; NULL once that has been steered */
 
 struct net_counts net_count_cells(void) {
     struct net_counts counts = {0};
@@ -54,47 +52,55 @@ static void close_endpoint(struct endpoint *endpoint) {
 }
 
 static void offer_reserved(int64_t bytes, int64_t stated_bytes, uint32_t flags, struct slot *slot) {
-    reserved->bytes = (uint32_t)(WIRE_CELL_FRAME + bytes);
-    reserved->header.flags = flags;
-    memset(reserved->line, 0, sizeof reserved->line);
-    reserved->cell.payload_bytes = (uint32_t)stated_bytes;
-    *slot = (struct slot){.cell = &reserved->cell, .data = reserved->data};
+    net.reserved->bytes = (uint32_t)(WIRE_CELL_FRAME + bytes);
+    net.reserved->header.flags = flags;
+    memset(net.reserved->line, 0, sizeof net.reserved->line);
+    net.reserved->cell.payload_bytes = (uint32_t)stated_bytes;
+    *slot = (struct slot){.cell = &net.reserved->cell, .data = net.reserved->data};
 }
 
 static bool reserve(struct endpoint *endpoint, int64_t bytes, struct slot *slot) {
+    struct route *route = endpoint->state;
+    ASSERT(!net.reserved);
     if (endpoint_is_dead(endpoint)) return false;
     net_lock();
     if (unlikely(net.deaths_seen != boot.map->death_count) && net.is_open) keepalive_note_deaths();
-    reserved = net.is_open && outgoing_has_room(endpoint->state, bytes) ? bounce_take(bytes) : NULL;
+    net.reserved = net.is_open && outgoing_has_room(route, bytes) ? bounce_take(bytes) : NULL;
+    if (!net.reserved && !route->is_blocked)
+        LOG_ROUTE(route, "sends wait: %u of %u credits used, %" PRId64 " bytes held for all peers",
+                  route->credits_used - route->credits_returned, net.credit_limit, net.held_bytes);
+    route->is_blocked = !net.reserved;
     net_unlock();
-    if (reserved) offer_reserved(bytes, bytes, 0, slot);
-    return reserved;
+    if (net.reserved) offer_reserved(bytes, bytes, 0, slot);
+    return net.reserved;
 }
 
 static bool reserve_tagged(struct endpoint *endpoint, const struct zero_copy_buffer *buffer,
                            struct slot *slot) {
+    ASSERT(!net.reserved);
     net_lock();
-    reserved_payload = tagged_prepare_eager(endpoint->state, buffer);
-    if (reserved_payload) reserved = bounce_take(sizeof(struct wire_eager));
+    net.reserved_payload = tagged_prepare_eager(endpoint->state, buffer);
+    if (net.reserved_payload) net.reserved = bounce_take(sizeof(struct wire_eager));
     net_unlock();
-    if (!reserved_payload) return false;
-    tagged_describe_eager(reserved_payload, (void *)reserved->data);
+    if (!net.reserved_payload) return false;
+    tagged_describe_eager(net.reserved_payload, (void *)net.reserved->data);
     offer_reserved(sizeof(struct wire_eager), buffer->bytes, WIRE_EAGER_ZERO_COPY, slot);
     return true;
 }
 
 static void commit(struct endpoint *endpoint, struct cell *cell, uint32_t sequence) {
     struct route *route = endpoint->state;
-    ASSERT(cell == &reserved->cell);
+    ASSERT(net.reserved && cell == &net.reserved->cell);
     net_lock();
-    if (net.is_open && (reserved_payload || !route->is_gone)) {
-        outgoing_send_bounce(route, reserved);
-        if (reserved_payload) outgoing_submit(&reserved_payload->operation);
+    if (net.is_open && (net.reserved_payload || !route->is_gone)) {
+        outgoing_send_bounce(route, net.reserved);
+        if (net.reserved_payload) outgoing_submit(&net.reserved_payload->operation);
         route->cells_sent++;
     } else {
-        bounce_give_back(reserved);
+        bounce_give_back(net.reserved);
     }
-    reserved_payload = NULL;
+    net.reserved = NULL;
+    net.reserved_payload = NULL;
     note_time(&net.last_traffic, clock_now());
     net_unlock();
 }
@@ -110,10 +116,11 @@ static void update_congestion(void) {
 }
 
 static bool place(struct endpoint *endpoint, const struct zero_copy_buffer *buffer) {
+    ASSERT(net.shown);
     net_lock();
-    if (tagged_place(shown, buffer)) shown = NULL;
+    if (tagged_place(net.shown, buffer)) net.shown = NULL;
     net_unlock();
-    return !shown;
+    return !net.shown;
 }
 
 static void call_handler(const struct bounce_buffer *bounce, const char *data) {
@@ -126,11 +133,12 @@ static void call_handler(const struct bounce_buffer *bounce, const char *data) {
 static bool hand_over(struct bounce_buffer *bounce) {
     bool is_in_turn = list_is_empty(&bounce->operation.route->held);
     if (bounce_is_unplaced(bounce)) {
+        ASSERT(net.unplaced > 0);
         net.unplaced--;
-        shown = bounce;
+        net.shown = bounce;
         if (is_in_turn) call_handler(bounce, NULL);
-        if (shown && net.is_open) tagged_buffer(bounce);
-        return !shown;
+        if (net.shown && net.is_open) tagged_buffer(bounce);
+        return !net.shown;
     }
     const struct zero_copy_operation *payload = bounce->payload;
     if (!is_in_turn || (payload && payload->moved < payload->bytes)) return false;

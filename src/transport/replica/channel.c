@@ -20,9 +20,6 @@ struct ack {
     uint32_t sent;
 };
 
-static struct list busy = LIST_EMPTY(busy); /* may have something to send */
-static bool has_told_congestion;
-
 static bool is_congested(void) {
     return atomic_load_explicit(&replica_transport->client->is_congested, memory_order_relaxed);
 }
@@ -43,7 +40,7 @@ void channels_choose(struct cell_stream *stream) {
         } else if (!channel->is_served && server_of(replica) == replicas.own) {
             channel->is_served = true;
             channel->unsent = stream->kept.first;
-            enlist(&busy, &stream->in_busy);
+            enlist(&replicas.busy, &stream->in_busy);
         }
     }
 }
@@ -106,7 +103,7 @@ static bool push_stream(struct cell_stream *stream) {
         is_busy |= channel_is_busy(channel);
     }
     if (is_busy)
-        enlist(&busy, &stream->in_busy);
+        enlist(&replicas.busy, &stream->in_busy);
     else
         delist(&stream->in_busy);
     return progressed;
@@ -115,7 +112,7 @@ static bool push_stream(struct cell_stream *stream) {
 void channels_send_acks(struct cell_stream *stream) {
     stream->untold_weight = 0;
     stream->told_arrived = stream->arrived;
-    has_told_congestion |= stream->has_told_congestion = is_congested();
+    replicas.has_told_congestion |= stream->has_told_congestion = is_congested();
     for (int replica = 0; replica < replicas.count; replica++)
         stream->channels[replica].is_owed_ack = channel_is_open(stream, replica);
     if (stream->rank == boot.rank) stream_note_news(stream);
@@ -123,13 +120,13 @@ void channels_send_acks(struct cell_stream *stream) {
 }
 
 bool channels_push(void) {
-    if (has_told_congestion && !is_congested()) {
-        has_told_congestion = false;
+    if (replicas.has_told_congestion && !is_congested()) {
+        replicas.has_told_congestion = false;
         for (struct cell_stream *stream = NULL; (stream = stream_after(stream));)
             if (stream->has_told_congestion) channels_send_acks(stream);
     }
     bool progressed = false;
-    for (struct list *link = busy.next, *next; link != &busy; link = next) {
+    for (struct list *link = replicas.busy.next, *next; link != &replicas.busy; link = next) {
         next = link->next;
         progressed |= push_stream(CONTAINER_OF(link, struct cell_stream, in_busy));
     }
@@ -162,7 +159,7 @@ static void answer_if_awaited(struct cell_stream *stream, struct replica_channel
     if (!channel->awaits || count_is_before(stream->arrived, channel->awaited)) return;
     channel->awaits = false;
     channel->is_owed_ack = true;
-    enlist(&busy, &stream->in_busy);
+    enlist(&replicas.busy, &stream->in_busy);
 }
 
 void channels_answer(struct cell_stream *stream) {
@@ -171,7 +168,8 @@ void channels_answer(struct cell_stream *stream) {
 }
 
 /* A sender abandons a logged message when it hears that this process has it already. */
-static bool take_piece(struct process *sender, const struct piece *piece, const char *data, int64_t bytes) {
+static bool take_piece(struct peer_process *sender, const struct piece *piece, const char *data,
+                       int64_t bytes) {
     if (piece->from == 0 && (uint32_t)piece->data_bytes <= MOST_CELL_DATA) {
         logged_free(sender->unfinished);
         sender->unfinished = logged_create(piece->data_bytes);
@@ -190,7 +188,7 @@ static bool take_piece(struct process *sender, const struct piece *piece, const 
     return true;
 }
 
-static void take_ack(const struct process *sender, const struct ack *ack) {
+static void take_ack(const struct peer_process *sender, const struct ack *ack) {
     struct cell_stream *stream = stream_of(sender->rank);
     struct replica_channel *channel = &stream->channels[sender->replica];
     if (!channel_is_open(stream, sender->replica)) return;
@@ -203,7 +201,8 @@ static void take_ack(const struct process *sender, const struct ack *ack) {
     stream_note_news(stream);
 }
 
-bool channels_take_cell(struct process *sender, const struct cell *cell, const char *data, int64_t bytes) {
+bool channels_take_cell(struct peer_process *sender, const struct cell *cell, const char *data,
+                        int64_t bytes) {
     if (cell->label.kind == CELL_ACK) take_ack(sender, (const struct ack *)cell);
     if (cell->label.kind == CELL_PIECE) return take_piece(sender, (const struct piece *)cell, data, bytes);
     return cell->label.kind == CELL_ACK;

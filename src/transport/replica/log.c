@@ -29,18 +29,8 @@ _Static_assert(sizeof(struct log_entry) == CACHE_LINE, "an entry fills one cell"
 
 struct log_ack {
     struct cell cell;
-    struct log_counts {
-        uint32_t held, used;
-    } counts;
+    struct log_counts counts;
 };
-
-static struct {
-    struct logged_queue unused;
-    struct log_counts own;
-    struct log_counts siblings[JOB_MAX_REPLICAS]; /* of later replicas, as they have said */
-    uint32_t owed_acks;                           /* a bit for each earlier replica */
-    bool leads;
-} journal;
 
 static struct entry_facts *facts_of(struct logged_message *message) {
     return &((struct log_entry *)logged_cell(message))->facts;
@@ -64,9 +54,8 @@ noreturn void divergence_report(int rank, const char *format, ...) {
 }
 
 static COLD void warn_of_other_data(void) {
-    static bool has_warned;
-    if (has_warned || !boot_is_first_to_say(digest_bytes(__func__, sizeof __func__))) return;
-    has_warned = true;
+    if (replicas.log.has_warned || !boot_is_first_to_say(digest_bytes(__func__, sizeof __func__))) return;
+    replicas.log.has_warned = true;
     struct call call = replicas.last_sending.name ? replicas.last_sending : current_call();
     char place[SITE_ROOM];
     say("warning: the replicas of rank %d have diverged in the data that they send, in or shortly before "
@@ -89,9 +78,9 @@ static void compare(const struct entry_facts *leaders, const struct entry_facts 
 
 /* ---- Passing entries on ---- */
 
-static bool try_entry(struct process *sibling, const struct entry_facts *facts, const void *value) {
+static bool try_entry(struct peer_process *sibling, const struct entry_facts *facts, const void *value) {
     struct slot slot;
-    if (count_is_before(journal.siblings[sibling->replica].used + MOST_ENTRIES_AHEAD, facts->number))
+    if (count_is_before(replicas.log.siblings[sibling->replica].used + MOST_ENTRIES_AHEAD, facts->number))
         return false;
     if (!endpoint_reserve_plain(&sibling->endpoint, facts->bytes, &slot)) return false;
     if (facts->bytes) memcpy(slot.data, value, facts->bytes);
@@ -105,8 +94,8 @@ static void make_safe(const struct entry_facts *facts, const void *value) {
         struct wait wait = {0};
         bool is_sent = false;
         for (; !peer_process_is_gone(boot.rank, replica); peer_processes_wait(&wait)) {
-            struct process *sibling = peer_process_of(boot.rank, replica);
-            if (count_is_before(facts->number, journal.siblings[replica].held)) break;
+            struct peer_process *sibling = peer_process_of(boot.rank, replica);
+            if (count_is_before(facts->number, replicas.log.siblings[replica].held)) break;
             is_sent = is_sent || try_entry(sibling, facts, value);
             if (is_sent && endpoint_has(&sibling->endpoint, CAPABILITY_OUTLIVES_SENDER)) break;
         }
@@ -118,66 +107,68 @@ static void make_safe(const struct entry_facts *facts, const void *value) {
 static void owe_distant_acks(void) {
     for (int replica = 0; replica < replicas.own; replica++)
         if (!endpoint_has(&peer_process_of(boot.rank, replica)->endpoint, CAPABILITY_OUTLIVES_SENDER))
-            journal.owed_acks |= 1u << replica;
+            replicas.log.owed_acks |= 1u << replica;
 }
 
 /* What a dead leader had not made safe here has had no effect, so it may as well arrive too late. */
-bool log_take_cell(struct process *sender, const struct cell *cell, const char *data, int64_t bytes) {
+bool log_take_cell(struct peer_process *sender, const struct cell *cell, const char *data, int64_t bytes) {
     if (cell->label.kind == CELL_LOG_ACK) {
-        journal.siblings[sender->replica] = ((const struct log_ack *)cell)->counts;
+        replicas.log.siblings[sender->replica] = ((const struct log_ack *)cell)->counts;
         return true;
     }
     const struct entry_facts *facts = &((const struct log_entry *)cell)->facts;
     if (facts->bytes > bytes || facts->call[sizeof facts->call - 1]) return false;
-    if (journal.leads || facts->number != journal.own.held) return true;
+    if (replicas.log.leads || facts->number != replicas.log.own.held) return true;
     struct logged_message *message = logged_create(facts->bytes);
     *facts_of(message) = *facts;
     if (facts->bytes) memcpy(logged_data(message), data, facts->bytes);
-    logged_append(&journal.unused, message);
-    journal.own.held++;
+    logged_append(&replicas.log.unused, message);
+    replicas.log.own.held++;
     owe_distant_acks();
     return true;
 }
 
 bool log_send_acks(void) {
-    uint32_t owed = journal.owed_acks;
+    uint32_t owed = replicas.log.owed_acks;
     for (int replica = 0; owed >> replica; replica++) {
         if (!(owed >> replica & 1)) continue;
         if (!peer_process_is_gone(boot.rank, replica)) {
             struct endpoint *endpoint = &peer_process_of(boot.rank, replica)->endpoint;
             struct slot slot;
             if (!endpoint_reserve_plain(endpoint, 0, &slot)) continue;
-            ((struct log_ack *)slot.cell)->counts = journal.own;
+            ((struct log_ack *)slot.cell)->counts = replicas.log.own;
             endpoint_commit(endpoint, &slot, CELL_LOG_ACK);
         }
-        journal.owed_acks &= ~(1u << replica);
+        replicas.log.owed_acks &= ~(1u << replica);
     }
-    return journal.owed_acks != owed;
+    return replicas.log.owed_acks != owed;
 }
 
 /* ---- Using entries ---- */
 
-bool log_has_entry(void) { return journal.unused.first; }
+bool log_has_entry(void) { return replicas.log.unused.first; }
 
 bool log_leads(void) {
-    if (journal.leads || log_has_entry()) return journal.leads;
+    if (replicas.log.leads || log_has_entry()) return replicas.log.leads;
     for (int replica = 0; replica < replicas.own; replica++)
         if (!peer_process_is_gone(boot.rank, replica)) return false;
-    return journal.leads = true;
+    LOG(LOG_NET, "replica %d leads from log entry %u on", replicas.own, replicas.log.own.used);
+    return replicas.log.leads = true;
 }
 
 bool log_await_turn(void) {
     for (struct wait wait = {0}; !log_has_entry() && !log_leads();) peer_processes_wait(&wait);
-    return journal.leads;
+    return replicas.log.leads;
 }
 
 size_t log_agree(enum entry_kind kind, void *value, size_t bytes, size_t room) {
-    struct entry_facts facts = {journal.own.used, kind, (uint16_t)bytes, replicas.sent, ""};
+    ASSERT(replicas.log.leads ? replicas.log.own.held == replicas.log.own.used : log_has_entry());
+    struct entry_facts facts = {replicas.log.own.used, kind, (uint16_t)bytes, replicas.sent, ""};
     memcpy(facts.call, current_call().name, strnlen(current_call().name, sizeof facts.call - 1));
-    if (journal.leads) {
-        journal.own.held++;
+    if (replicas.log.leads) {
+        replicas.log.own.held++;
     } else {
-        struct logged_message *message = logged_take(&journal.unused);
+        struct logged_message *message = logged_take(&replicas.log.unused);
         compare(facts_of(message), &facts, room);
         facts = *facts_of(message);
         if (facts.bytes) memcpy(value, logged_data(message), facts.bytes);
@@ -185,9 +176,9 @@ size_t log_agree(enum entry_kind kind, void *value, size_t bytes, size_t room) {
     }
     replicas.sent.data = 0;
     make_safe(&facts, value);
-    if (++journal.own.used % ENTRIES_PER_ACK == 0) journal.owed_acks |= (1u << replicas.own) - 1;
-    if (journal.owed_acks) log_send_acks();
+    if (++replicas.log.own.used % ENTRIES_PER_ACK == 0) replicas.log.owed_acks |= (1u << replicas.own) - 1;
+    if (replicas.log.owed_acks) log_send_acks();
     return facts.bytes;
 }
 
-void log_finish(void) { logged_free_all(&journal.unused); }
+void log_finish(void) { logged_free_all(&replicas.log.unused); }

@@ -1,11 +1,8 @@
 /* Copies of cells, and digests of their data. */
 #include "base/bytes.h"
-#include "base/free_list.h"
 #include "transport/replica/parts.h"
 
 _Static_assert((int)MOST_CELL_DATA <= FREE_LIST_LARGEST, "a spare holds any cell's data");
-
-static struct free_list free_list = {sizeof(struct logged_message) + CACHE_LINE, .most_held = 2 * MIB};
 
 static void *require_memory(void *memory) {
     if (!memory) boot_abort(EXIT_FAILURE, "no memory is left for what replicas keep in order to recover");
@@ -15,16 +12,16 @@ static void *require_memory(void *memory) {
 void *replica_allocate(size_t bytes) { return require_memory(calloc(1, bytes)); }
 
 struct logged_message *logged_create(int64_t bytes) {
-    struct logged_message *message = require_memory(free_list_take(&free_list, bytes));
+    struct logged_message *message = require_memory(free_list_take(&replicas.free_list, bytes));
     *message = (struct logged_message){.bytes = (int32_t)bytes};
     return message;
 }
 
 void logged_free(struct logged_message *message) {
-    if (message) free_list_give_back(&free_list, message, message->bytes);
+    if (message) free_list_give_back(&replicas.free_list, message, message->bytes);
 }
 
-void logged_finish(void) { free_list_free(&free_list); }
+void logged_finish(void) { free_list_free(&replicas.free_list); }
 
 void logged_append(struct logged_queue *queue, struct logged_message *message) {
     *(queue->first ? &queue->last->next : &queue->first) = message;

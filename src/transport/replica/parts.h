@@ -1,21 +1,62 @@
 /* What the files of src/transport/replica offer each other. */
 #pragma once
 
+#include "base/free_list.h"
 #include "base/list.h"
 #include "transport/replica/replica.h"
 
 /* The cells between two processes. */
 enum { CELL_PIECE = CELL_FIRST_FREE_KIND, CELL_ACK, CELL_ENTRY, CELL_LOG_ACK };
 
+struct logged_queue {
+    struct logged_message *first, *last;
+};
+
+/* Of a log's entries: how many a replica has, and how many of those it has acted on. */
+struct log_counts {
+    uint32_t held, used;
+};
+
+/* All of this transport's state, which is under the main lock. */
 struct replicas {
     struct transport transport;
+    enum { REPLICAS_NOT_STARTED, REPLICAS_RUNNING, REPLICAS_RESTING, REPLICAS_FINISHED } phase;
     int count, own; /* of each rank, and which of them this process is */
     const struct replica_client *client;
     struct shm *shm;
-    struct fingerprint sent;  /* `data` covers only the time since the log's last entry */
-    struct call last_sending; /* the call that last added to `sent.data` */
-};
+    struct fingerprint sent;    /* `data` covers only the time since the log's last entry */
+    struct call last_sending;   /* the call that last added to `sent.data` */
+    struct free_list free_list; /* of logged messages */
 
+    uint32_t blind_polls, fruitless_polls;
+    int64_t last_fruitless_poll;
+    bool wants_fallback;
+    bool has_shown_place; /* by an entry, during the present stall */
+    struct {
+        int64_t offset, latest; /* from this machine's clock to the rank's; the last time given */
+        bool has_offset;
+    } clock;
+
+    struct {
+        struct logged_queue unused;
+        struct log_counts own;
+        struct log_counts siblings[JOB_MAX_REPLICAS]; /* of later replicas, as they have said */
+        uint32_t owed_acks;                           /* a bit for each earlier replica */
+        bool leads, has_warned;
+    } log;
+
+    struct transport_client as_client; /* of shared memory and the network */
+    struct peer_process **processes;   /* in the order of their peers */
+    bool *are_gone;                    /* the same */
+    int gone_count;
+
+    struct cell_stream **by_rank;
+    struct list streams;
+    struct list news, busy;          /* streams that may have something for the log, and something to send */
+    struct logged_message *reserved; /* between `reserve` and `commit` */
+    int64_t kept_weight;             /* of all streams */
+    bool has_told_congestion;        /* on any stream */
+};
 extern INTERNAL struct replicas replicas;
 
 /* ---- logged.c ---- */
@@ -27,10 +68,6 @@ struct logged_message {
     uint32_t before, history; /* digests of the stream's shapes, without and with this cell */
     int32_t bytes;            /* of data */
     _Alignas(CACHE_LINE) char content[];
-};
-
-struct logged_queue {
-    struct logged_message *first, *last;
 };
 
 static inline struct cell *logged_cell(struct logged_message *message) {
@@ -51,7 +88,7 @@ void logged_free_all(struct logged_queue *queue);
 /* ---- peer_process.c ---- */
 
 /* Another process. */
-struct process {
+struct peer_process {
     struct endpoint endpoint;
     int rank, replica;
     struct logged_message *unfinished; /* whose pieces are arriving */
@@ -60,7 +97,7 @@ struct process {
 int peer_processes_start(void);
 void peer_processes_set_resting(bool is_resting);
 void peer_processes_finish(void);
-struct process *peer_process_of(int rank, int replica);
+struct peer_process *peer_process_of(int rank, int replica);
 
 /* It has died or exited, and all that it left in shared memory has been taken. */
 bool peer_process_is_gone(int rank, int replica);
@@ -87,7 +124,7 @@ size_t log_agree(enum entry_kind kind, void *value, size_t bytes, size_t room);
 
 /* This and channels_take_cell return false for a cell that makes no sense. `bytes` is the size of `data`, or
  * more. */
-bool log_take_cell(struct process *sender, const struct cell *cell, const char *data, int64_t bytes);
+bool log_take_cell(struct peer_process *sender, const struct cell *cell, const char *data, int64_t bytes);
 bool log_send_acks(void);
 void log_finish(void);
 
@@ -124,7 +161,8 @@ void stream_apply(const struct event *event);
 
 /* ---- channel.c ---- */
 
-bool channels_take_cell(struct process *sender, const struct cell *cell, const char *data, int64_t bytes);
+bool channels_take_cell(struct peer_process *sender, const struct cell *cell, const char *data,
+                        int64_t bytes);
 
 /* Sends what there is room for. Returns whether that was anything. */
 bool channels_push(void);

@@ -3,10 +3,6 @@
 #include "transport/ofi/net.h"
 #include "transport/replica/parts.h"
 
-static struct process **processes; /* in the order of their peers */
-static bool *are_gone;             /* the same */
-static int gone_count;
-
 static int process_count(void) { return shape_processes(&boot.map->shape); }
 static peer_id index_of(peer_id peer) { return peer - boot.map->shape.first_peer; }
 static peer_id peer_of_replica(int rank, int replica) {
@@ -17,35 +13,35 @@ static bool has_network(void) { return boot.map->shape.nodes > 1; }
 
 void peer_processes_finish(void) {
     for (int index = 0; index < process_count(); index++) {
-        struct process *process = processes[index];
+        struct peer_process *process = replicas.processes[index];
         if (!process) continue;
         endpoint_close(&process->endpoint);
         logged_free(process->unfinished);
         free(process);
     }
-    free(processes);
-    free(are_gone);
+    free(replicas.processes);
+    free(replicas.are_gone);
 }
 
-static COLD struct process *meet(peer_id peer) {
+static COLD struct peer_process *meet(peer_id peer) {
     struct transport *transport = node_has(&boot.node, peer) ? &replicas.shm->transport : net_transport;
-    struct process *process = (struct process *)endpoint_open(transport, peer, sizeof *process);
+    struct peer_process *process = (struct peer_process *)endpoint_open(transport, peer, sizeof *process);
     int number = map_process(boot.map, peer)->number;
     process->rank = number % boot.size;
     process->replica = number / boot.size;
-    return processes[index_of(peer)] = process;
+    return replicas.processes[index_of(peer)] = process;
 }
 
-static struct process *peer_process_at(peer_id peer) {
-    struct process *process = processes[index_of(peer)];
+static struct peer_process *peer_process_at(peer_id peer) {
+    struct peer_process *process = replicas.processes[index_of(peer)];
     return process ? process : meet(peer);
 }
 
-struct process *peer_process_of(int rank, int replica) {
+struct peer_process *peer_process_of(int rank, int replica) {
     return peer_process_at(peer_of_replica(rank, replica));
 }
 bool peer_process_is_gone(int rank, int replica) {
-    return are_gone[index_of(peer_of_replica(rank, replica))];
+    return replicas.are_gone[index_of(peer_of_replica(rank, replica))];
 }
 
 static enum delivery deliver(struct transport_client *client, const struct arrival *arrival) {
@@ -64,23 +60,28 @@ static struct endpoint *endpoint_of(struct transport_client *client, peer_id pee
 }
 
 int peer_processes_start(void) {
-    static struct transport_client client = {.deliver = deliver, .endpoint_of = endpoint_of};
-    replicas.shm->transport.client = net_transport->client = &client;
-    processes = calloc((size_t)process_count(), sizeof(struct process *));
-    are_gone = calloc((size_t)process_count(), sizeof *are_gone);
-    return processes && are_gone ? MPI_SUCCESS : fail_no_memory("the table of replicas");
+    replicas.as_client = (struct transport_client){.deliver = deliver, .endpoint_of = endpoint_of};
+    replicas.shm->transport.client = net_transport->client = &replicas.as_client;
+    replicas.processes = calloc((size_t)process_count(), sizeof(struct peer_process *));
+    replicas.are_gone = calloc((size_t)process_count(), sizeof *replicas.are_gone);
+    return replicas.processes && replicas.are_gone ? MPI_SUCCESS : fail_no_memory("the table of replicas");
 }
 
 static bool note_deaths(void) {
     bool progressed = shm_forget_dead(replicas.shm);
     int forgotten = replicas.shm->deaths.forgotten;
-    if (gone_count == forgotten) return progressed;
-    while (gone_count < forgotten) are_gone[index_of(map_deaths(boot.map)[gone_count++])] = true;
+    if (replicas.gone_count == forgotten) return progressed;
+    while (replicas.gone_count < forgotten) {
+        peer_id dead = map_deaths(boot.map)[replicas.gone_count++];
+        LOG(LOG_NET, "process %u: a replica of rank %d is gone", (unsigned)dead, boot_rank_of(dead));
+        replicas.are_gone[index_of(dead)] = true;
+    }
     streams_note_deaths();
     return true;
 }
 
 bool peer_processes_serve(void) {
+    ASSERT(lock_is_held(MAIN_LOCK));
     struct transport *shm = &replicas.shm->transport;
     bool progressed = shm->ops->poll(shm);
     if (has_network()) progressed |= net_transport->ops->poll(net_transport);

@@ -12,15 +12,14 @@ enum {
     MOST_BLIND_POLLS = 64,
 };
 
-struct replicas replicas;
-struct transport *const replica_transport = &replicas.transport;
 static const struct transport_ops replica_ops;
 
-static enum { UNBORN, RUNNING, RESTING, FINISHED } phase;
-static uint32_t blind_polls, fruitless_polls;
-static int64_t last_fruitless_poll;
-static bool wants_fallback;
-static bool has_shown_place; /* by an entry, during the present stall */
+struct replicas replicas = {.transport.ops = &replica_ops,
+                            .free_list = {sizeof(struct logged_message) + CACHE_LINE, .most_held = 2 * MIB},
+                            .streams = LIST_EMPTY(replicas.streams),
+                            .news = LIST_EMPTY(replicas.news),
+                            .busy = LIST_EMPTY(replicas.busy)};
+struct transport *const replica_transport = &replicas.transport;
 
 /* A process waits for its counterparts far more often than for its rank's other replicas. So where there are
  * too few cores, counterparts take turns on the same ones, and each set of them goes at its own pace. */
@@ -38,35 +37,36 @@ static void settle_with_counterparts(void) {
 }
 
 int replica_start(const struct replica_client *client, struct shm *shm) {
-    replicas = (struct replicas){.transport = {&replica_ops, replicas.transport.client},
-                                 .count = boot.map->shape.replicas,
-                                 .own = map_process(boot.map, boot.process)->number / boot.size,
-                                 .client = client,
-                                 .shm = shm};
+    ASSERT(replicas.phase == REPLICAS_NOT_STARTED);
+    replicas.count = boot.map->shape.replicas;
+    replicas.own = map_process(boot.map, boot.process)->number / boot.size;
+    replicas.client = client;
+    replicas.shm = shm;
     settle_with_counterparts();
     TRY(peer_processes_start());
     TRY(streams_start());
-    phase = RUNNING;
+    replicas.phase = REPLICAS_RUNNING;
     return MPI_SUCCESS;
 }
 
 /* The entry shows a follower that would have gone on that it has diverged. */
 void replica_rest(void) {
+    ASSERT(replicas.phase == REPLICAS_RUNNING);
     log_await_turn();
     log_agree(ENTRY_REST, NULL, 0, 0);
     channels_rest();
     peer_processes_set_resting(true);
-    phase = RESTING;
+    replicas.phase = REPLICAS_RESTING;
 }
 
 void replica_wake(void) {
-    if (phase != RESTING) return;
+    if (replicas.phase != REPLICAS_RESTING) return;
     peer_processes_set_resting(false);
-    phase = RUNNING;
+    replicas.phase = REPLICAS_RUNNING;
 }
 
 void replica_finish(void) {
-    phase = FINISHED;
+    replicas.phase = REPLICAS_FINISHED;
     streams_finish();
     log_finish();
     peer_processes_finish();
@@ -85,17 +85,17 @@ static void require_one_thread(void) {
 
 /* Deciding ahead saves entries, and leaves a follower nothing to wait for if the program stops polling. */
 static uint32_t choose_blind_polls(void) {
-    bool is_rapid = clock_now() - last_fruitless_poll < RAPID_POLL_NS;
-    fruitless_polls = is_rapid ? (uint32_t)min64(fruitless_polls + 1, INT32_MAX) : 0;
-    return (uint32_t)min64(fruitless_polls / FRUITLESS_POLLS_PER_BLIND_ONE, MOST_BLIND_POLLS);
+    bool is_rapid = clock_now() - replicas.last_fruitless_poll < RAPID_POLL_NS;
+    replicas.fruitless_polls = is_rapid ? (uint32_t)min64(replicas.fruitless_polls + 1, INT32_MAX) : 0;
+    return (uint32_t)min64(replicas.fruitless_polls / FRUITLESS_POLLS_PER_BLIND_ONE, MOST_BLIND_POLLS);
 }
 
 static int decide_poll(struct event *events) {
     if (!streams_have_news()) peer_processes_serve();
     int count = streams_list_news(events, MOST_EVENTS - 1);
-    if (wants_fallback) events[count++] = (struct event){.kind = EVENT_FALLBACK};
+    if (replicas.wants_fallback) events[count++] = (struct event){.kind = EVENT_FALLBACK};
     if (count > 0) {
-        fruitless_polls = 0;
+        replicas.fruitless_polls = 0;
         return count;
     }
     events[0] = (struct event){.kind = EVENT_BLIND, .count = choose_blind_polls()};
@@ -106,11 +106,11 @@ static int decide_poll(struct event *events) {
  * took as long as making it, a leader that polls while a follower catches up would put it ever further
  * behind. */
 static bool poll_replayed(struct transport *transport) {
-    if (phase != RUNNING) return false;
+    if (replicas.phase != REPLICAS_RUNNING) return false;
     require_one_thread();
     waiting.poll_was_foregone = true;
-    if (blind_polls > 0) {
-        if (--blind_polls == 0) last_fruitless_poll = clock_now();
+    if (replicas.blind_polls > 0) {
+        if (--replicas.blind_polls == 0) replicas.last_fruitless_poll = clock_now();
         return false;
     }
     struct event events[MOST_EVENTS];
@@ -126,8 +126,8 @@ static bool poll_replayed(struct transport *transport) {
         if ((uint32_t)events[i].rank >= (uint32_t)boot.size)
             divergence_report(boot.rank, "their log is damaged");
     if (count == 0 || events[0].kind == EVENT_BLIND) {
-        blind_polls = count ? events[0].count : 0;
-        last_fruitless_poll = clock_now();
+        replicas.blind_polls = count ? events[0].count : 0;
+        replicas.last_fruitless_poll = clock_now();
         return false;
     }
     /* Handlers may send, and so learn of newer room than this entry has. */
@@ -136,26 +136,27 @@ static bool poll_replayed(struct transport *transport) {
     for (int i = 0; i < count; i++)
         if (events[i].kind == EVENT_CELLS) stream_apply(&events[i]);
     if (events[count - 1].kind == EVENT_FALLBACK) replicas.client->start_fallback();
-    wants_fallback &= events[count - 1].kind != EVENT_FALLBACK;
-    has_shown_place = false;
+    replicas.wants_fallback &= events[count - 1].kind != EVENT_FALLBACK;
+    replicas.has_shown_place = false;
     return true;
 }
 
-void replica_look_closely(void) { blind_polls = fruitless_polls = 0; }
-void replica_ask_fallback(void) { wants_fallback = log_leads(); }
+void replica_look_closely(void) { replicas.blind_polls = replicas.fruitless_polls = 0; }
+void replica_ask_fallback(void) { replicas.wants_fallback = log_leads(); }
 
 /* A follower that has diverged may wait for an entry while its leader waits for what only that follower can
  * bring about. So a leader that is about to stall makes one more poll. */
 static bool is_time_to_show_place(const struct wait *wait) {
-    if (has_shown_place || !wait->is_armed || clock_now() - wait->idle_since < STALL_NS / 2) return false;
-    return has_shown_place = true;
+    if (replicas.has_shown_place || !wait->is_armed || clock_now() - wait->idle_since < STALL_NS / 2)
+        return false;
+    return replicas.has_shown_place = true;
 }
 
 enum replica_news replica_ask_news(const struct wait *wait) {
     require_one_thread();
     bool progressed = !log_has_entry() && peer_processes_serve();
     if (log_has_entry()) return REPLICA_POLL_NOW;
-    if (log_leads() && (streams_have_news() || wants_fallback || is_time_to_show_place(wait)))
+    if (log_leads() && (streams_have_news() || replicas.wants_fallback || is_time_to_show_place(wait)))
         return REPLICA_POLL_NOW;
     return progressed ? REPLICA_BUSY : REPLICA_IDLE;
 }
@@ -163,13 +164,13 @@ enum replica_news replica_ask_news(const struct wait *wait) {
 /* ---- Endpoints ---- */
 
 static void open_endpoint(struct endpoint *endpoint) {
-    if (phase != FINISHED) stream_attach(endpoint);
+    if (replicas.phase != REPLICAS_FINISHED) stream_attach(endpoint);
 }
 
 static bool reserve(struct endpoint *endpoint, int64_t bytes, struct slot *slot) {
-    if (phase != RUNNING) return false;
+    if (replicas.phase != REPLICAS_RUNNING) return false;
     require_one_thread();
-    has_shown_place = false;
+    replicas.has_shown_place = false;
     return stream_reserve(endpoint, bytes, slot);
 }
 
@@ -183,12 +184,12 @@ static const struct transport_ops replica_ops = {.name = "replicas",
 /* ---- Values ---- */
 
 static void agree(enum entry_kind kind, void *value, size_t bytes) {
-    has_shown_place = false;
+    replicas.has_shown_place = false;
     log_agree(kind, value, bytes, bytes);
 }
 
 static bool must_agree(void) {
-    if (phase != RUNNING || boot.is_forked) return false;
+    if (replicas.phase != REPLICAS_RUNNING || boot.is_forked) return false;
     require_one_thread();
     return true;
 }
@@ -201,15 +202,14 @@ void replica_agree(void *value, size_t bytes) {
 
 /* A follower reads its own clock some time after the leader, so the largest difference is the truest. */
 int64_t replica_clock(void) {
-    static int64_t offset, latest;
-    static bool has_offset;
-    if (!must_agree()) return max64(clock_now() + offset, latest);
+    if (!must_agree()) return max64(clock_now() + replicas.clock.offset, replicas.clock.latest);
     bool leads = log_await_turn();
-    int64_t own = clock_now(), now = max64(own + offset, latest);
+    int64_t own = clock_now(), now = max64(own + replicas.clock.offset, replicas.clock.latest);
     agree(ENTRY_CLOCK, &now, sizeof now);
     if (!leads && boot.map->shape.nodes > 1) {
-        offset = has_offset ? max64(offset, now - own) : now - own;
-        has_offset = true;
+        replicas.clock.offset =
+            replicas.clock.has_offset ? max64(replicas.clock.offset, now - own) : now - own;
+        replicas.clock.has_offset = true;
     }
-    return latest = now;
+    return replicas.clock.latest = now;
 }

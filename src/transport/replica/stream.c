@@ -3,6 +3,8 @@
  * Acknowledgements arrive at each replica in their own time, so a claim must not depend on them. It depends
  * on the cells that are kept, which are let go only through the log. That bounds what a sender keeps, what a
  * follower has yet to hand over, and how far a leader can run ahead. */
+#include <inttypes.h>
+
 #include "transport/replica/stream.h"
 
 #include "object/object.h"
@@ -18,31 +20,25 @@ enum {
     CELLS_PER_EVENT = 64,
 };
 
-static struct cell_stream **by_rank;
-static struct list all = LIST_EMPTY(all);
-static struct list news = LIST_EMPTY(news); /* may have something for the log */
-static struct logged_message *reserved;
-static int64_t all_kept_weight;
-
 struct cell_stream *stream_after(const struct cell_stream *stream) {
-    struct list *next = stream ? stream->in_all.next : all.next;
-    return next == &all ? NULL : CONTAINER_OF(next, struct cell_stream, in_all);
+    struct list *next = stream ? stream->in_all.next : replicas.streams.next;
+    return next == &replicas.streams ? NULL : CONTAINER_OF(next, struct cell_stream, in_all);
 }
 
-void stream_note_news(struct cell_stream *stream) { enlist(&news, &stream->in_news); }
+void stream_note_news(struct cell_stream *stream) { enlist(&replicas.news, &stream->in_news); }
 
 static int64_t weight_of(const struct logged_message *message) { return message->bytes + CELL_WEIGHT; }
 
 struct cell_stream *stream_of(int rank) {
-    if (by_rank[rank]) return by_rank[rank];
+    if (replicas.by_rank[rank]) return replicas.by_rank[rank];
     struct cell_stream *stream =
         replica_allocate(sizeof *stream + (size_t)replicas.count * sizeof(struct replica_channel));
     stream->rank = rank;
-    list_append(&all, &stream->in_all);
+    list_append(&replicas.streams, &stream->in_all);
     list_init(&stream->in_busy);
     list_init(&stream->in_news);
     channels_choose(stream);
-    return by_rank[rank] = stream;
+    return replicas.by_rank[rank] = stream;
 }
 
 void streams_note_deaths(void) {
@@ -53,18 +49,18 @@ void streams_note_deaths(void) {
 }
 
 int streams_start(void) {
-    by_rank = calloc((size_t)boot.size, sizeof(struct cell_stream *));
-    return by_rank ? MPI_SUCCESS : fail_no_memory("the table of ranks");
+    replicas.by_rank = calloc((size_t)boot.size, sizeof(struct cell_stream *));
+    return replicas.by_rank ? MPI_SUCCESS : fail_no_memory("the table of ranks");
 }
 
 void streams_finish(void) {
     for (int rank = 0; rank < boot.size; rank++) {
-        if (!by_rank[rank]) continue;
-        logged_free_all(&by_rank[rank]->kept);
-        logged_free_all(&by_rank[rank]->untaken);
-        free(by_rank[rank]);
+        if (!replicas.by_rank[rank]) continue;
+        logged_free_all(&replicas.by_rank[rank]->kept);
+        logged_free_all(&replicas.by_rank[rank]->untaken);
+        free(replicas.by_rank[rank]);
     }
-    free(by_rank);
+    free(replicas.by_rank);
 }
 
 /* ---- Arriving ---- */
@@ -110,8 +106,8 @@ static bool is_new_room(const struct cell_stream *stream, const struct event *ro
 }
 
 bool streams_have_news(void) {
-    for (; !list_is_empty(&news); delist(news.next)) {
-        const struct cell_stream *stream = CONTAINER_OF(news.next, struct cell_stream, in_news);
+    for (; !list_is_empty(&replicas.news); delist(replicas.news.next)) {
+        const struct cell_stream *stream = CONTAINER_OF(replicas.news.next, struct cell_stream, in_news);
         if (stream->untaken.first) return true;
         struct event room = room_now(stream);
         if (is_new_room(stream, &room)) return true;
@@ -127,8 +123,8 @@ static struct event cells_now(const struct cell_stream *stream) {
 
 int streams_list_news(struct event *events, int most) {
     int count = 0;
-    for (; count + 2 <= most && !list_is_empty(&news); delist(news.next)) {
-        const struct cell_stream *stream = CONTAINER_OF(news.next, struct cell_stream, in_news);
+    for (; count + 2 <= most && !list_is_empty(&replicas.news); delist(replicas.news.next)) {
+        const struct cell_stream *stream = CONTAINER_OF(replicas.news.next, struct cell_stream, in_news);
         events[count] = room_now(stream);
         count += is_new_room(stream, &events[count]);
         if (stream->untaken.first) events[count++] = cells_now(stream);
@@ -141,7 +137,8 @@ static void let_go(struct cell_stream *stream, const struct event *room) {
         struct logged_message *message = logged_take(&stream->kept);
         channels_forget(stream, message);
         stream->kept_weight -= weight_of(message);
-        all_kept_weight -= weight_of(message);
+        replicas.kept_weight -= weight_of(message);
+        ASSERT(stream->kept_weight >= 0 && replicas.kept_weight >= stream->kept_weight);
         stream->is_full = false;
         logged_free(message);
     }
@@ -182,7 +179,7 @@ void stream_attach(struct endpoint *endpoint) {
 /* A stream that is refused has sent enough to be sure of an acknowledgement. */
 static bool has_room(const struct cell_stream *stream, int64_t bytes) {
     int64_t credits = bytes > ORDERED_LIMIT ? BULK_CREDITS : CREDITS;
-    return stream->kept_weight < (all_kept_weight < ALL_CREDITS ? credits : ACK_WEIGHT);
+    return stream->kept_weight < (replicas.kept_weight < ALL_CREDITS ? credits : ACK_WEIGHT);
 }
 
 /* A program that only sends makes no polls, so a full stream asks the log once by itself. */
@@ -200,12 +197,16 @@ bool stream_reserve(struct endpoint *endpoint, int64_t bytes, struct slot *slot)
     struct cell_stream *stream = endpoint->state;
     if (!has_room(stream, bytes) && !stream->is_full) look_for_room(stream);
     if (!has_room(stream, bytes)) {
+        if (!stream->is_full)
+            LOG(LOG_NET, "rank %d: sends wait until its replicas take %" PRId64 " bytes", stream->rank,
+                stream->kept_weight);
         stream->is_full = true;
         return false;
     }
-    reserved = logged_create(bytes);
-    slot->cell = memset(logged_cell(reserved), 0, CACHE_LINE);
-    slot->data = logged_data(reserved);
+    ASSERT(!replicas.reserved);
+    replicas.reserved = logged_create(bytes);
+    slot->cell = memset(logged_cell(replicas.reserved), 0, CACHE_LINE);
+    slot->data = logged_data(replicas.reserved);
     return true;
 }
 
@@ -222,12 +223,14 @@ static void keep(struct cell_stream *stream, struct logged_message *message) {
     message->history = stream->sent_history = digest_mix(stream->sent_history, digest.shape);
     logged_append(&stream->kept, message);
     stream->kept_weight += weight_of(message);
-    all_kept_weight += weight_of(message);
+    replicas.kept_weight += weight_of(message);
 }
 
 void stream_send(struct endpoint *endpoint, struct cell *cell, uint32_t sequence) {
     struct cell_stream *stream = endpoint->state;
-    struct logged_message *message = reserved;
+    struct logged_message *message = replicas.reserved;
+    ASSERT(message && cell == logged_cell(message));
+    replicas.reserved = NULL;
     keep(stream, message);
     if (stream->rank == boot.rank) {
         struct logged_message *copy = logged_create(message->bytes);
