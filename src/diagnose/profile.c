@@ -12,7 +12,7 @@ enum { SLOTS = 1021, RANK_BITS = 20 };
 
 /* ---- This rank's sums, by the address of the name ---- */
 
-static struct tally {
+static struct call_tally {
     const char *name;
     int64_t calls, nanoseconds, bytes;
 } tallies[SLOTS];
@@ -24,8 +24,8 @@ void profile_start(void) { began = clock_now(); }
 void profile_record(const char *name, int64_t nanoseconds, int64_t bytes) {
     size_t slot = (uintptr_t)name % SLOTS;
     while (tallies[slot].name && tallies[slot].name != name) slot = (slot + 1) % SLOTS;
-    struct tally *tally = &tallies[slot];
-    *tally = (struct tally){name, tally->calls + 1, tally->nanoseconds + nanoseconds, tally->bytes + bytes};
+    struct call_tally *tally = &tallies[slot];
+    *tally = (struct call_tally){name, tally->calls + 1, tally->nanoseconds + nanoseconds, tally->bytes + bytes};
 }
 
 /* ---- The job's sums ---- */
@@ -82,7 +82,7 @@ static struct row *row_named(const char *name) {
 
 void profile_hand_in(void) {
     int64_t run = clock_now() - began, inside = 0;
-    for (const struct tally *tally = tallies; tally < tallies + SLOTS; tally++) {
+    for (const struct call_tally *tally = tallies; tally < tallies + SLOTS; tally++) {
         if (!tally->name) continue;
         struct row *row = row_named(tally->name);
         row->calls += tally->calls;

@@ -28,7 +28,7 @@ struct port {
 
 static struct list ports = LIST_EMPTY(ports);
 
-static const struct greeting { char version[32]; } greeting = {"Weft " WEFT_VERSION};
+static const struct port_greeting { char version[32]; } greeting = {"Weft " WEFT_VERSION};
 
 static struct port *port_of(struct list *link) { return CONTAINER_OF(link, struct port, link); }
 
@@ -90,7 +90,7 @@ void dynamic_rest(void) {
 
 /* ---- Accepting and connecting ---- */
 
-static bool is_own_version(const struct greeting *heard) {
+static bool is_own_version(const struct port_greeting *heard) {
     return memcmp(heard, &greeting, sizeof greeting) == 0;
 }
 
@@ -98,7 +98,7 @@ int port_take_call(const char *name, port_doubt *doubt, void *subject, int *fd) 
     struct wait wait = SOCKET_WAIT("a job to connect");
     for (const struct port *port; (port = port_find(name));) {
         int caller = gate_is_named(name) ? gate_accept(name, port->listener) : socket_accept(port->listener);
-        struct greeting heard;
+        struct port_greeting heard;
         if (caller < 0) {
             int cause = errno;
             if (cause != EAGAIN && cause != EACCES && cause != EINTR && cause != ECONNABORTED)
@@ -142,7 +142,7 @@ static int dial(const char *name, int64_t deadline, int *fd) {
 }
 
 static int return_greeting(int fd, int64_t deadline) {
-    struct greeting heard;
+    struct port_greeting heard;
     TRY(socket_swap(fd, NULL, 0, &heard, sizeof heard, deadline));
     return is_own_version(&heard) ? socket_swap(fd, &greeting, sizeof greeting, NULL, 0, NO_DEADLINE)
                                   : EPROTO;
@@ -189,7 +189,7 @@ static int swap_over(int fd, const void *mine, void *theirs, size_t bytes) {
 }
 
 struct caller {
-    struct greeting greeting;
+    struct port_greeting greeting;
     struct machine machine;
 };
 

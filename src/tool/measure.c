@@ -4,7 +4,7 @@
 
 #define OF_CENSUS(member) offsetof(struct census, member)
 
-static const struct measure {
+static const struct performance_variable {
     const char *name;
     int class;
     size_t offset;
