@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # A folder of src/ includes only itself and those before it. A sub-folder that is not listed counts as its parent.
 LAYERS = ("base", "abi", "boot", "object", "memory", "type", "transport", "transport/ofi", "transport/replica",
           "core", "p2p", "coll", "comm", "fault", "dynamic", "rma", "io", "tool", "diagnose", "entry")
+MOST_FILES = 25  # in one folder of src/
 
 
 def all_files() -> Iterator[Path]:
@@ -95,6 +97,20 @@ def check_layers(build: Path) -> bool:
     return not faults
 
 
+def check_structure(build: Path) -> bool:
+    """A struct tag names one thing in all of src/, and a folder is small enough to take in at a glance."""
+    sources = [path for path in files(".c", ".h") if path.parts[0] == "src"]
+    places = defaultdict(list)
+    for path in sources:
+        for tag in set(re.findall(r"\b(?:struct|union) (\w+) \{", path.read_text())):
+            places[tag].append(str(path))
+    faults = [f"struct {tag} is defined in {' and '.join(paths)}" for tag, paths in places.items() if len(paths) > 1]
+    faults += [f"{folder} has {count} files, but may have {MOST_FILES}; give it sub-folders"
+               for folder, count in Counter(path.parent for path in sources).items() if count > MOST_FILES]
+    print(*faults, sep="\n")
+    return not faults
+
+
 def check_notes(build: Path) -> bool:
     """clang-format joins a note to a long comment line above it, where CMake no longer sees it."""
     faults = [f"{path}: '{note}:' must start its own comment line, or CMake ignores it"
@@ -107,7 +123,7 @@ def check_notes(build: Path) -> bool:
 
 CHECKS: dict[str, Callable[[Path], bool]] = {
     "format": check_format, "tidy": check_tidy, "flake8": check_flake8, "mypy": check_mypy, "java": check_java,
-    "layers": check_layers, "notes": check_notes}
+    "layers": check_layers, "structure": check_structure, "notes": check_notes}
 
 
 def main() -> None:

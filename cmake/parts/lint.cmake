@@ -1,7 +1,7 @@
 # The linters, as tests named lint.CHECK.
 
 if(WEFT_TESTS AND NOT WEFT_SANITIZE)
-  set(checks tidy format flake8 mypy layers notes)
+  set(checks tidy format flake8 mypy layers structure notes)
   file(GLOB_RECURSE java_sources bindings/*.java)
   if(java_sources)
     list(APPEND checks java)

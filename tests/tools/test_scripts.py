@@ -48,6 +48,15 @@ class Lint(Case):
         result = self.lint("layers", "src/type/ring.c", '#include "base/base.h"\n#include "p2p/p2p.h"\n')
         self.assertEqual((result.returncode, result.stdout), (1, "src/type/ring.c may not include p2p/p2p.h\n"))
 
+    def test_repeated_tag_and_large_folder_are_found(self):
+        (self.folder / "src/io").mkdir(parents=True)
+        for number in range(26):
+            (self.folder / f"src/io/{number}.c").write_text(f"struct ring{number} {{ struct list link; }};")
+        result = self.lint("structure", "src/type/ring.c", "static struct ring7 { int size; } one;")
+        self.assertEqual((result.returncode, result.stdout.splitlines()),
+                         (1, ["struct ring7 is defined in src/io/7.c and src/type/ring.c",
+                              "src/io has 26 files, but may have 25; give it sub-folders"]))
+
 
 if __name__ == "__main__":
     unittest.main()
