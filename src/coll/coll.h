@@ -1,9 +1,9 @@
 /* Collective operations over a team.
  *
- * An algorithm only writes down this rank's steps, as a schedule (sched/schedule.h); one engine runs
- * schedules for the blocking, nonblocking and persistent forms. The steps pass messages or, once a team has
- * been used enough to earn it, go through a shared buffer in shared memory (shm/buffer.h). A team that spans
- * nodes does some collectives in two levels, within each node and among their leaders (hier/levels.h).
+ * An algorithm only lists this rank's steps, as a schedule (sched/schedule.h), and the same code runs
+ * schedules for the blocking, nonblocking and persistent forms. The steps pass messages (algo/), or use a
+ * shared collective buffer, which a team gets once it has been used enough (shm/buffer.h). A team that spans
+ * nodes does some collectives in two levels, within each node and among the nodes' leaders (hier/levels.h).
  *
  * All ranks of a team start its collectives in the same order. A buffer's base may be MPI_IN_PLACE where MPI
  * allows that, and a buffer that is not significant on this rank is never looked at. On an
@@ -156,7 +156,7 @@ void *coll_allocate_vital(size_t bytes, const char *what);
  * that names a rank that has. */
 int coll_agree(struct team *team, int error);
 
-/* Counting votes takes the largest of each word. */
+/* Votes are combined by an allreduce that takes the largest of each word. */
 struct vote {
     int64_t failure;   /* 0 for success */
     int64_t values[2]; /* for the caller; INT64_MIN as cast */

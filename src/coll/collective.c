@@ -1,4 +1,5 @@
-/* The door that every collective passes through, and a team's state. */
+/* collective_run, which every collective call passes through, and the state that a team keeps for its
+ * collectives. */
 #include "coll/collective.h"
 
 #include "base/reserve.h"
@@ -49,9 +50,11 @@ void coll_retire(struct team *team) {
     team->coll = NULL;
 }
 
-/* ---- Earning a shared buffer ---- Making one takes three collectives and several system calls, which only a
- * team in regular use gets back. It is made within a blocking collective, because that may wait for the other
- * ranks. */
+/* ---- Allocating the shared buffer lazily ----
+ *
+ * That takes three collectives and several system calls, which pays off only for a team in regular use. So
+ * each call adds some credit, and the buffer is made once there is enough. It is made within a blocking
+ * collective, because that may wait for the other ranks. */
 
 enum { CREDITS_TO_ALLOCATE = 64, BYTES_PER_CREDIT = 64 * KIB, CALLS_BEFORE_RETRY = 2048 };
 

@@ -1,5 +1,5 @@
-/* What lies between a call and its schedule: the call's arguments in one form, the one door that they all
- * pass through, and the planners that choose an algorithm and add its steps. */
+/* What lies between a call and its schedule: one structure for the arguments of any collective, and the
+ * planners, which choose an algorithm and add its steps. */
 #pragma once
 
 #include "coll/sched/schedule.h"

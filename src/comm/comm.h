@@ -1,9 +1,9 @@
 /* Communicators: a group, a team that carries its messages, and what the program has attached to them.
  *
- * No process ever meets a context twice, because one member draws it from its own counter and tells the
- * others. So there is no search for a free one, and no limit. (The disjoint parts of one split do share
- * theirs.) A communicator takes two consecutive contexts: one for its team, and a side one for `team.local`
- * and for creating communicators among some of its members.
+ * A context is never used twice, because one member takes it from its own counter and tells the others. So
+ * there is no search for a free one, and no limit. (The disjoint parts of one split do share theirs.) A
+ * communicator takes two consecutive contexts: one for its team, and a side one for `team.local` and for
+ * creating communicators among some of its members.
  *
  * Every constructor ends with a vote (coll/coll.h), which also brings the context. So all ranks succeed or
  * none does, and none returns before all have begun. The standard does not promise the latter, but programs

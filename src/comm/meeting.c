@@ -1,8 +1,10 @@
-/* Communicators whose members have no team of their own to create them with.
+/* Creating a communicator whose members share no team yet, as MPI_Comm_create_group,
+ * MPI_Comm_create_from_group and the intercommunicator constructors must.
  *
- * They meet in a side context, under the program's tag. There a message's source is its sender's peer and not
- * a rank, so meetings of different groups cannot take each other's messages. A string tag does not fit in an
- * envelope, so it travels in the message, and a thread that receives another's keeps it for that one. */
+ * The members exchange votes (coll/coll.h) in a side context, under the program's tag. There a message's
+ * source is its sender's peer and not a rank, so different groups cannot take each other's messages. A string
+ * tag does not fit in an envelope, so it travels in the message, and a thread that receives another thread's
+ * message keeps it for that thread. */
 #include <stdio.h>
 
 #include "comm/comm.h"

@@ -1,8 +1,9 @@
-/* --check for collectives. Each rank tells the next what it has called, so if any two differ, some rank
- * notices. A blocking call waits to hear from the rank before it, as any collective may; others go on.
+/* --check for collectives. Each rank sends the next a claim, which says what it has called. So if any two
+ * ranks differ, some rank finds out. A blocking call waits for the claim of the rank before it, as any
+ * collective may; other calls go on without it.
  *
  * That would take longer than small collectives do. So in a long and tight loop a rank says that it will skip
- * some calls, and its next claim vouches for those with a hash. */
+ * some calls, and its next claim covers those with a hash. */
 #include <inttypes.h>
 
 #include "base/os/site.h"
@@ -129,7 +130,7 @@ static int receive_claim(struct comparison *comparison) {
     struct wait wait = WAIT(describe_comparison, comparison);
     while (comparison->ours.mode == COLL_BLOCKING && request_is_pending(comparison->receive))
         TRY(progress_wait(MAIN_VCI, &wait));
-    /* A send that the next rank has not taken must not put off the verdict. */
+    /* A send that the next rank has not taken must not put off the comparison. */
     if (!request_is_pending(comparison->receive)) compare(comparison);
     task_await(&comparison->task, comparison->receive);
     return MPI_SUCCESS;

@@ -5,7 +5,7 @@
 #include "diagnose/parts.h"
 #include "p2p/match/unexpected.h"
 
-/* The dear checks are made on the first calls from each place in the program, and then on a few. */
+/* The costly checks are made on the first calls from each place in the program, and then on a few. */
 enum { THOROUGH_FIRST = 100, THOROUGH_EVERY = 61 };
 
 struct sampler {
@@ -49,7 +49,7 @@ static void inspect_send(struct transfer *send) {
     static struct sampler sampler;
     if (!is_programs(send)) return;
     send->type_hash = type_hash_of(send->data.type, send->total);
-    /* Nobody judges deadlocks between connected jobs, so there this would only make them hang. */
+    /* Nothing detects deadlocks between connected jobs, so there this would only make them hang. */
     send->is_unbuffered = send->mode == SEND_STANDARD && can_prove_deadlock() && is_sampled(&sampler);
 }
 

@@ -1,8 +1,8 @@
 /* Explaining programs: why a job is stuck, which rules it breaks, and where its time goes.
  *
- * Nothing here is on a fast path. Stalled waits come to stall.c instead of sleeping, and deadlock.c judges
- * what they publish. With --check, --profile or --trace, entry points take their slow path through calls.c.
- */
+ * Nothing here is on a fast path. Stalled waits come to stall.c instead of sleeping, and deadlock.c looks for
+ * a deadlock in what they publish. With --check, --profile or --trace, entry points take their slow path
+ * through calls.c. */
 #pragma once
 
 #include "boot/boot.h"

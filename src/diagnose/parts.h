@@ -32,7 +32,7 @@ void stall_handle(struct wait *wait, int64_t nanoseconds);
 /* For a stalled rank that is about to sleep. Returns how long it may. */
 int64_t deadlock_coordinate(int64_t nanoseconds);
 
-/* A message that relief had buffered has been received. */
+/* A message that the buffering fallback had taken has been received. */
 void deadlock_note_rescue(void);
 
 /* ---- check_*.c ---- */

@@ -25,7 +25,8 @@ void profile_record(const char *name, int64_t nanoseconds, int64_t bytes) {
     size_t slot = (uintptr_t)name % SLOTS;
     while (tallies[slot].name && tallies[slot].name != name) slot = (slot + 1) % SLOTS;
     struct call_tally *tally = &tallies[slot];
-    *tally = (struct call_tally){name, tally->calls + 1, tally->nanoseconds + nanoseconds, tally->bytes + bytes};
+    *tally =
+        (struct call_tally){name, tally->calls + 1, tally->nanoseconds + nanoseconds, tally->bytes + bytes};
 }
 
 /* ---- The job's sums ---- */

@@ -1,5 +1,5 @@
-/* A stalled rank's side of deadlock detection: it shows what it waits for, and answers each round. It
- * works under all the locks. */
+/* A stalled rank's part in deadlock detection (boot/deadlock.h): it publishes what it waits for, and answers
+ * each round of the coordinator's questions. It works under all the locks. */
 
 #include "base/os/site.h"
 #include "base/settings.h"

@@ -115,7 +115,7 @@ static bool is_this_host(const char *host) {
     return strncasecmp(host, system.nodename, common) == 0 && (!next || next == '.');
 }
 
-/* Whatever is not plainly this host, with or without slots, is left for mpiexec to judge. */
+/* Whatever is not plainly this host, with or without slots, is left for mpiexec to check. */
 static bool lists_other_host(const char *list) {
     while (list) {
         char entry[KIB];

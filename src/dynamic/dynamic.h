@@ -2,13 +2,14 @@
  *
  * A peer_id means the same in every job, so two jobs need only each other's shared memory or network
  * addresses; from then on their messages travel as any others do. Every way of connecting therefore comes
- * down to a meeting (meet.c): two leaders find each other on a socket and trade their groups, and each member
- * then learns of the jobs that are new to it (jobs.h). Nobody leaves a meeting before everybody has all of
- * them, which gives the invariant: a process can reach every peer that it shares a communicator with.
+ * down to one exchange, called a meeting (meet.c): two leaders find each other on a socket and trade their
+ * groups, and each member then learns of the jobs that are new to it (jobs.h). Nobody leaves a meeting before
+ * everybody has all of them, which gives the invariant: a process can reach every peer that it shares a
+ * communicator with.
  *
  * Unix sockets are in the abstract namespace, so nothing is ever left behind, and both ends check that the
- * other belongs to the same user. Between hosts a key takes the place of that check (gate.h). A thread
- * (monitor.c) looks after what cannot wait for the program's next call. */
+ * other belongs to the same user. Between hosts a key takes the place of that check (gate.h). The connection
+ * monitor (monitor.c) looks after what cannot wait for the program's next call. */
 #pragma once
 
 #include "comm/comm.h"

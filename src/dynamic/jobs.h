@@ -2,7 +2,7 @@
  *
  * Two jobs share memory if each is wholly on one machine and that is the same one. This depends on nothing
  * but the jobs, so it is an equivalence that every process sees alike. Other jobs are remote, and
- * src/transport/ofi carries their messages and watches their health.
+ * src/transport/ofi carries their messages and sends them keepalives.
  *
  * Every process holds a read lock on its own job's file, which the kernel drops however the process ends. So
  * a file without a lock is a job that is over, and its control block tells whether that was a failure. */

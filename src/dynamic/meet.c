@@ -1,4 +1,4 @@
-/* Two groups get to know each other, and part.
+/* Connecting two groups of processes, and disconnecting them.
  *
  * The leaders trade a summary and then a roster, and broadcast what they get. Every member then fetches the
  * memory of the local jobs that it lacks, from one of their own members. If any jobs are remote from each

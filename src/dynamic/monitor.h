@@ -1,6 +1,6 @@
 /* The connection monitor, a service of the progress thread's. It rings the doorbell when a socket is ready,
- * gives handouts to whoever asks, and ends this job when a connected one has failed. It starts when it is
- * first needed. */
+ * gives handouts (see below) to whoever asks, and ends this job when a connected one has failed. It starts
+ * when it is first needed. */
 #pragma once
 
 #include "dynamic/socket.h"

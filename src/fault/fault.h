@@ -1,7 +1,7 @@
 /* User-level failure mitigation: what a program sees of deaths, and its means to recover.
  *
- * The launcher announces each death to every process, and only once it has happened. So detection is perfect:
- * a death is `known` here when all that the dead process published has been taken, and nothing comes from it
+ * The launcher reports each death to every process, and only once it has happened. So detection is perfect: a
+ * death is `known` here when all that the dead process published has been taken, and nothing comes from it
  * afterwards. monitor.c turns deaths and revocations into errors of requests and waits, which is all that the
  * rest of the library sees. revoke.c and agree.c talk by control messages (p2p/proto/control.h), so they work
  * on any communicator, whatever state it is in. docs/fault-tolerance.md gives the protocols. */

@@ -1,4 +1,4 @@
-/* The failure monitor: noticing deaths, and saying which operations they make hopeless.
+/* The failure monitor: it detects deaths, and says which operations can no longer complete.
  *
  * It is a poller of the main VCI in a job that shows deaths, and of a communicator's VCI while that is
  * revoked. So no other job pays for it. A job that shows deaths has only the main VCI.
@@ -16,7 +16,7 @@ enum {
     NETWORK_DELAY_NS = 20 * MILLISECOND,
 };
 
-/* A stage that the deaths in map_deaths pass through in batches, each of which takes some time. */
+/* A delay that the deaths in map_deaths pass through, in batches. */
 struct death_delay {
     int entered, passed;
     int64_t until;

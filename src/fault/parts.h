@@ -20,10 +20,10 @@ struct fault_state {
     bool is_broken;  /* a collective has failed here, so this process is out of step for good */
 
     bool is_revoked, is_heard;
-    peer_id revoker;      /* who has undertaken to tell all members */
+    peer_id revoker;      /* the process that is to tell all members */
     struct list vigilant; /* in the list of those that take over if it dies; next is NULL otherwise */
 
-    struct list alerted; /* among those whose operations are to be judged again, or else empty */
+    struct list alerted; /* among those whose operations are to be checked again, or else empty */
 
     struct table agreements; /* by their number plus one */
     struct list calls;       /* this process's unfinished ones, oldest first */
@@ -56,7 +56,7 @@ bool death_is_known(peer_id peer);
 /* Counts the revoked communicators that exist. */
 void failure_monitor_count_revoked(int change);
 
-/* Has the waiting operations of a communicator judged again soon; given NULL, those of all. */
+/* Has the waiting operations of a communicator checked for faults again soon; given NULL, those of all. */
 void failure_monitor_alert(struct fault_state *state);
 
 /* Ends the job. */

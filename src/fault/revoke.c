@@ -18,7 +18,8 @@ static bool tell_members(struct fault_state *state, bool wants_answer) {
     return fault_state_broadcast(state, &message);
 }
 
-/* In a context to which nobody sends, no receive or probe finds a message, and so each is judged. */
+/* In a context to which nobody sends, no receive or probe finds a message, and so each is checked for
+ * faults. */
 void revocation_apply(struct fault_state *state) {
     struct comm *comm = state->comm;
     comm->team.context = CONTEXT_REVOKED;

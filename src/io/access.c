@@ -6,7 +6,7 @@
 
 #include "io/outcome.h"
 
-/* ---- Setting out ---- */
+/* ---- Starting ---- */
 
 static int64_t etypes_of(const struct file_access *access) { return access->bytes / access->view.etype_size; }
 

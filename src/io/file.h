@@ -1,12 +1,10 @@
-/* Files.
+/* MPI files.
  *
  * Every rank has its own descriptor, and uses it only with explicit offsets; storage.h opens it. What the
- * ranks must share is in shared.h.
- *
- * An access (access.h) joins two sequences of bytes: a stream, which is the program's data in the file's
- * representation, and the runs of the file that the view shows. They move either directly, or through a
- * collective buffer that all ranks share, or between nodes by a relay. No byte outside those runs is ever
- * written, not even with its old value.
+ * ranks must share is in shared.h. An access (access.h) pairs two sequences of bytes: a stream, which is the
+ * program's data in the file's representation, and the runs of the file that the view shows (both in data/).
+ * A rank moves its bytes by itself (independent.c), or in a collective access through aggregators
+ * (two_phase/). No byte outside those runs is ever written, not even with its old value.
  *
  * A collective call ends with the ranks agreeing on its outcome, so it fails on all of them or on none. */
 #pragma once

@@ -1,7 +1,9 @@
-/* The first rank's service to a file's other ranks, when they share no memory.
+/* The shared-pointer server: rank 0 of a file whose ranks share no memory holds the shared pointer, and the
+ * lock of atomic mode, for the others.
  *
- * Each of its two counters takes one question at a time from any rank, and answers it. The lock's counter
- * then waits for the holder's release before it takes another, so the matcher's queue is the lock's. */
+ * Each of the two has a wildcard receive, which takes one request at a time from any rank and answers it. The
+ * lock's then waits for the holder's release before it takes another request. So the queue of unexpected
+ * messages serves as the lock's queue. */
 #include <stdio.h>
 
 #include "core/progress_thread.h"

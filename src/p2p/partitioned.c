@@ -71,7 +71,7 @@ static int part_create(struct channel *channel, bool (*arrive)(struct task *),
     return MPI_SUCCESS;
 }
 
-/* `error` is the outcome of starting the message's message. The task never runs before this returns. */
+/* `error` is the outcome of starting its message. The task never runs before this returns. */
 static int part_follow(struct partition_message *part, int error) {
     if (error) {
         free(part);

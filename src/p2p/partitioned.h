@@ -2,8 +2,8 @@
  *
  * Each matched pair of requests has a channel: a context of its own, which the sender draws and tells the
  * receiver in a greeting. Greetings are matched as messages are, so in the order of the init calls. Each run
- * of partitions that becomes ready then goes down the channel as a header of its place, followed by its
- * bytes. So the two sides may divide the data differently, and neither waits for the other to start. */
+ * of partitions that becomes ready then goes down the channel as a header that gives its place, followed by
+ * its bytes. So the two sides may divide the data differently, and neither waits for the other to start. */
 #pragma once
 
 #include "core/request.h"

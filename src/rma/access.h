@@ -62,7 +62,7 @@ static inline int check_comparable(const char *name, const struct type *type) {
 
 enum { WIDEST_ELEMENT = 32 };
 
-/* Copies of the arguments, made only on the way to a slow path, so that the short one keeps them in
+/* Copies of the arguments, made only on the way to the slow path, so that the fast one keeps them in
  * registers. */
 #define BUFFER_COPY(of) (&(struct buffer){(of)->base, (of)->count, (of)->type, (of)->kind})
 #define PLACE_COPY(place)                                                                                    \

@@ -1,7 +1,8 @@
 /* Epochs in which the target takes no part: locking, unlocking and flushing. */
 #include "rma/am/remote.h"
 
-/* Remote origins wait while a program polls its window, so there it has less patience. */
+/* Remote origins wait while a program polls its window, so a window that has any makes progress more
+ * often. */
 enum { COUNTDOWN = 512, REMOTE_COUNTDOWN = 8 };
 
 void win_make_progress(struct win *win) {
@@ -121,9 +122,9 @@ int win_unlock(struct win *win, int rank) {
     return error;
 }
 
-/* The lock's holder may want one of those that this process has, so it keeps them only for `timeout`. But if
- * it always gave them back, writers that poll different ranks would never let it have all at once. So its
- * timeout grows each time. */
+/* MPI_Win_lock_all needs many locks. The holder of this one may want one of those that this process has, so
+ * they are given back after `timeout`. But if that always happened, writers that poll different ranks would
+ * never let this process have all at once. So the timeout grows each time. */
 static NOINLINE int await_one_of_all(struct win *win, int rank, int64_t *timeout) {
     struct target *target = &win->targets[rank];
     struct lock_request lock_request = lock_request_open(LOCK_READER);

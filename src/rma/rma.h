@@ -1,13 +1,14 @@
-/* Windows: memory that other ranks read and write without its owner's help.
+/* One-sided communication: windows, their epochs and their locks.
  *
  * A rank is local if it shares memory with this process, and otherwise remote. With a local target the origin
  * does all the work of an operation, and has done it when the call returns. So nothing is in flight, a flush
- * is a memory fence, and a request is complete from the start. Remote targets are sent their operations: see
- * am/remote.h.
+ * is a memory fence, and a request is complete from the start. A remote target is sent its operations as
+ * active messages (am/remote.h).
  *
  * Each window has one region of shared memory on each node. It holds the locks and signals of the ranks
- * there, and also their data if the window is allocated, which is then plain memory to all of them. The data
- * of other windows is private to its owner, and local origins reach it through shm/private.h. */
+ * there. For an allocated window it also holds their data, which all of them then reach with plain loads and
+ * stores. The data of other windows is private to its owner, and local origins reach it through
+ * shm/private.h. */
 #pragma once
 
 #include "comm/comm.h"
@@ -21,8 +22,8 @@ struct wait_word {
 
 /* What a rank shows to the others, in the window's region. */
 struct exposure {
-    /* Held for the length of any accumulation on this rank, which is what makes them atomic. It also covers
-     * the table of attached memory. Its state is the process that holds it. */
+    /* The accumulate lock is held for the length of any accumulation on this rank, which is what makes them
+     * atomic. It also covers the table of attached memory. Its state is the process that holds it. */
     _Alignas(CACHE_PAIR) struct wait_word accumulate_lock;
     _Atomic peer_id accumulate_lock_next; /* a process that has waited long for it and is next, or 0 */
     uint32_t attached_root, attached_free, attached_places; /* see attach.c */
@@ -140,8 +141,8 @@ int region_create_mapped(int64_t bytes, struct region_address *address, void **m
 
 int check_displacement_unit(const char *name, int64_t unit);
 
-/* Ends the progress thread and the progress thread. Call it once all ranks of the job have left MPI; a later
- * window starts others. */
+/* Closes this process's mailbox. Call it once all ranks of the job have left MPI; a later window opens
+ * another. */
 void rma_finish(void);
 
 /* ---- query.c ---- */
@@ -247,8 +248,9 @@ int win_unlock_all(struct win *win);
 /* `rank` is MPI_PROC_NULL if any lock would have done. */
 COLD int fail_not_locked(const struct win *win, int rank);
 
-/* A program may wait by polling a window, so the calls that it would use now and then let messages move and
- * other ranks have the core. `effort` is in units of one access to shared memory. */
+/* A program may wait by polling a window. So the calls that it would use count down, and at 0 they make
+ * progress on messages and let other ranks have the core. `effort` is in units of one access to shared
+ * memory. */
 void win_make_progress(struct win *win);
 static inline void win_keep_progress(struct win *win, int effort) {
     if (unlikely((win->countdown -= effort) < 0)) win_make_progress(win);
@@ -263,7 +265,8 @@ static inline int win_sync(struct win *win) {
 enum flush { FLUSH_AT_ORIGIN, FLUSH_AT_TARGET, FLUSHES };
 enum { ALL_TARGETS = INT32_MIN };
 
-/* A window with remote ranks never has patience, so the others need no test for it. */
+/* A window with remote ranks keeps its countdown at 0, so its flushes take this slow path, and the fast path
+ * need not test for remote ranks. */
 int win_flush_slowly(struct win *win, int rank, enum flush flush);
 
 static inline int win_flush_locked(struct win *win, int rank, enum flush flush) {
@@ -326,11 +329,12 @@ static inline void lock_give_back(const struct win *win, struct exposure *exposu
     wait_word_notify(win, &exposure->lock);
 }
 
-/* For a process that has just taken an accumulate lock that has an heir. Returns whether it may keep it. */
+/* For a process that has just taken an accumulate lock that is promised to `accumulate_lock_next`. Returns
+ * whether it may keep it. */
 COLD bool accumulate_lock_inherit(const struct win *win, struct exposure *exposure);
 
-/* For one that has failed to get it. `since` starts as 0. Having waited long, the process becomes the heir.
- */
+/* For one that has failed to get it. `since` starts as 0. Once the process has waited long, it is promised
+ * the lock next. */
 void accumulate_lock_claim(struct exposure *exposure, int64_t *since);
 
 /* An accumulate lock's holder keeps the library's lock, and so waits for no other MPI call. */

@@ -1,5 +1,5 @@
-/* What a target does for an origin, at its mailbox or from another node: move bytes whose places are given as
- * series, and update a run. Only series_list needs the library's lock. */
+/* What a target does for an origin, through its mailbox or an active message: it moves bytes whose places are
+ * given as series, or applies an accumulation to one run. Only series_list needs the library's lock. */
 #pragma once
 
 #include "type/op.h"

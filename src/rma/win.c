@@ -17,7 +17,7 @@ struct window_memory {
     struct exposure exposures[];
 };
 
-/* What each rank brings. */
+/* What each rank tells the others about its part of the window. */
 struct offer {
     int64_t size, unit, alignment;
     uintptr_t base;
@@ -227,7 +227,7 @@ static int prepare(struct win *win, const struct offer *offer, const struct info
     return win_set_hints(win, info);
 }
 
-/* The collective steps use the parent's team, which has had more chance to earn fast ones. */
+/* The collective steps use the parent's team, which is more likely to have a shared collective buffer. */
 static int assemble(int flavour, const struct offer *offer, const struct info *info, struct comm *parent,
                     struct win **win) {
     struct offer *offers = malloc(parent->team.size * (sizeof *offers + sizeof(struct region_address)));

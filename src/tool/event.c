@@ -1,4 +1,4 @@
-/* Events, and the clock that stamps them.
+/* Events, and the clock of their timestamps.
  *
  * Callbacks run one at a time, in the thread that causes the event and outside the library's lock, so any of
  * them is safe enough. An event that arises while one runs is dropped, and counted. */

@@ -16,8 +16,9 @@ static COLD void flatten(struct type *type, int64_t bytes) {
     cache->bytes = bytes;
 }
 
-/* A type is flattened for one size at most, which bounds the time that it can waste on that. Nothing is
- * written once a streak has had its try, so threads that share the type do not fight over the counts. */
+/* A type is flattened for one size at most, which bounds the time that it can waste on that. Once a size has
+ * repeated often enough to be tried, nothing more is written, so threads that share the type do not contend
+ * for the counters. */
 static void note_use(struct type *type, int32_t bytes) {
     struct flat_cache *cache = &type->cache;
     bool repeats = bytes == atomic_load_explicit(&cache->last_bytes, memory_order_relaxed);

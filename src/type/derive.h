@@ -60,17 +60,17 @@ int tally_finish(struct tally *tally);
 struct derivation {
     int combiner;
     bool large;
-    int64_t length, numbers;     /* the contents's length, and how many numbers it has */
+    int64_t length, numbers;     /* the length of each array of the contents, and how many numbers it has */
     struct type *old;            /* the one old type, or NULL */
     const MPI_Datatype *members; /* or else those of a struct */
 };
 
-/* Makes the new type from a finished tally, taking over the layout. The caller fills in the contents's
- * numbers, and a struct's unit. */
+/* Makes the new type from a finished tally, taking over the layout. The caller fills in the numbers of its
+ * contents, and a struct's unit. */
 int type_derive(const struct derivation *derivation, const struct tally *tally, struct layout layout,
                 struct type **result);
 
-/* Copies an array of arguments into a contents. Returns where the next one goes. */
+/* Copies an array of arguments into a type's contents. Returns where the next one goes. */
 static inline int64_t *contents_keep(int64_t *next, struct integers values, int64_t length) {
     if (values.width == sizeof(int))
         for (int64_t i = 0; i < length; i++) next[i] = ((const int *)values.values)[i];

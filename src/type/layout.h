@@ -1,4 +1,5 @@
-/* Layouts: where a datatype's bytes lie, with the types of its elements and the way it was spelt forgotten.
+/* Layouts: where a datatype's bytes lie, with the types of its elements and the constructors that made it
+ * forgotten.
  *
  * A layout is one run of bytes, or a node that loops over smaller layouts. Building one merges what adjoins
  * and finds what repeats, so a vector that was spelt as a list of indices gets the same loops as the vector.

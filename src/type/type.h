@@ -3,9 +3,10 @@
  * Data travels packed: the bytes of its elements in the order of the type map, with nothing between them. Any
  * range of those bytes can be packed or unpacked on its own, so a transport needs to keep only an offset.
  *
- * A type is known in three ways, each made from those of its parts when it is constructed. Its contents is
- * the constructor's arguments, for decoding. Its layout says where the bytes lie, for moving them. Its unit
- * leads to the sequence of its elements' types, for counting, converting and checking them. */
+ * A type has three descriptions, each made from those of its parts when it is constructed. Its contents are
+ * the constructor's arguments, for MPI_Type_get_contents. Its layout says where the bytes lie, for moving
+ * them. Its unit gives its signature, the sequence of its elements' types, for counting, converting and
+ * checking them. */
 #pragma once
 
 #include "memory/kind.h"
@@ -29,8 +30,9 @@ struct digest {
     uint64_t value, shift;
 };
 
-/* A small buffer costs more to walk than to move. So once the same few bytes of a type have been moved many
- * times running, their runs are listed, and from then on a single call of a kernel moves them. */
+/* For a small buffer, walking the layout costs more than moving the bytes. So once a type has moved the same
+ * few bytes many times in a row, it caches a flat list of their runs, and from then on one call of a kernel
+ * moves them. */
 struct flat_cache {
     _Atomic int64_t bytes;      /* 0 until the next two have been written, which happens only once */
     struct node *flat;          /* a reference */

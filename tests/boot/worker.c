@@ -18,7 +18,7 @@ static int has_loaded(const char *library) {
     return is_found;
 }
 
-/* Every pair exchanges a message that is too large to be sent unasked. */
+/* Every pair exchanges a message that is too large to be sent eagerly. */
 static void exchange_all(MPI_Comm comm) {
     enum { COUNT = 40000 };
     int rank, size, *out = allocate(COUNT, sizeof(int)), *in = allocate(COUNT, sizeof(int));

@@ -18,7 +18,7 @@ static inline MPI_Comm parent_comm(void) {
     return parent;
 }
 
-/* Every process hears from every other, in small and in large messages, and often enough to earn shared
+/* Every process hears from every other, in small and in large messages, and often enough to get shared
  * memory. */
 static inline void expect_working(MPI_Comm comm, int wanted_size) {
     enum { LARGE = 20000 };

@@ -42,7 +42,7 @@ static void pass_on(int bytes, enum timing timing) {
     expect_message(got, bytes, left, timing);
 }
 
-/* Dense at one end, and every other byte at the other. */
+/* Contiguous at one end, and every other byte at the other. */
 static void pass_strided(int bytes) {
     MPI_Datatype strided;
     MPI_Type_vector(bytes, 1, 2, MPI_BYTE, &strided);

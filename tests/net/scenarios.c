@@ -20,7 +20,7 @@ static void bounce(int times, int bytes) {
 
 static void talk(void) { bounce(100, 100); }
 
-/* Many messages at once, of sizes that travel in one frame, towed, and after an announcement. */
+/* Many messages at once, of sizes that travel in one frame, by eager zero-copy, and by rendezvous. */
 static void exchange_all_sizes(void) {
     enum { COUNT = 12, LARGEST = 600 * KIB };
     static const int sizes[] = {100, 5 * KIB, 100 * KIB, LARGEST};

@@ -53,7 +53,7 @@ int main(void) {
     EXPECT(each < 640);
     printf(
         "bytes: %.1f a rank in a node's map; %.1f a rank in a process if ranks are dealt in turn, else %.3f; "
-        "%d a partner\n",
+        "%d a peer\n",
         (double)map_bytes(&boot.map->shape) / RANKS, (double)dealt / RANKS, (double)in_blocks / RANKS,
         (int)each);
 }

@@ -1,5 +1,5 @@
 // A synchronous send of any size and layout ends when it is received or cancelled, and not before, whether or
-// not its data has gone with its announcement.
+// not its data has gone with its RTS.
 // run: -n 2
 // run: -n 1
 // run: WEFT_UNEXPECTED_LIMIT=40K --check -n 2

@@ -9,7 +9,7 @@
 
 enum { STEPS = 24 };
 
-/* In words: inline, one piece, several pieces, and announced. */
+/* In words: inline, one piece, several pieces, and by rendezvous. */
 static const int lengths[] = {3, 500, 12000, 40000};
 static int length;
 static struct random shared;

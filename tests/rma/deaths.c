@@ -119,7 +119,7 @@ static void play(enum flavour flavour, void (*scene)(const struct window *)) {
     comm = survivors;
 }
 
-/* A victim may have died in the seat of a desk, which later windows use too. */
+/* A victim may have died holding the lock of a mailbox, which later windows use too. */
 static void everyone_adds(void) {
     int size;
     MPI_Comm_size(comm, &size);

@@ -278,7 +278,7 @@ static int count_threads(void) {
     return count;
 }
 
-/* If the helper took the signal, that would end the process. */
+/* If the progress thread took the signal, that would end the process. */
 static void test_helper_takes_no_signal(void) {
     sigset_t set;
     int taken;

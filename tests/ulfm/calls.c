@@ -72,7 +72,7 @@ static void waiting_operations_are_revoked(void) {
     MPI_Comm comm = copy_of(WORLD);
     MPI_Request requests[5];
     int next = (world_rank + 1) % world_size, count = 0, number;
-    for (int i = 0; i < 200; i++) MPI_Barrier(comm); /* earns a shared buffer */
+    for (int i = 0; i < 200; i++) MPI_Barrier(comm); /* gets a shared buffer */
     MPI_Irecv(&number, 1, MPI_INT, MPI_ANY_SOURCE, 1, comm, &requests[count++]);
     MPI_Issend(&world_rank, 1, MPI_INT, next, 2, comm, &requests[count++]);
     MPI_Isend(large, LARGE, MPI_INT, next, 3, comm, &requests[count++]);

@@ -79,19 +79,19 @@ static void hole_in_inbox(void) {
 
 static void probed_and_lost(void) {
     MPI_Request requests[2];
-    MPI_Message announced, enclosed;
+    MPI_Message rendezvous, enclosed;
     if (world_rank == VICTIM) {
         MPI_Isend(large, LARGE, MPI_INT, 0, 0, WORLD, &requests[0]);
         MPI_Issend(&world_rank, 1, MPI_INT, 0, 0, WORLD, &requests[1]);
     } else if (world_rank == 0) {
-        MPI_Mprobe(VICTIM, 0, WORLD, &announced, MPI_STATUS_IGNORE);
+        MPI_Mprobe(VICTIM, 0, WORLD, &rendezvous, MPI_STATUS_IGNORE);
         MPI_Mprobe(VICTIM, 0, WORLD, &enclosed, MPI_STATUS_IGNORE);
     }
     MPI_Barrier(WORLD);
     die_if(world_rank == VICTIM);
     await_deaths(WORLD, 1);
     if (world_rank != 0) return;
-    EXPECT_ERROR(MPI_Mrecv(large, LARGE, MPI_INT, &announced, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
+    EXPECT_ERROR(MPI_Mrecv(large, LARGE, MPI_INT, &rendezvous, MPI_STATUS_IGNORE), MPIX_ERR_PROC_FAILED);
     EXPECT_ERROR(MPI_Mrecv(&number, 1, MPI_INT, &enclosed, MPI_STATUS_IGNORE), MPI_SUCCESS);
     EXPECT_EQ(number, VICTIM);
 }
@@ -238,7 +238,7 @@ static void default_handler(void) {
     if (world_rank == 0) MPI_Recv(&number, 1, MPI_INT, VICTIM, 0, WORLD, MPI_STATUS_IGNORE); /* fatal */
 }
 
-/* The first rank would have been the judge. */
+/* The first rank would have been the coordinator. */
 static void deadlock_of_survivors(void) {
     die_if(world_rank == 0);
     MPI_Recv(&number, 1, MPI_INT, 3 - world_rank, 0, WORLD, MPI_STATUS_IGNORE);

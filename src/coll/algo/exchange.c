@@ -112,7 +112,7 @@ static void alltoall_pairwise(struct schedule *schedule, const struct collective
     }
 }
 
-/* Copies the blocks whose index has `bit` set to or from a parcel. Returns its size. */
+/* Copies the blocks whose index has `bit` set to or from one packed message. Returns its size. */
 static int64_t copy_packed(struct schedule *schedule, char *blocks, int64_t each, int bit, char *packed,
                            bool fill) {
     int64_t bytes = 0, size = schedule->team->size;
@@ -125,7 +125,8 @@ static int64_t copy_packed(struct schedule *schedule, char *blocks, int64_t each
     return bytes;
 }
 
-/* A block that has to go d ranks on makes one hop for each bit of d, in a parcel with all others that do. */
+/* A block that has to go d ranks on makes one hop for each bit of d, in one message with all the others that
+ * do. */
 static void alltoall_bruck(struct schedule *schedule, const struct collective *call) {
     LOG_ALGORITHM(schedule, ALGORITHM_BRUCK);
     const struct team *team = schedule->team;

@@ -1,4 +1,5 @@
-/* Reductions by messages. They work on packed vectors; all but the scans keep to the brackets of order.h. */
+/* Reductions by messages. They work on packed vectors, and all but the scans combine operands in the order
+ * that coll/order.h fixes. */
 #include "coll/collective.h"
 #include "coll/order.h"
 
@@ -20,7 +21,7 @@ void plan_delivery(struct schedule *schedule, const struct buffer *data, const c
 
 /* ---- Reduce and allreduce ---- */
 
-/* One rank's walk through the tree. One rank speaks for each leaf: the root if it is there, or else the
+/* One rank's walk through the tree. One rank acts for each leaf: the root if it is in that leaf, or else the
  * lowest. */
 struct walk {
     struct schedule *schedule;
@@ -76,8 +77,8 @@ static void climb_butterfly(struct walk *walk) {
     }
 }
 
-/* A reduce-scatter in which partners split the `bytes` from `start` on and each reduce one half. The way back
- * gathers the halves, for everyone or towards the root. */
+/* A reduce-scatter by recursive halving: two ranks split the `bytes` from `start` on, and each reduces one
+ * half. On the way back the halves are gathered, by everyone or towards the root. */
 static void halve(struct walk *walk, int bit, int64_t start, int64_t bytes) {
     if (bit == walk->order.leaves) return;
     struct schedule *schedule = walk->schedule;

@@ -1,5 +1,6 @@
-/* Collectives through leaders, so that data which several ranks of a node give or get crosses the network
- * once. Where each block has one giver and one taker, leaders would save no bytes, and none are used. */
+/* Hierarchical collectives: each node's leader acts for its node, so data that several of its ranks send or
+ * receive crosses the network once. Where each block has one sender and one receiver, as in a gather or an
+ * alltoall, leaders would save no bytes and are not used. */
 #include "coll/hier/levels.h"
 
 enum { LEADER = 0 };

@@ -1,8 +1,8 @@
 /* The two levels of a team that spans nodes: the ranks of each node, and one leader from every node.
  *
- * A level is a view and has no messages of its own. Any algorithm can be planned over it, and its ranks
- * become the whole team's as steps are added. All ranks work the levels out from the job's map, without a
- * word. */
+ * A level is a subset of the team, with no context of its own. Any algorithm can be planned over it, and its
+ * ranks are translated to the whole team's as steps are added. Every rank works the levels out from the job's
+ * map, with no communication. */
 #pragma once
 
 #include "coll/collective.h"

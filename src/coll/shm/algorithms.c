@@ -1,6 +1,6 @@
-/* The algorithms on the shared buffer. Data that several ranks need is copied in once, and reductions read
- * their operands where they lie. Large data goes in pieces, a round for each, so writing and reading
- * overlap. */
+/* The algorithms that use the shared collective buffer. Data that several ranks need is copied in once, and
+ * reductions read their operands where they lie. Large data goes in pieces, a round for each, so writing and
+ * reading overlap. */
 #include "coll/collective.h"
 #include "coll/order.h"
 #include "coll/shm/buffer.h"
@@ -25,7 +25,8 @@ static inline int64_t rounds_for(int64_t bytes, int64_t piece) {
     return bytes <= piece ? 1 : divide_up(bytes, piece);
 }
 
-/* For data that fills slots by itself. It may have a single reader and nothing to trade for it. */
+/* For data that takes a whole slot in each round. `one_way` means that it has a single reader, who writes
+ * nothing, so the two cannot trade segments. */
 static inline bool chooses_whole_slots(const struct schedule *schedule, int64_t bytes, bool one_way) {
     bool roomy = schedule->shared->segment_bytes >= min64(bytes, 4 * LEAST_PIECE);
     return chooses_shared(schedule, roomy && (!one_way || bytes <= PAIR_BYTES));
@@ -191,8 +192,8 @@ static struct vector part_of(struct vector vector, int64_t offset, int64_t most)
                            min64(most, vector.bytes - offset)};
 }
 
-/* Two ranks have to pass each other a vector's worth of bytes however they share the work, so at any size
- * they may as well do the above, piece by piece. */
+/* Two ranks have to pass each other a vector's worth of bytes however they share the work. So at any size
+ * each simply publishes its whole vector, piece by piece. */
 static NOINLINE void reduce_pair(struct schedule *schedule, struct vector vector, int64_t piece) {
     int64_t rounds = rounds_for(vector.bytes, piece);
     LOG_ALGORITHM(schedule, ALGORITHM_SHARED);

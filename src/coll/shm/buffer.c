@@ -1,4 +1,4 @@
-/* Getting and returning the memory of a shared buffer. */
+/* Allocating and freeing a team's shared collective buffer. */
 
 #include <inttypes.h>
 
@@ -12,7 +12,7 @@ struct shared_header {
 };
 
 enum {
-    NODE_ALLOWANCE = 12 * MIB, /* for all shared buffers together */
+    NODE_ALLOWANCE = 12 * MIB, /* for all shared buffers of a node together */
     LEAST_ALLOWANCE = 48 * KIB,
     LARGEST_SEGMENT = 256 * KIB, /* half of that for a pair, whose slots have one part */
     SMALLEST_SEGMENT = 256,
@@ -62,8 +62,8 @@ static int share_memory(struct shared_buffer *shared, struct team *team) {
 
 int shared_buffer_create(struct team *team, struct team *readers, bool insists,
                          struct shared_buffer **result) {
-    /* A shared buffer takes about half a millisecond to make. Any team but the world's may be about to go,
-     * and has to ask twice. */
+    /* A shared buffer takes about half a millisecond to make. Any team but the world's may be about to be
+     * freed, so its first request is refused. */
     struct shared_buffer *shared = insists || team->owner->predefined ? malloc(sizeof *shared) : NULL;
     int64_t least[] = {shared ? affordable_segment(readers->size) : 0, boot.node.size <= boot.node.cores};
     /* Held from now on, since another thread may be making a shared buffer too. */

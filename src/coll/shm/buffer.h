@@ -1,14 +1,17 @@
-/* A team's shared buffer: shared memory in which each rank posts slots for any number of others to read.
+/* A team's shared collective buffer: shared memory in which each rank writes its data once, for any number of
+ * others to read.
  *
- * Collectives on the shared buffer take numbered rounds, the same on all ranks, and a rank writes at most one
- * slot in a round. Only the owner of an area writes slots in it, so nothing needs an atomic
- * read-modify-write. A small slot shares a cache line with its round number, which is the flag that readers
- * watch. A larger one lies in one of the area's segments, which are used in rotation.
+ * Each rank has an area of the buffer, with a ring of slots and a few segments (area.h). Collectives proceed
+ * in numbered rounds, the same on all ranks, and a rank publishes at most one slot in a round. Only an area's
+ * owner writes its slots, so nothing needs an atomic read-modify-write. Small data lies in the slot itself,
+ * in the same cache line as the round number, which is the flag that readers watch. Larger data lies in one
+ * of the segments, which are used in rotation, and the slot points to it.
  *
- * Each rank says which rounds it has left behind, and a writer looks at that only before it reuses memory. So
- * a rank can run SHARED_SLOTS rounds, or SHARED_SEGMENTS full slots, ahead of the slowest.
+ * Each rank also publishes which rounds it has finished reading, and a writer looks at that only before it
+ * reuses memory. So a rank can run SHARED_SLOTS rounds, or SHARED_SEGMENTS full segments, ahead of the
+ * slowest.
  *
- * A rank runs its collectives on the shared buffer one at a time, in the order of their calls. Persistent
+ * A rank runs its collectives on the buffer one at a time, in the order of their calls. Persistent
  * collectives may be started in different orders on different ranks, so they cannot use it. */
 #pragma once
 
@@ -26,14 +29,14 @@ enum {
 struct shared_segment {
     char *start;
     uint64_t free_at; /* the value of all_left that frees it */
-    uint32_t lines;   /* of its last slot, if that was traded */
+    uint32_t lines;   /* of its last data, if it was traded; see trade_segments */
 };
 
 /* This process's view. */
 struct shared_buffer {
     char *areas;
     int64_t area_bytes;
-    int segment_bytes;   /* the largest slot */
+    int segment_bytes;   /* the most data that one slot can point to */
     bool oversubscribed; /* the ranks outnumber the cores */
     struct team *team;
 
@@ -44,7 +47,7 @@ struct shared_buffer {
     bool is_populated;
     struct list queue; /* unfinished nonblocking collectives */
 
-    bool is_non_temporal, doubts; /* large slots bypass the cache; the last trial said otherwise */
+    bool is_non_temporal, doubts; /* for large data; the last trial said otherwise */
     int segments_to_trial;
 
     struct region_address address;
@@ -81,7 +84,7 @@ static inline unsigned label_kind(uint64_t label) {
 step_action step_await_turn, step_open, step_put, step_publish, step_take, step_combine, step_leave,
     step_keep_uncached;
 
-/* Results of this size leave a core's cache before they can be used, if ranks share the core. */
+/* If ranks share a core, a result of this size is evicted from its cache before the program can use it. */
 enum { EVICTED_BYTES = 512 * KIB };
 
 /* Whether a block of results is best written past the caches. In an exchange, each of a pair goes through as

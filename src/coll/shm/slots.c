@@ -1,4 +1,4 @@
-/* The steps that write and read slots on a shared buffer. */
+/* The steps that write and read the slots of a shared collective buffer. */
 #include "base/bytes.h"
 #include "coll/hier/levels.h"
 #include "coll/order.h"
@@ -93,7 +93,8 @@ static NOINLINE void try_stores(struct shared_buffer *shared, char *segment) {
     shared->segments_to_trial = shared->doubts ? 0 : SEGMENTS_BETWEEN_TRIALS;
 }
 
-/* As with swap buffers, the best is a free one that brought about as many lines. Failing that, the oldest. */
+/* Only the cache lines that this core has just read are cheap for it to write. So the best segment is a free
+ * one whose last data had about as many lines. Failing that, it is the oldest. */
 static int segment_to_trade(const struct shared_buffer *shared, uint32_t lines) {
     int oldest = (shared->segment + 1) % SHARED_SEGMENTS;
     for (int step = 1; step <= SHARED_SEGMENTS; step++) {
@@ -179,8 +180,8 @@ bool step_publish(struct schedule *schedule, const struct step *step) {
     return true;
 }
 
-/* Taking a line back from its last reader costs as much as reading it. So two ranks that have read each
- * other's slots swap the segments that hold them, and each will write in lines that it has in its own cache.
+/* Taking a cache line back from its last reader costs as much as reading it. So two ranks that have read each
+ * other's data swap the segments that hold it, and each then writes lines that are already in its own cache.
  * Both see the same two labels, so either both trade or neither does. */
 static void trade_segments(struct shared_buffer *shared, uint64_t round) {
     const struct shared_slot *theirs = slot_of(shared, !shared->team->rank, round);

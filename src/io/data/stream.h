@@ -1,7 +1,6 @@
-/* A stream is the program's data as it is in a file: packed, and converted to the representation.
- *
- * Its bytes pass in order through a chunk, to be taken from there for a write or put there for a read. Data
- * that needs neither packing nor converting is its own chunk. */
+/* A stream is the program's data as it is in a file: packed, and converted to the representation. It is
+ * staged a chunk at a time: a write takes its bytes from the chunk, and a read puts them there. Data that
+ * needs neither packing nor converting is used where it lies. */
 #pragma once
 
 #include "io/data/representation.h"

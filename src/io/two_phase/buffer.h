@@ -1,7 +1,8 @@
-/* The collective buffer: shared memory in which the ranks put together, or take apart, a stretch of a file.
+/* The collective buffer of two-phase I/O: shared memory in which the ranks put together, or take apart, a
+ * range of a file.
  *
- * It has two sheets, so that one round's can be filled while the last one's is emptied. A buffer half has a
- * mark for each byte, which says that some rank has put data there; only marked bytes go to the file. Between
+ * It has two halves, so that one round's can be filled while the last round's is emptied. A half has a mark
+ * for each byte, which says that some rank has put data there; only marked bytes go to the file. Between
  * accesses no mark is set. */
 #pragma once
 

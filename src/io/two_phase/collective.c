@@ -1,4 +1,4 @@
-/* Choosing the way of a collective access, and running its chain of steps. */
+/* Choosing between two-phase and independent I/O for a collective access, and running its chain of steps. */
 #include "io/two_phase/collective.h"
 
 #include <stdio.h>
@@ -14,7 +14,7 @@ enum {
     FEWEST_PIECES_EACH = 4,
 };
 
-/* ---- Choosing the way ---- */
+/* ---- Choosing the method ---- */
 
 /* Also sets `first`, `end`, `bytes` and `pieces`. */
 static bool is_worth_aggregating(struct file_collective *collective) {

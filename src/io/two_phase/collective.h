@@ -1,14 +1,14 @@
-/* Collective accesses.
+/* Collective accesses, by two-phase I/O.
  *
  * The ranks first tell each other what they will touch. If that is large pieces, or separate parts of the
  * file, each goes on by itself. Otherwise they move through the file in rounds. For a write, all put their
- * pieces on a buffer half of the collective buffer, and then each aggregator writes one stripe of it; a read
- * is the reverse. Ranks on several nodes send their pieces to the aggregators instead, and each reads by
- * itself. If the rounds of a write turn out nearly empty, each rank writes the rest by itself.
+ * pieces in one half of the collective buffer (buffer.h), and then each aggregator writes one stripe of it; a
+ * read is the reverse. Ranks on several nodes send their pieces to the aggregators instead (exchange.h), and
+ * each reads by itself. If the rounds of a write turn out nearly empty, each rank writes the rest by itself.
  *
- * The work is a chain of steps with a meeting after each, at which all ranks exchange reports. So they all
- * take the same decisions, and all stop at the first meeting after any has failed. The chain runs as a task,
- * and so serves the blocking, nonblocking and split forms. */
+ * The work is a chain of steps. After each comes a meeting, which is an allgather of the ranks' reports. So
+ * all ranks take the same decisions, and all stop at the first meeting after any has failed. The chain runs
+ * as a task, and so serves the blocking, nonblocking and split forms. */
 #pragma once
 
 #include "io/two_phase/exchange.h"

@@ -1,5 +1,6 @@
-/* Collective writes by ranks that share no memory. In each round every rank sends each aggregator a message
- * with its pieces of that aggregator's stripe, which puts them on a buffer half of its own. */
+/* The exchange phase of a collective write by ranks that share no memory. In each round, every rank sends
+ * each aggregator one message with its pieces of that aggregator's stripe. The aggregator puts them in a
+ * collective buffer of its own. */
 #pragma once
 
 #include "io/access.h"

@@ -56,9 +56,9 @@ static int write_stripe(struct file_collective *collective, struct buffer_half h
 
 static collective_step write_round, read_round;
 
-/* Pieces that lie far apart take a round each, but the reports cannot tell them from dense clusters that lie
- * far apart. So a write gets rounds until they have cost as much as a system call for each piece would, and
- * in any case twice as many as its data fills. */
+/* Pieces that lie far apart take a round each, but the reports cannot tell them from tight clusters that lie
+ * far apart. So a write goes on in rounds until they have cost as much as a system call for each piece would,
+ * and in any case for twice as many rounds as its data would fill. */
 static bool has_used_up_rounds(const struct file_collective *collective) {
     enum { CALLS_PER_ROUND = 8 };
     double rounds = (double)collective->rounds_written;
@@ -171,7 +171,7 @@ static int write_received(struct file_collective *collective) {
     return write_goes_on(collective, first) ? pack_messages(collective, first) : MPI_SUCCESS;
 }
 
-/* ---- Setting out ---- */
+/* ---- Starting ---- */
 
 static int first_round(struct file_collective *collective) {
     if (is_writing(collective)) {

@@ -34,7 +34,8 @@ static struct partial_message *partial_from(peer_id from) {
 static struct partial_message *partial_begin(peer_id from, uint32_t bytes) {
     struct partial_message *partial = malloc(sizeof *partial);
     char *message = malloc(bytes);
-    if (!partial || !message) boot_abort(EXIT_FAILURE, "no memory is left for a notice from another rank");
+    if (!partial || !message)
+        boot_abort(EXIT_FAILURE, "no memory is left for a control message from another rank");
     *partial = (struct partial_message){.from = from, .bytes = bytes, .message = message};
     list_append(&partials, &partial->link);
     return partial;

@@ -12,7 +12,7 @@
 
 enum { SIZE_CLASSES = 10 /* powers of two, from 64 KiB */, SMALLEST_MEASURED = 16 * KIB };
 
-_Static_assert((int)TUNED_PROTOCOLS <= TUNER_MOST_CHOICES, "every protocol has a place in a contest");
+_Static_assert((int)TUNED_PROTOCOLS <= TUNER_MOST_CHOICES, "every protocol has a place in the tuner");
 
 struct tuners {
     int64_t last_end;

@@ -1,7 +1,7 @@
 /* Finding the fastest of a few protocols by using them, when that may change at any time.
  *
  * Messages are measured in blocks. Most blocks use the winner, and now and then a short one tries another
- * protocol. A protocol earns its next trial when the winner has carried so much that what the trial is likely
+ * protocol. A protocol gets its next trial when the winner has carried so much that what the trial is likely
  * to lose is a hundredth of that. So close rivals are tried often, and hopeless ones rarely. One that used to
  * be clearly faster than the winner is now gets its trial at once. */
 #pragma once

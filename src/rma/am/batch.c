@@ -31,7 +31,7 @@ struct batch {
 
 /* ---- Messages ---- */
 
-/* Half a conversation cannot be taken back, so there is no way to go on without memory. */
+/* The other end already waits for this message, so there is no way to go on without memory. */
 static struct request *await_started(int error, struct request *request, struct task *task) {
     if (error == MPI_ERR_NO_MEM)
         boot_abort(EXIT_FAILURE, "no memory is left for a one-sided operation between nodes");

@@ -1,16 +1,14 @@
-/* The ranks of a window that are on other nodes.
+/* One-sided operations on ranks of other nodes, as active messages.
  *
  * An origin collects the steps for a remote target in a batch, which leaves when it is full, at a
- * synchronisation, or at the next turn of progress. The target carries out each origin's batches in order and
- * answers each with one reply. So a flush is only a wait for replies, and a limit on unanswered batches is
- * all the flow control there is.
+ * synchronisation, or at the next turn of progress. The target carries out each origin's batches in order,
+ * and answers each with one reply. So a flush is only a wait for replies, and the only flow control is a
+ * limit on unanswered batches.
  *
- * The target stands in for a remote origin: it takes its own lock and its own accumulate lock in shared
- * memory, as a local origin would. Local and remote origins therefore exclude each other with no second
- * mechanism.
+ * The target acts for a remote origin: it takes its own window lock and accumulate lock in shared memory, as
+ * a local origin would. Local and remote origins therefore exclude each other with no second mechanism.
  *
- * Serving is done by tasks. They run whenever the program waits, and otherwise in the thread of
- * core/progress_thread.h. */
+ * Tasks do the serving. They run whenever the program waits, and otherwise in the progress thread. */
 #pragma once
 
 #include "p2p/p2p.h"

@@ -1,8 +1,8 @@
-/* The target's side. A batch that has arrived is a received batch. One origin's received batches are carried
- * out in order and answered in order, but the next may begin while the bulk data of the last is still on its
- * way.
+/* The target's side of the active messages. One origin's batches are carried out in order and answered in
+ * order, but the next may begin while the bulk data of the last is still on its way.
  *
- * Nothing that a batch says is trusted: its form is checked on arrival, and each run before it is touched. */
+ * Nothing that a batch says is trusted: its form is checked on arrival, and each run of bytes before it is
+ * touched. */
 #include "p2p/p2p.h"
 #include "rma/am/remote.h"
 
@@ -10,8 +10,7 @@
 enum { MOST_REPLIES = 128 };
 
 struct received_batch {
-    struct task
-        task; /* tries again at a wait word, or runs once the bulk data has moved or the reply has left */
+    struct task task; /* tries again for a lock, or runs once the bulk data has moved or the reply has left */
     struct rma_channel *channel;
     struct list link;
     bool is_parked; /* it waits for its task */
@@ -111,7 +110,9 @@ static bool admit(struct received_batch *received, const struct batch_step *step
     return step->series_count > 0 || admit_run(received, step->offset, step->bytes);
 }
 
-/* ---- Steps ---- Each returns false, having done nothing, if it must wait at a wait word. */
+/* ---- Steps ----
+ *
+ * Each returns false, having done nothing, if it must wait for a lock. */
 
 static void move_data(const struct batch_step *step, char *base, char *before) {
     static _Alignas(CACHE_LINE) char staging[STEP_BYTES];

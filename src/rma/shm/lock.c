@@ -1,14 +1,15 @@
-/* Granting a lock in shared memory fairly. Its state is the number of readers, or LOCK_WRITER.
+/* The lock of MPI_Win_lock, which lies in shared memory and is granted fairly. Its state is the number of
+ * readers, or LOCK_WRITER.
  *
- * A request that cannot be granted at once takes a ticket, which is the time, and each of its tries shows
- * that ticket in the lock unless an older one is there. Others then leave the lock to the oldest. There is no
- * queue, so a request can be withdrawn, or its process die, at any moment.
+ * A request that cannot be granted at once takes a ticket, which is the present time. On each try it writes
+ * that ticket into the lock, unless an older one is there, and all others leave the lock to the oldest. There
+ * is no queue, so a request can be withdrawn, or its process die, at any moment.
  *
- * Strict order would deadlock a correct program in which a reader holds the lock and waits for a second one,
- * which has asked after a writer. So while a writer is the oldest, periods in which new readers wait
- * alternate with periods in which they overtake it. A period is twice as long as any overtaker has held the
- * lock, so readers that poll have all left before it ends. Readers that need each other lose at most half
- * their time. */
+ * Strict order would deadlock a correct program in which one reader holds the lock and waits for a second
+ * reader, which has asked after a writer. So while a writer is the oldest, time alternates between periods in
+ * which new readers wait and periods in which they overtake it. A period is twice as long as any overtaking
+ * reader has held the lock. So readers that poll have all left before it ends, and readers that need each
+ * other lose at most half their time. */
 #include "rma/rma.h"
 
 /* The lowest bit of a ticket is set for a writer. */

@@ -27,7 +27,8 @@ static struct list clients = LIST_EMPTY(clients);
 
 enum { FREE = 0, WANTED = 1 << PEER_BITS };
 
-/* A death wakes nobody here, so a job that outlives deaths looks for them now and then. */
+/* Nothing wakes this futex when a process dies, so in a job that survives deaths the sleep has a time
+ * limit. */
 static void doze(_Atomic uint32_t *word, uint32_t value) {
     enum { DEATH_WATCH_NS = 10 * MILLISECOND };
     futex_sleep(word, value, boot.map->shape.survives_deaths ? DEATH_WATCH_NS : FUTEX_NO_LIMIT);
@@ -92,7 +93,8 @@ static void serve(struct am_mailbox *mailbox) {
     mutex_give(&mailbox->server);
 }
 
-/* An origin sleeps only after a summons, so the progress thread wakes it even if the owner did the work. */
+/* An origin sleeps only after it has woken the progress thread, so that thread wakes it in turn, even if the
+ * owner did the work. */
 static int64_t serve_in_background(int *fd) {
     struct am_mailbox *mailbox = own.mailbox;
     uint32_t summonses = atomic_load(&mailbox->summonses);
@@ -196,8 +198,8 @@ void mailbox_disconnect(struct mailbox_client *client) {
     free(client);
 }
 
-/* Spins briefly while a word keeps its value, and returns whether it changed. Two ranks often visit each
- * other at once, so this serves as it waits. */
+/* Spins briefly while a word keeps its value, and returns whether it changed. Two ranks often send each other
+ * requests at once, so this serves its own mailbox as it waits. */
 static bool watch(_Atomic uint32_t *word, uint32_t value, int64_t spins) {
     for (; atomic_load_explicit(word, memory_order_acquire) == value; spins--) {
         if (spins == 0) return false;
@@ -220,7 +222,8 @@ bool mailbox_has_waiting_owner(struct mailbox_client *client) {
     return false;
 }
 
-/* An origin that has died in the seat may have left an order, which must not be served half overwritten. */
+/* An origin that has died holding the lock may have left a request, which must not be served half
+ * overwritten. */
 void mailbox_lock(struct am_mailbox *mailbox) {
     if (mutex_try(&mailbox->origin_lock)) return;
     uint32_t state = atomic_load_explicit(&mailbox->origin_lock, memory_order_relaxed);

@@ -1,9 +1,10 @@
-/* A mailbox is where origins leave orders to read or change a process's private memory, one order at a time.
+/* An active-message mailbox, in which origins on the same node leave requests to read or change a process's
+ * private memory, one request at a time. If the owner is waiting in an MPI call, it finds the request by
+ * itself in a fraction of a microsecond. Otherwise the origin wakes the owner's progress thread.
  *
- * If the owner is waiting in an MPI call, it finds the order by itself in a fraction of a microsecond.
- * Otherwise the origin wakes the owner's progress thread. Serving touches none of the library's state and
- * needs neither its locks nor any other rank. So an origin waits for an order as for a system call, keeping
- * the main lock, and is never taken for a rank that cannot continue. */
+ * Serving a request touches none of the library's state, and needs neither its locks nor any other rank. So
+ * an origin waits for one as for a system call: it keeps the main lock, and deadlock detection never counts
+ * it as blocked. */
 #pragma once
 
 #include "rma/rma.h"
@@ -18,7 +19,7 @@ enum mailbox_action {
     MAILBOX_UPDATE, /* of one run; the data is the operand, then any value to compare with, then any result */
 };
 
-/* A small order and its data share the cache line of the mailbox's state. */
+/* A small request and its data share the cache line of the mailbox's state. */
 struct mailbox_request {
     uintptr_t base;
     int32_t bytes;
@@ -64,9 +65,9 @@ void mailbox_finish(void);
 /* Another process's mailbox, as this one knows it. All the windows that need it share one. */
 struct mailbox_client {
     struct am_mailbox *mailbox;
-    bool was_prompt; /* the owner itself served the last order */
+    bool was_prompt; /* the owner itself served the last request */
     uint32_t looks;  /* when last seen */
-    int32_t spins;   /* that the last order is worth */
+    int32_t spins;   /* for how long to watch for the last request to be served */
     uint32_t pipelines;
     enum stores stores;
     int64_t pipeline_costs[2]; /* nanoseconds for a MiB, by the kind of stores, when last tried */
@@ -82,7 +83,7 @@ void mailbox_disconnect(struct mailbox_client *client);
 /* Whether the owner seems to be waiting in an MPI call now. */
 bool mailbox_has_waiting_owner(struct mailbox_client *client);
 
-/* The order, the series and the data belong to an origin between these two calls. */
+/* The request, the series and the data belong to an origin between these two calls. */
 void mailbox_lock(struct am_mailbox *mailbox);
 void mailbox_unlock(struct am_mailbox *mailbox);
 
@@ -92,10 +93,10 @@ enum mailbox_outcome {
     MAILBOX_REFUSED /* the owner has left MPI for good, or died */
 };
 
-/* Has the order served. An origin that `has_alternative` takes it back rather than wake the progress
- * thread. */
+/* Posts the request and waits until it is served. An origin that `has_alternative` withdraws it rather than
+ * wake the progress thread. */
 enum mailbox_outcome mailbox_call(struct mailbox_client *client, bool has_alternative);
 
-/* The same in two steps. The first returns false if the order is refused. */
+/* The same in two steps. The first returns false if the request is refused. */
 bool mailbox_post(struct mailbox_client *client);
 enum mailbox_outcome mailbox_await(struct mailbox_client *client, bool has_alternative);

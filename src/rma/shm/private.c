@@ -5,12 +5,12 @@
 #include "transport/piece.h"
 
 enum {
-    /* The kernel takes a system call for each run. One costs as much as passing LONG_RUN bytes over a
+    /* The kernel takes a system call for each run. One costs as much as passing LONG_RUN bytes through a
      * mailbox, and FEW_RUNS of them as much as waking a progress thread. */
     LONG_RUN = 8 * KIB,
     FEW_RUNS = 8,
     PRIVATE_EFFORT = 32,
-    /* Of a stream. */
+    /* Of a pipeline. */
     PIECES = 4,
     LONGEST_PIECE = MAILBOX_BYTES / 2,
 };
@@ -27,7 +27,7 @@ static int find_mailbox(struct win *win, int rank) {
                                   : mailbox_connect(&target->exposure->mailbox, &target->client);
 }
 
-/* It looks for the owner even if there is no choice, because an order must know whom to wait for. */
+/* It looks for the owner even if there is no choice, because a request must know whom to wait for. */
 static bool prefers_kernel(struct mailbox_client *client, bool is_possible, bool has_long_runs) {
     if (is_possible && has_long_runs) return true;
     return !mailbox_has_waiting_owner(client) && is_possible;
@@ -39,7 +39,7 @@ static int check_outcome(enum mailbox_outcome outcome, const struct win *win, in
     return fail(MPI_ERR_OTHER, "rank %d of %s has already called MPI_Finalize", rank, win_label(win));
 }
 
-/* Moves as many of the bytes as fit on the mailbox, and leaves that number in `bytes`. */
+/* Moves as many of the bytes as fit in the mailbox, and leaves that number in `bytes`. */
 static enum mailbox_outcome move_by_mailbox(struct mailbox_client *client, const struct buffer *there,
                                             int64_t offset, int64_t *bytes, char *packed,
                                             enum mailbox_action action, bool has_alternative) {
@@ -123,7 +123,7 @@ int private_update(struct win *win, int rank, const struct update *update, bool 
     return check_outcome(outcome, win, rank);
 }
 
-/* ---- Streams ---- */
+/* ---- Pipelines ---- */
 
 static struct mailbox_request fill_half(struct am_mailbox *mailbox, int half, const struct access *access,
                                         int64_t offset, int64_t bytes, enum stores stores) {
@@ -145,8 +145,9 @@ static struct mailbox_request fill_half(struct am_mailbox *mailbox, int half, co
     return request;
 }
 
-/* Stores that bypass the cache win unless the two cores share one, which a virtual machine changes at will. A
- * trial takes two streams, since the first finds the mailbox's lines where the other kind has left them. */
+/* Non-temporal stores win unless the two cores share a cache, which a virtual machine may change at any time.
+ * So the other kind is tried now and then. A trial takes two pipelines, since the first finds the mailbox's
+ * cache lines where the usual kind has left them. */
 static enum stores choose_stores(struct mailbox_client *client) {
     enum { TRIAL_PERIOD = 64 };
     bool bypasses = client->pipeline_costs[STORES_NON_TEMPORAL] < client->pipeline_costs[STORES_CACHED];

@@ -1,8 +1,7 @@
-/* Reading and changing another process's private memory, whatever that process is doing.
- *
- * There are two ways: a copy by the kernel, where that is allowed, and a request in the owner's mailbox. The
- * kernel is better for long runs, and for a few short ones while the owner computes. Nothing here releases
- * the lock. */
+/* Reading and changing the private memory of another process on this node, whatever that process is doing.
+ * There are two ways: a single copy by the kernel, where that is allowed, and a request in the owner's
+ * mailbox. The kernel is better for long runs, and for a few short ones while the owner computes. Nothing
+ * here releases the main lock. */
 #pragma once
 
 #include "rma/access.h"

@@ -1,5 +1,6 @@
-/* Waiting for words of shared memory. A wait word keeps no list of its waiters: once one of them is past
- * spinning, the next change rings the doorbell of every local rank. */
+/* Waiting for a word of shared memory to change, and the slow path of the accumulate lock. A wait word keeps
+ * no list of its waiters: once one of them has stopped spinning, the next change rings the doorbell of every
+ * local rank. */
 #include <stdio.h>
 
 #include "rma/rma.h"
@@ -39,8 +40,9 @@ bool accumulate_lock_inherit(const struct win *win, struct exposure *exposure) {
     return may_keep;
 }
 
-/* Holders are brief, so an accumulate lock goes to whoever is quickest. But a process that has gone to sleep
- * is never quicker than one that takes the accumulate lock in a loop. */
+/* The accumulate lock is held only briefly, so it goes to whoever is quickest. But a process that has gone to
+ * sleep is never quicker than one that takes the lock in a loop, so after a while it is promised the lock
+ * next. */
 void accumulate_lock_claim(struct exposure *exposure, int64_t *since) {
     int64_t now = clock_now();
     if (!*since) *since = now;

@@ -1,12 +1,12 @@
-/* Driving the provider while the program does not, which the progress thread does.
+/* Driving the provider from the progress thread, while the program is not polling.
  *
- * While the program polls, the thread only stands by: waiting on the provider's descriptor would wake it for
- * every message. Otherwise it blocks there, and rings this process's doorbell when anything has happened. Not
- * every provider has a descriptor, and some have timers that it does not show, so the wait is also timed: the
- * longer nothing has happened, the longer it is.
+ * While the program polls, the thread only stands by, because waiting on the provider's descriptor would wake
+ * it for every message. Otherwise it blocks on that descriptor, and rings this process's doorbell when
+ * anything has happened. Not every provider has a descriptor, and some have timers that the descriptor does
+ * not show, so the wait also has a time limit. The limit grows while nothing happens.
  *
- * The descriptor is watched for changes, not for its state: that of the net provider stays readable for good
- * after the first completion, whatever fi_trywait says. */
+ * The descriptor is edge-triggered: that of the net provider stays readable for good after the first
+ * completion, whatever fi_trywait says. */
 #include <errno.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -32,7 +32,8 @@ void background_hurry(void) {
         doorbell_summon(waiting.doorbell);
 }
 
-/* The program announces its sleep and then looks at the flag, so one of the two sees the other. */
+/* The program arms its doorbell and then reads the flag, and this does the reverse, so one of the two sees
+ * the other. */
 static bool may_stand_by(int64_t now) {
     net.background.is_standing_by = true;
     if (now - net.last_own_poll < STANDBY && !doorbell_is_armed(waiting.doorbell, DOORBELL_MAIN)) return true;
@@ -57,7 +58,8 @@ static int64_t stand_in(int64_t now) {
     if (epoll_wait(net.background.changes, &(struct epoll_event){0}, 1, 0) > 0)
         net.background.last_change = now;
     bool progressed = incoming_drive(now);
-    /* Until towed data has a place, nothing behind it may get through. */
+    /* Until an eager zero-copy payload has a receive posted, the provider may hold up all that is behind
+     * it. */
     if (net.unplaced && now - net.unplaced_since >= TIME_TO_PLACE) {
         tagged_buffer_all();
         progressed = true;

@@ -1,4 +1,5 @@
-/* Buffers for frames, in a few sizes. Registering memory is slow, so spare ones are kept, up to a limit. */
+/* Bounce buffers, each of which holds one frame, in a few sizes. Registering memory is slow, so free ones are
+ * kept for reuse, up to a limit. */
 #include "transport/ofi/state.h"
 
 enum { MOST_FREE_BYTES = 8 * MIB };

@@ -1,12 +1,12 @@
-/* Receiving, and all other completions. Buffers are always posted, so that answers get through however many
- * cells wait for the program. */
+/* Receiving frames, and handling all other completions. Receives are always posted, so that acknowledgements
+ * and credits get through however many cells are waiting for the program. */
 #include "transport/ofi/state.h"
 
 enum {
     COMPLETIONS_PER_TURN = 16,
-    /* A frame that is one of more than this many that wait moves to a bounce buffer of its own size. */
+    /* Once more than this many frames wait, a small one is copied to a bounce buffer of its own size. */
     MOST_ROOMY_BUFFERS = 32,
-    /* No window holds more frames than this. */
+    /* The credits never allow more frames than this. */
     FURTHEST_AHEAD = 1 << 16,
 };
 
@@ -50,7 +50,8 @@ static void read_header(struct route *route, const struct wire_header *header) {
         header->taken - route->credits_returned > route->credits_used - route->credits_returned)
         reject(route);
     route->received++;
-    /* Frames behind a gap do not count, or two peers would reassure each other for ever after a loss. */
+    /* Only frames that arrive in sequence end a silence. Otherwise, after a lost frame, two peers would go on
+     * answering each other's keepalives for ever. */
     if (!route->error) route->silence = 0;
     route->delivered = header->received;
     route->credits_returned = header->taken;

@@ -1,10 +1,10 @@
-/* Noticing that a peer cannot be reached.
+/* Keepalives, which detect that a peer cannot be reached.
  *
- * A peer that has been quiet for a while gets a keepalive, which its thread answers whatever the program is
- * doing. Silence may be a link that will come back, so it is allowed for a long time, and it does not count
- * at all while the peer's host says that the peer is paused (liveness.c). A failed operation or a peer that
- * has exited is final, and is given only a moment, in which the launcher may have a better report. Time
- * counts only while this process runs, so a job may be suspended as a whole. */
+ * A peer that has been quiet for a while gets a keepalive, which its progress thread answers whatever the
+ * program is doing. Silence may be a link that will come back, so it is allowed for a long time, and it does
+ * not count at all while the peer's host says that the peer is paused (liveness.c). A failed operation, or a
+ * peer that has exited, is final. The job then ends after a short delay, which lets the launcher give its
+ * better report first. Time counts only while this process runs, so a job may be suspended as a whole. */
 
 #include <inttypes.h>
 
@@ -24,7 +24,7 @@ int keepalive_setup(void) {
             MPI_ERR_OTHER,
             "WEFT_HOST_TIMEOUT is \"%.40s\", but must be a number of seconds up to %d, or 0 for no limit",
             text, MOST_SECONDS);
-    /* A death must have time to be announced. */
+    /* In a job that survives deaths, the launcher needs time to report one before this gives up. */
     net.keepalive.timeout =
         round_up((int64_t)(seconds * SECOND), MILLISECOND) * (boot.map->shape.survives_deaths ? 2 : 1);
     net.keepalive.delay = net.keepalive.timeout ? min64(net.keepalive.timeout / 4, LONGEST_KEEPALIVE_DELAY)
@@ -80,8 +80,9 @@ static void lose(struct route *route) {
         outgoing_discard(route);
         return;
     }
-    /* The last word of a peer that has exited may be lost. One that still runs, and has had a frame from
-     * here, watches this process and reports what it misses. */
+    /* The last frame of a peer that has exited may be lost, so its silence is no fault. If this process is
+     * the one that rests, a peer that has had a frame from it is watching it, and will report whatever it
+     * misses. */
     bool is_left_to_peer = net.is_resting && route->delivered > 0;
     if (route->is_resting || is_left_to_peer || !route_matters(route)) {
         give_up(route);
@@ -102,7 +103,7 @@ static void lose(struct route *route) {
                                 : detail);
 }
 
-/* Where the job survives deaths, the launcher gets all the time there is to announce one. */
+/* Where the job survives deaths, the launcher has the whole timeout in which to report one. */
 static bool is_out_of_time(const struct route *route) {
     bool is_final = (route->error || route->has_exited) && (!boot.map->shape.survives_deaths || route->job);
     return (is_final && route->silence >= REPORT_DELAY) ||
@@ -179,8 +180,8 @@ void net_set_resting(bool is_resting) {
     net_unlock();
 }
 
-/* A peer that rests may have exited, and one that has only been greeted may have done so before. They get a
- * moment, since they may as well be there and need what is left. */
+/* A resting peer may have exited, and so may one that has only had a first keepalive. They may also still be
+ * there and need what is left to send, so they are waited for, but only briefly. */
 static bool is_flushed(const struct route *route, int64_t waited) {
     if (route->is_gone) return true;
     if (!route->is_resting && route->is_watched && !route_has_parted(route))

@@ -11,7 +11,8 @@
 
 enum {
     POSTED_RECEIVES = 16,
-    /* The windows of all of a job's processes towards one of them add up to this, within the next two. */
+    /* The credits that one process gives to all the others add up to this, but each gets between the next
+     * two. */
     ALL_CREDITS = 256 * MIB,
     FEWEST_CREDITS = 4 * WIRE_LARGEST_FRAME,
     MOST_CREDITS = 4 * MIB,

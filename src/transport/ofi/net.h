@@ -1,15 +1,15 @@
-/* Moving cells to processes on other nodes, through one reliable-datagram endpoint of libfabric.
+/* The libfabric transport: it moves cells to processes on other nodes, through one reliable-datagram
+ * endpoint.
  *
- * A cell travels in a frame (wire.h), which proves the job's secret and has its place in a sequence, since
- * completions come in any order. All that is known of a peer is in its route, which is made on first use. A
- * sender may have only a window of data that the receiver has not taken, so memory is bounded at both ends.
- * Contiguous data needs no frames: it is shipped from one buffer of the program's to another, under a random
- * tag.
+ * A cell travels in a frame (wire.h). The frame carries the job's secret, and a sequence number, since
+ * completions come in any order. All that is known of a peer is in its route, which is made on first use.
+ * Flow control is by credits: a sender may have only so many bytes that the receiver has not handled, which
+ * bounds memory at both ends. Large contiguous data needs no frames, and goes between the program's own
+ * buffers as tagged messages (tagged.c).
  *
- * libfabric moves nothing unless it is called. While the program polls, it does that itself. While it sleeps
- * or computes, a thread does (background.c), which also answers the peers that ask whether this process is
- * still there. So a rank is never silent just because it computes. That thread never takes the library's
- * lock. */
+ * libfabric moves nothing unless it is called. While the program polls, its own thread calls it. While the
+ * program sleeps or computes, the progress thread does (background.c), and also answers keepalives. So a rank
+ * is never silent just because it computes. That work needs only this transport's lock, not the main lock. */
 #pragma once
 
 #include "transport/endpoint.h"
@@ -22,8 +22,9 @@ extern struct transport *const net_transport;
 int net_start(void);
 void net_finish(void);
 
-/* A process that rests may exit at any time, so its peers stop watching it. It must first poll until
- * net_is_flushed, when they know that and have all that it has sent. */
+/* A resting process is one that has stopped using MPI and may exit at any time, so its peers stop watching
+ * it. It must first poll until net_is_flushed, which means that they know of its rest and have all that it
+ * has sent. */
 void net_set_resting(bool is_resting);
 bool net_is_flushed(void);
 
@@ -74,6 +75,7 @@ int net_count_connection(peer_id peer, int change);
 void net_begin_parting(void);
 bool net_has_parted(void);
 
-/* Says that all of this job's ranks are in MPI_Finalize, and asks whether the connected jobs have said so. */
+/* The first tells the connected jobs that all of this job's ranks are in MPI_Finalize. The second asks
+ * whether they have all said the same. */
 void net_report_finalize(void);
 bool net_are_jobs_finalizing(void);

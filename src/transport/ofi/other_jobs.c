@@ -1,7 +1,8 @@
-/* Processes of other jobs.
+/* Processes of other jobs, which MPI_Comm_spawn, MPI_Comm_connect and their like have connected to this one.
  *
- * A job finalizes as a whole and fails as a whole, so a process follows only one process of each other job:
- * its contact. Silence is a fault only while the two are connected. */
+ * A job finalizes as a whole and fails as a whole, so this process watches only one process of each other
+ * job, which is called its contact. The contact's silence is a fault only while the two jobs are
+ * connected. */
 #include <netdb.h>
 #include <unistd.h>
 
@@ -20,7 +21,7 @@ bool net_own_host(char host[NODE_NAME_ROOM]) {
     return is_ip;
 }
 
-/* ---- Meeting ---- */
+/* ---- Connecting ---- */
 
 void net_own_card(struct net_card *card) { *card = net.card; }
 

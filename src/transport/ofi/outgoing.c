@@ -1,6 +1,8 @@
-/* Sending. What the provider cannot take at once, as while a connection forms, waits in its route.
+/* Sending. An operation that the provider cannot take at once, as while a connection forms, waits in its
+ * route.
  *
- * A header is filled in only as its frame leaves, so any frame that waits will also serve as an answer. */
+ * A header is filled in only as its frame leaves, so any waiting frame will carry the latest acknowledgement
+ * and credits, and no separate answer is needed. */
 #include "transport/ofi/state.h"
 
 enum {
@@ -153,8 +155,9 @@ static void submit_bounce(struct route *route, struct bounce_buffer *bounce) {
     outgoing_submit(&bounce->operation);
 }
 
-/* Half a window has room for any frame, so a sender that is out of credit has always asked for more. Answers
- * repay credit too, and a conversation needs no requests. */
+/* A sender asks for credits after using half of them. The other half has room for any frame, so a sender that
+ * runs out has always asked. Every frame from the peer returns credits too, so two-way traffic needs no
+ * requests. */
 void outgoing_send_bounce(struct route *route, struct bounce_buffer *bounce) {
     route->is_watched = true;
     route->credits_used += bounce_cost(bounce);

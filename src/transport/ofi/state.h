@@ -28,8 +28,7 @@ struct bounce_buffer {
     struct operation operation;
     uint32_t bytes; /* of the frame */
     uint32_t size_class;
-    struct zero_copy_operation
-        *payload; /* of an arrived cell whose data goes to memory of the network's own */
+    struct zero_copy_operation *payload; /* of an arrived cell whose payload goes to a temporary buffer */
     _Alignas(CACHE_LINE) char padding[CACHE_LINE - sizeof(struct wire_header)];
     struct wire_header header;
     union {
@@ -44,9 +43,8 @@ struct zero_copy_operation {
     struct operation operation;
     char *start;
     int64_t bytes, moved;
-    uint64_t tag; /* of the present part */
-    struct zero_copy_completion
-        owner; /* none if the memory is the zero-copy operation's own; it then belongs to a bounce buffer */
+    uint64_t tag;                      /* of the present part */
+    struct zero_copy_completion owner; /* none for a temporary buffer, which belongs to a bounce buffer */
 };
 
 struct route {
@@ -69,23 +67,23 @@ struct route {
     int64_t held_bytes;       /* in bounce buffers */
     bool wants_answer, was_told_of_congestion;
     bool is_blocked;                   /* the last reservation was refused */
-    bool has_heard_peer, is_connected; /* the second once a frame has gone there and another come back */
+    bool has_heard_peer, is_connected; /* the second once a frame has gone each way */
     int64_t next_handshake;
 
     /* From the peer. */
     struct list early; /* bounce buffers that have overtaken another, in order */
-    struct list held;  /* bounce buffers that are in turn, the first of which waits for what it tows */
+    struct list held;  /* frames in sequence, the first of which waits for its payload */
     uint32_t received, taken;
     bool is_congested, is_resting, is_finalizing;
     uint32_t traffic_at_parting; /* `credits_used` plus `taken`; see net_has_parted */
 
-    /* Its health. */
+    /* For keepalives. */
     bool is_watched; /* it has been heard or has been sent a cell, so silence is a fault */
     bool is_gone;    /* what is sent to it is dropped */
     int error;       /* of libfabric's, from the first operation that failed */
     int64_t silence; /* since it was last heard, or since that failure */
     bool has_exited; /* as its host says */
-    bool was_paused; /* likewise, at the last check */
+    bool was_paused; /* as its host said at the last check */
     int probe_fd;    /* see liveness.c; -1 if there is none */
 };
 
@@ -98,7 +96,7 @@ struct adapter {
     struct fid_ep *port;
     int wait_fd; /* -1 if the provider has none */
     uint64_t next_key;
-    bool needs_handshake; /* it may lose what is sent before a route is proven */
+    bool needs_handshake; /* it may lose what is sent before a handshake */
     bool is_tcp;          /* its addresses are those of listening TCP sockets */
     bool must_stay_open;  /* closing it may crash, so that is left to the kernel */
 
@@ -122,7 +120,7 @@ struct net {
     struct list landed;  /* zero-copy operations whose owners are yet to be told */
     struct list stalled; /* routes */
     int receives_posted, receives_wanted, arrived_count, tagged_count;
-    int unplaced; /* bounce buffers in `arrived` that tow data which has no place yet */
+    int unplaced; /* frames in `arrived` whose payload has no receive posted yet */
     int64_t unplaced_since;
     int64_t held_bytes;    /* in bounce buffers on their way to peers that are not gone */
     uint32_t credit_limit; /* the most that `credits_used` may be ahead of `credits_returned` */
@@ -206,7 +204,7 @@ static inline uint32_t bounce_payload_bytes(const struct bounce_buffer *bounce) 
     return bounce->header.flags & WIRE_EAGER_ZERO_COPY ? bounce->cell.payload_bytes : 0;
 }
 
-/* What it counts for in a window. */
+/* The credits that it uses. */
 static inline uint32_t bounce_cost(const struct bounce_buffer *bounce) {
     return bounce->bytes + bounce_payload_bytes(bounce);
 }
@@ -304,11 +302,13 @@ struct zero_copy_operation *tagged_post_receive(struct endpoint *endpoint,
 bool tagged_send(struct endpoint *endpoint, const struct zero_copy_buffer *buffer, uint64_t tag);
 void tagged_cancel(struct zero_copy_operation *tagged);
 
-/* For a cell that is to tow a cargo; NULL if it may not. The caller submits it, after the bounce buffer. */
+/* Prepares an eager zero-copy send, or gives NULL if this buffer may not go that way. The caller submits it
+ * after the frame that describes it. */
 struct zero_copy_operation *tagged_prepare_eager(struct route *route, const struct zero_copy_buffer *buffer);
 void tagged_describe_eager(struct zero_copy_operation *tagged, struct wire_eager *eager);
 
-/* Give the data that a bounce buffer tows a place: the program's memory, or the network's own. */
+/* Post the receive for a frame's payload: the first into the program's buffer, and the others into temporary
+ * ones. */
 bool tagged_place(const struct bounce_buffer *bounce, const struct zero_copy_buffer *buffer);
 void tagged_buffer(struct bounce_buffer *bounce);
 void tagged_buffer_all(void);

@@ -1,9 +1,9 @@
-/* Contiguous data, as tagged messages between the program's own buffers, under tags that a stranger cannot
- * guess.
+/* Zero-copy transfers: contiguous data goes between the program's own buffers as libfabric's tagged messages.
+ * The tags are random, so a stranger cannot guess them.
  *
- * Usually the receiver posts first, and tells the sender the tag. A towed cargo instead follows the frame
- * that tells its tag. If no receive of the program's awaits it then, it is moored in memory of the network's
- * own. */
+ * In a rendezvous the receiver posts its buffer first, and tells the sender the tag. In eager zero-copy the
+ * sender chooses the tag, and sends the payload right behind the frame that has the tag and the envelope. If
+ * no matching receive is posted, that payload goes to a temporary buffer. */
 #include <rdma/fi_tagged.h>
 #include <sys/random.h>
 
@@ -16,8 +16,8 @@ bool tagged_draw_tags(void) {
     return getrandom(&net.next_tag, sizeof net.next_tag, 0) == sizeof net.next_tag;
 }
 
-/* Frames may take half of the provider's receive queue, and one slot is kept for towed data. With short tags,
- * a tag would come round again while it is still in use. */
+/* Frames may take half of the provider's receive queue, and one slot is kept for an eager payload. With short
+ * tags, a tag would come round again while it is still in use. */
 void tagged_set_limits(void) {
     enum { FEWEST_TAG_BITS = 32 };
     uint64_t format = net.adapter.offer->ep_attr->mem_tag_format;
@@ -60,7 +60,8 @@ void tagged_end(struct zero_copy_operation *tagged) {
         adapter_unregister(&tagged->operation);
 }
 
-/* The bounce buffers that have waited go back before any of their route's that have come since. */
+/* The frames that were held behind a payload go to the front of `arrived`, ahead of any later ones of their
+ * route. */
 static void release_held(struct route *route) {
     while (!list_is_empty(&route->held)) {
         struct list *last = route->held.prev;
@@ -146,10 +147,11 @@ void tagged_cancel(struct zero_copy_operation *tagged) {
     net_unlock();
 }
 
-/* ---- Towing ---- */
+/* ---- Eager zero-copy ---- */
 
-/* Both ends draw tags, so there must be too many for two to meet. While other zero-copy operations are under
- * way, a round trip costs nothing, and spares the provider from holding data that it cannot place yet. */
+/* Both ends choose tags, so the tags must be long enough that two never collide. While other transfers are
+ * under way a rendezvous is better: its round trip is hidden, and the provider need not hold data that has no
+ * receive. */
 struct zero_copy_operation *tagged_prepare_eager(struct route *route, const struct zero_copy_buffer *buffer) {
     enum { FEWEST_TAG_BITS = 48, MOST_UNDER_WAY = 4 };
     if (buffer->bytes <= MOST_CELL_DATA || buffer->bytes > min64(net.part_limit, WIRE_LARGEST_EAGER) ||

@@ -1,5 +1,5 @@
-/* The network as the program's threads see it. These functions run under the main lock, and take the
- * network's own for all but the calls of the layer above. */
+/* The operations of transport/transport.h. They run under the main lock. They also take this transport's
+ * lock, but release it around each call of the layer above. */
 #include <inttypes.h>
 
 #include "transport/ofi/state.h"
@@ -105,7 +105,8 @@ static void commit(struct endpoint *endpoint, struct cell *cell, uint32_t sequen
     net_unlock();
 }
 
-/* Congestion is told with the next answer, which a sender needs within a window. Its end is told at once. */
+/* A sender learns of congestion from the next frame that it gets, which it needs before its credits run out.
+ * The end of congestion is sent at once. */
 static void update_congestion(void) {
     bool is_congested = atomic_load_explicit(&net.transport.client->is_congested, memory_order_relaxed);
     if (likely(is_congested == net.is_congested)) return;

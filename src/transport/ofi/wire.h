@@ -24,8 +24,9 @@ struct wire_header {
     uint32_t flags;
 };
 
-/* What a frame that tows has in place of data. Messages are often a power of two long, and so are the largest
- * packets. Without its head, such a message leaves room for the lower layers' headers, and saves a packet. */
+/* What an eager zero-copy frame has in place of data. Messages are often a power of two long, and so are the
+ * largest packets. Sending the head of the message here leaves room in the rest for the lower layers'
+ * headers, which saves a packet. */
 struct wire_eager {
     uint64_t tag;
     char head[4 * KIB];
@@ -44,6 +45,6 @@ enum wire_verdict {
     WIRE_CELL,
 };
 
-/* Judges any bytes, at any alignment, by themselves. Unless they are foreign, fills `header`. */
+/* Checks any bytes, at any alignment, by themselves. Unless they are foreign, fills `header`. */
 enum wire_verdict wire_parse(const void *frame, size_t bytes, const uint8_t secret[JOB_SECRET_BYTES],
                              peer_id receiver, struct wire_header *header);

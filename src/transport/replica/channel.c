@@ -1,8 +1,9 @@
-/* How a stream's cells travel between processes, which each of them does in its own time.
+/* Channels, which carry a stream's cells between processes. Their timing differs between replicas, and is not
+ * logged.
  *
- * Each replica of the other rank is served by its counterpart here or, once that is gone, by the first that
- * is left. A new server starts with the oldest cell that it has kept, and repeats are known by their numbers.
- */
+ * Each replica of the other rank gets the stream from its counterpart here or, once that is gone, from the
+ * first replica that is left. A replica that takes over a channel starts with the oldest cell that it has
+ * kept, and the receiver drops repeats by their numbers. */
 #include "transport/replica/stream.h"
 
 /* A range of a logged message's content, which is this cell's data. */
@@ -139,7 +140,7 @@ static bool has_unsent(const struct cell_stream *stream) {
     return false;
 }
 
-/* The sender may take its cell for sent and go off to compute, so none is left waiting for room. */
+/* The program may go off to compute once this returns, so no cell is left waiting for room. */
 void channels_send(struct cell_stream *stream, struct logged_message *message) {
     for (int replica = 0; replica < replicas.count; replica++)
         if (stream->channels[replica].is_served && !stream->channels[replica].unsent)

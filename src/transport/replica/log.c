@@ -1,11 +1,13 @@
 /* The log of a rank's inputs.
  *
- * Before a replica acts on an entry, it makes the entry safe with each living replica after it, one after the
- * other: in that one's queue if they share a node, and otherwise acknowledged. So whatever the program or
- * another rank has seen is known to all survivors, and no replica has more of the log than an earlier one.
- * The first survivor therefore takes over without asking anybody, and passes on what the others may lack.
+ * Before a replica acts on an entry, it makes sure that each living replica after it has the entry, one after
+ * the other. On the same node it is enough that the entry is in that replica's queue; on another node it must
+ * be acknowledged. So all survivors know whatever the program or another rank has seen, and no replica has
+ * more of the log than an earlier one. The first survivor can therefore take over without asking anybody, and
+ * passes on what the others may lack.
  *
- * An entry also says where the leader was and what it had sent. A follower that differs has diverged. */
+ * An entry also names the leader's MPI call and has a digest of what it had sent. A follower that differs has
+ * diverged. */
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -102,15 +104,16 @@ static void make_safe(const struct entry_facts *facts, const void *value) {
     }
 }
 
-/* Each earlier replica on another node is going to wait for this one to have the entry. Only the first copy
- * is sure to find it inside MPI, so that one is acknowledged to them all. */
+/* Each earlier replica on another node will wait until this one has the entry. This process may have left MPI
+ * when their copies arrive, so it acknowledges the first copy to them all. */
 static void owe_distant_acks(void) {
     for (int replica = 0; replica < replicas.own; replica++)
         if (!endpoint_has(&peer_process_of(boot.rank, replica)->endpoint, CAPABILITY_OUTLIVES_SENDER))
             replicas.log.owed_acks |= 1u << replica;
 }
 
-/* What a dead leader had not made safe here has had no effect, so it may as well arrive too late. */
+/* An entry that a dead leader had not passed on to all has had no effect, so one that arrives after this
+ * replica has taken over is dropped. */
 bool log_take_cell(struct peer_process *sender, const struct cell *cell, const char *data, int64_t bytes) {
     if (cell->label.kind == CELL_LOG_ACK) {
         replicas.log.siblings[sender->replica] = ((const struct log_ack *)cell)->counts;

@@ -1,8 +1,8 @@
-/* Copies of cells, and digests of their data. */
+/* Logged messages, which are copies of cells with their data, and digests of that data. */
 #include "base/bytes.h"
 #include "transport/replica/parts.h"
 
-_Static_assert((int)MOST_CELL_DATA <= FREE_LIST_LARGEST, "a spare holds any cell's data");
+_Static_assert((int)MOST_CELL_DATA <= FREE_LIST_LARGEST, "a free list holds any cell's data");
 
 static void *require_memory(void *memory) {
     if (!memory) boot_abort(EXIT_FAILURE, "no memory is left for what replicas keep in order to recover");
@@ -38,7 +38,7 @@ void logged_free_all(struct logged_queue *queue) {
     while (queue->first) logged_free(logged_take(queue));
 }
 
-/* Sums, and sums of sums so that order counts, in lanes that the compiler can add at once. */
+/* Sums, and sums of sums so that order counts, in vectors that the compiler can add at once. */
 uint32_t digest_bytes(const void *data, int64_t bytes) {
     typedef uint64_t lanes __attribute__((vector_size(16)));
     lanes sums[2] = {0}, weighted[2] = {0}, block[2];

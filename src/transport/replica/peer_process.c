@@ -1,4 +1,5 @@
-/* The endpoints to other processes, through shared memory or the network, and who is still there. */
+/* The endpoints to other processes, through shared memory or the network, and which of those processes still
+ * live. */
 #include "object/object.h"
 #include "transport/ofi/net.h"
 #include "transport/replica/parts.h"

@@ -1,4 +1,4 @@
-/* The inputs of the layers above: what the leader decides, and how all replicas act on it. */
+/* The inputs of the layers above: how the leader decides each one, and how all replicas then act on it. */
 #include <sched.h>
 
 #include "object/object.h"
@@ -6,7 +6,8 @@
 
 enum {
     MOST_EVENTS = MOST_AGREED_BYTES / sizeof(struct event),
-    /* A program that polls at least this often is given some fruitless polls in one entry. */
+    /* If the program polls at least this often, one log entry decides that several polls find nothing. Those
+     * are called blind polls. */
     RAPID_POLL_NS = 5 * MICROSECOND,
     FRUITLESS_POLLS_PER_BLIND_ONE = 8,
     MOST_BLIND_POLLS = 64,
@@ -102,9 +103,8 @@ static int decide_poll(struct event *events) {
     return events[0].count > 0;
 }
 
-/* Only a leader that has really looked gives its core away after a failure. If replaying a fruitless poll
- * took as long as making it, a leader that polls while a follower catches up would put it ever further
- * behind. */
+/* Only a leader that has really polled yields its core after finding nothing. If replaying an empty poll took
+ * as long as making it, a follower could never catch up with a leader that keeps polling. */
 static bool poll_replayed(struct transport *transport) {
     if (replicas.phase != REPLICAS_RUNNING) return false;
     require_one_thread();
@@ -144,8 +144,9 @@ static bool poll_replayed(struct transport *transport) {
 void replica_look_closely(void) { replicas.blind_polls = replicas.fruitless_polls = 0; }
 void replica_ask_fallback(void) { replicas.wants_fallback = log_leads(); }
 
-/* A follower that has diverged may wait for an entry while its leader waits for what only that follower can
- * bring about. So a leader that is about to stall makes one more poll. */
+/* A follower that has diverged may wait for a log entry, while its leader waits for something that only that
+ * follower can cause. So a leader that is about to stall logs one more poll, which shows the follower which
+ * call it is in. */
 static bool is_time_to_show_place(const struct wait *wait) {
     if (replicas.has_shown_place || !wait->is_armed || clock_now() - wait->idle_since < STALL_NS / 2)
         return false;

@@ -1,17 +1,18 @@
-/* Several processes for each rank, which stay alike, so that any of them may die.
+/* Replication: each rank runs as several processes that stay in the same state, so any of them may die.
  *
- * Given the same inputs, the program and the layers above this one do the same thing every time. What they
- * leave to chance comes down to a few inputs: which cells a poll hands over, when an endpoint has room again,
- * and values such as the time. A rank's first living replica, its leader, decides those and logs them
- * (log.c). The others replay the log, and the next in line takes over where it ends. So wildcards, probes,
- * tests and cancelling agree without knowing of replicas.
+ * Given the same inputs, the program and the layers above this one do the same thing every time. Only a few
+ * inputs depend on timing: which cells a poll delivers, when an endpoint has room again, and values such as
+ * the time. A rank's first living replica, its leader, decides those and logs them (log.c). The others, its
+ * followers, replay the log, and the next in line takes over where it ends. So wildcards, probes, tests and
+ * cancelling agree among replicas, with no code of their own for that.
  *
  * All replicas of a rank therefore make the same stream of cells for another rank (stream.c). Each sends it
- * to its counterpart there (channel.c), and keeps the cells until all replicas there have taken them. After a
- * death another goes on with the stream, in the middle of a message if need be.
+ * to its counterpart, the other rank's replica of the same number (channel.c), and keeps the cells until all
+ * of that rank's replicas have taken them. After a death another replica goes on with the stream, in the
+ * middle of a message if need be.
  *
- * To the layers above, a peer is a rank, and this layer is the transport of every endpoint. It alone uses the
- * queues and the network, whose peers are processes (peer_process.c). */
+ * To the layers above, a peer is a rank, and this is the transport of every endpoint. It is the only user of
+ * shared memory and the network, whose peers are processes (peer_process.c). */
 #pragma once
 
 #include "transport/shm/shm.h"
@@ -48,7 +49,8 @@ void replica_finish(void);
 enum replica_news { REPLICA_POLL_NOW, REPLICA_BUSY, REPLICA_IDLE };
 enum replica_news replica_ask_news(const struct wait *wait);
 
-/* The leader may decide that the next few polls of a program that keeps polling fail. This ends that. */
+/* To save log entries, the leader may decide in advance that the next few polls find nothing. This cancels
+ * that. */
 void replica_look_closely(void);
 
 /* Has all replicas of this rank call the client's `start_fallback`, in the same poll. */

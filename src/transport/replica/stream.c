@@ -1,15 +1,16 @@
-/* What a stream is to the layers above: cells that are claimed, sent and handed over alike in all replicas.
+/* A stream as the layers above see it: all replicas of a rank reserve, send and deliver the same cells.
  *
- * Acknowledgements arrive at each replica in their own time, so a claim must not depend on them. It depends
- * on the cells that are kept, which are let go only through the log. That bounds what a sender keeps, what a
- * follower has yet to hand over, and how far a leader can run ahead. */
+ * Acknowledgements reach each replica at a different time, so whether a reservation succeeds must not depend
+ * on them. It depends on how many cells are still kept, and those are released only by an entry in the log.
+ * That bounds what a sender keeps, what a follower has yet to deliver, and how far a leader can run ahead. */
 #include <inttypes.h>
 
 #include "transport/replica/stream.h"
 
 #include "object/object.h"
 
-/* A cell weighs more than its data, so that a window of small ones fits in a ring too. */
+/* A cell uses more credits than its data has bytes, so that as many small ones as are allowed also fit in a
+ * ring. */
 enum {
     ORDERED_LIMIT = 32 * KIB,
     CELL_WEIGHT = 512,

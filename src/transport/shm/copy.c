@@ -70,8 +70,8 @@ LINE_FETCHER(fetch_avx512, TARGET_AVX512, 64)
 
 LINE_DRAINER(drain_avx2, TARGET_AVX2, __m256i, _mm256_loadu_si256, _mm256_storeu_si256, false)
 LINE_DRAINER(drain_avx512, TARGET_AVX512, __m512i, _mm512_loadu_si512, _mm512_storeu_si512, false)
-LINE_DRAINER(drain_streamed_avx2, TARGET_AVX2, __m256i, _mm256_loadu_si256, _mm256_stream_si256, true)
-LINE_DRAINER(drain_streamed_avx512, TARGET_AVX512, __m512i, _mm512_loadu_si512, _mm512_stream_si512, true)
+LINE_DRAINER(drain_non_temporal_avx2, TARGET_AVX2, __m256i, _mm256_loadu_si256, _mm256_stream_si256, true)
+LINE_DRAINER(drain_non_temporal_avx512, TARGET_AVX512, __m512i, _mm512_loadu_si512, _mm512_stream_si512, true)
 
 void copy_shared_prepare(void) {
     enum kernel_set set = cpu_kernel_set();
@@ -80,7 +80,8 @@ void copy_shared_prepare(void) {
     fetcher = (line_fetcher *[]){fetch_portably, fetch_avx2, fetch_avx512}[set];
     if (!cpu_migrates_written_lines()) return;
     drainers[STORES_CACHED] = (line_drainer *[]){NULL, drain_avx2, drain_avx512}[set];
-    drainers[STORES_NON_TEMPORAL] = (line_drainer *[]){NULL, drain_streamed_avx2, drain_streamed_avx512}[set];
+    drainers[STORES_NON_TEMPORAL] =
+        (line_drainer *[]){NULL, drain_non_temporal_avx2, drain_non_temporal_avx512}[set];
 }
 #else
 void copy_shared_prepare(void) {}
@@ -119,7 +120,8 @@ void copy_arrived(char *to, const char *from, int64_t bytes, int64_t total) {
 bool copy_and_give_up(char *to, char *from, int64_t bytes, int64_t total) {
     enum stores stores = stores_for_arrival(total);
     if (!drainers[stores] || bytes < 2 * CACHE_LINE) return false;
-    /* Stores are aligned, as streamed ones must be. The ends go first, since draining spoils the source. */
+    /* Stores are aligned, as non-temporal ones must be. The ends go first, since draining spoils the
+     * source. */
     int64_t head = bytes_to_line(to), body = (bytes - head) / CACHE_LINE * CACHE_LINE;
     if (head) memcpy(to, from, (size_t)head);
     if (head + body < bytes) memcpy(to + head + body, from + head + body, (size_t)(bytes - head - body));
