@@ -62,34 +62,34 @@ T_cvar_get_index(name: tool_name, cvar_index: tool_result) anytime errors=return
     -> tool_find(TOOL_CONTROLS, name, cvar_index)
 T_cvar_get_info(cvar_index: int, @tool_named, verbosity: tool_result, datatype: tool_type_result,
         enumtype: tool_enum_result, @tool_described, bind: tool_result, scope: tool_result) anytime errors=return
-    -> control_describe(cvar_index, ANSWER(PLACE(name, name_len), PLACE(desc, desc_len), verbosity, bind, enumtype),
+    -> cvar_describe(cvar_index, ANSWER(PLACE(name, name_len), PLACE(desc, desc_len), verbosity, bind, enumtype),
         datatype, scope)
 T_cvar_handle_alloc(cvar_index: int, obj_handle: pointer, handle: cvar_result, count: tool_result)
         anytime errors=return
-    -> control_open(cvar_index, handle, count)
-T_cvar_handle_free(handle: cvar_result) anytime errors=return -> control_close
-T_cvar_read(handle: cvar, buf: out buffer) anytime errors=return -> control_read
-T_cvar_write(handle: cvar, buf: buffer) anytime errors=return -> control_write
+    -> cvar_open(cvar_index, handle, count)
+T_cvar_handle_free(handle: cvar_result) anytime errors=return -> cvar_close
+T_cvar_read(handle: cvar, buf: out buffer) anytime errors=return -> cvar_read
+T_cvar_write(handle: cvar, buf: buffer) anytime errors=return -> cvar_write
 
 T_pvar_get_num(num_pvar: tool_result) anytime errors=return -> tool_count(TOOL_MEASURES, num_pvar)
-T_pvar_get_index(name: tool_name, var_class: int, pvar_index: tool_result) anytime errors=return -> measure_find
+T_pvar_get_index(name: tool_name, var_class: int, pvar_index: tool_result) anytime errors=return -> pvar_find
 T_pvar_get_info(pvar_index: int, @tool_named, verbosity: tool_result, var_class: tool_result,
         datatype: tool_type_result, enumtype: tool_enum_result, @tool_described, bind: tool_result,
         readonly: tool_result, continuous: tool_result, atomic: tool_result) anytime errors=return
-    -> measure_describe(pvar_index, ANSWER(PLACE(name, name_len), PLACE(desc, desc_len), verbosity, bind, enumtype),
+    -> pvar_describe(pvar_index, ANSWER(PLACE(name, name_len), PLACE(desc, desc_len), verbosity, bind, enumtype),
         var_class, datatype, readonly, continuous, atomic)
-T_pvar_session_create(session: pvar_session_result) anytime errors=return -> measure_open_session
-T_pvar_session_free(session: pvar_session_result) anytime errors=return -> measure_close_session
+T_pvar_session_create(session: pvar_session_result) anytime errors=return -> pvar_open_session
+T_pvar_session_free(session: pvar_session_result) anytime errors=return -> pvar_close_session
 T_pvar_handle_alloc(session: pvar_session, pvar_index: int, obj_handle: pointer, handle: pvar_result,
         count: tool_result) anytime errors=return
-    -> measure_open(session, pvar_index, handle, count)
-T_pvar_handle_free(session: pvar_session, handle: pvar_result) anytime errors=return -> measure_close
-T_pvar_start(@pvar_chosen) anytime errors=return -> measure_act(session, handle, MEASURE_START)
-T_pvar_stop(@pvar_chosen) anytime errors=return -> measure_act(session, handle, MEASURE_STOP)
-T_pvar_reset(@pvar_chosen) anytime errors=return -> measure_act(session, handle, MEASURE_RESET)
-T_pvar_read(@pvar_chosen, buf: out buffer) anytime errors=return -> measure_read(session, handle, buf, false)
-T_pvar_readreset(@pvar_chosen, buf: out buffer) anytime errors=return -> measure_read(session, handle, buf, true)
-T_pvar_write(@pvar_chosen, buf: buffer) anytime errors=return -> measure_write
+    -> pvar_open(session, pvar_index, handle, count)
+T_pvar_handle_free(session: pvar_session, handle: pvar_result) anytime errors=return -> pvar_close
+T_pvar_start(@pvar_chosen) anytime errors=return -> pvar_act(session, handle, MEASURE_START)
+T_pvar_stop(@pvar_chosen) anytime errors=return -> pvar_act(session, handle, MEASURE_STOP)
+T_pvar_reset(@pvar_chosen) anytime errors=return -> pvar_act(session, handle, MEASURE_RESET)
+T_pvar_read(@pvar_chosen, buf: out buffer) anytime errors=return -> pvar_read(session, handle, buf, false)
+T_pvar_readreset(@pvar_chosen, buf: out buffer) anytime errors=return -> pvar_read(session, handle, buf, true)
+T_pvar_write(@pvar_chosen, buf: buffer) anytime errors=return -> pvar_write
 
 T_source_get_num(num_sources: tool_result) anytime errors=return -> tool_count(TOOL_SOURCES, num_sources)
 T_source_get_info(source_index: int, @tool_named, @tool_described, ordering: source_order_result,

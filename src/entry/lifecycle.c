@@ -41,7 +41,7 @@ static int runtime_start(void) {
     const char *problem = boot_join();
     if (!problem) problem = log_start(boot.rank);
     if (problem) return fail(MPI_ERR_OTHER, "%s", problem);
-    control_settle();
+    cvar_settle();
     reserve_restore();
     dynamic_show_life();
     wait_setup(boot_doorbell(boot.place), &boot.node.control->sleepers, boot.node.size, boot.node.cores);

@@ -44,8 +44,8 @@ struct agreement {
 static struct list calls = LIST_EMPTY(calls);
 
 static int member_named(const struct fault_state *state, peer_id peer) {
-    int member = member_number(state, peer);
-    if (member == MPI_UNDEFINED) message_reject();
+    int member = fault_member_number(state, peer);
+    if (member == MPI_UNDEFINED) fault_message_reject();
     return member;
 }
 
@@ -107,7 +107,7 @@ void agreements_discard(struct fault_state *state) {
 /* A member has failed if it has not voted, or if any vote names it. */
 static struct fault_message *count_votes(const struct call_state *call) {
     const struct fault_state *state = call->state;
-    int members = member_count(state), voters = 0;
+    int members = fault_member_count(state), voters = 0;
     size_t bytes = (size_t)members * sizeof(int);
     int *mentions = memset(fault_allocate(NULL, bytes), 0, bytes);
     struct fault_message *decision = fault_allocate(NULL, sizeof *decision + bytes);
@@ -124,7 +124,7 @@ static struct fault_message *count_votes(const struct call_state *call) {
     }
     for (int member = 0; member < members; member++) {
         if (call->has_voted[member] && !mentions[member]) continue;
-        decision->failed[decision->failed_count++] = member_peer(state, member);
+        decision->failed[decision->failed_count++] = fault_member_peer(state, member);
         if (mentions[member] < voters) decision->has_unacknowledged = true;
     }
     free(mentions);
@@ -134,7 +134,7 @@ static struct fault_message *count_votes(const struct call_state *call) {
 }
 
 static bool is_coordinator(const struct call_state *call) {
-    return member_peer(call->state, call->coordinator) == boot.self;
+    return fault_member_peer(call->state, call->coordinator) == boot.self;
 }
 
 static void adopt(struct call_state *call, struct fault_message *decision) {
@@ -151,18 +151,18 @@ static void adopt(struct call_state *call, struct fault_message *decision) {
 
 static void vote_if_needed(struct call_state *call) {
     int coordinator = (int)max64(call->coordinator, 0);
-    while (death_is_known(member_peer(call->state, coordinator))) coordinator++;
+    while (death_is_known(fault_member_peer(call->state, coordinator))) coordinator++;
     if (coordinator == call->coordinator) return;
     call->coordinator = coordinator;
-    post(member_peer(call->state, coordinator), call->vote);
+    post(fault_member_peer(call->state, coordinator), call->vote);
     if (coordinator > 0 && is_coordinator(call))
         fault_state_broadcast(call->state, &(struct fault_message){call->state->context, MESSAGE_QUERY,
                                                                    .number = call->vote->number});
 }
 
 static bool have_all_voted(struct call_state *call) {
-    for (; call->awaited < member_count(call->state); call->awaited++)
-        if (!call->has_voted[call->awaited] && !death_is_known(member_peer(call->state, call->awaited)))
+    for (; call->awaited < fault_member_count(call->state); call->awaited++)
+        if (!call->has_voted[call->awaited] && !death_is_known(fault_member_peer(call->state, call->awaited)))
             return false;
     return true;
 }
@@ -274,9 +274,9 @@ static void describe(const void *subject, char *text, size_t room) {
     if (!call) return;
     const struct fault_state *state = call->state;
     int awaited =
-        is_coordinator(call) && call->awaited < member_count(state) ? call->awaited : call->coordinator;
+        is_coordinator(call) && call->awaited < fault_member_count(state) ? call->awaited : call->coordinator;
     snprintf(text, room, "an agreement on %s, waiting for world rank %d", team_label(&state->comm->team),
-             boot_rank_of(member_peer(state, awaited)));
+             boot_rank_of(fault_member_peer(state, awaited)));
 }
 
 /* Has either `flag` or `shrunk`. */
@@ -284,7 +284,7 @@ static int agreement_start(struct comm *comm, int *flag, struct comm *shrunk, st
     static const struct request_class class = {.describe = describe};
     TRY(request_create(&class, &comm->object, NULL, request));
     struct fault_state *state = fault_state_of(comm);
-    size_t bytes = sizeof(struct call_state) + (size_t)member_count(state);
+    size_t bytes = sizeof(struct call_state) + (size_t)fault_member_count(state);
     struct call_state *call = (*request)->state = memset(fault_allocate(NULL, bytes), 0, bytes);
     call->state = state;
     call->request = *request;

@@ -205,14 +205,14 @@ void failure_monitor_count_revoked(int change) {
 
 /* ---- Starting and finishing ---- */
 
-noreturn void message_reject(void) {
+noreturn void fault_message_reject(void) {
     boot_abort(EXIT_FAILURE,
                "a message about a failure is damaged; do all hosts have the same version of Weft?");
 }
 
 static void message_has_come(peer_id from, void *memory, size_t bytes) {
     struct fault_message *message = memory;
-    if (bytes < sizeof *message || bytes != message_bytes(message)) message_reject();
+    if (bytes < sizeof *message || bytes != message_bytes(message)) fault_message_reject();
     struct lock *widened = locks_widen(); /* from the main lock, which is kept meanwhile */
     if (message->kind >= MESSAGE_VOTE) {
         agreement_arrived(fault_state_of_context(message->context), from, message);

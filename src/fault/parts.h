@@ -60,7 +60,7 @@ void failure_monitor_count_revoked(int change);
 void failure_monitor_alert(struct fault_state *state);
 
 /* Ends the job. */
-noreturn void message_reject(void);
+noreturn void fault_message_reject(void);
 
 /* Never NULL: a process that cannot keep its promises to the others must not go on. */
 void *fault_allocate(void *old, size_t bytes);
@@ -79,9 +79,9 @@ void fault_state_close_contexts(const struct fault_state *state);
 struct fault_state *fault_state_of(struct comm *comm);
 
 /* The members of both groups are numbered together. */
-int member_count(const struct fault_state *state);
-peer_id member_peer(const struct fault_state *state, int member);
-int member_number(const struct fault_state *state, peer_id peer);
+int fault_member_count(const struct fault_state *state);
+peer_id fault_member_peer(const struct fault_state *state, int member);
+int fault_member_number(const struct fault_state *state, peer_id peer);
 
 /* Sends to all other members that are not known to be dead. Returns whether any is sure to get it. */
 bool fault_state_broadcast(const struct fault_state *state, const struct fault_message *message);

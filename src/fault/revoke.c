@@ -23,8 +23,8 @@ static bool tell_members(struct fault_state *state, bool wants_answer) {
 void revocation_apply(struct fault_state *state) {
     struct comm *comm = state->comm;
     comm->team.context = CONTEXT_REVOKED;
-    for (int member = 0; member < member_count(state); member++)
-        failure_watch_sends(comm->team.vci, member_peer(state, member));
+    for (int member = 0; member < fault_member_count(state); member++)
+        failure_watch_sends(comm->team.vci, fault_member_peer(state, member));
     fault_state_close_contexts(state);
     failure_monitor_count_revoked(1);
     failure_monitor_alert(state);
@@ -83,7 +83,7 @@ static int await_hearing(struct comm *comm) {
     const struct fault_state *state = comm->fault_state;
     int error = MPI_SUCCESS;
     object_retain(comm);
-    while (!error && !state->is_heard && fault_state_of(comm)->failed_count < member_count(state) - 1 &&
+    while (!error && !state->is_heard && fault_state_of(comm)->failed_count < fault_member_count(state) - 1 &&
            clock_now() < until)
         error = progress_wait(MAIN_VCI, &wait);
     object_release(comm);

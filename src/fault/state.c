@@ -120,7 +120,7 @@ struct fault_state *fault_state_of(struct comm *comm) {
     struct fault_state *state = comm->fault_state;
     for (; state->deaths_seen < deaths_known(); state->deaths_seen++) {
         peer_id peer = map_deaths(boot.map)[state->deaths_seen];
-        if (member_number(state, peer) != MPI_UNDEFINED) note_failure(state, peer);
+        if (fault_member_number(state, peer) != MPI_UNDEFINED) note_failure(state, peer);
     }
     return state;
 }
@@ -135,17 +135,17 @@ void fault_states_finish(void) {
 
 /* ---- Members ---- */
 
-int member_count(const struct fault_state *state) {
+int fault_member_count(const struct fault_state *state) {
     return state->groups[0]->size + (state->groups[1] ? state->groups[1]->size : 0);
 }
 
-peer_id member_peer(const struct fault_state *state, int member) {
+peer_id fault_member_peer(const struct fault_state *state, int member) {
     int first_size = state->groups[0]->size;
     return member < first_size ? group_peer(state->groups[0], member)
                                : group_peer(state->groups[1], member - first_size);
 }
 
-int member_number(const struct fault_state *state, peer_id peer) {
+int fault_member_number(const struct fault_state *state, peer_id peer) {
     int rank = group_rank_of(state->groups[0], peer);
     if (rank != MPI_UNDEFINED || !state->groups[1]) return rank;
     rank = group_rank_of(state->groups[1], peer);
@@ -154,8 +154,8 @@ int member_number(const struct fault_state *state, peer_id peer) {
 
 bool fault_state_broadcast(const struct fault_state *state, const struct fault_message *message) {
     bool is_safe = false;
-    for (int member = 0; member < member_count(state); member++) {
-        peer_id peer = member_peer(state, member);
+    for (int member = 0; member < fault_member_count(state); member++) {
+        peer_id peer = fault_member_peer(state, member);
         if (peer != boot.self && !death_is_known(peer))
             is_safe |= control_send(peer, message, message_bytes(message));
     }

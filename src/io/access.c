@@ -10,11 +10,11 @@
 
 static int64_t etypes_of(const struct file_access *access) { return access->bytes / access->view.etype_size; }
 
-/* Needs access_close, whether or not it fails. */
+/* Needs file_access_close, whether or not it fails. */
 static int access_open(struct file_access *access, struct file *file, const struct file_call *call) {
     *access = (struct file_access){.file = object_retain(file), .view = view_share(&file->view)};
     const struct view *view = &access->view;
-    TRY(stream_open(&access->stream, call->data, view->representation, call->direction));
+    TRY(file_stream_open(&access->stream, call->data, view->representation, call->direction));
     TRY(file_check_direction(file, call->direction));
     if (call->origin != FROM_SHARED_POINTER) TRY(file_check_seekable(file));
     if (access->stream.bytes % view->etype_size != 0)
@@ -30,9 +30,9 @@ static int access_open(struct file_access *access, struct file *file, const stru
     return MPI_SUCCESS;
 }
 
-void access_close(struct file_access *access) {
+void file_access_close(struct file_access *access) {
     object_release(access->turn);
-    stream_close(&access->stream);
+    file_stream_close(&access->stream);
     view_release(&access->view);
     object_release(access->file);
 }
@@ -52,9 +52,9 @@ static int place(struct file_access *access, const struct file_call *call) {
     }
     int64_t pointer;
     TRY(locate(access, 0));
-    TRY(shared_pointer_add(file, etypes_of(access), &pointer));
+    TRY(file_shared_pointer_add(file, etypes_of(access), &pointer));
     int error = locate(access, pointer);
-    if (error) shared_pointer_add(file, -etypes_of(access), &pointer);
+    if (error) file_shared_pointer_add(file, -etypes_of(access), &pointer);
     return error;
 }
 
@@ -66,7 +66,7 @@ static int place_in_order(struct file_access *access, int error) {
     TRY(file_agree(file, error));
     int64_t mine = etypes_of(access), through_mine = mine, start = 0;
     TRY(coll_vital(coll_scan(&mine, HOST_BUFFER(&through_mine, 1, type_int64), op_sum, team, COLL_NOW)));
-    if (team->rank == team->size - 1) error = shared_pointer_add(file, through_mine, &start);
+    if (team->rank == team->size - 1) error = file_shared_pointer_add(file, through_mine, &start);
     TRY(coll_bcast_bytes(&start, sizeof start, team->size - 1, team));
     TRY(error);
     if (__builtin_add_overflow(start, through_mine - mine, &start)) start = INT64_MAX;
@@ -81,10 +81,10 @@ static void describe_lock(const void *subject, char *text, size_t room) {
 
 static int run_alone(struct file_access *access, int64_t *packed) {
     struct wait wait = WAIT(describe_lock, access->file);
-    while (!access_try_lock(access)) TRY(progress_wait(MAIN_VCI, &wait));
-    int error = access_independently(access);
+    while (!file_access_try_lock(access)) TRY(progress_wait(MAIN_VCI, &wait));
+    int error = file_access_independently(access);
     if (error && access->stream.direction == FILE_READ) return error;
-    TRY(stream_finish(&access->stream, packed));
+    TRY(file_stream_finish(&access->stream, packed));
     return error;
 }
 
@@ -94,7 +94,7 @@ int file_access(struct file *file, const struct file_call *call, MPI_Status *sta
     int error = access_open(&access, file, call);
     if (!error) error = place(&access, call);
     if (!error) error = run_alone(&access, &packed);
-    access_close(&access);
+    file_access_close(&access);
     if (status) status_set_outcome(status, packed, false);
     return error;
 }
@@ -113,7 +113,7 @@ int file_access_start(struct file *file, const struct file_call *call, struct re
     if (!error) error = place(&access, call);
     if (!error) error = request_create(&finished_class, &file->object, NULL, request);
     if (!error) request_complete(*request, run_alone(&access, &(*request)->bytes));
-    access_close(&access);
+    file_access_close(&access);
     return error;
 }
 
@@ -131,7 +131,7 @@ static int start_together(struct file *file, const struct file_call *call, struc
         refusal = place_in_order(&access, refusal);
     else if (!refusal)
         refusal = place(&access, call);
-    collective_start(&access, refusal, request);
+    two_phase_start(&access, refusal, request);
     return refusal;
 }
 

@@ -10,7 +10,7 @@ struct file_access {
     struct file_stream stream;
     int64_t position, bytes; /* the part of the view */
     bool atomic;
-    struct request *turn; /* for the lock; see shared_try_lock */
+    struct request *turn; /* for the lock; see file_shared_try_lock */
     int lock_error;
 };
 
@@ -25,7 +25,7 @@ static inline int64_t access_next_offset(const struct file_access *access) {
                                : NOWHERE;
 }
 
-void access_close(struct file_access *access);
+void file_access_close(struct file_access *access);
 
 /* Some runs of the file, whose bytes follow one another in memory. */
 struct run_batch {
@@ -37,7 +37,7 @@ struct run_batch {
 /* The access's next runs; it must have some left. Add the bytes that have been moved to `stream.passed`. */
 static inline int access_next(struct file_access *access, struct run_batch *batch) {
     int64_t bytes;
-    TRY(stream_next(&access->stream, &batch->memory, &bytes));
+    TRY(file_stream_next(&access->stream, &batch->memory, &bytes));
     batch->count = view_runs(&access->view, access->position + access->stream.passed, bytes, batch->runs,
                              LENGTH(batch->runs));
     return MPI_SUCCESS;
@@ -46,16 +46,17 @@ static inline int access_next(struct file_access *access, struct run_batch *batc
 /* ---- independent.c ---- */
 
 /* Moves one run, unless the file ends first, and adds to `moved`. Returns an errno or 0. Needs no lock. */
-int descriptor_move(int fd, enum transfer_direction direction, char *memory, struct run run, int64_t *moved);
+int file_descriptor_move(int fd, enum transfer_direction direction, char *memory, struct run run,
+                         int64_t *moved);
 COLD int fail_transfer(const struct file *file, enum transfer_direction direction, int number);
 
 /* Takes the file's lock if the access is atomic. Returns false if another has it. */
-bool access_try_lock(struct file_access *access);
+bool file_access_try_lock(struct file_access *access);
 
 /* Does the whole access by itself, and releases the file's lock. */
-int access_independently(struct file_access *access);
+int file_access_independently(struct file_access *access);
 
 /* ---- two_phase/collective.c ---- */
 
 /* Takes over the access. If `error` is not 0, this rank takes part only to make the others fail. */
-void collective_start(struct file_access *access, int error, struct request **request);
+void two_phase_start(struct file_access *access, int error, struct request **request);

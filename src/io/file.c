@@ -21,7 +21,7 @@
 /* Only after an agreement, so that no rank still uses the shared memory. */
 static void drop_shared_memory(struct file *file) {
     collective_buffer_drop(&file->buffer);
-    shared_drop(file);
+    file_shared_drop(file);
 }
 
 static void file_destroy(struct object *object) {
@@ -159,14 +159,14 @@ static int remember_path(struct file *file) {
 }
 
 static int open_first(struct file *file) {
-    TRY(shared_create(file));
+    TRY(file_shared_create(file));
     TRY(open_descriptor(file, true));
     file->shared.words->pointer = file->pointer;
     return MPI_SUCCESS;
 }
 
 static int open_later(struct file *file) {
-    TRY(shared_join(file));
+    TRY(file_shared_join(file));
     int error = open_descriptor(file, false);
     if (error != MPI_ERR_NO_SUCH_FILE) return error;
     return fail(

@@ -15,7 +15,8 @@ enum {
     REMOTE_FACTOR = 16,
 };
 
-int descriptor_move(int fd, enum transfer_direction direction, char *memory, struct run run, int64_t *moved) {
+int file_descriptor_move(int fd, enum transfer_direction direction, char *memory, struct run run,
+                         int64_t *moved) {
     while (run.bytes > 0) {
         ssize_t done = direction == FILE_READ ? pread(fd, memory, run.bytes, run.offset)
                                               : pwrite(fd, memory, run.bytes, run.offset);
@@ -62,7 +63,7 @@ static int count_neighbours(const struct mover *mover, const struct run *runs, i
 static int read_sieved(struct mover *mover, char *memory, const struct run *runs, int count) {
     struct run all = {runs[0].offset, runs[count - 1].offset + runs[count - 1].bytes - runs[0].offset};
     int64_t present = 0;
-    int number = descriptor_move(mover->fd, FILE_READ, mover->sieve, all, &present);
+    int number = file_descriptor_move(mover->fd, FILE_READ, mover->sieve, all, &present);
     for (int i = 0; i < count && runs[i].offset - all.offset < present; i++) {
         int64_t at = runs[i].offset - all.offset, bytes = min64(runs[i].bytes, present - at);
         copy_bytes(memory, mover->sieve + at, bytes);
@@ -97,9 +98,9 @@ static int move_batch(struct mover *mover, const struct run_batch *batch) {
             TRY(read_sieved(mover, batch->memory + before, run, together));
             continue;
         }
-        TRY(needs_sieve
-                ? read_through_sieve(mover, batch->memory + before, *run)
-                : descriptor_move(mover->fd, mover->direction, batch->memory + before, *run, &mover->moved));
+        TRY(needs_sieve ? read_through_sieve(mover, batch->memory + before, *run)
+                        : file_descriptor_move(mover->fd, mover->direction, batch->memory + before, *run,
+                                               &mover->moved));
         mover->at_end = mover->moved - before < run->bytes;
     }
     return 0;
@@ -119,16 +120,16 @@ static int move_all(struct file_access *access, struct mover *mover) {
     return MPI_SUCCESS;
 }
 
-bool access_try_lock(struct file_access *access) {
-    return !access->atomic || shared_try_lock(access->file, &access->turn, &access->lock_error);
+bool file_access_try_lock(struct file_access *access) {
+    return !access->atomic || file_shared_try_lock(access->file, &access->turn, &access->lock_error);
 }
 
-int access_independently(struct file_access *access) {
+int file_access_independently(struct file_access *access) {
     TRY(access->lock_error);
     const struct storage *storage = &access->file->storage;
     struct mover mover = {storage->fd, access->stream.direction, .is_remote = storage->is_direct};
     int error = move_all(access, &mover);
     free(mover.sieve);
-    int unlocked = access->atomic ? shared_unlock(access->file) : MPI_SUCCESS;
+    int unlocked = access->atomic ? file_shared_unlock(access->file) : MPI_SUCCESS;
     return error ? error : unlocked;
 }

@@ -63,7 +63,7 @@ static const int fault_classes[] = {
 
 enum { FAULT_CLASSES = LENGTH(fault_classes) };
 
-int64_t fault_of(const struct file *file, int error) {
+int64_t file_fault_of(const struct file *file, int error) {
     if (!error) return 0;
     int row = FAULT_CLASSES - 1;
     while (row > 0 && fault_classes[row] != error) row--;
@@ -92,7 +92,7 @@ int file_agree_on(struct file *file, int error, int64_t value, const char *what)
     /* Other threads may fail in the same way while this one waits. */
     char detail[MPI_MAX_ERROR_STRING];
     if (error) text_copy(detail, sizeof detail, error_detail(error));
-    int64_t greatest[] = {fault_of(file, error), value, -value};
+    int64_t greatest[] = {file_fault_of(file, error), value, -value};
     TRY(file_await_collectives(file));
     TRY(coll_allreduce_int64(greatest, LENGTH(greatest), MPI_MAX, file_team(file)));
     reserve_restore();

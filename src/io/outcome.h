@@ -8,7 +8,7 @@ COLD int fail_system(int number, const char *verb, const char *name);
 
 /* A fault is a rank's error in a form that means the same in both ABIs. It is 0 for none, and of several the
  * greatest is that of the lowest rank. */
-int64_t fault_of(const struct file *file, int error);
+int64_t file_fault_of(const struct file *file, int error);
 COLD int fail_by_fault(const struct file *file, int64_t fault);
 
 /* Waits for this rank's collective accesses to end. Any other use of the file's team must follow this. */

@@ -101,7 +101,7 @@ int file_get_position(const struct file *file, int64_t *offset) {
 }
 
 int file_get_shared_position(struct file *file, int64_t *offset) {
-    return shared_pointer_add(file, 0, offset);
+    return file_shared_pointer_add(file, 0, offset);
 }
 
 static int check_seek(const struct file *file, int whence) {

@@ -4,21 +4,21 @@
 
 #define NOTHING BYTES(NULL, 0)
 
-int shared_create(struct file *file) {
+int file_shared_create(struct file *file) {
     struct file_shared *shared = &file->shared;
     shared->words = &shared->own;
     if (shared->uses_server) return pointer_server_start(file);
     if (file_team(file)->size == 1) return MPI_SUCCESS;
     TRY(region_create(sizeof *shared->words, &shared->region));
-    return shared_join(file);
+    return file_shared_join(file);
 }
 
-int shared_join(struct file *file) {
+int file_shared_join(struct file *file) {
     struct file_shared *shared = &file->shared;
     return shared->uses_server ? MPI_SUCCESS : region_map(&shared->region, (void **)&shared->words);
 }
 
-void shared_drop(struct file *file) {
+void file_shared_drop(struct file *file) {
     struct file_shared *shared = &file->shared;
     if (shared->server) pointer_server_stop(file);
     if (shared->words && shared->words != &shared->own) region_unmap(&shared->region, shared->words);
@@ -34,7 +34,7 @@ static int ask_pointer_server(struct file *file, const struct buffer *question, 
     return sendrecv_start(question, 0, tag, answer, 0, answer_tag, file_team(file), request);
 }
 
-int shared_pointer_add(struct file *file, int64_t etypes, int64_t *before) {
+int file_shared_pointer_add(struct file *file, int64_t etypes, int64_t *before) {
     if (file->shared.words) {
         *before = atomic_fetch_add(&file->shared.words->pointer, etypes);
         return MPI_SUCCESS;
@@ -46,7 +46,7 @@ int shared_pointer_add(struct file *file, int64_t etypes, int64_t *before) {
 }
 
 /* The holder waits for nobody, so the lock can be part of no deadlock. */
-bool shared_try_lock(struct file *file, struct request **turn, int *error) {
+bool file_shared_try_lock(struct file *file, struct request **turn, int *error) {
     *error = MPI_SUCCESS;
     if (!file->shared.uses_server) {
         atomic_bool *locked = &file->shared.words->locked;
@@ -63,7 +63,7 @@ bool shared_try_lock(struct file *file, struct request **turn, int *error) {
     return true;
 }
 
-int shared_unlock(struct file *file) {
+int file_shared_unlock(struct file *file) {
     struct team *team = file_team(file);
     if (file->shared.uses_server) {
         struct request *request;

@@ -24,19 +24,19 @@ struct file_shared {
 };
 
 /* The first rank creates, and sends `region` to the others, which then join. */
-int shared_create(struct file *file);
-int shared_join(struct file *file);
+int file_shared_create(struct file *file);
+int file_shared_join(struct file *file);
 
 /* Only after an agreement, so that no rank asks for anything more. */
-void shared_drop(struct file *file);
+void file_shared_drop(struct file *file);
 
 /* Gives the pointer's value before the change. May wait. */
-int shared_pointer_add(struct file *file, int64_t etypes, int64_t *before);
+int file_shared_pointer_add(struct file *file, int64_t etypes, int64_t *before);
 
 /* Returns false while another access has the lock; try again with the same `turn`, which starts as NULL. If
  * it returns true with `error` set, there is no lock to release. Neither call waits. */
-bool shared_try_lock(struct file *file, struct request **turn, int *error);
-int shared_unlock(struct file *file);
+bool file_shared_try_lock(struct file *file, struct request **turn, int *error);
+int file_shared_unlock(struct file *file);
 
 /* ---- pointer_server.c ---- */
 

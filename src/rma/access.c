@@ -189,7 +189,8 @@ static int admit_and_perform(struct access *access, const struct place *place) {
     if (!win_is_open_to(place->win, target)) TRY(epoch_admit(place->win, place->rank));
     TRY(check_sides(access));
     if (buffer_bytes(&access->there) == 0) return MPI_SUCCESS;
-    if (target_is_remote(target)) TRY(channel_find(place->win, place->rank, &(struct rma_channel *){NULL}));
+    if (target_is_remote(target))
+        TRY(rma_channel_find(place->win, place->rank, &(struct rma_channel *){NULL}));
     TRY(locate(place, &access->there));
     if (target_is_remote(target)) return remote_perform(access);
     access->is_mapped = target->is_mapped;

@@ -7,7 +7,9 @@
 
 static int64_t signal_words(int ranks) { return round_up(ranks, CACHE_LINE * 8) / 64; }
 
-int64_t signals_bytes(int ranks) { return signal_words(ranks) * (int64_t)sizeof(uint64_t) * SIGNALS * ranks; }
+int64_t win_signals_bytes(int ranks) {
+    return signal_words(ranks) * (int64_t)sizeof(uint64_t) * SIGNALS * ranks;
+}
 
 static int64_t local_index(const struct win *win, int rank) {
     return win->targets[rank].exposure - win->exposures;
@@ -93,7 +95,7 @@ int epoch_admit(struct win *win, int rank) {
             target->access = ACCESS_OPEN;
             break;
         }
-        TRY(rank_check_alive(win, rank));
+        TRY(win_check_alive(win, rank));
         TRY(progress_wait(MAIN_VCI, &wait));
     }
     if (win_is_open_to(win, target)) return MPI_SUCCESS;
@@ -157,7 +159,7 @@ static int complete_where_posted(struct win *win) {
     struct ranks *left = &win->started;
     int error = MPI_SUCCESS;
     for (int i = left->count - 1; i >= 0; i--) {
-        int rank = left->ranks[i], problem = rank_check_alive(win, rank);
+        int rank = left->ranks[i], problem = win_check_alive(win, rank);
         if (!problem && win->targets[rank].access == ACCESS_STARTED && !signal_take(win, SIGNAL_POSTED, rank))
             continue;
         win->targets[rank].access = ACCESS_CLOSED;
@@ -173,7 +175,7 @@ static int take_completions(struct win *win) {
     for (struct ranks *left = &win->posted; left->count > 0; left->count--) {
         int rank = left->ranks[left->count - 1];
         if (signal_take(win, SIGNAL_COMPLETED, rank)) continue;
-        int problem = rank_check_alive(win, rank);
+        int problem = win_check_alive(win, rank);
         if (!problem) break;
         error = problem;
     }

@@ -2,7 +2,7 @@
  * be granted at once fails. All other waits know whom they wait for, and fail only if that one is dead. */
 #include "rma/rma.h"
 
-bool process_is_dead(peer_id process) {
+bool rma_process_is_dead(peer_id process) {
     const struct map_process *known = map_process(boot.map, process);
     return known && known->is_dead;
 }
@@ -13,8 +13,8 @@ bool win_has_lost_ranks(const struct win *win) {
     return false;
 }
 
-int rank_check_alive(const struct win *win, int rank) {
-    if (likely(boot.map->death_count == 0) || !process_is_dead(peer_at(&win->team.peers, rank)))
+int win_check_alive(const struct win *win, int rank) {
+    if (likely(boot.map->death_count == 0) || !rma_process_is_dead(peer_at(&win->team.peers, rank)))
         return MPI_SUCCESS;
     return fail(MPIX_ERR_PROC_FAILED, "rank %d of %s has died", rank, win_label(win));
 }

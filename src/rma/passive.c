@@ -33,7 +33,7 @@ int fail_not_locked(const struct win *win, int rank) {
 static void give_back_local(struct win *win) {
     for (int i = 0; i < win->local.count; i++) {
         struct target *target = &win->targets[win->local.ranks[i]];
-        if (target->hold.share) lock_give_back(win, target->exposure, &target->hold);
+        if (target->hold.share) win_lock_give_back(win, target->exposure, &target->hold);
     }
 }
 
@@ -63,7 +63,7 @@ static inline int lock_take(struct win *win, int rank, uint32_t share) {
     struct target *target = &win->targets[rank];
     if (target_is_remote(target))
         TRY(remote_lock(win, rank, share == LOCK_WRITER ? STEP_LOCK_EXCLUSIVE : STEP_LOCK_SHARED));
-    else if (!lock_try(target->exposure, share))
+    else if (!win_lock_try(target->exposure, share))
         return lock_await(win, rank, share);
     target->hold.share = share;
     return MPI_SUCCESS;
@@ -73,7 +73,7 @@ static inline int lock_take(struct win *win, int rank, uint32_t share) {
 static inline int lock_drop(struct win *win, int rank) {
     struct target *target = &win->targets[rank];
     if (!target_is_remote(target)) {
-        lock_give_back(win, target->exposure, &target->hold);
+        win_lock_give_back(win, target->exposure, &target->hold);
         return MPI_SUCCESS;
     }
     bool is_held = target->hold.share;
@@ -145,7 +145,7 @@ static int take_local(struct win *win) {
     for (int i = 0; i < win->local.count;) {
         int rank = win->local.ranks[i++];
         struct target *target = &win->targets[rank];
-        if (target->hold.share || lock_try(target->exposure, LOCK_READER)) {
+        if (target->hold.share || win_lock_try(target->exposure, LOCK_READER)) {
             target->hold.share = LOCK_READER;
             continue;
         }

@@ -186,7 +186,7 @@ static inline int check_assertion(const char *name, int assertion, int allowed) 
 enum signal { SIGNAL_POSTED, SIGNAL_COMPLETED, SIGNALS };
 
 /* The room that the signals of so many ranks need. */
-int64_t signals_bytes(int ranks);
+int64_t win_signals_bytes(int ranks);
 
 int win_fence(struct win *win, int assertion);
 int win_post(struct win *win, const struct group *group);
@@ -211,15 +211,15 @@ enum { LOCK_READER = 1, LOCK_WRITER = 1 << 30 };
 enum { FIRST_DELAY_NS = 500 * MICROSECOND };
 
 /* Takes the lock if that is possible now, whoever waits for it. */
-static inline bool lock_seize(struct exposure *exposure, uint32_t share) {
+static inline bool win_lock_seize(struct exposure *exposure, uint32_t share) {
     uint32_t state = atomic_load(&exposure->lock.state);
     while (share == LOCK_WRITER ? state == 0 : state < LOCK_WRITER)
         if (atomic_compare_exchange_weak(&exposure->lock.state, &state, state + share)) return true;
     return false;
 }
 
-static inline bool lock_try(struct exposure *exposure, uint32_t share) {
-    return likely(!atomic_load(&exposure->oldest_ticket)) && lock_seize(exposure, share);
+static inline bool win_lock_try(struct exposure *exposure, uint32_t share) {
+    return likely(!atomic_load(&exposure->oldest_ticket)) && win_lock_seize(exposure, share);
 }
 
 /* A request for a lock that may have to wait. Its share is 0 unless it is open. */
@@ -236,7 +236,7 @@ bool lock_request_try(struct exposure *exposure, struct lock_request *lock_reque
                       struct hold *hold);
 void lock_request_close(const struct win *win, struct exposure *exposure, struct lock_request *lock_request);
 
-void lock_note_overtaker(struct exposure *exposure, struct hold *hold);
+void win_lock_note_overtaker(struct exposure *exposure, struct hold *hold);
 
 /* ---- passive.c ---- */
 
@@ -293,10 +293,10 @@ static inline int win_flush(struct win *win, int rank, enum flush flush) {
 /* ---- deaths.c: for jobs that outlive their processes ---- */
 
 /* Needs no lock. */
-bool process_is_dead(peer_id process);
+bool rma_process_is_dead(peer_id process);
 
 bool win_has_lost_ranks(const struct win *win);
-int rank_check_alive(const struct win *win, int rank);
+int win_check_alive(const struct win *win, int rank);
 
 /* For a lock or an accumulate lock of that rank's. */
 COLD int fail_holder_dead(const struct win *win, int rank);
@@ -322,8 +322,8 @@ static inline void wait_word_notify(const struct win *win, struct wait_word *wor
 }
 
 /* Even with no share to give back, this orders the epoch's accesses before all that follows. */
-static inline void lock_give_back(const struct win *win, struct exposure *exposure, struct hold *hold) {
-    if (unlikely(hold->overtook_at)) lock_note_overtaker(exposure, hold);
+static inline void win_lock_give_back(const struct win *win, struct exposure *exposure, struct hold *hold) {
+    if (unlikely(hold->overtook_at)) win_lock_note_overtaker(exposure, hold);
     atomic_fetch_sub(&exposure->lock.state, hold->share);
     hold->share = 0;
     wait_word_notify(win, &exposure->lock);

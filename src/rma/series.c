@@ -103,7 +103,7 @@ void series_move(const struct series *list, int count, char *base, char *packed,
 
 /* ---- Updating ---- */
 
-void update_apply(const struct update *update) {
+void rma_update_apply(const struct update *update) {
     char *memory = update->memory;
     if (update->before) copy_run(update->before, memory, update->bytes);
     if (update->compare && memcmp(memory, update->compare, update->bytes) != 0) return;
@@ -116,7 +116,7 @@ void update_apply(const struct update *update) {
 
 static const struct op *ops[REDUCTION_COUNT + 1];
 
-void reductions_prepare(void) {
+void rma_reductions_prepare(void) {
     const MPI_Op handles[] = {MPI_SUM,  MPI_PROD, MPI_MIN,  MPI_MAX,    MPI_LAND,   MPI_LOR,    MPI_LXOR,
                               MPI_BAND, MPI_BOR,  MPI_BXOR, MPI_MINLOC, MPI_MAXLOC, MPI_REPLACE};
     if (ops[op_replace->reduction]) return;
@@ -126,4 +126,4 @@ void reductions_prepare(void) {
     }
 }
 
-const struct op *reduction_op(unsigned number) { return number < LENGTH(ops) ? ops[number] : NULL; }
+const struct op *rma_reduction_op(unsigned number) { return number < LENGTH(ops) ? ops[number] : NULL; }

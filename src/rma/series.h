@@ -28,8 +28,8 @@ struct update {
 };
 
 /* For any operation but MPI_NO_OP. */
-void update_apply(const struct update *update);
+void rma_update_apply(const struct update *update);
 
-/* The operation with this `reduction`, or NULL if update_apply takes none such. */
-void reductions_prepare(void);
-const struct op *reduction_op(unsigned number);
+/* The operation with this `reduction`, or NULL if rma_update_apply takes none such. */
+void rma_reductions_prepare(void);
+const struct op *rma_reduction_op(unsigned number);

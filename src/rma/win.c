@@ -102,7 +102,7 @@ static bool is_contiguous(const struct win *win, const struct offer *offers) {
  * room to spare and its owner chooses the start. A contiguous window is one part, which rank 0 owns. */
 static int lay_out(const struct win *win, const struct offer *offers, int64_t *own_start, int64_t *bytes) {
     int64_t page = sysconf(_SC_PAGESIZE),
-            end = signals_start(win->local.count) + signals_bytes(win->local.count);
+            end = signals_start(win->local.count) + win_signals_bytes(win->local.count);
     bool contiguous = is_contiguous(win, offers);
     for (int i = 0; is_allocated(win) && i < win->local.count; i++) {
         int rank = win->local.ranks[i];
@@ -315,8 +315,8 @@ static void leave_region(const struct win *win) {
         return;
     }
     for (int i = 0; !is_last && i < win->local.count; i++)
-        if (!has_died ||
-            (!win->exposures[i].has_left && !process_is_dead(peer_at(&win->team.peers, win->local.ranks[i]))))
+        if (!has_died || (!win->exposures[i].has_left &&
+                          !rma_process_is_dead(peer_at(&win->team.peers, win->local.ranks[i]))))
             return;
     region_abandon(&win->region);
 }

@@ -116,8 +116,8 @@ static int table_length(enum tool_table table) {
 
 static const char *entry_name(enum tool_table table, int index) {
     switch (table) {
-    case TOOL_CONTROLS: return control_name(index);
-    case TOOL_MEASURES: return measure_name(index);
+    case TOOL_CONTROLS: return cvar_name(index);
+    case TOOL_MEASURES: return pvar_name(index);
     case TOOL_EVENTS: return event_name(index);
     default: return categories[index].name;
     }

@@ -51,11 +51,11 @@ static inline void *item_handle(const struct item *item) { return handle_encode_
 
 /* ---- The tables ---- */
 
-const char *control_name(int index);
+const char *cvar_name(int index);
 
 extern const int measure_count;
 extern const struct enumeration flow_states;
-const char *measure_name(int index);
+const char *pvar_name(int index);
 
 enum { EVENT_SETTING_CHANGED, EVENT_COUNT };
 extern const struct enumeration event_elements;

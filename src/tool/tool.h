@@ -42,30 +42,30 @@ int category_version(int *version);
 
 /* ---- Control variables: the settings ---- */
 
-int control_describe(int index, const struct tool_answer *answer, MPI_Datatype *type, int *scope);
-int control_open(int index, MPI_T_cvar_handle *handle, int *count);
-int control_close(MPI_T_cvar_handle *handle);
-int control_read(MPI_T_cvar_handle handle, void *value);
-int control_write(MPI_T_cvar_handle handle, const void *value);
+int cvar_describe(int index, const struct tool_answer *answer, MPI_Datatype *type, int *scope);
+int cvar_open(int index, MPI_T_cvar_handle *handle, int *count);
+int cvar_close(MPI_T_cvar_handle *handle);
+int cvar_read(MPI_T_cvar_handle handle, void *value);
+int cvar_write(MPI_T_cvar_handle handle, const void *value);
 
 /* Call when the environment has been read for the last time. What tools have written takes its place, and the
  * settings that are looked at only once can be written no more. */
-void control_settle(void);
+void cvar_settle(void);
 
 /* ---- Performance variables ---- */
 
 enum measure_action { MEASURE_START, MEASURE_STOP, MEASURE_RESET };
 
-int measure_describe(int index, const struct tool_answer *answer, int *class, MPI_Datatype *type,
-                     int *is_read_only, int *is_continuous, int *is_atomic);
-int measure_find(const char *name, int class, int *index);
-int measure_open_session(MPI_T_pvar_session *session);
-int measure_close_session(MPI_T_pvar_session *session);
-int measure_open(MPI_T_pvar_session session, int index, MPI_T_pvar_handle *handle, int *count);
-int measure_close(MPI_T_pvar_session session, MPI_T_pvar_handle *handle);
-int measure_act(MPI_T_pvar_session session, MPI_T_pvar_handle handle, enum measure_action action);
-int measure_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *value, bool resets);
-int measure_write(MPI_T_pvar_session session, MPI_T_pvar_handle handle, const void *value);
+int pvar_describe(int index, const struct tool_answer *answer, int *class, MPI_Datatype *type,
+                  int *is_read_only, int *is_continuous, int *is_atomic);
+int pvar_find(const char *name, int class, int *index);
+int pvar_open_session(MPI_T_pvar_session *session);
+int pvar_close_session(MPI_T_pvar_session *session);
+int pvar_open(MPI_T_pvar_session session, int index, MPI_T_pvar_handle *handle, int *count);
+int pvar_close(MPI_T_pvar_session session, MPI_T_pvar_handle *handle);
+int pvar_act(MPI_T_pvar_session session, MPI_T_pvar_handle handle, enum measure_action action);
+int pvar_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *value, bool resets);
+int pvar_write(MPI_T_pvar_session session, MPI_T_pvar_handle handle, const void *value);
 
 /* ---- Events ---- */
 

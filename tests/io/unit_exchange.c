@@ -11,8 +11,8 @@ static int unpack(int64_t count, int64_t bytes, struct run run, int64_t length) 
     int64_t words[] = {count, bytes, run.offset, run.bytes, 0x0101010101010101}, start = 0;
     struct two_phase_exchange exchange = {.in = {(char *)words, sizeof words, &length, &start}};
     memset(memory, 0, sizeof memory);
-    int error = exchange_unpack(&exchange, &(struct team){.size = 1}, (struct buffer_half){memory, marks},
-                                (struct run){START, STRIPE});
+    int error = two_phase_unpack(&exchange, &(struct team){.size = 1}, (struct buffer_half){memory, marks},
+                                 (struct run){START, STRIPE});
     for (int64_t i = 0; i < STRIPE; i++)
         EXPECT_EQ(memory[i], !error && START + i >= run.offset && START + i < run.offset + bytes);
     return error;
@@ -21,8 +21,8 @@ static int unpack(int64_t count, int64_t bytes, struct run run, int64_t length) 
 static int make_room(int64_t first, int64_t second) {
     struct two_phase_exchange exchange = {
         .in = {.bytes = (int64_t[]){first, second}, .starts = (int64_t[]){0, 0}}};
-    int error = exchange_make_room(&exchange, &(struct team){.size = 2});
-    exchange_free(&exchange);
+    int error = two_phase_make_room(&exchange, &(struct team){.size = 2});
+    two_phase_free(&exchange);
     return error;
 }
 

@@ -283,7 +283,7 @@ void schedule_defer(struct schedule *schedule, const struct step *step) {
 /* ---- Stored schedules ---- */
 
 static void complete(struct stored_schedule *stored) {
-    if (stored->turn.next) shared_pass_turn(stored);
+    if (stored->turn.next) shared_buffer_pass_turn(stored);
     leave_messages(&stored->schedule, stored->schedule.team);
     request_complete(stored->request, take_error(&stored->schedule));
 }
@@ -292,7 +292,8 @@ static void complete(struct stored_schedule *stored) {
 static void await_step(struct stored_schedule *stored) {
     const struct schedule *schedule = &stored->schedule;
     step_action *next = stored->steps[stored->next].run;
-    if (next == step_await_turn && !shared_is_turn_of(stored)) return; /* shared_pass_turn will do it */
+    if (next == step_await_turn && !shared_buffer_is_turn_of(stored))
+        return; /* shared_buffer_pass_turn will do it */
     if (next == step_wait)
         for (int i = 0; i < schedule->pending_count; i++)
             task_await(&stored->task, schedule->pending[i].request);

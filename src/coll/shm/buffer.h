@@ -63,12 +63,12 @@ void shared_buffer_destroy(struct shared_buffer *shared);
 /* Takes the segments' page faults in one go, for the first slot that needs one. */
 void shared_buffer_populate(struct shared_buffer *shared);
 
-static inline bool shared_is_turn_of(const struct stored_schedule *stored) {
+static inline bool shared_buffer_is_turn_of(const struct stored_schedule *stored) {
     return stored->schedule.shared->queue.next == &stored->turn;
 }
 
 /* Takes a finished collective out of the queue, and lets the next one run. */
-void shared_pass_turn(struct stored_schedule *stored);
+void shared_buffer_pass_turn(struct stored_schedule *stored);
 
 /* A slot is labelled with its collective and the size of the data that it is part of, so that a reader
  * notices a mismatch. */

@@ -38,12 +38,12 @@ static inline void publish_word(const struct shared_buffer *shared, struct rank_
 bool step_await_turn(struct schedule *schedule, const struct step *step) {
     (void)step;
     if (schedule->mode == COLL_BLOCKING) return list_is_empty(&schedule->shared->queue);
-    return shared_is_turn_of(schedule_stored(schedule));
+    return shared_buffer_is_turn_of(schedule_stored(schedule));
 }
 
-void shared_pass_turn(struct stored_schedule *stored) {
+void shared_buffer_pass_turn(struct stored_schedule *stored) {
     struct list *queue = &stored->schedule.shared->queue;
-    bool had_turn = shared_is_turn_of(stored);
+    bool had_turn = shared_buffer_is_turn_of(stored);
     list_remove(&stored->turn);
     stored->turn.next = NULL;
     if (!had_turn || list_is_empty(queue)) return;

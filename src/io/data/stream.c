@@ -39,8 +39,8 @@ static int choose_grain(struct file_stream *stream) {
     return MPI_SUCCESS;
 }
 
-int stream_open(struct file_stream *stream, const struct buffer *data,
-                const struct representation *representation, enum transfer_direction direction) {
+int file_stream_open(struct file_stream *stream, const struct buffer *data,
+                     const struct representation *representation, enum transfer_direction direction) {
     int64_t packed = buffer_bytes(data);
     *stream =
         (struct file_stream){*data, packed ? representation : &representation_native, direction, .bytes = 0};
@@ -64,7 +64,7 @@ int stream_open(struct file_stream *stream, const struct buffer *data,
     return stream->chunk ? MPI_SUCCESS : fail_no_memory("a file's data");
 }
 
-void stream_close(struct file_stream *stream) {
+void file_stream_close(struct file_stream *stream) {
     object_release(stream->data.type);
     free(stream->chunk);
 }
@@ -128,7 +128,7 @@ static int empty_chunk(struct file_stream *stream) {
     return MPI_SUCCESS;
 }
 
-int stream_next(struct file_stream *stream, char **memory, int64_t *bytes) {
+int file_stream_next(struct file_stream *stream, char **memory, int64_t *bytes) {
     if (is_own_chunk(stream)) {
         *memory = buffer_start(&stream->data) + stream->passed;
         *bytes = stream->bytes - stream->passed;
@@ -145,7 +145,7 @@ int stream_next(struct file_stream *stream, char **memory, int64_t *bytes) {
     return MPI_SUCCESS;
 }
 
-int stream_finish(struct file_stream *stream, int64_t *packed) {
+int file_stream_finish(struct file_stream *stream, int64_t *packed) {
     bool through_chunk = stream->direction == FILE_READ && !is_own_chunk(stream);
     int error = through_chunk ? empty_chunk(stream) : MPI_SUCCESS;
     *packed = through_chunk ? stream->delivered : packed_in(stream, stream->passed);

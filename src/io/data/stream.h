@@ -19,13 +19,13 @@ struct file_stream {
     int64_t start, end, room;
 };
 
-/* Needs stream_close, whether or not it fails. */
-int stream_open(struct file_stream *stream, const struct buffer *data,
-                const struct representation *representation, enum transfer_direction direction);
-void stream_close(struct file_stream *stream);
+/* Needs file_stream_close, whether or not it fails. */
+int file_stream_open(struct file_stream *stream, const struct buffer *data,
+                     const struct representation *representation, enum transfer_direction direction);
+void file_stream_close(struct file_stream *stream);
 
 /* Where the next bytes are, and how many are there. Add those that have been moved to `passed`. */
-int stream_next(struct file_stream *stream, char **memory, int64_t *bytes);
+int file_stream_next(struct file_stream *stream, char **memory, int64_t *bytes);
 
 /* Ends the transfer, and says how many of the data's packed bytes have been moved. */
-int stream_finish(struct file_stream *stream, int64_t *packed);
+int file_stream_finish(struct file_stream *stream, int64_t *packed);

@@ -77,8 +77,8 @@ static ALWAYS_INLINE void mark(struct marker *marker, _Atomic uint64_t *marks, u
                bits & UINT64_MAX >> (COLLECTIVE_BUFFER_GRAIN - 1 - last % COLLECTIVE_BUFFER_GRAIN));
 }
 
-int64_t half_put(struct buffer_half half, int64_t start, int64_t end, const struct run *runs, int count,
-                 const char *memory) {
+int64_t buffer_half_put(struct buffer_half half, int64_t start, int64_t end, const struct run *runs,
+                        int count, const char *memory) {
     struct marker marker = {half.marks, 0};
     int64_t moved = 0;
     for (int i = 0; i < count && runs[i].offset < end; i++) {
@@ -91,8 +91,8 @@ int64_t half_put(struct buffer_half half, int64_t start, int64_t end, const stru
     return moved;
 }
 
-int64_t half_take(struct buffer_half half, int64_t start, int64_t end, const struct run *runs, int count,
-                  char *memory) {
+int64_t buffer_half_take(struct buffer_half half, int64_t start, int64_t end, const struct run *runs,
+                         int count, char *memory) {
     int64_t moved = 0;
     for (int i = 0; i < count && runs[i].offset < end; i++) {
         int64_t bytes = min64(runs[i].bytes, end - runs[i].offset);
@@ -113,11 +113,11 @@ static int64_t find_mark(struct buffer_half half, int64_t from, int64_t to, bool
     return to;
 }
 
-struct run half_next_marked(struct buffer_half half, int64_t from, int64_t to) {
+struct run buffer_half_next_marked(struct buffer_half half, int64_t from, int64_t to) {
     int64_t first = find_mark(half, from, to, true);
     return (struct run){first, find_mark(half, first, to, false) - first};
 }
 
-void half_clear(struct buffer_half half, int64_t from, int64_t to) {
+void buffer_half_clear(struct buffer_half half, int64_t from, int64_t to) {
     memset((void *)(half.marks + from / COLLECTIVE_BUFFER_GRAIN), 0, (to - from) / 8);
 }

@@ -38,12 +38,12 @@ struct buffer_half collective_buffer_half(const struct collective_buffer *buffer
 /* The buffer half holds the offsets [start, end). These take ascending runs, none of which begins before
  * `start`, and move what lies before `end` from or to consecutive memory. They return how many bytes that
  * was. */
-int64_t half_put(struct buffer_half half, int64_t start, int64_t end, const struct run *runs, int count,
-                 const char *memory);
-int64_t half_take(struct buffer_half half, int64_t start, int64_t end, const struct run *runs, int count,
-                  char *memory);
+int64_t buffer_half_put(struct buffer_half half, int64_t start, int64_t end, const struct run *runs,
+                        int count, const char *memory);
+int64_t buffer_half_take(struct buffer_half half, int64_t start, int64_t end, const struct run *runs,
+                         int count, char *memory);
 
 /* The first marked run among the buffer half's bytes [from, to); it is empty if there is none. `to` is a
- * multiple of COLLECTIVE_BUFFER_GRAIN, and so is `from` for half_clear. */
-struct run half_next_marked(struct buffer_half half, int64_t from, int64_t to);
-void half_clear(struct buffer_half half, int64_t from, int64_t to);
+ * multiple of COLLECTIVE_BUFFER_GRAIN, and so is `from` for buffer_half_clear. */
+struct run buffer_half_next_marked(struct buffer_half half, int64_t from, int64_t to);
+void buffer_half_clear(struct buffer_half half, int64_t from, int64_t to);

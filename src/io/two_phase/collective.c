@@ -39,14 +39,14 @@ static bool is_worth_aggregating(struct file_collective *collective) {
                                   : span <= pieces * LARGEST_READ_STEP;
 }
 
-int collective_go_alone(struct file_collective *collective) {
-    TRY(access_independently(&collective->access));
+int two_phase_go_alone(struct file_collective *collective) {
+    TRY(file_access_independently(&collective->access));
     return finish_stream(collective);
 }
 
 static int choose_method(struct file_collective *collective) {
-    if (is_worth_aggregating(collective)) return rounds_begin(collective);
-    collective->then = collective_go_alone;
+    if (is_worth_aggregating(collective)) return two_phase_begin_rounds(collective);
+    collective->then = two_phase_go_alone;
     return MPI_SUCCESS;
 }
 
@@ -84,11 +84,11 @@ static void finish(struct file_collective *collective) {
     /* Marks may be left on the collective buffer, or some ranks may lack it. All have met, so none is using
      * it. */
     if (error) collective_buffer_drop(&file->buffer);
-    exchange_free(&collective->exchange);
+    two_phase_free(&collective->exchange);
     list_remove(&collective->link);
     if (!list_is_empty(&file->collectives))
         task_schedule(MAIN_VCI, &CONTAINER_OF(file->collectives.next, struct file_collective, link)->task);
-    access_close(&collective->access);
+    file_access_close(&collective->access);
     if (error) fail(error, "%s", collective->detail);
     free(collective);
     reserve_restore();
@@ -108,7 +108,7 @@ static bool end_meeting(struct file_collective *collective) {
 }
 
 static int start_meeting(struct file_collective *collective) {
-    collective->mine.fault = fault_of(file_of(collective), collective->error);
+    collective->mine.fault = file_fault_of(file_of(collective), collective->error);
     return coll_allgather(BYTES(&collective->mine, sizeof collective->mine),
                           BLOCKS(collective->all, sizeof collective->mine, type_byte), team_of(collective),
                           COLL_LATER(&collective->meeting));
@@ -118,13 +118,13 @@ static bool run(struct task *task) {
     struct file_collective *collective = CONTAINER_OF(task, struct file_collective, task);
     while (!collective->meeting || end_meeting(collective)) {
         collective_step *step = collective->then;
-        if (step == collective_go_alone && !access_try_lock(&collective->access)) {
+        if (step == two_phase_go_alone && !file_access_try_lock(&collective->access)) {
             task_schedule(MAIN_VCI, task);
             return false;
         }
         collective->then = NULL;
         if (!collective->error) note_error(collective, step(collective));
-        if (collective->then == collective_go_alone && !collective->error) continue;
+        if (collective->then == two_phase_go_alone && !collective->error) continue;
         int error = collective->meeting ? MPI_SUCCESS : coll_vital(start_meeting(collective));
         note_error(collective, error);
         if (error) break;
@@ -140,7 +140,7 @@ static void describe(const void *subject, char *text, size_t room) {
     snprintf(text, room, "a collective access to \"%s\"", ((const struct file *)request->owner)->name);
 }
 
-void collective_start(struct file_access *access, int error, struct request **request) {
+void two_phase_start(struct file_access *access, int error, struct request **request) {
     static const struct request_class collective_class = {.describe = describe};
     struct file *file = access->file;
     struct file_collective *collective = coll_allocate_vital(

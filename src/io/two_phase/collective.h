@@ -65,11 +65,11 @@ static inline int64_t lowest_reported(const struct file_collective *collective) 
 }
 
 static inline int finish_stream(struct file_collective *collective) {
-    return stream_finish(&collective->access.stream, &collective->request->bytes);
+    return file_stream_finish(&collective->access.stream, &collective->request->bytes);
 }
 
 /* The last step of a rank that moves what is left of its data by itself. No meeting comes before it. */
-collective_step collective_go_alone;
+collective_step two_phase_go_alone;
 
 /* The first step of an access in rounds (rounds.c). Needs the first meeting's reports and their totals. */
-collective_step rounds_begin;
+collective_step two_phase_begin_rounds;

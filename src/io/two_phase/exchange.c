@@ -12,7 +12,7 @@ static int64_t bundle_bytes(int64_t count, int64_t bytes) {
     return (int64_t)(sizeof(struct bundle) + count * sizeof(struct run)) + round_up(bytes, sizeof(int64_t));
 }
 
-void exchange_free(struct two_phase_exchange *exchange) {
+void two_phase_free(struct two_phase_exchange *exchange) {
     free(exchange->out.memory);
     free(exchange->in.memory);
     free(exchange->out.bytes);
@@ -58,8 +58,8 @@ static int pack_bundle(struct exchange_messages *out, int64_t *used, struct file
     return MPI_SUCCESS;
 }
 
-int exchange_pack(struct two_phase_exchange *exchange, struct file_access *access, struct run round,
-                  int64_t stripe, int spacing) {
+int two_phase_pack(struct two_phase_exchange *exchange, struct file_access *access, struct run round,
+                   int64_t stripe, int spacing) {
     struct exchange_messages *out = &exchange->out;
     if (!out->bytes) TRY(make_tables(exchange, file_team(access->file)->size));
     memset(out->bytes, 0, file_team(access->file)->size * sizeof *out->bytes);
@@ -72,7 +72,7 @@ int exchange_pack(struct two_phase_exchange *exchange, struct file_access *acces
     return MPI_SUCCESS;
 }
 
-int exchange_tell_sizes(struct two_phase_exchange *exchange, struct team *team, struct request **request) {
+int two_phase_tell_sizes(struct two_phase_exchange *exchange, struct team *team, struct request **request) {
     return coll_alltoall(BLOCKS(exchange->out.bytes, 1, type_int64),
                          BLOCKS(exchange->in.bytes, 1, type_int64), team, COLL_LATER(request));
 }
@@ -82,7 +82,7 @@ static int fail_damaged(void) {
                 "another rank's part of a collective write is damaged; is it the same library?");
 }
 
-int exchange_make_room(struct two_phase_exchange *exchange, const struct team *team) {
+int two_phase_make_room(struct two_phase_exchange *exchange, const struct team *team) {
     int64_t total = 0;
     for (int rank = 0; rank < team->size; rank++) {
         exchange->in.starts[rank] = total;
@@ -97,7 +97,7 @@ static struct blocks blocks_of(const struct exchange_messages *messages) {
     return *BLOCKS_V(messages->memory, bytes, starts, type_byte);
 }
 
-int exchange_trade(struct two_phase_exchange *exchange, struct team *team, struct request **request) {
+int two_phase_trade(struct two_phase_exchange *exchange, struct team *team, struct request **request) {
     struct blocks out = blocks_of(&exchange->out), in = blocks_of(&exchange->in);
     return coll_alltoall(&out, &in, team, COLL_LATER(request));
 }
@@ -115,14 +115,14 @@ static bool is_sound(const struct bundle *bundle, int64_t left, struct run strip
     return listed == bundle->bytes;
 }
 
-int exchange_unpack(const struct two_phase_exchange *exchange, const struct team *team,
-                    struct buffer_half half, struct run stripe) {
+int two_phase_unpack(const struct two_phase_exchange *exchange, const struct team *team,
+                     struct buffer_half half, struct run stripe) {
     const struct exchange_messages *in = &exchange->in;
     for (int64_t at = 0, total = in->starts[team->size - 1] + in->bytes[team->size - 1]; at < total;) {
         const struct bundle *bundle = (const void *)(in->memory + at);
         if (!is_sound(bundle, total - at, stripe)) return fail_damaged();
-        half_put(half, stripe.offset, stripe.offset + stripe.bytes, bundle->runs, (int)bundle->count,
-                 (const char *)(bundle->runs + bundle->count));
+        buffer_half_put(half, stripe.offset, stripe.offset + stripe.bytes, bundle->runs, (int)bundle->count,
+                        (const char *)(bundle->runs + bundle->count));
         at += bundle_bytes(bundle->count, bundle->bytes);
     }
     return MPI_SUCCESS;

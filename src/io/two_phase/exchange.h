@@ -16,14 +16,14 @@ struct two_phase_exchange {
     struct exchange_messages out, in;
 };
 
-void exchange_free(struct two_phase_exchange *exchange);
+void two_phase_free(struct two_phase_exchange *exchange);
 
 /* A round's steps, in order. The two that give a request are collective, and all ranks must have come through
  * the step before. Each `spacing`-th rank is an aggregator. */
-int exchange_pack(struct two_phase_exchange *exchange, struct file_access *access, struct run round,
-                  int64_t stripe, int spacing);
-int exchange_tell_sizes(struct two_phase_exchange *exchange, struct team *team, struct request **request);
-int exchange_make_room(struct two_phase_exchange *exchange, const struct team *team);
-int exchange_trade(struct two_phase_exchange *exchange, struct team *team, struct request **request);
-int exchange_unpack(const struct two_phase_exchange *exchange, const struct team *team,
-                    struct buffer_half half, struct run stripe);
+int two_phase_pack(struct two_phase_exchange *exchange, struct file_access *access, struct run round,
+                   int64_t stripe, int spacing);
+int two_phase_tell_sizes(struct two_phase_exchange *exchange, struct team *team, struct request **request);
+int two_phase_make_room(struct two_phase_exchange *exchange, const struct team *team);
+int two_phase_trade(struct two_phase_exchange *exchange, struct team *team, struct request **request);
+int two_phase_unpack(const struct two_phase_exchange *exchange, const struct team *team,
+                     struct buffer_half half, struct run stripe);

@@ -31,8 +31,8 @@ static int move_pieces(struct file_collective *collective, int64_t end) {
         TRY(access_next(access, &batch));
         access->stream.passed +=
             is_writing(collective)
-                ? half_put(half, collective->start, end, batch.runs, batch.count, batch.memory)
-                : half_take(half, collective->start, end, batch.runs, batch.count, batch.memory);
+                ? buffer_half_put(half, collective->start, end, batch.runs, batch.count, batch.memory)
+                : buffer_half_take(half, collective->start, end, batch.runs, batch.count, batch.memory);
     }
     return MPI_SUCCESS;
 }
@@ -45,10 +45,10 @@ static int write_stripe(struct file_collective *collective, struct buffer_half h
     int64_t end = stripe.offset + stripe.bytes, moved = 0;
     int fd = file->storage.fd, number = 0;
     struct paused_call paused = call_pause();
-    while (!number && (run = half_next_marked(half, run.offset + run.bytes, end)).bytes > 0)
-        number = descriptor_move(fd, FILE_WRITE, half.bytes + run.offset,
-                                 (struct run){start + run.offset, run.bytes}, &moved);
-    half_clear(half, stripe.offset, end);
+    while (!number && (run = buffer_half_next_marked(half, run.offset + run.bytes, end)).bytes > 0)
+        number = file_descriptor_move(fd, FILE_WRITE, half.bytes + run.offset,
+                                      (struct run){start + run.offset, run.bytes}, &moved);
+    buffer_half_clear(half, stripe.offset, end);
     call_resume(paused);
     file->dirty |= moved > 0;
     return number ? fail_transfer(file, FILE_WRITE, number) : MPI_SUCCESS;
@@ -71,7 +71,7 @@ static bool write_goes_on(struct file_collective *collective, int64_t first) {
     if (first == NOWHERE) return false;
     collective->rounds_written++;
     if (!has_used_up_rounds(collective)) return true;
-    collective->then = collective_go_alone;
+    collective->then = two_phase_go_alone;
     return false;
 }
 
@@ -109,7 +109,7 @@ static int read_stripe(struct file_collective *collective) {
     char *memory = half_of(collective).bytes + from;
     int fd = file_of(collective)->storage.fd;
     struct paused_call paused = call_pause();
-    int number = descriptor_move(fd, FILE_READ, memory, run, &moved);
+    int number = file_descriptor_move(fd, FILE_READ, memory, run, &moved);
     call_resume(paused);
     if (moved < run.bytes) collective->mine.first = run.offset + moved;
     return number ? fail_transfer(file_of(collective), FILE_READ, number) : MPI_SUCCESS;
@@ -130,16 +130,16 @@ static collective_step tell_sizes, make_room, trade, write_received;
 static int pack_messages(struct file_collective *collective, int64_t first) {
     collective->start = first - first % collective->stripe;
     collective->then = tell_sizes;
-    TRY(exchange_pack(&collective->exchange, &collective->access,
-                      (struct run){collective->start, round_end(collective) - collective->start},
-                      collective->stripe, team_of(collective)->size / collective->aggregators));
+    TRY(two_phase_pack(&collective->exchange, &collective->access,
+                       (struct run){collective->start, round_end(collective) - collective->start},
+                       collective->stripe, team_of(collective)->size / collective->aggregators));
     collective->mine.first = access_next_offset(&collective->access);
     return MPI_SUCCESS;
 }
 
 static int tell_sizes(struct file_collective *collective) {
     collective->then = make_room;
-    return coll_vital(exchange_tell_sizes(&collective->exchange, team_of(collective), &collective->meeting));
+    return coll_vital(two_phase_tell_sizes(&collective->exchange, team_of(collective), &collective->meeting));
 }
 
 /* An aggregator's collective buffer is its own. */
@@ -151,12 +151,12 @@ static int make_room(struct file_collective *collective) {
         TRY(collective_buffer_create(buffer, collective->stripe));
         TRY(collective_buffer_attach(buffer, &buffer->address, collective->stripe));
     }
-    return exchange_make_room(&collective->exchange, team_of(collective));
+    return two_phase_make_room(&collective->exchange, team_of(collective));
 }
 
 static int trade(struct file_collective *collective) {
     collective->then = write_received;
-    return coll_vital(exchange_trade(&collective->exchange, team_of(collective), &collective->meeting));
+    return coll_vital(two_phase_trade(&collective->exchange, team_of(collective), &collective->meeting));
 }
 
 static int write_received(struct file_collective *collective) {
@@ -164,8 +164,8 @@ static int write_received(struct file_collective *collective) {
     int64_t first = lowest_reported(collective);
     if (stripe.bytes > 0 && stripe.offset < collective->end - collective->start) {
         int64_t start = collective->start + stripe.offset;
-        TRY(exchange_unpack(&collective->exchange, team_of(collective), half_of(collective),
-                            (struct run){start, min64(stripe.bytes, collective->end - start)}));
+        TRY(two_phase_unpack(&collective->exchange, team_of(collective), half_of(collective),
+                             (struct run){start, min64(stripe.bytes, collective->end - start)}));
         TRY(write_stripe(collective, half_of(collective), (struct run){0, stripe.bytes}, start));
     }
     return write_goes_on(collective, first) ? pack_messages(collective, first) : MPI_SUCCESS;
@@ -200,7 +200,7 @@ static int replace_collective_buffer(struct file_collective *collective) {
     return MPI_SUCCESS;
 }
 
-int rounds_begin(struct file_collective *collective) {
+int two_phase_begin_rounds(struct file_collective *collective) {
     /* The first rank's hints decide. A small access needs only a small collective buffer. */
     collective->aggregators = collective->all[0].aggregators;
     collective->stripe = collective->all[0].stripe;

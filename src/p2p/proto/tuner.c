@@ -40,7 +40,7 @@ static bool has_earned_trial(const struct tuner *tuner, int protocol) {
 /* The winner's cost follows cheaper blocks more quickly, since a late sender or a busy core only ever adds to
  * one. A long block says more than a short one. The first blocks pay for page faults, so no trial follows
  * until the cost has stopped falling. */
-static void judge_winner(struct tuner *tuner, float cost) {
+static void record_winner(struct tuner *tuner, float cost) {
     float *usual = &tuner->cost[tuner->winner];
     if (*usual == 0 || cost < *usual * PROMISING_COST) {
         *usual = cost;
@@ -58,7 +58,7 @@ static void judge_winner(struct tuner *tuner, float cost) {
 }
 
 /* The former winner may only have had a bad moment, so it counts as an equal, and gets an early trial. */
-static void judge_trial(struct tuner *tuner, float cost) {
+static void record_trial(struct tuner *tuner, float cost) {
     tuner->cost[tuner->protocol] = cost;
     tuner->waited[tuner->protocol] = 0;
     if (cost < tuner->cost[tuner->winner] * WINNING_COST) {
@@ -79,7 +79,7 @@ static bool has_block_ended(const struct tuner *tuner, bool fits_in_cache) {
 int tuner_enter(struct tuner *tuner, bool fits_in_cache) {
     if (has_block_ended(tuner, fits_in_cache)) {
         if (tuner->block.bytes)
-            (tuner->protocol == tuner->winner ? judge_winner : judge_trial)(
+            (tuner->protocol == tuner->winner ? record_winner : record_trial)(
                 tuner, (float)tuner->block.nanoseconds / (float)tuner->block.bytes);
         memset(&tuner->block, 0, sizeof tuner->block);
     }

@@ -71,7 +71,7 @@ static void batch_send(struct batch *batch, const struct batch_step *bulk, const
     if (task->awaited == 0) task_schedule(MAIN_VCI, task);
 }
 
-void channel_push(struct rma_channel *channel) {
+void rma_channel_push(struct rma_channel *channel) {
     if (channel->open && channel->sent < MOST_SENT) batch_send(channel->open, NULL, NULL);
 }
 
@@ -95,7 +95,7 @@ static int take_reply(const struct batch *batch) {
     const struct rma_channel *channel = batch->channel;
     const struct request *messages[] = {batch->send, batch->reply};
     for (size_t i = 0; i < LENGTH(messages); i++) {
-        if (!messages[i] || messages[i]->error) TRY(rank_check_alive(channel->win, channel->rank));
+        if (!messages[i] || messages[i]->error) TRY(win_check_alive(channel->win, channel->rank));
         if (!messages[i] || messages[i]->error)
             return fail(MPI_ERR_OTHER, "rank %d of %s did not answer", channel->rank,
                         win_label(channel->win));
@@ -116,10 +116,10 @@ static int take_reply(const struct batch *batch) {
 
 static void batch_retire(struct batch *batch) {
     struct rma_channel *channel = batch->channel;
-    channel_note(channel, take_reply(batch));
+    rma_channel_note(channel, take_reply(batch));
     for (struct request *request; (request = batch->waiters);) {
         batch->waiters = request->state;
-        request_complete(request, channel_report(channel));
+        request_complete(request, rma_channel_report(channel));
     }
     list_remove(&batch->in_channel);
     list_remove(&batch->in_window);
@@ -149,7 +149,7 @@ static bool batch_run(struct task *task) {
     struct rma_channel *channel = batch->channel;
     batch->phase = batch->phase == BATCH_OPEN ? BATCH_HELD : BATCH_ANSWERED;
     while ((batch = oldest_batch(NULL, channel)) && batch->phase == BATCH_ANSWERED) batch_retire(batch);
-    channel_push(channel);
+    rma_channel_push(channel);
     vci_notify(MAIN_VCI);
     return true;
 }
@@ -165,7 +165,7 @@ int batches_await(struct win *win, struct rma_channel *channel, uint64_t serial)
 }
 
 void batches_complete(struct rma_channel *channel, struct request *request) {
-    channel_push(channel);
+    rma_channel_push(channel);
     for (struct list *link = channel->batches.prev; link != &channel->batches; link = link->prev) {
         struct batch *batch = CONTAINER_OF(link, struct batch, in_channel);
         if (batch->serial != channel->last[FLUSH_AT_ORIGIN]) continue;
@@ -226,7 +226,7 @@ static bool has_room(struct rma_channel *channel, const struct batch_step *step)
     const struct batch *open = channel->open;
     if (open && (open->size + step_size(step) > BATCH_BYTES ||
                  open->reply_size + step_reply_size(step) > BATCH_BYTES)) {
-        channel_push(channel);
+        rma_channel_push(channel);
         if (channel->open) return false;
     }
     if (step->flags & STEP_IS_BULK && channel->sent == MOST_SENT) return false;

@@ -29,7 +29,7 @@ int remote_create(struct win *win, struct extent *extents) {
     list_init(&remote->channels);
     list_init(&remote->batches);
     list_init(&remote->locked);
-    reductions_prepare();
+    rma_reductions_prepare();
     win->remote = remote;
     return MPI_SUCCESS;
 }
@@ -63,7 +63,7 @@ struct extent remote_extent(const struct win_remote *remote, int rank) {
     return remote->extents[remote->is_uniform ? 0 : rank];
 }
 
-int channel_find(struct win *win, int rank, struct rma_channel **channel) {
+int rma_channel_find(struct win *win, int rank, struct rma_channel **channel) {
     struct target *target = &win->targets[rank];
     if (likely(*channel = target->channel)) return MPI_SUCCESS;
     struct rma_channel *made = malloc(sizeof *made);
@@ -79,14 +79,14 @@ int channel_find(struct win *win, int rank, struct rma_channel **channel) {
     return MPI_SUCCESS;
 }
 
-void channel_note(struct rma_channel *channel, int error) {
+void rma_channel_note(struct rma_channel *channel, int error) {
     if (likely(!error) || channel->error) return;
     channel->error = error;
     channel->explanation = strdup(error_detail(error));
     channel->win->remote->errors++;
 }
 
-int channel_report(struct rma_channel *channel) {
+int rma_channel_report(struct rma_channel *channel) {
     if (likely(!channel->error)) return MPI_SUCCESS;
     int error = fail(channel->error, "%s", channel->explanation ? channel->explanation : "");
     free(channel->explanation);
@@ -100,7 +100,7 @@ int remote_report(struct win_remote *remote) {
     int error = MPI_SUCCESS;
     for (struct list *link = remote->channels.next; remote->errors > 0; link = link->next) {
         struct rma_channel *channel = CONTAINER_OF(link, struct rma_channel, link);
-        if (channel->error) error = channel_report(channel);
+        if (channel->error) error = rma_channel_report(channel);
     }
     return error;
 }
@@ -110,10 +110,10 @@ int remote_report(struct win_remote *remote) {
 int remote_signal(struct win *win, int rank, enum step_kind kind) {
     struct rma_channel *channel;
     struct batch_step step = {.kind = kind};
-    TRY(channel_find(win, rank, &channel));
+    TRY(rma_channel_find(win, rank, &channel));
     TRY(batch_reserve(channel, &step));
     batch_add(channel, &step, NULL, 0);
-    channel_push(channel);
+    rma_channel_push(channel);
     return MPI_SUCCESS;
 }
 
@@ -125,9 +125,9 @@ int remote_flush(struct win *win, int rank, enum flush flush) {
     if (rank == MPI_PROC_NULL || !target_is_remote(&win->targets[rank])) return MPI_SUCCESS;
     struct rma_channel *channel = win->targets[rank].channel;
     if (!channel) return MPI_SUCCESS;
-    channel_push(channel);
+    rma_channel_push(channel);
     TRY(batches_await(win, channel, channel->last[flush]));
-    return channel_report(channel);
+    return rma_channel_report(channel);
 }
 
 /* A request that has failed is withdrawn by unlocking, so that the target admits this origin again. */
@@ -144,7 +144,7 @@ int remote_unlock(struct win *win, int rank) {
     uint64_t last = channel->last[FLUSH_AT_TARGET];
     TRY(remote_signal(win, rank, STEP_UNLOCK));
     TRY(batches_await(win, channel, last));
-    return channel_report(channel);
+    return rma_channel_report(channel);
 }
 
 int remote_unlock_all(struct win *win) {

@@ -74,12 +74,12 @@ void remote_destroy(struct win_remote *remote);
 struct extent remote_extent(const struct win_remote *remote, int rank);
 
 /* Also fills in the target's size and unit. */
-int channel_find(struct win *win, int rank, struct rma_channel **channel);
+int rma_channel_find(struct win *win, int rank, struct rma_channel **channel);
 
 /* The first keeps an error that fail() has just explained, or 0, for the next call that completes operations.
  * The second returns it, once. */
-void channel_note(struct rma_channel *channel, int error);
-int channel_report(struct rma_channel *channel);
+void rma_channel_note(struct rma_channel *channel, int error);
+int rma_channel_report(struct rma_channel *channel);
 
 /* The same for all channels. One error stands for all. */
 int remote_report(struct win_remote *remote);
@@ -108,7 +108,7 @@ char *batch_add(struct rma_channel *channel, const struct batch_step *step, cons
 void batch_send_with(struct rma_channel *channel, const struct batch_step *step, const struct buffer *data);
 
 /* Sends the open batch, now or as soon as a reply makes room. */
-void channel_push(struct rma_channel *channel);
+void rma_channel_push(struct rma_channel *channel);
 
 /* Waits for the replies to the batches up to `serial`, of one channel or with NULL of all. */
 int batches_await(struct win *win, struct rma_channel *channel, uint64_t serial);

@@ -36,7 +36,7 @@ static const struct series *step_series(const struct batch_step *step) {
 /* ---- Checks ---- */
 
 static bool is_update_sound(const struct batch_step *step) {
-    const struct op *op = reduction_op(step->reduction);
+    const struct op *op = rma_reduction_op(step->reduction);
     if (!op || step->element >= BASIC_TYPES) return false;
     return op == op_replace || (op->kernels[step->element] && step->bytes % basics[step->element].width == 0);
 }
@@ -126,7 +126,7 @@ static void move_data(const struct batch_step *step, char *base, char *before) {
     }
     struct update update = {.memory = step->series_count ? staging : base,
                             .bytes = step->bytes,
-                            .op = reduction_op(step->reduction),
+                            .op = rma_reduction_op(step->reduction),
                             .element = &basics[step->element],
                             .operand = operand,
                             .compare =
@@ -137,7 +137,7 @@ static void move_data(const struct batch_step *step, char *base, char *before) {
         return;
     }
     if (step->series_count) series_move(list, count, base, staging, PACK);
-    update_apply(&update);
+    rma_update_apply(&update);
     if (step->series_count) series_move(list, count, base, staging, UNPACK);
 }
 
@@ -199,7 +199,7 @@ static bool do_step(struct received_batch *received, const struct batch_step *st
     case STEP_LOCK_SHARED: return do_lock(received, LOCK_READER);
     case STEP_LOCK_EXCLUSIVE: return do_lock(received, LOCK_WRITER);
     case STEP_UNLOCK:
-        lock_give_back(channel->win, win_self(channel->win)->exposure, &channel->hold);
+        win_lock_give_back(channel->win, win_self(channel->win)->exposure, &channel->hold);
         channel->is_locked_out = false;
         return true;
     default:
@@ -286,7 +286,7 @@ static void received_accept(struct win *win, int origin, int64_t size) {
     if (!is_sound) size = sizeof(struct batch_head), reply_size = sizeof(struct refusal);
     struct rma_channel *channel;
     struct received_batch *received = malloc(sizeof *received + reply_size + size);
-    if (!received || channel_find(win, origin, &channel))
+    if (!received || rma_channel_find(win, origin, &channel))
         boot_abort(EXIT_FAILURE, "no memory is left to serve a window to another node");
     char *batch = (char *)received->refusal + reply_size;
     *received = (struct received_batch){.task = {.run = received_run, .suits_any_thread = true},

@@ -50,7 +50,7 @@ bool lock_request_try(struct exposure *exposure, struct lock_request *lock_reque
         lock_request_delay(lock_request, false);
     else if (!(overtook_at = lock_request_overtake(exposure, lock_request, oldest)))
         return false;
-    if (!lock_seize(exposure, lock_request->share)) return false;
+    if (!win_lock_seize(exposure, lock_request->share)) return false;
     if (lock_request->share == LOCK_WRITER) atomic_store(&exposure->longest_hold, 0);
     *hold = (struct hold){lock_request->share, overtook_at};
     return true;
@@ -64,7 +64,7 @@ void lock_request_close(const struct win *win, struct exposure *exposure, struct
     lock_request->share = 0;
 }
 
-void lock_note_overtaker(struct exposure *exposure, struct hold *hold) {
+void win_lock_note_overtaker(struct exposure *exposure, struct hold *hold) {
     int64_t held = clock_now() - hold->overtook_at, oldest = atomic_load(&exposure->oldest_ticket);
     if (oldest && ticket_time(oldest) <= hold->overtook_at && held > atomic_load(&exposure->longest_hold))
         atomic_store(&exposure->longest_hold, held);

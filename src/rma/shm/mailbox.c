@@ -43,7 +43,7 @@ static bool mutex_take(_Atomic uint32_t *mutex) {
     if (mutex_try(mutex)) return false;
     for (;;) {
         uint32_t state = atomic_load(mutex);
-        if (state == FREE || process_is_dead(state & ~WANTED)) {
+        if (state == FREE || rma_process_is_dead(state & ~WANTED)) {
             if (atomic_compare_exchange_strong(mutex, &state, boot.process | WANTED)) return state != FREE;
         } else if (atomic_compare_exchange_strong(mutex, &state, state | WANTED)) {
             doze(mutex, state | WANTED);
@@ -59,10 +59,10 @@ static void mutex_give(_Atomic uint32_t *mutex) {
 
 static void serve_update(const struct mailbox_request *request, char *data) {
     int64_t bytes = request->bytes;
-    update_apply(
+    rma_update_apply(
         &(struct update){.memory = (char *)request->base,
                          .bytes = bytes,
-                         .op = reduction_op(request->reduction),
+                         .op = rma_reduction_op(request->reduction),
                          .element = &basics[request->element],
                          .operand = data,
                          .compare = request->compares ? data + bytes : NULL,
@@ -127,7 +127,7 @@ static bool attend(struct poller *poller) { return look_at_own_mailbox(); }
 static int mailbox_create(void) {
     void *memory;
     TRY(region_create_mapped(sizeof(struct am_mailbox), &own.region, &memory));
-    reductions_prepare();
+    rma_reductions_prepare();
     own.mailbox = memory;
     own.service.run = serve_in_background;
     own.poller.poll = attend;
@@ -262,7 +262,7 @@ enum mailbox_outcome mailbox_await(struct mailbox_client *client, bool has_alter
         doorbell_summon(peer_doorbell(client->region.creator));
     }
     for (; has_request(mailbox); doze(&mailbox->state, MAILBOX_REQUESTED))
-        if (process_is_dead(client->region.creator)) return MAILBOX_REFUSED;
+        if (rma_process_is_dead(client->region.creator)) return MAILBOX_REFUSED;
     return MAILBOX_SERVED;
 }
 

@@ -21,7 +21,7 @@ static struct endpoint *endpoint_to(const struct win *win, int rank) {
 
 static int find_mailbox(struct win *win, int rank) {
     struct target *target = &win->targets[rank];
-    TRY(rank_check_alive(win, rank));
+    TRY(win_check_alive(win, rank));
     if (win->countdown > 0) win->countdown -= PRIVATE_EFFORT;
     return likely(target->client) ? MPI_SUCCESS
                                   : mailbox_connect(&target->exposure->mailbox, &target->client);
@@ -35,7 +35,7 @@ static bool prefers_kernel(struct mailbox_client *client, bool is_possible, bool
 
 static int check_outcome(enum mailbox_outcome outcome, const struct win *win, int rank) {
     if (outcome != MAILBOX_REFUSED) return MPI_SUCCESS;
-    TRY(rank_check_alive(win, rank));
+    TRY(win_check_alive(win, rank));
     return fail(MPI_ERR_OTHER, "rank %d of %s has already called MPI_Finalize", rank, win_label(win));
 }
 

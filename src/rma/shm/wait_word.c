@@ -26,13 +26,13 @@ void wait_word_wake(const struct win *win, struct wait_word *word) {
 /* The second look is for a holder that let go and then died. */
 bool accumulate_lock_is_orphaned(struct exposure *exposure) {
     peer_id holder = atomic_load(&exposure->accumulate_lock.state);
-    return boot.map->death_count > 0 && process_is_dead(holder) &&
+    return boot.map->death_count > 0 && rma_process_is_dead(holder) &&
            atomic_load(&exposure->accumulate_lock.state) == holder;
 }
 
 bool accumulate_lock_inherit(const struct win *win, struct exposure *exposure) {
     peer_id next = atomic_load(&exposure->accumulate_lock_next);
-    bool may_keep = next == boot.process || process_is_dead(next);
+    bool may_keep = next == boot.process || rma_process_is_dead(next);
     if (may_keep)
         atomic_store(&exposure->accumulate_lock_next, 0);
     else
@@ -53,7 +53,7 @@ void accumulate_lock_claim(struct exposure *exposure, int64_t *since) {
 static bool accumulate_lock_is_available(struct exposure *exposure) {
     peer_id next = atomic_load(&exposure->accumulate_lock_next);
     return !atomic_load(&exposure->accumulate_lock.state) &&
-           (!next || next == boot.process || process_is_dead(next));
+           (!next || next == boot.process || rma_process_is_dead(next));
 }
 
 int accumulate_lock_acquire(const struct win *win, int rank) {

@@ -114,7 +114,8 @@ static void owe_distant_acks(void) {
 
 /* An entry that a dead leader had not passed on to all has had no effect, so one that arrives after this
  * replica has taken over is dropped. */
-bool log_take_cell(struct peer_process *sender, const struct cell *cell, const char *data, int64_t bytes) {
+bool replica_log_take_cell(struct peer_process *sender, const struct cell *cell, const char *data,
+                           int64_t bytes) {
     if (cell->label.kind == CELL_LOG_ACK) {
         replicas.log.siblings[sender->replica] = ((const struct log_ack *)cell)->counts;
         return true;
@@ -131,7 +132,7 @@ bool log_take_cell(struct peer_process *sender, const struct cell *cell, const c
     return true;
 }
 
-bool log_send_acks(void) {
+bool replica_log_send_acks(void) {
     uint32_t owed = replicas.log.owed_acks;
     for (int replica = 0; owed >> replica; replica++) {
         if (!(owed >> replica & 1)) continue;
@@ -149,23 +150,24 @@ bool log_send_acks(void) {
 
 /* ---- Using entries ---- */
 
-bool log_has_entry(void) { return replicas.log.unused.first; }
+bool replica_log_has_entry(void) { return replicas.log.unused.first; }
 
-bool log_leads(void) {
-    if (replicas.log.leads || log_has_entry()) return replicas.log.leads;
+bool replica_log_leads(void) {
+    if (replicas.log.leads || replica_log_has_entry()) return replicas.log.leads;
     for (int replica = 0; replica < replicas.own; replica++)
         if (!peer_process_is_gone(boot.rank, replica)) return false;
     LOG(LOG_NET, "replica %d leads from log entry %u on", replicas.own, replicas.log.own.used);
     return replicas.log.leads = true;
 }
 
-bool log_await_turn(void) {
-    for (struct wait wait = {0}; !log_has_entry() && !log_leads();) peer_processes_wait(&wait);
+bool replica_log_await_turn(void) {
+    for (struct wait wait = {0}; !replica_log_has_entry() && !replica_log_leads();)
+        peer_processes_wait(&wait);
     return replicas.log.leads;
 }
 
-size_t log_agree(enum entry_kind kind, void *value, size_t bytes, size_t room) {
-    ASSERT(replicas.log.leads ? replicas.log.own.held == replicas.log.own.used : log_has_entry());
+size_t replica_log_agree(enum entry_kind kind, void *value, size_t bytes, size_t room) {
+    ASSERT(replicas.log.leads ? replicas.log.own.held == replicas.log.own.used : replica_log_has_entry());
     struct entry_facts facts = {replicas.log.own.used, kind, (uint16_t)bytes, replicas.sent, ""};
     memcpy(facts.call, current_call().name, strnlen(current_call().name, sizeof facts.call - 1));
     if (replicas.log.leads) {
@@ -180,8 +182,8 @@ size_t log_agree(enum entry_kind kind, void *value, size_t bytes, size_t room) {
     replicas.sent.data = 0;
     make_safe(&facts, value);
     if (++replicas.log.own.used % ENTRIES_PER_ACK == 0) replicas.log.owed_acks |= (1u << replicas.own) - 1;
-    if (replicas.log.owed_acks) log_send_acks();
+    if (replicas.log.owed_acks) replica_log_send_acks();
     return facts.bytes;
 }
 
-void log_finish(void) { logged_free_all(&replicas.log.unused); }
+void replica_log_finish(void) { logged_free_all(&replicas.log.unused); }

@@ -112,21 +112,22 @@ void peer_processes_wait(struct wait *wait);
 
 enum entry_kind { ENTRY_POLL, ENTRY_ROOM, ENTRY_VALUE, ENTRY_CLOCK, ENTRY_REST };
 
-bool log_leads(void);
-bool log_has_entry(void);
+bool replica_log_leads(void);
+bool replica_log_has_entry(void);
 
 /* Waits until the next input is in the log, or is this replica's to decide. Returns true for the latter. */
-bool log_await_turn(void);
+bool replica_log_await_turn(void);
 
-/* After log_await_turn: records the leader's value, or gives a follower that value. Returns its size, once it
- * is safe with all living replicas. */
-size_t log_agree(enum entry_kind kind, void *value, size_t bytes, size_t room);
+/* After replica_log_await_turn: records the leader's value, or gives a follower that value. Returns its size,
+ * once it is safe with all living replicas. */
+size_t replica_log_agree(enum entry_kind kind, void *value, size_t bytes, size_t room);
 
 /* This and channels_take_cell return false for a cell that makes no sense. `bytes` is the size of `data`, or
  * more. */
-bool log_take_cell(struct peer_process *sender, const struct cell *cell, const char *data, int64_t bytes);
-bool log_send_acks(void);
-void log_finish(void);
+bool replica_log_take_cell(struct peer_process *sender, const struct cell *cell, const char *data,
+                           int64_t bytes);
+bool replica_log_send_acks(void);
+void replica_log_finish(void);
 
 /* Ends the job, with a report on the replicas of `rank`. */
 PRINTF_LIKE(2) noreturn void divergence_report(int rank, const char *format, ...);

@@ -49,8 +49,8 @@ static enum delivery deliver(struct transport_client *client, const struct arriv
     const struct cell *cell = arrival->cell;
     int64_t bytes = arrival->reader ? (int64_t)cell->label.lines * CACHE_LINE : cell->payload_bytes;
     bool is_of_log = cell->label.kind == CELL_ENTRY || cell->label.kind == CELL_LOG_ACK;
-    if (!(is_of_log ? log_take_cell : channels_take_cell)(peer_process_at(cell->sender), cell, arrival->data,
-                                                          bytes))
+    if (!(is_of_log ? replica_log_take_cell : channels_take_cell)(peer_process_at(cell->sender), cell,
+                                                                  arrival->data, bytes))
         boot_abort(EXIT_FAILURE,
                    "a replica has sent a damaged packet; do all hosts run the same version of Weft?");
     return DELIVERY_TAKEN;
@@ -87,7 +87,7 @@ bool peer_processes_serve(void) {
     bool progressed = shm->ops->poll(shm);
     if (has_network()) progressed |= net_transport->ops->poll(net_transport);
     progressed |= note_deaths();
-    progressed |= log_send_acks();
+    progressed |= replica_log_send_acks();
     progressed |= channels_push();
     return progressed;
 }

@@ -53,8 +53,8 @@ int replica_start(const struct replica_client *client, struct shm *shm) {
 /* The entry shows a follower that would have gone on that it has diverged. */
 void replica_rest(void) {
     ASSERT(replicas.phase == REPLICAS_RUNNING);
-    log_await_turn();
-    log_agree(ENTRY_REST, NULL, 0, 0);
+    replica_log_await_turn();
+    replica_log_agree(ENTRY_REST, NULL, 0, 0);
     channels_rest();
     peer_processes_set_resting(true);
     replicas.phase = REPLICAS_RESTING;
@@ -69,7 +69,7 @@ void replica_wake(void) {
 void replica_finish(void) {
     replicas.phase = REPLICAS_FINISHED;
     streams_finish();
-    log_finish();
+    replica_log_finish();
     peer_processes_finish();
     logged_finish();
 }
@@ -115,13 +115,13 @@ static bool poll_replayed(struct transport *transport) {
     }
     struct event events[MOST_EVENTS];
     size_t bytes = 0;
-    bool leads = log_await_turn();
+    bool leads = replica_log_await_turn();
     waiting.poll_was_foregone = !leads;
     if (leads)
         bytes = (size_t)decide_poll(events) * sizeof *events;
     else
         channels_push();
-    int count = (int)(log_agree(ENTRY_POLL, events, bytes, sizeof events) / sizeof *events);
+    int count = (int)(replica_log_agree(ENTRY_POLL, events, bytes, sizeof events) / sizeof *events);
     for (int i = 0; i < count; i++)
         if ((uint32_t)events[i].rank >= (uint32_t)boot.size)
             divergence_report(boot.rank, "their log is damaged");
@@ -142,7 +142,7 @@ static bool poll_replayed(struct transport *transport) {
 }
 
 void replica_look_closely(void) { replicas.blind_polls = replicas.fruitless_polls = 0; }
-void replica_ask_fallback(void) { replicas.wants_fallback = log_leads(); }
+void replica_ask_fallback(void) { replicas.wants_fallback = replica_log_leads(); }
 
 /* A follower that has diverged may wait for a log entry, while its leader waits for something that only that
  * follower can cause. So a leader that is about to stall logs one more poll, which shows the follower which
@@ -155,9 +155,10 @@ static bool is_time_to_show_place(const struct wait *wait) {
 
 enum replica_news replica_ask_news(const struct wait *wait) {
     require_one_thread();
-    bool progressed = !log_has_entry() && peer_processes_serve();
-    if (log_has_entry()) return REPLICA_POLL_NOW;
-    if (log_leads() && (streams_have_news() || replicas.wants_fallback || is_time_to_show_place(wait)))
+    bool progressed = !replica_log_has_entry() && peer_processes_serve();
+    if (replica_log_has_entry()) return REPLICA_POLL_NOW;
+    if (replica_log_leads() &&
+        (streams_have_news() || replicas.wants_fallback || is_time_to_show_place(wait)))
         return REPLICA_POLL_NOW;
     return progressed ? REPLICA_BUSY : REPLICA_IDLE;
 }
@@ -186,7 +187,7 @@ static const struct transport_ops replica_ops = {.name = "replicas",
 
 static void agree(enum entry_kind kind, void *value, size_t bytes) {
     replicas.has_shown_place = false;
-    log_agree(kind, value, bytes, bytes);
+    replica_log_agree(kind, value, bytes, bytes);
 }
 
 static bool must_agree(void) {
@@ -197,14 +198,14 @@ static bool must_agree(void) {
 
 void replica_agree(void *value, size_t bytes) {
     if (!must_agree()) return;
-    log_await_turn();
+    replica_log_await_turn();
     agree(ENTRY_VALUE, value, bytes);
 }
 
 /* A follower reads its own clock some time after the leader, so the largest difference is the truest. */
 int64_t replica_clock(void) {
     if (!must_agree()) return max64(clock_now() + replicas.clock.offset, replicas.clock.latest);
-    bool leads = log_await_turn();
+    bool leads = replica_log_await_turn();
     int64_t own = clock_now(), now = max64(own + replicas.clock.offset, replicas.clock.latest);
     agree(ENTRY_CLOCK, &now, sizeof now);
     if (!leads && boot.map->shape.nodes > 1) {

@@ -186,11 +186,11 @@ static bool has_room(const struct cell_stream *stream, int64_t bytes) {
 /* A program that only sends makes no polls, so a full stream asks the log once by itself. */
 static void look_for_room(struct cell_stream *stream) {
     struct event room = {0};
-    if (log_await_turn()) {
+    if (replica_log_await_turn()) {
         peer_processes_serve();
         room = room_now(stream);
     }
-    log_agree(ENTRY_ROOM, &room, sizeof room, sizeof room);
+    replica_log_agree(ENTRY_ROOM, &room, sizeof room, sizeof room);
     let_go(stream, &room);
 }
 

@@ -27,9 +27,9 @@ static int scope_of(int setting) {
 
 static bool is_read_at_each_use(int setting) { return setting == SETTING_LARGE_MESSAGES; }
 
-const char *control_name(int index) { return setting_descriptions[index].name; }
+const char *cvar_name(int index) { return setting_descriptions[index].name; }
 
-int control_describe(int index, const struct tool_answer *answer, MPI_Datatype *type, int *scope) {
+int cvar_describe(int index, const struct tool_answer *answer, MPI_Datatype *type, int *scope) {
     TRY(tool_check_index(TOOL_CONTROLS, index));
     const struct setting_description *about = &setting_descriptions[index];
     char meaning[TEXT_ROOM];
@@ -40,7 +40,7 @@ int control_describe(int index, const struct tool_answer *answer, MPI_Datatype *
     return MPI_SUCCESS;
 }
 
-int control_open(int index, MPI_T_cvar_handle *handle, int *count) {
+int cvar_open(int index, MPI_T_cvar_handle *handle, int *count) {
     TRY(tool_check(handle && count));
     TRY(tool_check_index(TOOL_CONTROLS, index));
     const struct item *item = item_create(ITEM_CONTROL, sizeof *item, index);
@@ -50,7 +50,7 @@ int control_open(int index, MPI_T_cvar_handle *handle, int *count) {
     return MPI_SUCCESS;
 }
 
-int control_close(MPI_T_cvar_handle *handle) {
+int cvar_close(MPI_T_cvar_handle *handle) {
     struct item *item;
     TRY(tool_check(handle));
     TRY(item_find(ITEM_CONTROL, *handle, &item));
@@ -59,7 +59,7 @@ int control_close(MPI_T_cvar_handle *handle) {
     return MPI_SUCCESS;
 }
 
-int control_read(MPI_T_cvar_handle handle, void *value) {
+int cvar_read(MPI_T_cvar_handle handle, void *value) {
     const struct item *item;
     TRY(item_find(ITEM_CONTROL, handle, &item));
     TRY(tool_check(value));
@@ -70,7 +70,7 @@ int control_read(MPI_T_cvar_handle handle, void *value) {
     return MPI_SUCCESS;
 }
 
-int control_write(MPI_T_cvar_handle handle, const void *value) {
+int cvar_write(MPI_T_cvar_handle handle, const void *value) {
     const struct item *item;
     TRY(item_find(ITEM_CONTROL, handle, &item));
     TRY(tool_check(value));
@@ -89,7 +89,7 @@ int control_write(MPI_T_cvar_handle handle, const void *value) {
     return MPI_SUCCESS;
 }
 
-void control_settle(void) {
+void cvar_settle(void) {
     for (int setting = 0; setting < SETTING_COUNT; setting++)
         if (written[setting].is_written) setting_change(setting, written[setting].text);
     is_settled = true;

@@ -46,10 +46,10 @@ static uint64_t present_value(int index) {
     return value;
 }
 
-const char *measure_name(int index) { return measures[index].name; }
+const char *pvar_name(int index) { return measures[index].name; }
 
-int measure_describe(int index, const struct tool_answer *answer, int *class, MPI_Datatype *type,
-                     int *is_read_only, int *is_continuous, int *is_atomic) {
+int pvar_describe(int index, const struct tool_answer *answer, int *class, MPI_Datatype *type,
+                  int *is_read_only, int *is_continuous, int *is_atomic) {
     TRY(tool_check_index(TOOL_MEASURES, index));
     tool_give_answer(answer, measures[index].name, measures[index].meaning,
                      is_state(index) ? &flow_states : NULL);
@@ -61,7 +61,7 @@ int measure_describe(int index, const struct tool_answer *answer, int *class, MP
     return MPI_SUCCESS;
 }
 
-int measure_find(const char *name, int class, int *index) {
+int pvar_find(const char *name, int class, int *index) {
     int found;
     TRY(tool_check(index));
     TRY(tool_find(TOOL_MEASURES, name, &found));
@@ -72,7 +72,7 @@ int measure_find(const char *name, int class, int *index) {
 
 /* ---- Sessions and handles ---- */
 
-int measure_open_session(MPI_T_pvar_session *session) {
+int pvar_open_session(MPI_T_pvar_session *session) {
     TRY(tool_check(session));
     const struct item *item = item_create(ITEM_SESSION, sizeof *item, 0);
     if (!item) return MPI_T_ERR_OUT_OF_SESSIONS;
@@ -80,7 +80,7 @@ int measure_open_session(MPI_T_pvar_session *session) {
     return MPI_SUCCESS;
 }
 
-int measure_close_session(MPI_T_pvar_session *session) {
+int pvar_close_session(MPI_T_pvar_session *session) {
     struct item *item;
     TRY(tool_check(session));
     TRY(item_find(ITEM_SESSION, *session, &item));
@@ -94,7 +94,7 @@ int measure_close_session(MPI_T_pvar_session *session) {
     return MPI_SUCCESS;
 }
 
-int measure_open(MPI_T_pvar_session session, int index, MPI_T_pvar_handle *handle, int *count) {
+int pvar_open(MPI_T_pvar_session session, int index, MPI_T_pvar_handle *handle, int *count) {
     const struct item *owner;
     TRY(item_find(ITEM_SESSION, session, &owner));
     TRY(tool_check(handle && count));
@@ -115,7 +115,7 @@ static int meter_find(MPI_T_pvar_session session, MPI_T_pvar_handle handle, stru
     return (*meter)->session == owner ? MPI_SUCCESS : MPI_T_ERR_INVALID_HANDLE;
 }
 
-int measure_close(MPI_T_pvar_session session, MPI_T_pvar_handle *handle) {
+int pvar_close(MPI_T_pvar_session session, MPI_T_pvar_handle *handle) {
     struct meter *meter;
     TRY(tool_check(handle));
     TRY(meter_find(session, *handle, &meter));
@@ -144,7 +144,7 @@ static int meter_act(struct meter *meter, enum measure_action action) {
     return MPI_SUCCESS;
 }
 
-int measure_act(MPI_T_pvar_session session, MPI_T_pvar_handle handle, enum measure_action action) {
+int pvar_act(MPI_T_pvar_session session, MPI_T_pvar_handle handle, enum measure_action action) {
     if (handle != MPI_T_PVAR_ALL_HANDLES) {
         struct meter *meter;
         TRY(meter_find(session, handle, &meter));
@@ -160,7 +160,7 @@ int measure_act(MPI_T_pvar_session session, MPI_T_pvar_handle handle, enum measu
     return MPI_SUCCESS;
 }
 
-int measure_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *value, bool resets) {
+int pvar_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *value, bool resets) {
     struct meter *meter;
     TRY(meter_find(session, handle, &meter));
     TRY(tool_check(value));
@@ -174,7 +174,7 @@ int measure_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *val
     return MPI_SUCCESS;
 }
 
-int measure_write(MPI_T_pvar_session session, MPI_T_pvar_handle handle, const void *value) {
+int pvar_write(MPI_T_pvar_session session, MPI_T_pvar_handle handle, const void *value) {
     struct meter *meter;
     TRY(meter_find(session, handle, &meter));
     TRY(tool_check(value));
