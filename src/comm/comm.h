@@ -49,10 +49,6 @@ int comm_assemble_bare(struct group *group, struct group *remote, struct comm **
 int comm_derive(const struct comm *parent, struct group *group, struct group *remote, uint64_t context,
                 struct comm **comm);
 
-/* Collective: a communicator for the library's own use, as windows and files need. It has the groups of
- * `comm` and nothing else of it. object_release frees it, without communicating. */
-int comm_dup_bare(struct comm *comm, struct comm **copy);
-
 int comm_free(struct comm **comm);
 
 /* Completes a communicator that was made with CONTEXT_NONE, before its groups and its context were known. */

@@ -4,11 +4,6 @@
 #include "comm/topo/topology.h"
 #include "object/attribute.h"
 
-int comm_dup_bare(struct comm *comm, struct comm **copy) {
-    *copy = NULL;
-    return comm_conclude(comm, comm_assemble_bare(comm->group, comm->remote, copy), copy);
-}
-
 /* Hints are not inherited: since MPI 4.0 a duplicate has only those that its own call gives. */
 static int comm_copy(struct comm *comm, const struct info *info, struct comm **copy) {
     *copy = NULL;

@@ -81,7 +81,7 @@ extern INTERNAL struct vci vcis[MOST_VCIS];
 /* Needs all the locks, or else only reads what never changes. */
 #define FOR_EACH_VCI(vci)                                                                                    \
     for (struct vci *vci = MAIN_VCI; vci < vcis + MOST_VCIS; vci++) /* NOLINT(bugprone-macro-parentheses) */ \
-        if (locks_in_use >> (vci - vcis) & 1)
+        if (locks_in_use >> ((vci)-vcis) & 1)
 
 /* Gives the main VCI its empty state, which requests need. vci_start then connects it to shared memory. */
 void vci_prepare(const struct protocol_ops *protocols);

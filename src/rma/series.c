@@ -73,30 +73,16 @@ static inline void copy_run(char *to, const char *from, int64_t bytes) {
         copy_bytes(to, from, bytes);
 }
 
-static ALWAYS_INLINE void copy_runs(char *to, int64_t to_step, const char *from, int64_t from_step,
-                                    int64_t bytes, int count) {
-    for (int i = 0; i < count; i++)
-        copy_run(address_add(to, i * to_step), address_add(from, i * from_step), bytes);
-}
-
-static void copy_series(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t bytes,
-                        int count) {
-    switch (bytes) {
-    case 4: copy_runs(to, to_step, from, from_step, 4, count); break;
-    case 8: copy_runs(to, to_step, from, from_step, 8, count); break;
-    case 16: copy_runs(to, to_step, from, from_step, 16, count); break;
-    default: copy_runs(to, to_step, from, from_step, bytes, count);
-    }
-}
-
 void series_move(const struct series *list, int count, char *base, char *packed, enum direction direction) {
     for (int i = 0; i < count; i++) {
         struct series series = list[i];
         char *memory = address_add(base, series.offset);
-        if (direction == PACK)
-            copy_series(packed, series.bytes, memory, series.stride, series.bytes, series.count);
+        if (series.count == 1)
+            copy_run(direction == PACK ? packed : memory, direction == PACK ? memory : packed, series.bytes);
+        else if (direction == PACK)
+            copy_strided(packed, series.bytes, memory, series.stride, series.count, series.bytes);
         else
-            copy_series(memory, series.stride, packed, series.bytes, series.bytes, series.count);
+            copy_strided(memory, series.stride, packed, series.bytes, series.count, series.bytes);
         packed += (int64_t)series.bytes * series.count;
     }
 }

@@ -18,7 +18,8 @@ static int count_check(const struct team *team, int rank, int tag) {
 
 static struct comm *copy_of_world(void) {
     struct comm *copy = NULL;
-    EXPECT_EQ(comm_dup_bare(&comm_world, &copy), MPI_SUCCESS);
+    EXPECT_EQ(comm_conclude(&comm_world, comm_assemble_bare(comm_world.group, NULL, &copy), &copy),
+              MPI_SUCCESS);
     return copy;
 }
 
