@@ -85,7 +85,7 @@ def may_include(path: Path, header: str) -> bool:
         return layer_of(header) <= layer_of(str(path.relative_to("src")))
     if path.parts[0] in ("launcher", "tools"):
         return layer_of(header) <= 0 or header in ("boot/job.h", "transport/ofi/fabric.h", "boot/deadlock.h",
-                                                   "boot/topology.h")
+                                                   "boot/topology.h", "boot/complaint.h")
     return True
 
 

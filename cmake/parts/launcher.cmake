@@ -3,7 +3,7 @@
 file(GLOB launcher_sources CONFIGURE_DEPENDS launcher/*.c launcher/*/*.c)
 list(FILTER launcher_sources EXCLUDE REGEX "/abi/audit\\.c$") # a module of its own
 add_executable(mpiexec ${launcher_sources} src/boot/job.c src/boot/map.c src/boot/cores.c src/boot/overview.c
-  src/boot/deadlock.c src/boot/topology.c)
+  src/boot/deadlock.c src/boot/topology.c src/boot/complaint.c)
 target_include_directories(mpiexec PRIVATE ${CMAKE_SOURCE_DIR})
 target_link_libraries(mpiexec PRIVATE weft_base)
 target_compile_options(mpiexec PRIVATE -Wmissing-prototypes)

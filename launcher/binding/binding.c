@@ -31,7 +31,7 @@ static const char *find_units(struct placer *placer) {
     const struct machine *machine = placer->machine;
     const char *list = placer->policy->cpu_set;
     enum topology_level unit = policy_unit(placer->policy);
-    CHECKED(machine_select(machine, unit, list ? list : "*", &placer->allowed));
+    PASS_ON(machine_select(machine, unit, list ? list : "*", &placer->allowed));
     struct cpu_mask seen = {0};
     for (const struct machine_cpu *cpu = machine->cpus; cpu < machine->cpus + machine->counts[LEVEL_HWTHREAD];
          cpu++) {
@@ -121,6 +121,8 @@ static void sort_by_rank(const struct placer *placer, struct mapped_rank *mapped
     enum topology_level level = is->rank_level ? is->rank_level : placer->level;
     bool fills = is->ranking ? is->ranking == DEAL_BY_FILL
                              : is->mapping != DEAL_BY_SPAN && (is->per_object || level < LEVEL_L2);
+    /* By slot, ranks keep the order of mapping, and ppr maps one object after another. */
+    fills |= is->ranking == DEAL_BY_SLOT && is->per_object && !is->rank_level;
     int *turns = allocated(calloc(placer->machine->counts[level], sizeof *turns));
     for (int i = 0; i < count; i++) {
         int object = mapped[i].unit->cpus->objects[level];
@@ -210,7 +212,7 @@ static const char *bind_program(struct placer *placer, struct rank_binding *rank
                                 int count) {
     const struct policy *policy = placer->policy;
     const struct policy_numbers *is = &policy->is;
-    CHECKED(find_units(placer));
+    PASS_ON(find_units(placer));
     bool has_rankfile = ranks[first].slots;
     if (!has_rankfile &&
         (is->binding == BIND_OBJECT || (!is->binding && (is->map_level || is->cpus_per_rank))))
@@ -223,9 +225,9 @@ static const char *bind_program(struct placer *placer, struct rank_binding *rank
     for (int i = first; i < end; earlier += ranks[i++].threads) {
         struct rank_binding *rank = &ranks[i];
         if (rank->slots && is->binding != BIND_NONE)
-            CHECKED(machine_select(placer->machine, policy_unit(policy), rank->slots, &rank->cpus));
+            PASS_ON(machine_select(placer->machine, policy_unit(policy), rank->slots, &rank->cpus));
         else if (is->binding == BIND_ORDERED || is->binding == BIND_USER)
-            CHECKED(bind_to_listed(placer, i, rank));
+            PASS_ON(bind_to_listed(placer, i, rank));
         else if (is->binding == BIND_SHARE || (!is->binding && rank->wants_share))
             bind_to_share(placer, earlier, total, count > placer->unit_count, rank);
         else if (policy->cpu_set)

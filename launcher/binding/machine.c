@@ -123,7 +123,7 @@ const char *machine_select(const struct machine *machine, enum topology_level un
             if (!take_range_or_all(&next, &first, &last)) break;
         }
         if (!strchr(",;", *next)) break;
-        if (machine) CHECKED(select_range(machine, unit, package, first, last, mask));
+        if (machine) PASS_ON(select_range(machine, unit, package, first, last, mask));
         if (!*next) return NULL;
         if (*next == ';') package = ANY_PACKAGE;
     }

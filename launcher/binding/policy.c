@@ -78,15 +78,16 @@ const char *policy_parse_mapping(struct policy *policy, char *text) {
     policy->is.mapping = text_is_among(word, "node")  ? DEAL_BY_NODE
                          : text_is_among(word, "seq") ? DEAL_BY_LINE
                                                       : DEAL_BY_SLOT;
+    if (!*word) policy->is.mapping = DEAL_DEFAULT; /* there are only modifiers */
     if (text_is_among(word, "ppr")) {
-        CHECKED(parse_amount("ppr", strsep(&text, ":"), NODE_MAX_RANKS, &policy->is.per_object));
+        PASS_ON(parse_amount("ppr", strsep(&text, ":"), NODE_MAX_RANKS, &policy->is.per_object));
         if (!parse_level(strsep(&text, ":,"), &policy->is.map_level))
             return "ppr:COUNT needs a colon and one of " OBJECTS " or node";
     } else if ((*word || !text) && !text_is_among(word, "slot|seq|rankfile") &&
                !parse_level(word, &policy->is.map_level)) {
         return complain("it needs slot, node, " OBJECTS " or ppr:COUNT:OBJECT, not '%.40s'", word);
     }
-    while (text) CHECKED(parse_map_modifier(policy, take_modifier(&text)));
+    while (text) PASS_ON(parse_map_modifier(policy, take_modifier(&text)));
     if (text_is_among(word, "rankfile") == (policy->rankfile != NULL) ||
         (policy->rankfile && !text_is_among(word, "seq")))
         return NULL;
@@ -143,7 +144,7 @@ const char *policy_parse_binding(struct policy *policy, char *text) {
         policy->is.binding = policy->is.bind_level == LEVEL_MACHINE ? BIND_NONE : BIND_OBJECT;
     else
         return complain("it needs " OBJECTS ", share, user:CPUS or none, not '%.40s'", word);
-    while (text) CHECKED(parse_bind_modifier(policy, strsep(&text, ":,")));
+    while (text) PASS_ON(parse_bind_modifier(policy, strsep(&text, ":,")));
     return NULL;
 }
 

@@ -28,7 +28,7 @@ const char *rankfile_parse_line(void *rankfile, char *line) {
         if (strchr(DIGITS, gap[-1]) && gap[-1] && strchr(DIGITS, gap[strspn(gap, BLANKS)]))
             return "the numbers of a slot list need commas between them";
     remove_blanks(line);
-    CHECKED(machine_select(NULL, LEVEL_CORE, line, NULL));
+    PASS_ON(machine_select(NULL, LEVEL_CORE, line, NULL));
     file->entries = allocated(array_extend(file->entries, file->count, sizeof *file->entries));
     file->entries[file->count++] =
         (struct rankfile_entry){number, allocated(strdup(host)), allocated(strdup(line))};
@@ -50,7 +50,7 @@ const char *rankfile_finish(struct rankfile *file, const struct hostlist *known,
         int index = is_relative ? text_number(entry->host + strlen("+n")) : 0;
         if (is_relative && (index < 0 || index >= known->count))
             return complain("rank %d is on %.40s, but the job has %d hosts", rank, entry->host, known->count);
-        CHECKED(hostlist_add(
+        PASS_ON(hostlist_add(
             hosts,
             (struct host_entry){.name = is_relative ? known->entries[index].name : entry->host, .slots = 1}));
     }

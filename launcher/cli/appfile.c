@@ -28,7 +28,7 @@ const char *appfile_parse_line(void *appfile, char *line) {
     for (char *word; *(word = line += strspn(line, BLANKS)) && *word != '#';) {
         if (*word == '\\' && !word[1 + strspn(word + 1, BLANKS)]) return NULL; /* the next line goes on */
         bool is_colon = stands_alone(word, ':');
-        CHECKED(unquote_word(&line));
+        PASS_ON(unquote_word(&line));
         appfile_add(appfile, is_colon ? NULL : word);
     }
     const struct appfile *file = appfile;

@@ -24,8 +24,8 @@ static const char *check_name(const char *name) {
 }
 
 const char *hostlist_add(struct hostlist *list, struct host_entry entry) {
-    CHECKED(check_name(entry.name));
-    if (entry.interface) CHECKED(check_name(entry.interface));
+    PASS_ON(check_name(entry.name));
+    if (entry.interface) PASS_ON(check_name(entry.interface));
     if (entry.max_slots && entry.slots > entry.max_slots)
         return complain("%s has %d slots, which is more than its max_slots of %d", entry.name, entry.slots,
                         entry.max_slots);
@@ -76,7 +76,7 @@ static const char *expand(struct hostlist *list, struct host_entry entry, size_t
         if (first < 0 || last < first || (range != end && *range != ','))
             return "a range of nodes is malformed";
         for (int number = first; number <= last; number++)
-            CHECKED(expand(list, entry, used + sprintf(entry.name + used, "%0*d", width, number), end + 1));
+            PASS_ON(expand(list, entry, used + sprintf(entry.name + used, "%0*d", width, number), end + 1));
     }
     return NULL;
 }
@@ -189,9 +189,9 @@ const char *hostlist_parse_line(void *list, char *line) {
     const char *user = NULL;
     struct host_entry entry = {.name = strtok_r(line, BLANKS, &rest)};
     if (!entry.name) return NULL;
-    CHECKED(parse_host(entry.name, &entry.slots));
+    PASS_ON(parse_host(entry.name, &entry.slots));
     for (char *word; (word = strtok_r(NULL, BLANKS, &rest)) && !(entry.slots && is_queue(word));)
-        CHECKED(parse_attribute(word, &entry, &user));
+        PASS_ON(parse_attribute(word, &entry, &user));
     if (!entry.slots) entry.slots = (int)max64(1, entry.max_slots);
     return add_pattern(list, entry, user);
 }

@@ -1,5 +1,5 @@
 /* Lists of hosts, as users and batch systems write them. The parsers append to a list, and touch nothing
- * else. They return NULL, or a complaint (textfile.h). */
+ * else. They return NULL, or a complaint. */
 #pragma once
 
 #include "launcher/cli/textfile.h"

@@ -266,7 +266,7 @@ static void choose_prefix(struct options *options, struct launch_program *progra
 static const char *choose_universe(struct options *options, const char *text) {
     int size = 0;
     if (text_is_among(text, "SYSTEM")) return NULL;
-    if (!text_is_among(text, "INFINITE")) CHECKED(parse_count(text, INT_MAX, &size));
+    if (!text_is_among(text, "INFINITE")) PASS_ON(parse_count(text, INT_MAX, &size));
     assignments_add(&options->variables, text_format(JOB_UNIVERSE_VARIABLE "=%d", size));
     return NULL;
 }
@@ -275,7 +275,7 @@ static const char *choose_universe(struct options *options, const char *text) {
 static const char *choose_policy(struct launch_program *program,
                                  const char *(*parse)(struct policy *, char *), char *text) {
     struct policy policy = program->policy;
-    CHECKED(parse(&policy, text));
+    PASS_ON(parse(&policy, text));
     program->policy = policy;
     if (parse == policy_parse_mapping && policy.is.per_object && policy.is.map_level == LEVEL_MACHINE)
         program->ranks_per_node = (int)policy.is.per_object;
@@ -301,7 +301,7 @@ static const char *choose_output_files(struct output_options *output, char *name
         if (strcasestr(colon, "nojobid")) job = "";
         *colon = '\0';
     }
-    CHECKED(check_path(name));
+    PASS_ON(check_path(name));
     struct byte_queue text = {0};
     for (const char *letter = name; *letter; letter++)
         buffer_append(&text, *letter == '%' ? "%%" : letter, 1 + (*letter == '%'));
@@ -342,7 +342,7 @@ static const char *apply(struct options *options, struct launch_program *program
     case EXPORTED: return export(options, program, value);
     case EXPORTED_LIST:
         for (char *rest, *text = strtok_r(value, ";", &rest); text; text = strtok_r(NULL, ";", &rest))
-            CHECKED(export(options, program, text));
+            PASS_ON(export(options, program, text));
         break;
     case PASSED: program->passed = value; break;
     case PASSED_BY_ALL: options->passed = value; break;
@@ -362,13 +362,13 @@ static const char *apply(struct options *options, struct launch_program *program
         if (strcmp(value, "--external-launcher") == 0) break;
         return assign(&options->variables, "HYDRA_LAUNCHER_EXTRA_ARGS", options->remote_arguments = value);
     case LAUNCH_AGENT:
-        CHECKED(check_path(value));
+        PASS_ON(check_path(value));
         /* An mpiexec that a rank starts inherits it. */
         setenv("WEFT_LAUNCH_AGENT", strchr(value, '/') ? absolute_path(value) : value, true);
         break;
     case OWN_NAME: options->own_name = value; break;
     case PREFIX:
-        CHECKED(check_path(value));
+        PASS_ON(check_path(value));
         choose_prefix(options, program, value);
         break;
 
@@ -377,7 +377,7 @@ static const char *apply(struct options *options, struct launch_program *program
     case BINDING: return choose_policy(program, policy_parse_binding, value);
     case CPUS_PER_RANK: return parse_count(value, MOST_CPUS, (int *)&policy->is.cpus_per_rank);
     case CPU_SET_LIST:
-        CHECKED(machine_select(NULL, LEVEL_CORE, value, NULL));
+        PASS_ON(machine_select(NULL, LEVEL_CORE, value, NULL));
         policy->cpu_set = value;
         break;
     case RANKFILE: policy->rankfile = value; break;
@@ -414,7 +414,7 @@ static const char *apply(struct options *options, struct launch_program *program
     case CHECK: return assign(&options->variables, "WEFT_CHECK", "on");
     case PROFILE: return assign(&options->variables, "WEFT_PROFILE", "on");
     case TRACE:
-        CHECKED(check_path(value));
+        PASS_ON(check_path(value));
         return assign(&options->variables, "WEFT_TRACE", absolute_path(value));
     case HELP: show_help();
     case VERSION: puts("mpiexec (Weft) " WEFT_VERSION); exit(0);

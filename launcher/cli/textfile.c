@@ -10,16 +10,6 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
-const char *complain(const char *format, ...) {
-    static char complaint[KIB];
-    char text[sizeof complaint];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    return memcpy(complaint, text, strlen(text) + 1);
-}
-
 /* Joining files leaves marks in the middle, and copying from a web page leaves spaces that do not break. */
 static char *clean_line(char *line) {
     if (text_starts_with(line, BYTE_ORDER_MARK)) line += strlen(BYTE_ORDER_MARK);

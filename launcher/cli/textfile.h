@@ -1,22 +1,13 @@
-/* The text files that users write for mpiexec, as editors save them, and how their parsers complain. */
+/* The text files that users write for mpiexec, as editors save them. Parsers return NULL or a complaint. */
 #pragma once
 
+#include "boot/complaint.h"
 #include "launcher/buffer.h"
 
 #define BLANKS " \t\v\f"
 #define DIGITS "0123456789"
 
 enum { TEXTFILE_MAX_BYTES = 64 * MIB };
-
-/* Parsers return NULL, or what is wrong. The text lasts until the next complaint, of which it may be a part.
- */
-PRINTF_LIKE(1) const char *complain(const char *format, ...);
-
-#define CHECKED(call)                                                                                        \
-    do {                                                                                                     \
-        const char *checked_complaint = (call);                                                              \
-        if (checked_complaint) return checked_complaint;                                                     \
-    } while (0)
 
 /* Takes one line, without its end. It may change the line, but not keep it. */
 typedef const char *line_parser(void *result, char *line);

@@ -55,8 +55,9 @@ static const struct starter {
 } starters[] = {
     [LAUNCH_BY_AGENT] = {"", .has_shell = true},
     /* One task that may use all of the allocation's CPUs on the node, beside any other steps. */
-    [LAUNCH_BY_SRUN] = {"--nodes=1 --ntasks=1 --ntasks-per-node=1 --overlap --whole --cpu-bind=none "
-                        "--mpi=none --chdir=/ --nodelist"},
+    [LAUNCH_BY_SRUN] = {.options =
+                            "--nodes=1 --ntasks=1 --ntasks-per-node=1 --overlap --whole --cpu-bind=none "
+                            "--mpi=none --chdir=/ --nodelist"},
     [LAUNCH_BY_TMRSH] = {"", .needs_callback = true},
     [LAUNCH_BY_PBSDSH] = {"-h", .needs_callback = true},
     [LAUNCH_BY_BLAUNCH] = {"", .has_shell = true},

@@ -65,9 +65,8 @@ noreturn void boot_abort(int status, const char *report) {
 /* Weft's launcher sees this for itself. Slurm would let the other ranks wait until the job's time is up. */
 void boot_note_early_exit(int status) {
     if (boot.starter != STARTER_OTHER) return;
-    boot_abort(
-        status ? status : EXIT_FAILURE,
-        boot_complain("rank %d exited with status %d without calling MPI_Finalize", boot.rank, status));
+    boot_abort(status ? status : EXIT_FAILURE,
+               complain("rank %d exited with status %d without calling MPI_Finalize", boot.rank, status));
 }
 
 bool boot_is_first_to_say(uint64_t hash) {

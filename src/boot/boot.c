@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <sys/stat.h>
@@ -14,17 +13,7 @@
 
 struct boot boot;
 
-const char *boot_complain(const char *format, ...) {
-    static char complaint[KIB];
-    char text[sizeof complaint];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    return memcpy(complaint, text, strlen(text) + 1);
-}
-
-const char *boot_explain(const char *problem) { return boot_complain("%s: %s", problem, strerror(errno)); }
+const char *boot_explain(const char *problem) { return complain("%s: %s", problem, strerror(errno)); }
 
 /* stdio would hold back output to the launcher's pipe, and lose it if the job were ended. */
 static void buffer_stdout_by_line(void) {

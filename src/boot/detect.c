@@ -22,7 +22,7 @@ int detect_pmi_socket(void) {
 static bool has_pmi_port(void) { return getenv("PMI_PORT") && getenv("PMI_ID"); }
 
 static const char *refuse_closed_socket(void) {
-    return boot_complain(
+    return complain(
         "this is one of %d processes that a launcher has started, but its socket (PMI_FD=%.20s) is not open\n"
         "  a wrapper may have closed it: keep it open (close_fds=False in Python), or give Hydra's mpiexec "
         "-pmi-port" TO_RUN_ALONE,
@@ -31,10 +31,9 @@ static const char *refuse_closed_socket(void) {
 
 static const char *refuse_if_several(const char *variable, const char *starter, const char *remedy) {
     if (number_in(variable) <= 1) return NULL;
-    return boot_complain(
-        "%s has started this program as %d processes (%s), but offers them neither PMI-1 nor "
-        "PMIx to find each other\n  %s" TO_RUN_ALONE,
-        starter, number_in(variable), variable, remedy);
+    return complain("%s has started this program as %d processes (%s), but offers them neither PMI-1 nor "
+                    "PMIx to find each other\n  %s" TO_RUN_ALONE,
+                    starter, number_in(variable), variable, remedy);
 }
 
 /* A job of one process needs nothing from its launcher, and so does not depend on reaching it. */

@@ -18,7 +18,7 @@ const char *external_connect(void) {
     if (!protocol) return NULL;
     const char *complaint = protocol->connect();
     if (!complaint && (boot.rank < 0 || boot.rank >= boot.size))
-        complaint = boot_complain("the launcher calls this process rank %d of %d", boot.rank, boot.size);
+        complaint = complain("the launcher calls this process rank %d of %d", boot.rank, boot.size);
     if (complaint) {
         boot = (struct boot){0};
         return complaint;
@@ -43,8 +43,8 @@ static const char *agree_on_shape(struct job_shape *shape) {
     if (boot.rank == 0) return NULL;
     PASS_ON(launcher->get(0, "shape", shape, sizeof *shape));
     if (shape->ranks == own.ranks && shape->nodes == own.nodes && shape->replicas == 1) return NULL;
-    return boot_complain("the launcher has told rank 0 of %d ranks on %d nodes, but this rank of %d on %d",
-                         shape->ranks, shape->nodes, own.ranks, own.nodes);
+    return complain("the launcher has told rank 0 of %d ranks on %d nodes, but this rank of %d on %d",
+                    shape->ranks, shape->nodes, own.ranks, own.nodes);
 }
 
 static const char *create_node(const struct placement *placement, const struct leader_socket *leader_socket,
@@ -91,7 +91,7 @@ static void allow_single_copy(void) {
 
 const char *external_join(void) {
     if (boot.size > JOB_MAX_RANKS)
-        return boot_complain("the job has %d ranks, but Weft allows at most %d", boot.size, JOB_MAX_RANKS);
+        return complain("the job has %d ranks, but Weft allows at most %d", boot.size, JOB_MAX_RANKS);
     struct placement placement = {0};
     const char *complaint = placement_learn(launcher, &placement);
     if (!complaint) complaint = placement.leader == boot.rank ? lead(&placement) : follow(placement.leader);
@@ -140,8 +140,8 @@ void external_fetch_address(peer_id process) {
     if (!complaint && (contact.bytes == 0 || contact.bytes > NET_ADDRESS_ROOM))
         complaint = "what the launcher has stored is no address";
     if (complaint)
-        boot_abort(EXIT_FAILURE, boot_complain("rank %d cannot learn the address of rank %d: %s", boot.rank,
-                                               entry->number, complaint));
+        boot_abort(EXIT_FAILURE, complain("rank %d cannot learn the address of rank %d: %s", boot.rank,
+                                          entry->number, complaint));
     char *name = map_node(boot.map, entry->node)->name;
     if (!*name) memcpy(name, contact.host, NODE_NAME_ROOM - 1);
     memcpy(entry->address.data, contact.address, contact.bytes);

@@ -33,7 +33,7 @@ struct pmi_protocol {
 extern const struct pmi_protocol pmi1_protocol, pmix_protocol;
 
 static inline const char *store_lacks(int rank, const char *key, const char *cause) {
-    return boot_complain(
+    return complain(
         "the launcher cannot give the '%s' of rank %d (%s); all ranks must use one version of Weft", key,
         rank, cause);
 }

@@ -142,19 +142,17 @@ static const char *call(const struct leader_socket *leader_socket, int leader, i
     socklen_t length = address_of(leader_socket, &address);
     if (TEMP_FAILURE_RETRY(connect(connection, (struct sockaddr *)&address, length)) != 0 ||
         !is_same_user(connection))
-        return boot_complain(
-            "cannot share memory with rank %d on %s, which the launcher counts as this node\n"
-            "  that rank has ended, or it runs as another user or in a container with a network "
-            "of its own\n  set WEFT_PLACEMENT=exchange to count such ranks as different nodes",
-            leader, leader_socket->host);
+        return complain("cannot share memory with rank %d on %s, which the launcher counts as this node\n"
+                        "  that rank has ended, or it runs as another user or in a container with a network "
+                        "of its own\n  set WEFT_PLACEMENT=exchange to count such ranks as different nodes",
+                        leader, leader_socket->host);
     struct handover_request request = own_request(leader_socket);
     int file;
     if (TEMP_FAILURE_RETRY(send(connection, &request, sizeof request, MSG_NOSIGNAL)) != sizeof request ||
         TEMP_FAILURE_RETRY(descriptor_receive(connection, reply, sizeof *reply, &file)) != sizeof *reply)
-        return boot_complain(
-            "rank %d has not handed over the node's shared memory; it may have ended, or use "
-            "another version of Weft",
-            leader);
+        return complain("rank %d has not handed over the node's shared memory; it may have ended, or use "
+                        "another version of Weft",
+                        leader);
     if (file == NO_DESCRIPTOR)
         return "cannot receive the node's shared memory; the process may have too many open files";
     boot.node.memory_fd = file;

@@ -1,18 +1,10 @@
-/* What the files of src/boot share. A function that returns text returns NULL, or why it has failed. */
+/* What the files of src/boot share. */
 #pragma once
 
 #include "boot/boot.h"
-
-#define PASS_ON(call)                                                                                        \
-    do {                                                                                                     \
-        const char *passed_complaint = (call);                                                               \
-        if (passed_complaint) return passed_complaint;                                                       \
-    } while (0)
+#include "boot/complaint.h"
 
 /* ---- boot.c ---- */
-
-/* The text lasts until the next complaint, of which it may be a part. */
-PRINTF_LIKE(1) const char *boot_complain(const char *format, ...);
 
 /* A complaint that ends with errno's meaning. */
 const char *boot_explain(const char *problem);

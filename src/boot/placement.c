@@ -53,8 +53,8 @@ static const char *number_nodes(struct placement *placement) {
         table[rank] = table[rank] == rank ? placement->node_count++ : table[table[rank]];
     }
     if (placement->local_ranks <= NODE_MAX_RANKS) return NULL;
-    return boot_complain("this node has %d ranks, but Weft allows at most %d", placement->local_ranks,
-                         NODE_MAX_RANKS);
+    return complain("this node has %d ranks, but Weft allows at most %d", placement->local_ranks,
+                    NODE_MAX_RANKS);
 }
 
 /* ---- The exchange ---- */

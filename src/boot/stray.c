@@ -56,18 +56,35 @@ static uintmax_t inode_at(int supervisor, int fd) {
     return stat(path, &about) == 0 ? about.st_ino : 0;
 }
 
+/* A container may hide the ancestors, and still pass on the job's file. A rank that had joined would have
+ * kept that from its children. */
+static bool has_inherited_job_file(void) {
+    DIR *descriptors = opendir("/proc/self/fd");
+    bool has = false;
+    for (const struct dirent *entry; descriptors && !has && (entry = readdir(descriptors));) {
+        struct job_control *control = map_job_file(dirfd(descriptors), entry->d_name);
+        has = control && job_map(control)->shape.ranks > 1;
+        if (control) munmap(control, control->bytes);
+    }
+    if (descriptors) closedir(descriptors);
+    return has;
+}
+
+static const char *refuse_wrapper(const char *deed) {
+    return complain(
+        "mpiexec has started this process through a wrapper that has cleared the environment and %s\n"
+        "  a rank needs the user of mpiexec, and in a container the WEFT_JOB* variables\n"
+        "  to run it as a job of its own instead, set WEFT_LAUNCHER=none after the wrapper",
+        deed);
+}
+
 const char *stray_find_place(void) {
     int child, supervisor = find_supervisor(&child), found = -1;
-    if (!supervisor) return NULL;
+    if (!supervisor) return has_inherited_job_file() ? refuse_wrapper("hidden mpiexec") : NULL;
     char text[128];
     snprintf(text, sizeof text, "/proc/%d/fd", supervisor);
     DIR *descriptors = opendir(text);
-    if (!descriptors)
-        return "mpiexec has started this process through a wrapper that has cleared the environment and "
-               "changed "
-               "the user\n  a rank must run as the user of mpiexec; to run it as a job of its own instead, "
-               "set "
-               "WEFT_LAUNCHER=none after the wrapper";
+    if (!descriptors) return refuse_wrapper("changed the user");
     for (const struct dirent *entry; found < 0 && (entry = readdir(descriptors));) {
         struct job_control *control = map_job_file(dirfd(descriptors), entry->d_name);
         for (int place = 0, fd = text_number(entry->d_name); control && place < control->size; place++) {

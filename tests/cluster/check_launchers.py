@@ -88,6 +88,10 @@ class SlurmAllocation(SlurmCase):
         self.assert_leaders([0, 0, 2, 2, 4, 4], "salloc", "-N", 3, "--ntasks-per-node", 2, MPIEXEC, WORKER)
         self.assert_leaders([0, 1], "salloc", "-N", 2, "-w", "host[2-3]", MPIEXEC, WORKER)
 
+    def test_allocation_for_a_hybrid_job(self):
+        allocation = "salloc", "-N", 3, "--ntasks-per-node", 2, "--cpus-per-task", 2
+        self.assert_leaders([0, 0, 2, 2, 4, 4], *allocation, MPIEXEC, "-genv", "OMP_PROC_BIND", "true", WORKER)
+
     def test_batch_script(self):
         self.output_of("sbatch", "--wait", "-N", 3, "--wrap", f"{WORKER} >alone && {MPIEXEC} {WORKER} >together")
         for name, leaders in ("alone", [0]), ("together", [0, 1, 2]):
@@ -118,6 +122,15 @@ class Hydra(AnyLauncher, ClusterCase):
         nobody = ("setpriv", "--reuid=65534", "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search")
         result = self.head.run("mpiexec.mpich", "-n", 1, WORKER, ":", "-n", 1, *nobody, WORKER)
         self.assert_fails(result, 1, "(?s)cannot share memory with rank 0.*another user")
+
+
+class Wrappers(ClusterCase):
+    def test_cleared_environment_that_cannot_be_made_up_for(self):
+        nobody = ("setpriv", "--reuid=65534", "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search")
+        for wrapper, cause in (("unshare", "--pid", "--fork", "--mount-proc"), "hidden mpiexec"), (nobody, "the user"):
+            result = self.head.run(MPIEXEC, "-n", 2, *wrapper, "env", "-i", WORKER)
+            self.assertEqual((result.returncode, result.stdout), (1, ""))
+            self.assertIn(cause, result.stderr)
 
 
 class OpenMpi(AnyLauncher, ClusterCase):

@@ -24,6 +24,7 @@ OPEN_MPI_CORES = {
     "--map-by ppr:2:package": "0-3 0-3 4-7 4-7",
     "--map-by ppr:2:package:PE=2": "0-1 2-3 4-5 6-7",
     "-n 3 --map-by ppr:2:package --bind-to core": "0 1 4",
+    "--map-by ppr:2:package --rank-by slot": "0-3 0-3 4-7 4-7",
     "-n 4 --npersocket 2": "0-3 0-3 4-7 4-7",
     "-n 4 --map-by package --rank-by slot --bind-to core": "0 4 1 5",
     "-n 4 --map-by package --rank-by span --bind-to core": "0 4 1 5",

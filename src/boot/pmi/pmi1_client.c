@@ -61,8 +61,8 @@ static const char *receive_more(void) {
         client.room = room;
     }
     if (!await(POLLIN))
-        return boot_complain("the launcher has not answered on its PMI connection for %d s",
-                             client.timeout_ms / 1000);
+        return complain("the launcher has not answered on its PMI connection for %d s",
+                        client.timeout_ms / 1000);
     ssize_t got = recv(client.fd, client.input + client.filled, client.room - client.filled, MSG_DONTWAIT);
     if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR)) return hung_up();
     client.filled += max64(got, 0);
@@ -82,10 +82,9 @@ static const char *receive(const char *expected) {
     }
     client.consumed = length + 1;
     const char *command = pmi_parse(client.input, length, &client.reply) ? word("cmd") : NULL;
-    if (!command)
-        return boot_complain("the launcher has sent something other than the PMI reply '%s'", expected);
+    if (!command) return complain("the launcher has sent something other than the PMI reply '%s'", expected);
     if (strcmp(command, expected) == 0) return NULL;
-    return boot_complain("the launcher has sent the PMI reply '%.40s' instead of '%s'", command, expected);
+    return complain("the launcher has sent the PMI reply '%.40s' instead of '%s'", command, expected);
 }
 
 static bool is_refusal(void) { return word("rc") && strcmp(word("rc"), "0") != 0; }
@@ -104,8 +103,8 @@ PRINTF_LIKE(2) static const char *ask(const char *expected, const char *format, 
 
 static const char *require_success(const char *deed) {
     if (!is_refusal()) return NULL;
-    return boot_complain("the launcher has refused to %s (rc=%.20s %.80s)", deed, word("rc"),
-                         word("msg") ? word("msg") : "with no reason");
+    return complain("the launcher has refused to %s (rc=%.20s %.80s)", deed, word("rc"),
+                    word("msg") ? word("msg") : "with no reason");
 }
 
 /* ---- Connecting ---- */
@@ -139,7 +138,7 @@ static const char *dial(const char *place) {
 /* On a port, the launcher goes on to tell the size, the rank and a debugging flag, in a line each. */
 static const char *connect_by_port(const char *place) {
     const char *cause = dial(place);
-    if (cause) return boot_complain("cannot reach the launcher at PMI_PORT=%.200s: %s", place, cause);
+    if (cause) return complain("cannot reach the launcher at PMI_PORT=%.200s: %s", place, cause);
     PASS_ON(ask("initack", "cmd=initack pmiid=%d", text_number(getenv("PMI_ID"))));
     for (int line = 0; line < 3; line++) {
         PASS_ON(receive("set"));
@@ -168,8 +167,8 @@ static const char *greet(void) {
     PASS_ON(ask("maxes", "cmd=get_maxes"));
     if (text_number(word("vallen_max")) <= 2 * STORE_VALUE_ROOM ||
         text_number(word("keylen_max")) < 2 * STORE_KEY_ROOM)
-        return boot_complain("the launcher's PMI store must take keys of %d bytes and values of %d",
-                             2 * STORE_KEY_ROOM, 2 * STORE_VALUE_ROOM + 1);
+        return complain("the launcher's PMI store must take keys of %d bytes and values of %d",
+                        2 * STORE_KEY_ROOM, 2 * STORE_VALUE_ROOM + 1);
     PASS_ON(ask("my_kvsname", "cmd=get_my_kvsname"));
     const char *store = pmi_word(&client.reply, "kvsname", sizeof client.store);
     if (!store) return "the launcher has not named its PMI store";

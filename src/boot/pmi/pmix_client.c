@@ -33,14 +33,14 @@ static const char *load(void) {
 #define FIND(name) is_whole = is_whole && (*(void **)&pmix.name = dlsym(library, "PMIx_" #name));
     FUNCTIONS(FIND)
     if (is_whole) return NULL;
-    return boot_complain("a PMIx launcher has started this program, but its library cannot be loaded: %s\n"
-                         "  install it (libpmix2 in Debian) or name its file in WEFT_PMIX_LIBRARY; " USE_PMI1,
-                         dlerror());
+    return complain("a PMIx launcher has started this program, but its library cannot be loaded: %s\n"
+                    "  install it (libpmix2 in Debian) or name its file in WEFT_PMIX_LIBRARY; " USE_PMI1,
+                    dlerror());
 }
 
 static const char *check(pmix_status_t status, const char *deed) {
     if (status == PMIX_SUCCESS) return NULL;
-    return boot_complain("cannot %s through PMIx: %s", deed, pmix.Error_string(status));
+    return complain("cannot %s through PMIx: %s", deed, pmix.Error_string(status));
 }
 
 /* ---- Values ---- */
@@ -92,7 +92,7 @@ static const char *pmix_connect(void) {
     PASS_ON(load());
     pmix_status_t status = start();
     if (status != PMIX_SUCCESS)
-        return boot_complain(
+        return complain(
             "cannot reach the PMIx launcher that PMIX_NAMESPACE shows: %s\n  if it is running, name "
             "the library that it uses in WEFT_PMIX_LIBRARY; " USE_PMI1,
             pmix.Error_string(status));
