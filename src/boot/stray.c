@@ -82,9 +82,10 @@ const char *stray_find_place(void) {
     int child, supervisor = find_supervisor(&child), found = -1;
     if (!supervisor) return has_inherited_job_file() ? refuse_wrapper("hidden mpiexec") : NULL;
     char text[128];
+    if (!inode_at(supervisor, STDERR_FILENO) && errno == EACCES) return refuse_wrapper("changed the user");
     snprintf(text, sizeof text, "/proc/%d/fd", supervisor);
     DIR *descriptors = opendir(text);
-    if (!descriptors) return refuse_wrapper("changed the user");
+    if (!descriptors) return boot_explain("cannot look for this process's place in mpiexec's job");
     for (const struct dirent *entry; found < 0 && (entry = readdir(descriptors));) {
         struct job_control *control = map_job_file(dirfd(descriptors), entry->d_name);
         for (int place = 0, fd = text_number(entry->d_name); control && place < control->size; place++) {
