@@ -64,6 +64,11 @@ static void read_open_mpi_parameters(struct watch *watch) {
     static const char alone[] = "(out of a total of 1)";
     struct job *job = CONTAINER_OF(watch, struct job, open_mpi);
     char text[PIPE_BUF];
+    /* A job that has failed on another node may have ended the wrapper, and its program must not go on. */
+    if (watch_is_ending()) {
+        watch->events = 0;
+        return;
+    }
     ssize_t length = read(watch->fd, text, sizeof text);
     if (length <= 0 || !memmem(text, length, alone, strlen(alone))) return;
     for (const struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {

@@ -97,6 +97,7 @@ void job_inspect(struct job *job);
 /* Says why, and ends all ranks. Only the first failure counts. */
 PRINTF_LIKE(2) void watch_fail(int status, const char *format, ...);
 
+bool watch_is_ending(void);
 void watch_obey(enum node_order order, int subject);
 
 /* Runs until every process is gone, calling `advance` before each turn of the loop. Unless the job has

@@ -92,6 +92,8 @@ static void kill_everything(struct watch *unused) {
     has_children = false;
 }
 
+bool watch_is_ending(void) { return is_ending; }
+
 static void begin_ending(void) {
     if (is_ending) return;
     is_ending = true;
