@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(Weft VERSION 0.1.0 LANGUAGES C)
 
-set(WEFT_ABIS "standard;mpich" CACHE STRING "The ABIs to build the library for")
+set(WEFT_ABIS "standard;mpich;openmpi" CACHE STRING "The ABIs to build the library for")
 set(WEFT_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 set(WEFT_EMULATOR "" CACHE STRING "A command through which the C tests run, such as qemu-aarch64")
 option(WEFT_TESTS "Build the tests" OFF)

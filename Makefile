@@ -24,14 +24,16 @@ PYTHON_TEST = PYTHONPATH=tests/support python3 -B
 build = cmake -S . -B $(1) -G Ninja $(2) && cmake --build $(1) --parallel $(JOBS) $(3)
 
 .PHONY: test-guest test-faults test-cluster fuzz package exports coverage test-release test-ports test-clang test-aarch64 test-no-avx
-.PHONY: all demo bench install test test-plain test-asan test-tsan test-slow test-abi test-apps test-packages clean
+.PHONY: all demo bench install test test-plain test-asan test-tsan test-slow test-openmpi test-abi test-apps test-packages clean
 .NOTPARALLEL:
 
 all:
 	@scripts/get-packages build
 	$(call build,build)
 
-demo: all
+demo:
+	@scripts/get-packages build
+	$(call build,build,,--target weft_standard mpiexec)
 	build/bin/mpicc examples/hello.c -o build/hello
 	build/bin/mpiexec -n 4 build/hello
 
@@ -89,13 +91,20 @@ test-faults: test-packages
 	$(call build,build-test,$(STRICT))
 	for test in tests/*/faults_*.py; do TEST_BUILD="$$PWD/build-test" $(PYTHON_TEST) $$test || exit; done
 
+test-openmpi: test-packages
+	$(call build,build-openmpi,$(STRICT) -DWEFT_ABIS=openmpi)
+	$(CTEST) build-openmpi -E '^lint\.'
+
 test-abi: all
 	@scripts/get-packages abi
 	reference=$$(scripts/get-mpich5) && python3 -B tests/abi/compare.py build "$$reference"
+	four=$$(scripts/get-openmpi 4) && five=$$(scripts/get-openmpi 5) && \
+	    python3 -B tests/abi/compare_open_mpi.py build "$$four" "$$five"
 
 test-apps: all
 	@scripts/get-packages apps
 	apps=$$(tests/apps/install) && python3 -B tests/apps/run.py build "$$apps"
+	apps=$$(scripts/get-openmpi 5) && python3 -B tests/apps/run.py build "$$apps" --abi openmpi
 
 test-release: test-packages package
 	TEST_BUILD="$$PWD/build" $(PYTHON_TEST) tests/release/check.py
@@ -125,4 +134,4 @@ coverage:
 	    status=$$?; scripts/line_coverage.py build-coverage && exit $$status
 
 clean:
-	rm -rf build $(addprefix build-,test asan tsan clang aarch64 no-avx coverage fuzz)
+	rm -rf build $(addprefix build-,test asan tsan clang aarch64 no-avx openmpi coverage fuzz)

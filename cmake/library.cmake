@@ -10,6 +10,11 @@ set(WEFT_LIB_mpich lib/weft/mpich)
 set(WEFT_INCLUDE_mpich lib/weft/mpich/include)
 set(WEFT_NAME_mpich mpi)
 set(WEFT_SOVERSION_mpich 12)
+set(WEFT_FOLDER_openmpi ompi)
+set(WEFT_LIB_openmpi lib/weft/openmpi)
+set(WEFT_INCLUDE_openmpi lib/weft/openmpi/include)
+set(WEFT_NAME_openmpi mpi)
+set(WEFT_SOVERSION_openmpi 40)
 
 function(weft_library_code target)
   target_include_directories(${target} PUBLIC src)
@@ -41,7 +46,7 @@ foreach(abi IN LISTS WEFT_ABIS)
   list(TRANSFORM chapters REPLACE ".*/(.*)\\.spec" "${generated}/entry_\\1.c" OUTPUT_VARIABLE entries)
   add_custom_command(
     OUTPUT ${generated}/stamp
-    BYPRODUCTS ${entries} ${generated}/mpi_types.h ${generated}/exports.map ${header}
+    BYPRODUCTS ${entries} ${generated}/mpi_types.h ${generated}/predefined.h ${generated}/exports.map ${header}
     COMMAND Python3::Interpreter -B -m generator ${abi} ${generated}
     COMMAND ${CMAKE_COMMAND} -E copy_if_different ${generated}/public/mpi.h ${header}
     COMMAND ${CMAKE_COMMAND} -E touch ${generated}/stamp

@@ -238,6 +238,7 @@ module mpi
   private :: c_ptr
   include 'classic_handles.inc'
   include 'classic.inc'
+  include 'commons.inc'
   include 'classic_interfaces.inc'
 end module
 

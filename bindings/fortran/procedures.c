@@ -1,8 +1,6 @@
 /* The procedures that C lacks, and those that programs built for MPICH import from its modules. */
 #include "shim.h"
 
-#define EXPORT_PROFILED(symbol, shim) EXPORT_AS(symbol, shim) EXPORT_AS(p##symbol, shim)
-
 SHIM void size_of_element(const struct descriptor *array, int *size, int *ierror) {
     *size = (int)array->element_bytes;
     if (ierror) *ierror = MPI_SUCCESS;
@@ -16,12 +14,18 @@ EXPORT_PROFILED(mpi_f_sync_reg_f08ts_, do_nothing)
 EXPORT_AS(MPI_F_sync_reg_f08ts, do_nothing)
 EXPORT_AS(PMPI_F_sync_reg_f08ts, do_nothing)
 
-SHIM void status_copy(const MPI_Status *from, MPI_Status *to, int *ierror) {
+SHIM void status_copy(const MPI_F08_status *from, MPI_F08_status *to, int *ierror) {
     *to = *from;
     if (ierror) *ierror = MPI_SUCCESS;
 }
 EXPORT_PROFILED(mpi_status_f2f08_f08_, status_copy)
 EXPORT_PROFILED(mpi_status_f082f_f08_, status_copy)
+
+#ifdef WEFT_OPENMPI_ABI
+EXPORT_PROFILED(mpi_f_sync_reg_f08_, do_nothing)
+EXPORT_PROFILED(mpi_status_f2f08_, status_copy)
+EXPORT_PROFILED(mpi_status_f082f_, status_copy)
+#endif
 
 #ifdef WEFT_MPICH_ABI
 

@@ -5,6 +5,13 @@
 
 /* ---- Variables; modules.f90 and classic.inc define them ---- */
 
+#ifdef WEFT_OPENMPI_ABI
+#define CLASSIC(name) mpi_fortran_##name##_
+extern int CLASSIC(bottom), CLASSIC(in_place), CLASSIC(errcodes_ignore), CLASSIC(unweighted),
+    CLASSIC(weights_empty);
+extern MPI_Status CLASSIC(status_ignore), CLASSIC(statuses_ignore);
+extern char CLASSIC(argv_null), CLASSIC(argvs_null);
+#else
 extern struct {
     int bottom, in_place;
     MPI_Status status_ignore;
@@ -16,6 +23,15 @@ extern struct {
 extern struct { char argvs_null, argv_null; } mpiprivc_;
 extern int classic_unweighted __asm__("mpifcmb5_");
 extern int classic_weights_empty __asm__("mpifcmb9_");
+#define CLASSIC(name) classic_##name
+#define classic_bottom mpipriv1_.bottom
+#define classic_in_place mpipriv1_.in_place
+#define classic_status_ignore mpipriv1_.status_ignore
+#define classic_statuses_ignore mpipriv2_.statuses_ignore
+#define classic_errcodes_ignore mpipriv2_.errcodes_ignore
+#define classic_argvs_null mpiprivc_.argvs_null
+#define classic_argv_null mpiprivc_.argv_null
+#endif
 extern int classic_buffer_automatic __asm__("mpifcmba_");
 
 extern int MPIR_F08_MPI_BOTTOM, MPIR_F08_MPI_IN_PLACE;
@@ -27,8 +43,8 @@ extern int F08_VARIABLE(buffer_automatic), F08_VARIABLE(errcodes_ignore), F08_VA
 extern char F08_VARIABLE(argv_null), F08_VARIABLE(argvs_null);
 
 void *buffer_in(void *buffer) {
-    if (buffer == &mpipriv1_.in_place || buffer == &MPIR_F08_MPI_IN_PLACE) return MPI_IN_PLACE;
-    if (buffer == &mpipriv1_.bottom || buffer == &MPIR_F08_MPI_BOTTOM) return MPI_BOTTOM;
+    if (buffer == &CLASSIC(in_place) || buffer == &MPIR_F08_MPI_IN_PLACE) return MPI_IN_PLACE;
+    if (buffer == &CLASSIC(bottom) || buffer == &MPIR_F08_MPI_BOTTOM) return MPI_BOTTOM;
     return buffer == &classic_buffer_automatic || buffer == &f08_buffer_automatic ? MPI_BUFFER_AUTOMATIC
                                                                                   : buffer;
 }
@@ -37,28 +53,28 @@ void *buffer_out(void *buffer) { return buffer == MPI_BUFFER_AUTOMATIC ? &f08_bu
 
 /* C's two constants are equal, and programs often give one for the other. */
 MPI_Status *status_in(MPI_Status *status) {
-    bool is_ignored = status == &mpipriv1_.status_ignore || status == &mpipriv2_.statuses_ignore ||
+    bool is_ignored = status == &CLASSIC(status_ignore) || status == &CLASSIC(statuses_ignore) ||
                       status == &MPIR_F08_MPI_STATUS_IGNORE_OBJ ||
                       status == &MPIR_F08_MPI_STATUSES_IGNORE_OBJ;
     return is_ignored ? MPI_STATUS_IGNORE : status;
 }
 
 int *integers_in(int *integers) {
-    if (integers == &classic_unweighted || integers == &f08_unweighted) return MPI_UNWEIGHTED;
-    if (integers == &classic_weights_empty || integers == &f08_weights_empty) return MPI_WEIGHTS_EMPTY;
-    return integers == &mpipriv2_.errcodes_ignore || integers == &f08_errcodes_ignore ? MPI_ERRCODES_IGNORE
-                                                                                      : integers;
+    if (integers == &CLASSIC(unweighted) || integers == &f08_unweighted) return MPI_UNWEIGHTED;
+    if (integers == &CLASSIC(weights_empty) || integers == &f08_weights_empty) return MPI_WEIGHTS_EMPTY;
+    return integers == &CLASSIC(errcodes_ignore) || integers == &f08_errcodes_ignore ? MPI_ERRCODES_IGNORE
+                                                                                     : integers;
 }
 
 bool is_no_arguments(const char *words) {
-    return words == &mpiprivc_.argv_null || words == &mpiprivc_.argvs_null || words == &f08_argv_null ||
+    return words == &CLASSIC(argv_null) || words == &CLASSIC(argvs_null) || words == &f08_argv_null ||
            words == &f08_argvs_null;
 }
 
 #ifdef WEFT_MPICH_ABI
 __attribute__((constructor)) static void tell_c_of_statuses(void) {
-    MPI_F_STATUS_IGNORE = (MPI_Fint *)&mpipriv1_.status_ignore;
-    MPI_F_STATUSES_IGNORE = (MPI_Fint *)&mpipriv2_.statuses_ignore;
+    MPI_F_STATUS_IGNORE = (MPI_Fint *)&CLASSIC(status_ignore);
+    MPI_F_STATUSES_IGNORE = (MPI_Fint *)&CLASSIC(statuses_ignore);
     MPI_F08_STATUS_IGNORE = (MPI_F08_status *)&MPIR_F08_MPI_STATUS_IGNORE_OBJ;
     MPI_F08_STATUSES_IGNORE = (MPI_F08_status *)&MPIR_F08_MPI_STATUSES_IGNORE_OBJ;
 }
@@ -105,14 +121,14 @@ SHIM void convert_nothing(void *user, int *type, void *count, void *file, void *
     CALLBACKS_OF(X, win, before, after)                                                                      \
     X(before##_conversion_fn_null##after, convert_nothing, NULL)                                             \
     X(before##_conversion_fn_null_c##after, convert_nothing, NULL)
-#ifdef WEFT_MPICH_ABI
-#define MPICH_CALLBACKS(X) CALLBACKS_NAMED(X, __mpi_f08_callbacks_MOD_mpi, )
+#if defined(WEFT_MPICH_ABI) || defined(WEFT_OPENMPI_ABI)
+#define MODULE_CALLBACKS(X) CALLBACKS_NAMED(X, __mpi_f08_callbacks_MOD_mpi, )
 #else
-#define MPICH_CALLBACKS(X)
+#define MODULE_CALLBACKS(X)
 #endif
 #define CALLBACKS(X)                                                                                         \
     CALLBACKS_NAMED(X, mpi, _)                                                                               \
-    MPICH_CALLBACKS(X)                                                                                       \
+    MODULE_CALLBACKS(X)                                                                                      \
     X(mpi_dup_fn_, copy_integer, MPI_COMM_DUP_FN)                                                            \
     X(mpi_null_copy_fn_, copy_nothing, NULL)                                                                 \
     X(mpi_null_delete_fn_, delete_nothing, NULL)

@@ -16,13 +16,14 @@
 #include "abi/encoding.h"
 
 /* Where a handle's value is its integer, reduction functions and error handlers need no conversion: they get
- * a pointer to a C handle, and read it as an integer. */
+ * a pointer to a C handle, and read it as an integer. Elsewhere spec/functions/fortran.spec converts it. */
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a handle must start with its 32 bits");
 
 /* A shim has many names, some of which are macros in C. A profiler may replace any of them. */
 #define SHIM static __attribute__((used))
 #define REPLACEABLE __attribute__((visibility("default")))
 #define EXPORT_AS(symbol, shim) __asm__(".weak " #symbol "\n.set " #symbol ", " #shim);
+#define EXPORT_PROFILED(symbol, shim) EXPORT_AS(symbol, shim) EXPORT_AS(p##symbol, shim)
 
 /* ---- sentinel.c: the variables and procedures that stand for C's special pointers ---- */
 

@@ -1,8 +1,9 @@
 # libmpifort, mpif.h and the modules, for each ABI. Defines the targets weft_fortran_ABI, if there is a gfortran.
 # Only one file is Fortran and it needs no run-time library, so CMake's support for the language stays off.
 
-set(WEFT_FORTRAN_SOVERSION_standard 1)
-set(WEFT_FORTRAN_SOVERSION_mpich 12)
+set(WEFT_FORTRAN_NAME_standard mpifort)
+set(WEFT_FORTRAN_NAME_mpich mpifort)
+set(WEFT_FORTRAN_NAME_openmpi mpi_mpifh)
 option(WEFT_FORTRAN "Build the Fortran bindings if there is a gfortran" ON)
 find_program(WEFT_GFORTRAN NAMES $ENV{FC} gfortran DOC "The gfortran that compiles the modules")
 if(NOT WEFT_FORTRAN OR WEFT_SANITIZE)
@@ -21,13 +22,14 @@ file(GLOB fortran_includes CONFIGURE_DEPENDS ${fortran}/*.inc)
 foreach(abi IN LISTS WEFT_ABIS)
   set(generated ${CMAKE_BINARY_DIR}/generated/${abi}/fortran)
   set(headers ${CMAKE_BINARY_DIR}/${WEFT_INCLUDE_${abi}})
-  set(parts_of_modules integers classic_handles classic_interfaces f08_types f08_handles f08_interfaces)
+  set(parts_of_modules integers commons classic_handles classic_interfaces f08_types f08_handles f08_interfaces)
   list(TRANSFORM parts_of_modules REPLACE ".+" "${generated}/\\0.inc")
   add_custom_command(
     OUTPUT ${generated}/stamp
-    BYPRODUCTS ${generated}/shims.c ${parts_of_modules} ${headers}/mpif.h
+    BYPRODUCTS ${generated}/shims.c ${parts_of_modules} ${headers}/mpif.h ${headers}/sized-reals/mpif.h
     COMMAND Python3::Interpreter -B -m generator.fortran ${abi} ${generated}
     COMMAND ${CMAKE_COMMAND} -E copy_if_different ${generated}/mpif.h ${headers}/mpif.h
+    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${generated}/sized-reals/mpif.h ${headers}/sized-reals/mpif.h
     COMMAND ${CMAKE_COMMAND} -E touch ${generated}/stamp
     DEPENDS ${chapters} ${generator_inputs} ${fortran_includes}
     WORKING_DIRECTORY ${CMAKE_SOURCE_DIR}/spec
@@ -46,16 +48,17 @@ foreach(abi IN LISTS WEFT_ABIS)
   set(library weft_fortran_${abi})
   add_library(${library} SHARED ${fortran_sources} ${generated}/shims.c ${generated}/modules.o ${generated}/stamp)
   set_source_files_properties(${generated}/shims.c PROPERTIES COMPILE_OPTIONS "-O1;-g0")
-  target_include_directories(${library} PRIVATE src ${fortran} ${generated}/../private)
+  target_include_directories(${library} PRIVATE src ${fortran} ${generated}/.. ${generated}/../private)
   target_compile_options(${library} PRIVATE -fvisibility=hidden -fno-plt)
   target_link_libraries(${library} PUBLIC weft_${abi})
   target_link_options(${library} PRIVATE LINKER:--version-script=${fortran}/exports.map LINKER:-z,defs)
   set_target_properties(${library} PROPERTIES
-    OUTPUT_NAME mpifort
-    SOVERSION ${WEFT_FORTRAN_SOVERSION_${abi}}
+    OUTPUT_NAME ${WEFT_FORTRAN_NAME_${abi}}
+    SOVERSION ${WEFT_SOVERSION_${abi}}
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/${WEFT_LIB_${abi}}
     BUILD_WITH_INSTALL_RPATH ON
     INSTALL_RPATH $ORIGIN)
   install(TARGETS ${library} DESTINATION ${WEFT_LIB_${abi}})
   install(FILES ${headers}/mpif.h ${headers}/mpi.mod ${headers}/mpi_f08.mod DESTINATION ${WEFT_INCLUDE_${abi}})
+  install(FILES ${headers}/sized-reals/mpif.h DESTINATION ${WEFT_INCLUDE_${abi}}/sized-reals)
 endforeach()

@@ -15,6 +15,9 @@
 #define STANDARD_LIBRARY "../libmpi_abi.so.1"
 #define MPICH_LIBRARY "mpich/libmpi.so.12"
 #define MPICH_FORTRAN "mpich/libmpifort.so.12"
+#define OPENMPI_LIBRARY "openmpi/libmpi.so.40"
+#define OPENMPI_CXX "openmpi/libmpi_cxx.so.40"
+#define OPENMPI_FORTRAN "openmpi/libmpi_mpifh.so.40"
 
 /* Programs are linked to MPICH's C++ bindings even if they use none of them, so any library will do for
  * those. */
@@ -26,6 +29,10 @@ static const struct replacement {
     {"libmpi.so", ".12", MPICH_LIBRARY},       {"libmpich.so", ".12", MPICH_LIBRARY},
     {"libmpicxx.so", ".12", MPICH_LIBRARY},    {"libmpichcxx.so", ".12", MPICH_LIBRARY},
     {"libmpifort.so", ".12", MPICH_FORTRAN},   {"libmpichfort.so", ".12", MPICH_FORTRAN},
+#elif defined(REDIRECT_openmpi)
+    {"libmpi.so", ".40", OPENMPI_LIBRARY},           {"libmpi_cxx.so", ".40", OPENMPI_CXX},
+    {"libmpi_mpifh.so", ".40", OPENMPI_FORTRAN},     {"libmpi_usempi_ignore_tkr.so", ".40", OPENMPI_FORTRAN},
+    {"libmpi_usempif08.so", ".40", OPENMPI_FORTRAN},
 #else
     {"libmpi.so", ".1", STANDARD_LIBRARY},
 #endif

@@ -1,14 +1,17 @@
 /* Ends a job whose program was built for an MPI that cannot join it. Such a library finds no launcher that it
  * knows, so each process takes itself for a whole job, and the mistake would show only in the results.
  *
- * Open MPI is made to announce itself. Other libraries, and an Open MPI whose announcement cannot get
- * through, are looked for by name in the first rank's memory map and in its program's file. */
+ * A program for Open MPI gets Weft through the library path, unless an RPATH or an earlier folder leads to
+ * Open MPI itself. That is made to announce itself. Other libraries, and an Open MPI whose announcement
+ * cannot get through, are looked for by name in the first rank's memory map and in its program's file. */
 #include "launcher/abi/foreign.h"
 
 #include <elf.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <spawn.h>
 #include <stdio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -22,14 +25,18 @@ static bool is_mpi_library(const char *name) {
 
 static bool is_open_mpi(const char *library) { return strstr(library, ".so.40"); }
 
+/* Weft's own has the name of Open MPI's. */
+static bool is_of_weft(const char *path) { return strstr(path, "/lib/weft/"); }
+
 static void refuse(struct job *job, const char *program, const char *library) {
     job->is_foreign = true;
-    watch_fail(
-        STATUS_FAILURE,
-        "%s uses %s, so its processes cannot join this job\n"
-        "  rebuild it with Weft's mpicc, use a build for MPICH with --abi mpich, or start it with that "
-        "library's own mpiexec\n  to run each process as a job of its own instead, set WEFT_LAUNCHER=none",
-        program, library);
+    watch_fail(STATUS_FAILURE,
+               "%s uses %s, so its processes cannot join this job\n  %s, or start it with that library's own "
+               "mpiexec\n"
+               "  to run each process as a job of its own instead, set WEFT_LAUNCHER=none",
+               program, library,
+               text_starts_with(library, "Open MPI") ? "add --abi openmpi to run it on Weft"
+                                                     : "rebuild it with Weft's mpicc");
 }
 
 static void refuse_library(struct job *job, const struct rank *rank, const char *library) {
@@ -111,7 +118,8 @@ bool foreign_check_running(struct job *job) {
         line[strcspn(line, "\n")] = '\0';
         const char *path = strchr(line, '/'), *name = path ? strrchr(path, '/') + 1 : "";
         /* A program may load Open MPI with some other library, and never use it. */
-        if (is_mpi_library(name) && (rank->abi || !is_open_mpi(name))) refuse_library(job, rank, path);
+        if (is_mpi_library(name) && !is_of_weft(path) && (rank->abi || !is_open_mpi(name)))
+            refuse_library(job, rank, path);
     }
     if (maps) fclose(maps);
     return !job->is_foreign;
@@ -152,10 +160,35 @@ static bool find_needed(FILE *file, char *name, size_t room) {
     return false;
 }
 
+/* With this variable the loader lists the libraries that it finds, and does not run the program. */
+static bool loads_weft(const struct options *options) {
+    struct environment environment = environment_create(options, &options->programs[0]);
+    environment_put(&environment, "LD_TRACE_LOADED_OBJECTS=1");
+    char **words = options->programs[0].words, line[PATH_MAX + 128];
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) return false;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    pid_t child;
+    bool runs = posix_spawnp(&child, words[0], &actions, NULL, words, environment.variables) == 0,
+         found = false;
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    FILE *list = allocated(fdopen(ends[0], "r"));
+    while (fgets(line, sizeof line, list)) found |= strstr(line, "/libmpi.so.40") && is_of_weft(line);
+    fclose(list);
+    if (runs) waitpid(child, NULL, 0);
+    return found;
+}
+
 void foreign_check_ended(struct job *job) {
     char library[64];
     FILE *file = may_be_foreign(job) ? open_program(job->ranks[0].program) : NULL;
     if (!file) return;
-    if (find_needed(file, library, sizeof library)) refuse_library(job, &job->ranks[0], library);
+    /* Under --abi, the loader's module has seen to that one. */
+    if (find_needed(file, library, sizeof library) &&
+        !(is_open_mpi(library) && (job->ranks[0].abi || loads_weft(job->options))))
+        refuse_library(job, &job->ranks[0], library);
     fclose(file);
 }

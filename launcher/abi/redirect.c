@@ -46,9 +46,8 @@ void redirect_fail(const struct rank *rank, const char *library) {
     const char *abi = rank->abi, *cause;
     if (!library)
         cause = "it is linked statically, or a wrapper or set-user-ID program has dropped LD_AUDIT";
-    else if (strstr(library, ".so.40"))
-        cause =
-            "that is Open MPI, whose ABI is different; use a build for MPICH, or rebuild with Weft's mpicc";
+    else if (strcmp(abi, "openmpi") != 0 && strstr(library, ".so.40"))
+        cause = "that is Open MPI, so use --abi openmpi";
     else if (strcmp(abi, "mpich") != 0 && strstr(library, ".so.12"))
         cause = "that library has MPICH's ABI, so use --abi mpich";
     else

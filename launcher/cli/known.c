@@ -136,7 +136,7 @@ static const struct known_option known_options[] = {
 
     {TIMEOUT, 1, {"--timeout"}, "SECONDS", "Ends the job after this long, with status 124"},
     {GRACE, 1, {"--grace"}, "SECONDS", "Time for ranks to act on SIGINT or SIGTERM (default 2)"},
-    {ABI, 1, {"--abi"}, "mpich|standard", "Runs on Weft a program built for another library of this ABI"},
+    {ABI, 1, {"--abi"}, "mpich|openmpi|standard", "Runs on Weft a program built for another library of this ABI"},
     {TOLERANCE, 1, {"--with-ft"}, "ulfm|no", "Lets the job go on when a rank dies, for the program to recover"},
     {REPLICAS, 1, {"--replicas"}, "COUNT", "Runs each rank COUNT times, and goes on while one of them lives"},
     {CHECK, 0, {"--check"}, "", "Looks for mistakes that take time to find"},
@@ -403,8 +403,8 @@ static const char *apply(struct options *options, struct launch_program *program
     case GRACE: return parse_seconds(value, &options->grace);
     case ABI:
         program->abi = value;
-        if (strcmp(value, "mpich") != 0 && strcmp(value, "standard") != 0)
-            return complain("it needs mpich or standard, not '%s'", value);
+        if (strcmp(value, "mpich") != 0 && strcmp(value, "openmpi") != 0 && strcmp(value, "standard") != 0)
+            return complain("it needs mpich, openmpi or standard, not '%s'", value);
         break;
     case TOLERANCE:
         if (!text_is_among(value, "ulfm|mpi|no")) return complain("it needs ulfm or no, not '%s'", value);

@@ -47,6 +47,27 @@ Register_datarep(datarep: string, read_conversion_fn: conversion_function, write
     -> fortran_representation_register(datarep, (any_function *)read_conversion_fn,
         (any_function *)write_conversion_fn, (any_function *)dtype_file_extent_fn, extra_state, large)
 
+# Where a handle is an address, these callbacks too need its integer.
+Op_create(user_fn: user_function, commute: logical, op: out op) family=WEFT abi=openmpi
+    -> fortran_op_create(user_fn, NULL, commute, op)
+Op_create_c(user_fn: large_user_function, commute: logical, op: out op) family=WEFT abi=openmpi
+    -> fortran_op_create(NULL, user_fn, commute, op)
+Comm_create_errhandler(comm_errhandler_fn: comm_errhandler_function, errhandler: out errhandler)
+    family=WEFT abi=openmpi
+    -> errhandler_create(HANDLE_COMM, fortran_errhandler_call, (any_function *)comm_errhandler_fn, errhandler)
+Win_create_errhandler(win_errhandler_fn: win_errhandler_function, errhandler: out errhandler)
+    family=WEFT abi=openmpi
+    -> errhandler_create(HANDLE_WIN, fortran_errhandler_call, (any_function *)win_errhandler_fn, errhandler)
+File_create_errhandler(file_errhandler_fn: file_errhandler_function, errhandler: out errhandler)
+    family=WEFT abi=openmpi
+    -> errhandler_create(HANDLE_FILE, fortran_errhandler_call, (any_function *)file_errhandler_fn, errhandler)
+Session_create_errhandler(session_errhandler_fn: session_errhandler_function, errhandler: out errhandler)
+    family=WEFT abi=openmpi anytime
+    -> errhandler_create(HANDLE_SESSION, fortran_errhandler_call, (any_function *)session_errhandler_fn, errhandler)
+Errhandler_create(comm_errhandler_fn: comm_errhandler_function, errhandler: out errhandler)
+    family=WEFT abi=openmpi
+    -> errhandler_create(HANDLE_COMM, fortran_errhandler_call, (any_function *)comm_errhandler_fn, errhandler)
+
 kind callback_state = c "const MPI_Aint *"
 
 Info_create_env(info: out info) family=WEFT anytime -> environment_describe(0, NULL, info)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .abis import ABIS, Abi
 from .entry import entry_source
-from .header import mpi_h, private_h
+from .header import mpi_h, predefined_h, private_h
 from .model import Constant, Function, SpecError
 from .parse import read_chapters, read_constants, statements
 
@@ -36,6 +36,7 @@ def generate(abi: Abi, folder: Path) -> None:
     write(folder / "private/mpi_private.h", private_h(functions))
     # The core calls no MPI function, and is not rebuilt when one is added.
     write(folder / "mpi_types.h", mpi_h(abi, constants, callbacks, []))
+    write(folder / "predefined.h", predefined_h(abi, constants))
     write(folder / "exports.map", export_list(abi, constants, functions))
     for chapter in chapters:
         write(folder / f"entry_{chapter.name}.c", entry_source(chapter, abi))

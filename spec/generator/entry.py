@@ -195,10 +195,13 @@ def lock_for(function: Function) -> str:
     return f"entry_lock_of(HANDLE_{choice.upper()}, handle_decode_{choice}({handle}))"
 
 
-def entry_point(function: Function) -> str:
+def entry_point(function: Function, abi: Abi) -> str:
     name, flags = function.name, function.flags
     attributes = "ENTRY_HOT" if "hot" in flags or "returns" in flags else "ENTRY_COMPACT"
-    alias = f'EXPORT {attributes} {function.prototype("MPI_")} __attribute__((weak, alias("P{function.symbol}")));\n'
+    has_mpix_name = abi.has_mpix_persistent_names and "PERSISTENT" in function.form and not function.large
+    alias = "".join(f'EXPORT {attributes} {function.prototype(prefix)} '
+                    f'__attribute__((weak, alias("P{function.symbol}")));\n'
+                    for prefix in ["MPI_", *["MPIX_", "PMPIX_"] * has_mpix_name])
     if "returns" in flags:
         return f"EXPORT {attributes} {function.prototype('PMPI_')} {{ return {function.expression}; }}\n{alias}"
     arguments = ", ".join(["&owner", *(p.name for p in function.parameters)])
@@ -218,5 +221,5 @@ EXPORT {attributes} {function.prototype("PMPI_")} {{
 
 def entry_source(chapter: Chapter, abi: Abi) -> str:
     includes = "".join(f'#include "{path}"\n' for path in ["entry/entry.h", *chapter.includes])
-    entries = (entry_point(function) for function in chapter.functions if function.exists_in(abi))
+    entries = (entry_point(function, abi) for function in chapter.functions if function.exists_in(abi))
     return "\n".join([f"/* Generated from spec/functions/{chapter.name}.spec. */\n{includes}", *entries])

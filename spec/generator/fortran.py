@@ -27,7 +27,8 @@ def value_of(constant: Constant) -> int:
 
 def integer_constants(constants: list[Constant], abi: Abi) -> Iterator[tuple[str, int]]:
     yield from {"MPI_VERSION": 5, "MPI_SUBVERSION": 0, "MPI_INTEGER_KIND": 4, "MPI_ADDRESS_KIND": 8,
-                "MPI_OFFSET_KIND": 8, "MPI_COUNT_KIND": 8, **REMOVED_COMBINERS, **abi.fortran_constants}.items()
+                "MPI_OFFSET_KIND": 8, "MPI_COUNT_KIND": 8, **abi.fortran_constants}.items()
+    yield from zip(REMOVED_COMBINERS, abi.removed_combiners)
     for c in (c for c in constants if c.c_type == "int" and not c.name.startswith("MPI_T_")):
         value = value_of(c)
         if c.name.startswith("MPI_F_"):
@@ -66,10 +67,15 @@ def generate(abi: Abi, folder: Path) -> None:
     integers += parameters(((c.name, value_of(c)) for c in constants if c.c_type == "MPI_Offset"),
                            "INTEGER(KIND=MPI_OFFSET_KIND)")
     classic_handles = parameters((c.name, value_of(c)) for c in handles)
-    static = [(STATIC_PARTS / name).read_text(encoding="utf-8") for name in ("classic.inc", "functions.inc")]
+    static = {path.stem: path.read_text(encoding="utf-8") for path in STATIC_PARTS.glob("*.inc")}
+    commons = [line for block, names in abi.fortran_commons.items()
+               for line in (f"      COMMON /{block}/ {names}", f"      SAVE /{block}/")]
+    header = [f"! MPI 5.0 on the {abi.title} ABI, as Weft provides it.", static["integer_size"], *integers,
+              *classic_handles, static["classic"], *commons, static["functions"]]
     parts: dict[str, Iterable[str]] = {
-        "mpif.h": [f"! MPI 5.0 on the {abi.title} ABI, as Weft provides it.",
-                   *integers, *classic_handles, *static],
+        "mpif.h": [*header, static["real_size"]],
+        "sized-reals/mpif.h": header,
+        "commons.inc": commons,
         "integers.inc": integers,
         "classic_handles.inc": classic_handles,
         "classic_interfaces.inc": classic_interfaces(bindings),

@@ -205,6 +205,8 @@ def shims_source(bindings: list[Binding], abi: Abi) -> str:
     parts = ['/* Generated from spec/functions. */\n#include "shim.h"\n\n']
     for b in bindings:
         classic, f08 = classic_symbols(b, abi) * (not b.is_large), f08_symbols(b, abi) * b.in_f08
+        if abi.has_plain_f08_buffers and b.has(Role.CHOICE) and not b.is_large:
+            classic += [symbol.replace("_f08ts_", "_f08_") for symbol in f08]
         if b.has(Role.CHOICE) or any(map(is_detached, b.arguments)):
             parts += [shim(b, False, classic), shim(b, True, f08)]
             parts += [bind_c_shims(b, abi)] if b.needs_addresses else []

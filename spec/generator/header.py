@@ -9,8 +9,7 @@ from .model import HANDLES, Constant, Function
 TOOL_HANDLES = ("enum", "cvar_handle", "pvar_handle", "pvar_session", "event_registration", "event_instance")
 
 # MPI 3.0 removed these, and no datatype has them, but old code that decodes datatypes lists them.
-REMOVED_COMBINERS = {"MPI_COMBINER_HVECTOR_INTEGER": 5, "MPI_COMBINER_HINDEXED_INTEGER": 8,
-                     "MPI_COMBINER_STRUCT_INTEGER": 11}
+REMOVED_COMBINERS = ("MPI_COMBINER_HVECTOR_INTEGER", "MPI_COMBINER_HINDEXED_INTEGER", "MPI_COMBINER_STRUCT_INTEGER")
 
 STATUS_TYPES = {"c": "MPI_Status", "f": "MPI_Fint", "f08": "MPI_F08_status"}
 
@@ -30,8 +29,26 @@ def enumerations(constants: list[Constant]) -> Iterator[str]:
         yield f"typedef {c_type} {{\n{members}\n}} {c_type.split()[1]};"
 
 
+def symbol_declarations(constants: list[Constant]) -> Iterator[str]:
+    """The objects and the functions whose addresses are constants."""
+    yield from dict.fromkeys(f"extern struct {c.symbol}_object {c.symbol};" for c in constants if c.symbol)
+    callbacks = {c.value: c.c_type for c in constants[::-1] if "_function" in c.c_type and c.value.isidentifier()}
+    yield from (f"{c_type[:-1]}{name};" for name, c_type in callbacks.items())
+
+
+def predefined_h(abi: Abi, constants: list[Constant]) -> str:
+    """Lists for the ABI's own code, where predefined handles are the addresses of objects."""
+    kinds = {c_type: kind for kind, c_type in HANDLES.items()}
+    handles = [(c, kinds[c.c_type]) for c in constants if c.symbol]
+    objects = dict.fromkeys(f"X({c.symbol}, HANDLE_{kind.upper()}, {c.value}, {abi.object_bytes[kind]})"
+                            for c, kind in handles)
+    macros = (["#define PREDEFINED_OBJECTS(X)", *objects],
+              ["#define PREDEFINED_HANDLES(X)", *(f"X({c.name.lower()}, {c.value})" for c, _ in handles)])
+    return "/* Generated from spec/constants.txt. */\n" + "".join(" \\\n    ".join(lines) + "\n" for lines in macros)
+
+
 def definition(constant: Constant) -> str:
-    value = constant.value
+    value = f"(void *)&{constant.symbol}" if constant.symbol else constant.value
     if value == "symbol":
         return f"extern {constant.c_type} const {constant.name};"
     if constant.c_type != "int":
@@ -79,8 +96,9 @@ def mpi_h(abi: Abi, constants: list[Constant], callbacks: list[str], functions: 
         (re.sub(r"(\w+) (\w+)(.*)", r"typedef \1 \2\3;", callback) for callback in callbacks),
         ["typedef MPI_Comm_errhandler_function MPI_Handler_function;"],
         [abi.declarations],
+        symbol_declarations(constants),
         (definition(c) for c in constants if not c.c_type.startswith("enum ")),
-        (f"#define {name} {value}" for name, value in REMOVED_COMBINERS.items()),
+        (f"#define {name} {value}" for name, value in zip(REMOVED_COMBINERS, abi.removed_combiners)),
         (f"{function.prototype('MPI_')};" for function in functions),
         (f"{function.prototype('PMPI_')};" for function in functions),
         ["#define WEFT_INLINE static __inline__", *fortran_conversions(abi, functions), *status_conversions(abi),

@@ -142,3 +142,4 @@ class Constant:
     name: str
     c_type: str
     value: str
+    symbol: str = ""  # of the object whose address is this handle; `value` is then its integer

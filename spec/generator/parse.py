@@ -139,5 +139,6 @@ def read_constants(spec: Path, abi: Abi) -> list[Constant]:
             continue
         name, *values = statement.split()
         if (value := dict(zip(ABIS, values, strict=True))[abi.name]) != "-":
-            constants.append(Constant(name, c_type, value))
+            symbol, _, value = value.rpartition(":")
+            constants.append(Constant(name, c_type, value, symbol))
     return constants

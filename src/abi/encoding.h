@@ -31,6 +31,8 @@ enum { HANDLE_PREDEFINED_SLOTS = 1024 };
 
 #if defined(WEFT_MPICH_ABI)
 #include "abi/mpich/layout.h"
+#elif defined(WEFT_OPENMPI_ABI)
+#include "abi/ompi/layout.h"
 #else
 #include "abi/standard/layout.h"
 #endif

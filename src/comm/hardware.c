@@ -108,6 +108,20 @@ int comm_split_type(struct comm *comm, int type, int key, struct info *info, str
         error = split_unguided(comm, key, object_retain(info), part);
         object_release(info);
         return error;
+#ifdef OMPI_COMM_TYPE_NODE
+    /* Weft knows of nothing between a package and a machine, nor of anything but the job above that. */
+    case OMPI_COMM_TYPE_CLUSTER:
+    case OMPI_COMM_TYPE_CU: return comm_split(comm, 0, key, part);
+    case OMPI_COMM_TYPE_HOST:
+    case OMPI_COMM_TYPE_BOARD: own = own_part(LEVEL_MACHINE); break;
+    case OMPI_COMM_TYPE_SOCKET: own = own_part_by_name(PROVIDER "Package"); break;
+    case OMPI_COMM_TYPE_NUMA: own = own_part_by_name(PROVIDER "NUMANode"); break;
+    case OMPI_COMM_TYPE_L3CACHE: own = own_part_by_name(PROVIDER "L3Cache"); break;
+    case OMPI_COMM_TYPE_L2CACHE: own = own_part_by_name(PROVIDER "L2Cache"); break;
+    case OMPI_COMM_TYPE_L1CACHE: own = own_part_by_name(PROVIDER "L1Cache"); break;
+    case OMPI_COMM_TYPE_CORE: own = own_part_by_name(PROVIDER "Core"); break;
+    case OMPI_COMM_TYPE_HWTHREAD: own = own_part_by_name(PROVIDER "PU"); break;
+#endif
     default:
         return fail(MPI_ERR_ARG, "split_type is %d, but must be MPI_UNDEFINED or an MPI_COMM_TYPE_ constant",
                     type);

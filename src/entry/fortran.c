@@ -82,6 +82,20 @@ int fortran_win_attribute(struct win *win, int key, intptr_t *value, int *found)
     return MPI_SUCCESS;
 }
 
+/* ---- Operations and error handlers ---- */
+
+int fortran_op_create(MPI_User_function *function, MPI_User_function_c *large_function, bool commutative,
+                      struct op **op) {
+    TRY(op_create(function, large_function, commutative, op));
+    (*op)->takes_integer = true;
+    return MPI_SUCCESS;
+}
+
+int fortran_errhandler_call(any_function *function, enum handle_kind kind, uint32_t id, int code) {
+    ((void (*)(int *, int *))function)(&(int){handle_to_integer(kind, id)}, &code);
+    return code;
+}
+
 /* ---- Generalised requests ---- */
 
 struct generalized {

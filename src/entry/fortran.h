@@ -6,6 +6,7 @@
 #include "io/file.h"
 #include "object/error.h"
 #include "rma/rma.h"
+#include "type/op.h"
 
 /* `width` is the size of the key's values: that of INTEGER in the deprecated calls, else of an address. */
 int fortran_keyval_create(enum handle_kind kind, size_t width, any_function *copy, any_function *delete,
@@ -17,6 +18,11 @@ int fortran_keyval_create(enum handle_kind kind, size_t width, any_function *cop
 int fortran_comm_attribute(struct comm *comm, int key, intptr_t *value, int *found);
 int fortran_comm_attribute_narrow(struct comm *comm, int key, int *value, int *found);
 int fortran_win_attribute(struct win *win, int key, intptr_t *value, int *found);
+
+/* These give the program's function the handle's integer. */
+int fortran_op_create(MPI_User_function *function, MPI_User_function_c *large_function, bool commutative,
+                      struct op **op);
+errhandler_caller fortran_errhandler_call;
 
 /* The callbacks get the program's own variable as their state. */
 int fortran_generalized_start(any_function *query, any_function *release, any_function *cancel,

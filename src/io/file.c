@@ -74,7 +74,7 @@ static int check_name(const char *name) {
                           : fail(MPI_ERR_BAD_FILE, "filename is \"%s\", which names no file", name);
 }
 
-/* The same number in both ABIs, or -1 if the mode has unknown bits. */
+/* The same number in every ABI, or -1 if the mode has unknown bits. */
 static int mode_number(int mode) {
     static const int bits[] = {
         MPI_MODE_RDONLY,     MPI_MODE_WRONLY, MPI_MODE_RDWR,       MPI_MODE_CREATE,

@@ -71,7 +71,7 @@ int64_t file_fault_of(const struct file *file, int error) {
 }
 
 int fail_by_fault(const struct file *file, int64_t fault) {
-    char what[MPI_MAX_ERROR_STRING];
+    char what[ERROR_DETAIL_ROOM];
     int error = fault_classes[fault % FAULT_CLASSES];
     error_describe(error, what, sizeof what);
     return fail(error, "this collective call on \"%s\" failed on rank %d: %s", file->name,
@@ -90,7 +90,7 @@ int file_await_collectives(struct file *file) {
 
 int file_agree_on(struct file *file, int error, int64_t value, const char *what) {
     /* Other threads may fail in the same way while this one waits. */
-    char detail[MPI_MAX_ERROR_STRING];
+    char detail[ERROR_DETAIL_ROOM];
     if (error) text_copy(detail, sizeof detail, error_detail(error));
     int64_t greatest[] = {file_fault_of(file, error), value, -value};
     TRY(file_await_collectives(file));

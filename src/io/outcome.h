@@ -6,7 +6,7 @@
 /* Explains a system call's `number`, an errno, as "cannot VERB NAME", and returns its class. */
 COLD int fail_system(int number, const char *verb, const char *name);
 
-/* A fault is a rank's error in a form that means the same in both ABIs. It is 0 for none, and of several the
+/* A fault is a rank's error in a form that means the same in every ABI. It is 0 for none, and of several the
  * greatest is that of the lowest rank. */
 int64_t file_fault_of(const struct file *file, int error);
 COLD int fail_by_fault(const struct file *file, int64_t fault);

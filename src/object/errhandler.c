@@ -82,7 +82,7 @@ int errhandler_call_c(any_function *function, enum handle_kind kind, uint32_t ha
 }
 
 void error_abort(int code) {
-    char report[3 * MPI_MAX_ERROR_STRING];
+    char report[3 * ERROR_DETAIL_ROOM];
     error_describe(code, report, sizeof report);
     if (*error_detail(code)) text_append(report, sizeof report, "\n  %s", error_detail(code));
     boot_abort_call(EXIT_FAILURE, current_call(), report);

@@ -129,7 +129,7 @@ const char *kind_plural(enum handle_kind kind) {
 struct failure {
     int code;
     struct call call;
-    char detail[MPI_MAX_ERROR_STRING];
+    char detail[ERROR_DETAIL_ROOM];
 };
 
 /* By class. A thread also meets failures that are not its call's, such as those of the requests that it moves
@@ -360,7 +360,7 @@ static void append_failure(const struct failure *failure, char *text, size_t roo
 
 int error_get_string(int code, char *text, int *length) {
     TRY(check_code(code));
-    char full[3 * MPI_MAX_ERROR_STRING];
+    char full[3 * ERROR_DETAIL_ROOM];
     const struct added_code *entry = added_find(code);
     if (!entry) {
         const struct failure *failure = earlier ? &earlier->returned[class_row(code)] : &newest;

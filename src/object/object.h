@@ -114,6 +114,9 @@ int text_copy(char *to, size_t room, const char *text);
 /* ---- Errors ----
  * An error travels up as its class. Its explanation waits here for the entry point that raises it. */
 
+/* Ranks send explanations to each other, so this is the same in every ABI. */
+enum { ERROR_DETAIL_ROOM = 512 };
+
 /* Notes the explanation, which says what was given and what was expected, and returns `error_class`. */
 COLD PRINTF_LIKE(2) int fail(int error_class, const char *format, ...);
 COLD int fail_no_memory(const char *what);

@@ -1,4 +1,4 @@
-/* What each predefined datatype is, in terms that are the same in both ABIs. */
+/* What each predefined datatype is, in terms that are the same in every ABI. */
 #pragma once
 
 #include <wchar.h>
@@ -20,7 +20,7 @@ enum basic_class {
     CLASS_BYTE,
     CLASS_PACKED,
     CLASS_PAIR,
-    CLASS_MARKER, /* MPI_LB and MPI_UB, which only the MPICH ABI has */
+    CLASS_MARKER, /* MPI_LB and MPI_UB, which the standard ABI lacks */
 };
 
 /* X(name, class, bytes, bytes in external32). Fortran's sizes are gfortran's. */

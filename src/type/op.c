@@ -31,10 +31,14 @@ int op_free(struct op **op) {
 
 /* The function gets copies of the length and the handle, since it is free to change them. */
 static void call_function(const struct op *op, MPI_Datatype type, void *in, void *inout, int64_t count) {
+    typedef void wrapper(void *, void *, int *, void *, MPI_User_function *);
+    void *handle = op->takes_integer ? (void *)&(int){handle_c2f_type(type)} : &type;
     if (op->large_function)
-        op->large_function(in, inout, &(MPI_Count){count}, &type);
+        op->large_function(in, inout, &(MPI_Count){count}, handle);
+    else if (op->argument)
+        ((wrapper *)(void (*)(void))op->function)(in, inout, &(int){(int)count}, handle, op->argument);
     else
-        op->function(in, inout, &(int){(int)count}, &type);
+        op->function(in, inout, &(int){(int)count}, handle);
 }
 
 /* The program may have freed the datatype since the reduction began, yet its function may use the handle.

@@ -15,6 +15,8 @@ struct op {
     reduce_kernel *const *kernels; /* by basic_number; NULL where there is none */
     MPI_User_function *function;   /* the program's own operations have one of these two */
     MPI_User_function_c *large_function;
+    bool takes_integer; /* the function is Fortran's, and gets the datatype's integer for its handle */
+    MPI_User_function *argument; /* if not NULL, the function's fifth argument; see src/entry/open_mpi.c */
 };
 
 extern struct op *const op_sum, *const op_min, *const op_max, *const op_replace, *const op_no_op;

@@ -1,4 +1,4 @@
-"""Usage: compare.py WEFT_PREFIX MPICH_PREFIX. Compares both of Weft's headers with MPICH 5's.
+"""Usage: compare.py WEFT_PREFIX MPICH_PREFIX. Compares Weft's standard and MPICH headers with MPICH 5's.
 
 A C++ compiler describes every name in a header: its mangled type, which shows each parameter, qualifier and struct
 tag, and its value or layout. The descriptions must be equal.
@@ -32,18 +32,21 @@ PROBE = """
 
 
 def compiler(header, *arguments, source=""):
-    command = ["c++", "-w", "-DMPICH_SKIP_MPICXX", f"-I{header.parent}", "-include", header, "-xc++", "-", *arguments]
+    command = ["c++", "-w", "-DMPICH_SKIP_MPICXX", "-DOMPI_SKIP_MPICXX", "-DOMPI_OMIT_MPI1_COMPAT_DECLS=0",
+               f"-I{header.parent}", "-include", header, "-xc++", "-", *arguments]
     return subprocess.run(command, input=source, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 def names_in(header):
     """Maps each name to its kind and to the statements that describe it."""
     code = compiler(header, "-E", "-P").replace('extern "C" {', "")
+    code = re.sub(r'__attribute__ *\(\(\w+(\((\s*"[^"]*")*\s*\))?\)\)', "", code)
     macros = dict(re.findall(rf"^#define ({NAME}) (.+)", compiler(header, "-E", "-dM"), re.MULTILINE))
+    macros.pop("MPI_Fint", None)  # Open MPI's is a macro for int
     expansions = compiler(header, "-E", "-P", source="".join(f"@{name}\n" for name in macros)).split("@")[1:]
     names = {}
     for name, expansion in zip(macros, expansions):
-        symbol = re.search(r"MPIR_\w+", expansion)
+        symbol = re.search(r"(MPIR|OMPI_C|ompi)_\w+", expansion)
         names[name] = "constant", f'TYPE("{name}", +{name}) printf(" = {symbol[0]}");' if symbol else f"VALUE({name})"
     for members in re.findall(r"\benum\b(?! QMPI)[^{;()]*\{(.*?)\}", code, re.DOTALL):
         names.update((name, ("constant", f"VALUE({name})")) for name in re.findall(rf"(?:^|,)\s*({NAME})", members))

@@ -18,11 +18,15 @@ HEADING = """\
 LIBRARIES = {
     "standard": ("lib/libmpi_abi.so.1", "libmpi_abi.so.1"),
     "mpich": ("lib/weft/mpich/libmpi.so.12", "libmpi.so.12"),
+    "openmpi": ("lib/weft/openmpi/libmpi.so.40", "libmpi.so.40"),
     "standard-fortran": ("lib/libmpifort.so.1", "libmpifort.so.1"),
     "mpich-fortran": ("lib/weft/mpich/libmpifort.so.12", "libmpifort.so.12"),
+    "openmpi-fortran": ("lib/weft/openmpi/libmpi_mpifh.so.40", "libmpi_mpifh.so.40"),
+    "openmpi-cxx": ("lib/weft/openmpi/libmpi_cxx.so.40", "libmpi_cxx.so.40"),
     "java": ("lib/weft/standard/libweft_java.so", None),
     "standard-redirect": ("lib/weft/redirect-standard.so", None),
     "mpich-redirect": ("lib/weft/redirect-mpich.so", None),
+    "openmpi-redirect": ("lib/weft/redirect-openmpi.so", None),
 }
 # These come and go with the versions of gfortran and the linker.
 TOOLCHAINS = re.compile(r".*_MOD___.*|_init|_fini|_end|_edata|__bss_start")

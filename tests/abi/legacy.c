@@ -68,11 +68,36 @@ static void test_gpus_are_refused(void) {
 #endif
 }
 
+#ifdef WEFT_OPENMPI_ABI
+int MPIX_Barrier_init(MPI_Comm comm, MPI_Info info, MPI_Request *request);
+
+static void test_what_open_mpi_adds(void) {
+    EXPECT(MPI_Comm_c2f(MPI_COMM_WORLD) == 0 && MPI_Comm_f2c(2) == MPI_COMM_NULL &&
+           MPI_Type_f2c(39) == MPI_INT);
+    MPI_Comm part;
+    MPI_Request request;
+    int relation;
+    EXPECT_EQ(MPI_Comm_split_type(MPI_COMM_WORLD, OMPI_COMM_TYPE_HOST, 0, MPI_INFO_NULL, &part), MPI_SUCCESS);
+    EXPECT_EQ(MPI_Comm_compare(MPI_COMM_WORLD, part, &relation), MPI_SUCCESS);
+    EXPECT(relation == MPI_CONGRUENT);
+    EXPECT_EQ(MPI_Comm_set_errhandler(part, MPI_ERRORS_RETURN), MPI_SUCCESS);
+    EXPECT_EQ(MPI_Bcast(&relation, 1, NULL, 0, part), MPI_ERR_TYPE);
+    EXPECT_EQ(MPI_Bcast(&relation, 1, MPI_Type_f2c(1000), 0, part), MPI_ERR_TYPE);
+    EXPECT_EQ(MPI_Bcast(&relation, 1, MPI_2COMPLEX, 0, part), MPI_ERR_TYPE);
+    EXPECT_EQ(MPIX_Barrier_init(part, MPI_INFO_NULL, &request), MPI_SUCCESS);
+    EXPECT_EQ(MPI_Request_free(&request), MPI_SUCCESS);
+    EXPECT_EQ(MPI_Comm_free(&part), MPI_SUCCESS);
+}
+#endif
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     test_removed_handler_calls();
     test_handles_round_trip();
     test_statuses_round_trip();
     test_gpus_are_refused();
+#ifdef WEFT_OPENMPI_ABI
+    test_what_open_mpi_adds();
+#endif
     return MPI_Finalize();
 }

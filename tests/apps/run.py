@@ -1,4 +1,4 @@
-"""Runs four workloads of prebuilt packages on Weft, on 2, 3 and 4 ranks, and checks which library they loaded."""
+"""Runs workloads of prebuilt packages on Weft, on 2, 3 and 4 ranks, and checks which library they loaded."""
 import argparse
 import os
 import re
@@ -10,19 +10,21 @@ import time
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-NAMES = "mpi4py", "hdf5", "petsc", "scalapack"
+NAMES = {"mpich": ("mpi4py", "hdf5", "petsc", "scalapack"), "openmpi": ("mpi4py", "recovery", "scalapack", "lammps")}
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 TIME_LIMIT = 60
 
 
-def prepare(name, packages, folder):
+def prepare(name, abi, packages, folder):
     """Returns the workload's command, and the launcher of the MPI library that it was built against."""
+    if name == "lammps":
+        return ["lmp", "-in", HERE / "with_lammps.in", "-log", "none", "-var", "ranks"], f"mpiexec.{abi}"
     if name != "scalapack":
         return [packages / "bin/python", "-m", "mpi4py", HERE / f"with_{name}.py"], packages / "bin/mpiexec"
     program = folder / name
-    subprocess.run(["gfortran", "-O1", HERE / "with_scalapack.f90", "-o", program, "-l:libscalapack-mpich.so.2.2"],
+    subprocess.run(["gfortran", "-O1", HERE / "with_scalapack.f90", "-o", program, f"-l:libscalapack-{abi}.so.2.2"],
                    check=True)
-    return [program], "mpiexec.mpich"
+    return [program], f"mpiexec.{abi}"
 
 
 def run_job(launcher, ranks, command, folder, variables=None):
@@ -31,7 +33,11 @@ def run_job(launcher, ranks, command, folder, variables=None):
     result = subprocess.run([*launcher, "-n", str(ranks), *command, str(ranks)], cwd=folder, text=True,
                             env={**os.environ, **ONE_THREAD, "MPIEXEC_TIMEOUT": str(TIME_LIMIT), **(variables or {})},
                             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    if result.returncode or result.stdout.count("correct") != ranks:
+    # In LAMMPS one rank speaks for all, and a rank that has died says nothing.
+    verdict, times = "correct", ranks - ("ulfm" in launcher)
+    if command[0] == "lmp":
+        verdict, times = f"on {ranks} procs for 300 steps", 1
+    if result.returncode or result.stdout.count(verdict) != times:
         sys.exit(f"{result.stdout}{command[-1]} failed on {ranks} ranks, with status {result.returncode}")
     return time.perf_counter() - start
 
@@ -61,19 +67,23 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="Weft's build folder or installation")
     parser.add_argument("packages", type=Path, help="the folder that tests/apps/install prints")
-    parser.add_argument("--only", choices=NAMES)
+    parser.add_argument("--abi", choices=NAMES, default="mpich", help="with openmpi, scripts/get-openmpi 5 prints it")
+    parser.add_argument("--only", choices=sorted(set(sum(NAMES.values(), ()))))
     parser.add_argument("--compare", type=int, metavar="RUNS",
                         help="instead, time whole jobs of 2 ranks on Weft and on their own MPI")
     options = parser.parse_args()
     build = options.build.resolve()
-    weft = [build / "bin/mpiexec", "--abi", "mpich"]
-    for name in [options.only] if options.only else NAMES:
+    for name in [options.only] if options.only else NAMES[options.abi]:
+        # Debian's programs for Open MPI have no RPATH, and so need no flag.
+        needs_flag = options.abi == "mpich" or name not in ("scalapack", "lammps")
+        weft = [build / "bin/mpiexec", *["--abi", options.abi] * needs_flag]
+        weft += ["--with-ft", "ulfm"] * (name == "recovery")
         with tempfile.TemporaryDirectory() as folder:
-            command, own_launcher = prepare(name, options.packages.resolve(), Path(folder))
+            command, own_launcher = prepare(name, options.abi, options.packages.resolve(), Path(folder))
             if options.compare:
                 compare(name, [weft, [own_launcher]], command, folder, options.compare)
             else:
-                check(name, weft, command, build / "lib/weft/mpich")
+                check(name, weft, command, build / "lib/weft" / options.abi)
 
 
 if __name__ == "__main__":

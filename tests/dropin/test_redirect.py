@@ -111,7 +111,7 @@ class Redirecting(PrebuiltCase):
         self.assertEqual(shown, [f"{other}:{BUILD}/lib/weft/redirect-mpich.so"])
 
     def test_library_that_cannot_be_replaced(self):
-        for name, hashing, cause in (("libmpi.so.40", "gnu", "that is Open MPI"),
+        for name, hashing, cause in (("libmpi.so.40", "gnu", "that is Open MPI, so use --abi openmpi"),
                                      ("libmpi-0a1b.so.12", "sysv", "only libraries with the usual names")):
             library = self.library(name, STAND_IN, f"-Wl,--hash-style={hashing}")
             program = self.compile("main", "int main(void) {}", *self.linked_to(name))
@@ -133,7 +133,7 @@ class Redirecting(PrebuiltCase):
 
     def test_wrong_abi(self):
         self.assert_fails(run(MPIEXEC, "--abi", "standard", self.for_mpich), 1, "libmpich.so.12.*\n.*use --abi mpich")
-        self.assert_fails(run(MPIEXEC, "--abi", "openmpi", "true"), 2, "needs mpich or standard, not 'openmpi'")
+        self.assert_fails(run(MPIEXEC, "--abi", "lam", "true"), 2, "needs mpich, openmpi or standard, not 'lam'")
 
     def test_installation_that_cannot_redirect(self):
         launcher = self.folder / "a:b/bin/mpiexec"

@@ -3,7 +3,7 @@ import re
 import shutil
 import unittest
 
-from installation import BUILD, HAS_MPICH_ABI, MPIEXEC, SOURCE, Case, run
+from installation import BUILD, HAS_MPICH_ABI, HAS_OPENMPI_ABI, MPIEXEC, SOURCE, Case, run
 
 PROGRAMS = SOURCE / "tests/fortran/programs"
 MPIFORT = BUILD / "bin/mpifort"
@@ -55,6 +55,11 @@ class MpichAbi(StandardAbi):
     compiler = MPIFORT, "--abi=mpich"
 
 
+@unittest.skipUnless(HAS_OPENMPI_ABI, "the Open MPI ABI is not built")
+class OpenMpiAbi(StandardAbi):
+    compiler = MPIFORT, "--abi=openmpi"
+
+
 @unittest.skipUnless(HAS_MPICH_ABI and PEER, "this needs the MPICH ABI, and MPICH's own compiler wrapper")
 class Prebuilt(Fortran):
     def test_programs(self):
@@ -73,6 +78,21 @@ class Mistakes(Fortran):
 
     def test_handles_have_types(self):
         self.assertIn("no specific subroutine", self.compile("call MPI_Barrier(MPI_REAL)").stderr)
+
+    def test_other_default_sizes(self):
+        (self.folder / "header.f90").write_text("subroutine s(kind)\ninclude 'mpif.h'\nend\n")
+        (self.folder / "module.f90").write_text("use mpi\nend\n")
+
+        def check(*command):
+            return run(*command, "-fsyntax-only", cwd=self.folder)
+
+        for flag, name in ("-fdefault-integer-8", "INTEGER"), ("-fdefault-real-8", "REAL"):
+            result = check("gfortran", f"-I{BUILD}/include", flag, "header.f90")
+            self.assertEqual(result.returncode, 1)
+            self.assertIn(f"WEFT_NEEDS_4_BYTE_{name}", result.stderr.upper())
+            for source in "header.f90", "module.f90":
+                self.assert_fails(check(MPIFORT, flag, source), 2, f"weft: .*{flag}")
+                self.assertEqual(check(MPIFORT, "--sized-reals", flag, source).returncode, 0 if name == "REAL" else 2)
 
     def test_section_is_too_short(self):
         self.assertEqual(self.compile("call MPI_Send(x(::2), 6, MPI_REAL, 0, 0, MPI_COMM_SELF)").returncode, 0)

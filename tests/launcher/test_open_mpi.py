@@ -25,7 +25,7 @@ class OpenMpi(LauncherCase):
         for words in (("-n", 2, *wrapped), ("--split-nodes", 2, "-n", 2, *wrapped),
                       (RANK, "init", "barrier", ":", *wrapped)):
             result = mpiexec(*words)
-            self.assert_fails(result, 1, "(?s)uses Open MPI.*rebuild it")
+            self.assert_fails(result, 1, "(?s)uses Open MPI.*add --abi openmpi")
             self.assertEqual(result.stdout, "")
 
     def test_jobs_that_are_right(self):

@@ -174,7 +174,8 @@ class Mistakes(ScenarioCase):
         (self.folder / "main.c").write_text("#include <unistd.h>\nvoid other(void);\n"
                                             "int main(int n, char **words) { other(); return n > 1 && pause(); }")
         self.output_of("cc", "-shared", "-fPIC", "other.c", "-o", "libmpi.so.40", cwd=self.folder)
-        self.output_of("cc", "main.c", "-L.", "-l:libmpi.so.40", "-Wl,-rpath,$ORIGIN", "-o", "main", cwd=self.folder)
+        self.output_of("cc", "main.c", "-L.", "-l:libmpi.so.40", "-Wl,--disable-new-dtags,-rpath,$ORIGIN", "-o", "main",
+                       cwd=self.folder)
         self.assert_fails(run(MPIEXEC, "-n", 3, self.folder / "main"), 1, r"main uses Open MPI \(libmpi.so.40")
         self.assertEqual(self.output_of(MPIEXEC, "-n", 1, self.folder / "main"), "")
         self.output_of("cc", "-shared", "-fPIC", "other.c", "-o", "libmpi.so.20", cwd=self.folder)

@@ -10,6 +10,7 @@ BUILD = Path(os.environ["TEST_BUILD"])
 MPIEXEC = BUILD / "bin/mpiexec"
 MPICC = BUILD / "bin/mpicc"
 HAS_MPICH_ABI = (BUILD / "lib/weft/mpich/libmpi.so").exists()
+HAS_OPENMPI_ABI = (BUILD / "lib/weft/openmpi/libmpi.so").exists()
 TIME_LIMIT = 60
 
 

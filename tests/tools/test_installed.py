@@ -59,7 +59,7 @@ class Wrappers(Case):
         self.assertEqual(self.words_of(BUILD / "bin/mpicxx", "-show", variables={"MPI_CXX": "g++"})[0], "g++")
 
     def test_mistakes(self):
-        self.assert_fails(run(MPICC, "--abi=lam", HELLO), 2, "standard or mpich")
+        self.assert_fails(run(MPICC, "--abi=lam", HELLO), 2, "standard, mpich or openmpi")
         self.assert_fails(run(MPICC, "-showme:all"), 2, "unknown option")
 
 

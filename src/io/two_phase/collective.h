@@ -35,7 +35,7 @@ struct file_collective {
     struct request *request, *meeting;
     collective_step *then; /* the step that follows the meeting; NULL after the last one */
     int error;             /* this rank's first */
-    char detail[MPI_MAX_ERROR_STRING];
+    char detail[ERROR_DETAIL_ROOM];
 
     int aggregators;
     int64_t stripe;

@@ -1,5 +1,9 @@
 ! The module mpi_f08: callbacks of every kind, large counts, and what only Fortran has.
 #include "expect.inc"
+! Open MPI's module has no large counts.
+#ifndef LARGE
+#define LARGE 8
+#endif
 module callbacks
   use, intrinsic :: iso_c_binding
   use mpi_f08
@@ -110,12 +114,14 @@ contains
     integer(MPI_COUNT_KIND) :: bytes
     x = [1, 3] + rank
     call MPI_Op_create(append_digit, .false., op)
-    call MPI_Allreduce(MPI_IN_PLACE, x, 2_MPI_COUNT_KIND, MPI_INTEGER, op, MPI_COMM_WORLD)
+    call MPI_Allreduce(MPI_IN_PLACE, x, int(2, LARGE), MPI_INTEGER, op, MPI_COMM_WORLD)
     EXPECT(all(x == [12, 34]))
     call PMPI_Op_free(op)
     EXPECT(all([op, MPI_SUM] == MPI_OP_NULL .eqv. [.true., .false.]))
+#if LARGE == 8
     call MPI_Pack_size(2_8**32, MPI_INTEGER, MPI_COMM_SELF, bytes)
     EXPECT(bytes >= 2_8**34)
+#endif
   end subroutine
 
   subroutine handlers_and_attributes()
