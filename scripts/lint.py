@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 
 # A folder of src/ includes only itself and those before it. A sub-folder that is not listed counts as its parent.
-LAYERS = ("base", "abi", "boot", "object", "memory", "type", "transport", "transport/ofi", "transport/replica",
+LAYERS = ("base", "abi", "boot", "object", "memory", "type", "transport", "transport/replica",
           "core", "p2p", "coll", "comm", "fault", "dynamic", "rma", "io", "tool", "diagnose", "entry")
 MOST_FILES = 25  # in one folder of src/
 

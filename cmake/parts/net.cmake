@@ -21,7 +21,7 @@ if(WEFT_TESTS AND WEFT_LIBFABRIC)
   target_link_options(net.strict PRIVATE LINKER:--version-script=${helpers}/strict.map)
   set_target_properties(net.strict PROPERTIES
     OUTPUT_NAME fabric SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/strict)
-  add_executable(net.stranger ${helpers}/stranger.c src/transport/ofi/load.c src/transport/ofi/choice.c)
+  add_executable(net.stranger ${helpers}/stranger.c src/transport/ofi/load.c src/transport/net/choice.c)
   target_link_libraries(net.stranger PRIVATE weft_base)
   set_target_properties(net.stranger PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
   add_custom_target(tests.net)

@@ -9,7 +9,7 @@
 #include "p2p/match/unexpected.h"
 #include "p2p/quiesce.h"
 #include "p2p/replicated.h"
-#include "transport/ofi/net.h"
+#include "transport/net/net.h"
 
 enum { HINT_SEARCH = 64 };
 

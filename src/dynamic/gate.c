@@ -10,7 +10,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "object/object.h"
-#include "transport/ofi/net.h"
+#include "transport/net/net.h"
 
 #define PREFIX "weft-gate:"
 

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "dynamic/socket.h"
-#include "transport/ofi/net.h"
+#include "transport/net/net.h"
 #include "transport/shm/segment.h"
 
 /* Processes can hand each other files if they have the same. It may be sent as bytes. */

@@ -4,7 +4,7 @@
 #include "p2p/proto/protocols.h"
 #include "p2p/quiesce.h"
 #include "p2p/replicated.h"
-#include "transport/ofi/net.h"
+#include "transport/net/net.h"
 
 static int64_t drive_network(int *fd) { return net_transport->ops->poll_in_background(net_transport, fd); }
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "p2p/match/unexpected.h"
-#include "transport/ofi/net.h"
+#include "transport/net/net.h"
 #include "transport/replica/replica.h"
 
 static void count_in(const struct vci *vci, struct census *census) {

@@ -31,7 +31,7 @@ int nodes_await_all(void);
 void p2p_rest(void);
 void p2p_resume(void);
 
-/* Lets this process reach peers that share no memory with it; see transport/ofi/net.h. A job of several nodes
+/* Lets this process reach peers that share no memory with it; see transport/net/net.h. A job of several nodes
  * has done so from the start. */
 int p2p_start_network(void);
 

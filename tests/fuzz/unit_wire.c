@@ -1,6 +1,6 @@
 /* Frames from the network. */
 #include "fuzz/fuzz.h"
-#include "transport/ofi/wire.h"
+#include "transport/net/wire.h"
 
 enum { RECEIVER = JOB_MAX_RANKS + 5, SENDER = JOB_MAX_RANKS + 9 };
 

@@ -6,7 +6,7 @@
 #include "p2p/p2p.h"
 #include "p2p/quiesce.h"
 #include "support/expect.h"
-#include "transport/ofi/net.h"
+#include "transport/net/net.h"
 
 static void start_job(void) {
     locks_acquire_all((struct call){.name = "main"});

@@ -1,6 +1,6 @@
 // A sender that runs out of credit has always asked for more, however long it has gone without asking.
 #include "support/expect.h"
-#include "transport/ofi/state.h"
+#include "transport/net/state.h"
 
 enum { DATA = 48 * KIB, COST = WIRE_CELL_FRAME + DATA };
 

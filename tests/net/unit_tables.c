@@ -7,7 +7,7 @@
 #include "comm/group.h"
 #include "p2p/transfer.h"
 #include "support/expect.h"
-#include "transport/ofi/net.h"
+#include "transport/net/net.h"
 
 enum { RANKS = 100000, NODES = 1000, PER_NODE = RANKS / NODES, PARTNERS = 1000 };
 

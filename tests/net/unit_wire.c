@@ -1,7 +1,7 @@
 // Frames, and the packets in them, are believed only if they fit what has come and what is under way.
 #include "p2p/proto/protocols.h"
 #include "support/expect.h"
-#include "transport/ofi/wire.h"
+#include "transport/net/wire.h"
 
 enum { SENDER = JOB_MAX_RANKS + 1, RECEIVER, OTHER };
 

@@ -7,7 +7,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "object/object.h"
-#include "transport/ofi/state.h"
+#include "transport/net/state.h"
 
 static struct adapter *const own = &net.adapter;
 

@@ -1,7 +1,7 @@
 /* The endpoints to other processes, through shared memory or the network, and which of those processes still
  * live. */
 #include "object/object.h"
-#include "transport/ofi/net.h"
+#include "transport/net/net.h"
 #include "transport/replica/parts.h"
 
 static int process_count(void) { return shape_processes(&boot.map->shape); }

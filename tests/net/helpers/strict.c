@@ -155,7 +155,7 @@ static void retire(const void *context) {
 /* ---- Transfers ---- */
 
 static bool is_farewell(const void *frame) {
-    enum { FLAGS_AT = 36, RESTING = 8 }; /* see transport/ofi/wire.h */
+    enum { FLAGS_AT = 36, RESTING = 8 }; /* see transport/net/wire.h */
     return ((const uint32_t *)frame)[FLAGS_AT / sizeof(uint32_t)] & RESTING;
 }
 

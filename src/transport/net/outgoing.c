@@ -3,7 +3,7 @@
  *
  * A header is filled in only as its frame leaves, so any waiting frame will carry the latest acknowledgement
  * and credits, and no separate answer is needed. */
-#include "transport/ofi/state.h"
+#include "transport/net/state.h"
 
 enum {
     /* Past this, only routes that hold no bounce buffer may take one, so that a slow peer holds up no

@@ -1,6 +1,6 @@
 /* Receiving frames, and handling all other completions. Receives are always posted, so that acknowledgements
  * and credits get through however many cells are waiting for the program. */
-#include "transport/ofi/state.h"
+#include "transport/net/state.h"
 
 enum {
     COMPLETIONS_PER_TURN = 16,

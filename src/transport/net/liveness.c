@@ -9,7 +9,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "transport/ofi/state.h"
+#include "transport/net/state.h"
 
 /* The connection breaks by itself if the host stops answering, and is then tried again. */
 enum { KEEPALIVE_SECONDS = 2, BREAK_MILLISECONDS = 8000 };

@@ -2,7 +2,7 @@
  * lock, but release it around each call of the layer above. */
 #include <inttypes.h>
 
-#include "transport/ofi/state.h"
+#include "transport/net/state.h"
 
 enum {
     /* Asking a provider may cost a system call, which would slow the messages within the node. So once the

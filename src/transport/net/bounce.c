@@ -1,6 +1,6 @@
 /* Bounce buffers, each of which holds one frame, in a few sizes. Registering memory is slow, so free ones are
  * kept for reuse, up to a limit. */
-#include "transport/ofi/state.h"
+#include "transport/net/state.h"
 
 enum { MOST_FREE_BYTES = 8 * MIB };
 

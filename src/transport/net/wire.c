@@ -1,4 +1,4 @@
-#include "transport/ofi/wire.h"
+#include "transport/net/wire.h"
 
 /* Takes as long wherever the two differ. */
 static bool is_same_secret(const uint8_t *one, const uint8_t *other) {

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "object/object.h"
-#include "transport/ofi/state.h"
+#include "transport/net/state.h"
 
 enum {
     STANDBY = 4 * MILLISECOND,

@@ -7,7 +7,7 @@
 
 #include "base/sync/thread.h"
 #include "object/object.h"
-#include "transport/ofi/state.h"
+#include "transport/net/state.h"
 
 enum {
     POSTED_RECEIVES = 16,

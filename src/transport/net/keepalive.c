@@ -11,7 +11,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "object/object.h"
-#include "transport/ofi/state.h"
+#include "transport/net/state.h"
 
 #define LONGEST_KEEPALIVE_DELAY (2 * SECOND)
 #define REPORT_DELAY (2 * SECOND)

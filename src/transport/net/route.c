@@ -1,6 +1,6 @@
 /* The peers that this process has talked to on the network, and where they are. */
 #include "base/text.h"
-#include "transport/ofi/state.h"
+#include "transport/net/state.h"
 
 struct route *route_find(peer_id peer) {
     return table_find(&net.routes, peer);

@@ -8,9 +8,9 @@
 
 #include "base/list.h"
 #include "base/table.h"
+#include "transport/net/net.h"
+#include "transport/net/wire.h"
 #include "transport/ofi/fabric.h"
-#include "transport/ofi/net.h"
-#include "transport/ofi/wire.h"
 
 enum operation_kind { RECEIVE_FRAME, SEND_FRAME, RECEIVE_DATA, SEND_DATA };
 

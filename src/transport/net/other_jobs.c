@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "object/object.h"
-#include "transport/ofi/state.h"
+#include "transport/net/state.h"
 
 bool net_is_started(void) { return net.is_open; }
 

@@ -7,7 +7,7 @@
 #include <rdma/fi_tagged.h>
 #include <sys/random.h>
 
-#include "transport/ofi/state.h"
+#include "transport/net/state.h"
 
 /* Frames pass between the parts, so that a slow link does not look like a silent peer. */
 enum { LARGEST_PART = 16 * MIB };
