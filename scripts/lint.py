@@ -84,8 +84,9 @@ def may_include(path: Path, header: str) -> bool:
     if path.parts[0] == "src":
         return layer_of(header) <= layer_of(str(path.relative_to("src")))
     if path.parts[0] in ("launcher", "tools"):
-        return layer_of(header) <= 0 or header in ("boot/job.h", "transport/ofi/fabric.h", "boot/deadlock.h",
-                                                   "boot/topology.h", "boot/complaint.h")
+        return layer_of(header) <= 0 or header in ("boot/job.h", "boot/deadlock.h", "boot/topology.h",
+                                                   "boot/complaint.h", "transport/net/choice.h",
+                                                   "transport/ofi/fabric.h")
     return True
 
 

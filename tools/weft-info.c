@@ -6,27 +6,27 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "boot/job.h"
+#include "transport/net/choice.h"
 #include "transport/ofi/fabric.h"
 
 /* What a job of several nodes would use here. Having no network is no error. */
 static void show_network(void) {
     char text[4 * KIB] = "";
-    struct fi_info *offers;
-    const char *problem = fabric_list_offers(&offers);
-    if (problem) {
-        printf("Network:    none: %s\n", problem);
-        return;
-    }
-    struct fabric_wishes wishes = {setting_text(SETTING_PROVIDER), setting_text(SETTING_INTERFACE), ""};
-    const struct fi_info *best = fabric_choose(offers, &wishes, text, sizeof text);
+    struct offers offers;
+    offers_list(&offers, true);
+    struct offer_wishes wishes = {setting_text(SETTING_PROVIDER), setting_text(SETTING_INTERFACE), ""};
+    struct fi_info *best = offer_choose(offers.first, &wishes, text, sizeof text);
     if (best) {
-        fabric_describe(best, text, sizeof text);
-        text_append(text, sizeof text, ", with libfabric %u.%u\n  ", FI_MAJOR(libfabric.version()),
-                    FI_MINOR(libfabric.version()));
-        fabric_describe_all(offers, "\n  ", text, sizeof text);
+        offer_describe(best, text, sizeof text);
+        text_append(text, sizeof text, "\n  ");
+        offer_describe_all(offers.first, "\n  ", text, sizeof text);
     }
     printf("Network:    %s%s\n", best ? "" : "none: ", text);
-    libfabric.freeinfo(offers);
+    if (offers.libfabric_problem)
+        printf("  %s\n", offers.libfabric_problem);
+    else
+        printf("  libfabric: %u.%u\n", FI_MAJOR(libfabric.version()), FI_MINOR(libfabric.version()));
+    offers_free(&offers);
 }
 
 static void show_installation(void) {
@@ -36,7 +36,7 @@ static void show_installation(void) {
     printf("Weft " WEFT_VERSION ", an MPI 5.0 library\n\n");
     printf("Prefix:     %s\n", installation_prefix(prefix));
     printf("ABIs:       " WEFT_ABIS "\n");
-    printf("Transport:  shared memory; libfabric between machines\n");
+    printf("Transport:  shared memory; TCP or libfabric between machines\n");
     show_network();
     printf("Kernel set: %s\n", kernel_sets[cpu_kernel_set()]);
     printf("Cores:      %d\n", job_usable_cores());

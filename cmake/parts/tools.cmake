@@ -31,7 +31,7 @@ endif()
 
 list(JOIN WEFT_ABIS ", " abi_names)
 add_executable(weft-info tools/weft-info.c src/boot/cores.c src/boot/topology.c
-  src/transport/net/choice.c src/transport/ofi/load.c)
+  src/transport/net/choice.c src/transport/net/offers.c src/transport/ofi/load.c)
 target_compile_definitions(weft-info PRIVATE "WEFT_ABIS=\"${abi_names}\"")
 target_link_libraries(weft-info PRIVATE weft_base weft_libfabric)
 set_target_properties(weft-info PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)

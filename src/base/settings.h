@@ -24,11 +24,11 @@
       "Under other launchers, who finds out which ranks share a node")                                       \
     X(PMIX_LIBRARY, "libpmix.so.2", "TEXT", "The library to load under a PMIx launcher")                     \
     X(PROFILE, "off", "off|on", "Prints the time and bytes of each MPI call, as mpiexec --profile does")     \
-    X(PROVIDER, "", "TEXT", "The libfabric providers to use between hosts, best first")                      \
+    X(PROVIDER, "", "TEXT", "The providers to use between hosts, best first: builtin, or libfabric's")       \
     X(TOPOLOGY, "", "TEXT", "A folder like /sys/devices/system/cpu for mpiexec to plan by, without binding") \
     X(TRACE, "", "TEXT", "A file to write a timeline to, as mpiexec --trace does")                           \
     X(UNEXPECTED_LIMIT, "64M", "SIZE",                                                                       \
-      "How much unreceived data a rank holds before its senders have to wait")
+      "How much unreceived data a rank holds in each VCI before its senders have to wait")
 
 enum setting {
 #define SETTING_ENUMERATOR(name, ...) SETTING_##name,

@@ -20,7 +20,7 @@ class UnderHydra(Case):
             lines = records(self.output_of(*HYDRA, *flags, "-usize", 9, "-n", 1, WORKER, ":", "-n", 2, WORKER))
             self.assertEqual({name: column(lines, name) for name in lines[0]},
                              {"rank": [0, 1, 2], "size": [3] * 3, "leader": [0] * 3, "app": [0, 1, 1],
-                              "universe": [9] * 3, "fabric": [0] * 3, "pmix": [0] * 3})
+                              "universe": [9] * 3, "network": [0] * 3, "pmix": [0] * 3})
 
     def test_ways_to_end_well(self):
         for deed in "sessions", "vanish":

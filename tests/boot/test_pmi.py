@@ -82,7 +82,7 @@ class Placement(Case):
         launcher = MockLauncher(4, "(vector,(0,2,1))", late_rank=0)
         lines = self.lines(launcher, WORKER, variables=loopback)
         self.assertFalse(launcher.was_interrupted)
-        self.assertEqual((column(lines, "leader"), column(lines, "fabric")), ([0, 1, 0, 1], [1] * 4))
+        self.assertEqual((column(lines, "leader"), column(lines, "network")), ([0, 1, 0, 1], [1] * 4))
         launcher = MockLauncher(3, "(vector,(0,3,1))")
         self.lines(launcher, WORKER, "sessions", variables=loopback)
         self.assertEqual([launcher.count(rank, "finalize") for rank in range(3)], [1] * 3)

@@ -1,5 +1,8 @@
 /* An MPI program for other launchers to start. Its argument names what it does. */
 // sanitizers: none, since only Python tests run it
+#include <fcntl.h>
+#include <stdbool.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "support/job.h"
@@ -16,6 +19,18 @@ static int has_loaded(const char *library) {
     for (char line[1024]; fgets(line, sizeof line, maps);) is_found |= strstr(line, library) != NULL;
     fclose(maps);
     return is_found;
+}
+
+/* A socket that is not closed on exec has come from the launcher. */
+static bool listens_on_network(void) {
+    for (int fd = 0; fd < 1024; fd++) {
+        int listens = 0, family = 0;
+        getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});
+        getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});
+        if (listens && fcntl(fd, F_GETFD) == FD_CLOEXEC && (family == AF_INET || family == AF_INET6))
+            return true;
+    }
+    return false;
 }
 
 /* Every pair exchanges a message that is too large to be sent eagerly. */
@@ -42,8 +57,8 @@ static void describe(void) {
     MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
     MPI_Bcast(&leader, 1, MPI_INT, 0, node);
     MPI_Comm_free(&node);
-    printf("rank=%d size=%d leader=%d app=%d universe=%d fabric=%d pmix=%d\n", world_rank, world_size, leader,
-           attribute(MPI_APPNUM), attribute(MPI_UNIVERSE_SIZE), has_loaded("/libfabric."),
+    printf("rank=%d size=%d leader=%d app=%d universe=%d network=%d pmix=%d\n", world_rank, world_size,
+           leader, attribute(MPI_APPNUM), attribute(MPI_UNIVERSE_SIZE), listens_on_network(),
            has_loaded("/libpmix."));
 }
 

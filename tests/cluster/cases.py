@@ -29,7 +29,7 @@ class ClusterCase(Case):
         """The command runs boot.worker, and the lowest rank on each rank's node is as given."""
         lines = records(self.output_of(*command, **options))
         self.assertEqual(column(lines, "leader"), leaders)
-        self.assertEqual(column(lines, "fabric"), [int(any(leaders))] * len(leaders))
+        self.assertEqual(column(lines, "network"), [int(any(leaders))] * len(leaders))
         return lines
 
     def start_running(self, *command, **options):

@@ -1,7 +1,9 @@
 // Messages of every size at which the network changes its ways, between ranks on the same node and on others.
 // run: --split-nodes 2 -n 4
 // run: WEFT_PROVIDER=tcp --split-nodes 3 -n 3
-// run: LD_LIBRARY_PATH=strict --split-nodes 2 -n 3
+// run: --split-nodes 7 -n 7
+// run: WEFT_PROVIDER=net,tcp --split-nodes 2 -n 2
+// run: WEFT_PROVIDER=net,tcp LD_LIBRARY_PATH=strict --split-nodes 2 -n 3
 #include "support/random.h"
 #include "support/scenario.h"
 

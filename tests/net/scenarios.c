@@ -37,7 +37,6 @@ static void exchange_all_sizes(void) {
 
 static void keep_environment(void) { EXPECT(!getenv("FI_UNIVERSE_SIZE")); }
 
-/* On one node. */
 static void stay_home(void) {
     talk();
     EXPECT(!dlopen("libfabric.so.1", RTLD_NOW | RTLD_NOLOAD));
@@ -116,6 +115,22 @@ static void send_and_leave(void) {
     } else if (world_rank == last) {
         MPI_Recv(buffer, KIB, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
         fclose(fopen("received", "w"));
+    }
+}
+
+/* All but the first of each burst may be gathered, and no call follows that would send them. */
+static void burst_and_leave(void) {
+    enum { ROUNDS = 3, BURST = 6 };
+    for (int round = 0; round < ROUNDS; round++) {
+        char name[] = {(char)('a' + round), 0};
+        MPI_Barrier(WORLD);
+        for (int i = 0; i < BURST; i++)
+            if (world_rank == 0)
+                MPI_Send(buffer, 8, MPI_BYTE, 1, i, WORLD);
+            else
+                MPI_Recv(buffer, 8, MPI_BYTE, 0, i, WORLD, MPI_STATUS_IGNORE);
+        if (world_rank == 1) fclose(fopen(name, "w"));
+        while (access(name, F_OK) != 0) nap(1);
     }
 }
 
@@ -202,6 +217,7 @@ int main(int argc, char **argv) {
                                                 SCENARIO(exchange_all_sizes),
                                                 SCENARIO(keep_environment),
                                                 SCENARIO(send_and_leave),
+                                                SCENARIO(burst_and_leave),
                                                 SCENARIO(flood),
                                                 SCENARIO(listen_a_while),
                                                 SCENARIO(leave_abruptly),

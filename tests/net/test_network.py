@@ -13,7 +13,9 @@ from mock_pmi import MockLauncher
 
 SPLIT = ("--split-nodes", 2)
 IMPATIENT = {"WEFT_HOST_TIMEOUT": "1"}
-STRICT = {"LD_LIBRARY_PATH": str(BUILD / "tests/strict")}
+BUILTIN = {"WEFT_PROVIDER": "builtin"}
+LIBFABRIC = {"WEFT_PROVIDER": "net,tcp"}
+STRICT = {"LD_LIBRARY_PATH": str(BUILD / "tests/strict"), **LIBFABRIC}
 
 
 def listening_sockets(pid):
@@ -34,6 +36,9 @@ class Network(scenarios.ScenarioCase):
     def test_one_node_does_not_load_libfabric(self):
         self.succeeds(2, "stay_home", variables={"WEFT_PROVIDER": "none at all"})
 
+    def test_the_builtin_provider_does_not_either(self):
+        self.succeeds(2, "stay_home", flags=SPLIT, variables=BUILTIN)
+
     def test_bad_settings_list_what_exists(self):
         for name, value, pattern in (("WEFT_PROVIDER", "shm", r"(?s)no such provider.*providers:.* tcp"),
                                      ("WEFT_INTERFACE", "eth99", r"(?s)no such interface.* lo \(127.0.0.1\)")):
@@ -46,19 +51,20 @@ class Network(scenarios.ScenarioCase):
         variables = {"WEFT_LOG": "net,coll", "WEFT_PROVIDER": "tcp"}
         result = self.job(2, "talk", flags=SPLIT, variables=variables)
         self.assertEqual(result.returncode, 0)
-        self.assertRegex(result.stderr, r"rank 0 net: provider tcp\S* on lo: chosen")
+        self.assertRegex(result.stderr, r"rank 0 net: provider tcp\S* on lo \(127.0.0.1\): chosen")
         self.assertRegex(result.stderr, r"rank 0 net: provider \S+ on lo: refused by WEFT_PROVIDER")
         self.assertRegex(result.stderr, r"rank 1 net: process \d+: connected")
         self.assertRegex(result.stderr, r"rank 1 coll: barrier on MPI_COMM_WORLD: dissemination over 2 ranks")
 
     def test_weft_info_lists_the_network(self):
         shown = self.output_of(BUILD / "bin/weft-info", variables={"WEFT_PROVIDER": "tcp", "WEFT_INTERFACE": "lo"})
-        self.assertRegex(shown, r"Network: +tcp\S* on lo \(127.0.0.1\), with libfabric [\d.]+\n  providers:.* udp")
+        self.assertRegex(shown, r"Network: +tcp\S* on lo \(127.0.0.1\)\n  providers: builtin.* udp")
+        self.assertRegex(shown, r"libfabric: \d")
 
     def test_a_provider_that_needs_a_prefix_is_not_used(self):
         result = self.job(2, "talk", flags=SPLIT, variables={**STRICT, "STRICT_FAULT": "prefix"})
         self.assertNotEqual(result.returncode, 0)
-        self.assertIn("providers: none", result.stderr)
+        self.assertIn("providers: builtin\n", result.stderr)
 
     def test_extreme_limits_of_a_provider(self):
         for limits in ({"RECEIVES": "-1", "MESSAGE": "-1", "TAGS": "0xffffffff"},
@@ -85,7 +91,7 @@ class Network(scenarios.ScenarioCase):
         self.assert_fails(result, 1, r"cannot reach rank \d on host node\d: it has chosen another provider")
 
     def test_the_process_keeps_its_signals_and_cores(self):
-        self.succeeds(2, "keep_process", flags=SPLIT)
+        self.succeeds(2, "keep_process", flags=SPLIT, variables=LIBFABRIC)
 
     def test_a_rank_that_computes_is_no_fault(self):
         self.succeeds(2, "outlast", flags=SPLIT, variables=IMPATIENT)
@@ -102,14 +108,21 @@ class Network(scenarios.ScenarioCase):
     def test_a_first_message_leaves_while_its_sender_computes(self):
         self.succeeds(4, "send_and_leave", flags=SPLIT, cwd=self.folder)
 
+    def test_a_burst_leaves_while_its_sender_computes(self):
+        self.succeeds(2, "burst_and_leave", flags=SPLIT, cwd=self.folder)
+
+    def succeeds_on_both_drivers(self, scenario, variables):
+        for driver in BUILTIN, LIBFABRIC:
+            self.succeeds(2, scenario, flags=SPLIT, variables={**variables, **driver})
+
     def test_memory_is_bounded_under_a_flood(self):
-        self.succeeds(2, "flood", flags=SPLIT, variables={"WEFT_UNEXPECTED_LIMIT": "4M"})
+        self.succeeds_on_both_drivers("flood", {"WEFT_UNEXPECTED_LIMIT": "4M"})
 
     def test_leaving_without_exit_handlers(self):
-        self.succeeds(2, "leave_abruptly", flags=SPLIT, variables=IMPATIENT)
+        self.succeeds_on_both_drivers("leave_abruptly", IMPATIENT)
 
     def test_leaving_a_session_early(self):
-        self.succeeds(2, "use_session", flags=SPLIT, variables=IMPATIENT)
+        self.succeeds_on_both_drivers("use_session", IMPATIENT)
 
     def with_fault(self, fault):
         return self.job(2, "talk", flags=SPLIT, variables={**IMPATIENT, **STRICT, "STRICT_FAULT": fault})
@@ -161,8 +174,30 @@ class Network(scenarios.ScenarioCase):
                     connection.sendall(data)
             self.output_of(BUILD / "tests/net.stranger", provider, port)
 
-    def test_strangers_on_the_default_provider(self):
-        self.meet_strangers("")
+    def test_strangers_on_the_builtin_provider(self):
+        """Some never speak, and some claim to be the other rank without the secret."""
+        dice = random.Random(6)
+        with contextlib.ExitStack() as connections, self.listener(SPLIT, BUILTIN) as sockets:
+            ((_, port),) = sockets
+            for size in [0] * 200 + [1, 39]:
+                connections.enter_context(socket.create_connection(("127.0.0.1", port))).sendall(bytes(size))
+            for data in bytes(40), dice.randbytes(40), dice.randbytes(70000):
+                with socket.create_connection(("127.0.0.1", port)) as stranger, contextlib.suppress(ConnectionError):
+                    stranger.sendall(data)
+                    self.assertEqual(stranger.recv(1), b"")
+
+    def test_a_range_of_ports(self):
+        with self.listener(SPLIT, {**BUILTIN, "FI_TCP_PORT_LOW_RANGE": "21700",
+                                   "FI_TCP_PORT_HIGH_RANGE": "21799"}) as sockets:
+            self.assertIn(sockets[0][1], range(21700, 21800))
+        for high, pattern in ("21800", "each rank needs a port from"), ("5", "at least"), ("x", "must be a port"):
+            result = self.job(2, "talk", flags=SPLIT,
+                              variables={**BUILTIN, "FI_TCP_PORT_LOW_RANGE": "21800", "FI_TCP_PORT_HIGH_RANGE": high})
+            self.assertNotEqual(result.returncode, 0)
+            self.assertIn(pattern, result.stderr)
+
+    def test_strangers_on_net(self):
+        self.meet_strangers("net,tcp")
 
     def test_strangers_on_tcp(self):
         self.meet_strangers("tcp")

@@ -2,7 +2,7 @@
 #include <arpa/inet.h>
 
 #include "support/expect.h"
-#include "transport/ofi/fabric.h"
+#include "transport/net/choice.h"
 
 static struct offer {
     struct fi_info info;
@@ -29,10 +29,10 @@ static void offer(char *provider, char *interface, const char *address) {
 /* Hosts are named by address, so that no resolver is asked. */
 static const char *choice(const char *providers, const char *interfaces, const char *host) {
     static char text[1024];
-    struct fabric_wishes wishes = {providers, interfaces, host};
-    const struct fi_info *best = fabric_choose(&offers[0].info, &wishes, text, sizeof text);
+    struct offer_wishes wishes = {providers, interfaces, host};
+    const struct fi_info *best = offer_choose(&offers[0].info, &wishes, text, sizeof text);
     if (best) *text = '\0';
-    if (best) fabric_describe(best, text, sizeof text);
+    if (best) offer_describe(best, text, sizeof text);
     return text;
 }
 
@@ -40,10 +40,9 @@ int main(void) {
     offer("shm", "shm", "");
     offer("tcp;ofi_rxm", "lo", "127.0.0.1");
     offer("tcp;ofi_rxm", "lan7", "fe80::1");
-    EXPECT_TEXT(
-        choice("", "", ""),
-        "libfabric finds no interface that leads to other hosts; if all nodes are on this machine, set "
-        "WEFT_INTERFACE=lo\n  providers: tcp;ofi_rxm\n  interfaces: lo (127.0.0.1)");
+    EXPECT_TEXT(choice("", "", ""),
+                "there is no interface that leads to other hosts; if all nodes are on this machine, set "
+                "WEFT_INTERFACE=lo\n  providers: tcp;ofi_rxm\n  interfaces: lo (127.0.0.1)");
     EXPECT_TEXT(choice("", "lo", ""), "tcp;ofi_rxm on lo (127.0.0.1)");
 
     offer("udp;ofi_rxd", "lan7", "10.1.0.5");
@@ -68,6 +67,9 @@ int main(void) {
     EXPECT_TEXT(choice("", "", ""), "net on lan7 (10.1.0.5)");
     offer("tcp", "lan7", "10.1.0.5");
     EXPECT_TEXT(choice("", "", ""), "tcp on lan7 (10.1.0.5)");
+    offer("builtin", "lan7", "10.1.0.5");
+    EXPECT_TEXT(choice("", "", ""), "builtin on lan7 (10.1.0.5)");
+    EXPECT_TEXT(choice("tcp", "", ""), "tcp on lan7 (10.1.0.5)");
     offer("verbs;ofi_rxm", "mlx5_0", "10.3.0.5");
     offer("efa", "rdmap0", "");
     EXPECT_TEXT(choice("", "", ""), "verbs;ofi_rxm on mlx5_0 (10.3.0.5)");

@@ -31,11 +31,9 @@ static void converse_then_flood(struct route *route, int64_t frames) {
 
 int main(void) {
     static struct job_map map;
-    static struct fi_domain_attr domain;
-    static struct fi_info offer = {.domain_attr = &domain};
     boot.map = &map;
     net_lock();
-    net.adapter.offer = &offer;
+    net.driver = &tcp_driver;
     net.credit_limit = 4 * WIRE_LARGEST_FRAME;
     peer_id peer = JOB_MAX_RANKS;
     converse_then_flood(route_of(peer++), 0);

@@ -7,7 +7,7 @@
 // run: WEFT_UNEXPECTED_LIMIT=2K -n 3
 // run: -n 19
 // run: WEFT_UNEXPECTED_LIMIT=2K --split-nodes 2 -n 3
-// run: LD_LIBRARY_PATH=strict --split-nodes 2 -n 2
+// run: WEFT_PROVIDER=net,tcp LD_LIBRARY_PATH=strict --split-nodes 2 -n 2
 // run: WEFT_KERNELS=baseline WEFT_LARGE_MESSAGES=streamed -n 2
 // run: WEFT_KERNELS=avx2 WEFT_LARGE_MESSAGES=streamed -n 2
 #include "support/job.h"

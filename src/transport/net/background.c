@@ -3,15 +3,9 @@
  * While the program polls, the thread only stands by, because waiting on the provider's descriptor would wake
  * it for every message. Otherwise it blocks on that descriptor, and rings this process's doorbell when
  * anything has happened. Not every provider has a descriptor, and some have timers that the descriptor does
- * not show, so the wait also has a time limit. The limit grows while nothing happens.
- *
- * The descriptor is edge-triggered: that of the net provider stays readable for good after the first
- * completion, whatever fi_trywait says. */
+ * not show, so the wait also has a time limit. The limit grows while nothing happens. */
 #include <errno.h>
-#include <sys/epoll.h>
-#include <unistd.h>
 
-#include "object/object.h"
 #include "transport/net/state.h"
 
 enum {
@@ -43,21 +37,18 @@ static bool may_stand_by(int64_t now) {
 
 /* Needs the lock. Returns the nap's length, which is 0 if the provider must be driven again first. */
 static int64_t plan_nap(int64_t now) {
-    struct fid *queue = &net.adapter.completions->fid;
-    int verdict = net.adapter.wait_fd < 0 ? -FI_ENOSYS : fi_trywait(net.adapter.fabric, &queue, 1);
+    int verdict = net.driver->try_wait();
     int64_t quiet = now - max64(net.last_traffic, net.background.last_change);
     if (verdict == 0 && list_is_empty(&net.stalled) && !net.unplaced)
         return min64(max64(2 * quiet, SHORTEST_NAP), keepalive_period());
-    if (verdict == -FI_EAGAIN && quiet < SHORTEST_BLIND_NAP) return 0;
+    if (verdict == -EAGAIN && quiet < SHORTEST_BLIND_NAP) return 0;
     return min64(max64(quiet / 4, SHORTEST_BLIND_NAP), LONGEST_BLIND_NAP);
 }
 
 /* Needs the lock. Returns the nap's length, or -1 if something has happened. A sleeper's last look takes the
  * lock too, so it either sees that or has armed the doorbell by now. */
 static int64_t stand_in(int64_t now) {
-    if (epoll_wait(net.background.changes, &(struct epoll_event){0}, 1, 0) > 0)
-        net.background.last_change = now;
-    bool progressed = incoming_drive(now);
+    bool progressed = incoming_drive(now, true);
     /* Until an eager zero-copy payload has a receive posted, the provider may hold up all that is behind
      * it. */
     if (net.unplaced && now - net.unplaced_since >= TIME_TO_PLACE) {
@@ -73,30 +64,18 @@ int64_t background_poll(struct transport *transport, int *fd) {
     int64_t now = clock_now(), length = STANDBY;
     net.background.is_deep_asleep = false;
     bool stands_by = may_stand_by(now), checks = now - net.background.last_check >= keepalive_period();
-    if (stands_by && !checks) return STANDBY;
+    bool expires = net.hold_deadline && now >= net.hold_deadline;
+    *fd = net.traits.timer_fd;
+    if (stands_by && !checks && !expires && net.is_open) return STANDBY;
     net_lock();
+    if (net.is_open && expires) net.driver->expire();
     if (net.is_open && checks) keepalive_check(now - net.background.last_check);
     if (net.is_open && !stands_by) length = stand_in(now);
-    if (net.is_open && !stands_by) *fd = net.background.changes;
+    if (!stands_by) *fd = net.traits.wait_fd;
+    if (!net.is_open) *fd = -1;
     if (!net.is_open) length = SECOND;
     net_unlock();
     if (checks) net.background.last_check = now;
-    if (length < 0) doorbell_ring(waiting.doorbell);
+    if (length < 0 || net.has_news) doorbell_ring(waiting.doorbell);
     return max64(length, 0);
-}
-
-int background_start(void) {
-    background_finish();
-    if ((net.background.changes = epoll_create1(EPOLL_CLOEXEC)) < 0)
-        return fail(MPI_ERR_OTHER, "cannot watch the network: %s", strerror(errno));
-    struct epoll_event any_change = {.events = EPOLLIN | EPOLLET};
-    if (epoll_ctl(net.background.changes, EPOLL_CTL_ADD, net.adapter.wait_fd, &any_change) != 0)
-        net.adapter.wait_fd = -1;
-    net.background.last_check = clock_now();
-    return MPI_SUCCESS;
-}
-
-void background_finish(void) {
-    if (net.background.changes >= 0) close(net.background.changes);
-    net.background.changes = -1;
 }

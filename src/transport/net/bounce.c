@@ -21,16 +21,16 @@ static COLD struct bounce_buffer *bounce_create(uint32_t size_class) {
     struct bounce_buffer *bounce = aligned_alloc(CACHE_LINE, sizeof *bounce + data_room(size_class));
     if (!bounce) boot_abort(EXIT_FAILURE, "no memory is left for a message on the network");
     *bounce = (struct bounce_buffer){.size_class = size_class};
-    int result = adapter_register(&bounce->operation, &bounce->header,
-                                  WIRE_CELL_FRAME + data_room(size_class), FI_SEND | FI_RECV);
+    int result = operation_register(&bounce->operation, &bounce->header,
+                                    WIRE_CELL_FRAME + data_room(size_class), FI_SEND | FI_RECV);
     if (result)
         net_abort("cannot register memory with the network (is ulimit -l too low?)", NULL,
-                  libfabric.strerror(-result));
+                  net.driver->strerror(-result));
     return bounce;
 }
 
 static void bounce_destroy(struct bounce_buffer *bounce) {
-    adapter_unregister(&bounce->operation);
+    operation_unregister(&bounce->operation);
     free(bounce);
 }
 

@@ -6,7 +6,7 @@
 
 #include "base/debug.h"
 #include "base/text.h"
-#include "transport/ofi/fabric.h"
+#include "transport/net/choice.h"
 
 enum { UNWANTED = INT_MAX, WORD_ROOM = 128 };
 
@@ -101,10 +101,10 @@ static bool is_usable(const struct fi_info *offer) {
 
 /* Providers for special hardware come first, in libfabric's own order. "net" is what became "tcp" in 1.18. */
 static int provider_rank(const struct fi_info *offer) {
-    int place = place_in("tcp,net,sockets,udp", has_provider, offer);
+    int place = place_in(BUILTIN_PROVIDER ",tcp,net,sockets,udp", has_provider, offer);
     if (place == UNWANTED) return 0;
     bool is_layered = strchr(provider_of(offer), ';');
-    return 1 + place + (is_layered || place > 1 ? 2 : 0);
+    return 1 + place + (is_layered || place > 2 ? 2 : 0);
 }
 
 static int interface_place(const struct fi_info *offer, const char *wished) {
@@ -146,7 +146,7 @@ static void log_offer(const struct fi_info *offer, const char *verdict) {
         interface_of(offer) ? interface_of(offer) : "?", verdict);
 }
 
-static struct fi_info *best_offer(struct fi_info *offers, const struct fabric_wishes *wishes,
+static struct fi_info *best_offer(struct fi_info *offers, const struct offer_wishes *wishes,
                                   const struct clues *clues) {
     struct fi_info *best = NULL;
     int least[5] = {UNWANTED};
@@ -183,27 +183,27 @@ static bool has_rival(const struct fi_info *offers, const struct fi_info *best) 
     return false;
 }
 
-static void explain(struct fi_info *offers, const struct fabric_wishes *wishes, char *text, size_t room) {
+static void explain(struct fi_info *offers, const struct offer_wishes *wishes, char *text, size_t room) {
     bool is_provider_known = !*wishes->providers;
     for (const struct fi_info *offer = offers; offer; offer = offer->next)
         is_provider_known |= is_usable(offer) && is_among(wishes->providers, has_provider, offer);
     if (!is_provider_known)
         snprintf(text, room,
-                 "WEFT_PROVIDER is \"%.80s\", but libfabric has no such provider that reaches other hosts",
+                 "WEFT_PROVIDER is \"%.80s\", but this host has no such provider that reaches others",
                  wishes->providers);
     else if (*wishes->interfaces)
         snprintf(text, room, "WEFT_INTERFACE is \"%.80s\", but %s has no such interface", wishes->interfaces,
                  *wishes->providers ? "the chosen provider" : "this host");
     else
         snprintf(text, room,
-                 "libfabric finds no interface that leads to other hosts; if all nodes are on this "
+                 "there is no interface that leads to other hosts; if all nodes are on this "
                  "machine, set WEFT_INTERFACE=lo");
     text_append(text, room, "\n  ");
-    fabric_describe_all(offers, "\n  ", text, room);
+    offer_describe_all(offers, "\n  ", text, room);
 }
 
-struct fi_info *fabric_choose(struct fi_info *offers, const struct fabric_wishes *wishes, char *problem,
-                              size_t room) {
+struct fi_info *offer_choose(struct fi_info *offers, const struct offer_wishes *wishes, char *problem,
+                             size_t room) {
     struct clues clues = {0};
     struct fi_info *best = best_offer(offers, wishes, &clues);
     if (!best) explain(offers, wishes, problem, room);
@@ -229,7 +229,7 @@ static void describe_interface(const struct fi_info *offer, char *text, size_t r
     if (inet_ntop(ip.family, ip.bytes, address, sizeof address)) text_append(text, room, " (%s)", address);
 }
 
-void fabric_describe(const struct fi_info *offer, char *text, size_t room) {
+void offer_describe(const struct fi_info *offer, char *text, size_t room) {
     text_append(text, room, "%s on ", provider_of(offer));
     describe_interface(offer, text, room);
 }
@@ -249,7 +249,7 @@ static void list_distinct(const struct fi_info *offers, offer_describer *describ
         text_append(text, room, " none");
 }
 
-void fabric_describe_all(const struct fi_info *offers, const char *separator, char *text, size_t room) {
+void offer_describe_all(const struct fi_info *offers, const char *separator, char *text, size_t room) {
     text_append(text, room, "providers:");
     list_distinct(offers, describe_provider, text, room);
     text_append(text, room, "%sinterfaces:", separator);

@@ -1,54 +1,38 @@
-/* Receiving frames, and handling all other completions. Receives are always posted, so that acknowledgements
- * and credits get through however many cells are waiting for the program. */
+/* Receiving frames, and the end of all operations. */
 #include "transport/net/state.h"
 
 enum {
-    COMPLETIONS_PER_TURN = 16,
     /* Once more than this many frames wait, a small one is copied to a bounce buffer of its own size. */
     MOST_ROOMY_BUFFERS = 32,
     /* The credits never allow more frames than this. */
     FURTHEST_AHEAD = 1 << 16,
 };
 
-static bool is_roomy(const struct bounce_buffer *bounce) { return bounce->bytes < WIRE_LARGEST_FRAME / 4; }
+static bool is_roomy(const struct bounce_buffer *bounce) {
+    return bounce->size_class == SIZE_CLASSES - 1 && bounce->bytes < WIRE_LARGEST_FRAME / 4;
+}
 
 static struct bounce_buffer *shrink(struct bounce_buffer *bounce) {
     if (!is_roomy(bounce)) return bounce;
     struct bounce_buffer *copy = bounce_take((int64_t)bounce->bytes - WIRE_CELL_FRAME);
     memcpy((char *)copy + offsetof(struct bounce_buffer, header), &bounce->header, bounce->bytes);
     copy->bytes = bounce->bytes;
+    copy->operation.kind = RECEIVE_FRAME;
     copy->operation.route = bounce->operation.route;
     bounce_give_back(bounce);
     return copy;
 }
 
-static void post_receives(void) {
-    size_t room = (size_t)min64(WIRE_LARGEST_FRAME, net.adapter.max_message);
-    for (; net.receives_posted < net.receives_wanted; net.receives_posted++) {
-        struct bounce_buffer *bounce = bounce_take(MOST_CELL_DATA);
-        struct operation *operation = &bounce->operation;
-        operation->kind = RECEIVE_FRAME;
-        ssize_t result = fi_recv(net.adapter.port, &bounce->header, room, operation_descriptor(operation),
-                                 FI_ADDR_UNSPEC, operation);
-        if (result) {
-            bounce_give_back(bounce);
-            if (result == -FI_EAGAIN) return;
-            net_abort("cannot receive from the network", NULL, libfabric.strerror((int)-result));
-        }
-        list_append(&net.posted, &operation->link);
-    }
-}
-
 /* ---- Frames ---- */
 
-static noreturn void reject(const struct route *route) {
+noreturn void incoming_reject(const struct route *route) {
     net_abort("has had a damaged message from", route, "do all hosts have the same version of Weft?");
 }
 
 static void read_header(struct route *route, const struct wire_header *header) {
     if (header->received - route->delivered > route->sent - route->delivered ||
         header->taken - route->credits_returned > route->credits_used - route->credits_returned)
-        reject(route);
+        incoming_reject(route);
     route->received++;
     /* Only frames that arrive in sequence end a silence. Otherwise, after a lost frame, two peers would go on
      * answering each other's keepalives for ever. */
@@ -82,7 +66,7 @@ static COLD void keep_early(struct route *route, struct bounce_buffer *bounce) {
         before = before->prev;
     if (sequence - route->received > FURTHEST_AHEAD ||
         (before != &route->early && bounce_of(before)->header.sequence == sequence))
-        reject(route);
+        incoming_reject(route);
     list_append(before->next, &shrink(bounce)->operation.link);
 }
 
@@ -100,7 +84,7 @@ static void take_frame(struct bounce_buffer *bounce, size_t bytes) {
         bounce_give_back(bounce);
         return;
     }
-    if (verdict == WIRE_MALFORMED) reject(route_find(header.sender));
+    if (verdict == WIRE_MALFORMED) incoming_reject(route_find(header.sender));
     struct route *route = bounce->operation.route = route_of(header.sender);
     if (unlikely(!route->is_connected)) note_first_frames(route, &header);
     if (unlikely(header.flags & WIRE_HANDSHAKE)) {
@@ -135,59 +119,42 @@ void incoming_release_bounce(struct bounce_buffer *bounce) {
 
 /* ---- Completions ---- */
 
-static void complete(struct operation *operation, size_t bytes) {
-    list_remove(&operation->link);
-    if (operation->kind == RECEIVE_FRAME) {
-        net.receives_posted--;
+void incoming_complete(struct operation *operation, size_t bytes) {
+    if (operation->kind == RECEIVE_FRAME)
         take_frame((struct bounce_buffer *)operation, bytes);
-    } else if (operation->kind == SEND_FRAME) {
+    else if (operation->kind == SEND_FRAME)
         outgoing_release_bounce((struct bounce_buffer *)operation);
-    } else {
+    else
         tagged_advance((struct zero_copy_operation *)operation, bytes);
-    }
-}
-
-/* A failed injection may come with no context, or with one of the provider's own. */
-static struct operation *find_posted(const void *context) {
-    for (struct list *link = net.posted.next; link != &net.posted; link = link->next)
-        if (operation_of(link) == context) return operation_of(link);
-    return NULL;
 }
 
 /* Anybody can make the receive of a frame fail, by sending too much or hanging up. If it was a peer's frame,
  * the peer notices that it has not been delivered. */
-static COLD bool take_failure(void) {
-    struct fi_cq_err_entry failure = {0};
-    if (fi_cq_readerr(net.adapter.completions, &failure, 0) != 1) return false;
-    struct operation *operation = find_posted(failure.op_context);
-    if (!operation) return true;
-    list_remove(&operation->link);
-    if (operation->kind == RECEIVE_FRAME) {
-        net.receives_posted--;
+void incoming_fail(struct operation *operation, int error) {
+    if (error && operation->kind != RECEIVE_FRAME && operation->route)
+        keepalive_note_error(operation->route, error);
+    if (operation->kind == RECEIVE_FRAME)
         bounce_give_back((struct bounce_buffer *)operation);
-        return true;
-    }
-    if (operation->route) keepalive_note_error(operation->route, failure.err ? abs(failure.err) : FI_EIO);
-    if (operation->kind == SEND_FRAME)
+    else if (operation->kind == SEND_FRAME)
         outgoing_release_bounce((struct bounce_buffer *)operation);
     else
         tagged_end((struct zero_copy_operation *)operation);
-    return true;
 }
 
-bool incoming_drive(int64_t now) {
+void incoming_fail_all(struct list *operations, int error) {
+    while (!list_is_empty(operations)) {
+        struct operation *operation = operation_of(operations->next);
+        list_remove(&operation->link);
+        incoming_fail(operation, error);
+    }
+}
+
+bool incoming_drive(int64_t now, bool in_background) {
     net_assert_locked();
-    struct fi_cq_msg_entry entries[COMPLETIONS_PER_TURN];
     if (unlikely(net.deaths_seen != boot.map->death_count)) keepalive_note_deaths();
-    post_receives();
-    ssize_t count = fi_cq_read(net.adapter.completions, entries, LENGTH(entries));
-    for (ssize_t i = 0; i < count; i++) complete(entries[i].op_context, entries[i].len);
-    bool progressed = count > 0;
-    if (count == -FI_EAVAIL)
-        progressed = take_failure();
-    else if (count < 0 && count != -FI_EAGAIN && count != -FI_EINTR)
-        net_abort("cannot read from the network", NULL, libfabric.strerror((int)-count));
+    bool progressed = net.driver->poll(now, in_background);
     if (!list_is_empty(&net.stalled)) progressed |= outgoing_retry(now);
+    if (net.must_push) net.driver->push();
     if (progressed) note_time(&net.last_traffic, now);
     return progressed;
 }

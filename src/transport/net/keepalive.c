@@ -41,30 +41,34 @@ noreturn void net_abort(const char *problem, const struct route *route, const ch
     text_append(report, sizeof report, "rank %d on host %s %s%s", boot.rank, net.card.host, problem,
                 route ? " " : "");
     if (route) route_describe(route, report, sizeof report);
-    text_append(report, sizeof report, ": %s\n  it uses libfabric's provider ", detail);
-    fabric_describe(net.adapter.offer, report, sizeof report);
+    text_append(report, sizeof report, ": %s\n  it uses the provider %s", detail, net.description);
     boot_abort(EXIT_FAILURE, report);
 }
 
 void keepalive_note_error(struct route *route, int error) {
     if (route->error) return;
-    LOG_ROUTE(route, "an operation has failed: %s", libfabric.strerror(error));
+    LOG_ROUTE(route, "an operation has failed: %s", net.driver->strerror(error));
     route->error = error;
     route->silence = 0;
 }
 
-/* The provider may never give back what it holds for the peer, nor a buffer that the peer was filling. */
+/* The driver may never give back what it holds for the peer. */
 static void give_up(struct route *route) {
     if (route->is_gone) return;
     LOG_ROUTE(route, "is gone; what is sent to it is dropped");
     liveness_stop_asking(route);
     outgoing_discard(route);
+    net.driver->give_up(route);
     net.held_bytes -= route->held_bytes;
     route->is_gone = true;
     route->is_congested = false;
     if (route->endpoint) route->endpoint->is_congested = false;
-    if (net.receives_wanted < net.adapter.receive_slots / 2) net.receives_wanted++;
     doorbell_ring(waiting.doorbell);
+}
+
+void keepalive_note_hang_up(struct route *route, int error) {
+    keepalive_note_error(route, error);
+    if (route->is_resting) give_up(route);
 }
 
 void keepalive_note_deaths(void) {
@@ -99,7 +103,7 @@ static void lose(struct route *route) {
                                             : "cannot reach";
     net_abort(problem, route,
               route->has_exited ? "that process has ended"
-              : route->error    ? libfabric.strerror(route->error)
+              : route->error    ? net.driver->strerror(route->error)
                                 : detail);
 }
 
@@ -120,12 +124,13 @@ static bool is_keepalive_due(int64_t before, int64_t silence) {
 static void check_route(struct route *route, int64_t elapsed) {
     bool is_of_concern = route_has_undelivered(route) ||
                          (route->is_watched && route_matters(route) && !route->is_resting && !net.is_resting);
-    if (route->is_gone || route->address == FI_ADDR_NOTAVAIL || !is_of_concern) {
+    if (route->is_gone || !route->is_resolved || !is_of_concern) {
         liveness_stop_asking(route);
         return;
     }
     int64_t before = route->silence, overdue = net.keepalive.delay + net.keepalive.delay / 4;
-    enum liveness liveness = route->has_exited ? LIVENESS_EXITED : liveness_of(route, before >= overdue);
+    enum liveness liveness =
+        route->has_exited ? LIVENESS_EXITED : liveness_of(route, before >= overdue || route->error);
     route->has_exited = liveness == LIVENESS_EXITED;
     /* Frames behind a gap show that the peer runs, and that the network has lost one. */
     bool is_excused = liveness == LIVENESS_PAUSED && !route->error && list_is_empty(&route->early);

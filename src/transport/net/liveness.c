@@ -28,6 +28,7 @@ static int start_probe(struct route *route) {
     struct sockaddr_storage peer = {0};
     size_t bytes;
     const char *address = route_address(route, &bytes);
+    if (!address) return EAGAIN;
     memcpy(&peer, address, bytes);
     int fd = route->probe_fd = socket(peer.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0) return errno;
@@ -51,7 +52,7 @@ static enum liveness ask_kernel(struct route *route) {
 enum liveness liveness_of(struct route *route, bool is_overdue) {
     const struct map_process *process = map_process(boot.map, route->peer);
     if (process && boot.starter == STARTER_MPIEXEC) return process->liveness;
-    if (is_overdue && net.adapter.is_tcp) return ask_kernel(route);
+    if (is_overdue && net.traits.is_tcp) return ask_kernel(route);
     liveness_stop_asking(route);
     return LIVENESS_RUNNING;
 }

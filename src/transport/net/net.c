@@ -10,7 +10,6 @@
 #include "transport/net/state.h"
 
 enum {
-    POSTED_RECEIVES = 16,
     /* The credits that one process gives to all the others add up to this, but each gets between the next
      * two. */
     ALL_CREDITS = 256 * MIB,
@@ -20,8 +19,6 @@ enum {
 
 struct net net = {.transport.ops = &net_ops,
                   .lock = PTHREAD_MUTEX_INITIALIZER,
-                  .background.changes = -1,
-                  .posted = LIST_EMPTY(net.posted),
                   .arrived = LIST_EMPTY(net.arrived),
                   .landed = LIST_EMPTY(net.landed),
                   .stalled = LIST_EMPTY(net.stalled)};
@@ -52,51 +49,36 @@ static void allow_descriptors(int peers) {
 /* The provider may start threads, which must not get the program's signals. */
 static int open_endpoint(void) {
     sigset_t before = signals_block();
+    net.driver = NULL;
     int error = adapter_open();
-    if (!error) {
-        tagged_set_limits();
-        net.receives_wanted = (int)min64(POSTED_RECEIVES, max64(1, net.adapter.receive_slots / 2));
-        net.is_open = true;
-        error = background_start();
-    }
+    net.is_open = !error;
+    net.background.last_check = clock_now();
     signals_restore(&before);
     return error;
 }
 
-static void free_operations(struct list *list) {
-    while (!list_is_empty(list)) {
-        struct operation *operation = operation_of(list->next);
-        list_remove(&operation->link);
-        if (operation->kind == RECEIVE_DATA || operation->kind == SEND_DATA)
-            tagged_end((struct zero_copy_operation *)operation);
-        else
-            bounce_give_back((struct bounce_buffer *)operation);
-    }
-}
-
-static void release_provider(void) {
-    adapter_stop();
-    free_operations(&net.posted);
+static void release_driver(void) {
+    net.driver->stop();
     struct route *route;
     for (uint32_t i = 0; (route = route_next(&i));) {
         outgoing_discard(route);
-        free_operations(&route->early);
-        free_operations(&route->held);
+        incoming_fail_all(&route->early, 0);
+        incoming_fail_all(&route->held, 0);
     }
-    free_operations(&net.arrived);
-    free_operations(&net.landed);
-    net.arrived_count = net.receives_posted = net.unplaced = 0;
+    incoming_fail_all(&net.arrived, 0);
+    incoming_fail_all(&net.landed, 0);
+    net.arrived_count = net.unplaced = 0;
     bounce_finish();
-    adapter_close();
+    net.driver->close();
 }
 
 /* Endpoints may outlive this, so routes do. An adapter that stays open keeps its buffers. */
 static void close_endpoint(void) {
     net_lock();
-    bool may_close = !net.is_open || !net.adapter.must_stay_open;
+    bool may_close = net.driver && (!net.is_open || !net.traits.must_stay_open);
     net.is_open = false;
     net.has_news = false;
-    if (may_close) release_provider();
+    if (may_close) release_driver();
     net_unlock();
 }
 
@@ -126,6 +108,5 @@ __attribute__((destructor)) static void close_before_libfabric(void) {
 
 void net_finish(void) {
     close_before_libfabric();
-    background_finish();
     routes_finish();
 }

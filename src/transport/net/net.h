@@ -1,5 +1,4 @@
-/* The libfabric transport: it moves cells to processes on other nodes, through one reliable-datagram
- * endpoint.
+/* The network transport: it moves cells to processes on other nodes, through a driver (driver.h).
  *
  * A cell travels in a frame (wire.h). The frame carries the job's secret, and a sequence number, since
  * completions come in any order. All that is known of a peer is in its route, which is made on first use.
@@ -7,7 +6,7 @@
  * bounds memory at both ends. Large contiguous data needs no frames, and goes between the program's own
  * buffers as tagged messages (tagged.c).
  *
- * libfabric moves nothing unless it is called. While the program polls, its own thread calls it. While the
+ * A driver moves nothing unless it is called. While the program polls, its own thread calls it. While the
  * program sleeps or computes, the progress thread does (background.c), and also answers keepalives. So a rank
  * is never silent just because it computes. That work needs only this transport's lock, not the main lock. */
 #pragma once
@@ -17,7 +16,7 @@
 /* There is one, which serves the main VCI. Its user sets its client. */
 extern struct transport *const net_transport;
 
-/* Loads libfabric and starts to listen; in a job of several nodes, also publishes the address. Does nothing
+/* Chooses a driver and starts to listen; in a job of several nodes, also publishes the address. Does nothing
  * the second time, so a job of one node may call it whenever it first needs to. */
 int net_start(void);
 void net_finish(void);

@@ -3,23 +3,10 @@
  * A job finalizes as a whole and fails as a whole, so this process watches only one process of each other
  * job, which is called its contact. The contact's silence is a fault only while the two jobs are
  * connected. */
-#include <netdb.h>
-#include <unistd.h>
-
 #include "object/object.h"
 #include "transport/net/state.h"
 
 bool net_is_started(void) { return net.is_open; }
-
-bool net_own_host(char host[NODE_NAME_ROOM]) {
-    const struct fi_info *offer = net.adapter.offer;
-    uint32_t format = offer->addr_format;
-    bool is_ip = (format == FI_SOCKADDR || format == FI_SOCKADDR_IN || format == FI_SOCKADDR_IN6) &&
-                 getnameinfo(offer->src_addr, (socklen_t)offer->src_addrlen, host, NODE_NAME_ROOM, NULL, 0,
-                             NI_NUMERICHOST) == 0;
-    if (!is_ip && gethostname(host, NODE_NAME_ROOM) != 0) *host = '\0';
-    return is_ip;
-}
 
 /* ---- Connecting ---- */
 
@@ -43,7 +30,7 @@ static int adopt_card(struct route *route, const struct net_card *card, struct n
 }
 
 int net_introduce(const struct net_card *card, struct net_job *job) {
-    if (!adapter_understands(card->address, card->address_bytes))
+    if (!adapter_read_address(card->address, card->address_bytes))
         return fail(MPI_ERR_OTHER,
                     "the job on host %.*s has chosen another provider or kind of address; give both jobs the "
                     "same WEFT_PROVIDER and WEFT_INTERFACE",

@@ -3,16 +3,15 @@
  *
  * A header is filled in only as its frame leaves, so any waiting frame will carry the latest acknowledgement
  * and credits, and no separate answer is needed. */
+#include <errno.h>
+
 #include "transport/net/state.h"
 
 enum {
     /* Past this, only routes that hold no bounce buffer may take one, so that a slow peer holds up no
      * other. */
     MOST_HELD_BYTES = 16 * MIB,
-    /* A longer frame is cheaper to lend to the provider than to have it copied. */
-    MOST_INJECTED = 256,
     LONGEST_RETRY = 100 * MILLISECOND,
-    HANDSHAKE_PERIOD = 100 * MILLISECOND,
 };
 
 bool outgoing_has_room(const struct route *route, int64_t data_bytes) {
@@ -41,52 +40,36 @@ static void fill_header(const struct route *route, struct wire_header *header) {
                     (net.is_resting ? WIRE_RESTING : 0) | (net.is_finalizing ? WIRE_FINALIZING : 0);
 }
 
-static ssize_t post_frame(struct bounce_buffer *bounce) {
-    struct operation *operation = &bounce->operation;
-    struct route *route = operation->route;
-    /* Before it exits, a process must know that its frames have left, which only completions tell. */
-    bool is_injected = !net.is_resting && bounce->bytes <= min64(MOST_INJECTED, net.adapter.max_inject);
-    fill_header(route, &bounce->header);
-    ssize_t result = is_injected ? fi_inject(net.adapter.port, &bounce->header, bounce->bytes, route->address)
-                                 : fi_send(net.adapter.port, &bounce->header, bounce->bytes,
-                                           operation_descriptor(operation), route->address, operation);
-    if (result) return result;
-    route->sent++;
-    if (bounce->bytes >= WIRE_CELL_FRAME || (route->wants_answer && net.is_resting))
-        route->awaited = route->sent;
-    route->wants_answer = false;
-    route->was_told_of_congestion = net.is_congested;
-    if (is_injected)
-        outgoing_release_bounce(bounce);
-    else
-        list_append(&net.posted, &operation->link);
-    return 0;
-}
-
-static void send_handshake(struct route *route) {
-    int64_t now = clock_now();
-    if (now < route->next_handshake) return;
+struct wire_header outgoing_handshake(const struct route *route) {
     struct wire_header header = {0};
     fill_header(route, &header);
     header.flags = WIRE_HANDSHAKE;
     header.received = route->has_heard_peer;
-    ssize_t result = fi_inject(net.adapter.port, &header, sizeof header, route->address);
-    if (result == 0) LOG_ROUTE(route, "handshake sent");
-    if (result == 0) route->next_handshake = now + HANDSHAKE_PERIOD;
-    if (result && result != -FI_EAGAIN) keepalive_note_error(route, (int)-result);
+    return header;
+}
+
+static int post_frame(struct bounce_buffer *bounce) {
+    struct route *route = bounce->operation.route;
+    bool has_cell = bounce->bytes >= WIRE_CELL_FRAME;
+    fill_header(route, &bounce->header);
+    TRY(net.driver->post(&bounce->operation));
+    route->sent++;
+    if (has_cell || (route->wants_answer && net.is_resting)) route->awaited = route->sent;
+    route->wants_answer = false;
+    route->was_told_of_congestion = net.is_congested;
+    return 0;
 }
 
 /* Returns false if the operation must be tried again. Nothing follows a failure, which would leave a gap. */
 static bool try_post(struct operation *operation) {
     struct route *route = operation->route;
-    if (route->error || (operation->kind != RECEIVE_DATA && !route_resolve(route))) return false;
-    if (unlikely(!route->is_connected) && net.adapter.needs_handshake && operation->kind != RECEIVE_DATA) {
-        send_handshake(route);
+    if (route->error) return false;
+    if (operation->kind != RECEIVE_DATA &&
+        (!route_resolve(route) || (unlikely(!route->is_connected) && !net.driver->connect(route))))
         return false;
-    }
-    ssize_t result = operation->kind == SEND_FRAME ? post_frame((struct bounce_buffer *)operation)
-                                                   : tagged_post((struct zero_copy_operation *)operation);
-    if (result && result != -FI_EAGAIN) keepalive_note_error(route, (int)-result);
+    int result = operation->kind == SEND_FRAME ? post_frame((struct bounce_buffer *)operation)
+                                               : net.driver->post(operation);
+    if (result && result != -EAGAIN) keepalive_note_error(route, -result);
     return result == 0;
 }
 
@@ -136,14 +119,7 @@ bool outgoing_retry(int64_t now) {
 }
 
 void outgoing_discard(struct route *route) {
-    while (!list_is_empty(&route->waiting)) {
-        struct operation *operation = operation_of(route->waiting.next);
-        list_remove(&operation->link);
-        if (operation->kind == SEND_FRAME)
-            outgoing_release_bounce((struct bounce_buffer *)operation);
-        else
-            tagged_end((struct zero_copy_operation *)operation);
-    }
+    incoming_fail_all(&route->waiting, 0);
     end_stall(route);
 }
 

@@ -16,8 +16,7 @@ struct route *route_of(peer_id peer) {
     if (!route || !table_add(&net.routes, peer, route))
         boot_abort(EXIT_FAILURE, "no memory is left for another peer");
     const struct map_process *process = map_process(boot.map, peer);
-    *route = (struct route){
-        .peer = peer, .address = FI_ADDR_NOTAVAIL, .probe_fd = -1, .is_gone = process && process->is_dead};
+    *route = (struct route){.peer = peer, .probe_fd = -1, .is_gone = process && process->is_dead};
     list_init(&route->waiting);
     list_init(&route->stalled);
     list_init(&route->early);
@@ -36,11 +35,13 @@ void routes_finish(void) {
 }
 
 static void add_address(struct route *route, const char *address, size_t bytes) {
-    if (!adapter_understands(address, bytes))
+    size_t length = adapter_read_address(address, bytes);
+    if (!length)
         net_abort("cannot reach", route,
                   "it has chosen another provider or kind of address; set WEFT_PROVIDER and WEFT_INTERFACE");
-    int result = adapter_add_address(address, bytes, &route->address);
-    if (result) net_abort("cannot use the address of", route, libfabric.strerror(-result));
+    int result = net.driver->add_address ? net.driver->add_address(route, address, length) : 0;
+    if (result) net_abort("cannot use the address of", route, net.driver->strerror(-result));
+    route->is_resolved = true;
 }
 
 const char *route_address(const struct route *route, size_t *bytes) {
@@ -51,7 +52,7 @@ const char *route_address(const struct route *route, size_t *bytes) {
 }
 
 bool route_resolve(struct route *route) {
-    if (likely(route->address != FI_ADDR_NOTAVAIL)) return true;
+    if (likely(route->is_resolved)) return true;
     size_t bytes;
     const char *address = route_address(route, &bytes);
     if (address) add_address(route, address, bytes);

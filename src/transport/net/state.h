@@ -1,22 +1,20 @@
-/* The state of src/transport/ofi, and what its files offer each other. All of it is under `net.lock`, unless
- * noted. */
+/* The state of the network, and what its files offer each other and the drivers. All of it is under
+ * `net.lock`, unless noted. */
 #pragma once
 
 #include <pthread.h>
-#include <rdma/fi_domain.h>
-#include <rdma/fi_endpoint.h>
 
 #include "base/list.h"
 #include "base/table.h"
+#include "transport/net/driver.h"
 #include "transport/net/net.h"
 #include "transport/net/wire.h"
-#include "transport/ofi/fabric.h"
 
 enum operation_kind { RECEIVE_FRAME, SEND_FRAME, RECEIVE_DATA, SEND_DATA };
 
-/* Something for the provider to do. It is in one list at a time: in `net.posted` once handed over. */
+/* Something for the driver to do. It is in one list at a time. */
 struct operation {
-    struct fi_context2 context; /* the provider's own */
+    struct fi_context2 context; /* the driver's own */
     struct list link;
     enum operation_kind kind;
     struct route *route;
@@ -49,7 +47,11 @@ struct zero_copy_operation {
 
 struct route {
     peer_id peer;
-    fi_addr_t address;         /* FI_ADDR_NOTAVAIL until it is known and needed */
+    bool is_resolved; /* the driver has its address, or needs none */
+    union {
+        fi_addr_t address;             /* libfabric's */
+        struct connection *connection; /* TCP's, or NULL */
+    };
     struct net_card *card;     /* of a process of another job */
     struct net_job *job;       /* likewise */
     struct endpoint *endpoint; /* NULL until the layer above has one */
@@ -80,29 +82,11 @@ struct route {
     /* For keepalives. */
     bool is_watched; /* it has been heard or has been sent a cell, so silence is a fault */
     bool is_gone;    /* what is sent to it is dropped */
-    int error;       /* of libfabric's, from the first operation that failed */
+    int error;       /* the driver's, from the first operation that failed */
     int64_t silence; /* since it was last heard, or since that failure */
     bool has_exited; /* as its host says */
     bool was_paused; /* as its host said at the last check */
     int probe_fd;    /* see liveness.c; -1 if there is none */
-};
-
-struct adapter {
-    struct fi_info *offer;
-    struct fid_fabric *fabric;
-    struct fid_domain *domain;
-    struct fid_av *addresses;
-    struct fid_cq *completions;
-    struct fid_ep *port;
-    int wait_fd; /* -1 if the provider has none */
-    uint64_t next_key;
-    bool needs_handshake; /* it may lose what is sent before a handshake */
-    bool is_tcp;          /* its addresses are those of listening TCP sockets */
-    bool must_stay_open;  /* closing it may crash, so that is left to the kernel */
-
-    /* The provider's limits, brought into a range where arithmetic on them is safe. */
-    int receive_slots; /* at least 1 */
-    int64_t max_message, max_inject;
 };
 
 enum { SIZE_CLASSES = 6 };
@@ -111,15 +95,19 @@ struct net {
     struct transport transport;
     pthread_mutex_t lock;
     _Atomic(void *) lock_holder; /* for assertions */
-    struct adapter adapter;
+    const struct driver *driver; /* NULL unless an offer has been opened, or tried */
+    struct driver_traits traits;
+    char description[2 * NODE_NAME_ROOM]; /* of that offer */
+    char ip[NODE_NAME_ROOM];              /* its address as text, or "" */
+    bool has_text_addresses, must_push;
     struct net_card card;
-    bool is_open, is_resting, is_finalizing, is_congested;
+    atomic_bool is_open;
+    bool is_resting, is_finalizing, is_congested;
 
-    struct list posted;  /* operations */
     struct list arrived; /* bounce buffers whose cells are ready to be handed on, in order */
     struct list landed;  /* zero-copy operations whose owners are yet to be told */
     struct list stalled; /* routes */
-    int receives_posted, receives_wanted, arrived_count, tagged_count;
+    int arrived_count, tagged_count;
     int unplaced; /* frames in `arrived` whose payload has no receive posted yet */
     int64_t unplaced_since;
     int64_t held_bytes;    /* in bounce buffers on their way to peers that are not gone */
@@ -132,9 +120,7 @@ struct net {
     struct list *free_buffers[SIZE_CLASSES]; /* stacks, so that the warmest goes first */
     int64_t free_bytes;
 
-    uint64_t next_tag, tag_mask;
-    int64_t part_limit; /* the most bytes in one tagged message */
-    int most_expected;  /* tagged receives at once; 0 if all data must go in frames */
+    uint64_t next_tag;
 
     struct {
         int64_t timeout; /* 0 for no limit */
@@ -149,12 +135,12 @@ struct net {
 
     /* The progress thread's own, but for the flags. */
     struct {
-        int changes; /* an epoll set with the provider's descriptor, if it has one */
         int64_t last_change, last_check;
         atomic_bool is_standing_by, is_deep_asleep;
     } background;
 
     /* These may be read without the lock. */
+    _Atomic int64_t hold_deadline; /* see `gather` in driver.h; 0 if no timer is set */
     atomic_bool has_news;          /* `arrived` or `landed` has entries */
     _Atomic int64_t last_traffic;  /* when a frame or data last came or went */
     _Atomic int64_t last_own_poll; /* when the program last drove the provider, not being about to sleep */
@@ -171,6 +157,7 @@ static inline void net_lock(void) {
 
 static inline void net_unlock(void) {
     net_assert_locked();
+    if (net.must_push) net.driver->push();
     atomic_store_explicit(&net.lock_holder, NULL, memory_order_relaxed);
     pthread_mutex_unlock(&net.lock);
 }
@@ -213,26 +200,24 @@ static inline bool bounce_is_unplaced(const struct bounce_buffer *bounce) {
     return (bounce->header.flags & WIRE_EAGER_ZERO_COPY) && !bounce->payload;
 }
 
-static inline void *operation_descriptor(const struct operation *operation) {
-    return operation->region ? fi_mr_desc(operation->region) : NULL;
+/* Returns 0 or the driver's error. */
+static inline int operation_register(struct operation *operation, void *memory, size_t bytes,
+                                     uint64_t access) {
+    return net.driver->register_memory ? net.driver->register_memory(operation, memory, bytes, access) : 0;
+}
+
+static inline void operation_unregister(struct operation *operation) {
+    if (operation->region) net.driver->unregister_memory(operation);
 }
 
 /* ---- adapter.c ---- */
 
-/* Fills in the address of `net.card`. */
+/* Sets the driver and its traits, and fills in the address of `net.card`. */
 int adapter_open(void);
 
-/* Afterwards the provider touches no buffer. Regions must be closed between the two. */
-void adapter_stop(void);
-void adapter_close(void);
-
-/* These return 0 or a negative error of libfabric's. The first does nothing where it need not. */
-int adapter_register(struct operation *operation, void *memory, size_t bytes, uint64_t access);
-int adapter_add_address(const char *address, size_t bytes, fi_addr_t *added);
-void adapter_unregister(struct operation *operation);
-
-/* Whether the address is of the provider and the format that this process uses. */
-bool adapter_understands(const char *address, size_t bytes);
+/* The length of the driver's part of a peer's address, or 0 unless it is of the provider and the format that
+ * this process uses. */
+size_t adapter_read_address(const char *address, size_t bytes);
 
 /* ---- bounce.c ---- */
 
@@ -275,6 +260,10 @@ void outgoing_send_bounce(struct route *route, struct bounce_buffer *bounce);
 /* Makes sure that a header is going to leave, with the latest counts and flags. */
 void outgoing_signal(struct route *route, bool wants_answer);
 
+/* For a driver that must hear from a peer before it sends to it. It tries again after HANDSHAKE_PERIOD. */
+enum { HANDSHAKE_PERIOD = 100 * MILLISECOND };
+struct wire_header outgoing_handshake(const struct route *route);
+
 /* Hands an operation to the provider, now or when it can. */
 void outgoing_submit(struct operation *operation);
 bool outgoing_retry(int64_t now);
@@ -286,7 +275,16 @@ void outgoing_discard(struct route *route);
 /* ---- incoming.c ---- */
 
 /* Lets the provider work, and acts on what it has completed. Returns whether anything happened. */
-bool incoming_drive(int64_t now);
+bool incoming_drive(int64_t now, bool in_background);
+
+/* How a driver ends an operation that is in no list. `bytes` is the length of what has been received. The
+ * error is 0 if it is no fault of the route's. */
+void incoming_complete(struct operation *operation, size_t bytes);
+void incoming_fail(struct operation *operation, int error);
+void incoming_fail_all(struct list *operations, int error);
+
+/* For a peer that has proved the secret, and then sent what no version of this code would. */
+noreturn void incoming_reject(const struct route *route);
 
 /* Once its cell has been handed on. */
 void incoming_release_bounce(struct bounce_buffer *bounce);
@@ -295,7 +293,6 @@ void incoming_release_bounce(struct bounce_buffer *bounce);
 
 /* Returns false if the system has no random bytes. */
 bool tagged_draw_tags(void);
-void tagged_set_limits(void);
 
 struct zero_copy_operation *tagged_post_receive(struct endpoint *endpoint,
                                                 const struct zero_copy_buffer *buffer, uint64_t *tag);
@@ -313,7 +310,14 @@ bool tagged_place(const struct bounce_buffer *bounce, const struct zero_copy_buf
 void tagged_buffer(struct bounce_buffer *bounce);
 void tagged_buffer_all(void);
 
-ssize_t tagged_post(struct zero_copy_operation *tagged);
+/* What is to be moved next, as one tagged message. */
+struct tagged_part {
+    char *start;
+    size_t bytes;
+    uint64_t tag;
+};
+
+struct tagged_part tagged_part(const struct zero_copy_operation *tagged);
 void tagged_advance(struct zero_copy_operation *tagged, size_t bytes);
 
 /* For one that has ended in any way. It stays for as long as a bounce buffer has it. */
@@ -330,6 +334,9 @@ int64_t keepalive_period(void);
 void keepalive_check(int64_t elapsed);
 void keepalive_note_deaths(void);
 void keepalive_note_error(struct route *route, int error);
+
+/* The same for a connection that has ended, which is no fault if the peer was free to exit. */
+void keepalive_note_hang_up(struct route *route, int error);
 noreturn void net_abort(const char *problem, const struct route *route, const char *detail);
 
 /* ---- liveness.c ---- */
@@ -341,8 +348,6 @@ void liveness_stop_asking(struct route *route);
 
 /* ---- background.c: none of these needs the lock ---- */
 
-int background_start(void);
-void background_finish(void);
 int64_t background_poll(struct transport *transport, int *fd);
 
 /* The program is about to sleep. */

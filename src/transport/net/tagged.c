@@ -1,10 +1,10 @@
-/* Zero-copy transfers: contiguous data goes between the program's own buffers as libfabric's tagged messages.
+/* Zero-copy transfers: contiguous data goes between the program's own buffers as tagged messages.
  * The tags are random, so a stranger cannot guess them.
  *
  * In a rendezvous the receiver posts its buffer first, and tells the sender the tag. In eager zero-copy the
  * sender chooses the tag, and sends the payload right behind the frame that has the tag and the envelope. If
  * no matching receive is posted, that payload goes to a temporary buffer. */
-#include <rdma/fi_tagged.h>
+#include <errno.h>
 #include <sys/random.h>
 
 #include "transport/net/state.h"
@@ -16,36 +16,16 @@ bool tagged_draw_tags(void) {
     return getrandom(&net.next_tag, sizeof net.next_tag, 0) == sizeof net.next_tag;
 }
 
-/* Frames may take half of the provider's receive queue, and one slot is kept for an eager payload. With short
- * tags, a tag would come round again while it is still in use. */
-void tagged_set_limits(void) {
-    enum { FEWEST_TAG_BITS = 32 };
-    uint64_t format = net.adapter.offer->ep_attr->mem_tag_format;
-    net.part_limit = min64(net.adapter.max_message, LARGEST_PART);
-    net.tag_mask = format ? UINT64_MAX >> __builtin_clzll(format) : UINT64_MAX;
-    net.most_expected = net.tag_mask >> (FEWEST_TAG_BITS - 1) ? (net.adapter.receive_slots - 1) / 2 : 0;
-}
+static int64_t part_limit(void) { return min64(net.traits.longest_part, LARGEST_PART); }
 
-static size_t part_bytes(const struct zero_copy_operation *tagged) {
-    return (size_t)min64(tagged->bytes - tagged->moved, net.part_limit);
-}
-
-ssize_t tagged_post(struct zero_copy_operation *tagged) {
-    struct operation *operation = &tagged->operation;
-    char *part = tagged->start + tagged->moved;
-    void *descriptor = operation_descriptor(operation);
-    uint64_t tag = tagged->tag & net.tag_mask;
-    ssize_t result = operation->kind == SEND_DATA
-                         ? fi_tsend(net.adapter.port, part, part_bytes(tagged), descriptor,
-                                    operation->route->address, tag, operation)
-                         : fi_trecv(net.adapter.port, part, part_bytes(tagged), descriptor, FI_ADDR_UNSPEC,
-                                    tag, 0, operation);
-    if (result == 0) list_append(&net.posted, &operation->link);
-    return result;
+struct tagged_part tagged_part(const struct zero_copy_operation *tagged) {
+    return (struct tagged_part){tagged->start + tagged->moved,
+                                (size_t)min64(tagged->bytes - tagged->moved, part_limit()),
+                                tagged->tag & net.traits.tag_mask};
 }
 
 void tagged_free(struct zero_copy_operation *tagged) {
-    adapter_unregister(&tagged->operation);
+    operation_unregister(&tagged->operation);
     if (tagged->owner.complete)
         net.tagged_count--;
     else
@@ -57,7 +37,7 @@ void tagged_end(struct zero_copy_operation *tagged) {
     if (tagged->owner.complete)
         tagged_free(tagged);
     else
-        adapter_unregister(&tagged->operation);
+        operation_unregister(&tagged->operation);
 }
 
 /* The frames that were held behind a payload go to the front of `arrived`, ahead of any later ones of their
@@ -73,20 +53,20 @@ static void release_held(struct route *route) {
 void tagged_advance(struct zero_copy_operation *tagged, size_t bytes) {
     struct route *route = tagged->operation.route;
     bool is_receive = tagged->operation.kind == RECEIVE_DATA;
-    if (route && is_receive && bytes != part_bytes(tagged)) keepalive_note_error(route, FI_ETRUNC);
+    if (route && is_receive && bytes != tagged_part(tagged).bytes) keepalive_note_error(route, EMSGSIZE);
     if (!route || route->error || route->is_gone) {
         tagged_end(tagged);
         return;
     }
     if (is_receive) route->silence = 0;
-    tagged->moved += (int64_t)part_bytes(tagged);
+    tagged->moved += (int64_t)tagged_part(tagged).bytes;
     ASSERT(tagged->moved <= tagged->bytes);
     tagged->tag++;
     if (tagged->moved < tagged->bytes) {
         outgoing_submit(&tagged->operation);
         return;
     }
-    adapter_unregister(&tagged->operation);
+    operation_unregister(&tagged->operation);
     if (tagged->owner.complete)
         list_append(&net.landed, &tagged->operation.link);
     else
@@ -106,7 +86,7 @@ static struct zero_copy_operation *tagged_create(enum operation_kind kind, struc
                                            .owner = buffer->completion};
     if (buffer->completion.complete) net.tagged_count++;
     uint64_t access = kind == SEND_DATA ? FI_SEND : FI_RECV;
-    if (adapter_register(&tagged->operation, buffer->start, (size_t)buffer->bytes, access) == 0)
+    if (operation_register(&tagged->operation, buffer->start, (size_t)buffer->bytes, access) == 0)
         return tagged;
     tagged_free(tagged);
     return NULL;
@@ -115,15 +95,15 @@ static struct zero_copy_operation *tagged_create(enum operation_kind kind, struc
 struct zero_copy_operation *tagged_post_receive(struct endpoint *endpoint,
                                                 const struct zero_copy_buffer *buffer, uint64_t *tag) {
     net_lock();
-    bool has_room = net.is_open && net.tagged_count < net.most_expected;
+    bool has_room = net.is_open && net.tagged_count < net.traits.most_tagged;
     struct zero_copy_operation *tagged =
         has_room ? tagged_create(RECEIVE_DATA, endpoint->state, buffer, net.next_tag) : NULL;
-    if (tagged && tagged_post(tagged) != 0) {
+    if (tagged && net.driver->post(&tagged->operation) != 0) {
         tagged_free(tagged);
         tagged = NULL;
     }
     *tag = net.next_tag;
-    if (tagged) net.next_tag += (uint64_t)(buffer->bytes / net.part_limit + 1);
+    if (tagged) net.next_tag += (uint64_t)(buffer->bytes / part_limit() + 1);
     net_unlock();
     return tagged;
 }
@@ -142,21 +122,16 @@ void tagged_cancel(struct zero_copy_operation *tagged) {
     net_lock();
     if (net.is_open) {
         tagged->operation.route = NULL;
-        fi_cancel(&net.adapter.port->fid, tagged);
+        net.driver->cancel(&tagged->operation);
     }
     net_unlock();
 }
 
 /* ---- Eager zero-copy ---- */
 
-/* Both ends choose tags, so the tags must be long enough that two never collide. While other transfers are
- * under way a rendezvous is better: its round trip is hidden, and the provider need not hold data that has no
- * receive. */
 struct zero_copy_operation *tagged_prepare_eager(struct route *route, const struct zero_copy_buffer *buffer) {
-    enum { FEWEST_TAG_BITS = 48, MOST_UNDER_WAY = 4 };
-    if (buffer->bytes <= MOST_CELL_DATA || buffer->bytes > min64(net.part_limit, WIRE_LARGEST_EAGER) ||
-        !(net.tag_mask >> (FEWEST_TAG_BITS - 1)) ||
-        net.tagged_count >= min64(MOST_UNDER_WAY, net.most_expected) || route->is_gone ||
+    if (buffer->bytes <= MOST_CELL_DATA || buffer->bytes > min64(part_limit(), WIRE_LARGEST_EAGER) ||
+        net.tagged_count >= net.traits.most_eager_tagged || route->is_gone ||
         !outgoing_has_room(route, buffer->bytes + (int64_t)sizeof(struct wire_eager)))
         return NULL;
     return tagged_create(SEND_DATA, route, buffer, net.next_tag++);

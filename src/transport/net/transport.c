@@ -29,10 +29,9 @@ struct net_counts net_count_cells(void) {
     return counts;
 }
 
-/* A provider that injects much has buffers of that size, and a slower protocol for whatever is longer. */
 static int32_t cell_data_limit(void) {
-    int64_t frame = net.adapter.max_inject >= 8 * KIB ? net.adapter.max_inject : net.adapter.max_message;
-    return (int32_t)min64((frame - WIRE_CELL_FRAME) / CACHE_LINE * CACHE_LINE, MOST_CELL_DATA);
+    return (int32_t)min64((net.traits.longest_frame - WIRE_CELL_FRAME) / CACHE_LINE * CACHE_LINE,
+                          MOST_CELL_DATA);
 }
 
 static void open_endpoint(struct endpoint *endpoint) {
@@ -90,18 +89,21 @@ static bool reserve_tagged(struct endpoint *endpoint, const struct zero_copy_buf
 
 static void commit(struct endpoint *endpoint, struct cell *cell, uint32_t sequence) {
     struct route *route = endpoint->state;
+    int64_t now = clock_now();
     ASSERT(net.reserved && cell == &net.reserved->cell);
     net_lock();
     if (net.is_open && (net.reserved_payload || !route->is_gone)) {
         outgoing_send_bounce(route, net.reserved);
         if (net.reserved_payload) outgoing_submit(&net.reserved_payload->operation);
         route->cells_sent++;
+        /* Where processes may die, what a call has sent should have left when it returns. */
+        if (net.driver->gather && !boot.map->shape.survives_deaths) net.driver->gather(route, now);
     } else {
         bounce_give_back(net.reserved);
     }
     net.reserved = NULL;
     net.reserved_payload = NULL;
-    note_time(&net.last_traffic, clock_now());
+    note_time(&net.last_traffic, now);
     net_unlock();
 }
 
@@ -189,13 +191,14 @@ static bool poll_network(struct transport *transport) {
     if (net.is_open) {
         update_congestion();
         if (!may_sleep) note_time(&net.last_own_poll, now);
-        if (!incoming_drive(now) && net.tagged_count && !may_sleep)
-            is_moving = clock_now() - now >= LONG_DRIVE;
+        bool progressed = incoming_drive(now, false);
+        is_moving = net.tagged_count && !may_sleep && (progressed || clock_now() - now >= LONG_DRIVE);
     }
     bool has_news = net.has_news;
     if (has_news) {
         hand_over_cells();
         hand_over_completions();
+        if (net.is_open && net.driver->end_burst) net.driver->end_burst();
         atomic_store_explicit(&net.has_news, !list_is_empty(&net.arrived), memory_order_relaxed);
     }
     net_unlock();
@@ -204,7 +207,7 @@ static bool poll_network(struct transport *transport) {
     return has_news || is_moving;
 }
 
-const struct transport_ops net_ops = {.name = "libfabric",
+const struct transport_ops net_ops = {.name = "the network",
                                       .capabilities = CAPABILITY_LONG_ROUND_TRIP,
                                       .open = open_endpoint,
                                       .close = close_endpoint,

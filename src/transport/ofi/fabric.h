@@ -1,4 +1,4 @@
-/* Loading libfabric, and choosing among what it offers. Needs only src/base, so that weft-info can use it. */
+/* Loading libfabric, and asking what it offers. Needs only src/base, so that weft-info can use it. */
 #pragma once
 
 #include <rdma/fabric.h>
@@ -35,18 +35,3 @@ extern struct fabric_calls libfabric;
 /* Gives every pair of provider and interface that can carry frames, for libfabric.freeinfo; NULL if there is
  * none. Returns NULL, or why libfabric cannot be used. */
 const char *fabric_list_offers(struct fi_info **offers);
-
-/* What WEFT_PROVIDER and WEFT_INTERFACE say, and the name that others know this node by. Any may be "". */
-struct fabric_wishes {
-    const char *providers, *interfaces, *host;
-};
-
-/* The best offer that meets the wishes. If there is none, returns NULL and explains. */
-struct fi_info *fabric_choose(struct fi_info *offers, const struct fabric_wishes *wishes, char *problem,
-                              size_t room);
-
-/* Appends "tcp on eth0 (10.0.0.1)". */
-void fabric_describe(const struct fi_info *offer, char *text, size_t room);
-
-/* Appends "providers: ...", `separator` and "interfaces: ...". */
-void fabric_describe_all(const struct fi_info *offers, const char *separator, char *text, size_t room);

@@ -10,6 +10,7 @@
 
 #include "support/expect.h"
 #include "support/random.h"
+#include "transport/net/choice.h"
 #include "transport/ofi/fabric.h"
 
 static struct fid_cq *queue;
@@ -44,7 +45,7 @@ int main(int argc, char **argv) {
     char problem[1024];
     EXPECT(!fabric_list_offers(&offers));
     struct fi_info *offer =
-        fabric_choose(offers, &(struct fabric_wishes){argv[1], "127.0.0.1", ""}, problem, sizeof problem);
+        offer_choose(offers, &(struct offer_wishes){argv[1], "127.0.0.1", ""}, problem, sizeof problem);
     EXPECT(offer != NULL);
     struct fid_av *table;
     struct fid_ep *port = open_port(offer, &table);
