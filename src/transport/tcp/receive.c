@@ -23,7 +23,7 @@ static void start_filling(struct connection *connection, struct operation *opera
 }
 
 /* The frame is rebuilt as it was sent, and is checked like any other once it is whole. */
-static size_t start_frame(struct connection *connection, const union record *record, const char *cell,
+static size_t start_frame(struct connection *connection, const union tcp_record *record, const char *cell,
                           size_t available) {
     struct route *route = connection->route;
     if (!record_is_frame(record)) incoming_reject(route);
@@ -46,7 +46,7 @@ static size_t start_frame(struct connection *connection, const union record *rec
 }
 
 /* An eager payload gets its receive once the frame before it has been matched, and the connection waits. */
-static size_t start_data(struct connection *connection, const union record *record) {
+static size_t start_data(struct connection *connection, const union tcp_record *record) {
     for (struct list *link = connection->expected.next; link != &connection->expected; link = link->next) {
         struct tagged_part part = tagged_part((struct zero_copy_operation *)operation_of(link));
         if (memcmp(&part.tag, record->data.tag, sizeof part.tag) != 0) continue;
@@ -60,7 +60,7 @@ static size_t start_data(struct connection *connection, const union record *reco
 }
 
 static size_t start_record(struct connection *connection, const char *input, size_t available) {
-    union record record;
+    union tcp_record record;
     if (available < sizeof record) return 0;
     memcpy(&record, input, sizeof record);
     return record.data.kind == RECORD_DATA

@@ -11,7 +11,7 @@ enum record_kind { RECORD_SIGNAL, RECORD_CELL, RECORD_DATA };
 enum { RECORD_WORD = 4, RECORD_LONGEST_DATA = (1 << 30) - 1 };
 
 /* A frame's is followed by the words of its cell, and then by its data. */
-union record {
+union tcp_record {
     struct {
         uint32_t kind : 2;
         uint32_t flags : 7;
@@ -29,7 +29,7 @@ union record {
 _Static_assert(WIRE_ALL_FLAGS < 1 << 7 && MOST_CELL_DATA < 1 << 18, "a record has room for any frame");
 
 /* Whether its lengths are ones that a frame can have. */
-static inline bool record_is_frame(const union record *record) {
+static inline bool record_is_frame(const union tcp_record *record) {
     if (record->frame.kind == RECORD_SIGNAL) return !record->frame.cell_words && !record->frame.data_bytes;
     return record->frame.kind == RECORD_CELL && record->frame.cell_words <= CACHE_LINE / RECORD_WORD &&
            record->frame.data_bytes <= MOST_CELL_DATA;

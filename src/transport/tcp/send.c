@@ -9,7 +9,7 @@ enum { MOST_PARTS = 256 };
 /* What is left of an operation to write. It lives in the operation's `context`. */
 struct output {
     struct iovec parts[2];
-    union record record;
+    union tcp_record record;
 };
 
 _Static_assert(sizeof(struct output) <= sizeof(struct fi_context2), "it fits there");
@@ -22,9 +22,9 @@ static void encode_frame(struct bounce_buffer *bounce, struct output *output) {
     uint32_t cell[CACHE_LINE / RECORD_WORD], words = has_cell ? LENGTH(cell) : 0;
     if (has_cell) memcpy(cell, bounce->line, sizeof cell);
     while (words > 0 && !cell[words - 1]) words--;
-    union record record = {.frame = {has_cell ? RECORD_CELL : RECORD_SIGNAL, bounce->header.flags, words,
-                                     has_cell ? bounce->bytes - WIRE_CELL_FRAME : 0, bounce->header.received,
-                                     bounce->header.taken}};
+    union tcp_record record = {.frame = {has_cell ? RECORD_CELL : RECORD_SIGNAL, bounce->header.flags, words,
+                                         has_cell ? bounce->bytes - WIRE_CELL_FRAME : 0,
+                                         bounce->header.received, bounce->header.taken}};
     size_t head = sizeof record + (size_t)words * RECORD_WORD;
     char *start = (char *)bounce + offsetof(struct bounce_buffer, data) - head;
     memcpy(start, &record, sizeof record);
