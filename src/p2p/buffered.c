@@ -112,13 +112,29 @@ static bool has_room(const struct send_buffer *buffer, int64_t charge) {
     return buffer && (buffer->address == MPI_BUFFER_AUTOMATIC || charge <= buffer->size - buffer->used);
 }
 
+/* Another thread may have taken a message's task, and be waiting for the locks in retire_message. Returns
+ * whether that has freed any room. */
+static bool refund_delivered(struct send_buffer *buffer) {
+    if (!buffer) return false;
+    int64_t before = buffer->used;
+    for (struct list *link = buffer->entries.next; link != &buffer->entries; link = link->next) {
+        struct entry *entry = CONTAINER_OF(link, struct entry, link);
+        if (entry->flush || request_is_pending(entry->send)) continue;
+        buffer->used -= entry->charge;
+        entry->charge = 0;
+    }
+    return buffer->used < before;
+}
+
 static int send_with_all_locks(struct request *request) {
     struct transfer *send = &request->transfer;
     if (unlikely(hooks.fault) && failure_refuses_send(request)) return MPI_SUCCESS;
     int64_t bytes = buffer_bytes(&send->data), charge = bytes + MPI_BSEND_OVERHEAD;
     const struct send_buffer *earlier = buffer_for(send->team);
     if (earlier && earlier->used) progress_in_passing(request->vci);
-    while (!has_room(buffer_for(send->team), charge) && progress_sweep_all()) continue;
+    while (!has_room(buffer_for(send->team), charge) &&
+           (progress_sweep_all() || refund_delivered(buffer_for(send->team))))
+        continue;
     struct send_buffer *buffer = buffer_for(send->team);
     if (!buffer)
         return fail(MPI_ERR_BUFFER, "no buffer is attached for buffered sends; call MPI_Buffer_attach first");
