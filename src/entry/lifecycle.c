@@ -37,6 +37,12 @@ void library_prepare(void) {
 
 /* ---- The runtime ---- */
 
+/* What another thread was changing stays half done, but a child may only ask for what does not change. */
+static void continue_as_child(void) {
+    locks_reset_after_fork();
+    entry_take_slow_path();
+}
+
 static int runtime_start(void) {
     const char *problem = boot_join();
     if (!problem) problem = log_start(boot.rank);
@@ -45,7 +51,7 @@ static int runtime_start(void) {
     reserve_restore();
     dynamic_show_life();
     wait_setup(boot_doorbell(boot.place), &boot.node.control->sleepers, boot.node.size, boot.node.cores);
-    pthread_atfork(NULL, NULL, entry_take_slow_path);
+    pthread_atfork(NULL, NULL, continue_as_child);
     TRY(diagnose_start());
     TRY(coll_start());
     TRY(p2p_start());

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "boot/boot.h"
 #include "object/attribute.h"
 #include "object/error.h"
 #include "object/info.h"
@@ -60,9 +61,10 @@ void object_release_later(struct object *object) {
     pthread_mutex_unlock(&deferred.mutex);
 }
 
-/* No other thread is under any lock, so none can add to the list. */
+/* No other thread is under any lock, so none can add to the list. A child of fork() must leave the objects
+ * alone, since they share memory with its parent. */
 void objects_release_deferred(void) {
-    if (likely(!deferred.objects)) return;
+    if (likely(!deferred.objects) || boot.is_forked) return;
     struct object **objects = deferred.objects;
     size_t count = deferred.count;
     deferred.objects = NULL;

@@ -223,3 +223,12 @@ struct lock *locks_widen(void) {
 void locks_narrow(struct lock *widened) {
     if (widened) release_all_but(widened);
 }
+
+void locks_reset_after_fork(void) {
+    for (unsigned mask = locks_in_use; mask; mask &= mask - 1) {
+        struct lock *lock = lowest_of(mask);
+        if (lock_is_held(lock)) continue;
+        *lock = (struct lock){.bias = &nobody};
+        list_init(&lock->sleepers);
+    }
+}
