@@ -149,6 +149,7 @@ int collective_run(const struct collective *call, struct team *team, const struc
     struct vci *vci = team->vci;
     int error = run(call, team, form);
     if (form->mode == COLL_BLOCKING && !error) progress_in_passing(vci);
+    if (unlikely(error)) owner_keep_for_raise(owner);
     object_release(call->op);
     object_release(received);
     object_release(sent);

@@ -79,6 +79,7 @@ int request_report(struct request *request, MPI_Status *status) {
 int request_wait(struct request *request, MPI_Status *status) {
     int error = request_is_pending(request) ? request_await(request, &(struct wait){0}) : MPI_SUCCESS;
     if (likely(!error)) error = request_report(request, status);
+    if (unlikely(error)) owner_keep_for_raise(request->owner);
     request_release(request);
     return error;
 }

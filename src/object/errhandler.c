@@ -145,6 +145,9 @@ static struct object *default_owner(void) {
 
 int error_raise(int code, struct object *owner) {
     error_publish(code);
+    /* Widening releases any lock but the main one, and another thread may then end the owner. */
+    bool is_exposed = owner && !lock_is_held(MAIN_LOCK) && lock_is_held(&locks[owner->lock]);
+    struct object *kept = is_exposed ? object_retain(owner) : NULL;
     struct lock *widened = locks_widen();
     struct blame taken = blame;
     blame.object = NULL;
@@ -157,6 +160,7 @@ int error_raise(int code, struct object *owner) {
     else
         code = errhandler_run(errhandler_of(owner), owner, code);
     object_release(taken.object);
+    object_release(kept);
     objects_release_deferred();
     locks_narrow(widened);
     return code;

@@ -73,6 +73,11 @@ void objects_release_deferred(void) {
     free(objects);
 }
 
+void owner_keep_for_raise(struct object *owner) {
+    if (owner && owner->counting != COUNTING_NONE && owner->exports == 0 && !locks_have_one_caller())
+        object_release_later(object_retain(owner));
+}
+
 static void object_strip(struct object *object) {
     if (object->attributes) attribute_discard_all(object);
     object_release(object->errhandler);

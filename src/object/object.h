@@ -86,6 +86,10 @@ static inline void owner_release(struct object *owner) {
     if (owner && unlikely(--owner->references == 0)) object_destroy(owner);
 }
 
+/* For a call that has failed after a wait, before it gives up its reference. Another thread may have freed
+ * the owner's handle meanwhile, and error_raise still needs the object. */
+COLD void owner_keep_for_raise(struct object *owner);
+
 /* Ends a constructor: if there is an error, releases the object that `result` points to and nulls it. */
 int object_release_on(int error, void *result);
 

@@ -149,6 +149,7 @@ static NOINLINE int recv_and_wait(const struct buffer *data, int source, int tag
     TRY(recv_start(data, source, tag, team, &request));
     int error = request_await(request, wait);
     if (!error) error = request_report(request, status);
+    if (unlikely(error)) owner_keep_for_raise(request->owner);
     request_release(request);
     return error;
 }

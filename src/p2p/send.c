@@ -73,6 +73,7 @@ static NOINLINE int start_in_general(const struct buffer *data, int dest, int ta
     request_activate(send);
     int error = send_launch(send);
     if (unlikely(error)) {
+        owner_keep_for_raise(send->owner);
         request_complete(send, MPI_SUCCESS);
         request_release(send);
         return error;

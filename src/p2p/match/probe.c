@@ -87,6 +87,7 @@ int probe(int source, int tag, struct team *team, int *found, struct message **m
     if (found) *found = false;
     struct object *owner = object_retain(team->owner);
     int error = probe_held_team(&(struct probing){source, tag, team}, found, message, status);
+    if (unlikely(error)) owner_keep_for_raise(owner);
     object_release(owner);
     return error;
 }
