@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Times ping-pong between two test hosts on this machine: Weft, fi_pingpong on the same provider, and the other MPI
-libraries over TCP. Needs root, libfabric-bin, and what tests/cluster/cluster.py needs.
+"""Times messages between two test hosts on this machine, over TCP: Weft, Weft on libfabric, and the other MPI libraries.
+Needs root, and what tests/cluster/cluster.py needs.
 
 The contenders take turns, each process has a core to itself, and a figure is the best of the rounds, since
 a virtual machine's cores keep changing how close they are.
@@ -19,60 +19,46 @@ from libraries import WEFT, Library, peers, weft
 
 HERE = Path(__file__).resolve().parent
 KIB, MIB = 1 << 10, 1 << 20
-SIZES = [1, 64, KIB, 4 * KIB, 16 * KIB, 32 * KIB, 64 * KIB, 128 * KIB, 256 * KIB, 512 * KIB, MIB, 4 * MIB]
-BARE = "fi_pingpong"
-CONTROL_PORT = 47592
+SIZES = [8, KIB, 8 * KIB, 32 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB]
+ON_LIBFABRIC = f"{WEFT} on libfabric"
 # Each is kept from finding that the hosts share a machine.
 OVER_TCP = {
     "MPICH": ["-hosts", "host1,host2", "-genv", "UCX_TLS", "tcp,self", "-genv", "FI_PROVIDER", "tcp"],
     "Open MPI": ["--host", "host1,host2", "--bind-to", "none", "--mca", "pml", "ob1", "--mca", "btl", "tcp,self"],
 }
-Times = dict[int, float]  # microseconds one way, by bytes
-
-
-def time_bare(cluster: Any, provider: str, round_trips: int) -> Times:
-    client, server = cluster.hosts
-    command = ["pinned", BARE, "-p", provider, "-e", "rdm", "-d", "eth0", "-I", round_trips, "-S", "all"]
-    serving = server.start(*command)
-    server.await_port(CONTROL_PORT)
-    result = client.run(*command, server.address)
-    serving.communicate()
-    result.check_returncode()
-    rows = [line.split() for line in result.stdout.splitlines()[1:]]
-    units = {"k": KIB, "m": MIB}
-    return {int(float(row[0].rstrip("km")) * units.get(row[0][-1], 1)): float(row[6]) for row in rows}
+Times = dict[str, float]  # microseconds for each message, by case
 
 
 def time_library(cluster: Any, command: list[str], variables: dict[str, str]) -> Times:
     result = cluster.hosts[0].run(*command, variables=variables)
     if result.returncode:
         sys.exit(f"{' '.join(command)} has failed:\n{result.stderr}")
-    return {int(size): float(time) for size, time in map(str.split, result.stdout.splitlines())}
+    return {case: float(time) for case, time in (line.split("\t") for line in result.stdout.splitlines())}
 
 
-def prepare(cluster: Any, library: Library, options: argparse.Namespace) -> Callable[[], Times]:
+def prepare(cluster: Any, library: Library, round_trips: int, provider: str = "builtin") -> Callable[[], Times]:
     program = cluster.folder / library.name.replace(" ", "")
     subprocess.run(library.compile(HERE / "link.c", program), check=True)
     placing = OVER_TCP.get(library.name, ["--host", "host1,host2"])
     command = [*library.launcher, *placing, "-n", "2", str(cluster.folder / "bin/pinned"), str(program),
-               str(options.round_trips), *map(str, SIZES)]
-    return partial(time_library, cluster, command, {"WEFT_PROVIDER": options.provider})
+               str(round_trips), *map(str, SIZES)]
+    return partial(time_library, cluster, command, {"WEFT_PROVIDER": provider})
 
 
 def show(rounds: dict[str, list[Times]]) -> None:
-    print(f"| Bytes | {' | '.join(f'{name}, µs' for name in rounds)} | {WEFT} / {BARE} | {WEFT}, MB/s |")
-    print("| ---: " * (len(rounds) + 3) + "|")
-    for size in SIZES:
-        times = {name: min(one[size] for one in rounds[name]) for name in rounds}
-        cells = [f"{size:,}", *(f"{time:,.1f}" for time in times.values()), f"{times[WEFT] / times[BARE]:.2f}",
-                 f"{size / times[WEFT]:,.0f}"]
+    print(f"| Bytes | {' | '.join(rounds)} | Lead |")
+    print("| ---: " * (len(rounds) + 2) + "|")
+    for case in rounds[WEFT][0]:
+        times = {name: min(one[case] for one in rounds[name]) for name in rounds}
+        best = min((time for name, time in times.items() if name in OVER_TCP), default=times[WEFT])
+        cells = [case, *(f"{time:,.1f}" for time in times.values()), f"{best / times[WEFT]:.2f}"]
         print(f"| {' | '.join(cells)} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prefix", type=Path, default=HERE.parent / "build", help="Weft's build or installation")
-    parser.add_argument("--provider", default="net", help="for Weft and fi_pingpong; libfabric 1.18 calls net tcp")
+    parser.add_argument("--provider", default="net,tcp", help="libfabric's, as WEFT_PROVIDER takes it")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--round-trips", type=int, default=500)
     parser.add_argument("--no-peers", action="store_true", help="leave out the other MPI libraries")
@@ -84,9 +70,10 @@ def main() -> None:
         cluster.start_sshd()
         cluster.add_command("pinned", f'[ "$(hostname)" = host1 ] && core={cores[0]} || core={cores[-1]}\n'
                                       'exec taskset -c $core "$@"')
-        contenders = {library.name: prepare(cluster, library, options)
-                      for library in [weft(options.prefix.resolve()), *others]}
-        contenders[BARE] = partial(time_bare, cluster, options.provider, options.round_trips)
+        own = weft(options.prefix.resolve())
+        contenders = {WEFT: prepare(cluster, own, options.round_trips),
+                      ON_LIBFABRIC: prepare(cluster, own, options.round_trips, options.provider),
+                      **{library.name: prepare(cluster, library, options.round_trips) for library in others}}
         rounds: dict[str, list[Times]] = {name: [] for name in contenders}
         for _ in range(options.rounds):
             for name, timer in contenders.items():
