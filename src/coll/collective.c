@@ -69,7 +69,8 @@ static NOINLINE int allocate_lazily(const struct collective *call, struct team *
     bool insists = forced || state->has_asked;
     state->credit = -CALLS_BEFORE_RETRY;
     state->has_asked = true;
-    if (state->levels) return shared_buffer_create(team, &state->levels->node.team, insists, &state->shared);
+    if (state->levels && state->levels->most_ranks > 1)
+        return shared_buffer_create(team, &state->levels->node.team, insists, &state->shared);
     return team_shares_memory(team) ? shared_buffer_create(team, team, insists, &state->shared) : MPI_SUCCESS;
 }
 

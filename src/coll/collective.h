@@ -37,6 +37,8 @@ enum algorithm {
     ALGORITHM_RING,
     ALGORITHM_PAIRWISE,
     ALGORITHM_BRUCK,
+    ALGORITHM_AGGREGATED, /* these two are chosen between nodes, and cannot be forced */
+    ALGORITHM_PIPELINED,
     ALGORITHM_COUNT
 };
 
@@ -139,8 +141,21 @@ static inline int rank_after(const struct team *team, int rank, int distance) {
 
 static inline int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
 
+/* A rank's part of a binomial tree. Places count from the root. The subtree of a place is a run of `reach`
+ * places, or fewer at the team's end. Its children are reach/2, reach/4, ... 1 places on, and its parent is
+ * `reach` places back. */
+struct subtree {
+    int place, reach, ranks;
+    int parent; /* a rank, or MPI_PROC_NULL */
+};
+
+struct subtree subtree_of(const struct team *team, int root);
+
 /* Up to this many ranks, sending to each of them takes less time than a tree's extra hops. */
 enum { FEW_RANKS = 8 };
+
+/* Above this many, it pays to forward small blocks in order to send fewer messages. */
+enum { MANY_RANKS = 32, BRUCK_BLOCK_BYTES = 256 };
 
 /* ---- Planners ---- */
 

@@ -17,6 +17,8 @@ static const char *const names[ALGORITHM_COUNT] = {
     [ALGORITHM_RING] = "ring",
     [ALGORITHM_PAIRWISE] = "pairwise",
     [ALGORITHM_BRUCK] = "bruck",
+    [ALGORITHM_AGGREGATED] = "aggregated",
+    [ALGORITHM_PIPELINED] = "pipelined",
 };
 
 /* Besides auto and shared, which all of them have. */

@@ -1,9 +1,12 @@
 /* Every collective against a serial model, with random roots, counts, datatypes, forms and algorithms,
- * several of them outstanding at a time. A job of 9 tries every size up to 9, and intercommunicators. */
+ * several of them outstanding at a time. A job of 9 tries every size up to 9, and intercommunicators. A job
+ * on several nodes also tries random subsets of its ranks in random orders, with vectors that are pipelined.
+ */
 // run: -n 2
 // run: -n 9
 // run: -n 33
 // run: --split-nodes 3 --map-by node -n 5
+// run: --split-nodes 6 -n 14
 #include <stdbool.h>
 
 #include "coll/forms.h"
@@ -76,6 +79,7 @@ struct place {
     MPI_Comm comm;
     bool inter;
     int me, first, size, first_other, others;
+    bool pipelines; /* only broadcasts and allreduces, of 512 KiB or more */
 };
 
 /* A buffer of blocks with gaps between them, and what it should hold in the end. */
@@ -263,6 +267,7 @@ static void prepare(struct trial *t, struct place at, struct random *random) {
     *t = (struct trial){.at = at, .seed = random_bits(random), .request = MPI_REQUEST_NULL};
     int members = at.inter ? at.size + at.others : at.size;
     t->kind = (enum kind)random_in(random, 0, at.inter ? REDUCE_SCATTER : EXSCAN);
+    if (at.pipelines) t->kind = t->kind % 2 ? BCAST : ALLREDUCE;
     t->form = (enum form)(random_in(random, 0, FORMS) % FORMS);
     t->large = random_in(random, 0, 1);
     t->in_place = random_in(random, 0, 2) == 0 && !at.inter;
@@ -274,6 +279,7 @@ static void prepare(struct trial *t, struct place at, struct random *random) {
     /* Just under 2 KiB on many ranks makes the tree on the shared buffer taller, even where ranks share
      * cores. */
     if (members > 32 && (t->kind == REDUCE || t->kind == ALLREDUCE) && scale < 40) t->doubles = 250;
+    if (at.pipelines) t->doubles = 65536 + t->doubles % 1000;
     (t->kind >= REDUCE ? prepare_reduction : prepare_moves)(t);
     t->initial = allocate((size_t)t->receive.length, sizeof(double));
     memcpy(t->initial, t->receive.data, (size_t)t->receive.length * sizeof(double));
@@ -356,7 +362,7 @@ static void complete(struct trial *trials, int count, bool again) {
 
 static void run_batch(struct place at, struct random *random) {
     static struct trial trials[MOST_OUTSTANDING];
-    int count = random_in(random, 1, MOST_OUTSTANDING);
+    int count = random_in(random, 1, at.pipelines ? 2 : MOST_OUTSTANDING);
     for (int i = 0; i < count; i++) prepare(&trials[i], at, random);
     for (int i = 0; i < count; i++) EXPECT_EQ(call(&trials[i]), MPI_SUCCESS);
     complete(trials, count, false);
@@ -387,8 +393,35 @@ static void try_ranks(int size, int batches, struct random random) {
     for (int i = 0; i < COUNT_OF(algorithms); i++) {
         force_algorithms(comm, algorithms[i]);
         for (int batch = 0; batch < batches; batch++)
-            run_batch((struct place){comm, false, rank, 0, size, 0, size}, &random);
+            run_batch((struct place){comm, false, rank, 0, size, 0, size, false}, &random);
     }
+    MPI_Comm_free(&comm);
+}
+
+/* Nodes get uneven shares of the ranks, or in every third `turn` one each. In odd turns the ranks are
+ * shuffled. */
+static void try_placement(int turn, const int *world_leaders, struct random random) {
+    int key = 0, eighths = random_in(&random, 3, 8);
+    bool joins = false;
+    for (int rank = 0; rank < world_size; rank++) {
+        bool is_drawn = random_in(&random, 1, 8) <= eighths;
+        int place = random_in(&random, 0, 1000);
+        if (rank != world_rank) continue;
+        joins = turn % 3 == 2 ? world_leaders[rank] == rank : is_drawn;
+        key = turn % 2 ? place : rank;
+    }
+    MPI_Comm comm;
+    MPI_Comm_split(WORLD, joins ? 0 : MPI_UNDEFINED, key, &comm);
+    if (comm == MPI_COMM_NULL) return;
+    struct place at = {.comm = comm};
+    MPI_Comm_rank(comm, &at.me);
+    MPI_Comm_size(comm, &at.size);
+    at.others = at.size;
+    find_leaders(comm, at.me);
+    if (random_in(&random, 0, 1)) make_board(comm);
+    for (int batch = 0; batch < 10; batch++) run_batch(at, &random);
+    at.pipelines = true;
+    run_batch(at, &random);
     MPI_Comm_free(&comm);
 }
 
@@ -397,8 +430,9 @@ static void try_groups(int lower, int batches, struct random random) {
     bool upper = world_rank >= lower;
     MPI_Comm_split(WORLD, upper, 0, &local);
     MPI_Intercomm_create(local, 0, WORLD, upper ? 0 : lower, 0, &inter);
-    struct place at = upper ? (struct place){inter, true, world_rank, lower, world_size - lower, 0, lower}
-                            : (struct place){inter, true, world_rank, 0, lower, lower, world_size - lower};
+    struct place at =
+        upper ? (struct place){inter, true, world_rank, lower, world_size - lower, 0, lower, false}
+              : (struct place){inter, true, world_rank, 0, lower, lower, world_size - lower, false};
     for (int batch = 0; batch < batches; batch++) run_batch(at, &random);
     MPI_Comm_free(&inter);
     MPI_Comm_free(&local);
@@ -416,6 +450,11 @@ int main(int argc, char **argv) {
         try_ranks(size, world_size == 2 ? 25 : 7, (struct random){random_bits(&seeds)});
     for (int lower = 1; small && lower <= world_size / 2; lower++)
         try_groups(lower, 25, (struct random){random_bits(&seeds)});
+    int world_leaders[MOST_RANKS];
+    find_leaders(WORLD, world_rank);
+    memcpy(world_leaders, leaders, sizeof leaders);
+    for (int turn = 0; world_leaders[world_size - 1] != 0 && turn < 6; turn++)
+        try_placement(turn, world_leaders, (struct random){random_bits(&seeds)});
     for (int i = 1; i < COUNT_OF(layouts); i++) MPI_Type_free(&layouts[i].type);
     MPI_Op_free(&composition);
     return MPI_Finalize();

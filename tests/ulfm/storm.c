@@ -19,7 +19,7 @@
         if (failure) return failure;                                                                         \
     } while (0)
 
-enum { MOST_RANKS = 24, MOST_ITEMS = 80000, PARTITIONS = 4, CALM_ROUNDS = 2 };
+enum { MOST_RANKS = 24, MOST_ITEMS = 132000, PARTITIONS = 4, CALM_ROUNDS = 2 };
 
 static MPI_Comm comm;
 static int rank, size, next, previous;
@@ -171,8 +171,16 @@ static int reductions(void) {
 static int movements(void) {
     int count = prepare(size), root = random_in(&shared, 0, size - 1), counts[MOST_RANKS], starts[MOST_RANKS];
     for (int i = 0; i < size; i++) starts[i] = i * (counts[i] = count);
-    switch (random_in(&shared, 0, 3)) {
-    case 0: COLLECTIVE(Bcast, Ibcast, out, count, MPI_INT, root); return expect_items(out, root, 0, count);
+    switch (random_in(&shared, 0, 5)) {
+    case 0:
+        COLLECTIVE(Bcast, Ibcast, out, count * size, MPI_INT, root);
+        return expect_items(out, root, 0, count * size);
+    case 3:
+        COLLECTIVE(Gather, Igather, out, count, MPI_INT, in, count, MPI_INT, root);
+        return expect_blocks(0, rank == root ? count : 0);
+    case 4:
+        COLLECTIVE(Scatter, Iscatter, out, count, MPI_INT, in, count, MPI_INT, root);
+        return expect_items(in, root, rank * count, count);
     case 1: COLLECTIVE(Allgather, Iallgather, out, count, MPI_INT, in, count, MPI_INT); break;
     case 2: COLLECTIVE(Allgatherv, Iallgatherv, out, count, MPI_INT, in, counts, starts, MPI_INT); break;
     default:

@@ -151,10 +151,10 @@ void plan_alltoall(struct schedule *schedule, const struct collective *call) {
     int size = schedule->team->size;
     bool equal = call->bytes != BYTES_DIFFER;
     if (equal && plan_shared_moves(schedule, call)) return;
-    if (equal && chooses(schedule, ALGORITHM_BRUCK, size > 4 * FEW_RANKS && call->bytes <= 256))
+    if (equal && chooses(schedule, ALGORITHM_BRUCK, size > MANY_RANKS && call->bytes <= BRUCK_BLOCK_BYTES))
         alltoall_bruck(schedule, call);
     else if (call->send_blocks == call->receive_blocks ||
-             chooses(schedule, ALGORITHM_PAIRWISE, size > 4 * FEW_RANKS && call->bytes > 32 * KIB))
+             chooses(schedule, ALGORITHM_PAIRWISE, size > MANY_RANKS && call->bytes > 32 * KIB))
         alltoall_pairwise(schedule, call);
     else
         plan_exchange_linear(schedule, call);

@@ -12,16 +12,9 @@ void plan_barrier(struct schedule *schedule, const struct collective *call) {
                       rank_after(team, team->rank, -distance));
 }
 
-/* ---- Binomial trees ----
- * Places count from the root. The subtree of a place is a run of `reach` places, or fewer at the team's end.
- * Its children are reach/2, reach/4, ... 1 places on, and its parent is `reach` places back. */
+/* ---- Binomial trees ---- */
 
-struct subtree {
-    int place, reach, ranks;
-    int parent; /* a rank, or MPI_PROC_NULL */
-};
-
-static struct subtree subtree_of(const struct team *team, int root) {
+struct subtree subtree_of(const struct team *team, int root) {
     int place = rank_after(team, team->rank, -root), reach = 1;
     while (reach < team->size && !(place & reach)) reach *= 2;
     return (struct subtree){place, reach, (int)min64(reach, team->size - place),
@@ -32,7 +25,7 @@ void plan_bcast_binomial(struct schedule *schedule, const struct buffer *data, i
     LOG_ALGORITHM(schedule, ALGORITHM_BINOMIAL);
     const struct team *team = schedule->team;
     struct subtree tree = subtree_of(team, root);
-    plan_exchange(schedule, NULL, MPI_PROC_NULL, data, tree.parent);
+    if (tree.place) plan_exchange(schedule, NULL, MPI_PROC_NULL, data, tree.parent);
     for (int child = tree.reach / 2; child > 0; child /= 2)
         if (child < tree.ranks) plan_send(schedule, data, rank_after(team, team->rank, child));
     plan_wait(schedule);
@@ -53,7 +46,7 @@ static struct buffer pieces_from(struct pieces pieces, int first, int count) {
 /* Each rank gets the pieces of its subtree from its parent, and passes on those of its children. */
 static void scatter_pieces(struct schedule *schedule, struct subtree tree, struct pieces pieces) {
     const struct team *team = schedule->team;
-    plan_exchange(schedule, NULL, MPI_PROC_NULL, PIECES(pieces, 0, tree.ranks), tree.parent);
+    if (tree.place) plan_exchange(schedule, NULL, MPI_PROC_NULL, PIECES(pieces, 0, tree.ranks), tree.parent);
     for (int child = tree.reach / 2; child > 0; child /= 2)
         if (child < tree.ranks)
             plan_send(schedule, PIECES(pieces, child, child), rank_after(team, team->rank, child));
@@ -170,7 +163,7 @@ static void scatter_binomial(struct schedule *schedule, const struct collective 
 
 /* A tree saves the root messages, but copies the data again at each level. */
 static bool chooses_tree(const struct schedule *schedule, const struct collective *call) {
-    return chooses(schedule, ALGORITHM_BINOMIAL, schedule->team->size > 4 * FEW_RANKS && call->bytes <= KIB);
+    return chooses(schedule, ALGORITHM_BINOMIAL, schedule->team->size > MANY_RANKS && call->bytes <= KIB);
 }
 
 void plan_gather(struct schedule *schedule, const struct collective *call) {

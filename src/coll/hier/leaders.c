@@ -1,32 +1,16 @@
 /* Hierarchical collectives: each node's leader acts for its node, so data that several of its ranks send or
- * receive crosses the network once. Where each block has one sender and one receiver, as in a gather or an
- * alltoall, leaders would save no bytes and are not used. */
+ * receive crosses the network once. Small blocks (aggregate.c) and large vectors (pipeline.c) have their own
+ * algorithms. */
 #include "coll/hier/levels.h"
 
 enum { LEADER = 0 };
 
-/* Plans over a level from now on. A stored schedule takes the shared buffer once and from its start, so only
- * a blocking one can come back to it. */
-static void enter(struct schedule *schedule, struct levels *levels, struct level *level, int root) {
-    schedule->level = level;
-    schedule->team = &level->team;
-    schedule->root = root;
-    schedule->shared =
-        level == &levels->node && schedule->mode == COLL_BLOCKING ? level->whole->coll->shared : NULL;
-}
-
 static bool leads(const struct levels *levels) { return levels->node.team.rank == LEADER; }
-
-static int place_on_node(const struct levels *levels, int rank) {
-    int place = 0;
-    while (levels->node.ranks[place] != rank) place++;
-    return place;
-}
 
 static void bcast_over(struct schedule *schedule, struct levels *levels, struct level *level,
                        const struct buffer *data, int root) {
     if (level->team.size == 1 || level->team.rank == MPI_UNDEFINED) return;
-    enter(schedule, levels, level, root);
+    levels_enter(schedule, levels, level, root);
     plan_bcast(schedule, &(struct collective){KIND_BCAST, root, buffer_bytes(data), .receive = data});
 }
 
@@ -36,7 +20,7 @@ static void bcast(struct schedule *schedule, struct levels *levels, const struct
         return;
     }
     int first = levels_leader_of(levels, root);
-    int giver = first == levels->own ? place_on_node(levels, root) : LEADER;
+    int giver = first == levels->own ? levels_place_of(levels, root) : LEADER;
     if (giver != LEADER) bcast_over(schedule, levels, &levels->node, data, giver);
     bcast_over(schedule, levels, &levels->leaders, data, first);
     if (giver == LEADER) bcast_over(schedule, levels, &levels->node, data, LEADER);
@@ -49,12 +33,12 @@ static char *reduce_at_leaders(struct schedule *schedule, struct levels *levels,
                                int root) {
     char *out = !leads(levels) ? NULL : vector.out ? vector.out : schedule_scratch(schedule, vector.bytes);
     if (levels->node.team.size > 1) {
-        enter(schedule, levels, &levels->node, LEADER);
+        levels_enter(schedule, levels, &levels->node, LEADER);
         plan_vector_reduction(schedule, (struct vector){vector.in, out, vector.bytes}, LEADER);
         vector.in = out;
     }
     if (!leads(levels)) return NULL;
-    enter(schedule, levels, &levels->leaders, root);
+    levels_enter(schedule, levels, &levels->leaders, root);
     plan_vector_reduction(schedule, (struct vector){vector.in, out, vector.bytes}, root);
     return out;
 }
@@ -67,9 +51,9 @@ static void allreduce(struct schedule *schedule, struct levels *levels, struct v
 static void reduce(struct schedule *schedule, struct levels *levels, struct vector vector, int root) {
     int last = levels_leader_of(levels, root);
     const char *result = reduce_at_leaders(schedule, levels, vector, last);
-    int taker = last == levels->own ? place_on_node(levels, root) : LEADER;
+    int taker = last == levels->own ? levels_place_of(levels, root) : LEADER;
     if (taker == LEADER) return;
-    enter(schedule, levels, &levels->node, taker);
+    levels_enter(schedule, levels, &levels->node, taker);
     if (leads(levels)) plan_send(schedule, BYTES(result, vector.bytes), taker);
     if (levels->node.team.rank == taker) plan_receive(schedule, BYTES(vector.out, vector.bytes), LEADER);
     plan_wait(schedule);
@@ -89,7 +73,7 @@ static void reduction(struct schedule *schedule, struct levels *levels, const st
 static void reduce_scatter(struct schedule *schedule, struct levels *levels, const struct collective *call) {
     struct vector vector = {plan_packed_input(schedule, call->send), NULL, buffer_bytes(call->send)};
     const char *block = reduce_at_leaders(schedule, levels, vector, NO_ROOT);
-    enter(schedule, levels, &levels->node, LEADER);
+    levels_enter(schedule, levels, &levels->node, LEADER);
     if (!leads(levels)) plan_receive(schedule, call->receive, LEADER);
     for (int rank = 0, place = 0; leads(levels) && place < levels->node.team.size; rank++) {
         struct buffer part = *BYTES(block, block_count(call->send_blocks, rank) * schedule->type->size);
@@ -120,7 +104,7 @@ static int64_t measure_nodes(const struct levels *levels, const struct blocks *b
 
 static void gather_on_node(struct schedule *schedule, struct levels *levels, const struct collective *call,
                            char *to) {
-    enter(schedule, levels, &levels->node, LEADER);
+    levels_enter(schedule, levels, &levels->node, LEADER);
     if (!leads(levels)) plan_send(schedule, call->send, LEADER);
     for (int place = 0; leads(levels) && place < levels->node.team.size; place++) {
         struct buffer part = *BYTES(to, block_bytes(call->receive_blocks, levels->node.ranks[place]));
@@ -149,7 +133,7 @@ static void allgather(struct schedule *schedule, struct levels *levels, const st
     struct buffer own = block_at(&parts, levels->own);
     gather_on_node(schedule, levels, call, own.base);
     if (leads(levels)) {
-        enter(schedule, levels, &levels->leaders, NO_ROOT);
+        levels_enter(schedule, levels, &levels->leaders, NO_ROOT);
         plan_allgather(schedule, &(struct collective){KIND_ALLGATHER, NO_ROOT, largest, .send = &own,
                                                       .receive_blocks = &parts});
     }
@@ -161,12 +145,9 @@ static void allgather(struct schedule *schedule, struct levels *levels, const st
     }
 }
 
-bool plan_hierarchical(struct schedule *schedule, const struct collective *call) {
-    struct team *whole = schedule->team;
-    struct levels *levels = whole->coll->levels;
-    schedule->shared = NULL; /* it is only the node's */
-    /* Reducing node by node changes the order of the operands, unless each node's are consecutive. */
-    if (call->op && !levels->are_runs && !call->op->commutative) return false;
+static bool plan_through_leaders(struct schedule *schedule, struct levels *levels,
+                                 const struct collective *call) {
+    if (levels->most_ranks == 1) return false;
     switch (call->kind) {
     case KIND_BARRIER: /* an allreduce of nothing */
         schedule->reducer = (struct reducer){NULL, 1};
@@ -177,11 +158,19 @@ bool plan_hierarchical(struct schedule *schedule, const struct collective *call)
     case KIND_ALLREDUCE: reduction(schedule, levels, call); break;
     case KIND_REDUCE_SCATTER: reduce_scatter(schedule, levels, call); break;
     case KIND_ALLGATHER: allgather(schedule, levels, call); break;
-    default: return false;
+    default: return plan_aggregated(schedule, levels, call);
     }
-    schedule->level = NULL;
-    schedule->team = whole;
+    return true;
+}
+
+bool plan_hierarchical(struct schedule *schedule, const struct collective *call) {
+    struct levels *levels = schedule->team->coll->levels;
+    schedule->shared = NULL; /* it is only the node's */
+    /* Reducing node by node changes the order of the operands, unless each node's are consecutive. */
+    if (call->op && !levels->are_runs && !call->op->commutative) return false;
+    if (!plan_pipelined(schedule, levels, call) && !plan_through_leaders(schedule, levels, call))
+        return false;
+    levels_leave(schedule, levels);
     schedule->root = call->root;
-    schedule->shared = NULL;
     return true;
 }

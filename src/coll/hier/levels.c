@@ -1,9 +1,12 @@
-/* Working out a team's levels. */
+/* Working out a team's levels, and moving a schedule between them. */
 #include "coll/hier/levels.h"
 
 #include "base/reserve.h"
 
 enum { NO_LEADER = -1 };
+
+/* With one rank on each node, levels serve only the pipelines, which save little up to this many. */
+enum { FEW_NODES = 4 };
 
 static int node_of(const struct team *team, int rank) {
     const struct map_process *process = map_process(boot.map, peer_at(&team->peers, rank));
@@ -12,6 +15,29 @@ static int node_of(const struct team *team, int rank) {
 
 int levels_leader_of(const struct levels *levels, int rank) {
     return levels->leader_of_node[node_of(levels->node.whole, rank)];
+}
+
+int levels_place_of(const struct levels *levels, int rank) {
+    int place = 0;
+    while (levels->node.ranks[place] != rank) place++;
+    return place;
+}
+
+/* A stored schedule takes the shared buffer once and from its start, so only a blocking one can come back to
+ * it. */
+void levels_enter(struct schedule *schedule, struct levels *levels, struct level *level, int root) {
+    bool shares = level == &levels->node && level->team.size > 1 && schedule->mode == COLL_BLOCKING;
+    schedule->level = level;
+    schedule->team = &level->team;
+    schedule->root = root;
+    schedule->shared = shares ? level->whole->coll->shared : NULL;
+}
+
+void levels_leave(struct schedule *schedule, const struct levels *levels) {
+    schedule->level = NULL;
+    schedule->team = levels->node.whole;
+    schedule->root = NO_ROOT;
+    schedule->shared = NULL;
 }
 
 /* Numbers the nodes by their lowest ranks, and counts the ranks of each in the place after its own. Returns
@@ -37,6 +63,8 @@ static void sort_by_node(struct levels *levels, int count, int *by_node, int *st
         int ranks = starts[leader + 1];
         starts[leader + 1] = before;
         before += ranks;
+        if (leader == 0 || ranks < levels->least_ranks) levels->least_ranks = ranks;
+        if (ranks > levels->most_ranks) levels->most_ranks = ranks;
     }
     levels->are_runs = true;
     for (int rank = 0; rank < levels->node.whole->size; rank++) {
@@ -66,7 +94,7 @@ int levels_create(struct team *team, struct levels **result) {
     peer_id *neighbours = (peer_id *)(starts + most_leaders + 1);
 
     int count = number_nodes(team, leader_of_node, leaders, starts);
-    if (count <= 1 || count == team->size) {
+    if (count <= 1 || (count == team->size && count <= FEW_NODES)) {
         free(levels);
         return MPI_SUCCESS;
     }

@@ -247,7 +247,12 @@ static COLD bool waits_in_vain(struct schedule *schedule, const struct step *ste
 static void wait_for_step(struct schedule *schedule, const struct step *step) {
     struct wait wait = WAIT(describe_schedule, schedule);
     do {
-        if (unlikely(hooks.fault) && waits_in_vain(schedule, step)) return;
+        if (unlikely(hooks.fault) && waits_in_vain(schedule, step)) {
+            /* A pipeline has messages under way, which are failing too but still use the program's memory. */
+            const struct step ending = {.run = step_wait};
+            if (!step_wait(schedule, &ending)) wait_for_step(schedule, &ending);
+            return;
+        }
         int error = progress_wait(schedule->team->vci, &wait);
         if (unlikely(error)) {
             abandon(schedule, error);
