@@ -175,7 +175,7 @@ static NOINLINE void wait_replicated(struct vci *vci, struct wait *wait) {
 int progress_wait(struct vci *vci, struct wait *wait) {
     if (unlikely(job_has_replicas())) {
         wait_replicated(vci, wait);
-    } else if (!wait_is_spinning(wait) || wait->has_slept || lock_is_wanted(vci->lock)) {
+    } else if (!wait_is_spinning(wait) || wait->has_slept || locks_held_are_wanted(vci->lock)) {
         wait_long(vci, wait);
     } else if (poll_and_visit(vci)) {
         wait_restart(wait);

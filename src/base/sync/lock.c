@@ -208,6 +208,12 @@ void locks_acquire_all(struct call call) {
 
 void locks_release_all(void) { release_all_but(NULL); }
 
+bool locks_any_is_wanted(void) {
+    for (unsigned mask = locks_in_use; mask; mask &= mask - 1)
+        if (lock_is_wanted(lowest_of(mask))) return true;
+    return false;
+}
+
 struct lock *locks_widen(void) {
     struct lock *held = lock_held();
     if (!held || held->is_with_all) return NULL;

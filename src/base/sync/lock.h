@@ -112,6 +112,13 @@ struct lock *lock_cheapest(void);
 void locks_acquire_all(struct call call);
 void locks_release_all(void);
 
+bool locks_any_is_wanted(void);
+
+/* As lock_is_wanted, for a holder of `lock` that may have all the others too. */
+static inline bool locks_held_are_wanted(const struct lock *lock) {
+    return unlikely(lock->is_with_all) ? locks_any_is_wanted() : lock_is_wanted(lock);
+}
+
 /* These bracket work that needs all the locks, in a thread that may hold only one. Unless that is the main
  * lock it is released first, so other calls may run meanwhile. */
 struct lock *locks_widen(void);

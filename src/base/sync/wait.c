@@ -215,7 +215,8 @@ static int64_t plan_sleep(struct wait *wait, int64_t idle) {
 
 int64_t wait_step_awake(struct wait *wait) {
     bool is_left_to_other = wait->attended >> wait->vci & 1;
-    if (!is_left_to_other && wait_spin(wait, &locks[wait->vci])) return 0;
+    const struct lock *lock = &locks[wait->vci];
+    if (!is_left_to_other && !locks_held_are_wanted(lock) && wait_spin(wait, lock)) return 0;
     int64_t now = clock_now();
     if (wait->steps <= SPINS) {
         wait->steps = SPINS + 1;
