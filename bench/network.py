@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Times messages between two test hosts on this machine, over TCP: Weft, Weft on libfabric, and the other MPI libraries.
-Needs root, and what tests/cluster/cluster.py needs.
+"""Times messages between two test hosts on this machine, over TCP: Weft, Weft on libfabric, and the other MPI
+libraries. Needs root, and what tests/cluster/cluster.py needs.
 
 The contenders take turns, each process has a core to itself, and a figure is the best of the rounds, since
 a virtual machine's cores keep changing how close they are.
