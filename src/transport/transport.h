@@ -1,6 +1,6 @@
 /* What a transport does: it carries cells (cell.h) between this process and its peers.
  *
- * There are three: shared memory (shm/shm.h), libfabric (net/net.h) and replicas (replica/replica.h). A
+ * There are three: shared memory (shm/shm.h), the network (net/net.h) and replicas (replica/replica.h). A
  * transport knows nothing of communicators, tags or protocols. It tells what it can do by its capabilities
  * and by which of the optional operations it has, and p2p/proto/limits.c turns that into choices. All of its
  * operations run under the lock of the VCI that it serves, except poll_in_background.
