@@ -9,6 +9,7 @@
 #include "launcher/cluster/channel.h"
 #include "launcher/cluster/description.h"
 #include "launcher/cluster/liveness.h"
+#include "launcher/cluster/names.h"
 #include "launcher/cluster/probe.h"
 #include "launcher/deadlock/deadlock.h"
 #include "launcher/stdio/input.h"
@@ -128,6 +129,11 @@ static void send_addresses(const struct job *own) {
     }
 }
 
+static void inspect(const struct job *own) {
+    send_addresses(own);
+    names_forward(own->control);
+}
+
 /* Namespaces and containers on one machine have its boot id. Those with the same CPUs compete for them. */
 static uint64_t machine_identity(void) {
     uint64_t identity = system_kernel_identity();
@@ -175,7 +181,7 @@ static bool take_room(const struct agent_frame *frame, enum frame_kind kind) {
 }
 
 static bool start(void) {
-    static const struct node_parent root = {send_report, attach_output, inlet_open, send_addresses};
+    static const struct node_parent root = {send_report, attach_output, inlet_open, inspect};
     struct options *options = &description.options;
     if (!description_parse(described.bytes, described.length, &description) || share.node < 0 ||
         share.node >= description.plan.shape.nodes)
@@ -227,6 +233,7 @@ static bool take_frame(struct agent_channel *unused, const struct agent_frame *f
     case FRAME_LIVENESS: return is_process && liveness_take(frame);
     case FRAME_PROBE_PORT: return probe_note_port(&description.plan, frame->subject, frame->value);
     case FRAME_DEADLOCK: return deadlock_agent_take(frame);
+    case FRAME_NAME: return is_process && job && names_take_answer(job->control, frame);
     case FRAME_RELEASE: is_released = true; return true;
     case FRAME_INPUT: return inlet_take(frame);
     case FRAME_STDOUT_TAKEN: return is_process && take_room(frame, FRAME_STDOUT);

@@ -9,7 +9,7 @@
 
 #define GREETING_START "\001weft agent "
 /* The second number changes with anything in this file or in description.c. */
-#define AGENT_VERSION WEFT_VERSION "/4"
+#define AGENT_VERSION WEFT_VERSION "/5"
 
 enum { FRAME_PAYLOAD_ROOM = 64 * KIB, GREETING_ROOM = 128 };
 
@@ -20,6 +20,7 @@ enum frame_kind {
     FRAME_LIVENESS,  /* `value` is the process's enum liveness */
 
     FRAME_DEADLOCK, /* see deadlock.h */
+    FRAME_NAME,     /* a process's struct name_request, or the answer to it */
 
     /* From the root */
     FRAME_SHARE,        /* a struct share */

@@ -7,6 +7,7 @@
 
 #include "launcher/cluster/channel.h"
 #include "launcher/cluster/description.h"
+#include "launcher/cluster/names.h"
 #include "launcher/cluster/remote.h"
 #include "launcher/deadlock/deadlock.h"
 #include "launcher/stdio/input.h"
@@ -107,6 +108,8 @@ static void host_lose(struct host *host, const char *cause) {
         kill(host->remote.child, layout->methods[host->node] > LAUNCH_BY_AGENT ? SIGTERM : SIGKILL);
     for (int i = 0; i < 2 * process_count(); i++)
         if (feeds[i] && host_of(i / 2) == host) feeds[i]->feed.is_open = false;
+    for (int number = 0; number < process_count(); number++)
+        if (host_of(number) == host) names_drop(number);
     control_lose_node(host->node, text_format("%s host %s: %s", what, name_of(host), cause), words);
 }
 
@@ -225,6 +228,7 @@ static bool take_addresses(const struct agent_frame *frame) {
 static bool take_report(const struct host *host, const struct agent_frame *frame, bool is_own_process) {
     enum node_report report = (unsigned)frame->value >> 8;
     if (report >= REPORT_COUNT || (report >= REPORT_END && !is_own_process)) return false;
+    if (report >= REPORT_END) names_drop(frame->subject);
     char *text = allocated(strndup(frame->payload, frame->length));
     bool is_elsewhere = host_count > 1 || layout->methods[0] != LAUNCH_DIRECTLY;
     control_take_report(report, frame->subject, frame->value & 0xff, text,
@@ -248,6 +252,7 @@ static bool take_frame(struct agent_channel *channel, const struct agent_frame *
     case FRAME_HEARTBEAT: return true;
     case FRAME_ADDRESSES: return take_addresses(frame);
     case FRAME_DEADLOCK: return deadlock_coordinator_take(host->node, frame);
+    case FRAME_NAME: return is_own && names_serve(frame);
     case FRAME_REPORT: return take_report(host, frame, is_own);
     case FRAME_INPUT_ROOM: return is_own && input_note_room(frame->subject, frame->value);
     case FRAME_STDOUT: return is_own && take_output(frame, STDOUT_FILENO);
@@ -397,6 +402,7 @@ void root_run(const struct options *options, const struct job_layout *given) {
     feeds = allocated(calloc(2 * (size_t)process_count(), sizeof(struct remote_feed *)));
     for (int node = 0; node < host_count; node++) hosts[node].node = node;
     for (int number = 0; number < process_count(); number++) host_of(number)->size++;
+    names_setup(process_count());
     deadlock_coordinator_setup(&layout->plan);
     children_watch(&children, reap_children);
     loop_add(&heart, -1, beat);

@@ -108,6 +108,12 @@ const struct net_address *boot_find_address(peer_id process) {
     return address->bytes ? address : NULL;
 }
 
+void boot_send_name_request(const struct name_request *request) {
+    *job_name_request(boot.node.control, boot.place) = *request;
+    boot_own_place()->name_phase = NAME_ASKED;
+    place_notify_launcher();
+}
+
 void boot_announce_finalize(void) {
     boot_own_place()->state = RANK_FINALIZING;
     boot_own_place()->is_finalizing = true;

@@ -68,6 +68,14 @@ const char *boot_publish_address(const void *address, size_t bytes);
  * Any thread may ask, without the library's lock. */
 const struct net_address *boot_find_address(peer_id process);
 
+/* Whether mpiexec keeps this job's published names. */
+static inline bool boot_launcher_keeps_names(void) {
+    return boot.starter == STARTER_MPIEXEC && boot.map->shape.nodes > 1;
+}
+
+/* Sends it a request (job.h), once the last has been answered. The doorbell rings when this one is. */
+void boot_send_name_request(const struct name_request *request);
+
 /* MPI_Finalize: announce, wait until all on this node have announced (the last one rings every doorbell), and
  * leave. */
 void boot_announce_finalize(void);

@@ -12,7 +12,7 @@
 #include "boot/map.h"
 #include "boot/topology.h"
 
-enum { JOB_FORMAT = 5, JOB_REPORT_ROOM = 3 * KIB };
+enum { JOB_FORMAT = 6, JOB_REPORT_ROOM = 3 * KIB };
 
 #define JOB_FILE_NAME "weft"
 /* As ps shows the process that makes the file, and is the parent of the ranks. */
@@ -60,6 +60,17 @@ struct job_detection {
     char before_buffering[JOB_REPORT_ROOM - 256]; /* the overview, once `has_been_stuck` */
 };
 
+/* In a job of several nodes, mpiexec keeps the published names. A rank fills in its request, marks it as
+ * asked and notifies its agent, which writes the answer over it and marks it as idle again. */
+enum name_action { NAME_PUBLISH, NAME_UNPUBLISH, NAME_UNPUBLISH_ALL, NAME_LOOK_UP };
+enum name_phase { NAME_IDLE, NAME_ASKED, NAME_FORWARDED };
+
+/* It may be sent as bytes. */
+struct name_request {
+    int32_t action, has_succeeded;
+    char service[KIB], port[KIB];
+};
+
 struct job_rank {
     _Alignas(CACHE_PAIR) struct doorbell doorbell;
     _Alignas(CACHE_PAIR) _Atomic int32_t pid; /* setting it claims the place */
@@ -73,6 +84,7 @@ struct job_rank {
     bool shares_pids;          /* with the launcher, so `pid` means the same to both; set before `state` */
     atomic_bool has_left;      /* for good; a rank that is only RANK_FINALIZED may start a session */
     atomic_bool is_finalizing; /* has announced MPI_Finalize, whatever `state` has become since */
+    _Atomic uint8_t name_phase;
     _Atomic uint32_t keepalive_rounds; /* grows for as long as the process runs and can answer its peers */
 
     /* What it is doing. The addresses are in its own memory. */
@@ -91,7 +103,7 @@ struct job_control {
     uint32_t format;     /* stays first in every format */
     int32_t size, cores; /* of this node */
     peer_id first_peer;
-    int64_t bytes;          /* of the whole block, which ends with the map; a multiple of the page size */
+    int64_t bytes;          /* of the whole block, with what follows `ranks`; a multiple of the page size */
     uint64_t pid_namespace; /* the launcher's; processes in another disagree on what a pid means */
     atomic_bool must_notify_on_join; /* set once a rank has ended without MPI_Init, or uses another MPI */
     _Atomic int32_t finalizing;
@@ -115,6 +127,12 @@ static inline int job_exit_status(int code) { return (code & 0xff) || !code ? co
 
 static inline struct job_map *job_map(const struct job_control *control) {
     return (struct job_map *)(void *)&control->ranks[control->size];
+}
+
+/* The requests lie at the end of the block, where they cost no memory until they are used. A job of one node
+ * has none. */
+static inline struct name_request *job_name_request(const struct job_control *control, int place) {
+    return (struct name_request *)(void *)((char *)control + control->bytes) - 1 - place;
 }
 
 /* `given` is the value of JOB_UNIVERSE_VARIABLE, or NULL. */

@@ -57,6 +57,7 @@ int port_join(int fd, struct comm **joined);
 int name_publish(const char *service, const char *port);
 int name_unpublish(const char *service, const char *port);
 int name_look_up(const char *service, char *port);
+void names_rest(void); /* a part of dynamic_rest */
 
 int comm_disconnect(struct comm **comm);
 

@@ -7,9 +7,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/reserve.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "object/object.h"
+#include "transport/net/choice.h"
 #include "transport/net/net.h"
 
 #define PREFIX "weft-gate:"
@@ -90,12 +92,29 @@ static int listen_at(const struct addrinfo *place, char number[NI_MAXSERV]) {
     return listens ? fd : socket_give_up(fd, errno);
 }
 
+/* The address of the interface that Weft's own TCP would choose. Returns false if there is none. */
+static bool choose_host(char host[NODE_NAME_ROOM]) {
+    char own_name[NODE_NAME_ROOM] = "", problem[KIB];
+    gethostname(own_name, sizeof own_name - 1);
+    struct offer_wishes wishes = {"", setting_text(SETTING_INTERFACE), own_name};
+    struct offers offers;
+    offers_list(&offers, false);
+    const struct fi_info *best = offer_choose(offers.first, &wishes, problem, sizeof problem);
+    bool is_found = best && getnameinfo(best->src_addr, (socklen_t)best->src_addrlen, host, NODE_NAME_ROOM,
+                                        NULL, 0, NI_NUMERICHOST) == 0;
+    offers_free(&offers);
+    return is_found;
+}
+
 int gate_open(char name[PORT_NAME_ROOM], int *listener) {
     char host[NODE_NAME_ROOM], number[NI_MAXSERV], key[2][HALF_KEY + 1];
     TRY(digits_draw(key[0]));
     TRY(digits_draw(key[1]));
+    if (!net_is_started() && !choose_host(host))
+        return fail(MPI_ERR_PORT, "no interface leads to other hosts");
+    bool is_address = !net_is_started() || net_own_host(host);
     struct addrinfo *place, wishes = {.ai_flags = AI_PASSIVE | AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
-    int problem = getaddrinfo(net_own_host(host) ? host : NULL, "0", &wishes, &place);
+    int problem = getaddrinfo(is_address ? host : NULL, "0", &wishes, &place);
     if (problem) return fail(MPI_ERR_PORT, "cannot listen at %s: %s", host, gai_strerror(problem));
     *listener = listen_at(place, number);
     int cause = errno;
@@ -137,7 +156,11 @@ int gate_call(const char *name, int64_t deadline, int *fd) {
     struct whereabouts gate;
     struct addrinfo *places, wishes = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     if (!name_parse(name, &gate)) return EINVAL;
-    if (getaddrinfo(gate.host, gate.number, &wishes, &places) != 0) return ENXIO;
+    /* An error from here would not reach the owner, who would go on waiting. */
+    int problem;
+    do problem = getaddrinfo(gate.host, gate.number, &wishes, &places);
+    while (problem == EAI_MEMORY && reserve_release());
+    if (problem) return problem == EAI_MEMORY ? ENOMEM : ENXIO;
     int cause = ENXIO;
     for (const struct addrinfo *place = places; place && cause; place = place->ai_next)
         cause = try_connecting(place, gate.key, deadline, fd);

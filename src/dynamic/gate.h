@@ -13,7 +13,8 @@ bool gate_is_named(const char *name);
 /* How much of any port's name a message may show. */
 int port_shown_length(const char *name);
 
-/* Listens on the interface that the network uses, so that must have been started. */
+/* Listens on the interface that the network uses or, if that has not been started, on the best one with an IP
+ * address. */
 int gate_open(char name[PORT_NAME_ROOM], int *listener);
 
 /* As socket_accept, with EACCES for a caller that does not show the key promptly. */

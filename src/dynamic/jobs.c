@@ -211,6 +211,12 @@ struct net_job *job_find_remote(const struct card *card) {
     return NULL;
 }
 
+bool job_is_met(peer_id first_peer) {
+    for (const struct remote_job *job = remote_jobs; job; job = job->next)
+        if (job->card.first_peer == first_peer) return true;
+    return segment_of(first_peer);
+}
+
 /* ---- Forgetting ---- */
 
 static bool can_forget(struct other_job *other) {

@@ -2,7 +2,7 @@
  *
  * Two jobs share memory if each is wholly on one machine and that is the same one. This depends on nothing
  * but the jobs, so it is an equivalence that every process sees alike. Other jobs are remote, and
- * src/transport/ofi carries their messages and sends them keepalives.
+ * src/transport/net carries their messages and sends them keepalives.
  *
  * Every process holds a read lock on its own job's file, which the kernel drops however the process ends. So
  * a file without a lock is a job that is over, and its control block tells whether that was a failure. */
@@ -45,6 +45,9 @@ int job_learn(const struct card *card);
 
 /* NULL unless the card is that of a remote job which is known. */
 struct net_job *job_find_remote(const struct card *card);
+
+/* Whether this process has met the job whose peers start there. */
+bool job_is_met(peer_id first_peer);
 
 /* Lets go of the jobs that are over, so that their number is no limit. */
 void jobs_forget_ended(void);

@@ -121,14 +121,21 @@ int handout_offer(const struct address *address, const void *data, size_t bytes,
     return 0;
 }
 
-const struct handout *handout_find(const struct address *address) {
+const struct handout *handout_find_data(const void *data, size_t bytes) {
+    for (struct list *link = handouts.next; link != &handouts; link = link->next)
+        if (handout_of(link)->bytes == bytes && memcmp(handout_of(link)->data, data, bytes) == 0)
+            return handout_of(link);
+    return NULL;
+}
+
+static struct handout *handout_find(const struct address *address) {
     for (struct list *link = handouts.next; link != &handouts; link = link->next)
         if (strcmp(handout_of(link)->address.text, address->text) == 0) return handout_of(link);
     return NULL;
 }
 
 void handout_withdraw(const struct address *address) {
-    struct handout *handout = (struct handout *)handout_find(address);
+    struct handout *handout = handout_find(address);
     if (!handout) return;
     monitor_lock();
     list_remove(&handout->link);

@@ -30,5 +30,5 @@ struct handout {
 
 /* Returns 0 or an errno value. The monitor must have been started. */
 int handout_offer(const struct address *address, const void *data, size_t bytes, int file);
-const struct handout *handout_find(const struct address *address);
+const struct handout *handout_find_data(const void *data, size_t bytes);
 void handout_withdraw(const struct address *address);

@@ -1,7 +1,7 @@
 /* Ports: opening them, accepting and connecting, and MPI_Comm_join.
  *
- * A port is a listening socket: a gate (gate.h) in a process that uses the network anyway. Its owner greets
- * each caller and the caller greets back, so one that has given up is passed over, and neither side is
+ * A port is a listening socket: a gate (gate.h), or a Unix socket if no other host could call. Its owner
+ * greets each caller and the caller greets back, so one that has given up is passed over, and neither side is
  * committed until both are there. */
 #include <errno.h>
 #include <fcntl.h>
@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/settings.h"
 #include "base/text.h"
 #include "dynamic/jobs.h"
 #include "dynamic/meet.h"
@@ -53,7 +54,6 @@ static int listen_here(struct port *port) {
 
 int port_create(bool is_gate, char name[PORT_NAME_ROOM]) {
     TRY(monitor_start());
-    if (is_gate) TRY(p2p_start_network());
     struct port *port = malloc(sizeof *port);
     if (!port) return fail_no_memory("a port");
     int error = is_gate ? gate_open(port->name, &port->listener) : listen_here(port);
@@ -69,7 +69,11 @@ int port_create(bool is_gate, char name[PORT_NAME_ROOM]) {
 int port_open(char *name) {
     _Static_assert(PORT_NAME_ROOM <= MPI_MAX_PORT_NAME, "the program has room for any port's name");
     TRY(dynamic_refuse_replicas());
-    return port_create(net_is_started(), name);
+    /* Most callers are on this host, so the network is started only once one is not. But only a started
+     * network can find the address of an adapter that WEFT_INTERFACE names. */
+    int error = port_create(true, name);
+    if (!error || net_is_started()) return error;
+    return port_create(*setting_text(SETTING_INTERFACE) && p2p_start_network() == MPI_SUCCESS, name);
 }
 
 int port_close(const char *name) {
@@ -85,6 +89,7 @@ int port_close(const char *name) {
 
 void dynamic_rest(void) {
     while (!list_is_empty(&ports)) port_close(port_of(ports.next)->name);
+    names_rest();
     monitor_stop();
 }
 
@@ -121,10 +126,9 @@ static const char *explain_call(const char *name, int cause) {
     switch (cause) {
     case EINVAL: return "that is not a name that MPI_Open_port gives";
     case ECONNREFUSED:
-        return gate_is_named(name)
-                   ? "it is not open"
-                   : "it is not open on this machine, and other hosts can reach only the ports "
-                     "of jobs that use the network";
+        return gate_is_named(name) ? "it is not open"
+                                   : "it is not open on this machine, and its owner has found no interface "
+                                     "that leads to others";
     case ECONNRESET: return "it was closed before the connection was accepted";
     case EACCES: return "it belongs to another user";
     case EPROTO: return "its job runs another version of Weft";

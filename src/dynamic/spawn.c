@@ -13,6 +13,7 @@
 #include "dynamic/command.h"
 #include "dynamic/meet.h"
 #include "object/attribute.h"
+#include "p2p/quiesce.h"
 
 enum { STATUS_SIGNAL = 128 };
 
@@ -115,7 +116,9 @@ static int start_job(const struct program *programs, int count, struct launcher 
     char port[PORT_NAME_ROOM];
     struct spawn_command command = {0};
     reap_launchers(WNOHANG);
-    TRY(port_create(programs_leave_host(programs, count), port));
+    bool is_remote = programs_leave_host(programs, count);
+    if (is_remote) TRY(p2p_start_network());
+    TRY(port_create(is_remote, port));
     int error = command_write(&command, programs, count, port);
     if (!error) error = launcher_run(&command, &launcher->pid);
     command_free(&command);

@@ -13,7 +13,7 @@ THROUGH_SSH = ("p2p.traffic", "coll.model", "rma.operations", "io.access")
 ONE_MACHINE = {
     "coll.errors": "errors that only shared memory lets a collective notice",
     "comm.communicators": "MPI_COMM_TYPE_SHARED gives all ranks",
-    "dynamic.ports": "published names",
+    "dynamic.ports": "a name that another job has published, and a Unix socket",
     "object.attributes": "MPI_WTIME_IS_GLOBAL",
     "p2p.single_copy": "copies between processes",
     "p2p.progress": "takes turns through a shared window",

@@ -47,11 +47,12 @@ class Strangers(ClusterCase):
         self.assertEqual((client.returncode, client.stderr), (0, ""))
         self.assertEqual(server.communicate(timeout=TIME_LIMIT), ("3 processes on 3 nodes\n", ""))
 
-    def test_a_job_on_one_host_is_out_of_reach(self):
+    def test_a_server_on_one_host_listens_only_at_its_port(self):
         server, variables = self.serve("host1:2")
-        self.assertEqual(self.head.shell("ss -Hltun"), "")
-        self.assertRegex(self.hosts[2].run(FAMILY, "client", variables=variables).stderr,
-                         "(?s)MPI_ERR_PORT.*not open on this machine")
+        self.assertEqual(len(self.head.shell("ss -Hltun").splitlines()), 1)
+        client = self.hosts[2].run(FAMILY, "client", variables=variables)
+        self.assertEqual((client.returncode, client.stderr), (0, ""))
+        self.assertEqual(server.communicate(timeout=TIME_LIMIT), ("3 processes on 2 nodes\n", ""))
 
     def test_a_silent_host_is_an_error(self):
         server, variables = self.serve("host1,host2")

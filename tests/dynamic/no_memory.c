@@ -1,5 +1,5 @@
 /* When one allocation fails on one rank, connecting and spawning have the same outcome on all ranks. */
-// run: -n 4
+// run: WEFT_INTERFACE=lo -n 4
 #include "family.h"
 #include "support/allocations.h"
 

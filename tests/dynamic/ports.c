@@ -1,4 +1,5 @@
-// run: -n 2
+// run: WEFT_INTERFACE=lo -n 2
+// run: WEFT_INTERFACE=absent -n 2
 // run: --split-nodes 2 -n 2
 // sanitizers: thread
 #include <sys/socket.h>

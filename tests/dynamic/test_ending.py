@@ -88,9 +88,10 @@ class Deadlocks(unittest.TestCase):
 
 
 class Strangers(unittest.TestCase):
-    def meet(self, story, before=lambda port: None):
+    def meet(self, story, before=lambda port: None, interface="lo"):
         with subprocess.Popen([*LAUNCHED[:1], "--timeout", "30", *LAUNCHED[1:], story], stdout=subprocess.PIPE,
-                              stderr=subprocess.PIPE, text=True) as server:
+                              stderr=subprocess.PIPE, text=True,
+                              env={**os.environ, "WEFT_INTERFACE": interface}) as server:
             port = server.stdout.readline().split()[0]
             before(port)
             client = run(PROGRAM, story, port)
@@ -107,12 +108,12 @@ class Strangers(unittest.TestCase):
         self.assertIn("a connected job has failed", errors)
 
     @unittest.skipUnless(os.geteuid() == 0, "needs to become another user")
-    def test_another_user_cannot_connect(self):
+    def test_another_user_cannot_connect_to_a_port_without_a_key(self):
         def call_as_nobody(port):
             result = run(PROGRAM, "strangers_as_nobody", port)
             self.assertIn("belongs to another user", result.stderr)
 
-        self.assertEqual(self.meet("strangers", call_as_nobody), (0, 0, ""))
+        self.assertEqual(self.meet("strangers", call_as_nobody, interface="absent"), (0, 0, ""))
 
 
 class Sessions(unittest.TestCase):

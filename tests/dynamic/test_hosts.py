@@ -12,6 +12,7 @@ BUILD = os.environ["TEST_BUILD"]
 MPIEXEC = [f"{BUILD}/bin/mpiexec", "--timeout", "40"]
 SPLIT = [*MPIEXEC, "--split-nodes", "2", "-n", "2"]
 HOSTS = f"{BUILD}/tests/dynamic.hosts"
+NAMES = f"{BUILD}/tests/dynamic.names"
 ENDING = f"{BUILD}/tests/dynamic.ending"
 
 # Runs the command here, and notes for which host.
@@ -76,8 +77,17 @@ class Spawning(Case):
 
 class Gates(Case):
     def test_only_a_caller_with_the_key_gets_in(self):
-        with subprocess.Popen([*SPLIT, HOSTS, "server"], stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                              text=True) as server:
+        self.serve(SPLIT, [], 3, 3)
+
+    def test_a_server_on_one_node_starts_the_network_for_a_client_that_needs_it(self):
+        self.serve([*MPIEXEC, "-n", "2"], SPLIT, 4, 3)
+
+    def test_a_client_on_the_servers_node_shares_its_memory(self):
+        self.serve([*MPIEXEC, "-n", "2"], [], 3, 1)
+
+    def serve(self, start_server, start_client, processes, nodes):
+        with subprocess.Popen([*start_server, HOSTS, "server"], stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                              text=True, env={**os.environ, "WEFT_INTERFACE": "lo"}) as server:
             port = server.stdout.readline().strip()
             number, key = re.fullmatch(r"weft-gate:127\.0\.0\.1:(\d+)/([0-9a-f]{64})", port).groups()
             for junk in (b"", b"short", b"\xff" * 5000):
@@ -88,10 +98,28 @@ class Gates(Case):
                 refused = run(HOSTS, "client", TEST_PORT=wrong)
                 self.assertIn("MPI_ERR_PORT", refused.stderr)
                 self.assertNotRegex(refused.stderr, "[0-9a-f]{16}")
-            client = run(HOSTS, "client", TEST_PORT=port)
+            client = run(*start_client, HOSTS, "client", TEST_PORT=port)
             self.assertEqual((client.returncode, client.stderr), (0, ""))
-            self.assertEqual(server.communicate(), ("3 processes on 3 nodes\n", ""))
+            self.assertEqual(server.communicate(), (f"{processes} processes on {nodes} nodes\n", ""))
         self.assertEqual(server.returncode, 0)
+
+
+class Names(unittest.TestCase):
+    def test_a_job_prefers_its_own_name_and_then_its_parents_to_a_strangers(self):
+        service = f"shared by the jobs of {os.getpid()}"
+        holders = [subprocess.Popen([NAMES, "hold", service], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+                   for _ in range(4)]
+        for holder in holders:
+            self.addCleanup(holder.communicate)
+            self.assertEqual(holder.stdout.readline(), b"published\n")
+        for start in [*MPIEXEC, "-n", "2"], SPLIT:
+            result = run(*start, NAMES, "rival", service)
+            self.assertEqual((result.returncode, result.stderr), (0, ""))
+
+    def test_a_name_ends_with_its_publisher(self):
+        for story, flags in ("die", ["--with-ft", "ulfm"]), ("rest", []):
+            result = run(*SPLIT, *flags, NAMES, story, f"{story} in {os.getpid()}")
+            self.assertEqual((result.returncode, result.stdout), (0, "taken over\n"), result.stderr)
 
 
 class Endings(unittest.TestCase):
