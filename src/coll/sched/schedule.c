@@ -245,8 +245,13 @@ static COLD bool waits_in_vain(struct schedule *schedule, const struct step *ste
 }
 
 static void wait_for_step(struct schedule *schedule, const struct step *step) {
+    enum { LOOKS_PER_POLL = 8 };
     struct wait wait = WAIT(describe_schedule, schedule);
     do {
+        /* A word in a shared buffer needs no poll, and often comes sooner than one would end. */
+        if (step->run != step_wait && (wait.steps + 1) % LOOKS_PER_POLL != 0 &&
+            wait_spin(&wait, schedule->team->vci->lock))
+            continue;
         if (unlikely(hooks.fault) && waits_in_vain(schedule, step)) {
             /* A pipeline has messages under way, which are failing too but still use the program's memory. */
             const struct step ending = {.run = step_wait};
