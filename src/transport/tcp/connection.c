@@ -11,17 +11,22 @@
 
 #include "transport/tcp/tcp.h"
 
+void connection_watch(struct connection *connection) {
+    struct epoll_event changes = {EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, {.fd = connection->fd}};
+    if (epoll_ctl(tcp.events, EPOLL_CTL_ADD, connection->fd, &changes) != 0)
+        net_abort("cannot watch a connection", NULL, strerror(errno));
+}
+
 struct connection *connection_create(int fd, enum connection_state state, struct route *route) {
     struct connection *connection = malloc(sizeof *connection);
-    struct epoll_event changes = {EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, {.fd = fd}};
-    if (!connection || !table_add(&tcp.connections, (uint64_t)fd + 1, connection) ||
-        epoll_ctl(tcp.events, EPOLL_CTL_ADD, fd, &changes) != 0)
-        net_abort("cannot watch a connection", NULL, strerror(errno));
+    if (!connection || !table_add(&tcp.connections, (uint64_t)fd + 1, connection))
+        net_abort("cannot keep a connection", NULL, "no memory is left");
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){true}, sizeof(int));
     *connection = (struct connection){.fd = fd, .state = state, .route = route};
     struct list *lists[] = {&connection->anonymous, &connection->queue, &connection->unsent,
                             &connection->readable, &connection->expected};
     for (size_t i = 0; i < LENGTH(lists); i++) list_init(lists[i]);
+    connection_watch(connection);
     if (route) {
         route->connection = connection;
     } else {
@@ -45,6 +50,7 @@ void connection_close(struct connection *connection, int error) {
     stop_being_anonymous(connection);
     link_leave(&connection->readable);
     if (tcp.busiest == connection) tcp.busiest = NULL;
+    if (tcp.unwatched == connection) tcp.unwatched = NULL;
     table_remove(&tcp.connections, (uint64_t)connection->fd + 1);
     epoll_ctl(tcp.events, EPOLL_CTL_DEL, connection->fd, NULL);
     close(connection->fd);

@@ -13,6 +13,9 @@ enum {
      * talking, most polls only read from that one. */
     STREAK_OF_BUSIEST = 4,
     POLLS_PER_ASKING = 8,
+    /* The kernel also spends time on each packet for a socket that is in the set. So after a long streak it is
+     * taken out, and every poll reads from it. */
+    STREAK_OF_UNWATCHED = 32,
 };
 
 struct tcp tcp;
@@ -107,17 +110,30 @@ static bool take_events(void) {
     return progressed;
 }
 
+/* The progress thread needs every socket in the set. While it stands by, it is sure to poll before it sleeps
+ * there. */
+static void choose_unwatched(struct connection *only_source) {
+    if (tcp.unwatched && tcp.unwatched != only_source) {
+        connection_watch(tcp.unwatched);
+        tcp.unwatched = NULL;
+        tcp.streak = (int)min64(tcp.streak, STREAK_OF_BUSIEST);
+    } else if (only_source && !tcp.unwatched && tcp.streak >= STREAK_OF_UNWATCHED &&
+               net.background.is_standing_by && epoll_ctl(tcp.events, EPOLL_CTL_DEL, only_source->fd, NULL) == 0) {
+        tcp.unwatched = only_source;
+    }
+}
+
 static bool poll_sockets(int64_t now, bool in_background) {
     tcp.polls++;
     if (!in_background) gather_end();
     if (net.must_push) send_push_unsent();
-    bool has_one_source = tcp.busiest && tcp.streak >= STREAK_OF_BUSIEST && !tcp.busiest->is_paused &&
-                          !tcp.full_count && list_is_empty(&net.stalled) && !in_background;
-    bool progressed = false;
-    if (has_one_source && tcp.polls % POLLS_PER_ASKING != 0)
-        connection_note_readable(tcp.busiest);
-    else
-        progressed = take_events();
+    bool has_one_source = tcp.streak >= STREAK_OF_BUSIEST && !tcp.full_count && list_is_empty(&net.stalled);
+    struct connection *only_source = has_one_source && !in_background ? tcp.busiest : NULL;
+    choose_unwatched(only_source);
+    bool asks = !only_source || tcp.polls % POLLS_PER_ASKING == 0, progressed = asks && take_events();
+    /* An event may have closed it. */
+    struct connection *read_anyway = asks ? tcp.unwatched : only_source;
+    if (read_anyway && !read_anyway->is_paused) connection_note_readable(read_anyway);
     /* A read takes no other connection off the list, and leaves its own where it is. */
     for (struct list *link = tcp.readable.next, *next; link != &tcp.readable; link = next) {
         next = link->next;

@@ -64,6 +64,7 @@ struct tcp {
     /* The connection that the last `streak` reads have all come from. */
     struct connection *busiest;
     int streak;
+    struct connection *unwatched; /* see driver.c */
 
     /* See gather.c. */
     int64_t last_send, held_since;
@@ -97,6 +98,9 @@ void listener_accept(void);
 
 /* Takes over the socket. Ends the job if it cannot. */
 struct connection *connection_create(int fd, enum connection_state state, struct route *route);
+
+/* Adds it to the epoll set, which then reports its present state too. Ends the job if it cannot. */
+void connection_watch(struct connection *connection);
 
 /* Frees it. `error` is why an open one has ended, or 0 if that is nobody's fault. */
 void connection_close(struct connection *connection, int error);
