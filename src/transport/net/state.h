@@ -110,6 +110,7 @@ struct net {
     int arrived_count, tagged_count;
     int unplaced; /* frames in `arrived` whose payload has no receive posted yet */
     int64_t unplaced_since;
+    bool has_left_payload; /* the first of them has been passed over once */
     int64_t held_bytes;    /* in bounce buffers on their way to peers that are not gone */
     uint32_t credit_limit; /* the most that `credits_used` may be ahead of `credits_returned` */
     int32_t deaths_seen;

@@ -149,12 +149,22 @@ static bool hand_over(struct bounce_buffer *bounce) {
     return true;
 }
 
+/* If this poll may complete something, the program may be about to post the receive for a payload, which
+ * saves two copies. So that payload is left for the next poll. */
+static bool must_wait_a_turn(const struct bounce_buffer *bounce, bool has_delivered) {
+    if (!bounce_is_unplaced(bounce)) return false;
+    net.has_left_payload = !net.has_left_payload && (has_delivered || !list_is_empty(&net.landed));
+    return net.has_left_payload;
+}
+
 /* The thread may add to the list meanwhile, so the turns are counted. */
 static void hand_over_cells(void) {
+    bool has_delivered = false;
     for (int left = net.arrived_count; left > 0 && !list_is_empty(&net.arrived); left--) {
         struct bounce_buffer *bounce = bounce_of(net.arrived.next);
+        if (must_wait_a_turn(bounce, has_delivered)) return;
         list_remove(&bounce->operation.link);
-        bool is_taken = hand_over(bounce);
+        bool is_taken = has_delivered = hand_over(bounce);
         if (!net.is_open) return;
         if (!is_taken) {
             list_append(&bounce->operation.route->held, &bounce->operation.link);

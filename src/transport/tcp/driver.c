@@ -13,8 +13,8 @@ enum {
      * talking, most polls only read from that one. */
     STREAK_OF_BUSIEST = 4,
     POLLS_PER_ASKING = 8,
-    /* The kernel also spends time on each packet for a socket that is in the set. So after a long streak it is
-     * taken out, and every poll reads from it. */
+    /* The kernel also spends time on each packet for a socket that is in the set. So after a long streak it
+     * is taken out, and every poll reads from it. */
     STREAK_OF_UNWATCHED = 32,
 };
 
@@ -118,7 +118,8 @@ static void choose_unwatched(struct connection *only_source) {
         tcp.unwatched = NULL;
         tcp.streak = (int)min64(tcp.streak, STREAK_OF_BUSIEST);
     } else if (only_source && !tcp.unwatched && tcp.streak >= STREAK_OF_UNWATCHED &&
-               net.background.is_standing_by && epoll_ctl(tcp.events, EPOLL_CTL_DEL, only_source->fd, NULL) == 0) {
+               net.background.is_standing_by &&
+               epoll_ctl(tcp.events, EPOLL_CTL_DEL, only_source->fd, NULL) == 0) {
         tcp.unwatched = only_source;
     }
 }
