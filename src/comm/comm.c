@@ -195,7 +195,7 @@ int comm_compare(const struct comm *a, const struct comm *b) {
     return local == MPI_IDENT && remote == MPI_IDENT ? MPI_CONGRUENT : MPI_SIMILAR;
 }
 
-/* Any number of processes may be spawned, so there is a size only if the user or a launcher names one. */
+/* Any number of processes may be spawned, so there is a size only if the user or a launcher gives one. */
 static int *universe_size(void) {
     static int size;
     const char *given = getenv("MPIEXEC_UNIVERSE_SIZE");

@@ -179,6 +179,9 @@ int dynamic_join_parents(void) {
     /* Programs that this one runs have other parents. */
     unsetenv(PARENT_VARIABLE);
     TRY(meet_by_socket(&comm_world, 0, fd, error, MPI_ERR_SPAWN, &comm_parent));
+    /* A child that saw no room for its parents would conclude that it cannot have any. */
+    if (boot.universe_size)
+        boot.universe_size = (int)max64(boot.universe_size, boot.size + comm_parent->remote->size);
     object_export(&comm_parent->object);
     return object_set_name(&comm_parent->object, "MPI_COMM_PARENT");
 }

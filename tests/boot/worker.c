@@ -1,11 +1,9 @@
 /* An MPI program for other launchers to start. Its argument names what it does. */
 // sanitizers: none, since only Python tests run it
-#include <fcntl.h>
-#include <stdbool.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "support/job.h"
+#include "support/network.h"
 
 static int attribute(int key) {
     int *value, is_set;
@@ -19,18 +17,6 @@ static int has_loaded(const char *library) {
     for (char line[1024]; fgets(line, sizeof line, maps);) is_found |= strstr(line, library) != NULL;
     fclose(maps);
     return is_found;
-}
-
-/* A socket that is not closed on exec has come from the launcher. */
-static bool listens_on_network(void) {
-    for (int fd = 0; fd < 1024; fd++) {
-        int listens = 0, family = 0;
-        getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});
-        getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});
-        if (listens && fcntl(fd, F_GETFD) == FD_CLOEXEC && (family == AF_INET || family == AF_INET6))
-            return true;
-    }
-    return false;
 }
 
 /* Every pair exchanges a message that is too large to be sent eagerly. */

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "dynamic/family.h"
+#include "support/network.h"
 
 static char *story, *hosts[2];
 
@@ -133,13 +134,6 @@ static void join(MPI_Comm parent) {
     expect_whole(other, is_child);
 }
 
-static void expect_no_network(void) {
-    char line[512];
-    FILE *maps = fopen("/proc/self/maps", "re");
-    while (fgets(line, sizeof line, maps)) EXPECT(!strstr(line, "libfabric"));
-    fclose(maps);
-}
-
 static void be_parent(void) {
     MPI_Comm children = spawn_on(hosts[0], story, 2, WORLD);
     if (is("cousins")) {
@@ -147,7 +141,7 @@ static void be_parent(void) {
         return;
     }
     expect_whole(children, 0);
-    if (is("at_home")) expect_no_network();
+    if (is("at_home")) EXPECT(!listens_on_network());
     if (is("linger")) pause();
     MPI_Comm_disconnect(&children);
 }

@@ -51,6 +51,9 @@ static void be_one_of_multiple(int argc, char **argv) {
     MPI_Comm_get_name(parent, text, &length);
     EXPECT_TEXT(text, "MPI_COMM_PARENT");
     MPI_Bcast(&parents, 1, MPI_INT, 0, parent);
+    int *universe;
+    MPI_Comm_get_attr(WORLD, MPI_UNIVERSE_SIZE, &universe, &found);
+    EXPECT(!found || *universe >= parents + 3);
     expect_working_when_merged(parent, 1, parents + 3);
     MPI_Comm_disconnect(&parent);
     EXPECT(parent_comm() == MPI_COMM_NULL);
