@@ -79,7 +79,7 @@ test-cluster:
 
 test-guest:
 	@scripts/get-packages build guest
-	$(call build,build-test,$(STRICT),--target tests.io tests.p2p tests.coll tests.rma)
+	$(call build,build-test,$(STRICT),--target tests.io tests.p2p tests.coll tests.rma tests.net)
 	tests/guest/run build-test "$${TESTS:-.}"
 
 fuzz:

@@ -25,6 +25,7 @@
     X(PMIX_LIBRARY, "libpmix.so.2", "TEXT", "The library to load under a PMIx launcher")                     \
     X(PROFILE, "off", "off|on", "Prints the time and bytes of each MPI call, as mpiexec --profile does")     \
     X(PROVIDER, "", "TEXT", "The providers to use between hosts, best first: builtin, or libfabric's")       \
+    X(RDMA, "auto", "auto|on|off", "Whether large messages and windows use RDMA; auto does so on verbs")     \
     X(TOPOLOGY, "", "TEXT", "A folder like /sys/devices/system/cpu for mpiexec to plan by, without binding") \
     X(TRACE, "", "TEXT", "A file to write a timeline to, as mpiexec --trace does")                           \
     X(UNEXPECTED_LIMIT, "64M", "SIZE",                                                                       \

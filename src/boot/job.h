@@ -99,6 +99,9 @@ struct job_rank {
     char hint[JOB_TEXT_ROOM];
 };
 
+/* A node's processes spread over no more network adapters than this. */
+enum { MOST_ADAPTERS = 32 };
+
 struct job_control {
     uint32_t format;     /* stays first in every format */
     int32_t size, cores; /* of this node */
@@ -107,6 +110,7 @@ struct job_control {
     uint64_t pid_namespace; /* the launcher's; processes in another disagree on what a pid means */
     atomic_bool must_notify_on_join; /* set once a rank has ended without MPI_Init, or uses another MPI */
     _Atomic int32_t finalizing;
+    _Atomic uint32_t adapter_turns[MOST_ADAPTERS]; /* see transport/net/nearest.h */
     int32_t wakeup_fd; /* the launcher's descriptor for writing to the wake-up pipe */
 
     /* Only the first rank to abort reports. It takes `has_reporter`, writes, and then sets `has_report`. */

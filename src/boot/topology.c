@@ -40,7 +40,7 @@ bool cpu_range_take(const char **text, int *first, int *last) {
     return *first != NO_CPU && *last >= *first;
 }
 
-static bool read_cpu_list(const char *path, struct cpu_mask *mask) {
+bool cpu_mask_read(const char *path, struct cpu_mask *mask) {
     char list[3 * MOST_CPUS]; /* the longest names every second CPU, in five letters each */
     system_read(list, sizeof list, "%s", path);
     int first, last;
@@ -64,11 +64,11 @@ bool topology_find(const char *folder, int cpu, enum topology_level level, struc
         snprintf(path, sizeof path, "%s/online", folder);
     else
         snprintf(path, sizeof path, "%s/cpu%d/%s", folder, cpu, files[level]);
-    if (level != LEVEL_NUMA) return read_cpu_list(path, object);
+    if (level != LEVEL_NUMA) return cpu_mask_read(path, object);
     glob_t found = {0};
     int outcome;
     while ((outcome = glob(path, 0, NULL, &found)) == GLOB_NOSPACE && reserve_release()) globfree(&found);
-    bool is_known = outcome == 0 && read_cpu_list(found.gl_pathv[0], object);
+    bool is_known = outcome == 0 && cpu_mask_read(found.gl_pathv[0], object);
     globfree(&found);
     return is_known;
 }

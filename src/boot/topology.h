@@ -45,6 +45,9 @@ bool cpu_mask_of_thread(struct cpu_mask *mask);
 /* Reads "3" or "3-7" and moves past it. Returns false unless that is a range below MOST_CPUS. */
 bool cpu_range_take(const char **text, int *first, int *last);
 
+/* Adds the CPUs of a file that has a list such as "0-3,8". Returns whether the mask now has any. */
+bool cpu_mask_read(const char *path, struct cpu_mask *mask);
+
 /* From the largest to the smallest, on most machines. */
 enum topology_level {
     LEVEL_MACHINE,

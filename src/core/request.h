@@ -53,6 +53,7 @@ struct rendezvous {
     union {
         char *remote;                       /* the other end's data, if that is contiguous */
         struct zero_copy_operation *posted; /* of a receive that uses tagged zero-copy */
+        struct exposed_memory *exposed;     /* of a send whose RTS has had no answer, or NULL */
     };
     uint64_t token;
     int64_t began; /* 0 if the time taken says nothing of the protocol */

@@ -16,13 +16,17 @@ static void count_in(const struct vci *vci, struct census *census) {
     for (struct list *link = vci->unexpected.order.next; link != &vci->unexpected.order; link = link->next) {
         const struct unexpected *message = (struct unexpected *)match_entry_of(link);
         census->unexpected++;
-        if (!message->description.sender_id || message->description.piece || message->fetch)
+        if (!message->description.sender_id ||
+            (message->description.piece && !message->description.has_key) || message->fetch)
             census->unexpected_bytes += (uint64_t)message->description.total;
     }
 }
 
 struct census p2p_census(void) {
-    struct census census = {0};
+    struct net_traffic traffic = net_count_traffic();
+    struct census census = {.framed_bytes = traffic.framed_bytes,
+                            .rdma_read_bytes = traffic.rdma_read_bytes,
+                            .rdma_written_bytes = traffic.rdma_written_bytes};
     FOR_EACH_VCI (vci) count_in(vci, &census);
     return census;
 }

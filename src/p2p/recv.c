@@ -57,9 +57,9 @@ void recv_accept(struct request *request, struct peer *peer, const struct descri
     request->transfer.peer = peer;
     if (unlikely(description->type_hash) && hooks.check)
         hooks.check->compare(request, description->type_hash);
-    recv_store(request, 0, arrived, data);
+    if (likely(!description->has_key)) recv_store(request, 0, arrived, data);
     if (description->sender_id) {
-        rendezvous_accept(request, description);
+        rendezvous_accept(request, description, data);
         return;
     }
     request->transfer.moved = arrived;

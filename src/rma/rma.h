@@ -3,7 +3,7 @@
  * A rank is local if it shares memory with this process, and otherwise remote. With a local target the origin
  * does all the work of an operation, and has done it when the call returns. So nothing is in flight, a flush
  * is a memory fence, and a request is complete from the start. A remote target is sent its operations as
- * active messages (am/remote.h).
+ * active messages (am/remote.h), but for the puts and gets that go by RDMA (rdma/direct.h).
  *
  * Each window has one region of shared memory on each node. It holds the locks and signals of the ranks
  * there. For an allocated window it also holds their data, which all of them then reach with plain loads and

@@ -8,7 +8,7 @@
 #include "fault/fault.h"
 #include "object/attribute.h"
 #include "p2p/failure.h"
-#include "rma/am/remote.h"
+#include "rma/rdma/direct.h"
 #include "rma/shm/mailbox.h"
 
 /* A node's region: this, then the signals, then any data. */
@@ -21,7 +21,8 @@ struct window_memory {
 struct offer {
     int64_t size, unit, alignment;
     uintptr_t base;
-    int64_t scattered; /* it lets a shared window have gaps */
+    int32_t scattered; /* it lets a shared window have gaps */
+    int32_t has_rdma;
 };
 
 static const int64_t LARGEST_REGION = (int64_t)1 << 60;
@@ -161,9 +162,15 @@ static int join_region(struct win *win, const struct offer *offer, int64_t start
 static int meet_remote_ranks(struct win *win, const struct offer *offers) {
     struct extent *extents = malloc(win->team.size * sizeof *extents);
     if (!extents) return fail_no_memory("a window");
-    for (int rank = 0; rank < win->team.size; rank++)
+    bool has_rdma = true;
+    for (int rank = 0; rank < win->team.size; rank++) {
         extents[rank] = (struct extent){offers[rank].size, offers[rank].unit};
-    return remote_create(win, extents);
+        has_rdma &= offers[rank].has_rdma != 0;
+    }
+    TRY(remote_create(win, extents));
+    if (has_rdma && !(win->remote->keys = malloc(win->team.size * sizeof *win->remote->keys)))
+        return fail_no_memory("a window");
+    return MPI_SUCCESS;
 }
 
 /* Collective: the first rank of each node tells the others there. `addresses` has room for every rank's. */
@@ -190,7 +197,7 @@ static int share(struct win *win, struct team *team, const struct offer *mine, s
     if (error && !error_is_fault(error) && is_maker && win->region.bytes > 0) region_destroy(&win->region);
     TRY(error);
     describe_targets(win, offers);
-    return MPI_SUCCESS;
+    return win->remote && win->remote->keys ? direct_expose(win, team) : MPI_SUCCESS;
 }
 
 static int list_local_ranks(struct win *win) {
@@ -262,12 +269,13 @@ int win_create(int flavour, void *base, int64_t size, int64_t unit, struct info 
             MPI_ERR_UNSUPPORTED_OPERATION,
             "a job with replicas can have no windows, because the replicas of a rank would see one-sided "
             "operations in different orders; run it without replicas");
-    struct offer offer = {.size = size,
-                          .unit = unit,
-                          .alignment = alignment_asked(info),
-                          .base = (uintptr_t)base,
-                          .scattered = flavour != MPI_WIN_FLAVOR_SHARED ||
-                                       info_flag(info, "alloc_shared_noncontig", false)};
+    struct offer offer = {
+        .size = size,
+        .unit = unit,
+        .alignment = alignment_asked(info),
+        .base = (uintptr_t)base,
+        .has_rdma = flavour != MPI_WIN_FLAVOR_DYNAMIC && transport_has_rdma(MAIN_VCI->remote),
+        .scattered = flavour != MPI_WIN_FLAVOR_SHARED || info_flag(info, "alloc_shared_noncontig", false)};
     object_retain(info);
     object_retain(comm);
     int error = assemble(flavour, &offer, info, comm, win);

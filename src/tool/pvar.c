@@ -23,6 +23,12 @@ static const struct performance_variable {
      "Whether senders are held back because WEFT_UNEXPECTED_LIMIT has been reached"},
     {"completed_requests", MPI_T_PVAR_CLASS_COUNTER, OF_CENSUS(completions),
      "Requests that have completed, the library's own included"},
+    {"framed_bytes", MPI_T_PVAR_CLASS_COUNTER, OF_CENSUS(framed_bytes),
+     "Bytes that this process has copied into frames for other nodes, headers included"},
+    {"rdma_read_bytes", MPI_T_PVAR_CLASS_COUNTER, OF_CENSUS(rdma_read_bytes),
+     "Bytes of messages and gets that this process has read by RDMA"},
+    {"rdma_written_bytes", MPI_T_PVAR_CLASS_COUNTER, OF_CENSUS(rdma_written_bytes),
+     "Bytes of puts that this process has written by RDMA"},
 };
 
 const int measure_count = LENGTH(measures);

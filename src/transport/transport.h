@@ -71,6 +71,19 @@ struct zero_copy_buffer {
 
 struct zero_copy_operation;
 
+/* What a peer needs to reach some of this process's memory. It may be sent as bytes. */
+struct remote_key {
+    uint64_t address, key;
+    int64_t bytes; /* 0 if nothing is exposed */
+};
+
+enum rdma_direction { RDMA_READ, RDMA_WRITE };
+
+/* A write of up to this many bytes has copied them by the time that it has been started. */
+enum { RDMA_STAGED_BYTES = 4 * KIB };
+
+struct exposed_memory;
+
 struct transport_ops {
     const char *name;
     unsigned capabilities;
@@ -125,6 +138,16 @@ struct transport_ops {
     bool (*reserve_tagged)(struct endpoint *endpoint, const struct zero_copy_buffer *buffer,
                            struct slot *slot);
     bool (*place)(struct endpoint *endpoint, const struct zero_copy_buffer *buffer);
+
+    /* RDMA, which needs nothing of the peer's program. The others are for use only if `has_rdma` says so.
+     * `expose` lets peers read the memory, and write it too if it is a window's, until `conceal`. It may
+     * refuse, with NULL and a key of no bytes. `start_rdma` may refuse too. Its range must lie within the
+     * key's, it keeps no order with anything else, and a write completes once it is in the peer's memory. */
+    bool (*has_rdma)(void);
+    struct exposed_memory *(*expose)(void *start, int64_t bytes, bool is_window, struct remote_key *key);
+    void (*conceal)(struct exposed_memory *exposed);
+    bool (*start_rdma)(struct endpoint *endpoint, enum rdma_direction direction,
+                       const struct zero_copy_buffer *buffer, const struct remote_key *key, int64_t offset);
 };
 
 /* The start of a transport's own state. */
@@ -132,6 +155,10 @@ struct transport {
     const struct transport_ops *ops;
     struct transport_client *client;
 };
+
+static inline bool transport_has_rdma(const struct transport *transport) {
+    return transport && transport->ops->has_rdma && transport->ops->has_rdma();
+}
 
 static inline enum delivery transport_deliver(struct transport *transport, const struct cell *cell,
                                               const char *data) {

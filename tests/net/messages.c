@@ -4,6 +4,8 @@
 // run: --split-nodes 7 -n 7
 // run: WEFT_PROVIDER=net,tcp --split-nodes 2 -n 2
 // run: WEFT_PROVIDER=net,tcp LD_LIBRARY_PATH=strict --split-nodes 2 -n 3
+// run: WEFT_RDMA=on WEFT_PROVIDER=tcp --split-nodes 2 -n 3
+// run: WEFT_RDMA=on WEFT_PROVIDER=net,tcp LD_LIBRARY_PATH=strict --split-nodes 2 -n 2
 #include "support/random.h"
 #include "support/scenario.h"
 

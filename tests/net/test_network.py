@@ -2,6 +2,7 @@
 import contextlib
 import os
 import random
+import re
 import socket
 import struct
 import subprocess
@@ -84,6 +85,36 @@ class Network(scenarios.ScenarioCase):
 
     def test_a_verbs_endpoint_is_not_closed(self):
         self.succeeds(2, "talk", flags=SPLIT, variables={**STRICT, "STRICT_FAULT": "verbs", "WEFT_PROVIDER": "verbs"})
+
+    def test_the_next_offer_is_tried(self):
+        variables = {**STRICT, "STRICT_MESSAGE": "0", "WEFT_PROVIDER": "tcp,builtin"}
+        result = self.job(2, "talk", flags=SPLIT, variables=variables)
+        self.assertEqual(result.returncode, 0)
+        self.assertEqual(len(re.findall(r"rank \d uses builtin on lo .*since .* cannot send frames", result.stderr)), 2)
+
+    def test_one_node_that_falls_back_ends_the_job(self):
+        script = '[ $WEFT_JOB_RANK = 0 ] && export STRICT_MESSAGE=0; exec "$0" talk'
+        result = scenarios.run(MPIEXEC, *SPLIT, "-n", 2, "sh", "-c", script, self.path,
+                               variables={**STRICT, "WEFT_PROVIDER": "tcp,builtin"})
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("it has chosen another provider", result.stderr)
+        self.assertIn("rank 0 uses builtin", result.stderr)
+
+    def test_verbs_says_to_raise_the_limit_on_locked_memory(self):
+        variables = {**STRICT, "STRICT_FAULT": "verbs", "WEFT_PROVIDER": "verbs", "STRICT_UNPRIVILEGED": "1"}
+        result = scenarios.run(MPIEXEC, *SPLIT, "-n", 2, "prlimit", "--memlock=65536", self.path, "talk",
+                               variables=variables)
+        self.assert_fails(result, 1, "ulimit -l is 64; raise it")
+
+    def test_an_old_kernel_keeps_registered_pages_from_children(self):
+        result = scenarios.run(MPIEXEC, *SPLIT, "-n", 2, "setarch", "--uname-2.6", self.path, "talk",
+                               variables={**STRICT, "STRICT_FORK_SAFE": "1"})
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+
+    def test_nodes_need_not_agree_on_rdma(self):
+        script = '[ $WEFT_JOB_RANK = 0 ] && export WEFT_RDMA=on; exec "$0" exchange_all_sizes'
+        result = scenarios.run(MPIEXEC, *SPLIT, "-n", 2, "sh", "-c", script, self.path, variables=LIBFABRIC)
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
 
     def test_nodes_must_agree_on_the_provider(self):
         script = '[ $WEFT_JOB_RANK = 0 ] && export WEFT_PROVIDER=udp; exec "$0" talk'

@@ -4,6 +4,7 @@
 // run: TEST_DENY_COPIES=1 -n 2
 // run: TEST_DENY_COPIES=1 -n 3
 // run: --split-nodes 2 -n 4
+// run: WEFT_RDMA=on WEFT_PROVIDER=tcp --split-nodes 2 -n 2
 #include <sched.h>
 #include <stdatomic.h>
 #include <unistd.h>

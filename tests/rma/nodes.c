@@ -1,6 +1,7 @@
 // Windows across nodes: many operations in flight against a model, targets that never call MPI, and refusals.
 // run: --split-nodes 2 -n 4
 // run: --split-nodes 3 -n 3
+// run: WEFT_RDMA=on WEFT_PROVIDER=net,tcp --split-nodes 2 -n 4
 #include <stdatomic.h>
 #include <unistd.h>
 

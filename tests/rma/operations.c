@@ -3,6 +3,7 @@
 // run: -n 3
 // run: TEST_DENY_COPIES=1 -n 2
 // run: --split-nodes 2 -n 3
+// run: WEFT_RDMA=on WEFT_PROVIDER=net,tcp LD_LIBRARY_PATH=strict --split-nodes 2 -n 3
 #include "rma/windows.h"
 #include "support/random.h"
 

@@ -63,7 +63,7 @@ static bool start_fetch(struct unexpected *message) {
     task_await(&fetch->task, receive);
     receive->bytes = receive->transfer.total = bytes;
     receive->transfer.peer = message->peer;
-    rendezvous_accept(receive, &message->description);
+    rendezvous_accept(receive, &message->description, message->data);
     return true;
 }
 

@@ -18,6 +18,7 @@ void limits_choose(struct peer *peer) {
     peer->encloses_synchronous = !endpoint_has(endpoint, CAPABILITY_DETERMINISTIC);
     /* A zero-copy operation cannot be called back, so it is not for jobs whose transfers may fail. */
     peer->may_zero_copy = endpoint_ops(endpoint)->send_tagged && !boot.map->shape.survives_deaths;
+    peer->may_read = transport_has_rdma(endpoint->transport) && !endpoint->is_dead;
     LOG(LOG_PROTO,
         "peer %u is reached by %s in VCI %d: eager up to %" PRId64 " bytes, in pieces of up to %d%s",
         endpoint->peer, endpoint_ops(endpoint)->name, peer->vci->index, peer->eager_limit,

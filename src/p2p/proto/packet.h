@@ -8,7 +8,8 @@
  *     RTS; then, once matched:         large or synchronous, or the receiver is congested (rendezvous.c)
  *         <- CTS, DATA ... ->, <- FIN
  *
- * A short synchronous message is enclosed in its RTS, and is answered with FIN alone. */
+ * A short synchronous message is enclosed in its RTS, and is answered with FIN alone. So is one that the
+ * receiver reads by RDMA (rdma_read.c). */
 #pragma once
 
 #include "core/match.h"
@@ -37,6 +38,7 @@ struct description {
     uint32_t sender_id; /* in an RTS, of the sender's transfer; 0 in an eager message */
     char *address;      /* in an RTS, of the data if that is contiguous */
     bool is_synchronous;
+    bool has_key;       /* in an RTS: its data is a struct remote_key, and none of the message's */
     uint32_t type_hash; /* for --check, or 0 */
 };
 

@@ -75,7 +75,7 @@ void rendezvous_on_fin(struct vci *vci, const struct control *fin);
 
 /* The receiver's steps: the RTS has been matched; a range is asked for; nothing that was asked for is
  * outstanding. */
-void rendezvous_accept(struct request *request, const struct description *description);
+void rendezvous_accept(struct request *request, const struct description *description, const char *data);
 void rendezvous_send_cts(struct request *request, int64_t from, int64_t to, uint64_t token);
 void rendezvous_conclude(struct request *request);
 
@@ -111,6 +111,17 @@ bool single_copy_steal(struct vci *vci);
 bool zero_copy_accept(struct request *request);
 bool zero_copy_on_cts(struct request *request, const struct control *cts);
 void zero_copy_withdraw(struct transfer *receive);
+
+/* ---- rdma_read.c ---- */
+
+bool rdma_read_suits(const struct transfer *send);
+
+/* Writes the key that the RTS carries. The send's `exposed` is then NULL if the transport has refused. */
+void rdma_read_offer(struct transfer *send, char *key);
+void rdma_read_withdraw(struct transfer *send);
+
+/* Returns false if the data must be asked for. */
+bool rdma_read_accept(struct request *request, const char *key);
 
 /* ---- select.c ---- */
 

@@ -26,12 +26,17 @@ bool rendezvous_send_rts(struct request *request) {
     struct transfer *send = &request->transfer;
     struct vci *vci = request->vci;
     int64_t enclosed = is_enclosed(send) ? send->total : 0;
+    bool has_key = unlikely(send->peer->may_read) && !enclosed && rdma_read_suits(send);
+    int64_t piece = has_key ? (int64_t)sizeof(struct remote_key) : enclosed;
     struct slot slot;
-    if (!endpoint_reserve(&send->peer->endpoint, enclosed, &slot)) return false;
+    if (!endpoint_reserve(&send->peer->endpoint, piece, &slot)) return false;
+    send->rendezvous.exposed = NULL;
+    if (has_key) rdma_read_offer(send, slot.data);
     if (enclosed) piece_pack(&send->data, 0, enclosed, slot.data, STORES_CACHED);
     struct description description = {
         .total = send->total,
-        .piece = (uint32_t)enclosed,
+        .piece = (uint32_t)piece,
+        .has_key = has_key,
         .sender_id = transfer_id(request),
         .is_synchronous = send->mode == SEND_SYNCHRONOUS,
         .type_hash = send->type_hash,
@@ -53,7 +58,10 @@ bool rendezvous_send_rts(struct request *request) {
 static struct request *matched_send(struct vci *vci, uint32_t id) {
     struct request *request = transfer_find(vci, id);
     ASSERT(request);
-    if (request->transfer.state == TRANSFER_RTS_SENT) list_remove(&request->transfer.queued);
+    if (request->transfer.state == TRANSFER_RTS_SENT) {
+        list_remove(&request->transfer.queued);
+        if (unlikely(request->transfer.peer->may_read)) rdma_read_withdraw(&request->transfer);
+    }
     transfer_set_state(&request->transfer, TRANSFER_MATCHED);
     return request;
 }
@@ -120,19 +128,20 @@ void rendezvous_conclude(struct request *request) {
     recv_finish(request);
 }
 
-void rendezvous_accept(struct request *request, const struct description *description) {
+void rendezvous_accept(struct request *request, const struct description *description, const char *data) {
     struct transfer *receive = &request->transfer;
     struct rendezvous *state = &receive->rendezvous;
     struct peer *peer = receive->peer;
     int64_t bytes = request->bytes;
     *state = (struct rendezvous){.partner = description->sender_id, .remote = description->address};
-    bool is_here = bytes == 0 || description->piece > 0;
+    bool is_here = bytes == 0 || (description->piece > 0 && !description->has_key);
     if (is_here || (peer->endpoint.peer == boot.self && !receive->sink)) {
         if (!is_here)
             buffer_copy(&receive->data, &transfer_find(request->vci, state->partner)->transfer.data, bytes);
         rendezvous_conclude(request);
         return;
     }
+    if (unlikely(description->has_key) && rdma_read_accept(request, data)) return;
     bool both_contiguous = state->remote && recv_is_contiguous(receive);
     if (both_contiguous && peer->may_zero_copy && zero_copy_accept(request)) return;
     bool may_get = both_contiguous && endpoint_can_access(&peer->endpoint);

@@ -11,12 +11,16 @@ static bool is_valid_start(const struct packet *packet, const struct peer *peer,
     if (peer->incoming || peer->incoming_unexpected) return false;
     if (packet->cell.label.kind == PACKET_INLINE)
         return packet->cell.label.inline_bytes <= INLINE_LIMIT && !bytes;
+    if (!is_truth_value(&message->has_key)) return false;
     if (message->piece != bytes || message->total < bytes || !is_truth_value(&message->is_synchronous))
         return false;
+    bool is_enclosed = message->is_synchronous && bytes == message->total;
     if (packet->cell.label.kind == PACKET_RTS)
-        return message->sender_id && (!bytes || (message->is_synchronous && bytes == message->total)) &&
+        return message->sender_id &&
+               (message->has_key ? bytes == sizeof(struct remote_key) : !bytes || is_enclosed) &&
                message->total <= INT64_MAX / 2;
-    return !message->sender_id && message->total <= max64(LONG_ROUND_TRIP_EAGER_LIMIT, bytes);
+    return !message->sender_id && !message->has_key &&
+           message->total <= max64(LONG_ROUND_TRIP_EAGER_LIMIT, bytes);
 }
 
 /* The rest of a message that has been discarded goes nowhere. */

@@ -18,6 +18,7 @@ struct batch {
     struct rma_channel *channel;
     struct list in_channel, in_window;
     uint64_t serial;
+    bool is_direct; /* it stands for an access by RDMA, and has no messages */
     enum { BATCH_OPEN, BATCH_HELD /* open, and waiting for room */, BATCH_SENT, BATCH_ANSWERED } phase;
 
     char *bytes; /* the batch, and once it is sent the reply behind it */
@@ -116,14 +117,14 @@ static int take_reply(const struct batch *batch) {
 
 static void batch_retire(struct batch *batch) {
     struct rma_channel *channel = batch->channel;
-    rma_channel_note(channel, take_reply(batch));
+    if (!batch->is_direct) rma_channel_note(channel, take_reply(batch));
     for (struct request *request; (request = batch->waiters);) {
         batch->waiters = request->state;
         request_complete(request, rma_channel_report(channel));
     }
     list_remove(&batch->in_channel);
     list_remove(&batch->in_window);
-    channel->sent--;
+    channel->sent -= !batch->is_direct;
     channel->win->remote->batch_count--;
     for (int i = 0; i < batch->landing_count; i++) object_release(batch->landings[i].result.type);
     struct request *messages[] = {batch->send, batch->reply, batch->bulk};
@@ -178,9 +179,23 @@ void batches_complete(struct rma_channel *channel, struct request *request) {
 
 /* ---- Filling ---- */
 
+static void batch_enlist(struct batch *batch) {
+    struct rma_channel *channel = batch->channel;
+    struct win_remote *remote = channel->win->remote;
+    batch->serial = channel->last[FLUSH_AT_TARGET] = ++remote->last[FLUSH_AT_TARGET];
+    list_append(&channel->batches, &batch->in_channel);
+    list_append(&remote->batches, &batch->in_window);
+    remote->batch_count++;
+}
+
+static void batch_note_buffer_in_use(const struct batch *batch) {
+    struct win_remote *remote = batch->channel->win->remote;
+    batch->channel->last[FLUSH_AT_ORIGIN] = batch->serial;
+    if (batch->serial > remote->last[FLUSH_AT_ORIGIN]) remote->last[FLUSH_AT_ORIGIN] = batch->serial;
+}
+
 static int batch_open(struct rma_channel *channel) {
     enum { FIRST_ROOM = 256 };
-    struct win_remote *remote = channel->win->remote;
     struct batch *batch = malloc(sizeof *batch);
     char *bytes = malloc(FIRST_ROOM);
     if (!batch || !bytes) {
@@ -190,16 +205,12 @@ static int batch_open(struct rma_channel *channel) {
     }
     *batch = (struct batch){.task = {.run = batch_run, .suits_any_thread = true},
                             .channel = channel,
-                            .serial = ++remote->last[FLUSH_AT_TARGET],
                             .bytes = bytes,
                             .size = sizeof(struct batch_head),
                             .reply_size = sizeof(struct refusal),
                             .room = FIRST_ROOM};
-    list_append(&channel->batches, &batch->in_channel);
-    list_append(&remote->batches, &batch->in_window);
-    remote->batch_count++;
+    batch_enlist(batch);
     channel->open = batch;
-    channel->last[FLUSH_AT_TARGET] = batch->serial;
     task_schedule(MAIN_VCI, &batch->task);
     return MPI_SUCCESS;
 }
@@ -244,17 +255,13 @@ int batch_reserve(struct rma_channel *channel, const struct batch_step *step) {
 char *batch_add(struct rma_channel *channel, const struct batch_step *step, const struct buffer *result,
                 int64_t offset) {
     struct batch *batch = channel->open;
-    struct win_remote *remote = channel->win->remote;
     char *place = batch->bytes + batch->size;
     batch->size += step_size(step);
     batch->reply_size += step_reply_size(step);
     /* The padding would otherwise send whatever the heap held. */
     memset(batch->bytes + batch->size - sizeof(int64_t), 0, sizeof(int64_t));
     memcpy(place, step, sizeof *step);
-    if (step->flags & (STEP_FETCHES | STEP_IS_BULK)) {
-        channel->last[FLUSH_AT_ORIGIN] = batch->serial;
-        if (batch->serial > remote->last[FLUSH_AT_ORIGIN]) remote->last[FLUSH_AT_ORIGIN] = batch->serial;
-    }
+    if (step->flags & (STEP_FETCHES | STEP_IS_BULK)) batch_note_buffer_in_use(batch);
     if (step_reply_size(step) > 0) {
         batch->landings[batch->landing_count++] = (struct landing){*result, offset, step->bytes};
         object_retain(result->type);
@@ -266,3 +273,31 @@ void batch_send_with(struct rma_channel *channel, const struct batch_step *step,
     batch_add(channel, step, NULL, 0);
     batch_send(channel->open, step, data);
 }
+
+/* ---- In place of an access by RDMA ---- */
+
+int batch_await_room(struct rma_channel *channel) {
+    struct awaited awaited = {channel->win, channel->rank, "a lock or an answer"};
+    struct wait wait = WAIT(awaited_describe, &awaited);
+    while (!channel->open && channel->win->remote->batch_count >= MOST_BATCHES)
+        TRY(progress_wait(MAIN_VCI, &wait));
+    return MPI_SUCCESS;
+}
+
+struct batch *batch_create_direct(struct rma_channel *channel) {
+    struct batch *batch = malloc(sizeof *batch);
+    if (batch)
+        *batch = (struct batch){.task = {.run = batch_run, .suits_any_thread = true},
+                                .channel = channel,
+                                .is_direct = true,
+                                .phase = BATCH_SENT};
+    return batch;
+}
+
+void batch_add_direct(struct batch *batch, bool needs_buffer) {
+    batch_enlist(batch);
+    batch->channel->last_direct = batch->serial;
+    if (needs_buffer) batch_note_buffer_in_use(batch);
+}
+
+void batch_end_direct(void *batch) { task_schedule(MAIN_VCI, &((struct batch *)batch)->task); }

@@ -3,6 +3,7 @@
 
 #include "core/progress_thread.h"
 #include "p2p/p2p.h"
+#include "rma/rdma/direct.h"
 
 /* ---- Life ---- */
 
@@ -38,6 +39,7 @@ int remote_close(struct win *win) {
     struct win_remote *remote = win->remote;
     struct wait wait = WAIT(awaited_describe, (&(struct awaited){win, win->team.rank, "the last replies"}));
     remote->is_closing = true;
+    direct_conceal(remote);
     if (remote->arrival) remote->arrival->class->cancel(remote->arrival);
     while (remote->is_listening || remote->received_count > 0 || remote->batch_count > 0)
         TRY(progress_wait(MAIN_VCI, &wait));
@@ -51,7 +53,9 @@ void remote_destroy(struct win_remote *remote) {
         free(channel->explanation);
         free(channel);
     }
+    direct_conceal(remote);
     progress_thread_release();
+    free(remote->keys);
     free(remote->extents);
     free(remote->inbox);
     free(remote);
@@ -111,6 +115,7 @@ int remote_signal(struct win *win, int rank, enum step_kind kind) {
     struct rma_channel *channel;
     struct batch_step step = {.kind = kind};
     TRY(rma_channel_find(win, rank, &channel));
+    if (kind == STEP_UNLOCK || kind == STEP_COMPLETE) TRY(batches_await(win, channel, channel->last_direct));
     TRY(batch_reserve(channel, &step));
     batch_add(channel, &step, NULL, 0);
     rma_channel_push(channel);

@@ -25,7 +25,8 @@ struct rma_channel {
     /* As its origin. */
     struct list batches;    /* that have not been answered, oldest first */
     struct batch *open;     /* the last of those, if it has not been sent */
-    int sent;               /* how many of them have been */
+    int sent;               /* how many of them have been, not counting those by RDMA */
+    uint64_t last_direct;   /* the serial of the latest by RDMA; see rdma/direct.h */
     uint64_t last[FLUSHES]; /* the serial of the latest batch that each kind of flush must wait for */
     struct list locked;     /* in `locked`, or else empty */
     int error;              /* not yet reported */
@@ -44,6 +45,8 @@ struct extent {
 struct win_remote {
     struct extent *extents; /* by rank, or only one if all are the same */
     bool is_uniform;
+    struct remote_key *keys; /* by rank; NULL unless the window uses RDMA */
+    struct exposed_memory *exposed;
     struct list channels;
     int countdown; /* in place of the window's, which stays at 0 so that every flush takes the slow path */
 
@@ -106,6 +109,14 @@ char *batch_add(struct rma_channel *channel, const struct batch_step *step, cons
 
 /* For a bulk step. */
 void batch_send_with(struct rma_channel *channel, const struct batch_step *step, const struct buffer *data);
+
+/* For an access by RDMA. The batch may be freed instead of added, and otherwise ends by the third. */
+struct batch *batch_create_direct(struct rma_channel *channel);
+void batch_add_direct(struct batch *batch, bool needs_buffer);
+void batch_end_direct(void *batch);
+
+/* Waits until the window may have another batch, or the channel has an open one. */
+int batch_await_room(struct rma_channel *channel);
 
 /* Sends the open batch, now or as soon as a reply makes room. */
 void rma_channel_push(struct rma_channel *channel);

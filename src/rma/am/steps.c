@@ -1,5 +1,5 @@
 /* Cuts an operation on a remote target into steps. Each stands alone, so other threads' may come between. */
-#include "rma/am/remote.h"
+#include "rma/rdma/direct.h"
 
 /* Above this, two copies cost more than a message of its own. */
 enum { BULK_BYTES = 24 * KIB };
@@ -59,8 +59,10 @@ int remote_perform(const struct access *access) {
     if (access->win->remote->locks_on_use && list_is_empty(&channel->locked)) TRY(lock_on_use(channel));
     int64_t changed = access->origin ? buffer_bytes(access->origin) : 0;
     int64_t total = access->result ? buffer_bytes(there) : changed;
-    if (!access->is_atomic && buffer_is_contiguous_host(there) && total > BULK_BYTES)
-        return send_bulk(channel, access, total);
+    bool is_plain = !access->is_atomic && buffer_is_contiguous_host(there), is_started = false;
+    if (is_plain && access->win->remote->keys) TRY(direct_try(channel, access, total, &is_started));
+    if (is_started) return MPI_SUCCESS;
+    if (is_plain && total > BULK_BYTES) return send_bulk(channel, access, total);
 
     /* Whatever lies beyond the origin's data is only fetched. */
     struct batch_step reading = {

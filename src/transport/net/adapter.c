@@ -1,14 +1,26 @@
 /* Opening the best driver, and the form of addresses. */
 #include <netdb.h>
+#include <stdio.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/settings.h"
 #include "base/text.h"
 #include "object/object.h"
+#include "transport/net/nearest.h"
 #include "transport/net/state.h"
 
 /* An address ends with a mark, since one provider would misread another's. */
 typedef uint32_t address_mark;
+
+/* On Slingshot only processes with the same virtual network can talk, and cxi takes the first that is listed.
+ */
+static address_mark mark_of(const struct fi_info *offer) {
+    const char *provider = offer->fabric_attr->prov_name;
+    const char *networks = strcmp(provider, "cxi") == 0 ? getenv("SLINGSHOT_VNIS") : NULL;
+    return (address_mark)(text_hash(provider) + offer->addr_format +
+                          (networks ? strtoul(networks, NULL, 10) : 0));
+}
 
 static int open_offer(struct fi_info *offer) {
     net.driver = offer_is_builtin(offer) ? &tcp_driver : &ofi_driver;
@@ -23,39 +35,82 @@ static int open_offer(struct fi_info *offer) {
         *net.ip = '\0';
     LOG(LOG_NET, "provider %s: chosen", net.description);
 
-    address_mark mark = (address_mark)text_hash(offer->fabric_attr->prov_name) + format;
+    address_mark mark = mark_of(offer);
     TRY(net.driver->open(offer, &net.traits, net.card.address, sizeof net.card.address - sizeof mark));
     memcpy(net.card.address + net.traits.address_bytes, &mark, sizeof mark);
     net.card.address_bytes = (uint32_t)(net.traits.address_bytes + sizeof mark);
     return MPI_SUCCESS;
 }
 
+/* An interface that has been asked for is not exchanged for a nearer one. */
+static struct fi_info *choose(struct fi_info *offers, const struct offer_wishes *wishes, char *problem,
+                              size_t room) {
+    struct fi_info *best = offer_choose(offers, wishes, problem, room);
+    struct cpu_mask cpus;
+    if (!best || *wishes->interfaces) return best;
+    cpu_mask_of_thread(&cpus);
+    return offer_nearest(offers, best, PCI_FOLDER, &cpus, boot.node.control->adapter_turns);
+}
+
+/* Hosts that are alike fail alike, and so agree on the next offer. Where they do not, the mark in their
+ * addresses ends the job, and this warning tells why. The first failure is the one that matters. Weft's TCP
+ * is the last resort, since it would only fail again, or take an interface that leads elsewhere. */
+static int open_another(struct fi_info *offers, struct fi_info *failed, const struct offer_wishes *wishes,
+                        int error) {
+    char cause[KIB], unused[KIB];
+    text_copy(cause, sizeof cause, error_detail(error));
+    for (struct fi_info *offer = failed;;) {
+        offer->mode |= OFFER_HAS_FAILED;
+        if (offer_is_builtin(offer) || !(offer = choose(offers, wishes, unused, sizeof unused)))
+            return fail(error, "%s", cause);
+        net.driver->stop();
+        net.driver->close();
+        if (open_offer(offer)) continue;
+        fprintf(stderr, "weft: warning: rank %d uses %s, since %s\n", boot.rank, net.description, cause);
+        return MPI_SUCCESS;
+    }
+}
+
 static int open_best(const struct offer_wishes *wishes) {
     struct offers offers;
     char problem[KIB];
     offers_list(&offers, offers_need_libfabric(wishes));
-    struct fi_info *best = offer_choose(offers.first, wishes, problem, sizeof problem);
+    struct fi_info *best = choose(offers.first, wishes, problem, sizeof problem);
     if (offers.libfabric_problem) LOG(LOG_NET, "%s", offers.libfabric_problem);
     int error = best ? open_offer(best)
                      : fail(MPI_ERR_OTHER, "on host %s: %s", net.card.host,
                             offers.libfabric_problem ? offers.libfabric_problem : problem);
+    if (error && best) error = open_another(offers.first, best, wishes, error);
     offers_free(&offers);
     return error;
 }
 
+/* Before Linux 5.12, a write after fork() moves the parent to a copy of a registered page, and the adapter
+ * goes on using the old one. RDMAV_FORK_SAFE keeps such pages out of the child instead. */
+static bool does_fork_move_pages(void) {
+    struct utsname system;
+    return uname(&system) != 0 || strverscmp(system.release, "5.12") < 0;
+}
+
+static bool set_unless_set(const char *name, const char *value) {
+    return !getenv(name) && setenv(name, value, false) == 0;
+}
+
 /* libfabric's providers size their queues for FI_UNIVERSE_SIZE peers. Its default of 1,024 is too many for
- * some adapters and too few for large jobs. The variable is removed again, since a job that this one starts
+ * some adapters and too few for large jobs. Variables are removed again, since a job that this one starts
  * has its own size. */
 int adapter_open(void) {
     enum { FEWEST_PEERS = 64 }; /* leaves a small job room to connect to others */
-    static const char name[] = "FI_UNIVERSE_SIZE";
     struct offer_wishes wishes = {setting_text(SETTING_PROVIDER), setting_text(SETTING_INTERFACE),
                                   net.card.host};
     char peers[16];
     snprintf(peers, sizeof peers, "%d", (int)max64(shape_processes(&boot.map->shape), FEWEST_PEERS));
-    bool is_ours = offers_need_libfabric(&wishes) && !getenv(name) && setenv(name, peers, false) == 0;
+    bool loads = offers_need_libfabric(&wishes),
+         sets_size = loads && set_unless_set("FI_UNIVERSE_SIZE", peers);
+    bool sets_fork = loads && does_fork_move_pages() && set_unless_set("RDMAV_FORK_SAFE", "1");
     int error = open_best(&wishes);
-    if (is_ours) unsetenv(name);
+    if (sets_size) unsetenv("FI_UNIVERSE_SIZE");
+    if (sets_fork) unsetenv("RDMAV_FORK_SAFE");
     return error;
 }
 

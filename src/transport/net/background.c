@@ -14,6 +14,7 @@ enum {
     SHORTEST_NAP = 500 * MICROSECOND,
     SHORTEST_BLIND_NAP = 50 * MICROSECOND,
     LONGEST_BLIND_NAP = 10 * MILLISECOND,
+    LONGEST_POLLING_NAP = MILLISECOND, /* with no descriptor at all, a nap delays every arrival */
 };
 
 void background_take_over(void) {
@@ -42,6 +43,7 @@ static int64_t plan_nap(int64_t now) {
     if (verdict == 0 && list_is_empty(&net.stalled) && !net.unplaced)
         return min64(max64(2 * quiet, SHORTEST_NAP), keepalive_period());
     if (verdict == -EAGAIN && quiet < SHORTEST_BLIND_NAP) return 0;
+    if (net.traits.wait_fd < 0) return min64(max64(quiet / 32, SHORTEST_BLIND_NAP), LONGEST_POLLING_NAP);
     return min64(max64(quiet / 4, SHORTEST_BLIND_NAP), LONGEST_BLIND_NAP);
 }
 

@@ -21,8 +21,9 @@ static COLD struct bounce_buffer *bounce_create(uint32_t size_class) {
     struct bounce_buffer *bounce = aligned_alloc(CACHE_LINE, sizeof *bounce + data_room(size_class));
     if (!bounce) boot_abort(EXIT_FAILURE, "no memory is left for a message on the network");
     *bounce = (struct bounce_buffer){.size_class = size_class};
-    int result = operation_register(&bounce->operation, &bounce->header,
-                                    WIRE_CELL_FRAME + data_room(size_class), FI_SEND | FI_RECV);
+    int result =
+        operation_register(&bounce->operation, &bounce->header, WIRE_CELL_FRAME + data_room(size_class),
+                           FI_SEND | FI_RECV | (net.traits.has_rdma ? FI_READ | FI_WRITE : 0));
     if (result)
         net_abort("cannot register memory with the network (is ulimit -l too low?)", NULL,
                   net.driver->strerror(-result));

@@ -1,5 +1,6 @@
 /* Which provider, on which interface. Each host chooses alone, so the rules aim to make them all agree. */
 #include <arpa/inet.h>
+#include <ifaddrs.h>
 #include <limits.h>
 #include <netdb.h>
 #include <strings.h>
@@ -93,18 +94,42 @@ static bool is_loopback(const struct fi_info *offer) {
 /* A link-local address means nothing without the name of the other host's interface. */
 static bool is_usable(const struct fi_info *offer) {
     if (!provider_of(offer) || !interface_of(offer) || is_among("shm,sm2", has_provider, offer)) return false;
+    if (offer->mode & OFFER_HAS_FAILED) return false;
     bool stays_on_host = (offer->caps & (FI_LOCAL_COMM | FI_REMOTE_COMM)) == FI_LOCAL_COMM;
     return (!stays_on_host || is_loopback(offer)) && !ip_is_in(ip_of(offer), "fe80::/10");
 }
 
 /* ---- Ranking: less is better ---- */
 
-/* Providers for special hardware come first, in libfabric's own order. "net" is what became "tcp" in 1.18. */
+/* Providers for special hardware come first, in libfabric's own order. "net" is what became "tcp" in 1.18.
+ * rxd makes datagrams reliable in software, and is no better over verbs than over UDP. */
 static int provider_rank(const struct fi_info *offer) {
-    int place = place_in(BUILTIN_PROVIDER ",tcp,net,sockets,udp", has_provider, offer);
+    int place = place_in(BUILTIN_PROVIDER ",tcp,net,sockets,udp,verbs;ofi_rxd", has_provider, offer);
     if (place == UNWANTED) return 0;
     bool is_layered = strchr(provider_of(offer), ';');
     return 1 + place + (is_layered || place > 2 ? 2 : 0);
+}
+
+/* Of special hardware, as far as its provider tells. */
+static struct fi_link_attr link_of(const struct fi_info *offer) {
+    bool is_known = offer->nic && offer->nic->link_attr && provider_rank(offer) == 0;
+    return is_known ? *offer->nic->link_attr : (struct fi_link_attr){0};
+}
+
+static bool link_is(struct fi_link_attr link, const char *type) {
+    return link.network_type && strcasecmp(link.network_type, type) == 0;
+}
+
+/* Beside InfiniBand or a faster link, an Ethernet port that can do RDMA is most likely for management. */
+static bool is_outclassed(const struct fi_info *offers, const struct fi_info *offer) {
+    struct fi_link_attr own = link_of(offer);
+    for (const struct fi_info *other = offers; other; other = other->next) {
+        struct fi_link_attr link = is_usable(other) ? link_of(other) : (struct fi_link_attr){0};
+        if (link.state == FI_LINK_DOWN || (link_is(own, "InfiniBand") && link_is(link, "Ethernet"))) continue;
+        if (link_is(own, "Ethernet") && link_is(link, "InfiniBand")) return true;
+        if (own.speed && link.speed > own.speed) return true;
+    }
+    return false;
 }
 
 static int interface_place(const struct fi_info *offer, const char *wished) {
@@ -149,15 +174,19 @@ static void log_offer(const struct fi_info *offer, const char *verdict) {
 static struct fi_info *best_offer(struct fi_info *offers, const struct offer_wishes *wishes,
                                   const struct clues *clues) {
     struct fi_info *best = NULL;
-    int least[5] = {UNWANTED};
+    int least[7] = {UNWANTED};
     for (struct fi_info *offer = offers; offer; offer = offer->next) {
         if (!is_usable(offer)) {
             log_offer(offer, "refused, since it cannot reach other hosts");
             continue;
         }
         int ranks[LENGTH(least)] = {*wishes->providers ? place_in(wishes->providers, has_provider, offer) : 0,
-                                    interface_place(offer, wishes->interfaces), provider_rank(offer),
-                                    ip_of(offer).family == AF_INET6, interface_rank(offer, clues)};
+                                    interface_place(offer, wishes->interfaces),
+                                    link_of(offer).state == FI_LINK_DOWN,
+                                    provider_rank(offer),
+                                    is_outclassed(offers, offer),
+                                    ip_of(offer).family == AF_INET6,
+                                    interface_rank(offer, clues)};
         if (ranks[0] == UNWANTED || ranks[1] == UNWANTED) {
             log_offer(offer, ranks[0] == UNWANTED  ? "refused by WEFT_PROVIDER"
                              : *wishes->interfaces ? "refused by WEFT_INTERFACE"
@@ -212,6 +241,36 @@ struct fi_info *offer_choose(struct fi_info *offers, const struct offer_wishes *
     best = best_offer(offers, wishes, &clues);
     if (clues.own_addresses) freeaddrinfo(clues.own_addresses);
     return best;
+}
+
+/* Ports in different subnets may not reach each other, even on one fabric. */
+static bool share_subnet(struct ip one, struct ip other) {
+    struct ifaddrs *entries;
+    if (one.family != other.family || one.family == AF_UNSPEC) return one.family == other.family;
+    if (getifaddrs(&entries) != 0) return false;
+    bool is_shared = false;
+    for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
+        struct ip own =
+            entry->ifa_addr && entry->ifa_netmask ? ip_of_socket(entry->ifa_addr) : (struct ip){0};
+        if (memcmp(&own, &one, sizeof own) != 0) continue;
+        struct ip mask = ip_of_socket(entry->ifa_netmask);
+        is_shared = true;
+        for (size_t i = 0; i < sizeof own.bytes; i++)
+            is_shared &= !((own.bytes[i] ^ other.bytes[i]) & mask.bytes[i]);
+    }
+    freeifaddrs(entries);
+    return is_shared;
+}
+
+bool offers_are_alike(const struct fi_info *one, const struct fi_info *other) {
+    if (!is_usable(other) || strcmp(provider_of(one), provider_of(other)) != 0 || provider_rank(one) != 0)
+        return false;
+    const char *fabric = one->fabric_attr->name, *other_fabric = other->fabric_attr->name;
+    struct fi_link_attr link = link_of(one), other_link = link_of(other);
+    return fabric && other_fabric && strcmp(fabric, other_fabric) == 0 &&
+           one->addr_format == other->addr_format && link.speed == other_link.speed &&
+           link.state == other_link.state && link_is(link, "Ethernet") == link_is(other_link, "Ethernet") &&
+           share_subnet(ip_of(one), ip_of(other));
 }
 
 /* ---- Descriptions ---- */

@@ -14,6 +14,9 @@ static inline bool offer_is_builtin(const struct fi_info *offer) {
     return strcmp(offer->fabric_attr->prov_name, BUILTIN_PROVIDER) == 0;
 }
 
+/* Weft's own mark in an offer's `mode`, in a bit that no mode uses: it could not be opened. */
+#define OFFER_HAS_FAILED UINT64_C(1)
+
 /* What WEFT_PROVIDER and WEFT_INTERFACE say, and the name that others know this node by. Any may be "". */
 struct offer_wishes {
     const char *providers, *interfaces, *host;
@@ -39,6 +42,9 @@ void offers_free(struct offers *offers);
 /* The best offer that meets the wishes. If there is none, returns NULL and explains. */
 struct fi_info *offer_choose(struct fi_info *offers, const struct offer_wishes *wishes, char *problem,
                              size_t room);
+
+/* Whether the two are special hardware of one kind and speed on one network, so that either will do. */
+bool offers_are_alike(const struct fi_info *one, const struct fi_info *other);
 
 /* Appends "tcp on eth0 (10.0.0.1)". */
 void offer_describe(const struct fi_info *offer, char *text, size_t room);

@@ -9,6 +9,7 @@
 #include "transport/net/choice.h"
 
 struct operation;
+struct remote_key;
 struct route;
 
 /* What `open` tells. Its limits are in a range where arithmetic on them is safe. */
@@ -23,6 +24,9 @@ struct driver_traits {
     uint64_t tag_mask;
     int most_tagged;       /* operations at once; 0 if all data must go in frames */
     int most_eager_tagged; /* with as many under way, a payload waits for its receive */
+
+    bool has_rdma;        /* it can `expose`, and `post` reads and writes */
+    int64_t most_exposed; /* bytes at once */
 };
 
 struct driver {
@@ -62,6 +66,10 @@ struct driver {
     /* For a driver whose memory must be registered; they set and clear the operation's `region`. */
     int (*register_memory)(struct operation *operation, void *memory, size_t bytes, uint64_t access);
     void (*unregister_memory)(struct operation *operation);
+
+    /* As in transport.h. It sets the operation's `region`, and `unregister_memory` ends it. */
+    int (*expose)(struct operation *operation, void *memory, size_t bytes, bool is_window,
+                  struct remote_key *key);
 
     /* For one that only queues what is posted, and sets `net.must_push`. `push` is then called before the
      * lock is released. `gather` follows the posting of a cell, and may hold that back until the next `poll`

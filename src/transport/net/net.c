@@ -21,7 +21,8 @@ struct net net = {.transport.ops = &net_ops,
                   .lock = PTHREAD_MUTEX_INITIALIZER,
                   .arrived = LIST_EMPTY(net.arrived),
                   .landed = LIST_EMPTY(net.landed),
-                  .stalled = LIST_EMPTY(net.stalled)};
+                  .stalled = LIST_EMPTY(net.stalled),
+                  .exposed = LIST_EMPTY(net.exposed)};
 
 struct transport *const net_transport = &net.transport;
 
@@ -68,6 +69,7 @@ static void release_driver(void) {
     incoming_fail_all(&net.arrived, 0);
     incoming_fail_all(&net.landed, 0);
     net.arrived_count = net.unplaced = 0;
+    rdma_finish();
     bounce_finish();
     net.driver->close();
 }

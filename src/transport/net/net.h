@@ -27,13 +27,21 @@ void net_finish(void);
 void net_set_resting(bool is_resting);
 bool net_is_flushed(void);
 
-/* Cells within this job, since the start. */
+/* Cells within this job since the start. A read or a write by RDMA counts as one. */
 struct net_counts {
     uint64_t moved;  /* sent or handled */
     int64_t balance; /* sent to the living, less handled from them; if all add up to 0, none is on its way */
 };
 
 struct net_counts net_count_cells(void);
+
+/* Since the start. The first is of the frames that this process has sent, and the others of its own accesses.
+ */
+struct net_traffic {
+    uint64_t framed_bytes, rdma_read_bytes, rdma_written_bytes;
+};
+
+struct net_traffic net_count_traffic(void);
 
 /* ---- Other jobs ---- */
 

@@ -136,6 +136,7 @@ static void submit_bounce(struct route *route, struct bounce_buffer *bounce) {
  * requests. */
 void outgoing_send_bounce(struct route *route, struct bounce_buffer *bounce) {
     route->is_watched = true;
+    count_bytes(&net.framed_bytes, bounce->bytes);
     route->credits_used += bounce_cost(bounce);
     ASSERT(route->is_gone || route->credits_used - route->credits_returned <= net.credit_limit);
     if (count_is_before(route->used_at_request, route->credits_returned))

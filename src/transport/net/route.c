@@ -37,8 +37,11 @@ void routes_finish(void) {
 static void add_address(struct route *route, const char *address, size_t bytes) {
     size_t length = adapter_read_address(address, bytes);
     if (!length)
-        net_abort("cannot reach", route,
-                  "it has chosen another provider or kind of address; set WEFT_PROVIDER and WEFT_INTERFACE");
+        net_abort(
+            "cannot reach", route,
+            text_starts_with(net.description, "cxi ")
+                ? "it has another provider or Slingshot network; start all ranks with one srun"
+                : "it has chosen another provider or kind of address; set WEFT_PROVIDER and WEFT_INTERFACE");
     int result = net.driver->add_address ? net.driver->add_address(route, address, length) : 0;
     if (result) net_abort("cannot use the address of", route, net.driver->strerror(-result));
     route->is_resolved = true;

@@ -10,7 +10,7 @@
 #include "transport/net/net.h"
 #include "transport/net/wire.h"
 
-enum operation_kind { RECEIVE_FRAME, SEND_FRAME, RECEIVE_DATA, SEND_DATA };
+enum operation_kind { RECEIVE_FRAME, SEND_FRAME, RECEIVE_DATA, SEND_DATA, READ_DATA, WRITE_DATA };
 
 /* Something for the driver to do. It is in one list at a time. */
 struct operation {
@@ -43,6 +43,10 @@ struct zero_copy_operation {
     int64_t bytes, moved;
     uint64_t tag;                      /* of the present part */
     struct zero_copy_completion owner; /* none for a temporary buffer, which belongs to a bounce buffer */
+
+    /* Only for RDMA. */
+    struct remote_key remote;      /* its address is that of the first byte */
+    struct bounce_buffer *staging; /* through which a little data goes, or NULL */
 };
 
 struct route {
@@ -123,6 +127,11 @@ struct net {
 
     uint64_t next_tag;
 
+    struct list exposed; /* see rdma.c */
+    int64_t exposed_bytes;
+    int exposed_messages;
+    uint64_t rdma_started, rdma_ended;
+
     struct {
         int64_t timeout; /* 0 for no limit */
         int64_t delay;   /* the silence after which one is sent */
@@ -145,6 +154,7 @@ struct net {
     atomic_bool has_news;          /* `arrived` or `landed` has entries */
     _Atomic int64_t last_traffic;  /* when a frame or data last came or went */
     _Atomic int64_t last_own_poll; /* when the program last drove the provider, not being about to sleep */
+    _Atomic uint64_t framed_bytes, rdma_read_bytes, rdma_written_bytes;
 };
 
 extern INTERNAL struct net net;
@@ -167,6 +177,10 @@ static inline void note_time(_Atomic int64_t *when, int64_t now) {
     atomic_store_explicit(when, now, memory_order_relaxed);
 }
 
+static inline void count_bytes(_Atomic uint64_t *counter, int64_t bytes) {
+    atomic_store_explicit(counter, *counter + (uint64_t)bytes, memory_order_relaxed);
+}
+
 static inline bool route_has_undelivered(const struct route *route) {
     return !list_is_empty(&route->waiting) || count_is_before(route->delivered, route->awaited);
 }
@@ -182,6 +196,10 @@ static inline bool route_has_parted(const struct route *route) {
 
 static inline struct operation *operation_of(struct list *link) {
     return CONTAINER_OF(link, struct operation, link);
+}
+
+static inline bool operation_is_rdma(const struct operation *operation) {
+    return operation->kind >= READ_DATA;
 }
 
 static inline struct bounce_buffer *bounce_of(struct list *link) {
@@ -324,6 +342,20 @@ void tagged_advance(struct zero_copy_operation *tagged, size_t bytes);
 /* For one that has ended in any way. It stays for as long as a bounce buffer has it. */
 void tagged_end(struct zero_copy_operation *tagged);
 void tagged_free(struct zero_copy_operation *tagged);
+
+/* ---- rdma.c: the first four are the operations of transport.h, and take the lock ---- */
+
+bool rdma_is_available(void);
+struct exposed_memory *rdma_expose(void *start, int64_t bytes, bool is_window, struct remote_key *key);
+void rdma_conceal(struct exposed_memory *exposed);
+bool rdma_start(struct endpoint *endpoint, enum rdma_direction direction,
+                const struct zero_copy_buffer *buffer, const struct remote_key *key, int64_t offset);
+
+/* For a read or a write that has moved all of its data. */
+void rdma_land(struct zero_copy_operation *rdma);
+
+/* Closes the regions of what is still exposed. Its owners may yet conceal it. */
+void rdma_finish(void);
 
 /* ---- keepalive.c ---- */
 

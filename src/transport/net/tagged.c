@@ -19,12 +19,14 @@ bool tagged_draw_tags(void) {
 static int64_t part_limit(void) { return min64(net.traits.longest_part, LARGEST_PART); }
 
 struct tagged_part tagged_part(const struct zero_copy_operation *tagged) {
-    return (struct tagged_part){tagged->start + tagged->moved,
+    return (struct tagged_part){(tagged->staging ? tagged->staging->data : tagged->start) + tagged->moved,
                                 (size_t)min64(tagged->bytes - tagged->moved, part_limit()),
                                 tagged->tag & net.traits.tag_mask};
 }
 
 void tagged_free(struct zero_copy_operation *tagged) {
+    if (tagged->staging) bounce_give_back(tagged->staging);
+    net.rdma_ended += operation_is_rdma(&tagged->operation);
     operation_unregister(&tagged->operation);
     if (tagged->owner.complete)
         net.tagged_count--;
@@ -67,6 +69,7 @@ void tagged_advance(struct zero_copy_operation *tagged, size_t bytes) {
         return;
     }
     operation_unregister(&tagged->operation);
+    if (operation_is_rdma(&tagged->operation)) rdma_land(tagged);
     if (tagged->owner.complete)
         list_append(&net.landed, &tagged->operation.link);
     else

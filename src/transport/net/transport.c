@@ -16,8 +16,9 @@ enum {
 };
 
 struct net_counts net_count_cells(void) {
-    struct net_counts counts = {0};
     net_lock();
+    struct net_counts counts = {net.rdma_started + net.rdma_ended,
+                                (int64_t)(net.rdma_started - net.rdma_ended)};
     const struct route *route;
     for (uint32_t i = 0; (route = route_next(&i));) {
         const struct map_process *process = map_process(boot.map, route->peer);
@@ -27,6 +28,10 @@ struct net_counts net_count_cells(void) {
     }
     net_unlock();
     return counts;
+}
+
+struct net_traffic net_count_traffic(void) {
+    return (struct net_traffic){net.framed_bytes, net.rdma_read_bytes, net.rdma_written_bytes};
 }
 
 static int32_t cell_data_limit(void) {
@@ -229,4 +234,8 @@ const struct transport_ops net_ops = {.name = "the network",
                                       .send_tagged = tagged_send,
                                       .cancel_tagged = tagged_cancel,
                                       .reserve_tagged = reserve_tagged,
-                                      .place = place};
+                                      .place = place,
+                                      .has_rdma = rdma_is_available,
+                                      .expose = rdma_expose,
+                                      .conceal = rdma_conceal,
+                                      .start_rdma = rdma_start};

@@ -1,5 +1,6 @@
 /* Operations and their completions. Buffers for frames are always posted, so that answers get through however
  * many cells wait for the program. */
+#include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 #include <sys/epoll.h>
 
@@ -29,8 +30,27 @@ static bool connect_route(struct route *route) {
     return false;
 }
 
-static ssize_t post_tagged(struct zero_copy_operation *tagged) {
+/* A write has completed only once it is in the peer's memory. */
+static ssize_t post_rdma(struct zero_copy_operation *rdma) {
+    struct operation *operation = &rdma->operation;
+    struct tagged_part part = tagged_part(rdma);
+    void *descriptor = descriptor_of(rdma->staging ? &rdma->staging->operation : operation);
+    struct fi_msg_rma message = {.msg_iov = &(struct iovec){part.start, part.bytes},
+                                 .desc = &descriptor,
+                                 .iov_count = 1,
+                                 .addr = operation->route->address,
+                                 .rma_iov = &(struct fi_rma_iov){rdma->remote.address + (uint64_t)rdma->moved,
+                                                                 part.bytes, rdma->remote.key},
+                                 .rma_iov_count = 1,
+                                 .context = operation};
+    return operation->kind == READ_DATA
+               ? fi_readmsg(ofi.port, &message, FI_COMPLETION)
+               : fi_writemsg(ofi.port, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+}
+
+static ssize_t post_data(struct zero_copy_operation *tagged) {
     struct operation *operation = &tagged->operation;
+    if (operation_is_rdma(operation)) return post_rdma(tagged);
     struct tagged_part part = tagged_part(tagged);
     return operation->kind == SEND_DATA ? fi_tsend(ofi.port, part.start, part.bytes, descriptor_of(operation),
                                                    operation->route->address, part.tag, operation)
@@ -50,7 +70,7 @@ static int post(struct operation *operation) {
     }
     TRY((int)(operation->kind == SEND_FRAME ? fi_send(ofi.port, &bounce->header, bounce->bytes,
                                                       descriptor_of(operation), address, operation)
-                                            : post_tagged((struct zero_copy_operation *)operation)));
+                                            : post_data((struct zero_copy_operation *)operation)));
     list_append(&ofi.posted, &operation->link);
     return 0;
 }
@@ -131,4 +151,5 @@ const struct driver ofi_driver = {.open = ofi_open,
                                   .try_wait = try_wait,
                                   .strerror = explain,
                                   .register_memory = ofi_register,
-                                  .unregister_memory = ofi_unregister};
+                                  .unregister_memory = ofi_unregister,
+                                  .expose = ofi_expose};

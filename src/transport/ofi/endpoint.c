@@ -1,4 +1,4 @@
-/* libfabric's objects: opening and closing them, addresses, and registered memory. */
+/* libfabric's objects: opening and closing them, and addresses. */
 #include <dirent.h>
 #include <inttypes.h>
 #include <rdma/fi_cm.h>
@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/settings.h"
 #include "base/text.h"
 #include "object/object.h"
 #include "transport/ofi/ofi.h"
@@ -32,9 +33,11 @@ static void watch_completions(void) {
         close(changes);
 }
 
+/* psm2 and psm3 give a descriptor, but signal it only from within their own calls. */
 static int open_completions(void) {
     struct fi_cq_attr attributes = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
-    if (fi_cq_open(ofi.domain, &attributes, &ofi.completions, NULL) == 0) {
+    if (!text_starts_with(ofi.offer->fabric_attr->prov_name, "psm") &&
+        fi_cq_open(ofi.domain, &attributes, &ofi.completions, NULL) == 0) {
         watch_completions();
         return 0;
     }
@@ -96,13 +99,37 @@ static void note_quirks(const char *provider, struct driver_traits *traits) {
                           ofi.max_inject >= (int64_t)sizeof(struct wire_header);
     /* rxm frees a connection and then reads its last completions. If a frame has just arrived, it posts a new
      * receive on the freed verbs endpoint. No process can rule out such a late frame. */
-    traits->must_stay_open = strcmp(provider, "verbs;ofi_rxm") == 0;
+    traits->must_stay_open = ofi.is_verbs;
     traits->is_tcp = text_starts_with(provider, "tcp") || text_starts_with(provider, "net");
 }
 
+/* EFA caches registrations only if it is left to make them, which it is not once FI_MR_LOCAL is offered. */
+static struct fi_info *refine(const struct fi_info *chosen, struct driver_traits *traits) {
+    const char *wish = setting_text(SETTING_RDMA);
+    int withheld = strcmp(chosen->fabric_attr->prov_name, "efa") == 0 ? FI_MR_LOCAL : 0;
+    bool wants_rdma = strcmp(wish, "auto") == 0 ? ofi.is_verbs : strcmp(wish, "on") == 0;
+    struct fi_info *offer =
+        wants_rdma && !boot.map->shape.survives_deaths ? fabric_ask_again(chosen, true, withheld) : NULL;
+    traits->has_rdma = offer && offer->domain_attr->mr_key_size <= sizeof(uint64_t);
+    LOG(LOG_NET, "RDMA is %s", traits->has_rdma ? "on" : "off");
+    if (!offer && withheld) offer = fabric_ask_again(chosen, false, withheld);
+    return offer ? offer : libfabric.dupinfo(chosen);
+}
+
+static int give_address(char *address, size_t room, size_t *bytes) {
+    *bytes = room;
+    int result = fi_getname(&ofi.port->fid, address, bytes);
+    if (*bytes <= room) return check("give its address", result);
+    return fail(MPI_ERR_OTHER,
+                "on host %s: libfabric's provider %s has addresses of %zu bytes, but Weft allows %zu",
+                net.card.host, net.description, *bytes, room);
+}
+
 int ofi_open(struct fi_info *chosen, struct driver_traits *traits, char *address, size_t room) {
-    ofi = (struct ofi){.offer = libfabric.dupinfo(chosen), .changes = -1, .posted = LIST_EMPTY(ofi.posted)};
-    struct fi_info *offer = ofi.offer;
+    ofi = (struct ofi){.is_verbs = strcmp(chosen->fabric_attr->prov_name, "verbs;ofi_rxm") == 0,
+                       .changes = -1,
+                       .posted = LIST_EMPTY(ofi.posted)};
+    struct fi_info *offer = ofi.offer = refine(chosen, traits);
     if (!offer) return fail_no_memory("the network's description");
     read_limits(offer);
     tell_limits(offer, traits);
@@ -110,6 +137,7 @@ int ofi_open(struct fi_info *chosen, struct driver_traits *traits, char *address
     TRY(check("send frames", ofi.max_message < WIRE_CELL_FRAME + KIB ? -FI_EMSGSIZE : 0));
     TRY(check("open its fabric", libfabric.fabric(offer->fabric_attr, &ofi.fabric, NULL)));
     TRY(check("open its domain", fi_domain(ofi.fabric, offer, &ofi.domain, NULL)));
+    TRY(ofi_check_locked_memory(traits));
     struct fi_av_attr table = {.type = offer->domain_attr->av_type};
     TRY(check("make a table of addresses", fi_av_open(ofi.domain, &table, &ofi.addresses, NULL)));
     TRY(check("make a completion queue", open_completions()));
@@ -117,8 +145,7 @@ int ofi_open(struct fi_info *chosen, struct driver_traits *traits, char *address
     TRY(check("bind its addresses", fi_ep_bind(ofi.port, &ofi.addresses->fid, 0)));
     TRY(check("bind its queue", fi_ep_bind(ofi.port, &ofi.completions->fid, FI_TRANSMIT | FI_RECV)));
     TRY(check("listen", fi_enable(ofi.port)));
-    traits->address_bytes = room;
-    TRY(check("give its address", fi_getname(&ofi.port->fid, address, &traits->address_bytes)));
+    TRY(give_address(address, room, &traits->address_bytes));
     traits->wait_fd = ofi.changes;
     limit_waits_for_strangers(address, traits->address_bytes);
     return MPI_SUCCESS;
@@ -145,33 +172,4 @@ int ofi_add_address(struct route *route, const char *address, size_t bytes) {
     memcpy(name, address, bytes);
     int count = fi_av_insert(ofi.addresses, name, 1, &route->address, 0, NULL);
     return count == 1 ? 0 : count < 0 ? count : -FI_EADDRNOTAVAIL;
-}
-
-/* The key is ignored under FI_MR_PROV_KEY. Otherwise it must fit the provider's key size and not be in use.
- */
-static int register_region(void *memory, size_t bytes, uint64_t access, struct fid_mr **region) {
-    size_t key_bytes = ofi.offer->domain_attr->mr_key_size;
-    uint64_t mask = key_bytes && key_bytes < sizeof mask ? (UINT64_C(1) << 8 * key_bytes) - 1 : UINT64_MAX;
-    int result = -FI_ENOKEY;
-    for (int tries = 0; result == -FI_ENOKEY && tries <= UINT16_MAX; tries++)
-        result = fi_mr_reg(ofi.domain, memory, bytes, access, 0, ofi.next_key++ & mask, 0, region, NULL);
-    return result;
-}
-
-int ofi_register(struct operation *operation, void *memory, size_t bytes, uint64_t access) {
-    int mode = ofi.offer->domain_attr->mr_mode;
-    struct fid_mr *region;
-    if (!(mode & FI_MR_LOCAL)) return 0;
-    TRY(register_region(memory, bytes, access, &region));
-    operation->region = region;
-    if (!(mode & FI_MR_ENDPOINT)) return 0;
-    int result = fi_mr_bind(region, &ofi.port->fid, 0);
-    if (!result) result = fi_mr_enable(region);
-    if (result) ofi_unregister(operation);
-    return result;
-}
-
-void ofi_unregister(struct operation *operation) {
-    fi_close(&operation->region->fid);
-    operation->region = NULL;
 }

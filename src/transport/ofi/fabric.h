@@ -35,3 +35,7 @@ extern struct fabric_calls libfabric;
 /* Gives every pair of provider and interface that can carry frames, for libfabric.freeinfo; NULL if there is
  * none. Returns NULL, or why libfabric cannot be used. */
 const char *fabric_list_offers(struct fi_info **offers);
+
+/* The same provider and interface, with remote reads and writes or without some modes of registration. The
+ * caller frees it. NULL if the provider has no such offer. */
+struct fi_info *fabric_ask_again(const struct fi_info *offer, bool with_rma, int modes_withheld);

@@ -6,9 +6,6 @@
 #include "base/text.h"
 #include "transport/ofi/fabric.h"
 
-/* The rules that this code follows, whatever the header's and the library's versions. */
-#define RULES_VERSION FI_VERSION(1, 9)
-
 struct fabric_calls libfabric;
 
 static bool find(void *library, const char *name, const char *version, void *call) {
@@ -35,11 +32,16 @@ static const char *load(void) {
     return problem;
 }
 
-/* A provider that needs a mode which is not listed here, such as FI_MSG_PREFIX, does not offer itself. This
- * code makes no remote accesses of its own, so the modes about addresses and keys ask nothing of it. */
-static const char *ask_for_offers(struct fi_info **offers) {
+/* The rules that this code follows. Those of 1.18 change no structure, but without them EFA does not use the
+ * RDMA read of its older devices. */
+static uint32_t rules_version(void) {
+    return libfabric.version() >= FI_VERSION(1, 18) ? FI_VERSION(1, 18) : FI_VERSION(1, 9);
+}
+
+/* A provider that needs a mode which is not listed here, such as FI_MSG_PREFIX, does not offer itself. */
+static struct fi_info *make_hints(void) {
     struct fi_info *hints = libfabric.dupinfo(NULL);
-    if (!hints) return "no memory is left to ask libfabric for its providers";
+    if (!hints) return NULL;
     hints->caps = FI_MSG | FI_TAGGED;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
@@ -48,10 +50,41 @@ static const char *ask_for_offers(struct fi_info **offers) {
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
-    int result = libfabric.getinfo(RULES_VERSION, NULL, NULL, 0, hints, offers);
+    return hints;
+}
+
+static const char *ask_for_offers(struct fi_info **offers) {
+    struct fi_info *hints = make_hints();
+    if (!hints) return "no memory is left to ask libfabric for its providers";
+    int result = libfabric.getinfo(rules_version(), NULL, NULL, 0, hints, offers);
     libfabric.freeinfo(hints);
     if (result) *offers = NULL;
     return result && result != -FI_ENODATA ? libfabric.strerror(-result) : NULL;
+}
+
+static bool is_same_port(const struct fi_info *one, const struct fi_info *other) {
+    return strcmp(one->fabric_attr->prov_name, other->fabric_attr->prov_name) == 0 &&
+           strcmp(one->domain_attr->name, other->domain_attr->name) == 0 &&
+           one->ep_attr->protocol == other->ep_attr->protocol && one->addr_format == other->addr_format &&
+           one->src_addrlen == other->src_addrlen &&
+           (!one->src_addrlen || memcmp(one->src_addr, other->src_addr, one->src_addrlen) == 0);
+}
+
+struct fi_info *fabric_ask_again(const struct fi_info *offer, bool with_rma, int modes_withheld) {
+    struct fi_info *hints = make_hints(), *offers = NULL, *found = NULL;
+    if (!hints) return NULL;
+    hints->fabric_attr->prov_name = strdup(offer->fabric_attr->prov_name);
+    hints->domain_attr->mr_mode &= ~modes_withheld;
+    if (with_rma) hints->caps |= FI_RMA;
+    if (with_rma) hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
+    if (libfabric.getinfo(rules_version(), NULL, NULL, 0, hints, &offers) != 0) offers = NULL;
+    for (const struct fi_info *other = offers; other && !found; other = other->next)
+        if (is_same_port(offer, other)) found = libfabric.dupinfo(other);
+    /* Only writes need it, and they ask for it one by one. */
+    if (found) found->tx_attr->op_flags &= ~FI_DELIVERY_COMPLETE;
+    if (offers) libfabric.freeinfo(offers);
+    libfabric.freeinfo(hints);
+    return found;
 }
 
 /* Some providers' libraries take over the fatal signals as they load, and turn a crash into exit(1). */

@@ -17,6 +17,7 @@ struct ofi {
     struct fid_ep *port;
     int changes; /* an epoll set with the provider's descriptor, or -1 if it has none */
     uint64_t next_key;
+    bool is_verbs;
     bool needs_handshake; /* it may lose what is sent before a route is connected */
 
     int receive_slots; /* at least 1 */
@@ -30,9 +31,16 @@ extern INTERNAL struct ofi ofi;
 
 /* ---- endpoint.c ---- */
 
-int ofi_open(struct fi_info *offer, struct driver_traits *traits, char *address, size_t room);
+int ofi_open(struct fi_info *chosen, struct driver_traits *traits, char *address, size_t room);
 void ofi_stop(void);
 void ofi_close(void);
 int ofi_add_address(struct route *route, const char *address, size_t bytes);
+
+/* ---- memory.c ---- */
+
+/* Needs the domain. Returns an MPI error, which it has explained. */
+int ofi_check_locked_memory(struct driver_traits *traits);
+int ofi_expose(struct operation *operation, void *memory, size_t bytes, bool is_window,
+               struct remote_key *key);
 int ofi_register(struct operation *operation, void *memory, size_t bytes, uint64_t access);
 void ofi_unregister(struct operation *operation);

@@ -9,9 +9,12 @@
  * provider, and aborts if the endpoint is closed, as that may.
  *
  * STRICT_RECEIVES, STRICT_MESSAGE, STRICT_INJECT, STRICT_TAGS and STRICT_KEY_BYTES replace the limits that it
- * reports and enforces; -1 stands for the largest number. FI_UNIVERSE_SIZE must be STRICT_PEERS, if set. */
+ * reports and enforces; -1 stands for the largest number. FI_UNIVERSE_SIZE must be STRICT_PEERS, and
+ * RDMAV_FORK_SAFE must be STRICT_FORK_SAFE, if those are set. With STRICT_UNPRIVILEGED, no memory past
+ * `ulimit -l` can be registered. */
 #include <dlfcn.h>
 #include <rdma/fi_endpoint.h>
+#include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
 #include "support/expect.h"
@@ -27,6 +30,7 @@ enum {
 
 struct region {
     struct fid_mr mr;
+    struct fid_mr *real; /* if peers may reach it */
     const char *start, *end;
     uint64_t access;
     bool is_bound, is_enabled;
@@ -38,6 +42,8 @@ static struct fi_ops_fabric real_fabric, own_fabric;
 static struct fi_ops_domain real_domain, own_domain;
 static struct fi_ops_msg real_msg, own_msg;
 static struct fi_ops_tagged real_tagged, own_tagged;
+static struct fi_ops_rma real_rma, own_rma;
+static struct fi_ops_mr *real_memory;
 static struct fi_ops_cq real_cq, own_cq;
 static struct fi_ops real_endpoint, own_endpoint;
 
@@ -84,6 +90,7 @@ static ssize_t leave(ssize_t result) {
 static int close_region(struct fid *fid) {
     EXPECT_EQ(((struct region *)fid)->users, 0);
     regions--;
+    if (((struct region *)fid)->real) EXPECT_EQ(fi_close(&((struct region *)fid)->real->fid), 0);
     is_key_taken[((struct region *)fid)->mr.key % 256] = false;
     free(fid);
     return 0;
@@ -101,13 +108,28 @@ static int enable_region(struct fid *fid, int command, void *argument) {
     return 0;
 }
 
-/* Some of the program's buffers cannot be registered. No remote access may be asked for. */
+/* The real provider counts from a region's start, and this one by address. So a key ends with that start. */
+enum { ADDRESS_BITS = 48 };
+
+static void open_to_peers(struct fid *domain, struct region *region) {
+    static uint64_t count;
+    region->mr.key = ++count << ADDRESS_BITS | (uintptr_t)region->start;
+    EXPECT_EQ(real_memory->reg(domain, region->start, region->end - region->start, region->access, 0,
+                               region->mr.key, 0, &region->real, NULL),
+              0);
+}
+
+/* Some of the program's buffers cannot be registered. Memory is for this process or for its peers, not both.
+ */
 static int register_memory(struct fid *domain, const void *start, size_t bytes, uint64_t access,
                            uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **mr, void *context) {
     static struct fi_ops operations = {sizeof operations, close_region, bind_region,
                                        .control = enable_region};
-    EXPECT(bytes > 0 && !(access & ~(FI_SEND | FI_RECV)));
-    if ((access == FI_SEND || bytes > LARGE) && one_in(4)) return -FI_ENOMEM;
+    bool is_remote = access & (FI_REMOTE_READ | FI_REMOTE_WRITE);
+    EXPECT(bytes > 0 && is_remote != !!(access & (FI_SEND | FI_RECV | FI_READ | FI_WRITE)));
+    EXPECT(!flags || is_fault("verbs"));
+    if (flags ? getenv("STRICT_UNPRIVILEGED") != NULL : (!(access & FI_RECV) || bytes > LARGE) && one_in(4))
+        return -FI_ENOMEM;
     if (limits.key_bytes == 1) {
         EXPECT(key < 256);
         if (is_key_taken[key]) return -FI_ENOKEY;
@@ -118,6 +140,7 @@ static int register_memory(struct fid *domain, const void *start, size_t bytes, 
                               .start = start,
                               .end = (const char *)start + bytes,
                               .access = access};
+    if (is_remote) open_to_peers(domain, region);
     regions++;
     *mr = &region->mr;
     return 0;
@@ -197,6 +220,30 @@ static ssize_t receive_tagged(struct fid_ep *port, void *start, size_t bytes, vo
                               uint64_t tag, uint64_t ignored, void *context) {
     if (!begin(start, bytes, region, FI_RECV, context)) return leave(-FI_EAGAIN);
     return end(real_tagged.recv(port, start, bytes, NULL, from, tag, ignored, context), region, context);
+}
+
+static ssize_t access_peer(struct fid_ep *port, const struct fi_msg_rma *message, uint64_t flags,
+                           uint64_t access) {
+    struct region *region = message->desc[0];
+    struct fi_rma_iov there = message->rma_iov[0];
+    EXPECT(message->iov_count == 1 && message->rma_iov_count == 1 && there.len == message->msg_iov->iov_len);
+    if (!begin(message->msg_iov->iov_base, there.len, region, access, message->context))
+        return leave(-FI_EAGAIN);
+    there.addr -= there.key & ((UINT64_C(1) << ADDRESS_BITS) - 1);
+    struct fi_msg_rma copy = *message;
+    copy.desc = NULL;
+    copy.rma_iov = &there;
+    return end((access == FI_READ ? real_rma.readmsg : real_rma.writemsg)(port, &copy, flags), region,
+               message->context);
+}
+
+static ssize_t read_peer(struct fid_ep *port, const struct fi_msg_rma *message, uint64_t flags) {
+    return access_peer(port, message, flags, FI_READ);
+}
+
+static ssize_t write_peer(struct fid_ep *port, const struct fi_msg_rma *message, uint64_t flags) {
+    EXPECT(flags & FI_DELIVERY_COMPLETE);
+    return access_peer(port, message, flags, FI_WRITE);
 }
 
 /* ---- Completions ---- */
@@ -283,6 +330,9 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *offer, struc
     STAND_BEFORE((*port)->fid.ops, endpoint);
     STAND_BEFORE((*port)->msg, msg);
     STAND_BEFORE((*port)->tagged, tagged);
+    if (offer->caps & FI_RMA) STAND_BEFORE((*port)->rma, rma);
+    own_rma.readmsg = read_peer;
+    own_rma.writemsg = write_peer;
     own_endpoint.close = close_endpoint;
     own_msg.send = send_message;
     own_msg.inject = inject_message;
@@ -307,6 +357,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *offer, struct 
     real.freeinfo(copy);
     STAND_BEFORE((*domain)->ops, domain);
     STAND_BEFORE((*domain)->fid.ops, closing);
+    real_memory = (*domain)->mr;
     (*domain)->mr = &memory;
     own_domain.cq_open = open_queue;
     own_domain.endpoint = open_endpoint;
@@ -328,6 +379,8 @@ __attribute__((constructor)) static void load_real(void) {
     limits.tags = limit_in("STRICT_TAGS", UINT64_MAX);
     limits.key_bytes = limit_in("STRICT_KEY_BYTES", 8);
     if (getenv("STRICT_PEERS")) EXPECT_EQ(limit_in("FI_UNIVERSE_SIZE", 0), limit_in("STRICT_PEERS", 0));
+    if (getenv("STRICT_FORK_SAFE"))
+        EXPECT_EQ(limit_in("RDMAV_FORK_SAFE", 0), limit_in("STRICT_FORK_SAFE", 0));
     void *library = dlopen(REAL_LIBFABRIC, RTLD_NOW | RTLD_LOCAL);
     EXPECT(library != NULL);
     *(void **)&real.getinfo = dlsym(library, "fi_getinfo");
@@ -355,7 +408,7 @@ int strict_getinfo(uint32_t version, const char *node, const char *service, uint
     uint64_t modes = FI_CONTEXT2 | (is_fault("prefix") ? FI_MSG_PREFIX : 0);
     if ((hints->mode & modes) != modes || (hints->domain_attr->mr_mode & MODES) != MODES) return -FI_ENODATA;
     TRY(real.getinfo(version, node, service, flags, hints, offers));
-    TRY(real.getinfo(version, node, service, flags, hints, &real_offer));
+    if (!real_offer) TRY(real.getinfo(version, node, service, flags, hints, &real_offer));
     for (struct fi_info *offer = *offers; offer; offer = offer->next) {
         offer->mode |= modes;
         offer->domain_attr->mr_mode = MODES;
