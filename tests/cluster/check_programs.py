@@ -14,6 +14,7 @@ ONE_MACHINE = {
     "coll.errors": "errors that only shared memory lets a collective notice",
     "comm.communicators": "MPI_COMM_TYPE_SHARED gives all ranks",
     "dynamic.ports": "a name that another job has published, and a Unix socket",
+    "net.rdma": "ranks signal each other",
     "object.attributes": "MPI_WTIME_IS_GLOBAL",
     "p2p.single_copy": "copies between processes",
     "p2p.progress": "takes turns through a shared window",
