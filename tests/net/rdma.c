@@ -15,7 +15,7 @@ enum { FRAMED, READ, WRITTEN, COUNTERS };
 /* With TEST_ADAPTER, the kernel's verbs move the data. Other providers need the progress thread of both ends.
  */
 static bool has_adapter;
-static bool is_cached; /* by the provider, unless FI_MR_CACHE_MONITOR says otherwise */
+static bool is_cached; /* by the provider, if FI_MR_CACHE_MONITOR asks for that */
 static pid_t other;
 static MPI_T_pvar_session session;
 static MPI_T_pvar_handle counters[COUNTERS];
@@ -212,7 +212,7 @@ static void access_an_absent_target(MPI_Win win, const char *base, char *data) {
 
 int main(void) {
     has_adapter = getenv("TEST_ADAPTER");
-    is_cached = has_adapter && !getenv("FI_MR_CACHE_MONITOR");
+    is_cached = has_adapter && getenv("FI_MR_CACHE_MONITOR");
     sigemptyset(&wake_signal);
     sigaddset(&wake_signal, SIGUSR1);
     sigprocmask(SIG_BLOCK, &wake_signal, NULL);

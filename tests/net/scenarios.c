@@ -35,7 +35,7 @@ static void exchange_all_sizes(void) {
     for (int i = 0; i < COUNT; i++) EXPECT(memcmp(got[i], sent + i, sizes[i % 4]) == 0);
 }
 
-static void keep_environment(void) { EXPECT(!getenv("FI_UNIVERSE_SIZE")); }
+static void keep_environment(void) { EXPECT(!getenv("FI_UNIVERSE_SIZE") && !getenv("FI_MR_CACHE_MONITOR")); }
 
 static void stay_home(void) {
     talk();

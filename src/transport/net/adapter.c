@@ -71,12 +71,13 @@ static int open_another(struct fi_info *offers, struct fi_info *failed, const st
     }
 }
 
-static int open_best(const struct offer_wishes *wishes) {
+static int open_best(const struct offer_wishes *wishes, bool with_libfabric) {
     struct offers offers;
     char problem[KIB];
-    offers_list(&offers, offers_need_libfabric(wishes));
+    offers_list(&offers, with_libfabric);
     struct fi_info *best = choose(offers.first, wishes, problem, sizeof problem);
-    if (offers.libfabric_problem) LOG(LOG_NET, "%s", offers.libfabric_problem);
+    if (best && offers.libfabric_problem && boot.place == 0)
+        say("warning: host %s uses TCP: %s", net.card.host, offers.libfabric_problem);
     int error = best ? open_offer(best)
                      : fail(MPI_ERR_OTHER, "on host %s: %s", net.card.host,
                             offers.libfabric_problem ? offers.libfabric_problem : problem);
@@ -92,25 +93,31 @@ static bool does_fork_move_pages(void) {
     return uname(&system) != 0 || strverscmp(system.release, "5.12") < 0;
 }
 
-static bool set_unless_set(const char *name, const char *value) {
-    return !getenv(name) && setenv(name, value, false) == 0;
-}
-
-/* libfabric's providers size their queues for FI_UNIVERSE_SIZE peers. Its default of 1,024 is too many for
- * some adapters and too few for large jobs. Variables are removed again, since a job that this one starts
- * has its own size. */
+/* libfabric reads some choices only from the environment. They are removed again, since a job that this one
+ * starts makes its own. */
 int adapter_open(void) {
     enum { FEWEST_PEERS = 64 }; /* leaves a small job room to connect to others */
     struct offer_wishes wishes = {setting_text(SETTING_PROVIDER), setting_text(SETTING_INTERFACE),
                                   net.card.host};
+    if (!offers_need_libfabric(&wishes)) return open_best(&wishes, false);
     char peers[16];
     snprintf(peers, sizeof peers, "%d", (int)max64(shape_processes(&boot.map->shape), FEWEST_PEERS));
-    bool loads = offers_need_libfabric(&wishes),
-         sets_size = loads && set_unless_set("FI_UNIVERSE_SIZE", peers);
-    bool sets_fork = loads && does_fork_move_pages() && set_unless_set("RDMAV_FORK_SAFE", "1");
-    int error = open_best(&wishes);
-    if (sets_size) unsetenv("FI_UNIVERSE_SIZE");
-    if (sets_fork) unsetenv("RDMAV_FORK_SAFE");
+    struct {
+        const char *name, *value;
+    } defaults[] = {
+        /* Queues are sized by it. 1,024 is too many for some adapters, and too few for large jobs. */
+        {"FI_UNIVERSE_SIZE", peers},
+        /* The cache of registrations misses some changes of the memory map, and then moves stale data. */
+        {"FI_MR_CACHE_MONITOR", "disabled"},
+        {"RDMAV_FORK_SAFE", does_fork_move_pages() ? "1" : NULL}};
+    for (size_t i = 0; i < LENGTH(defaults); i++) {
+        if (getenv(defaults[i].name)) defaults[i].value = NULL;
+        if (defaults[i].value && setenv(defaults[i].name, defaults[i].value, true) != 0)
+            return fail_no_memory("the environment");
+    }
+    int error = open_best(&wishes, true);
+    for (size_t i = 0; i < LENGTH(defaults); i++)
+        if (defaults[i].value) unsetenv(defaults[i].name);
     return error;
 }
 
