@@ -126,7 +126,8 @@ static int start(void) {
 }
 
 int progress_thread_add(struct service *service) {
-    if (service->has_descriptor && (own.socket = doorbell_open_socket(waiting.doorbell)) < 0)
+    if (service->has_descriptor) own.socket = doorbell_open_socket(waiting.doorbell);
+    if (service->has_descriptor && own.socket < 0)
         return fail(MPI_ERR_OTHER, "cannot open the socket that wakes the progress thread: %s",
                     strerror(errno));
     TRY(start());

@@ -35,7 +35,7 @@ static void encode_frame(struct bounce_buffer *bounce, struct output *output) {
 static void encode_data(const struct zero_copy_operation *tagged, struct output *output) {
     struct tagged_part part = tagged_part(tagged);
     *output = (struct output){{{&output->record, sizeof output->record}, {part.start, part.bytes}},
-                              {.data = {RECORD_DATA, part.bytes}}};
+                              {.data = {.kind = RECORD_DATA, .bytes = part.bytes}}};
     memcpy(output->record.data.tag, &part.tag, sizeof part.tag);
 }
 
