@@ -151,6 +151,23 @@ static void replace_pages(char *data) {
     }
 }
 
+/* The receiver makes no call between starting the read and the end of the send. */
+static void send_to_an_absent_receiver(char *data) {
+    fill(data, LARGE, world_rank == 0 ? 25 : -1);
+    if (world_rank == 0) {
+        MPI_Send(data, LARGE, MPI_BYTE, 1, 0, WORLD);
+        kill(other, SIGUSR1);
+        return;
+    }
+    MPI_Request request;
+    MPI_Probe(0, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Irecv(data, LARGE, MPI_BYTE, 0, 0, WORLD, &request);
+    while (sigwaitinfo(&wake_signal, NULL) < 0) continue;
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    expect_filled(data, LARGE, 25);
+    EXPECT_EQ(take(READ), LARGE);
+}
+
 static void read_from_an_absent_sender(char *data) {
     MPI_Request request;
     fill(data, LARGE, world_rank == 0 ? 30 : -1);
@@ -223,6 +240,7 @@ int main(void) {
     char *data = map_at(NULL), *base;
     repeat_a_buffer(data);
     replace_pages(data);
+    send_to_an_absent_receiver(data);
     read_from_an_absent_sender(data);
 
     MPI_Win win;

@@ -33,7 +33,7 @@ static void relay(void) {
     static char bytes[40 * KIB];
     ssize_t got = read(out_end, bytes, 1 + random_below(random_below(3) ? 40 : sizeof bytes));
     if (got > 0) EXPECT_EQ(write(in_end, bytes, (size_t)got), got);
-    do incoming_drive(0, false);
+    do incoming_drive(clock_now(), false);
     while (!list_is_empty(&tcp.readable));
 }
 
@@ -169,7 +169,7 @@ int main(int argc, char **argv) {
     gather_bursts();
 
     close(in_end);
-    while (in->connection) incoming_drive(0, false);
+    while (in->connection) incoming_drive(clock_now(), false);
     EXPECT_EQ(in->error, ECONNRESET);
     tcp_driver.stop();
     bounce_finish();

@@ -4,6 +4,7 @@
  * exposure. */
 #include <inttypes.h>
 
+#include "core/progress_thread.h"
 #include "p2p/proto/protocols.h"
 
 /* Copying less than this costs less than registering it. */
@@ -25,7 +26,10 @@ void rdma_read_withdraw(struct transfer *send) {
     send->rendezvous.exposed = NULL;
 }
 
-static void received(void *request) { rendezvous_conclude(request); }
+static void received(void *request) {
+    progress_thread_release();
+    rendezvous_conclude(request);
+}
 
 bool rdma_read_accept(struct request *request, const char *key) {
     struct transfer *receive = &request->transfer;
@@ -35,7 +39,12 @@ bool rdma_read_accept(struct request *request, const char *key) {
     if (!receive->peer->may_read || !recv_is_contiguous(receive) || given.bytes < request->bytes)
         return false;
     struct zero_copy_buffer buffer = {buffer_start(&receive->data), request->bytes, {received, request}};
-    if (!endpoint_ops(endpoint)->start_rdma(endpoint, RDMA_READ, &buffer, &given, 0)) return false;
+    /* The sender waits for the FIN, which must leave even if this rank has gone back to computing. */
+    if (progress_thread_hold()) return false;
+    if (!endpoint_ops(endpoint)->start_rdma(endpoint, RDMA_READ, &buffer, &given, 0)) {
+        progress_thread_release();
+        return false;
+    }
     transfer_id(request);
     LOG(LOG_PROTO, "receive %u: %" PRId64 " bytes are read from send %u of peer %u by RDMA", receive->id,
         request->bytes, receive->rendezvous.partner, endpoint->peer);

@@ -1,5 +1,6 @@
 /* Bounce buffers, each of which holds one frame, in a few sizes. Registering memory is slow, so free ones are
  * kept for reuse, up to a limit. */
+#include "base/reserve.h"
 #include "transport/net/state.h"
 
 enum { MOST_FREE_BYTES = 8 * MIB };
@@ -18,7 +19,9 @@ int64_t bounce_footprint(const struct bounce_buffer *bounce) {
 }
 
 static COLD struct bounce_buffer *bounce_create(uint32_t size_class) {
-    struct bounce_buffer *bounce = aligned_alloc(CACHE_LINE, sizeof *bounce + data_room(size_class));
+    struct bounce_buffer *bounce;
+    do bounce = aligned_alloc(CACHE_LINE, sizeof *bounce + data_room(size_class));
+    while (!bounce && reserve_release());
     if (!bounce) boot_abort(EXIT_FAILURE, "no memory is left for a message on the network");
     *bounce = (struct bounce_buffer){.size_class = size_class};
     int result =

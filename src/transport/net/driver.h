@@ -26,7 +26,7 @@ struct driver_traits {
     int most_eager_tagged; /* with as many under way, a payload waits for its receive */
 
     bool has_rdma;        /* it can `expose`, and `post` reads and writes */
-    int64_t most_exposed; /* bytes at once */
+    int64_t most_exposed; /* bytes of the program's that may be registered at once */
 };
 
 struct driver {
@@ -70,6 +70,9 @@ struct driver {
     /* As in transport.h. It sets the operation's `region`, and `unregister_memory` ends it. */
     int (*expose)(struct operation *operation, void *memory, size_t bytes, bool is_window,
                   struct remote_key *key);
+
+    /* Whether the next poll has something to read that `wait_fd` does not show. */
+    bool (*has_input)(void);
 
     /* For one that only queues what is posted, and sets `net.must_push`. `push` is then called before the
      * lock is released. `gather` follows the posting of a cell, and may hold that back until the next `poll`

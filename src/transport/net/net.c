@@ -39,10 +39,11 @@ static int make_card(void) {
                 strerror(errno));
 }
 
-/* A provider may need a descriptor for each peer. */
+/* A provider may need a descriptor for each peer, and a second while both connect at once. The program keeps
+ * half of its limit. */
 static void allow_descriptors(int peers) {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur / 2 >= (rlim_t)peers) return;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur / 4 >= (rlim_t)peers) return;
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
 }

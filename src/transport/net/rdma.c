@@ -52,9 +52,7 @@ void rdma_finish(void) {
 /* Copying a little costs less than finding its registration. */
 static bool prepare(struct zero_copy_operation *rdma) {
     bool is_read = rdma->operation.kind == READ_DATA;
-    if (rdma->bytes > RDMA_STAGED_BYTES)
-        return operation_register(&rdma->operation, rdma->start, (size_t)rdma->bytes,
-                                  is_read ? FI_READ : FI_WRITE) == 0;
+    if (rdma->bytes > RDMA_STAGED_BYTES) return tagged_register(rdma, is_read ? FI_READ : FI_WRITE);
     rdma->staging = bounce_take(rdma->bytes);
     if (!is_read) memcpy(rdma->staging->data, rdma->start, (size_t)rdma->bytes);
     return true;

@@ -1,4 +1,5 @@
 /* The peers that this process has talked to on the network, and where they are. */
+#include "base/reserve.h"
 #include "base/text.h"
 #include "transport/net/state.h"
 
@@ -12,7 +13,7 @@ struct route *route_next(uint32_t *cursor) {
 struct route *route_of(peer_id peer) {
     struct route *route = route_find(peer);
     if (likely(route)) return route;
-    route = malloc(sizeof *route);
+    route = reserve_malloc(sizeof *route);
     if (!route || !table_add(&net.routes, peer, route))
         boot_abort(EXIT_FAILURE, "no memory is left for another peer");
     const struct map_process *process = map_process(boot.map, peer);

@@ -43,6 +43,7 @@ struct zero_copy_operation {
     int64_t bytes, moved;
     uint64_t tag;                      /* of the present part */
     struct zero_copy_completion owner; /* none for a temporary buffer, which belongs to a bounce buffer */
+    int64_t charged;                   /* to `net.exposed_bytes` */
 
     /* Only for RDMA. */
     struct remote_key remote;      /* its address is that of the first byte */
@@ -328,6 +329,9 @@ void tagged_describe_eager(struct zero_copy_operation *tagged, struct wire_eager
 bool tagged_place(const struct bounce_buffer *bounce, const struct zero_copy_buffer *buffer);
 void tagged_buffer(struct bounce_buffer *bounce);
 void tagged_buffer_all(void);
+
+/* Registers its memory. Returns false if that fails, or would pin more than the provider can spare. */
+bool tagged_register(struct zero_copy_operation *tagged, uint64_t access);
 
 /* What is to be moved next, as one tagged message. */
 struct tagged_part {

@@ -24,7 +24,18 @@ struct tagged_part tagged_part(const struct zero_copy_operation *tagged) {
                                 tagged->tag & net.traits.tag_mask};
 }
 
+/* A temporary buffer cannot be refused, and the credits bound those. */
+bool tagged_register(struct zero_copy_operation *tagged, uint64_t access) {
+    int64_t charge = net.driver->register_memory && tagged->owner.complete ? tagged->bytes : 0;
+    if (charge && charge > net.traits.most_exposed - net.exposed_bytes) return false;
+    if (operation_register(&tagged->operation, tagged->start, (size_t)tagged->bytes, access) != 0)
+        return false;
+    net.exposed_bytes += tagged->charged = charge;
+    return true;
+}
+
 void tagged_free(struct zero_copy_operation *tagged) {
+    net.exposed_bytes -= tagged->charged;
     if (tagged->staging) bounce_give_back(tagged->staging);
     net.rdma_ended += operation_is_rdma(&tagged->operation);
     operation_unregister(&tagged->operation);
@@ -88,9 +99,7 @@ static struct zero_copy_operation *tagged_create(enum operation_kind kind, struc
                                            .tag = tag,
                                            .owner = buffer->completion};
     if (buffer->completion.complete) net.tagged_count++;
-    uint64_t access = kind == SEND_DATA ? FI_SEND : FI_RECV;
-    if (operation_register(&tagged->operation, buffer->start, (size_t)buffer->bytes, access) == 0)
-        return tagged;
+    if (tagged_register(tagged, kind == SEND_DATA ? FI_SEND : FI_RECV)) return tagged;
     tagged_free(tagged);
     return NULL;
 }

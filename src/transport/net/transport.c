@@ -216,10 +216,13 @@ static bool poll_network(struct transport *transport) {
         if (net.is_open && net.driver->end_burst) net.driver->end_burst();
         atomic_store_explicit(&net.has_news, !list_is_empty(&net.arrived), memory_order_relaxed);
     }
+    /* Nothing would wake a sleeper for such input. */
+    bool has_input = net.is_open && net.driver->has_input && net.driver->has_input();
     net_unlock();
+    if (has_input) background_hurry();
     if (is_moving) note_time(&net.last_traffic, now);
     if (may_sleep && !has_news) background_take_over();
-    return has_news || is_moving;
+    return has_news || is_moving || has_input;
 }
 
 const struct transport_ops net_ops = {.name = "the network",

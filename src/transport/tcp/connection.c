@@ -9,6 +9,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "base/reserve.h"
 #include "transport/tcp/tcp.h"
 
 void connection_watch(struct connection *connection) {
@@ -18,7 +19,7 @@ void connection_watch(struct connection *connection) {
 }
 
 struct connection *connection_create(int fd, enum connection_state state, struct route *route) {
-    struct connection *connection = malloc(sizeof *connection);
+    struct connection *connection = reserve_malloc(sizeof *connection);
     if (!connection || !table_add(&tcp.connections, (uint64_t)fd + 1, connection))
         net_abort("cannot keep a connection", NULL, "no memory is left");
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){true}, sizeof(int));
@@ -45,8 +46,12 @@ static void stop_being_anonymous(struct connection *connection) {
 void connection_close(struct connection *connection, int error) {
     struct route *route = connection->route;
     send_discard(connection, 0);
-    incoming_fail_all(&connection->expected, 0);
-    if (connection->filling.operation) incoming_fail(connection->filling.operation, 0);
+    if (connection->filling.operation) list_append(&tcp.abandoned, &connection->filling.operation->link);
+    while (!list_is_empty(&connection->expected)) {
+        struct list *first = connection->expected.next;
+        list_remove(first);
+        list_append(&tcp.abandoned, first);
+    }
     stop_being_anonymous(connection);
     link_leave(&connection->readable);
     if (tcp.busiest == connection) tcp.busiest = NULL;
@@ -73,7 +78,9 @@ static void dial(struct route *route) {
     size_t bytes;
     const char *address = route_address(route, &bytes);
     memcpy(&peer, address, tcp.address_bytes);
-    int fd = socket(tcp.address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd;
+    do fd = socket(tcp.address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    while (fd < 0 && errno == EMFILE && listener_drop_oldest());
     if (fd < 0)
         net_abort("cannot connect to", route,
                   errno == EMFILE ? "it has too many open files; raise ulimit -n" : strerror(errno));

@@ -10,9 +10,9 @@
 enum {
     EVENTS_PER_TURN = 64,
     /* Asking the epoll set first doubles the system calls of a message. So while one peer does all the
-     * talking, most polls only read from that one. */
+     * talking, polls only read from that one, and ask the set now and then. */
     STREAK_OF_BUSIEST = 4,
-    POLLS_PER_ASKING = 8,
+    ASKING_PERIOD = 3 * MICROSECOND,
     /* The kernel also spends time on each packet for a socket that is in the set. So after a long streak it
      * is taken out, and every poll reads from it. */
     STREAK_OF_UNWATCHED = 32,
@@ -26,6 +26,7 @@ static int open_driver(struct fi_info *offer, struct driver_traits *traits, char
                        .timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC),
                        .anonymous = LIST_EMPTY(tcp.anonymous),
                        .unsent = LIST_EMPTY(tcp.unsent),
+                       .abandoned = LIST_EMPTY(tcp.abandoned),
                        .held = LIST_EMPTY(tcp.held),
                        .readable = LIST_EMPTY(tcp.readable),
                        .polls = 1};
@@ -53,6 +54,7 @@ static void stop(void) {
     for (uint32_t i = 0; (connection = table_next(&tcp.connections, &i)); i--)
         connection_close(connection, 0);
     table_clear(&tcp.connections);
+    incoming_fail_all(&tcp.abandoned, 0);
     net.must_push = false;
 }
 
@@ -67,8 +69,9 @@ static int post(struct operation *operation) {
     return operation->kind == RECEIVE_DATA ? receive_post(operation) : send_post(operation);
 }
 
-/* Its sender has refused, so none of its data is on the way. */
+/* Its sender has refused, so none of its data should be on the way. */
 static void cancel(struct operation *operation) {
+    if (list_is_empty(&operation->link)) incoming_reject(NULL);
     list_remove(&operation->link);
     incoming_fail(operation, 0);
 }
@@ -131,7 +134,8 @@ static bool poll_sockets(int64_t now, bool in_background) {
     bool has_one_source = tcp.streak >= STREAK_OF_BUSIEST && !tcp.full_count && list_is_empty(&net.stalled);
     struct connection *only_source = has_one_source && !in_background ? tcp.busiest : NULL;
     choose_unwatched(only_source);
-    bool asks = !only_source || tcp.polls % POLLS_PER_ASKING == 0, progressed = asks && take_events();
+    bool asks = !only_source || now - tcp.last_asking >= ASKING_PERIOD, progressed = asks && take_events();
+    if (asks) tcp.last_asking = now;
     /* An event may have closed it. */
     struct connection *read_anyway = asks ? tcp.unwatched : only_source;
     if (read_anyway && !read_anyway->is_paused) connection_note_readable(read_anyway);
@@ -143,7 +147,8 @@ static bool poll_sockets(int64_t now, bool in_background) {
     return progressed;
 }
 
-static int try_wait(void) { return list_is_empty(&tcp.readable) ? 0 : -EAGAIN; }
+static bool has_input(void) { return !list_is_empty(&tcp.readable); }
+static int try_wait(void) { return has_input() ? -EAGAIN : 0; }
 
 static const char *explain(int error) { return strerror(error); }
 
@@ -157,6 +162,7 @@ const struct driver tcp_driver = {.open = open_driver,
                                   .poll = poll_sockets,
                                   .try_wait = try_wait,
                                   .strerror = explain,
+                                  .has_input = has_input,
                                   .push = send_push_unsent,
                                   .gather = gather_offer,
                                   .end_burst = gather_end,

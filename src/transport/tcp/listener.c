@@ -63,7 +63,7 @@ int listener_open(const struct fi_info *offer) {
 }
 
 /* A peer whose connection is dropped in this way makes another. */
-static bool drop_oldest_anonymous(void) {
+bool listener_drop_oldest(void) {
     if (list_is_empty(&tcp.anonymous)) return false;
     connection_close(CONTAINER_OF(tcp.anonymous.next, struct connection, anonymous), 0);
     return true;
@@ -72,11 +72,12 @@ static bool drop_oldest_anonymous(void) {
 void listener_accept(void) {
     for (int turn = 0; turn < ACCEPTS_PER_TURN; turn++) {
         int fd = accept4(tcp.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC), cause = errno;
-        if (fd < 0 && (cause == EMFILE || cause == ENFILE) && !drop_oldest_anonymous())
+        /* The kernel looks for a descriptor first, so only the first turn shows that somebody is waiting. */
+        if (fd < 0 && turn == 0 && (cause == EMFILE || cause == ENFILE) && !listener_drop_oldest())
             net_abort("cannot accept a connection", NULL, "it has too many open files; raise ulimit -n");
         if (fd < 0) return;
         if (tcp.anonymous_count >= SPARE_CONNECTIONS + shape_processes(&boot.map->shape))
-            drop_oldest_anonymous();
+            listener_drop_oldest();
         connection_shake_hands(connection_create(fd, CONNECTION_ANONYMOUS, NULL));
     }
 }

@@ -3,6 +3,7 @@
  * of a large message goes straight to its place. */
 #include <errno.h>
 
+#include "base/reserve.h"
 #include "transport/tcp/tcp.h"
 
 int receive_post(struct operation *operation) {
@@ -51,7 +52,7 @@ static size_t start_data(struct connection *connection, const union tcp_record *
         struct tagged_part part = tagged_part((struct zero_copy_operation *)operation_of(link));
         if (memcmp(&part.tag, record->data.tag, sizeof part.tag) != 0) continue;
         if (part.bytes != record->data.bytes) incoming_reject(connection->route);
-        list_remove(link);
+        link_leave(link);
         start_filling(connection, operation_of(link), part.start, part.bytes, part.bytes);
         return sizeof *record;
     }
@@ -90,7 +91,7 @@ static bool take_input(struct connection *connection, size_t bytes) {
         at += part;
         note_filled(connection, part);
     }
-    if (at < end && !(connection->spill = malloc((size_t)(end - at))))
+    if (at < end && !(connection->spill = reserve_malloc((size_t)(end - at))))
         net_abort("cannot hold a message from", connection->route, "no memory is left");
     if (at < end) memcpy(connection->spill, at, connection->spill_bytes = (size_t)(end - at));
     return at > tcp.input;

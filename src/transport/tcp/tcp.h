@@ -59,7 +59,10 @@ struct tcp {
     struct list anonymous;    /* oldest first */
     int anonymous_count, full_count;
     struct list unsent, held, readable;
+    struct list
+        abandoned; /* tagged receives whose connection has ended; their owners may still cancel them */
     uint64_t polls;
+    int64_t last_asking; /* of the epoll set */
 
     /* The connection that the last `streak` reads have all come from. */
     struct connection *busiest;
@@ -93,6 +96,9 @@ static inline void connection_note_readable(struct connection *connection) {
 
 int listener_open(const struct fi_info *offer);
 void listener_accept(void);
+
+/* Frees a descriptor, if an anonymous connection has one. */
+bool listener_drop_oldest(void);
 
 /* ---- connection.c ---- */
 
