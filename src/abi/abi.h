@@ -22,7 +22,7 @@ enum {
 };
 
 struct handle_slot {
-    uint64_t key; /* kind and handle while the program may use the handle; otherwise the kind is 0 */
+    _Atomic uint64_t key; /* kind and handle while the program may use the handle; otherwise the kind is 0 */
     union {
         void *object;
         uint32_t next_free;
@@ -54,19 +54,34 @@ static inline struct handle_slot *handle_slot(uint32_t number) {
 /* No slot from this number on has been used. */
 static inline uint32_t handle_slot_limit(void) { return HANDLE_PREDEFINED_SLOTS + handle_table.used; }
 
-/* The object, or NULL if the program has no such handle. A published slot always has an object. */
+static inline bool handle_slot_has(const struct handle_slot *slot, enum handle_kind kind, uint32_t handle) {
+    return atomic_load_explicit(&slot->key, memory_order_relaxed) == handle_key(kind, handle);
+}
+
+/* The object, or NULL if the program has no such handle. A published slot always has an object. A key has the
+ * whole handle, so the first chunk can be tried without asking whether the slot is there. */
 static inline void *handle_find(enum handle_kind kind, uint32_t handle) {
-    const struct handle_slot *slot = handle_slot(handle_slot_number(handle));
-    if (unlikely(!slot || slot->key != handle_key(kind, handle))) return NULL;
+    const struct handle_slot *slot = &handle_table.first[handle_slot_number(handle) % HANDLE_CHUNK_SLOTS];
+    if (unlikely(!handle_slot_has(slot, kind, handle))) {
+        slot = handle_slot(handle_slot_number(handle));
+        if (!slot || !handle_slot_has(slot, kind, handle)) return NULL;
+    }
     if (!slot->object) __builtin_unreachable();
     return slot->object;
 }
 
-/* A handle that Weft has made is found only between these two calls. */
-static inline void handle_publish(enum handle_kind kind, uint32_t handle) {
-    handle_slot(handle & HANDLE_SLOT_MASK)->key = handle_key(kind, handle);
+/* For a handle that Weft has made, which is found only between publishing and withdrawing it. */
+static inline struct handle_slot *handle_slot_of(uint32_t handle) {
+    return handle_slot(handle & HANDLE_SLOT_MASK);
 }
-static inline void handle_withdraw(uint32_t handle) { handle_slot(handle & HANDLE_SLOT_MASK)->key = handle; }
+
+static inline void handle_publish(struct handle_slot *slot, enum handle_kind kind, uint32_t handle) {
+    atomic_store_explicit(&slot->key, handle_key(kind, handle), memory_order_relaxed);
+}
+
+static inline void handle_withdraw(struct handle_slot *slot, uint32_t handle) {
+    atomic_store_explicit(&slot->key, handle, memory_order_relaxed);
+}
 
 /* The next handle of the same slot. */
 static inline uint32_t handle_successor(uint32_t handle) {

@@ -32,13 +32,17 @@ uint32_t handle_create(int pool, void *object) {
     struct handle_slot *slot = handle_slot(pools[pool].first_free);
     uint32_t handle = handle_successor((uint32_t)slot->key);
     pools[pool].first_free = slot->next_free;
-    *slot = (struct handle_slot){.key = handle, .object = object};
+    handle_withdraw(slot, handle);
+    slot->object = object;
     return handle;
 }
 
 void handle_destroy(int pool, uint32_t handle) {
     uint32_t number = handle & HANDLE_SLOT_MASK;
-    *handle_slot(number) = (struct handle_slot){.key = handle, .next_free = pools[pool].first_free};
+    struct handle_slot *slot = handle_slot(number);
+    handle_withdraw(slot, handle);
+    slot->object = NULL;
+    slot->next_free = pools[pool].first_free;
     pools[pool].first_free = number;
 }
 
@@ -57,7 +61,8 @@ void handle_finish(void) {
 void handle_predefine(enum handle_kind kind, uint32_t handle, void *object) {
     struct handle_slot *slot = &handle_table.first[handle_slot_number(handle)];
     ASSERT(object && (!slot->key || slot->key == handle_key(kind, handle)));
-    *slot = (struct handle_slot){.key = handle_key(kind, handle), .object = object};
+    slot->object = object;
+    handle_publish(slot, kind, handle);
 }
 
 void handle_undefine(uint32_t handle) {

@@ -148,7 +148,7 @@ static ALWAYS_INLINE bool conclude_plainly(struct request *request, MPI_Request 
     status_fill(status, request->source, request->tag, request->bytes, request->cancelled);
     *handle = MPI_REQUEST_NULL;
     request->object.exports = 0;
-    handle_withdraw(request->object.handle);
+    handle_withdraw(request->object.slot, request->object.handle);
     if (request->shortcut == SHORTCUT_RECEIVE) object_release(request->transfer.data.type);
     owner_release(request->owner);
     request_return_to_pool(request);

@@ -23,6 +23,7 @@ void *object_create_under(int lock, const struct object_class *class, size_t siz
         return NULL;
     }
     *object = (struct object){.class = class,
+                              .slot = handle_slot_of(handle),
                               .handle = handle,
                               .references = 1,
                               .counting = is_shared(class->kind) ? COUNTING_SHARED : COUNTING_PLAIN,

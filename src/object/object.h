@@ -24,6 +24,7 @@ enum counting { COUNTING_NONE, COUNTING_PLAIN, COUNTING_SHARED };
 /* The first member of every object. */
 struct object {
     const struct object_class *class;
+    struct handle_slot *slot; /* NULL if it is predefined */
     uint32_t handle;
     int32_t references;
     int32_t exports; /* how many of the references are the program's */
@@ -96,13 +97,14 @@ int object_release_on(int error, void *result);
 /* Makes one of the caller's references the program's. Returns the handle. */
 static inline uint32_t object_export(struct object *object) {
     if (object->counting != COUNTING_NONE && object->exports++ == 0)
-        handle_publish(object->class->kind, object->handle);
+        handle_publish(object->slot, object->class->kind, object->handle);
     return object->handle;
 }
 
 /* Takes a reference back from the program; it is the caller's again. */
 static inline void object_withdraw(struct object *object) {
-    if (object->counting != COUNTING_NONE && --object->exports == 0) handle_withdraw(object->handle);
+    if (object->counting != COUNTING_NONE && --object->exports == 0)
+        handle_withdraw(object->slot, object->handle);
 }
 
 /* The program gives up a reference. */

@@ -47,7 +47,7 @@ void *item_create(enum item_kind kind, size_t size, int index) {
         return NULL;
     }
     item->index = index;
-    handle_publish(handle_kind_of(kind), item->handle);
+    handle_publish(handle_slot_of(item->handle), handle_kind_of(kind), item->handle);
     list_append(&tool_items[kind], &item->link);
     return item;
 }
