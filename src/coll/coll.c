@@ -10,10 +10,6 @@ static inline int check_apart(const struct buffer *send, const struct buffer *re
                 "sendbuf and recvbuf overlap, but must not; use MPI_IN_PLACE for one of them");
 }
 
-int coll_barrier(struct team *team, const struct coll_form *form) {
-    return collective_run(&(struct collective){.kind = KIND_BARRIER, .root = NO_ROOT}, team, form);
-}
-
 int coll_bcast(const struct buffer *data, int root, struct team *team, const struct coll_form *form) {
     struct collective call = {.kind = KIND_BCAST, .root = root};
     if (root != MPI_PROC_NULL) {

@@ -107,7 +107,7 @@ static NOINLINE int force_by_info(const struct info *info, enum collective_kind 
     return MPI_SUCCESS;
 }
 
-static inline int run(const struct collective *call, struct team *team, const struct coll_form *form) {
+static ALWAYS_INLINE int run(const struct collective *call, struct team *team, const struct coll_form *form) {
     if (unlikely(hooks.collective)) TRY(hooks.collective(call, team, form));
     if (unlikely(!team->coll)) TRY(coll_state_create(team));
     struct coll_state *state = team->coll;
@@ -141,19 +141,31 @@ static inline int run(const struct collective *call, struct team *team, const st
     return schedule_end_blocking(&schedule);
 }
 
-int collective_run(const struct collective *call, struct team *team, const struct coll_form *form) {
-    /* Another thread may free any of these during a wait. */
+/* Another thread may free the owner during a wait, or a datatype or the operation. */
+static ALWAYS_INLINE int run_holding_owner(const struct collective *call, struct team *team,
+                                           const struct coll_form *form) {
     struct object *owner = owner_retain(team->owner);
-    struct type *sent = object_retain(type_in(call->send, call->send_blocks));
-    struct type *received = object_retain(type_in(call->receive, call->receive_blocks));
-    object_retain(call->op);
     struct vci *vci = team->vci;
     int error = run(call, team, form);
     if (form->mode == COLL_BLOCKING && !error) progress_in_passing(vci);
     if (unlikely(error)) owner_keep_for_raise(owner);
+    owner_release(owner);
+    return error;
+}
+
+int collective_run(const struct collective *call, struct team *team, const struct coll_form *form) {
+    struct type *sent = object_retain(type_in(call->send, call->send_blocks));
+    struct type *received = object_retain(type_in(call->receive, call->receive_blocks));
+    object_retain(call->op);
+    int error = run_holding_owner(call, team, form);
     object_release(call->op);
     object_release(received);
     object_release(sent);
-    owner_release(owner);
     return error;
+}
+
+/* It has no data, so most of the work above falls away. */
+int coll_barrier(struct team *team, const struct coll_form *form) {
+    static const struct collective barrier = {.kind = KIND_BARRIER, .root = NO_ROOT};
+    return run_holding_owner(&barrier, team, form);
 }

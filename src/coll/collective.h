@@ -55,7 +55,7 @@ struct collective {
     const struct neighbours *neighbours;
 };
 
-/* Every collective call goes through here. */
+/* Every collective call that has data goes through here. */
 int collective_run(const struct collective *call, struct team *team, const struct coll_form *form);
 
 const char *collective_name(unsigned kind);
