@@ -55,9 +55,12 @@ class MockLauncher:
     def start(self, rank, command, variables):
         here, there = socket.socketpair()
         names = {"PMI_FD": str(there.fileno()), "PMI_RANK": str(rank), "PMI_SIZE": str(self.size)}
+        # Each rank gets a session, as under Hydra. In the tests' own process group, one that a test has stopped could
+        # get SIGHUP when the end of another test's job leaves that group orphaned.
         with there:
             process = subprocess.Popen(list(map(str, command)), env={**os.environ, **names, **variables}, text=True,
-                                       pass_fds=[there.fileno()], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+                                       pass_fds=[there.fileno()], stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                                       start_new_session=True)
         server = threading.Thread(target=self.serve, args=(rank, here), daemon=True)
         server.start()
         return process, server
