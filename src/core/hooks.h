@@ -12,6 +12,7 @@ struct request;
 struct team;
 struct transfer;
 struct unexpected;
+struct vci;
 
 /* Which operations can no longer succeed, after a death or a revocation. */
 struct fault_hooks {
@@ -38,6 +39,8 @@ struct check_hooks {
     void (*lost)(const struct unexpected *message);
 };
 
+enum { FAILED_TESTS_PER_HOOK = 16 };
+
 struct hooks {
     /* Those of src/fault. The first is set at the first sign of trouble. */
     const struct fault_hooks *fault;
@@ -53,6 +56,13 @@ struct hooks {
 
     /* Takes the place of each sleep of a stalled wait. It may call wait_sleep, or return at once. */
     void (*stall)(struct wait *wait, int64_t nanoseconds);
+
+    /* Set while a stalled wait describes itself, which calls it with the rank that it needs, if it knows one.
+     */
+    void (*awaited)(const struct team *team, int rank);
+
+    /* For every FAILED_TESTS_PER_HOOK tests or probes that have found nothing. It may release the locks. */
+    void (*failed_tests)(struct vci *vci);
 
     /* Sees each collective before it runs, and may fail it. Both layers use it, and the later calls the
      * earlier. */
