@@ -29,7 +29,10 @@ void progress_in_passing(struct vci *vci);
 
 /* One turn for a program that polls. If nothing happens, other ranks and threads get their chance. */
 static inline void progress_test(struct vci *vci) {
-    if (!progress_poll(vci)) wait_after_failed_poll(vci->lock);
+    if (progress_poll(vci)) return;
+    if (unlikely(++vci->failed_tests % FAILED_TESTS_PER_HOOK == 0) && hooks.failed_tests)
+        hooks.failed_tests(vci);
+    wait_after_failed_poll(vci->lock);
 }
 
 /* Polls the pollers, and perhaps the remote transport, for a caller that watches shared memory by itself. It

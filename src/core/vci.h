@@ -71,6 +71,7 @@ struct vci {
     bool is_fetching;      /* see p2p/match/fallback.c */
     bool is_polling;       /* in passing */
     uint32_t calls_passed; /* likewise */
+    uint32_t failed_tests; /* see hooks.h */
     uint64_t troubles;     /* grows when a request fails after a death or a revocation, or may be hindered */
     uint64_t reviewed_age; /* the receives posted before this have been checked for faults */
 };

@@ -24,6 +24,7 @@ void describe_peer(peer_id peer, char *text, size_t room) {
 
 void describe_envelope(const char *role, int rank, int tag, const struct team *team, char *text,
                        size_t room) {
+    if (rank >= 0 && hooks.awaited) hooks.awaited(team, rank);
     if (team->size == ALL_PEERS) {
         text_copy(text, room, "waiting for ");
         describe_peer((peer_id)rank, text, room);

@@ -222,6 +222,8 @@ static void describe_schedule(const void *subject, char *text, size_t room) {
     int rank = schedule->pending_count ? schedule->pending[schedule->pending_count - 1].rank
                                        : level_rank(schedule->level, schedule->awaited);
     if (schedule->root >= 0 && !schedule->level) snprintf(root, sizeof root, "root=%d, ", schedule->root);
+    if (rank >= 0 && hooks.awaited)
+        hooks.awaited(schedule->level ? schedule->level->whole : schedule->team, rank);
     if (rank >= 0) snprintf(awaited, sizeof awaited, "rank %d", rank);
     snprintf(text, room, "%s%s, waiting for %s", root, team_label(schedule->team), awaited);
 }

@@ -53,6 +53,12 @@ static void accept_frame(struct route *route, struct bounce_buffer *bounce) {
         bounce_give_back(bounce);
         return;
     }
+    if (unlikely(bounce->header.flags & WIRE_MEMO)) {
+        memo_accept(bounce);
+        net.arrived_count++;
+        incoming_release_bounce(bounce);
+        return;
+    }
     if (++net.arrived_count > MOST_ROOMY_BUFFERS) bounce = shrink(bounce);
     if (bounce_is_unplaced(bounce) && net.unplaced++ == 0) net.unplaced_since = clock_now();
     list_append(&net.arrived, &bounce->operation.link);

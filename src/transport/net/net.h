@@ -43,6 +43,12 @@ struct net_traffic {
 
 struct net_traffic net_count_traffic(void);
 
+/* A memo reaches a peer without counting as a cell or as progress, and rings its doorbell. Only the latest
+ * is kept there. Each returns whether it has done so. */
+enum { NET_MEMO_BYTES = 4 * KIB };
+bool net_send_memo(peer_id to, const void *memo);
+bool net_take_memo(void *memo);
+
 /* ---- Other jobs ---- */
 
 /* What a process of another job needs to reach this one. It may be sent as bytes, and must be kept secret. */

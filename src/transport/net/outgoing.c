@@ -35,7 +35,7 @@ static void fill_header(const struct route *route, struct wire_header *header) {
     header->sequence = route->sent;
     header->received = route->received;
     header->taken = route->taken;
-    header->flags = (header->flags & (WIRE_WANTS_CREDIT | WIRE_EAGER_ZERO_COPY)) |
+    header->flags = (header->flags & (WIRE_WANTS_CREDIT | WIRE_EAGER_ZERO_COPY | WIRE_MEMO)) |
                     (route->wants_answer ? WIRE_WANTS_ANSWER : 0) | (net.is_congested ? WIRE_CONGESTED : 0) |
                     (net.is_resting ? WIRE_RESTING : 0) | (net.is_finalizing ? WIRE_FINALIZING : 0);
 }

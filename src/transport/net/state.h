@@ -396,3 +396,7 @@ void background_hurry(void);
 /* ---- transport.c ---- */
 
 extern const struct transport_ops net_ops;
+
+/* ---- memo.c ---- */
+
+void memo_accept(const struct bounce_buffer *bounce);

@@ -12,7 +12,8 @@ enum wire_flag {
     WIRE_EAGER_ZERO_COPY = 16, /* most of the cell's data follows as a tagged message; see wire_eager */
     WIRE_FINALIZING = 32,      /* all ranks of the sender's job are in MPI_Finalize */
     WIRE_HANDSHAKE = 64, /* outside the sequence, and may be lost; `received` says if the peer's has come */
-    WIRE_ALL_FLAGS = 127,
+    WIRE_MEMO = 128,     /* the data is for memo.c, and the cell is blank */
+    WIRE_ALL_FLAGS = 255,
 };
 
 struct wire_header {

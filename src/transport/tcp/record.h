@@ -14,9 +14,9 @@ enum { RECORD_WORD = 4, RECORD_LONGEST_DATA = (1 << 30) - 1 };
 union tcp_record {
     struct {
         uint32_t kind : 2;
-        uint32_t flags : 7;
+        uint32_t flags : 8;
         uint32_t cell_words : 5;
-        uint32_t data_bytes : 18;
+        uint32_t data_bytes : 17;
         uint32_t received, taken;
     } frame;
     struct {
@@ -26,7 +26,7 @@ union tcp_record {
     } data;
 };
 
-_Static_assert(WIRE_ALL_FLAGS < 1 << 7 && MOST_CELL_DATA < 1 << 18, "a record has room for any frame");
+_Static_assert(WIRE_ALL_FLAGS < 1 << 8 && MOST_CELL_DATA < 1 << 17, "a record has room for any frame");
 
 /* Whether its lengths are ones that a frame can have. */
 static inline bool record_is_frame(const union tcp_record *record) {
