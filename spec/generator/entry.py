@@ -2,14 +2,13 @@
 
 A parameter that the core sees in another form arrives as NAME_given, and NAME is the core's form.
 """
-import re
 from dataclasses import dataclass, field
 
 from .abis import Abi
+from .facts import QUERY, announcement, announcer
 from .model import Chapter, Function, Parameter, Shape, SpecError
 
 ERROR_OWNERS = ("comm", "win", "file", "session")
-QUERY = re.compile(r"(\w+) = (.+)")
 
 
 @dataclass
@@ -156,29 +155,6 @@ def checked_call(function: Function, attributes: str) -> str:
             f"({', '.join(['struct object **owner', *declarations])}) {{\n{body}}}\n")
 
 
-def moved_data(function: Function) -> tuple[Parameter, str, str] | None:
-    """The first buffer, with the names of its count and its datatype, if the call itself moves just that."""
-    if function.form or function.name.removesuffix("_c").endswith("_init"):
-        return None
-    names = {p.name for p in function.parameters if p.direction == "in" and not p.is_array}
-    return next(((p, c.arguments[0], c.arguments[1]) for p in function.parameters for c in p.checks
-                 if c.function == "check_buffer" and names.issuperset(c.arguments)), None)
-
-
-def call_facts(function: Function) -> str:
-    """The arguments of entry_enter_slowly."""
-    data = moved_data(function)
-    result = next((p for p in function.parameters
-                   if p.basic.shape is Shape.HANDLE and p.direction == "out" and not p.is_array), None)
-    traits = {"CALL_ANYTIME": "anytime" in function.flags,
-              "CALL_QUERY": bool(QUERY.fullmatch(function.expression)),
-              "CALL_COLLECTIVE": bool(function.form) and "PERSISTENT" not in function.form,
-              "CALL_RECEIVES": function.name.removesuffix("_c") == "Recv"}
-    return ", ".join([" | ".join(trait for trait, holds in traits.items() if holds) or "0",
-                      f"{data[0].name}, {data[1]}, handle_decode_type({data[2]})" if data else "NULL, 0, 0",
-                      f"{result.name}, HANDLE_{result.basic.name.upper()}" if result else "NULL, 0"])
-
-
 def lock_for(function: Function) -> str:
     """The expression that chooses the call's lock."""
     choice = function.flags.get("lock", "all")
@@ -207,12 +183,12 @@ def entry_point(function: Function, abi: Abi) -> str:
     arguments = ", ".join(["&owner", *(p.name for p in function.parameters)])
     returns_errors = flags.get("errors") == "return"
     leave = "entry_leave_returning(lock, error)" if returns_errors else "entry_leave(lock, error, owner)"
-    return f"""{checked_call(function, attributes)}
+    return f"""{checked_call(function, attributes)}{announcer(function)}
 EXPORT {attributes} {function.prototype("PMPI_")} {{
     struct object *owner = NULL;
     struct lock *lock = {lock_for(function)};
     if (unlikely(entry_enter(lock, "{function.title}", __builtin_return_address(0))))
-        entry_enter_slowly({call_facts(function)});
+        {announcement(function)};
     int error = checked_{name}({arguments});
     return {leave};
 }}
