@@ -10,4 +10,9 @@
 #define OMPI_HAVE_MPIX_COMM_GET_FAILED 1
 #define OMPI_HAVE_MPIX_COMM_ACK_FAILED 1
 
+/* Buffers may be in the memory of NVIDIA's GPUs. MPIX_Query_cuda_support says whether this machine has a
+ * driver. */
+#define OMPI_HAVE_MPI_EXT_CUDA 1
+#define MPIX_CUDA_AWARE_SUPPORT 1
+
 #endif

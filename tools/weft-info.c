@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/os/cpu.h"
+#include "base/os/loader.h"
 #include "base/prefix.h"
 #include "base/settings.h"
 #include "base/text.h"
@@ -38,6 +39,8 @@ static void show_installation(void) {
     printf("ABIs:       " WEFT_ABIS "\n");
     printf("Transport:  shared memory; TCP or libfabric between machines\n");
     show_network();
+    printf("GPUs:       CUDA buffers, staged through host memory; " CUDA_DRIVER_LIBRARY " is %s\n",
+           loader_can_find(CUDA_DRIVER_LIBRARY) ? "installed" : "not installed");
     printf("Kernel set: %s\n", kernel_sets[cpu_kernel_set()]);
     printf("Cores:      %d\n", job_usable_cores());
 }

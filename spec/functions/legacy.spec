@@ -17,12 +17,12 @@ Irecv_enqueue(buf: out buffer, @unchecked_message) family=MPIX abi=mpich c_only 
 Waitall_enqueue(count: int, array_of_requests: inout request[], array_of_statuses: c_status_result)
     family=MPIX abi=mpich c_only -> fail_no_streams()
 
-Query_cuda_support() family=MPIX abi=mpich,openmpi c_only returns=int -> (false)
+Query_cuda_support() family=MPIX c_only returns=int -> memory_supports_cuda()
 Query_hip_support() family=MPIX abi=mpich c_only returns=int -> (false)
 Query_ze_support() family=MPIX abi=mpich c_only returns=int -> (false)
 Query_rocm_support() family=MPIX abi=openmpi c_only returns=int -> (false)
 GPU_query_support(gpu_type: int, is_supported: out logical) family=MPIX abi=mpich c_only anytime
-    -> is_supported = false
+    -> gpu_query_support
 
 # ---- Conversions to and from Fortran. The standard ABI has no such symbols; its mpi.h has them inline. ----
 

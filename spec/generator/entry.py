@@ -129,7 +129,30 @@ def check_order(p: Parameter, owner: Parameter | None) -> tuple[bool, int, bool]
     return p is not owner, max(stage, bool(p.condition)), bool(p.condition)
 
 
+def buffers_of(function: Function) -> list[Parameter]:
+    """The buffers whose data the call moves. Without a datatype, a buffer is only an address."""
+    has_type = any(p.basic.name == "type" for p in function.parameters)
+    return [p for p in function.parameters if p.basic.shape is Shape.BUFFER and has_type]
+
+
+def call_with_buffers(function: Function, buffers: list[Parameter]) -> str:
+    """The call is written twice, so that the compiler leaves all tests of kinds out of the usual one."""
+    is_message = (not function.form and any(p.basic.name in ("comm", "message") for p in function.parameters)
+                  and all(p.checks for p in buffers))
+    begin = f"entry_begin_buffers({buffers[0].name}, {buffers[-1].name})" if is_message else "entry_begin_any_buffers()"
+    request = next((p.name for p in function.parameters if p.basic.name == "request" and p.direction == "out"), "NULL")
+    return f"""int error;
+    if (memory_has_kinds()) {{
+        struct memory_use use = {begin};
+        error = entry_end_buffers(&use, {function.expression}, {request});
+    }} else {{
+        error = {function.expression};
+    }}"""
+
+
 def core_call(function: Function) -> str:
+    if buffers := buffers_of(function):
+        return call_with_buffers(function, buffers)
     if query := QUERY.fullmatch(function.expression):
         return f"*{query[1]} = {query[2]};\n    int error = MPI_SUCCESS;"
     return f"int error = {function.expression};"
@@ -187,8 +210,9 @@ def entry_point(function: Function, abi: Abi) -> str:
 EXPORT {attributes} {function.prototype("PMPI_")} {{
     struct object *owner = NULL;
     struct lock *lock = {lock_for(function)};
-    if (unlikely(entry_enter(lock, "{function.title}", __builtin_return_address(0))))
-        {announcement(function)};
+    if (unlikely(entry_enter(lock, "{function.title}", __builtin_return_address(0)))) {{
+        {"memory_look(); " * bool(buffers_of(function))}{announcement(function)};
+    }}
     int error = checked_{name}({arguments});
     return {leave};
 }}
@@ -196,6 +220,6 @@ EXPORT {attributes} {function.prototype("PMPI_")} {{
 
 
 def entry_source(chapter: Chapter, abi: Abi) -> str:
-    includes = "".join(f'#include "{path}"\n' for path in ["entry/entry.h", *chapter.includes])
+    includes = "".join(f'#include "{path}"\n' for path in ["entry/buffers.h", "entry/entry.h", *chapter.includes])
     entries = (entry_point(function, abi) for function in chapter.functions if function.exists_in(abi))
     return "\n".join([f"/* Generated from spec/functions/{chapter.name}.spec. */\n{includes}", *entries])

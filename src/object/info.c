@@ -146,10 +146,6 @@ int info_set_number(struct info *info, const char *key, int64_t value) {
     return info_set(info, key, text);
 }
 
-int info_set_memory_kinds(struct info *info) {
-    return info_set(info, "mpi_memory_alloc_kinds", "mpi,system");
-}
-
 int info_dup(const struct info *info, struct info **copy) {
     int error = info_create(copy);
     for (int slot = 0; !error && info && slot < info->slot_count; slot++) {

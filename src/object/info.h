@@ -16,10 +16,6 @@ int info_dup(const struct info *info, struct info **copy);
 
 int info_set_number(struct info *info, const char *key, int64_t value);
 
-/* Says which kinds of memory may be given to MPI. Sessions, communicators, windows and files all report that.
- */
-int info_set_memory_kinds(struct info *info);
-
 /* Whether the value is "true" or "false"; `fallback` if it is missing or neither. `info` may be NULL. */
 bool info_flag(const struct info *info, const char *key, bool fallback);
 

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #include "rma/rma.h"
+#include "rma/series.h"
 
 struct attachment {
     int64_t start, end;
@@ -138,6 +139,11 @@ bool attached_covers(const struct target *target, int64_t start, int64_t end) {
     return true;
 }
 
+void exposure_note_memory(struct exposure *exposure, const void *base, int64_t size) {
+    memory_look();
+    if (size > 0 && memory_is_on_gpu(base)) exposure->has_gpu_memory = rma_has_gpu_memory = true;
+}
+
 /* Empty attachments give access to nothing, so they are only counted. */
 int win_attach(struct win *win, void *base, int64_t size) {
     TRY(check_dynamic(win));
@@ -149,6 +155,7 @@ int win_attach(struct win *win, void *base, int64_t size) {
     if (!base) return fail(MPI_ERR_BASE, "base is a null pointer, but must hold %" PRId64 " bytes", size);
     if (__builtin_add_overflow(added.start, size, &added.end))
         return fail(MPI_ERR_SIZE, "size is %" PRId64 ", which reaches beyond the last address", size);
+    exposure_note_memory(win_self(win)->exposure, base, size);
     TRY(accumulate_lock_acquire(win, win->team.rank));
     int error = attachments_insert(win_self(win), added);
     accumulate_lock_release(win, win_self(win)->exposure);

@@ -35,6 +35,10 @@ struct exposure {
     atomic_bool has_left;                       /* it has freed the window */
     int64_t start;                              /* of allocated data, in the region */
     struct region_address mailbox;
+
+    /* Only the rank itself can reach such memory. Every origin reads this, so it shares no line with a lock.
+     */
+    _Alignas(CACHE_PAIR) atomic_bool has_gpu_memory;
 };
 
 enum access_state {
@@ -157,6 +161,10 @@ int win_shared_query(const struct win *win, int rank, MPI_Aint *size, int64_t *u
 int win_set_hints(struct win *win, const struct info *info);
 
 /* ---- attach.c ---- */
+
+/* For memory that the program has given to a window, before any other rank can reach it. It may release the
+ * locks. */
+void exposure_note_memory(struct exposure *exposure, const void *base, int64_t size);
 
 int win_attach(struct win *win, void *base, int64_t size);
 int win_detach(struct win *win, const void *base);

@@ -1,6 +1,8 @@
 #include "rma/series.h"
 
 #include "base/bytes.h"
+#include "memory/cuda/copy.h"
+#include "memory/cuda/driver.h"
 #include "transport/piece.h"
 
 /* ---- Listing ---- */
@@ -66,6 +68,8 @@ int series_list(const struct buffer *there, int64_t offset, int64_t *bytes, stru
 
 /* ---- Moving ---- */
 
+atomic_bool rma_has_gpu_memory;
+
 static inline void copy_run(char *to, const char *from, int64_t bytes) {
     if (bytes <= FEW_BYTES)
         copy_few(to, from, bytes);
@@ -73,7 +77,34 @@ static inline void copy_run(char *to, const char *from, int64_t bytes) {
         copy_bytes(to, from, bytes);
 }
 
-void series_move(const struct series *list, int count, char *base, char *packed, enum direction direction) {
+/* In a dynamic window, any run may lie in an attachment of its own. */
+static NOINLINE bool series_touch_gpu(const struct series *list, int count, const char *base) {
+    enum { SMALLEST_PAGE = 4 * KIB };
+    uintptr_t host_page = UINTPTR_MAX;
+    for (const struct series *series = list; series < list + count; series++) {
+        for (int64_t i = 0; i < series->count; i++) {
+            const char *run = address_add(base, series->offset + i * series->stride);
+            if ((uintptr_t)run / SMALLEST_PAGE != host_page && memory_is_on_gpu(run)) return true;
+            host_page = (uintptr_t)run / SMALLEST_PAGE;
+        }
+    }
+    return false;
+}
+
+static NOINLINE int series_move_on_gpu(const struct series *list, int count, char *base, char *packed,
+                                       enum direction direction) {
+    int64_t bytes = 0;
+    for (int i = 0; i < count; i++) bytes += (int64_t)list[i].bytes * list[i].count;
+    gpu_copy_begin(packed, bytes, direction == PACK ? FROM_GPU : TO_GPU);
+    for (const struct series *series = list; series < list + count; series++)
+        for (int64_t i = 0; i < series->count; i++)
+            gpu_copy_add(address_add(base, series->offset + i * series->stride), series->bytes);
+    return gpu_copy_end().result;
+}
+
+int series_move(const struct series *list, int count, char *base, char *packed, enum direction direction) {
+    if (unlikely(rma_has_gpu_memory) && series_touch_gpu(list, count, base))
+        return series_move_on_gpu(list, count, base, packed, direction);
     for (int i = 0; i < count; i++) {
         struct series series = list[i];
         char *memory = address_add(base, series.offset);
@@ -85,12 +116,12 @@ void series_move(const struct series *list, int count, char *base, char *packed,
             copy_strided(memory, series.stride, packed, series.bytes, series.count, series.bytes);
         packed += (int64_t)series.bytes * series.count;
     }
+    return 0;
 }
 
 /* ---- Updating ---- */
 
-void rma_update_apply(const struct update *update) {
-    char *memory = update->memory;
+static inline void update_on_host(const struct update *update, char *memory) {
     if (update->before) copy_run(update->before, memory, update->bytes);
     if (update->compare && memcmp(memory, update->compare, update->bytes) != 0) return;
     reduce_kernel *kernel = update->op->kernels[update->element->number];
@@ -98,6 +129,24 @@ void rma_update_apply(const struct update *update) {
         kernel(memory, update->operand, memory, update->bytes / update->element->width);
     else
         copy_run(memory, update->operand, update->bytes);
+}
+
+/* The origin holds the accumulate lock, so nothing comes between the reading and the writing. */
+static NOINLINE int update_on_gpu(const struct update *update) {
+    const struct series whole = {.bytes = (int32_t)update->bytes, .count = 1};
+    char *copy = malloc(update->bytes);
+    if (!copy) return CUDA_ERROR_OUT_OF_MEMORY;
+    int result = series_move_on_gpu(&whole, 1, update->memory, copy, PACK);
+    update_on_host(update, copy);
+    if (!result) result = series_move_on_gpu(&whole, 1, update->memory, copy, UNPACK);
+    free(copy);
+    return result;
+}
+
+int rma_update_apply(const struct update *update) {
+    if (unlikely(rma_has_gpu_memory) && memory_is_on_gpu(update->memory)) return update_on_gpu(update);
+    update_on_host(update, update->memory);
+    return 0;
 }
 
 static const struct op *ops[REDUCTION_COUNT + 1];

@@ -15,7 +15,11 @@ struct series {
  * base. Leaves that number, which must be under 2^31, in `bytes`, and returns the number of series. */
 int series_list(const struct buffer *there, int64_t offset, int64_t *bytes, struct series *list, int room);
 
-void series_move(const struct series *list, int count, char *base, char *packed, enum direction direction);
+/* Set once any window of this process has had GPU memory. */
+extern INTERNAL atomic_bool rma_has_gpu_memory;
+
+/* This and rma_update_apply also take GPU memory. They return the driver's error, as a CUresult, or 0. */
+int series_move(const struct series *list, int count, char *base, char *packed, enum direction direction);
 
 /* An accumulation on one run of whole elements. `compare` and `before` may be NULL. */
 struct update {
@@ -28,7 +32,7 @@ struct update {
 };
 
 /* For any operation but MPI_NO_OP. */
-void rma_update_apply(const struct update *update);
+int rma_update_apply(const struct update *update);
 
 /* The operation with this `reduction`, or NULL if rma_update_apply takes none such. */
 void rma_reductions_prepare(void);

@@ -1,6 +1,6 @@
 /* Moving the data of a buffer. */
 #include "base/bytes.h"
-#include "type/type.h"
+#include "type/gpu.h"
 
 enum { LARGEST_GRAIN = 64 * KIB, LARGEST_FLATTENED = 4 * KIB, STREAK_BEFORE_FLATTENING = 64 };
 
@@ -50,11 +50,13 @@ static NOINLINE void move_by_walking(struct type *type, char *memory, char *pack
 /* With MPI_BOTTOM, only the type tells where the data is. */
 const struct memory_kind *buffer_detect_kind(const void *base, const struct type *type) {
     if (!type || base == MPI_IN_PLACE) return NULL;
-    return type->memory_kind ? type->memory_kind : memory_detect(address_add(base, type->true_lb));
+    if (type->memory_kind) return type->memory_kind;
+    if (memory_has_driver && gpu_holds_item(base, type)) return &gpu_memory;
+    return memory_detect(address_add(base, type->true_lb));
 }
 
-static NOINLINE void move_pinned(const struct buffer *buffer, int64_t offset, int64_t bytes, char *packed,
-                                 enum direction direction) {
+static void move_pinned(const struct buffer *buffer, int64_t offset, int64_t bytes, char *packed,
+                        enum direction direction) {
     /* A movable type lasts for one message, so its caches would never pay off. */
     struct type *type = buffer->type->memory_kind ? buffer->type->contents.types[0] : buffer->type;
     const struct buffer *pinned = HOST_BUFFER(buffer->kind->pin(buffer->base), buffer->count, type);
@@ -65,6 +67,11 @@ static NOINLINE void move_pinned(const struct buffer *buffer, int64_t offset, in
     buffer->kind->unpin(buffer->base, pinned->base, direction == UNPACK);
 }
 
+static NOINLINE void move_other_kind(const struct buffer *buffer, int64_t offset, int64_t bytes, char *packed,
+                                     enum direction direction) {
+    (buffer_is_on_gpu(buffer) ? gpu_move : move_pinned)(buffer, offset, bytes, packed, direction);
+}
+
 static ALWAYS_INLINE void buffer_move(const struct buffer *buffer, int64_t offset, int64_t bytes,
                                       char *packed, enum direction direction) {
     struct type *type = buffer->type;
@@ -73,7 +80,7 @@ static ALWAYS_INLINE void buffer_move(const struct buffer *buffer, int64_t offse
     bool is_cached = bytes == atomic_load_explicit(&type->cache.bytes, memory_order_acquire) && offset == 0;
     const struct node *flat = is_cached ? type->cache.flat : NULL;
     if (unlikely(buffer->kind))
-        move_pinned(buffer, offset, bytes, packed, direction);
+        move_other_kind(buffer, offset, bytes, packed, direction);
     else if (is_cached && flat->indices)
         type->cache.kernels[direction](memory, packed, flat->indices, flat->count, flat->body.size);
     else if (is_cached)
@@ -101,7 +108,7 @@ void buffer_copy(const struct buffer *to, const struct buffer *from, int64_t byt
         buffer_unpack(to, 0, bytes, buffer_start(from));
     } else if (buffer_is_contiguous_host(to)) {
         buffer_pack(from, 0, bytes, buffer_start(to));
-    } else {
+    } else if (!(buffer_is_on_gpu(to) || buffer_is_on_gpu(from)) || !gpu_copy_buffer(to, from, bytes)) {
         char *staging = staging_buffers[locks_are_several() ? lock_held() - locks : 0];
         int64_t piece = round_up(8 * KIB, max64(buffer_grain(to), buffer_grain(from)));
         for (int64_t offset = 0; offset < bytes; offset += piece) {
@@ -111,8 +118,10 @@ void buffer_copy(const struct buffer *to, const struct buffer *from, int64_t byt
     }
 }
 
-/* Only a transposition cares: it needs enough whole columns to use each cache line of the rows once. */
+/* In host memory only a transposition cares: it needs enough whole columns to use each cache line of the rows
+ * once. */
 int64_t buffer_grain(const struct buffer *buffer) {
+    if (buffer_is_on_gpu(buffer)) return GPU_GRAIN;
     const struct node *node = buffer->count > 1 ? &buffer->type->items : buffer->type->layout.node;
     while (node && node->method != METHOD_BY_COLUMN) node = node->body.node;
     if (!node) return 1;

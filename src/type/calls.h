@@ -108,12 +108,22 @@ static ALWAYS_INLINE int pack_advance(const struct buffer *buffer, int64_t bytes
     return MPI_SUCCESS;
 }
 
+/* For packed bytes that are in GPU memory. */
+void pack_on_gpu(const struct buffer *buffer, char *packed, enum direction direction);
+
+static ALWAYS_INLINE bool packed_is_on_gpu(const char *packed) {
+    return memory_has_kinds() && memory_is_on_gpu(packed);
+}
+
 static ALWAYS_INLINE int pack_next(const struct buffer *buffer, const void *packed, int64_t size,
                                    int64_t *position, enum direction direction) {
     int64_t bytes = buffer_bytes(buffer);
     char *start = address_add(packed, *position);
+    bool is_on_gpu = packed_is_on_gpu(start);
     TRY(pack_advance(buffer, bytes, packed, size, position));
-    if (direction == PACK)
+    if (is_on_gpu)
+        pack_on_gpu(buffer, start, direction);
+    else if (direction == PACK)
         buffer_pack(buffer, 0, bytes, start);
     else
         buffer_unpack(buffer, 0, bytes, start);

@@ -3,6 +3,8 @@
 
 #include <limits.h>
 
+#include "type/gpu.h"
+
 static void op_destroy(struct object *object) { free(object); }
 
 int op_create(MPI_User_function *function, MPI_User_function_c *large_function, bool commutative,
@@ -111,9 +113,43 @@ void op_apply(struct op *op, const struct buffer *in, const struct buffer *inout
         apply_in_pieces(reducer, in, inout);
 }
 
+/* The reduction runs on the host, so that the program's function can touch the data. It goes a few MiB at a
+ * time. That function may free the datatype or the operation. */
+static NOINLINE int reduce_on_gpu(struct op *op, const struct buffer *in, const struct buffer *inout) {
+    struct type *type = object_retain(in->type);
+    int64_t most = max64(4 * MIB / type->size, 1);
+    int error = MPI_SUCCESS;
+    object_retain(op);
+    for (int64_t done = 0; done < in->count && !error; done += most) {
+        int64_t count = min64(most, in->count - done), skipped = done * type->extent;
+        struct memory_use use = memory_use_of(in->base, inout->base);
+        struct host_image left = {0}, right = {0};
+        error = host_image_create(&left, in, done * type->size, count * type->size);
+        if (!error) error = host_image_create(&right, inout, left.offset, left.bytes);
+        if (!error) {
+            host_image_load(&left);
+            host_image_load(&right);
+            error = memory_use_check(&use);
+        }
+        if (!error) {
+            op_apply(op, HOST_BUFFER(address_add(left.buffer.base, skipped), count, type),
+                     HOST_BUFFER(address_add(right.buffer.base, skipped), count, type));
+            host_image_store(&right);
+        }
+        host_image_destroy(&left);
+        host_image_destroy(&right);
+    }
+    object_release(op);
+    object_release(type);
+    return error;
+}
+
 int op_reduce_local(const void *in, void *inout, int64_t count, struct type *type, struct op *op) {
     if (in == inout && count > 0 && type->size > 0)
         return fail(MPI_ERR_BUFFER, "inbuf and inoutbuf are the same buffer, but must not overlap");
-    op_apply(op, BUFFER(in, count, type), BUFFER(inout, count, type));
+    const struct buffer *left = BUFFER(in, count, type), *right = BUFFER(inout, count, type);
+    if ((buffer_is_on_gpu(left) || buffer_is_on_gpu(right)) && type->size > 0)
+        return reduce_on_gpu(op, left, right);
+    op_apply(op, left, right);
     return MPI_SUCCESS;
 }

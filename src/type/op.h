@@ -41,8 +41,8 @@ static inline struct reducer op_reducer(const struct op *op, const struct type *
     return (struct reducer){kernel, likely(kernel) ? element->width : type->size};
 }
 
-/* inout = in op inout, for two buffers of one count and type. Releases the lock to run the program's
- * function, which gets the bases as they are. MPI_REPLACE gives `in`, and MPI_NO_OP `inout`. */
+/* inout = in op inout, for two buffers of one count and type, neither on a GPU. Releases the lock to run the
+ * program's function, which gets the bases as they are. MPI_REPLACE gives `in`, and MPI_NO_OP `inout`. */
 void op_apply(struct op *op, const struct buffer *in, const struct buffer *inout);
 
 int op_reduce_local(const void *in, void *inout, int64_t count, struct type *type, struct op *op);

@@ -22,14 +22,36 @@ int fail_pack_room(const struct buffer *buffer, int64_t bytes, const void *packe
                 buffer->count, type_label(buffer->type), bytes, size - position, size);
 }
 
+void pack_on_gpu(const struct buffer *buffer, char *packed, enum direction direction) {
+    struct buffer flat = {packed, buffer_bytes(buffer), type_byte, &gpu_memory};
+    buffer_copy(direction == PACK ? &flat : buffer, direction == PACK ? buffer : &flat, flat.count);
+}
+
+static int convert(const struct buffer *buffer, char *external, int64_t bytes, enum direction direction) {
+    return direction == PACK ? buffer_pack_external(buffer, external)
+                             : buffer_unpack_external(buffer, external, bytes, &(int64_t){0});
+}
+
+static int convert_on_gpu(const struct buffer *buffer, char *external, int64_t bytes,
+                          enum direction direction) {
+    struct buffer flat = {external, bytes, type_byte, &gpu_memory};
+    char *copy = malloc(bytes);
+    if (!copy) return fail_no_memory("a copy of the packed data");
+    if (direction == UNPACK) buffer_pack(&flat, 0, bytes, copy);
+    int error = convert(buffer, copy, bytes, direction);
+    if (direction == PACK && !error) buffer_unpack(&flat, 0, bytes, copy);
+    free(copy);
+    return error;
+}
+
 int pack_external_next(const char *representation, const struct buffer *buffer, const void *packed,
                        int64_t size, int64_t *position, enum direction direction) {
     TRY(check_representation(representation));
     int64_t bytes = buffer_external_bytes(buffer);
     char *start = address_add(packed, *position);
     TRY(pack_advance(buffer, bytes, packed, size, position));
-    int error = direction == PACK ? buffer_pack_external(buffer, start)
-                                  : buffer_unpack_external(buffer, start, bytes, &(int64_t){0});
+    int error =
+        (bytes > 0 && packed_is_on_gpu(start) ? convert_on_gpu : convert)(buffer, start, bytes, direction);
     if (error) *position -= bytes;
     return error;
 }

@@ -133,8 +133,9 @@ static inline char *buffer_start(const struct buffer *buffer) {
     return address_add(buffer->base, buffer->type->true_lb);
 }
 
-/* Move the packed bytes [offset, offset + bytes) of any buffer. They touch no other memory, and cannot fail.
- * Any lock will do: the faster ways that a type learns as it is used are published only once. */
+/* Move the packed bytes [offset, offset + bytes) of any buffer. They write no other memory. Only a GPU's
+ * driver can fail them, and that is reported later (memory/failure.h). Any lock will do: the faster ways that
+ * a type learns as it is used are published only once. */
 void buffer_pack(const struct buffer *from, int64_t offset, int64_t bytes, void *packed);
 void buffer_unpack(const struct buffer *to, int64_t offset, int64_t bytes, const void *packed);
 

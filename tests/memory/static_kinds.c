@@ -165,7 +165,7 @@ static void test_movable(int n) {
 
 int main(void) {
     device = mmap(NULL, sizeof backing, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    EXPECT(device != MAP_FAILED && !memory_has_kinds());
+    EXPECT(device != MAP_FAILED && memory_kind_count == 0);
     out = device, in = device + INTS;
     EXPECT(memory_register(&(struct memory_kind){detect, pin, unpin}));
     MPI_Init(NULL, NULL);

@@ -6,6 +6,7 @@
 #include "base/table.h"
 #include "type/calls.h"
 #include "type/elements.h"
+#include "type/gpu.h"
 
 /* ---- Names ---- */
 
@@ -111,7 +112,7 @@ static int call_conversion(const struct representation *representation, conversi
                                                          in_file, first, representation->state);
 }
 
-int representation_convert(const struct representation *representation, enum transfer_direction direction,
+static int convert_on_host(const struct representation *representation, enum transfer_direction direction,
                            const struct buffer *data, int64_t first, int64_t count, void *in_file) {
     if (count > INT_MAX && !representation->large)
         return fail(MPI_ERR_VALUE_TOO_LARGE,
@@ -128,6 +129,20 @@ int representation_convert(const struct representation *representation, enum tra
     if (!code) return MPI_SUCCESS;
     return fail(MPI_ERR_CONVERSION, "the %s conversion function of \"%s\" returned error code %d",
                 direction == FILE_READ ? "read" : "write", representation->name, code);
+}
+
+int representation_convert(const struct representation *representation, enum transfer_direction direction,
+                           const struct buffer *data, int64_t first, int64_t count, void *in_file) {
+    if (!buffer_is_on_gpu(data))
+        return convert_on_host(representation, direction, data, first, count, in_file);
+    struct host_image image;
+    int64_t offset = type_bytes_of(data->type, first);
+    TRY(host_image_create(&image, data, offset, type_bytes_of(data->type, first + count) - offset));
+    if (direction == FILE_WRITE) host_image_load(&image);
+    int error = convert_on_host(representation, direction, &image.buffer, first, count, in_file);
+    if (direction == FILE_READ && !error) host_image_store(&image);
+    host_image_destroy(&image);
+    return error;
 }
 
 /* ---- Types in a file ----

@@ -128,6 +128,13 @@ static int empty_chunk(struct file_stream *stream) {
     return MPI_SUCCESS;
 }
 
+/* Data that a GPU has failed to give must not reach the file. */
+static int move_chunk(struct file_stream *stream) {
+    struct memory_use use = stream->data.kind ? memory_use_any() : (struct memory_use){0};
+    TRY(stream->direction == FILE_READ ? empty_chunk(stream) : fill_chunk(stream));
+    return memory_use_check(&use);
+}
+
 int file_stream_next(struct file_stream *stream, char **memory, int64_t *bytes) {
     if (is_own_chunk(stream)) {
         *memory = buffer_start(&stream->data) + stream->passed;
@@ -135,10 +142,10 @@ int file_stream_next(struct file_stream *stream, char **memory, int64_t *bytes) 
         return MPI_SUCCESS;
     }
     if (stream->passed == stream->end) {
-        if (stream->direction == FILE_READ) TRY(empty_chunk(stream));
+        if (stream->direction == FILE_READ) TRY(move_chunk(stream));
         stream->start = stream->passed;
         stream->end = stream->start + min64(stream->room, stream->bytes - stream->start);
-        if (stream->direction == FILE_WRITE) TRY(fill_chunk(stream));
+        if (stream->direction == FILE_WRITE) TRY(move_chunk(stream));
     }
     *memory = stream->chunk + (stream->passed - stream->start);
     *bytes = stream->end - stream->passed;
@@ -147,7 +154,7 @@ int file_stream_next(struct file_stream *stream, char **memory, int64_t *bytes) 
 
 int file_stream_finish(struct file_stream *stream, int64_t *packed) {
     bool through_chunk = stream->direction == FILE_READ && !is_own_chunk(stream);
-    int error = through_chunk ? empty_chunk(stream) : MPI_SUCCESS;
+    int error = through_chunk ? move_chunk(stream) : MPI_SUCCESS;
     *packed = through_chunk ? stream->delivered : packed_in(stream, stream->passed);
     return error;
 }

@@ -18,6 +18,7 @@ struct received_batch {
     struct lock_request lock_request;
     int64_t lock_wanted_since;
     struct request *message; /* the bulk data, and then the reply */
+    struct memory_use bulk_use;
 
     const char *next, *end; /* the steps that are left */
     char *reply_next;
@@ -27,6 +28,10 @@ struct received_batch {
 
 static void refuse(struct received_batch *received, struct refusal refusal) {
     if (received->refusal->reason == REFUSED_NOTHING) *received->refusal = refusal;
+}
+
+static void note_gpu_result(struct received_batch *received, int result) {
+    if (unlikely(result)) refuse(received, (struct refusal){REFUSED_GPU, .start = result});
 }
 
 static const struct series *step_series(const struct batch_step *step) {
@@ -114,16 +119,14 @@ static bool admit(struct received_batch *received, const struct batch_step *step
  *
  * Each returns false, having done nothing, if it must wait for a lock. */
 
-static void move_data(const struct batch_step *step, char *base, char *before) {
+/* Returns the error of a GPU's driver, or 0. */
+static int move_data(const struct batch_step *step, char *base, char *before) {
     static _Alignas(CACHE_LINE) char staging[STEP_BYTES];
     const struct series whole = {.bytes = (int32_t)step->bytes, .count = 1};
     const struct series *list = step->series_count ? step_series(step) : &whole;
     int count = step->series_count ? (int)step->series_count : 1;
     char *operand = (char *)(step_series(step) + step->series_count);
-    if (!(step->flags & STEP_CHANGES)) {
-        series_move(list, count, base, before, PACK);
-        return;
-    }
+    if (!(step->flags & STEP_CHANGES)) return series_move(list, count, base, before, PACK);
     struct update update = {.memory = step->series_count ? staging : base,
                             .bytes = step->bytes,
                             .op = rma_reduction_op(step->reduction),
@@ -132,19 +135,22 @@ static void move_data(const struct batch_step *step, char *base, char *before) {
                             .compare =
                                 step->flags & STEP_COMPARES ? operand + wire_padded(step->bytes) : NULL,
                             .before = before};
-    if (update.op == op_replace && !before && !update.compare) {
-        series_move(list, count, base, operand, UNPACK);
-        return;
-    }
-    if (step->series_count) series_move(list, count, base, staging, PACK);
+    if (update.op == op_replace && !before && !update.compare)
+        return series_move(list, count, base, operand, UNPACK);
+    if (!step->series_count) return rma_update_apply(&update);
+    int result = series_move(list, count, base, staging, PACK);
     rma_update_apply(&update);
-    if (step->series_count) series_move(list, count, base, staging, UNPACK);
+    return result ? result : series_move(list, count, base, staging, UNPACK);
 }
 
 /* The origin has its half of the message under way, so a refused step moves no bytes but is still matched. */
 static void start_bulk(struct received_batch *received, const struct batch_step *step, char *base,
                        bool is_admitted) {
     struct buffer data = {base, is_admitted ? step->bytes : 0, type_byte, NULL};
+    if (unlikely(rma_has_gpu_memory) && is_admitted && memory_is_on_gpu(base)) {
+        data.kind = &gpu_memory;
+        received->bulk_use = memory_use_of(base, base);
+    }
     received->message = step->flags & STEP_FETCHES
                             ? remote_send(received->channel, &data, TAG_BULK_GET, &received->task)
                             : remote_receive(received->channel, &data, TAG_BULK_PUT, &received->task);
@@ -173,7 +179,7 @@ static bool do_access(struct received_batch *received, const struct batch_step *
         memset(received->reply_next - cleared, 0, cleared);
         *(int64_t *)(void *)fetched = is_admitted;
     }
-    if (is_admitted) move_data(step, base, reply_size > 0 ? fetched + word : NULL);
+    if (is_admitted) note_gpu_result(received, move_data(step, base, reply_size > 0 ? fetched + word : NULL));
     if (is_locked) accumulate_lock_release(win, exposure);
     return true;
 }
@@ -243,6 +249,7 @@ static void received_free(struct received_batch *received) {
 static void received_answer(struct received_batch *received) {
     list_remove(&received->link);
     if (received->message) request_release(received->message);
+    note_gpu_result(received, memory_use_failure(&received->bulk_use).result);
     received->is_answered = true;
     received->channel->win->remote->reply_count++;
     memory_fence(); /* the origin may tell a rank of this node, which then loads from the window */

@@ -37,12 +37,12 @@ struct batch_step {
     int64_t offset, bytes;      /* from the target's base; in a dynamic window an address */
 };
 
-enum refusal_reason { REFUSED_NOTHING, REFUSED_RANGE, REFUSED_DEATH, REFUSED_MALFORMED };
+enum refusal_reason { REFUSED_NOTHING, REFUSED_RANGE, REFUSED_DEATH, REFUSED_MALFORMED, REFUSED_GPU };
 
 /* Of the first step in a batch that was not carried out. */
 struct refusal {
     int64_t reason;
-    int64_t start, bytes; /* the run that is out of range */
+    int64_t start, bytes; /* the run that is out of range; for REFUSED_GPU, `start` is the driver's error */
 };
 
 static inline int64_t wire_padded(int64_t bytes) { return round_up(bytes, sizeof(int64_t)); }

@@ -4,8 +4,9 @@
 
 int direct_expose(struct win *win, struct team *team) {
     const struct target *self = win_self(win);
-    struct remote_key key;
-    win->remote->exposed = MAIN_VCI->remote->ops->expose(self->base, self->size, true, &key);
+    struct remote_key key = {0};
+    if (!self->exposure->has_gpu_memory)
+        win->remote->exposed = MAIN_VCI->remote->ops->expose(self->base, self->size, true, &key);
     return coll_allgather_bytes(&key, sizeof key, win->remote->keys, team);
 }
 
