@@ -103,6 +103,8 @@ struct request {
 
     void *state; /* the class's own */
     struct transfer transfer;
+    struct memory_use
+        memory_use; /* of the program's buffers, if those may be on a GPU; see entry/buffers.h */
 };
 
 /* A request of its owner's VCI, with one reference for the caller and an empty outcome. It is active unless

@@ -131,7 +131,8 @@ static void describe_targets(struct win *win, const struct offer *offers) {
                                   .size = offers[rank].size,
                                   .unit = offers[rank].unit,
                                   .exposure = &win->exposures[i],
-                                  .is_mapped = is_allocated(win) || rank == win->team.rank};
+                                  .is_mapped = is_allocated(win) ||
+                                               (rank == win->team.rank && !win->exposures[i].has_gpu_memory)};
         if (!is_allocated(win)) continue;
         if (contiguous && rank > 0)
             target->base = target[-1].base + target[-1].size;
@@ -152,6 +153,7 @@ static int join_region(struct win *win, const struct offer *offer, int64_t start
     struct exposure *exposure = win->exposures = win->memory->exposures;
     for (const int *rank = win->local.ranks; *rank != win->team.rank; rank++) exposure++;
     exposure->start = round_up((intptr_t)memory + start, offer->alignment) - (intptr_t)memory;
+    if (!is_allocated(win)) exposure_note_memory(exposure, (void *)offer->base, offer->size);
     bool is_private = win->flavour == MPI_WIN_FLAVOR_DYNAMIC || (!is_allocated(win) && offer->size > 0);
     if (!is_private || win->local.count == 1) return MPI_SUCCESS;
     TRY(mailbox_open(&exposure->mailbox));

@@ -57,9 +57,9 @@ static void mutex_give(_Atomic uint32_t *mutex) {
 
 /* ---- Serving ---- */
 
-static void serve_update(const struct mailbox_request *request, char *data) {
+static int serve_update(const struct mailbox_request *request, char *data) {
     int64_t bytes = request->bytes;
-    rma_update_apply(
+    return rma_update_apply(
         &(struct update){.memory = (char *)request->base,
                          .bytes = bytes,
                          .op = rma_reduction_op(request->reduction),
@@ -69,10 +69,10 @@ static void serve_update(const struct mailbox_request *request, char *data) {
                          .before = request->fetches ? data + (1 + request->compares) * bytes : NULL});
 }
 
-static void serve_copy(const struct mailbox_request *request, const struct series *list, char *data) {
+static int serve_copy(const struct mailbox_request *request, const struct series *list, char *data) {
     const struct series whole = {.bytes = request->bytes, .count = 1};
-    series_move(request->series_count ? list : &whole, (int)max64(request->series_count, 1),
-                (char *)request->base, data, request->action == MAILBOX_WRITE ? UNPACK : PACK);
+    return series_move(request->series_count ? list : &whole, (int)max64(request->series_count, 1),
+                       (char *)request->base, data, request->action == MAILBOX_WRITE ? UNPACK : PACK);
 }
 
 static bool has_request(struct am_mailbox *mailbox) {
@@ -84,10 +84,13 @@ static void serve(struct am_mailbox *mailbox) {
     if (has_request(mailbox)) {
         struct mailbox_request request = mailbox->request;
         char *data = mailbox_data(mailbox, request.half);
-        if (request.action == MAILBOX_UPDATE)
-            serve_update(&request, data);
-        else
-            serve_copy(&request, mailbox_series(mailbox, request.half), data);
+        int gpu_result = request.action == MAILBOX_UPDATE
+                             ? serve_update(&request, data)
+                             : serve_copy(&request, mailbox_series(mailbox, request.half), data);
+        if (unlikely(gpu_result)) {
+            mailbox->gpu_result = gpu_result;
+            mailbox->gpu_failures++;
+        }
         atomic_store_explicit(&mailbox->state, MAILBOX_IDLE, memory_order_release);
     }
     mutex_give(&mailbox->server);

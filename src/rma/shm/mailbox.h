@@ -37,6 +37,8 @@ struct am_mailbox {
     _Atomic uint32_t summonses; /* counts the origins that have woken the progress thread */
     _Alignas(CACHE_PAIR) _Atomic uint32_t looks; /* changes whenever the owner looks at the mailbox */
     atomic_bool nudged;                          /* asks the owner to stay awake */
+    _Atomic uint32_t gpu_failures;               /* counts the requests that the owner's GPU has failed */
+    _Atomic int32_t gpu_result;                  /* the driver's error for the last of them */
     _Alignas(CACHE_PAIR) struct series series[MAILBOX_SERIES];
     _Alignas(CACHE_PAIR) _Atomic uint32_t state;
     struct mailbox_request request;

@@ -19,6 +19,10 @@ static struct endpoint *endpoint_to(const struct win *win, int rank) {
     return &team_peer(&win->team, rank)->endpoint;
 }
 
+static bool kernel_can_reach(const struct win *win, int rank) {
+    return endpoint_can_access(endpoint_to(win, rank)) && !win->targets[rank].exposure->has_gpu_memory;
+}
+
 static int find_mailbox(struct win *win, int rank) {
     struct target *target = &win->targets[rank];
     TRY(win_check_alive(win, rank));
@@ -84,7 +88,7 @@ int private_move(struct win *win, int rank, const struct buffer *there, int64_t 
     int64_t runs = run_count(there);
     bool has_long_runs = bytes >= LONG_RUN && buffer_bytes(there) / runs >= LONG_RUN;
     for (int64_t moved; bytes > 0; offset += moved, packed += moved, bytes -= moved) {
-        bool suits_kernel = (has_long_runs || runs <= FEW_RUNS) && endpoint_can_access(endpoint);
+        bool suits_kernel = (has_long_runs || runs <= FEW_RUNS) && kernel_can_reach(win, rank);
         if (prefers_kernel(client, suits_kernel, has_long_runs)) {
             moved = move_by_kernel(endpoint, there, offset, bytes, packed, action);
         } else {
@@ -99,7 +103,7 @@ int private_move(struct win *win, int rank, const struct buffer *there, int64_t 
 int private_update(struct win *win, int rank, const struct update *update, bool *done) {
     TRY(find_mailbox(win, rank));
     struct mailbox_client *client = win->targets[rank].client;
-    bool has_kernel = endpoint_can_access(endpoint_to(win, rank));
+    bool has_kernel = kernel_can_reach(win, rank);
     *done = false;
     if (prefers_kernel(client, has_kernel, update->bytes >= LONG_RUN)) return MPI_SUCCESS;
 
