@@ -1,6 +1,17 @@
 #include "core/request.h"
 
+#include "object/error.h"
+
+/* The program has freed the request without asking how it ended, and the standard makes such an error fatal.
+ */
+static COLD void end_memory_use(struct memory_use *use) {
+    int error = use->is_checked ? MPI_SUCCESS : memory_use_check(use);
+    if (error) error_abort(fail(error, "a request that had been freed has failed: %s", error_detail(error)));
+    use->since = 0;
+}
+
 static void release_contents(struct request *request) {
+    if (unlikely(request->memory_use.since)) end_memory_use(&request->memory_use);
     if (request->class->destroy) request->class->destroy(request);
     owner_release(request->owner);
     if (unlikely(request->error_detail)) {
@@ -69,11 +80,18 @@ int request_await(struct request *request, struct wait *wait) {
     return error;
 }
 
-int request_report(struct request *request, MPI_Status *status) {
+static inline int report_outcome(struct request *request, MPI_Status *status) {
     if (unlikely(request->class->report)) return request->class->report(request, status);
     status_fill(status, request->source, request->tag, request->bytes, request->cancelled);
     if (likely(!request->error)) return MPI_SUCCESS;
     return fail(request->error, "%s", request->error_detail ? request->error_detail : "");
+}
+
+int request_report(struct request *request, MPI_Status *status) {
+    int error = report_outcome(request, status);
+    if (likely(!request->memory_use.since)) return error;
+    request->memory_use.is_checked = true;
+    return error ? error : memory_use_check(&request->memory_use);
 }
 
 int request_wait(struct request *request, MPI_Status *status) {

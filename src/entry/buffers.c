@@ -13,5 +13,8 @@ struct memory_use entry_begin_any_buffers(void) {
 int entry_end_buffers(const struct memory_use *use, int error, struct request *const *request) {
     if (error || !use->since) return error;
     if (!request) return memory_use_check(use);
+    (*request)->memory_use = *use;
+    (*request)->memory_use.is_checked = (*request)->phase == REQUEST_INACTIVE;
+    (*request)->shortcut = SHORTCUT_NONE;
     return MPI_SUCCESS;
 }

@@ -175,11 +175,34 @@ static int perform(const struct access *access) {
     if (!access->result && access->op == op_replace)
         return move(access, access->origin, start, MAILBOX_WRITE);
     int64_t total = buffer_bytes(access->result ? &access->there : access->origin);
-    int64_t piece = access->is_mapped ? MAPPED_PIECE : LARGEST_UPDATE;
+    bool is_host = !access->there.kind && !access->origin->kind;
+    int64_t piece = access->is_mapped && is_host ? MAPPED_PIECE : LARGEST_UPDATE;
     if (total > piece) piece -= piece % access->there.type->element->width;
     for (int64_t offset = start; offset < total; offset += piece)
         TRY(update_piece(access, offset, min64(piece, total - offset)));
     return MPI_SUCCESS;
+}
+
+/* No other process can reach GPU memory, so a local target makes every copy itself. It counts the ones that
+ * fail, whichever origin they were for. */
+static NOINLINE int perform_on_gpu(struct access *access) {
+    struct target *target = &access->win->targets[access->rank];
+    if (target == win_self(access->win)) {
+        access->is_mapped = true;
+        access->there.kind = buffer_kind(access->there.base, access->there.type);
+        return perform(access);
+    }
+    if (!target->client) TRY(mailbox_connect(&target->exposure->mailbox, &target->client));
+    const struct am_mailbox *mailbox = target->client->mailbox;
+    uint32_t failures = mailbox->gpu_failures;
+    TRY(perform(access));
+    if (mailbox->gpu_failures == failures) return MPI_SUCCESS;
+    return fail_gpu_at_target(mailbox->gpu_result, access->rank, win_label(access->win));
+}
+
+static int perform_locally(struct access *access, const struct target *target) {
+    access->is_mapped = target->is_mapped;
+    return unlikely(target->exposure->has_gpu_memory) ? perform_on_gpu(access) : perform(access);
 }
 
 /* ---- The operations ---- */
@@ -193,10 +216,9 @@ static int admit_and_perform(struct access *access, const struct place *place) {
         TRY(rma_channel_find(place->win, place->rank, &(struct rma_channel *){NULL}));
     TRY(locate(place, &access->there));
     if (target_is_remote(target)) return remote_perform(access);
-    access->is_mapped = target->is_mapped;
-    if (!access->is_atomic) return perform(access);
+    if (!access->is_atomic) return perform_locally(access, target);
     TRY(accumulate_lock_acquire(place->win, place->rank));
-    int error = perform(access);
+    int error = perform_locally(access, target);
     accumulate_lock_release(place->win, target->exposure);
     return error;
 }
