@@ -27,7 +27,8 @@ struct batch {
     int landing_count, landing_room;
 
     struct request *send, *reply, *bulk;
-    struct request *waiters; /* the program's, chained by `state` */
+    struct request *waiters;      /* the program's, chained by `state` */
+    struct memory_use memory_use; /* of the program's buffers, while the batch still needs them */
 };
 
 /* ---- Messages ---- */
@@ -82,6 +83,8 @@ static int check_refusal(const struct rma_channel *channel, const struct refusal
     const struct win *win = channel->win;
     if (likely(refusal->reason == REFUSED_NOTHING)) return MPI_SUCCESS;
     if (refusal->reason == REFUSED_DEATH) return fail_holder_dead(win, channel->rank);
+    if (refusal->reason == REFUSED_GPU)
+        return fail_gpu_at_target((int)refusal->start, channel->rank, win_label(win));
     if (refusal->reason == REFUSED_RANGE && win->flavour == MPI_WIN_FLAVOR_DYNAMIC)
         return fail_not_attached(win, channel->rank, refusal->start, refusal->bytes);
     if (refusal->reason == REFUSED_RANGE)
@@ -111,6 +114,7 @@ static int take_reply(const struct batch *batch) {
         next += wire_padded(landing->bytes) / sizeof *next;
     }
     TRY(check_refusal(channel, refusal));
+    TRY(memory_use_check(&batch->memory_use));
     if (!batch->bulk || !batch->bulk->error) return MPI_SUCCESS;
     return fail(batch->bulk->error, "%s", batch->bulk->error_detail ? batch->bulk->error_detail : "");
 }
@@ -261,7 +265,10 @@ char *batch_add(struct rma_channel *channel, const struct batch_step *step, cons
     /* The padding would otherwise send whatever the heap held. */
     memset(batch->bytes + batch->size - sizeof(int64_t), 0, sizeof(int64_t));
     memcpy(place, step, sizeof *step);
-    if (step->flags & (STEP_FETCHES | STEP_IS_BULK)) batch_note_buffer_in_use(batch);
+    if (step->flags & (STEP_FETCHES | STEP_IS_BULK)) {
+        batch_note_buffer_in_use(batch);
+        if (unlikely(memory_has_driver) && !batch->memory_use.since) batch->memory_use = memory_use_any();
+    }
     if (step_reply_size(step) > 0) {
         batch->landings[batch->landing_count++] = (struct landing){*result, offset, step->bytes};
         object_retain(result->type);
