@@ -7,7 +7,8 @@
  * with an optional K, M or G), or "TEXT" (checked by the code that uses it). */
 #define SETTINGS(X)                                                                                          \
     X(ALGORITHMS, "", "TEXT", "Forces collective algorithms, as in allreduce=butterfly,bcast=binomial")      \
-    X(CHECK, "off", "off|on", "Looks for mistakes that take time to find, as mpiexec --check does")          \
+    X(CHECK, "off", "off|on|continue", "Looks for mistakes that take time to find, as mpiexec --check does") \
+    X(CHECK_SKIP, "", "TEXT", "The checks to leave out, between commas, as mpiexec --check-skip takes them") \
     X(DEADLOCK, "end", "end|warn|off",                                                                       \
       "Whether a deadlock ends the job, is only reported, or is left alone")                                 \
     X(HOST_TIMEOUT, "300", "TEXT", "How many seconds a host may be silent before it counts as lost")         \
@@ -19,11 +20,13 @@
     X(LAUNCH_AGENT, "", "TEXT", "A program that mpiexec reaches hosts with, instead of ssh or srun")         \
     X(LAUNCHER, "auto", "auto|pmi|pmix|none",                                                                \
       "Which kind of launcher other than mpiexec to join; none runs each process alone")                     \
+    X(LOCAL_PATHS, "", "TEXT", "Under replicas, the folders where each process has files of its own")        \
     X(LOG, "", "TEXT", "Topics to write a debug log on: any of net, proto, shm, vci and coll, or all")       \
     X(PLACEMENT, "launcher", "launcher|exchange",                                                            \
       "Under other launchers, who finds out which ranks share a node")                                       \
     X(PMIX_LIBRARY, "libpmix.so.2", "TEXT", "The library to load under a PMIx launcher")                     \
-    X(PROFILE, "off", "off|on", "Prints the time and bytes of each MPI call, as mpiexec --profile does")     \
+    X(PROFILE, "off", "off|on", "Tells where the time in MPI goes and why, as mpiexec --profile does")       \
+    X(PROFILE_HTML, "", "TEXT", "A file to write the profile to as a page, as mpiexec --profile-html does")  \
     X(PROVIDER, "", "TEXT", "The providers to use between hosts, best first: builtin, or libfabric's")       \
     X(RDMA, "auto", "auto|on|off", "Whether large messages and windows use RDMA; auto does so on verbs")     \
     X(TOPOLOGY, "", "TEXT", "A folder like /sys/devices/system/cpu for mpiexec to plan by, without binding") \
