@@ -25,7 +25,7 @@ int environment_library_version(char *text, int *length) {
 
 /* Below MPI_THREAD_SERIALIZED, other threads may ask for the time or the name at any moment. */
 static bool replicas_must_agree(void) {
-    return job_has_replicas() && (world.phase == WORLD_UNBORN ||
+    return job_has_replicas() && (world.phase == WORLD_UNBORN || replica_orders_threads() ||
                                   world.thread_level == MPI_THREAD_SERIALIZED || world_is_main_thread());
 }
 
@@ -37,7 +37,10 @@ int environment_processor_name(char *name, int *length) {
     return MPI_SUCCESS;
 }
 
+/* The log is the cheaper way, but only one thread at a time can use it, and only while MPI runs. */
 static COLD int64_t agreed_time(const void *site) {
+    bool has_log = replicas_must_agree() && !replica_orders_threads() && world.phase != WORLD_FINALIZED;
+    if (!has_log) return replica_is_preloaded() ? weft_preloaded.clock() : clock_now();
     lock_acquire(MAIN_LOCK, (struct call){"MPI_Wtime", site});
     int64_t now = replica_clock();
     lock_release(MAIN_LOCK);
@@ -45,7 +48,9 @@ static COLD int64_t agreed_time(const void *site) {
 }
 
 double environment_time(const void *site) {
-    return (double)(unlikely(replicas_must_agree()) ? agreed_time(site) : clock_now()) * 1e-9;
+    return (double)(unlikely(replica_is_preloaded() || job_has_replicas()) ? agreed_time(site)
+                                                                           : clock_now()) *
+           1e-9;
 }
 
 double environment_tick(void) {

@@ -4,6 +4,7 @@
  * on you". A pair of ranks can only alternate between the two, so one bit each is enough. The bits of local
  * ranks are in the region, and those of a remote one in its channel. */
 #include "rma/am/remote.h"
+#include "rma/replicas.h"
 
 static int64_t signal_words(int ranks) { return round_up(ranks, CACHE_LINE * 8) / 64; }
 
@@ -29,7 +30,7 @@ static int signal_send(struct win *win, enum signal signal, int to) {
     uint64_t bit;
     _Atomic uint64_t *word = signal_word(win, signal, win->team.rank, to, &bit);
     atomic_fetch_or(word, bit);
-    doorbell_ring(peer_doorbell(peer_at(&win->team.peers, to)));
+    doorbell_ring(local_doorbell(win, to));
     return MPI_SUCCESS;
 }
 

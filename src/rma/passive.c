@@ -1,5 +1,6 @@
 /* Epochs in which the target takes no part: locking, unlocking and flushing. */
 #include "rma/am/remote.h"
+#include "rma/replicas.h"
 
 /* Remote origins wait while a program polls its window, so a window that has any makes progress more
  * often. */
@@ -48,7 +49,7 @@ static int lock_request_await(struct win *win, int rank, struct lock_request *lo
         bool has_died = win_has_lost_ranks(win);
         if (lock_request_try(target->exposure, lock_request, has_died, &target->hold)) break;
         TRY(has_died ? fail_holder_dead(win, rank) : wait_word_wait(&target->exposure->lock, &wait));
-    } while (!deadline || clock_now() < deadline);
+    } while (!deadline || lock_clock(false) < deadline);
     return MPI_SUCCESS;
 }
 
@@ -129,7 +130,7 @@ static NOINLINE int await_one_of_all(struct win *win, int rank, int64_t *timeout
     struct target *target = &win->targets[rank];
     struct lock_request lock_request = lock_request_open(LOCK_READER);
     wait_outsiders++;
-    int error = lock_request_await(win, rank, &lock_request, clock_now() + *timeout);
+    int error = lock_request_await(win, rank, &lock_request, lock_clock(false) + *timeout);
     wait_outsiders--;
     if (!target->hold.share) {
         give_back_local(win);

@@ -13,10 +13,13 @@ static bool are_uniform(const struct extent *extents, int count) {
     return true;
 }
 
+/* Replicas could not repeat what another thread does, so there a target serves only in its calls of MPI. */
+static int hold_progress_thread(void) { return job_has_replicas() ? MPI_SUCCESS : progress_thread_hold(); }
+
 int remote_create(struct win *win, struct extent *extents) {
     struct win_remote *remote = malloc(sizeof *remote);
     char *inbox = malloc(BATCH_BYTES);
-    int error = remote && inbox ? progress_thread_hold() : fail_no_memory("a window");
+    int error = remote && inbox ? hold_progress_thread() : fail_no_memory("a window");
     if (error || !remote) {
         free(extents);
         free(inbox);
@@ -54,7 +57,7 @@ void remote_destroy(struct win_remote *remote) {
         free(channel);
     }
     direct_conceal(remote);
-    progress_thread_release();
+    if (!job_has_replicas()) progress_thread_release();
     free(remote->keys);
     free(remote->extents);
     free(remote->inbox);

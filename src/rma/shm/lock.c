@@ -10,13 +10,13 @@
  * which new readers wait and periods in which they overtake it. A period is twice as long as any overtaking
  * reader has held the lock. So readers that poll have all left before it ends, and readers that need each
  * other lose at most half their time. */
-#include "rma/rma.h"
+#include "rma/replicas.h"
 
 /* The lowest bit of a ticket is set for a writer. */
 static int64_t ticket_time(int64_t ticket) { return ticket / 2; }
 
 struct lock_request lock_request_open(uint32_t share) {
-    return (struct lock_request){.share = share, .ticket = 2 * clock_now() + (share == LOCK_WRITER)};
+    return (struct lock_request){.share = share, .ticket = 2 * lock_clock(true) + (share == LOCK_WRITER)};
 }
 
 /* Time ends a delay if nothing else does, so it is never part of a deadlock. */
@@ -28,7 +28,7 @@ static void lock_request_delay(struct lock_request *lock_request, bool is_delaye
 /* Returns the time if this reader may pass the writer that has that ticket, and otherwise 0. */
 static int64_t lock_request_overtake(struct exposure *exposure, struct lock_request *lock_request,
                                      int64_t ticket) {
-    int64_t now = clock_now();
+    int64_t now = lock_clock(false);
     if (!lock_request->overtakes_at) {
         int64_t period = FIRST_DELAY_NS + 2 * atomic_load(&exposure->longest_hold);
         int64_t age = now - ticket_time(ticket);
@@ -65,7 +65,7 @@ void lock_request_close(const struct win *win, struct exposure *exposure, struct
 }
 
 void win_lock_note_overtaker(struct exposure *exposure, struct hold *hold) {
-    int64_t held = clock_now() - hold->overtook_at, oldest = atomic_load(&exposure->oldest_ticket);
+    int64_t held = lock_clock(false) - hold->overtook_at, oldest = atomic_load(&exposure->oldest_ticket);
     if (oldest && ticket_time(oldest) <= hold->overtook_at && held > atomic_load(&exposure->longest_hold))
         atomic_store(&exposure->longest_hold, held);
     hold->overtook_at = 0;

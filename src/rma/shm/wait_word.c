@@ -3,7 +3,7 @@
  * local rank. */
 #include <stdio.h>
 
-#include "rma/rma.h"
+#include "rma/replicas.h"
 
 void awaited_describe(const void *subject, char *text, size_t room) {
     const struct awaited *awaited = subject;
@@ -19,8 +19,7 @@ int wait_word_wait(struct wait_word *word, struct wait *wait) {
 
 void wait_word_wake(const struct win *win, struct wait_word *word) {
     atomic_store(&word->watched, false);
-    for (int i = 0; i < win->local.count; i++)
-        doorbell_ring(peer_doorbell(peer_at(&win->team.peers, win->local.ranks[i])));
+    for (int i = 0; i < win->local.count; i++) doorbell_ring(local_doorbell(win, win->local.ranks[i]));
 }
 
 /* The second look is for a holder that let go and then died. */

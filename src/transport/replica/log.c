@@ -12,6 +12,7 @@
 #include <stdio.h>
 
 #include "base/os/site.h"
+#include "base/settings.h"
 #include "base/text.h"
 #include "transport/replica/parts.h"
 
@@ -40,18 +41,36 @@ static struct entry_facts *facts_of(struct logged_message *message) {
 
 /* ---- Divergence ---- */
 
+/* From what the preloaded library has seen this process do. */
+static void name_likely_cause(char *text, size_t room) {
+    const char *pid_user = replica_is_preloaded() ? weft_preloaded.pid_user : NULL;
+    int threads = replica_is_preloaded() ? weft_preloaded.threads : 0;
+    if (!replica_is_preloaded()) {
+        snprintf(text, room,
+                 "a clock or a random seed, which agree only if the program keeps LD_PRELOAD and "
+                 "WEFT_LOCAL_PATHS is not /");
+        return;
+    }
+    *text = '\0';
+    if (pid_user)
+        text_append(text, room, "the process id, which %s has asked for; or else ",
+                    *pid_user ? pid_user : "the program");
+    if (threads) text_append(text, room, "the order of the program's %d threads; or else ", threads + 1);
+    if (*setting_text(SETTING_LOCAL_PATHS)) text_append(text, room, "a file in WEFT_LOCAL_PATHS; or else ");
+    text_append(text, room, "an address, uninitialised memory, a signal, or input from /proc or a socket");
+}
+
 noreturn void divergence_report(int rank, const char *format, ...) {
-    char text[KIB], detail[KIB / 2];
+    char text[2 * KIB], detail[KIB / 2], cause[KIB / 2];
+    name_likely_cause(cause, sizeof cause);
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(detail, sizeof detail, format, arguments);
     va_end(arguments);
-    snprintf(
-        text, sizeof text,
-        "the replicas of rank %d have diverged\n  %s\n"
-        "  under --replicas a program must be deterministic: look for clocks other than MPI_Wtime, random "
-        "seeds, process ids, addresses and threads",
-        rank, detail);
+    snprintf(text, sizeof text,
+             "the replicas of rank %d have diverged\n  %s\n"
+             "  the likely cause is %s",
+             rank, detail, cause);
     boot_abort_call(EXIT_FAILURE, current_call(), text);
 }
 
@@ -59,11 +78,14 @@ static COLD void warn_of_other_data(void) {
     if (replicas.log.has_warned || !boot_is_first_to_say(digest_bytes(__func__, sizeof __func__))) return;
     replicas.log.has_warned = true;
     struct call call = replicas.last_sending.name ? replicas.last_sending : current_call();
-    char place[SITE_ROOM];
+    char place[SITE_ROOM], cause[KIB / 2];
+    name_likely_cause(cause, sizeof cause);
     say("warning: the replicas of rank %d have diverged in the data that they send, in or shortly before "
         "%s%s\n"
-        "  that is harmless for padding; otherwise the result may depend on which replicas die",
-        boot.rank, call.name, site_describe(SITE_THIS_PROCESS, (uintptr_t)site_in_program(call.site), place));
+        "  that is harmless for padding; otherwise the result may depend on which replicas die\n"
+        "  the likely cause is %s",
+        boot.rank, call.name, site_describe(SITE_THIS_PROCESS, (uintptr_t)site_in_program(call.site), place),
+        cause);
 }
 
 static void compare(const struct entry_facts *leaders, const struct entry_facts *own, size_t room) {
@@ -151,6 +173,14 @@ bool replica_log_send_acks(void) {
 /* ---- Using entries ---- */
 
 bool replica_log_has_entry(void) { return replicas.log.unused.first; }
+
+const void *replica_log_peek(enum entry_kind kind, size_t bytes) {
+    struct logged_message *next = replicas.log.unused.first;
+    if (next && (facts_of(next)->kind != kind || facts_of(next)->bytes != bytes))
+        divergence_report(boot.rank, "replica %d is here, but the one that it follows went on in %s",
+                          replicas.own, facts_of(next)->call);
+    return next ? logged_data(next) : NULL;
+}
 
 bool replica_log_leads(void) {
     if (replicas.log.leads || replica_log_has_entry()) return replicas.log.leads;

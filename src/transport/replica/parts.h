@@ -30,7 +30,8 @@ struct replicas {
 
     uint32_t blind_polls, fruitless_polls;
     int64_t last_fruitless_poll;
-    bool wants_fallback;
+    int64_t logical_time;
+    bool wants_fallback, orders_threads;
     bool has_shown_place; /* by an entry, during the present stall */
     struct {
         int64_t offset, latest; /* from this machine's clock to the rank's; the last time given */
@@ -58,6 +59,22 @@ struct replicas {
     bool has_told_congestion;        /* on any stream */
 };
 extern INTERNAL struct replicas replicas;
+
+static inline uint64_t replica_thread_name(void) {
+    return replica_is_preloaded() ? weft_preloaded.thread_name() : 0;
+}
+
+/* ---- replica.c ---- */
+
+/* Whether a waiting leader should poll. */
+bool leader_has_news(const struct wait *wait);
+
+/* ---- turns.c ---- */
+
+/* These bracket the use of the log by a call that may not have a turn. */
+bool turn_begin(void);
+void turn_end(bool was_begun);
+void turns_finish(void);
 
 /* ---- logged.c ---- */
 
@@ -110,10 +127,13 @@ void peer_processes_wait(struct wait *wait);
 
 /* ---- log.c ---- */
 
-enum entry_kind { ENTRY_POLL, ENTRY_ROOM, ENTRY_VALUE, ENTRY_CLOCK, ENTRY_REST };
+enum entry_kind { ENTRY_POLL, ENTRY_ROOM, ENTRY_VALUE, ENTRY_CLOCK, ENTRY_REST, ENTRY_TURN };
 
 bool replica_log_leads(void);
 bool replica_log_has_entry(void);
+
+/* The value of the next entry, which must be of this kind and size. NULL if there is none yet. */
+const void *replica_log_peek(enum entry_kind kind, size_t bytes);
 
 /* Waits until the next input is in the log, or is this replica's to decide. Returns true for the latter. */
 bool replica_log_await_turn(void);

@@ -46,6 +46,11 @@ int replica_start(const struct replica_client *client, struct shm *shm) {
     settle_with_counterparts();
     TRY(peer_processes_start());
     TRY(streams_start());
+    /* So that MPI_Wtime goes on from the times that it gave before MPI_Init. */
+    if (replica_is_preloaded() && boot.map->shape.nodes > 1) {
+        int64_t agreed = weft_preloaded.clock();
+        replicas.clock.offset = agreed - clock_now();
+    }
     replicas.phase = REPLICAS_RUNNING;
     return MPI_SUCCESS;
 }
@@ -69,17 +74,18 @@ void replica_wake(void) {
 void replica_finish(void) {
     replicas.phase = REPLICAS_FINISHED;
     streams_finish();
+    turns_finish();
     replica_log_finish();
     peer_processes_finish();
     logged_finish();
 }
 
-/* The order in which threads take the lock is an input too, but not one that can be replayed. */
+/* The order of threads is logged only for a program that has asked for that. */
 static void require_one_thread(void) {
-    if (unlikely(wait_resting_threads))
+    if (unlikely(wait_resting_threads) && !replicas.orders_threads)
         boot_abort_call(EXIT_FAILURE, current_call(),
-                        "another thread is inside MPI, but under --replicas the thread level is at most "
-                        "MPI_THREAD_SERIALIZED");
+                        "another thread is inside MPI, but the thread level is at most "
+                        "MPI_THREAD_SERIALIZED; ask for MPI_THREAD_MULTIPLE");
 }
 
 /* ---- Polls ---- */
@@ -108,6 +114,7 @@ static int decide_poll(struct event *events) {
 static bool poll_replayed(struct transport *transport) {
     if (replicas.phase != REPLICAS_RUNNING) return false;
     require_one_thread();
+    replicas.logical_time++;
     waiting.poll_was_foregone = true;
     if (replicas.blind_polls > 0) {
         if (--replicas.blind_polls == 0) replicas.last_fruitless_poll = clock_now();
@@ -153,13 +160,15 @@ static bool is_time_to_show_place(const struct wait *wait) {
     return replicas.has_shown_place = true;
 }
 
+bool leader_has_news(const struct wait *wait) {
+    return streams_have_news() || replicas.wants_fallback || is_time_to_show_place(wait);
+}
+
 enum replica_news replica_ask_news(const struct wait *wait) {
     require_one_thread();
     bool progressed = !replica_log_has_entry() && peer_processes_serve();
     if (replica_log_has_entry()) return REPLICA_POLL_NOW;
-    if (replica_log_leads() &&
-        (streams_have_news() || replicas.wants_fallback || is_time_to_show_place(wait)))
-        return REPLICA_POLL_NOW;
+    if (replica_log_leads() && leader_has_news(wait)) return REPLICA_POLL_NOW;
     return progressed ? REPLICA_BUSY : REPLICA_IDLE;
 }
 
@@ -198,9 +207,13 @@ static bool must_agree(void) {
 
 void replica_agree(void *value, size_t bytes) {
     if (!must_agree()) return;
+    bool was_begun = turn_begin();
     replica_log_await_turn();
     agree(ENTRY_VALUE, value, bytes);
+    turn_end(was_begun);
 }
+
+int64_t replica_logical_time(int steps) { return replicas.logical_time += steps; }
 
 /* A follower reads its own clock some time after the leader, so the largest difference is the truest. */
 int64_t replica_clock(void) {

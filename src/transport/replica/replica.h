@@ -11,10 +11,14 @@
  * of that rank's replicas have taken them. After a death another replica goes on with the stream, in the
  * middle of a message if need be.
  *
+ * The order of threads is in the log too (turns.c). Files, and the clocks and random bytes that the program
+ * gets without MPI, are the launcher's matter; see launcher/replica/protocol.h.
+ *
  * To the layers above, a peer is a rank, and this is the transport of every endpoint. It is the only user of
  * shared memory and the network, whose peers are processes (peer_process.c). */
 #pragma once
 
+#include "transport/replica/preload.h"
 #include "transport/shm/shm.h"
 
 /* What a replica has sent, in short. Differences in `shape` are fatal; those in `data` may be padding. */
@@ -56,6 +60,23 @@ void replica_look_closely(void);
 /* Has all replicas of this rank call the client's `start_fallback`, in the same poll. */
 void replica_ask_fallback(void);
 
+/* ---- Threads ---- */
+
+/* The library that mpiexec preloads into replicas. In any other process its address is NULL. */
+extern struct preloaded weft_preloaded __attribute__((weak, visibility("default")));
+static inline bool replica_is_preloaded(void) { return &weft_preloaded != NULL; }
+
+/* Returns whether MPI_THREAD_MULTIPLE can be offered. If so, every call must from now on be bracketed by the
+ * two functions below, under the main lock. */
+bool replica_allow_threads(void);
+bool replica_orders_threads(void);
+void replica_enter_call(bool is_query);
+void replica_leave_call(void);
+
+/* For a wait that has nothing to do without a poll: lets other threads have their turns, and returns true
+ * when this one is to make a poll. Returns false at once if there are no other threads. */
+bool replica_await_turn(struct wait *wait, bool has_tasks, void (*idle)(struct wait *wait));
+
 /* ---- Inputs other than cells. Without replicas, or while MPI rests, each is this process's own. ---- */
 
 enum { MOST_AGREED_BYTES = 512 };
@@ -65,6 +86,9 @@ void replica_agree(void *value, size_t bytes);
 
 /* As clock_now. It goes on steadily when a replica on another machine takes over. */
 int64_t replica_clock(void);
+
+/* A count of polls and of `steps`, for the library's own timeouts. It costs no entry in the log. */
+int64_t replica_logical_time(int steps);
 
 uint32_t digest_bytes(const void *data, int64_t bytes);
 static inline uint32_t digest_mix(uint32_t digest, uint64_t value) {
