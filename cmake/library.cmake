@@ -32,6 +32,8 @@ add_library(weft_base STATIC ${base_sources})
 add_library(weft_kernels STATIC ${kernel_sources} src/base/bytes.c src/base/os/cpu.c)
 weft_library_code(weft_base)
 weft_library_code(weft_kernels)
+# For the unwinder in base/os/site.c, which must not add a library to load.
+target_link_options(weft_base INTERFACE -static-libgcc)
 if(WEFT_COVERAGE)
   target_sources(weft_base PRIVATE cmake/coverage_exit.c)
   target_link_options(weft_base INTERFACE LINKER:--wrap=_exit)
@@ -47,6 +49,7 @@ foreach(abi IN LISTS WEFT_ABIS)
   add_custom_command(
     OUTPUT ${generated}/stamp
     BYPRODUCTS ${entries} ${generated}/mpi_types.h ${generated}/predefined.h ${generated}/exports.map ${header}
+               ${generated}/buffer_names.h
     COMMAND Python3::Interpreter -B -m generator ${abi} ${generated}
     COMMAND ${CMAKE_COMMAND} -E copy_if_different ${generated}/public/mpi.h ${header}
     COMMAND ${CMAKE_COMMAND} -E touch ${generated}/stamp

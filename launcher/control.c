@@ -2,13 +2,15 @@
  * nodes their orders, and chooses the exit status. */
 #include <unistd.h>
 
+#include "base/text.h"
+#include "launcher/debugger.h"
 #include "launcher/node/node.h"
 #include "launcher/stdio/input.h"
 #include "launcher/stdio/merge.h"
 #include "launcher/stdio/output.h"
 
 /* For the nodes to say what their ranks are doing. */
-#define OVERVIEW_DELAY SECOND
+#define OVERVIEW_DELAY (2 * SECOND)
 enum { OVERVIEW_ROOM = 16 * KIB };
 
 static const struct options *chosen;
@@ -74,16 +76,19 @@ static void end_by_death(int status, const char *cause, int rank, const char *de
     control_fail(status, text_format("%s; %s, so the job ends%s", cause, outcome, details));
 }
 
+/* A cause may have further lines, which come after the outcome. */
 static void take_death(int number, int status, const char *cause) {
     if (is_ending || !is_gone || is_gone[number]) return;
     int left = note_death(number);
+    const char *details = strchrnul(cause, '\n');
+    int line = (int)(details - cause);
     if (!can_go_on()) {
-        end_by_death(status, cause, number % chosen->ranks, "");
+        end_by_death(status, text_format("%.*s", line, cause), number % chosen->ranks, details);
         return;
     }
-    char *text = left
-                     ? text_format("%s; the rank goes on with %d replica%s", cause, left, left > 1 ? "s" : "")
-                     : text_format("%s; the job goes on without it", cause);
+    char *text = left ? text_format("%.*s; the rank goes on with %d replica%s%s", line, cause, left,
+                                    left > 1 ? "s" : "", details)
+                      : text_format("%.*s; the job goes on without it%s", line, cause, details);
     control_say(text);
     free(text);
     order(ORDER_DEATH, number);
@@ -134,7 +139,7 @@ static void ask_for_overview(void) {
     if (overview.awaited) return;
     overview.awaited = plan->shape.nodes - gone_nodes;
     overview_timer.deadline = clock_now() + OVERVIEW_DELAY;
-    order(ORDER_OVERVIEW, 0);
+    order(ORDER_OVERVIEW, !overview.is_for_timeout);
 }
 
 static void take_overview(const char *lines, const char *host) {
@@ -178,6 +183,7 @@ void control_take_report(enum node_report report, int number, int status, const 
     case REPORT_FAILURE: control_fail(status, text); break;
     case REPORT_REMARK: control_say(text); break;
     case REPORT_OVERVIEW: take_overview(given, host); break;
+    case REPORT_PID: debugger_note_process(number, text_number(given), host); break;
     case REPORT_END: take_end(number, status, text); break;
     case REPORT_DEATH: take_death(number, status, text); break;
     case REPORT_NO_INIT: order(ORDER_NO_INIT, number); break;
@@ -217,6 +223,10 @@ static void read_notice(struct watch *watch) {
     ssize_t length = read(watch->fd, &notice, sizeof notice);
     if (length == 0) abandon_job();
     if (length != sizeof notice) return;
+    if (!notice.number) {
+        order(ORDER_RELEASE, 0);
+        return;
+    }
     /* Ranks under agents are out of the terminal's reach. */
     if (notice.number == SIGUSR2) ask_for_overview();
     if (!notice.reached_ranks || order != watch_obey) order(ORDER_SIGNAL, notice.number);

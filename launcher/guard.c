@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/os/system.h"
+#include "launcher/debugger.h"
 #include "launcher/launcher.h"
 
 static sigset_t user_mask;
@@ -122,9 +123,9 @@ static noreturn void relay_signals(const sigset_t *signals, int notices) {
         int status, number = sigwaitinfo(signals, &about);
         if (number == SIGCHLD && waitpid(supervisor, &status, WNOHANG) == supervisor)
             exit_as(status, was_interrupted);
-        if (number < 0 || number == SIGCHLD) continue;
+        if (number < 0 || (number == SIGCHLD && !debugger_publish())) continue;
         bool is_key = number == SIGINT || number == SIGQUIT || number == SIGTSTP;
-        struct signal_notice notice = {number, is_key && about.si_code == SI_KERNEL};
+        struct signal_notice notice = {number == SIGCHLD ? 0 : number, is_key && about.si_code == SI_KERNEL};
         if (write(notices, &notice, sizeof notice) < 0) continue;
         was_interrupted |= number == SIGINT;
         if (number == SIGTSTP) take_default_action(SIGTSTP);

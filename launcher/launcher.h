@@ -42,6 +42,7 @@ enum node_report {
     REPORT_FAILURE,
     REPORT_REMARK,
     REPORT_OVERVIEW,
+    REPORT_PID,     /* for debuggers; the text is the process's pid */
     REPORT_END,     /* after MPI_Finalize, or with status 0 and no MPI_Init */
     REPORT_DEATH,   /* in a job that survives deaths */
     REPORT_NO_INIT, /* it has ended without MPI_Init, so no other may call that */
@@ -53,7 +54,8 @@ enum node_order {
     ORDER_END,
     ORDER_INTERRUPT, /* the ranks have a signal to act on, and --grace to do it in unless the subject is 1 */
     ORDER_SIGNAL,
-    ORDER_OVERVIEW,
+    ORDER_OVERVIEW, /* the subject is whether the job stays */
+    ORDER_RELEASE,  /* a debugger has attached, so the ranks may leave MPI_Init */
     ORDER_DEATH,
     ORDER_NO_INIT,
     ORDER_KILL,
@@ -80,7 +82,7 @@ bool signal_ends_job(int number);
 
 /* What the user's process tells the supervisor. The pipe's end means that it was killed. */
 struct signal_notice {
-    int number;
+    int number;         /* 0 if the news is that a debugger has attached */
     bool reached_ranks; /* a terminal sent it to the whole process group */
 };
 

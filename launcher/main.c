@@ -6,6 +6,7 @@
 #include "launcher/cluster/agent.h"
 #include "launcher/cluster/callback.h"
 #include "launcher/cluster/root.h"
+#include "launcher/debugger.h"
 #include "launcher/stdio/output.h"
 
 /* Otherwise one of the job's own files would be taken for stdin, stdout or stderr. */
@@ -39,6 +40,7 @@ int main(int argc, char **argv) {
     environment_check_settings(&options);
     for (int i = 0; i < options.program_count; i++) redirect_check(options.programs[i].abi);
     layout = layout_choose(&options);
+    debugger_setup(&options, shape_processes(&layout.plan.shape));
 
     control_setup(&options, &layout.plan, guard_fork(), layout.methods ? root_order : watch_obey);
     if (layout.methods) root_run(&options, &layout);

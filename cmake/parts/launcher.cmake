@@ -21,3 +21,8 @@ endfunction()
 weft_link(bin/mpirun mpiexec)
 # mpiexec adds this folder to the ranks' library path.
 weft_link(lib/weft/standard/libmpi_abi.so.1 ../../libmpi_abi.so.1)
+
+# A debugger reads the MPIR interface by its types, and by its names even if mpiexec has been stripped.
+set_property(SOURCE launcher/debugger.c APPEND PROPERTY COMPILE_OPTIONS -g2)
+file(CONFIGURE OUTPUT generated/mpir.list CONTENT "{ MPIR_*; };\n")
+target_link_options(mpiexec PRIVATE LINKER:--dynamic-list=${CMAKE_BINARY_DIR}/generated/mpir.list)

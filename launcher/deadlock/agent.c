@@ -8,6 +8,7 @@
 static struct job_control *control;
 static struct watch timer;
 static bool seems_stalled;
+static struct deadlock_suspects suspects;
 static int64_t opened; /* 0 while no answers are awaited */
 
 static void answer(enum deadlock_step step, int value, const void *payload, size_t length) {
@@ -18,7 +19,7 @@ static void look(struct watch *unused) {
     struct deadlock_sum answers;
     if (deadlock_all_seem_stalled(control) != seems_stalled)
         answer(STEP_STALLED, seems_stalled = !seems_stalled, NULL, 0);
-    if (opened && deadlock_collect(control, &answers)) {
+    if (opened && deadlock_collect(control, &suspects, &answers)) {
         opened = 0;
         answer(STEP_ANSWERS, job_map(control)->death_count, &answers, sizeof answers);
     }
@@ -38,11 +39,13 @@ bool deadlock_agent_take(const struct agent_frame *frame) {
     if (!control) return true;
     switch (frame->subject) {
     case STEP_ANSWERS:
+        if (frame->length != sizeof suspects) return false;
+        memcpy(&suspects, frame->payload, sizeof suspects);
         deadlock_start_round(control);
         timer.deadline = opened = clock_now();
         return true;
     case STEP_OVERVIEW:
-        job_overview(control, true, text, sizeof text);
+        job_overview(control, (unsigned)frame->value, text, sizeof text);
         answer(STEP_OVERVIEW, 0, text, strlen(text));
         return true;
     case STEP_BUFFER:

@@ -27,7 +27,9 @@ static void ask(enum deadlock_step asked) {
         awaited_nodes += record->is_awaited = !record->is_gone;
     if (asked == STEP_ANSWERS) sum = (struct deadlock_sum){0};
     known_deaths = shape_processes(&plan->shape);
-    root_send_to_all((struct agent_frame){FRAME_DEADLOCK, .subject = (int)asked});
+    root_send_to_all((struct agent_frame){FRAME_DEADLOCK, (int)asked, (int)deadlock_details(&action),
+                                          &coordinator.earlier.suspects,
+                                          sizeof coordinator.earlier.suspects});
 }
 
 static void request_buffering(int node, const char *overview) {

@@ -9,8 +9,8 @@
 /* The `subject` of a FRAME_DEADLOCK. An agent answers with the step that it was asked for. */
 enum deadlock_step {
     STEP_STALLED,  /* from an agent, unasked; `value` is whether its ranks seem stalled */
-    STEP_ANSWERS,  /* the answer is a struct deadlock_sum; its `value` is how many deaths the node knows of */
-    STEP_OVERVIEW, /* the answer is a text */
+    STEP_ANSWERS,  /* with suspects; the answer is a deadlock_sum, and its `value` the deaths known there */
+    STEP_OVERVIEW, /* `value` has its details; the answer is a text */
     STEP_BUFFER,   /* no answer; for the node in `value`, with the overview to warn with, or ALL_NODES */
 };
 

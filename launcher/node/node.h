@@ -13,6 +13,7 @@ struct rank {
     int number;                /* in the whole job; see boot/map.h */
     const char *program, *abi; /* the second as in struct launch_program */
     pid_t first_child;
+    pid_t reported_pid;
     pid_t child;          /* 0 once it has been reaped */
     struct watch wrapped; /* a pidfd for the MPI process, if that is not the child itself */
     bool is_watched;

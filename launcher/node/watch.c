@@ -125,12 +125,21 @@ static void report_death(struct rank *rank) {
 
 static void watch_wrapped_process(struct rank *rank);
 
+/* Adds what the rank has said of a fault signal, if anything. */
+static const char *with_crash(const struct rank *rank, const char *death) {
+    struct job_crash *crash = &rank->job->control->crash;
+    if (crash->place_plus_one != rank - rank->job->ranks + 1) return death;
+    char *text = text_format("%s%.*s", death, JOB_CRASH_ROOM - 1, crash->text);
+    if (survives_deaths(rank->job)) crash->place_plus_one = 0;
+    return text;
+}
+
 /* In a job that survives deaths, other ranks take over the dead one's unfinished work in shared memory. They
  * must not hear of the death while the process can still write there, which it can if only its wrapper has
  * died. So it is killed first. */
 static void rank_lose(struct rank *rank, int status, const char *death) {
     if (rank->death) return;
-    rank->death = death;
+    rank->death = with_crash(rank, death);
     rank->death_status = status;
     if (!survives_deaths(rank->job)) {
         watch_fail(status, "%s", rank->death);
@@ -178,6 +187,14 @@ static void watch_wrapped_process(struct rank *rank) {
     if (has_ended) rank->wrapped.deadline = clock_now() + STRAGGLER_DELAY;
 }
 
+/* Jobs that this one spawns are not in the debugger's table. */
+static void report_pid(struct rank *rank, pid_t pid) {
+    char text[16];
+    if (rank->reported_pid == pid || rank->job != job_of(jobs.next)) return;
+    snprintf(text, sizeof text, "%d", rank->reported_pid = pid);
+    node_parent->report(REPORT_PID, rank->number, 0, text);
+}
+
 void job_inspect(struct job *job) {
     job_check_report(job);
     pmi_check_mixture(job);
@@ -185,6 +202,7 @@ void job_inspect(struct job *job) {
     for (struct rank *rank = job->ranks; rank < job->ranks + job->size; rank++) {
         if (!is_inside_mpi(state_of(rank))) continue;
         watch_wrapped_process(rank);
+        report_pid(rank, rank_place(rank)->shares_pids ? rank_place(rank)->pid : rank->first_child);
         if (job->ended_without_init >= 0)
             watch_fail(STATUS_FAILURE, "%s, which rank %d has called",
                        process_tell(job, job->ended_without_init, "exited without calling MPI_Init"),
@@ -298,10 +316,10 @@ static void look_for_foreign_mpi(struct watch *watch) {
 
 /* ---- Orders ---- */
 
-static void report_overview(void) {
+static void report_overview(bool job_stays) {
     char text[JOB_REPORT_ROOM - 128] = "";
     for (struct list *link = jobs.next; link != &jobs; link = link->next)
-        job_overview(job_of(link)->control, false, text, sizeof text);
+        job_overview(job_of(link)->control, job_stays ? OVERVIEW_PIDS : 0, text, sizeof text);
     node_parent->report(REPORT_OVERVIEW, 0, 0, text);
 }
 
@@ -323,7 +341,10 @@ void watch_obey(enum node_order order, int subject) {
     case ORDER_END: begin_ending(); break;
     case ORDER_INTERRUPT: interrupt(subject); break;
     case ORDER_SIGNAL: signal_ranks(subject); break;
-    case ORDER_OVERVIEW: report_overview(); break;
+    case ORDER_OVERVIEW: report_overview(subject); break;
+    case ORDER_RELEASE:
+        if (!list_is_empty(&jobs)) job_of(jobs.next)->control->is_released = true;
+        break;
     default:
         if (!list_is_empty(&jobs)) job_obey(job_of(jobs.next), order, subject);
     }
@@ -350,6 +371,8 @@ void watch_rank(struct rank *rank, pid_t child) {
     rank->child = rank->first_child = child;
     running_ranks++;
     has_children = true;
+    /* A debugger that starts the job is told of the MPI processes, which these may only be wrappers of. */
+    if (!options_variable(chosen, NULL, JOB_DEBUGGER_VARIABLE)) report_pid(rank, child);
 }
 
 static bool has_running_ranks(void) { return running_ranks > 0; }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .abis import ABIS, Abi
 from .entry import entry_source
+from .facts import buffer_names_h
 from .header import mpi_h, predefined_h, private_h
 from .model import Constant, Function, SpecError
 from .parse import read_chapters, read_constants, statements
@@ -37,6 +38,7 @@ def generate(abi: Abi, folder: Path) -> None:
     # The core calls no MPI function, and is not rebuilt when one is added.
     write(folder / "mpi_types.h", mpi_h(abi, constants, callbacks, []))
     write(folder / "predefined.h", predefined_h(abi, constants))
+    write(folder / "buffer_names.h", buffer_names_h(functions))
     write(folder / "exports.map", export_list(abi, constants, functions))
     for chapter in chapters:
         write(folder / f"entry_{chapter.name}.c", entry_source(chapter, abi))

@@ -37,3 +37,15 @@ def announcer(function: Function) -> str:
 def announcement(function: Function) -> str:
     """The call that an entry point makes on its slow path."""
     return f"entry_enter_slowly({call_facts(function)})"
+
+
+def buffer_names_h(functions: list[Function]) -> str:
+    """One text and no table of pointers, which the loader would have to relocate at every start."""
+    lines = []
+    for function in functions:
+        buffers = [p for p in function.parameters if p.basic.shape is Shape.BUFFER]
+        read = " or ".join(p.name for p in buffers if p.direction == "in")
+        written = " or ".join(p.name for p in buffers if p.direction != "in")
+        lines += [f'"{function.title}:{read}:{written}\\n"'] * bool(buffers)
+    text = " \\\n    ".join(['#define BUFFER_NAMES "\\n"', *lines])
+    return f"/* Generated from spec/functions. */\n{text}\n"

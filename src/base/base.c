@@ -13,7 +13,7 @@ int64_t clock_now(void) {
 bool (*say_elsewhere)(const char *text);
 
 void say(const char *format, ...) {
-    char text[4 * KIB];
+    char text[9 * KIB];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);

@@ -1,20 +1,43 @@
 /* Ending a job early, with one report however many ranks have one. */
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/os/site.h"
+#include "base/os/system.h"
 #include "base/text.h"
 #include "boot/parts.h"
 
-static void compose(char *text, size_t room, struct call call, const char *report) {
-    char place[SITE_ROOM];
+void boot_compose_report(char *text, size_t room, struct call call, const char *report) {
+    char place[SITE_ROOM] = "", callers[CALLERS_ROOM] = "";
     *text = '\0';
-    if (call.name && boot.size > 0)
-        text_append(text, room, "%srank %d: ", boot.is_forked ? "a child of " : "", boot.rank);
-    if (call.name)
-        text_append(text, room, "%s%s: ", call.name,
-                    site_describe(SITE_THIS_PROCESS, (uintptr_t)site_in_program(call.site), place));
-    text_append(text, room, "%s", report);
+    if (call.name) {
+        struct stack stack;
+        site_stack(call.site, &stack);
+        site_describe_stack(SITE_THIS_PROCESS, &stack, place, callers);
+        if (boot.size > 0)
+            text_append(text, room, "%srank %d: ", boot.is_forked ? "a child of " : "", boot.rank);
+        text_append(text, room, "%s%s: ", call.name, place);
+    }
+    text_append(text, room, "%s%s%s", report, *callers ? "\n  " : "", callers);
+}
+
+static bool is_under_debugger(void) {
+    char text[KIB];
+    system_read(text, sizeof text, "/proc/self/status");
+    const char *line = strstr(text, "\nTracerPid:");
+    long tracer = line ? strtol(line + strlen("\nTracerPid:"), NULL, 10) : 0;
+    /* strace and ltrace trace a process too. */
+    return tracer && system_read(text, sizeof text, "/proc/%ld/comm", tracer) && !strstr(text, "trace\n");
+}
+
+/* A traced process stops even for a signal that it ignores, and so ends as usual if it is continued. */
+static void stop_for_debugger(struct call call, const char *report) {
+    char text[JOB_REPORT_ROOM];
+    boot_compose_report(text, sizeof text, call, report);
+    say("%s", text);
+    signal(SIGTRAP, SIG_IGN);
+    raise(SIGTRAP);
 }
 
 static bool is_reporter(void) {
@@ -23,9 +46,9 @@ static bool is_reporter(void) {
 }
 
 /* The launcher shows the report, after what the rank has printed. */
-static void report_to_mpiexec(int status, struct call call, const char *report) {
-    if (is_reporter()) {
-        compose(boot.node.control->report, sizeof boot.node.control->report, call, report);
+static void report_to_mpiexec(bool is_first, int status, struct call call, const char *report) {
+    if (is_first) {
+        boot_compose_report(boot.node.control->report, sizeof boot.node.control->report, call, report);
         boot.node.control->abort_status = status;
         boot.node.control->has_report = true;
     }
@@ -36,11 +59,10 @@ static void report_to_mpiexec(int status, struct call call, const char *report) 
     place_notify_launcher();
 }
 
-static void report_directly(int status, struct call call, const char *report) {
-    bool is_first = is_reporter();
+static void report_directly(bool is_first, int status, struct call call, const char *report) {
     if (is_first) {
         char text[JOB_REPORT_ROOM];
-        compose(text, sizeof text, call, report);
+        boot_compose_report(text, sizeof text, call, report);
         external_delay_report();
         say("%s", text);
     }
@@ -51,10 +73,12 @@ noreturn void boot_abort_call(int status, struct call call, const char *report) 
     int exit_status = job_exit_status(status);
     fflush(NULL);
     boot_reach_launcher();
+    bool is_first = is_reporter();
+    if (is_under_debugger()) stop_for_debugger(call, report);
     if (boot.starter == STARTER_MPIEXEC)
-        report_to_mpiexec(exit_status, call, report);
+        report_to_mpiexec(is_first, exit_status, call, report);
     else
-        report_directly(exit_status, call, report);
+        report_directly(is_first, exit_status, call, report);
     _exit(exit_status);
 }
 
@@ -67,6 +91,14 @@ void boot_note_early_exit(int status) {
     if (boot.starter != STARTER_OTHER) return;
     boot_abort(status ? status : EXIT_FAILURE,
                complain("rank %d exited with status %d without calling MPI_Finalize", boot.rank, status));
+}
+
+void boot_await_debugger(void) {
+    if (boot.starter != STARTER_MPIEXEC || !getenv(JOB_DEBUGGER_VARIABLE)) return;
+    /* A job that this one starts has no debugger. */
+    unsetenv(JOB_DEBUGGER_VARIABLE);
+    place_notify_launcher();
+    while (!boot.node.control->is_released) usleep(10 * 1000);
 }
 
 bool boot_is_first_to_say(uint64_t hash) {

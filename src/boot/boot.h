@@ -94,5 +94,11 @@ noreturn void boot_abort(int status, const char *report);
 /* The same, with "rank 1: MPI_Recv at halo.c:42: " before the report. */
 noreturn void boot_abort_call(int status, struct call call, const char *report);
 
+/* Writes that report, with the call's callers after it. */
+void boot_compose_report(char *text, size_t room, struct call call, const char *report);
+
+/* If a debugger has started the job, waits until it has attached to the ranks. */
+void boot_await_debugger(void);
+
 /* Lets the first of the ranks that have the same thing to say speak for all. */
 bool boot_is_first_to_say(uint64_t hash);

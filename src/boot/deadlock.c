@@ -15,7 +15,9 @@ bool deadlock_rank_is_finished(const struct job_control *control, int place) {
 
 bool deadlock_all_seem_stalled(const struct job_control *control) {
     for (int place = 0; place < control->size; place++)
-        if (!deadlock_rank_is_finished(control, place) && !control->ranks[place].sleepers) return false;
+        if (!deadlock_rank_is_finished(control, place) && !control->ranks[place].sleepers &&
+            !job_rank_polls(&control->ranks[place]))
+            return false;
     return true;
 }
 
@@ -23,6 +25,17 @@ void deadlock_start_round(struct job_control *control) {
     /* A rank that has never answered shows 0. */
     if (++control->detection.round == 0) control->detection.round++;
     job_wake_all(control);
+}
+
+static bool sample_has(const struct rank_sample *sample, int rank) {
+    for (int i = 0; i < min64(sample->count, MOST_SUSPECTS); i++)
+        if (sample->ranks[i] == rank) return true;
+    return false;
+}
+
+static void sample_merge(struct rank_sample *sample, const struct rank_sample *part) {
+    for (int i = 0; i < min64(part->count, MOST_SUSPECTS) && sample->count < MOST_SUSPECTS; i++)
+        if (!sample_has(sample, part->ranks[i])) sample->ranks[sample->count++] = part->ranks[i];
 }
 
 void deadlock_sum_add(struct deadlock_sum *sum, const struct deadlock_sum *part) {
@@ -33,19 +46,34 @@ void deadlock_sum_add(struct deadlock_sum *sum, const struct deadlock_sum *part)
     sum->ranks += part->ranks;
     sum->free_thread_rank = (int32_t)min64(sum->free_thread_rank, part->free_thread_rank);
     sum->can_buffer |= part->can_buffer;
+    sum->has_poller |= part->has_poller;
+    sum->is_hopeless |= part->is_hopeless;
+    sample_merge(&sum->suspects.awaited, &part->suspects.awaited);
+    sample_merge(&sum->suspects.finalizing, &part->suspects.finalizing);
 }
 
-bool deadlock_collect(const struct job_control *control, struct deadlock_sum *answers) {
+bool deadlock_collect(const struct job_control *control, const struct deadlock_suspects *earlier,
+                      struct deadlock_sum *answers) {
     *answers = (struct deadlock_sum){.free_thread_rank = NO_FREE_THREAD};
     for (int place = 0; place < control->size; place++) {
         if (deadlock_rank_is_finished(control, place)) continue;
         const struct job_rank *rank = &control->ranks[place];
         struct job_answer answer = rank->answer;
         if (answer.round != control->detection.round) return false;
-        deadlock_sum_add(answers, &(struct deadlock_sum){answer.activity, rank->cell_balance, 1,
-                                                         answer.has_free_thread ? job_rank_at(control, place)
-                                                                                : NO_FREE_THREAD,
-                                                         answer.can_buffer, rank->deadlock_policy});
+        int number = job_rank_at(control, place), awaited = rank->awaited_rank;
+        bool is_finalizing = rank->sends_no_more;
+        deadlock_sum_add(
+            answers,
+            &(struct deadlock_sum){.activity = answer.activity,
+                                   .cells_under_way = rank->cell_balance,
+                                   .ranks = 1,
+                                   .free_thread_rank = answer.has_free_thread ? number : NO_FREE_THREAD,
+                                   .can_buffer = answer.can_buffer,
+                                   .policy = rank->deadlock_policy,
+                                   .has_poller = rank->polls_until != 0,
+                                   .is_hopeless = sample_has(&earlier->finalizing, awaited) ||
+                                                  (is_finalizing && sample_has(&earlier->awaited, number)),
+                                   .suspects = {{awaited != NO_RANK, {awaited}}, {is_finalizing, {number}}}});
     }
     return true;
 }
@@ -80,6 +108,7 @@ enum detection_result deadlock_evaluate(struct deadlock_coordinator *coordinator
     coordinator->earlier = *answers;
     if (!is_unchanged) coordinator->quiet_since = clock_now();
     if (!coordinator->has_earlier) return DETECTION_NONE;
+    if (is_unchanged && answers->is_hopeless) return DETECTION_STUCK;
     if (is_certain) return is_proved ? DETECTION_STUCK : DETECTION_ASK_AGAIN;
     return clock_now() - coordinator->quiet_since >= DEADLOCK_QUIET_SECONDS * SECOND ? DETECTION_QUIET
                                                                                      : DETECTION_NONE;
@@ -99,6 +128,11 @@ struct deadlock_action deadlock_choose_action(struct deadlock_coordinator *coord
     coordinator->has_warned = true;
     if (is_stuck)
         strcpy(action.headline, "deadlock: no rank can continue");
+    else if (answers->has_poller)
+        snprintf(
+            action.headline, sizeof action.headline,
+            "warning: this looks like a deadlock: for %d s all ranks have only polled or waited, in vain",
+            DEADLOCK_QUIET_SECONDS);
     else
         snprintf(action.headline, sizeof action.headline,
                  "warning: all ranks have waited for %d s; only another thread, such as one of rank %d, can "

@@ -8,11 +8,12 @@
 
 #include <strings.h>
 
+#include "base/os/stack.h"
 #include "base/sync/wait.h"
 #include "boot/map.h"
 #include "boot/topology.h"
 
-enum { JOB_FORMAT = 6, JOB_REPORT_ROOM = 3 * KIB };
+enum { JOB_FORMAT = 7, JOB_REPORT_ROOM = 8 * KIB, JOB_CRASH_ROOM = 3 * KIB };
 
 #define JOB_FILE_NAME "weft"
 /* As ps shows the process that makes the file, and is the parent of the ranks. */
@@ -30,6 +31,8 @@ enum { JOB_FORMAT = 6, JOB_REPORT_ROOM = 3 * KIB };
 #define JOB_UNIVERSE_VARIABLE "WEFT_JOB_UNIVERSE"
 /* The name of the program's initial error handler. */
 #define JOB_ERRHANDLER_VARIABLE "WEFT_JOB_ERRHANDLER"
+/* Set if a debugger has started the job. Ranks then wait in MPI_Init for `is_released`. */
+#define JOB_DEBUGGER_VARIABLE "WEFT_JOB_DEBUGGER"
 /* The descriptor on which the launcher serves other MPI libraries. */
 #define JOB_PMI_VARIABLE "PMI_FD"
 /* With a second one that ends in _file, makes Open MPI tell the launcher that it has been started. */
@@ -37,12 +40,19 @@ enum { JOB_FORMAT = 6, JOB_REPORT_ROOM = 3 * KIB };
 
 enum rank_state { RANK_NOT_STARTED, RANK_RUNNING, RANK_FINALIZING, RANK_FINALIZED, RANK_ABORTED };
 
+enum { NO_RANK = -1 };
 enum { JOB_CALL_ROOM = 40, JOB_TEXT_ROOM = 128, JOB_SHOWN_WAITS = 3, JOB_LEDGER_ROOM = 128 * KIB };
 
 /* What a stalled thread waits for. */
 struct job_wait {
     char call[JOB_CALL_ROOM], arguments[JOB_TEXT_ROOM];
-    uintptr_t site;
+    struct stack stack;
+};
+
+/* What is known of a fault signal. The rank that has set the first member writes the text, before it dies. */
+struct job_crash {
+    _Atomic int32_t place_plus_one;
+    char text[JOB_CRASH_ROOM];
 };
 
 /* A stalled rank's answer in a round of deadlock detection; see deadlock.h. */
@@ -93,6 +103,9 @@ struct job_rank {
     _Atomic int32_t sleepers; /* its stalled threads, but for any that are taking a look */
     _Atomic struct job_answer answer;
     _Atomic int64_t cell_balance; /* sent to the network less taken from it; set before `answer` */
+    _Atomic int32_t awaited_rank; /* the only one that can end its main thread's wait, or NO_RANK; likewise */
+    _Atomic int64_t polls_until;  /* it does nothing but poll, and will say so again by this time; or 0 */
+    atomic_bool sends_no_more;    /* it waits in MPI_Finalize, and has no session */
     _Atomic int32_t deadlock_policy;
     int32_t wait_count; /* `sleepers` when `waits` was written */
     struct job_wait waits[JOB_SHOWN_WAITS];
@@ -117,6 +130,9 @@ struct job_control {
     atomic_bool has_reporter, has_report;
     int32_t abort_status;
     char report[JOB_REPORT_ROOM];
+
+    struct job_crash crash;
+    atomic_bool is_released; /* by the debugger */
 
     _Atomic uint64_t things_said[128];
     struct job_detection detection;
@@ -157,9 +173,17 @@ void job_wake_all(struct job_control *control);
 /* Tells this node's processes that one has died, on whatever node; see map_note_death. */
 void job_announce_death(struct job_control *control, peer_id peer);
 
-/* Appends a line for each group of ranks that are doing the same, and hints. `is_stuck` says that all ranks
- * which have not left are known to be stalled. */
-void job_overview(const struct job_control *control, bool is_stuck, char *text, size_t room);
+enum overview_detail {
+    OVERVIEW_STUCK = 1, /* all ranks that have not left are known to be stalled */
+    OVERVIEW_PIDS = 2,  /* the job stays, so a debugger can be attached */
+};
+
+/* Appends a line for each group of ranks that are doing the same, with their stack, and hints. */
+void job_overview(const struct job_control *control, unsigned details, char *text, size_t room);
+
+static inline bool job_rank_polls(const struct job_rank *rank) {
+    return rank->polls_until && clock_now() < rank->polls_until;
+}
 
 /* How many cores this process's affinity and its cgroup's quota allow. */
 int job_usable_cores(void);

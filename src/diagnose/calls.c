@@ -108,7 +108,10 @@ static void agree_on_modes(void) {
 }
 
 int diagnose_start(void) {
+    boot_await_debugger();
+    crash_start();
     hooks.stall = stall_handle;
+    hooks.failed_tests = polling_note_failures;
     hooks.fallback_used = deadlock_note_rescue;
     agree_on_modes();
     if (diagnose_sees_calls()) hooks.collective = inspect_collective;

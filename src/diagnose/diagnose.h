@@ -11,6 +11,8 @@
 struct diagnosis {
     bool checks, profiles, traces; /* the same on all ranks */
     bool threads_may_call;         /* while another thread of this process is inside MPI */
+    void *main_thread;             /* which has called MPI_Init; NULL before that and after MPI_Finalize */
+    bool is_finalizing;            /* in MPI_Finalize, with no session open */
 };
 
 extern struct diagnosis diagnosis;

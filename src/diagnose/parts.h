@@ -17,20 +17,37 @@ struct ledger {
 
 static inline struct ledger *ledger(void) { return (struct ledger *)boot.node.control->ledger; }
 
-/* ---- stall.c, deadlock.c ---- */
+/* ---- objects.c ---- */
+
+/* The program's next object of a kind, but for the predefined ones, or NULL. `slot` starts as 0. */
+void *handles_next(enum handle_kind kind, uint32_t *slot);
+
+struct address_range {
+    uintptr_t start, end;
+};
+
+/* The least range that holds all of the data. Returns false if there is none. */
+bool buffer_span(const struct buffer *buffer, struct address_range *span);
+
+/* ---- crash.c ---- */
+
+/* Handles the fault signals that have no handler yet. */
+void crash_start(void);
+
+/* ---- deadlock/ ---- */
 
 /* Appends "message from rank 0 with tag 5". */
 void message_describe(const struct envelope *message, char *text, size_t room);
 
-/* Other launchers take no part in deadlock detection. */
+/* Without mpiexec, nodes can count on each other's presence only between MPI_Init and MPI_Finalize. */
 static inline bool can_prove_deadlock(void) {
-    return wait_outsiders == 0 && (boot.map->shape.nodes == 1 || boot.starter == STARTER_MPIEXEC);
+    return wait_outsiders == 0 &&
+           (boot.map->shape.nodes == 1 || boot.starter == STARTER_MPIEXEC || diagnosis.main_thread);
 }
 
+/* These are hooks; see core/hooks.h. */
 void stall_handle(struct wait *wait, int64_t nanoseconds);
-
-/* For a stalled rank that is about to sleep. Returns how long it may. */
-int64_t deadlock_coordinate(int64_t nanoseconds);
+void polling_note_failures(struct vci *vci);
 
 /* A message that the buffering fallback had taken has been received. */
 void deadlock_note_rescue(void);

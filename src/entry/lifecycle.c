@@ -165,6 +165,7 @@ int world_init(int thread_level, int *provided) {
     TRY(comm_start_world());
     thread_level = level_offered(thread_level);
     world = (struct world){WORLD_RUNNING, thread_level, thread_self()};
+    diagnosis.main_thread = thread_self();
     diagnosis.threads_may_call |= thread_level == MPI_THREAD_MULTIPLE;
     if (thread_level == MPI_THREAD_MULTIPLE) contexts_spread();
     info_clear(info_environment); /* there is more to tell now */
@@ -190,7 +191,10 @@ int world_finalize(void) {
     }
     error_forget_blame();
     if (runtime_users == 1) diagnose_conclude(true);
+    diagnosis.is_finalizing = runtime_users == 1;
     error = p2p_await_everybody();
+    diagnosis.is_finalizing = false;
+    diagnosis.main_thread = NULL;
     if (!error) error = diagnose_gather();
     if (runtime_users == 1 && !fault_has_happened()) diagnose_leftovers();
     comm_stop_world();

@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 from installation import MPIEXEC, TIME_LIMIT, run
-from scenarios import ScenarioCase, main
+from scenarios import CALLERS, ScenarioCase, main
 
 DEADLOCK = "^weft: deadlock: no rank can continue\n"
 
@@ -15,7 +15,8 @@ class Mistakes(ScenarioCase):
     program = "mishaps.mistakes"
 
     def receive(self, rank, source):
-        return rf"  rank {rank} waits in MPI_Recv\(source={source}, tag=0, MPI_COMM_WORLD\){self.at('recv first')}\n"
+        call = rf"MPI_Recv\(source={source}, tag=0, MPI_COMM_WORLD\)"
+        return f"  rank {rank} waits in {call}{self.at('recv first')}\n{CALLERS}"
 
     def test_recv_recv(self):
         self.assert_fails(self.job(2, "recv_recv"), 1, DEADLOCK + self.receive(0, 1) + self.receive(1, 0) + "$")
@@ -28,7 +29,7 @@ class Mistakes(ScenarioCase):
 
     def test_crossed_locks_across_nodes(self):
         lines = (rf" on host node{rank}:\n  rank {rank} waits in MPI_Win_lock\(a lock .* of rank {1 - rank} on .*"
-                 rf"{self.at('second lock')}\n" for rank in range(2))
+                 rf"{self.at('second lock')}\n{CALLERS}" for rank in range(2))
         self.assert_fails(self.job(2, "crossed_locks", flags=["--split-nodes", 2]), 1, DEADLOCK + "".join(lines) + "$")
 
     def test_deadlock_without_a_launcher(self):
@@ -37,17 +38,20 @@ class Mistakes(ScenarioCase):
     def test_a_large_deadlock_has_a_short_report(self):
         lines = "".join(self.receive(rank, rank + 1) for rank in range(4))
         self.assert_fails(self.job(100, "recv_recv"), 1,
-                          DEADLOCK + lines + rf"  ranks 4-99 wait in MPI_Recv\(\.\.\.\){self.at('recv first')}\n$")
+                          DEADLOCK + lines + r"  ranks 4-99 wait in MPI_Recv\(\.\.\.\)"
+                          f"{self.at('recv first')}\n{CALLERS}$")
 
     def test_ssend_ssend(self):
         self.assert_fails(self.job(2, "ssend_ssend"), 1,
-                          DEADLOCK + rf"  rank 0 waits in MPI_Ssend\(dest=1, .*{self.at('ssend first')}\n  rank 1 ")
+                          DEADLOCK + rf"  rank 0 waits in MPI_Ssend\(dest=1, .*{self.at('ssend first')}\n{CALLERS}"
+                          "  rank 1 ")
 
     def test_wrong_tag(self):
         for size in 4, 1 << 20:
             self.assert_fails(self.job(2, "wrong_tag", size), 1,
-                              DEADLOCK + r"  rank 0 waits in MPI_Finalize at .*\n  rank 1 waits in MPI_Recv\(source=0, "
-                              r"tag=71.*\n  hint: rank 1 holds an unreceived message from rank 0 with tag 17\n$")
+                              DEADLOCK + f"  rank 0 waits in MPI_Finalize at .*\n{CALLERS}"
+                              rf"  rank 1 waits in MPI_Recv\(source=0, tag=71.*\n{CALLERS}"
+                              "  hint: rank 1 holds an unreceived message from rank 0 with tag 17\n$")
 
     def test_the_hint_is_the_nearest_message(self):
         self.assert_fails(self.job(2, "wrong_communicator"), 1, "from rank 0 with tag 5 on another communicator\n$")
@@ -93,12 +97,10 @@ class Mistakes(ScenarioCase):
     def test_one_error_on_many_ranks_is_told_once(self):
         self.assert_fails(self.job(100, "bad_rank", 0), 1, "dest is 100")
 
-    def test_no_place_without_debug_information_or_addr2line(self):
+    def test_no_place_without_debug_information(self):
         bare = self.folder / "a program; $(with) 'no' symbols"
         self.output_of("strip", "-o", bare, self.path)
         self.assert_fails(run(bare, "bad_rank"), 1, "^weft: rank 0: MPI_Send: invalid rank")
-        self.assert_fails(run(self.path, "bad_rank", variables={"PATH": ""}), 1,
-                          "^weft: rank 0: MPI_Send: invalid rank")
         shutil.copy(self.path, bare)
         self.assert_fails(run(bare, "bad_rank"), 1, self.at("bad rank"))
 
@@ -126,22 +128,6 @@ class Mistakes(ScenarioCase):
     def test_abort_code(self):
         self.assert_fails(self.job(4, "abort_code"), 42, f"rank 2: MPI_Abort{self.at('abort')}: .* code 42")
 
-    def start(self, ranks, scenario, **variables):
-        job = subprocess.Popen([MPIEXEC, "-n", str(ranks), self.path, scenario], stdout=subprocess.PIPE,
-                               stderr=subprocess.PIPE, env={**os.environ, **variables})
-        self.addCleanup(job.__exit__, None, None, None)
-        self.addCleanup(job.kill)
-        return job
-
-    def read_until(self, pipe, wanted, times=1):
-        seen = ""
-        while seen.count(wanted) < times:
-            self.assertTrue(select.select([pipe], [], [], TIME_LIMIT)[0], seen)
-            more = os.read(pipe.fileno(), 4096).decode()
-            self.assertTrue(more, seen)
-            seen += more
-        return seen
-
     def test_no_rank_outlives_a_signalled_launcher(self):
         for number in signal.SIGINT, signal.SIGKILL:
             job = self.start(4, "linger")
@@ -164,7 +150,9 @@ class Mistakes(ScenarioCase):
         # Some containers let no process read another's memory.
         self.assertRegex(report, "^weft: what the ranks are doing:\n"
                          f"  rank 0 (is running|runs outside MPI, after MPI_Comm_size{self.at('last call')})\n"
-                         rf"  ranks 1-3 wait in MPI_Recv\(source=0, tag=3, MPI_COMM_WORLD\){self.at('linger')}\n$")
+                         r"(    in .*\n)*    pid \d+ on \S+\n"
+                         rf"  ranks 1-3 wait in MPI_Recv\(source=0, tag=3, MPI_COMM_WORLD\){self.at('linger')}\n"
+                         rf"{CALLERS}    pids \d+ \d+ \d+ on \S+\n$")
 
     def test_timeout_from_the_environment(self):
         self.assert_fails(self.job(2, "linger", variables={"MPIEXEC_TIMEOUT": "0.3"}), 124, "of 0.3 s\n  rank")

@@ -53,7 +53,7 @@ class Behaviour(ScenarioCase):
 
     def test_deadlock(self):
         self.assert_fails(self.job(2, "deadlock", flags=TWO), 1,
-                          r"deadlock.*\n  rank 0 waits in MPI_Recv\(source=1.*\n  rank 1 waits in .*\n$")
+                          r"deadlock.*\n  rank 0 waits in MPI_Recv\(source=1.*\n.*\n  rank 1 waits in .*\n.*\n$")
 
     def test_a_slow_replica_is_no_deadlock(self):
         for replica in 0, 1:

@@ -1,145 +1,122 @@
 #include "base/os/site.h"
 
 #include <dlfcn.h>
-#include <elf.h>
-#include <errno.h>
-#include <execinfo.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
-#include <poll.h>
-#include <signal.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #include "base/text.h"
 
-enum { PATIENCE_MILLISECONDS = 3000, REMEMBERED_SITES = 64 };
+enum { REMEMBERED_SITES = 32, MOST_CALLERS = 6, MOST_LISTED_FRAMES = 16 };
 
 /* A line of the Fortran or Java bindings would tell the program's author nothing. */
-static bool is_bindings(const char *path) {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    return strstr(name, "libmpifort.") == name || strstr(name, "libweft_java.") == name;
-}
-
 static bool is_in_bindings(const void *address) {
     Dl_info about;
-    return dladdr(address, &about) && is_bindings(about.dli_fname);
+    return dladdr(address, &about) && code_owner_of(about.dli_fname) == CODE_WEFT;
+}
+
+struct walk {
+    uintptr_t start; /* 0 once it has been passed */
+    struct stack *stack;
+};
+
+static _Unwind_Reason_Code take_frame(struct _Unwind_Context *frame, void *state) {
+    struct walk *walk = state;
+    struct stack *stack = walk->stack;
+    uintptr_t address = _Unwind_GetIP(frame);
+    if (address == walk->start) walk->start = 0;
+    if (address && !walk->start && (stack->depth > 0 || !is_in_bindings((const void *)address)))
+        stack->frames[stack->depth++] = address;
+    return stack->depth < STACK_DEPTH ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+/* Correct programs stall too, and backtrace() would load a library into them. The unwinder is linked in. */
+void site_stack(const void *return_address, struct stack *stack) {
+    *stack = (struct stack){0, {(uintptr_t)return_address}};
+    if (!return_address) return;
+    _Unwind_Backtrace(take_frame, &(struct walk){(uintptr_t)return_address, stack});
+    if (stack->depth == 0) stack->depth = 1;
 }
 
 const void *site_in_program(const void *return_address) {
+    struct stack stack;
     if (!is_in_bindings(return_address)) return return_address;
-    void *frames[64];
-    int depth = backtrace(frames, LENGTH(frames)), i = 0;
-    while (i < depth && frames[i] != return_address) i++;
-    while (i < depth && is_in_bindings(frames[i])) i++;
-    return i < depth ? frames[i] : return_address;
+    site_stack(return_address, &stack);
+    return (const void *)stack.frames[0];
 }
 
-/* A byte of a file. It is the same in all ranks, wherever they have loaded that file. */
-struct spot {
-    char path[PATH_MAX];
-    uint64_t offset;
-};
+/* Leaves out what has started the program or the thread. */
+static int name_frames(pid_t process, const struct stack *stack, const struct frame_name **names) {
+    int count = stack_name(process == SITE_THIS_PROCESS ? getpid() : process, stack, names);
+    for (int i = 0; i < count; i++)
+        if (strcmp((*names)[i].function, "main") == 0) count = i + 1;
+    while (count > 1 && (*names)[count - 1].owner == CODE_SYSTEM) count--;
+    return count;
+}
 
-static bool find_spot(pid_t process, uintptr_t address, struct spot *spot) {
-    char line[PATH_MAX + 128] = "/proc/self/maps";
-    if (process != SITE_THIS_PROCESS) snprintf(line, sizeof line, "/proc/%d/maps", process);
-    FILE *maps = fopen(line, "re");
-    bool is_found = false;
-    while (maps && !is_found && fgets(line, sizeof line, maps)) {
-        uintptr_t start, end;
-        const char *path = strchr(line, '/');
-        is_found = sscanf(line, "%" SCNxPTR "-%" SCNxPTR " %*s %" SCNx64, &start, &end, &spot->offset) == 3 &&
-                   start <= address && address < end && path;
-        if (!is_found) continue;
-        spot->offset += address - start;
-        snprintf(spot->path, sizeof spot->path, "%.*s", (int)strcspn(path, "\n"), path);
+static void write_frame(const struct frame_name *name, char *text, size_t room) {
+    bool is_entry_point = name->owner == CODE_WEFT && text_starts_with(name->function, "PMPI");
+    text_append(text, room, "%s", *name->function ? name->function + is_entry_point : name->module);
+    if (name->owner == CODE_WEFT) return;
+    if (*name->place)
+        text_append(text, room, " at %s", name->place);
+    else if (*name->function)
+        text_append(text, room, " (%s)", name->module);
+}
+
+static void look_up(pid_t process, const struct stack *stack, char place[SITE_ROOM],
+                    char callers[CALLERS_ROOM]) {
+    const struct frame_name *names;
+    int count = name_frames(process, stack, &names), shown = 0;
+    *place = *callers = '\0';
+    if (count == 0 || names->index != 0 || names->owner == CODE_WEFT) return;
+    if (*names->place) snprintf(place, SITE_ROOM, " at %s", names->place);
+    /* Without a line, the function that has made the call is news too. */
+    for (const struct frame_name *name = names + (*place != '\0'); name < names + count; name++) {
+        if (name->owner != CODE_PROGRAM || !*name->function) continue;
+        text_append(callers, CALLERS_ROOM,
+                    shown == 0             ? "called from "
+                    : shown < MOST_CALLERS ? ", "
+                                           : ", ...");
+        if (shown++ == MOST_CALLERS) break;
+        write_frame(name, callers, CALLERS_ROOM);
     }
-    if (maps) fclose(maps);
-    return is_found;
 }
 
-/* The address that the linker gave the spot, or 0. */
-static uint64_t linked_address(const struct spot *spot) {
-    int fd = open(spot->path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return 0;
-    Elf64_Ehdr file;
-    Elf64_Phdr part;
-    uint64_t address = 0;
-    int parts = read(fd, &file, sizeof file) == sizeof file ? file.e_phnum : 0;
-    for (int i = 0; i < parts && !address; i++) {
-        if (pread(fd, &part, sizeof part, (off_t)(file.e_phoff + i * sizeof part)) != sizeof part) break;
-        if (part.p_type == PT_LOAD && spot->offset - part.p_offset < part.p_filesz)
-            address = part.p_vaddr + spot->offset - part.p_offset;
-    }
-    close(fd);
-    return address;
-}
-
-/* With no environment it loads none of the program's libraries, and asks no debuginfod server. */
-static pid_t start_addr2line(struct spot *spot, int output) {
-    char address[24];
-    snprintf(address, sizeof address, "%#" PRIx64, linked_address(spot));
-    char *words[] = {"addr2line", "-s", "-e", spot->path, address, NULL}, *no_variables[] = {NULL};
-    pid_t child;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    bool has_failed = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO) ||
-                      posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0) ||
-                      posix_spawnp(&child, words[0], &actions, NULL, words, no_variables);
-    posix_spawn_file_actions_destroy(&actions);
-    return has_failed ? 0 : child;
-}
-
-static bool becomes_readable(int fd) {
-    int ready;
-    while ((ready = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, PATIENCE_MILLISECONDS)) < 0 &&
-           errno == EINTR)
-        continue;
-    return ready > 0;
-}
-
-/* The answer is "FILE:LINE", perhaps followed by a remark. It has question marks for what is not known. */
-static void look_up(struct spot *spot, char text[SITE_ROOM]) {
-    static bool is_too_slow;
-    char answer[SITE_ROOM - sizeof " at"] = "";
-    int ends[2];
-    *text = '\0';
-    if (is_too_slow || pipe2(ends, O_CLOEXEC) != 0) return;
-    pid_t child = start_addr2line(spot, ends[1]);
-    close(ends[1]);
-    is_too_slow = !becomes_readable(ends[0]);
-    if (is_too_slow && child) kill(child, SIGKILL);
-    if (!is_too_slow && read(ends[0], answer, sizeof answer - 1) < 0) *answer = '\0';
-    close(ends[0]);
-    while (child && waitpid(child, NULL, 0) < 0 && errno == EINTR) continue;
-
-    char *line = strrchr(answer, ':');
-    if (!line || *answer == '?' || line[1] < '1' || line[1] > '9') return;
-    line[1 + strspn(line + 1, "0123456789")] = '\0';
-    snprintf(text, SITE_ROOM, " at %s", answer);
-}
-
-const char *site_describe(pid_t process, uintptr_t return_address, char text[SITE_ROOM]) {
+void site_describe_stack(pid_t process, const struct stack *stack, char place[SITE_ROOM],
+                         char callers[CALLERS_ROOM]) {
     static struct {
         uint64_t key;
-        char text[SITE_ROOM];
+        char place[SITE_ROOM], callers[CALLERS_ROOM];
     } known[REMEMBERED_SITES];
     static unsigned lookups;
-    struct spot spot;
-    *text = '\0';
-    /* The return address itself may belong to the next line. */
-    if (!return_address || !find_spot(process, return_address - 1, &spot) || is_bindings(spot.path))
-        return text;
-    uint64_t key = text_hash(spot.path) + spot.offset;
+    uint64_t key = stack_key(process == SITE_THIS_PROCESS ? getpid() : process, stack);
     size_t i = 0;
     while (i < LENGTH(known) && known[i].key != key) i++;
     if (i == LENGTH(known)) {
         i = lookups++ % LENGTH(known);
         known[i].key = key;
-        look_up(&spot, known[i].text);
+        look_up(process, stack, known[i].place, known[i].callers);
     }
-    return memcpy(text, known[i].text, SITE_ROOM);
+    memcpy(place, known[i].place, SITE_ROOM);
+    memcpy(callers, known[i].callers, CALLERS_ROOM);
+}
+
+const char *site_describe(pid_t process, uintptr_t return_address, char text[SITE_ROOM]) {
+    site_describe_stack(process, &(struct stack){return_address != 0, {return_address}}, text,
+                        (char[CALLERS_ROOM]){0});
+    return text;
+}
+
+bool site_list_frames(pid_t process, const struct stack *stack, const char *separator, char *text,
+                      size_t room) {
+    const struct frame_name *names;
+    int count = name_frames(process, stack, &names), shown = 0;
+    bool has_lines = false;
+    for (int i = 0; i < count && shown <= MOST_LISTED_FRAMES; i++) {
+        if (names[i].owner != CODE_PROGRAM && i + 1 < count && names[i + 1].owner != CODE_PROGRAM) continue;
+        text_append(text, room, "%s%s", separator, shown < MOST_LISTED_FRAMES ? "in " : "...");
+        if (shown++ < MOST_LISTED_FRAMES) write_frame(&names[i], text, room);
+        has_lines |= names[i].owner == CODE_PROGRAM && *names[i].place;
+    }
+    return has_lines;
 }

@@ -1,6 +1,5 @@
 /* A rank as the coordinator of deadlock detection on one node; boot/deadlock.h explains the proof. */
-#include "boot/deadlock.h"
-#include "diagnose/parts.h"
+#include "diagnose/deadlock/deadlock.h"
 
 static struct deadlock_coordinator coordinator;
 static bool is_open;
@@ -18,21 +17,28 @@ static void start_round(void) {
     deadlock_start_round(boot.node.control);
 }
 
+void deadlock_announce(const struct deadlock_action *action, const char *overview) {
+    char text[JOB_REPORT_ROOM] = "";
+    text_append(text, sizeof text, "%s%s", action->headline, overview);
+    if (action->ends_job) boot_abort(EXIT_FAILURE, text);
+    if (*action->headline) say("%s", text);
+}
+
 static void carry_out(struct deadlock_action action) {
-    char text[JOB_REPORT_ROOM];
-    text_copy(text, sizeof text, action.headline);
-    bool needs_overview = *text || (action.blames_sends && !boot.node.control->detection.has_been_stuck);
-    if (needs_overview) job_overview(boot.node.control, true, text, sizeof text);
-    if (action.ends_job) boot_abort(EXIT_FAILURE, text);
-    if (*action.headline) say("%s", text);
+    char text[JOB_REPORT_ROOM] = "";
+    if (*action.headline || (action.blames_sends && !boot.node.control->detection.has_been_stuck))
+        job_overview(boot.node.control, deadlock_details(&action), text, sizeof text);
+    deadlock_announce(&action, text);
     if (action.buffers_sends)
         deadlock_request_buffering(boot.node.control, action.blames_sends ? text : NULL);
 }
 
 int64_t deadlock_coordinate(int64_t nanoseconds) {
     struct deadlock_sum answers;
+    if (boot.map->shape.nodes > 1 && boot.starter == STARTER_OTHER && boot.place == 0 && can_prove_deadlock())
+        return ring_coordinate(nanoseconds);
     if (!is_coordinator()) return nanoseconds;
-    if (is_open && deadlock_collect(boot.node.control, &answers)) {
+    if (is_open && deadlock_collect(boot.node.control, &coordinator.earlier.suspects, &answers)) {
         enum detection_result result = deadlock_evaluate(&coordinator, &answers);
         is_open = false;
         if (result == DETECTION_ASK_AGAIN) start_round();

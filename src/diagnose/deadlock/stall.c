@@ -5,7 +5,7 @@
 #include "base/settings.h"
 #include "base/sync/thread.h"
 #include "comm/comm.h"
-#include "diagnose/parts.h"
+#include "diagnose/deadlock/deadlock.h"
 #include "p2p/match/unexpected.h"
 #include "p2p/quiesce.h"
 #include "p2p/replicated.h"
@@ -17,6 +17,7 @@ enum { HINT_SEARCH = 64 };
 struct stall {
     int64_t idle_since;    /* tells it from the next */
     uint16_t polled_after; /* the round that was open before the thread's latest poll */
+    int awaited;           /* see `awaited_rank` in boot/job.h */
     struct job_wait shown;
     struct list link; /* in `sleepers`, while it sleeps */
 };
@@ -85,32 +86,46 @@ static void write_hint(char hint[JOB_TEXT_ROOM]) {
 /* ---- Answers ---- */
 
 /* A program that has called MPI from two threads is not held to the level that it asked for. */
-static bool has_free_thread(int stalled) {
-    if (!diagnosis.threads_may_call && locks_have_one_caller()) return false;
-    return thread_count_programs(stalled + 1) != stalled;
+static bool has_free_thread(int stalled, uint32_t *switches) {
+    if (boot_own_place()->sends_no_more || (!diagnosis.threads_may_call && locks_have_one_caller()))
+        return false;
+    return thread_count_unparked(stalled + 1, switches) != stalled;
+}
+
+/* Collectives in shared memory leave no other trace. */
+static uint32_t collectives;
+static void count_collectives(struct comm *comm) {
+    collectives += comm->team.coll ? comm->team.coll->calls : 0;
 }
 
 static bool fallback_has_failed;
 
-/* With several stalled threads, the last to fall asleep gives the answer that stands. */
-static void answer(uint16_t round, int stalled) {
+/* With several stalled threads, the last to fall asleep gives the answer that stands. A poller counts as
+ * none. */
+static void answer(uint16_t round, int stalled, int awaited) {
     static int stalled_before;
     struct job_answer answer = boot_own_place()->answer;
     if (!can_prove_deadlock() || (answer.round == round && !answer.has_free_thread)) return;
     bool spans_nodes = boot.map->shape.nodes > 1;
     if (spans_nodes && p2p_has_data_under_way()) return;
     struct net_counts cells = spans_nodes ? net_count_cells() : (struct net_counts){0};
-    answer = (struct job_answer){.round = round, .has_free_thread = has_free_thread(stalled)};
+    uint32_t switches = 0;
+    boot_own_place()->sends_no_more = diagnosis.is_finalizing && boot_own_place()->is_finalizing;
+    answer = (struct job_answer){.round = round,
+                                 .has_free_thread = !stalled || has_free_thread(stalled, &switches)};
+    collectives = 0;
+    if (!stalled) comms_visit(count_collectives);
     /* A thread may have left its wait, done something and ended. */
     if (!answer.has_free_thread && stalled != stalled_before) {
         stalled_before = stalled;
         changes++;
     }
-    answer.activity = changes + (uint32_t)cells.moved;
+    answer.activity = changes + (uint32_t)cells.moved + collectives + (answer.has_free_thread ? 0 : switches);
     FOR_EACH_VCI (vci) {
         answer.activity += vci->serial + (uint32_t)vci->completions;
         answer.can_buffer |= !list_is_empty(&vci->fetchable) && !fallback_has_failed;
     }
+    boot_own_place()->awaited_rank = awaited;
     boot_own_place()->cell_balance = cells.balance;
     boot_own_place()->deadlock_policy = (int32_t)setting_number(SETTING_DEADLOCK);
     boot_own_place()->answer = answer;
@@ -118,26 +133,53 @@ static void answer(uint16_t round, int stalled) {
 
 static void publish(uint16_t round) {
     struct job_rank *place = boot_own_place();
-    int count = 0;
+    int count = 0, awaited = NO_RANK;
     bool have_all_polled = true;
     for (struct list *link = sleepers.next; link != &sleepers; link = link->next, count++) {
         if (count < JOB_SHOWN_WAITS) place->waits[count] = stall_of(link)->shown;
+        awaited = (int)max64(awaited, stall_of(link)->awaited);
         have_all_polled &= stall_of(link)->polled_after == round;
     }
     place->wait_count = count;
+    place->polls_until = 0;
     place->sleepers = count;
-    if (have_all_polled) answer(round, count);
+    if (have_all_polled) answer(round, count, awaited);
 }
 
 /* ---- Stalls ---- */
 
-static void stall_begin(struct stall *stall, const struct wait *wait) {
-    *stall = (struct stall){.idle_since = wait->idle_since,
-                            .shown.site = (uintptr_t)site_in_program(current_call().site)};
-    text_copy(stall->shown.call, sizeof stall->shown.call, current_call().name);
-    if (wait->describe) wait->describe(wait->subject, stall->shown.arguments, sizeof stall->shown.arguments);
+void stall_describe(struct job_wait *shown, wait_describer *describe, const void *subject) {
+    *shown = (struct job_wait){0};
+    text_copy(shown->call, sizeof shown->call, current_call().name);
+    site_stack(current_call().site, &shown->stack);
+    if (describe) describe(subject, shown->arguments, sizeof shown->arguments);
     write_hint(boot_own_place()->hint);
     changes++;
+}
+
+static int noted_rank;
+
+/* Ranks that meet in the team of all peers may do so in a session that is yet to start. */
+static void note_awaited(const struct team *team, int rank) {
+    if (team->size != ALL_PEERS && rank < team->size) noted_rank = boot_rank_of(peer_at(&team->peers, rank));
+}
+
+/* Another thread may cancel a request of the program's, mark its partitions as ready, or revoke a
+ * communicator. And the job can end well with any thread but the main one still waiting. */
+static bool is_beyond_help(const struct wait *wait) {
+    if (thread_self() != diagnosis.main_thread || boot.map->shape.survives_deaths) return false;
+    if (!text_starts_with(current_call().name, "MPI_Wait")) return true;
+    const struct request *request = wait->is_over == request_has_ended ? wait->subject : NULL;
+    return request && !request->class->cancel && !request->class->start;
+}
+
+static void stall_begin(struct stall *stall, const struct wait *wait) {
+    *stall = (struct stall){.idle_since = wait->idle_since};
+    noted_rank = NO_RANK;
+    hooks.awaited = is_beyond_help(wait) ? note_awaited : NULL;
+    stall_describe(&stall->shown, wait->describe, wait->subject);
+    hooks.awaited = NULL;
+    stall->awaited = noted_rank;
     /* The job may be ended before this rank wakes. */
     if (diagnosis.traces) trace_flush();
 }
@@ -196,4 +238,12 @@ void stall_handle(struct wait *wait, int64_t nanoseconds) {
     list_remove(&stall.link);
     boot_own_place()->sleepers--;
     locks_narrow(widened);
+}
+
+void stall_answer_for_poller(const struct job_wait *shown) {
+    boot_own_place()->waits[0] = *shown;
+    boot_own_place()->wait_count = 1;
+    buffer_if_asked();
+    answer(boot.node.control->detection.round, 0, NO_RANK);
+    deadlock_coordinate(0);
 }

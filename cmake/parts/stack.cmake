@@ -1,0 +1,15 @@
+# weft-stack, which gives reports their stacks and lines. Nothing else links libdw.
+
+find_path(WEFT_LIBDW_INCLUDE elfutils/libdwfl.h DOC "The folder with elfutils/libdwfl.h")
+find_library(WEFT_LIBDW dw DOC "elfutils' libdw")
+if(CMAKE_CROSSCOMPILING OR NOT WEFT_LIBDW_INCLUDE OR NOT WEFT_LIBDW)
+  message(STATUS "libdw was not found, so Weft's reports will have no stacks or lines")
+  return()
+endif()
+file(GLOB stack_sources CONFIGURE_DEPENDS tools/stack/*.c)
+add_executable(weft-stack ${stack_sources})
+target_include_directories(weft-stack SYSTEM PRIVATE ${WEFT_LIBDW_INCLUDE})
+target_link_libraries(weft-stack PRIVATE weft_base ${WEFT_LIBDW} ${CMAKE_DL_LIBS})
+set_target_properties(weft-stack PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/weft)
+install(TARGETS weft-stack DESTINATION lib/weft)
+add_dependencies(mpiexec weft-stack)
