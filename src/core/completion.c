@@ -12,6 +12,7 @@ int request_start(struct request *request) {
             request,
             fail(MPI_ERR_REQUEST, "the request is active already; wait for it before starting it again"));
     request_activate(request);
+    memory_use_restart(&request->memory_use);
     int error = request->class->start(request);
     if (unlikely(error) && request_is_pending(request)) {
         request_complete(request, MPI_SUCCESS);

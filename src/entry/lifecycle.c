@@ -103,6 +103,7 @@ static void runtime_release(void) {
         dynamic_rest();
         p2p_rest();
         progress_thread_rest();
+        memory_rest();
     }
     runtime_count_user(-1);
 }
