@@ -10,7 +10,18 @@ int check_neighbours(const char *name, const struct comm *comm) {
                 "%s has no topology; make one with MPI_Cart_create or MPI_Dist_graph_create", name);
 }
 
-static int check_blocks(const char *name, const struct blocks *blocks, int count) {
+/* Displacements may lead from a base that is not in GPU memory to blocks that are. That kind serves the
+ * host's blocks too. */
+static NOINLINE void find_gpu_blocks(struct blocks *blocks, int count) {
+    for (int i = 0; i < count && !blocks->kind; i++) {
+        struct buffer block = block_at(blocks, i);
+        if (block.count > 0 && buffer_kind(block.base, block.type) == &gpu_memory) blocks->kind = &gpu_memory;
+    }
+}
+
+/* Also settles their kind. */
+static int check_blocks(const char *name, struct blocks *blocks, int count) {
+    if (unlikely(memory_has_driver) && !blocks->types) find_gpu_blocks(blocks, count);
     for (int i = 0; i < count; i++) {
         struct buffer block = block_at(blocks, i);
         /* The datatype of an empty block may be anything, even null. */
@@ -26,25 +37,25 @@ static int check_blocks(const char *name, const struct blocks *blocks, int count
     return MPI_SUCCESS;
 }
 
-int entry_gatherv(const struct buffer *send, const struct blocks *receive, int root, struct team *team,
+int entry_gatherv(const struct buffer *send, struct blocks *receive, int root, struct team *team,
                   const struct coll_form *form) {
     if (coll_is_root(team, root)) TRY(check_blocks("recvbuf", receive, team->size));
     return coll_gatherv(send, receive, root, team, form);
 }
 
-int entry_scatterv(const struct blocks *send, const struct buffer *receive, int root, struct team *team,
+int entry_scatterv(struct blocks *send, const struct buffer *receive, int root, struct team *team,
                    const struct coll_form *form) {
     if (coll_is_root(team, root)) TRY(check_blocks("sendbuf", send, team->size));
     return coll_scatterv(send, receive, root, team, form);
 }
 
-int entry_allgatherv(const struct buffer *send, const struct blocks *receive, struct team *team,
+int entry_allgatherv(const struct buffer *send, struct blocks *receive, struct team *team,
                      const struct coll_form *form) {
     TRY(check_blocks("recvbuf", receive, team->size));
     return coll_allgather(send, receive, team, form);
 }
 
-int entry_alltoallv(const struct blocks *send, const struct blocks *receive, struct team *team,
+int entry_alltoallv(struct blocks *send, struct blocks *receive, struct team *team,
                     const struct coll_form *form) {
     if (is_given(send->base, team)) TRY(check_blocks("sendbuf", send, team->size));
     TRY(check_blocks("recvbuf", receive, team->size));
@@ -60,13 +71,13 @@ int entry_reduce_scatter(const struct blocks *send, void *receive, struct op *op
     return coll_reduce_scatter(send, receive, op, team, form);
 }
 
-int entry_neighbour_allgatherv(const struct buffer *send, const struct blocks *receive, struct comm *comm,
+int entry_neighbour_allgatherv(const struct buffer *send, struct blocks *receive, struct comm *comm,
                                const struct coll_form *form) {
     TRY(check_blocks("recvbuf", receive, source_count(comm)));
     return coll_neighbour_allgather(send, receive, comm_neighbours(comm), &comm->team, form);
 }
 
-int entry_neighbour_alltoallv(const struct blocks *send, const struct blocks *receive, struct comm *comm,
+int entry_neighbour_alltoallv(struct blocks *send, struct blocks *receive, struct comm *comm,
                               const struct coll_form *form) {
     TRY(check_blocks("sendbuf", send, destination_count(comm)));
     TRY(check_blocks("recvbuf", receive, source_count(comm)));

@@ -25,17 +25,17 @@ static inline int destination_count(const struct comm *comm) {
 
 /* Blocks can be checked only after all of the arrays that describe them. These do that, and then make the
  * call. */
-int entry_gatherv(const struct buffer *send, const struct blocks *receive, int root, struct team *team,
+int entry_gatherv(const struct buffer *send, struct blocks *receive, int root, struct team *team,
                   const struct coll_form *form);
-int entry_scatterv(const struct blocks *send, const struct buffer *receive, int root, struct team *team,
+int entry_scatterv(struct blocks *send, const struct buffer *receive, int root, struct team *team,
                    const struct coll_form *form);
-int entry_allgatherv(const struct buffer *send, const struct blocks *receive, struct team *team,
+int entry_allgatherv(const struct buffer *send, struct blocks *receive, struct team *team,
                      const struct coll_form *form);
-int entry_alltoallv(const struct blocks *send, const struct blocks *receive, struct team *team,
+int entry_alltoallv(struct blocks *send, struct blocks *receive, struct team *team,
                     const struct coll_form *form);
 int entry_reduce_scatter(const struct blocks *send, void *receive, struct op *op, struct team *team,
                          const struct coll_form *form);
-int entry_neighbour_allgatherv(const struct buffer *send, const struct blocks *receive, struct comm *comm,
+int entry_neighbour_allgatherv(const struct buffer *send, struct blocks *receive, struct comm *comm,
                                const struct coll_form *form);
-int entry_neighbour_alltoallv(const struct blocks *send, const struct blocks *receive, struct comm *comm,
+int entry_neighbour_alltoallv(struct blocks *send, struct blocks *receive, struct comm *comm,
                               const struct coll_form *form);

@@ -31,9 +31,11 @@ bool memory_supports_cuda(void) {
     if (was_found) return true;
     uint64_t loads = loader_count_loads();
     if (loads == loads_when_missing) return false;
-    if (loader_can_find(CUDA_DRIVER_LIBRARY)) return was_found = true;
-    loads_when_missing = loads;
-    return false;
+    if (loader_can_find(CUDA_DRIVER_LIBRARY))
+        was_found = true;
+    else
+        loads_when_missing = loads;
+    return was_found;
 }
 
 /* A program looks for the very words that it asked for, so the restrictors are spelt out. */

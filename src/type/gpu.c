@@ -12,12 +12,12 @@
 
 enum { SMALLEST_PAGE = 4 * KIB, SHORT_LIST = 64, SHORT_LOOP = 4 };
 
-struct search {
+struct gpu_search {
     bool is_from_bottom;
     uintptr_t host_page; /* the last that was asked about */
 };
 
-static bool finds_gpu(struct search *search, const void *base, struct layout layout) {
+static bool finds_gpu(struct gpu_search *search, const void *base, struct layout layout) {
     const char *start = address_add(base, layout.offset);
     uintptr_t page = (uintptr_t)start / SMALLEST_PAGE;
     const struct node *node = layout.node;
@@ -34,7 +34,7 @@ static bool finds_gpu(struct search *search, const void *base, struct layout lay
 /* The blocks of MPI_Alltoallw may have small displacements from MPI_BOTTOM. */
 bool gpu_holds_item(const void *base, const struct type *type) {
     if (type->true_extent <= SMALLEST_PAGE) return cuda_owns(address_add(base, type->true_lb));
-    return finds_gpu(&(struct search){(uintptr_t)base < SMALLEST_PAGE, UINTPTR_MAX}, base, type->layout);
+    return finds_gpu(&(struct gpu_search){(uintptr_t)base < SMALLEST_PAGE, UINTPTR_MAX}, base, type->layout);
 }
 
 /* ---- Moving ---- */

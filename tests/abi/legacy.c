@@ -56,15 +56,18 @@ static void test_statuses_round_trip(void) {
     EXPECT_EQ(MPI_Status_c2f(MPI_STATUS_IGNORE, array), MPI_ERR_ARG);
 }
 
-static void test_gpus_are_refused(void) {
+static void test_gpu_extensions(void) {
 #ifdef WEFT_MPICH_ABI
     MPI_Request request;
     int data = 0, supported = 1, refusal = MPI_ERR_UNSUPPORTED_OPERATION;
     EXPECT_EQ(MPIX_Isend_enqueue(&data, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &request), refusal);
     EXPECT_EQ(MPIX_Irecv_enqueue(&data, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &request), refusal);
     EXPECT_EQ(MPIX_Waitall_enqueue(1, &request, MPI_STATUSES_IGNORE), refusal);
-    MPIX_GPU_query_support(0, &supported);
-    EXPECT(!supported && !MPIX_Query_cuda_support() && !MPIX_Query_hip_support() && !MPIX_Query_ze_support());
+    MPIX_GPU_query_support(MPIX_GPU_SUPPORT_CUDA, &supported);
+    EXPECT_EQ(supported, MPIX_Query_cuda_support());
+    EXPECT_EQ(MPIX_GPU_query_support(3, &supported), MPI_ERR_ARG);
+    MPIX_GPU_query_support(MPIX_GPU_SUPPORT_HIP, &supported);
+    EXPECT(!supported && !MPIX_Query_hip_support() && !MPIX_Query_ze_support());
 #endif
 }
 
@@ -95,7 +98,7 @@ int main(int argc, char **argv) {
     test_removed_handler_calls();
     test_handles_round_trip();
     test_statuses_round_trip();
-    test_gpus_are_refused();
+    test_gpu_extensions();
 #ifdef WEFT_OPENMPI_ABI
     test_what_open_mpi_adds();
 #endif

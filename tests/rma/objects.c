@@ -74,7 +74,9 @@ static void test_descriptions(enum flavour flavour) {
     expect_hint(win, "accumulate_ordering", "rar,waw");
     expect_hint(win, "no_locks", "true");
     expect_hint(win, "colour", "(none)");
-    expect_hint(win, "mpi_memory_alloc_kinds", "mpi,system");
+    expect_hint(win, "mpi_memory_alloc_kinds",
+                MPIX_Query_cuda_support() ? "mpi,system,cuda,cuda:device,cuda:host,cuda:managed"
+                                          : "mpi,system");
     window_close(&window);
 }
 
