@@ -1,10 +1,8 @@
 /* The mpiexec command that starts a spawned job. No shell is involved, so every word stays as it is. */
 #pragma once
 
+#include "dynamic/spawned.h"
 #include "object/info.h"
-
-/* Tells a spawned job the port at which its parents wait. */
-#define PARENT_VARIABLE "WEFT_JOB_PARENT"
 
 struct program {
     const char *name;

@@ -174,9 +174,10 @@ static int conclude_agreement(const struct call_state *call, const struct fault_
     *call->flag = decision->flags[comm->remote && comm->remote == call->state->groups[1]];
     if (!decision->has_unacknowledged || !decision->failed_count) return MPI_SUCCESS;
     return fail(MPIX_ERR_PROC_FAILED,
-                "%s has lost members (%d, such as world rank %d), and not all ranks have acknowledged that "
+                "%s has lost members (%d, such as %s), and not all ranks have acknowledged that "
                 "with MPIX_Comm_ack_failed",
-                team_label(&comm->team), (int)decision->failed_count, boot_rank_of(decision->failed[0]));
+                team_label(&comm->team), (int)decision->failed_count,
+                process_title(decision->failed[0]).text);
 }
 
 static int conclude_shrinking(const struct call_state *call, const struct fault_message *decision) {
@@ -199,7 +200,7 @@ static int conclude_shrinking(const struct call_state *call, const struct fault_
 /* Afterwards the program must find all who have failed in MPIX_Comm_get_failed. */
 static bool are_failures_known(const struct fault_message *decision) {
     for (uint32_t i = 0; i < decision->failed_count; i++)
-        if (map_process(boot.map, decision->failed[i]) && !death_is_known(decision->failed[i])) return false;
+        if (job_shows_deaths() && !death_is_known(decision->failed[i])) return false;
     return true;
 }
 
@@ -275,8 +276,8 @@ static void describe(const void *subject, char *text, size_t room) {
     const struct fault_state *state = call->state;
     int awaited =
         is_coordinator(call) && call->awaited < fault_member_count(state) ? call->awaited : call->coordinator;
-    snprintf(text, room, "an agreement on %s, waiting for world rank %d", team_label(&state->comm->team),
-             boot_rank_of(fault_member_peer(state, awaited)));
+    snprintf(text, room, "an agreement on %s, waiting for %s", team_label(&state->comm->team),
+             process_title(fault_member_peer(state, awaited)).text);
 }
 
 /* Has either `flag` or `shrunk`. */

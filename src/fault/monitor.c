@@ -7,6 +7,8 @@
  * whether it has left or is merely late, as it may be in a collective that the dead member had finished. So
  * they wait a little, until the death is overdue, and then fail too. Only the choice between success and
  * error depends on time; no result does. */
+#include <stdio.h>
+
 #include "coll/collective.h"
 #include "fault/parts.h"
 
@@ -16,7 +18,7 @@ enum {
     NETWORK_DELAY_NS = 20 * MILLISECOND,
 };
 
-/* A delay that the deaths in map_deaths pass through, in batches. */
+/* A delay that the deaths pass through, in batches. */
 struct death_delay {
     int entered, passed;
     int64_t until;
@@ -31,19 +33,22 @@ static struct {
     struct vci_monitor vcis[MOST_VCIS];
     bool is_alert, is_timing;
     struct death_delay known, overdue;
-    bool *is_dead; /* by process */
+    struct table dead; /* the known ones, by peer */
     int revoked;
     int (*next_inspector)(const struct collective *, struct team *, const struct coll_form *);
 } monitor;
 
 int deaths_known(void) { return monitor.known.passed; }
 
-bool death_is_known(peer_id peer) {
-    return monitor.is_dead && map_process(boot.map, peer) &&
-           monitor.is_dead[peer - boot.map->shape.first_peer];
+bool death_is_known(peer_id peer) { return table_find(&monitor.dead, peer); }
+
+struct process_title process_title(peer_id peer) {
+    struct process_title title = {"a process of another job"};
+    if (boot_rank_of(peer) >= 0) snprintf(title.text, sizeof title.text, "world rank %d", boot_rank_of(peer));
+    return title;
 }
 
-bool fault_has_happened(void) { return hooks.fault || (job_shows_deaths() && boot.map->death_count); }
+bool fault_has_happened(void) { return hooks.fault || (job_shows_deaths() && deaths_count()); }
 
 void *fault_allocate(void *old, size_t bytes) {
     void *memory = realloc(old, bytes);
@@ -65,8 +70,7 @@ static int fail_dead(int error, const struct team *team, const struct fault_stat
                      const char *consequence) {
     const struct comm *comm = state ? state->comm : NULL;
     int rank = comm ? group_rank_of(comm->remote ? comm->remote : comm->group, peer) : MPI_UNDEFINED;
-    if (rank == MPI_UNDEFINED)
-        return fail(error, "world rank %d has died%s", boot_rank_of(peer), consequence);
+    if (rank == MPI_UNDEFINED) return fail(error, "%s has died%s", process_title(peer).text, consequence);
     return fail(error, "rank %d of %s has died%s", rank, team_label(team), consequence);
 }
 
@@ -140,13 +144,11 @@ static bool delay_advance(struct death_delay *delay, int arrived, int64_t durati
 }
 
 static void bury(int first) {
-    size_t processes = (size_t)shape_processes(&boot.map->shape);
-    const peer_id *deaths = map_deaths(boot.map);
-    if (!monitor.is_dead) monitor.is_dead = memset(fault_allocate(NULL, processes), 0, processes);
     for (int i = first; i < deaths_known(); i++)
-        monitor.is_dead[deaths[i] - boot.map->shape.first_peer] = true;
+        if (!table_add(&monitor.dead, death_at(i), &monitor))
+            boot_abort(EXIT_FAILURE, "no memory is left to handle a failure");
     failure_monitor_alert(NULL);
-    for (int i = first; i < deaths_known(); i++) failure_drop_peer(MAIN_VCI, deaths[i]);
+    for (int i = first; i < deaths_known(); i++) failure_drop_peer(MAIN_VCI, death_at(i));
     revocations_note_deaths();
     agreements_note_deaths();
 }
@@ -169,7 +171,7 @@ static bool poll_failures(struct poller *poller) {
     struct vci_monitor *own = CONTAINER_OF(poller, struct vci_monitor, poller);
     struct vci *vci = &vcis[own - monitor.vcis];
     bool progressed = false;
-    if (job_shows_deaths() && monitor.overdue.passed < boot.map->death_count) progressed = follow_deaths();
+    if (job_shows_deaths() && monitor.overdue.passed < deaths_count()) progressed = follow_deaths();
     bool is_alert = monitor.is_alert;
     if (is_alert) monitor.is_alert = false;
     if (hooks.fault) progressed |= failure_review(vci, is_alert);
@@ -240,6 +242,5 @@ void fault_finish(void) {
     hooks.control_message = message_is_too_late;
     control_finish();
     fault_states_finish();
-    free(monitor.is_dead);
-    monitor.is_dead = NULL;
+    table_clear(&monitor.dead);
 }

@@ -5,6 +5,7 @@
 #include "fault/fault.h"
 #include "p2p/failure.h"
 #include "p2p/proto/control.h"
+#include "transport/deaths.h"
 
 /* What is known of a context. A control message may make one before its communicator exists here, and it
  * outlives the communicator while other members may still need this one. */
@@ -49,7 +50,7 @@ static inline size_t message_bytes(const struct fault_message *message) {
 
 /* ---- monitor.c ---- */
 
-/* How many of map_deaths are known. */
+/* How many of the deaths in transport/deaths.h are known. */
 int deaths_known(void);
 bool death_is_known(peer_id peer);
 
@@ -58,6 +59,12 @@ void failure_monitor_count_revoked(int change);
 
 /* Has the waiting operations of a communicator checked for faults again soon; given NULL, those of all. */
 void failure_monitor_alert(struct fault_state *state);
+
+/* As in "world rank 3". */
+struct process_title {
+    char text[32];
+};
+struct process_title process_title(peer_id peer);
 
 /* Ends the job. */
 noreturn void fault_message_reject(void);

@@ -119,7 +119,7 @@ struct fault_state *fault_state_of(struct comm *comm) {
     }
     struct fault_state *state = comm->fault_state;
     for (; state->deaths_seen < deaths_known(); state->deaths_seen++) {
-        peer_id peer = map_deaths(boot.map)[state->deaths_seen];
+        peer_id peer = death_at(state->deaths_seen);
         if (fault_member_number(state, peer) != MPI_UNDEFINED) note_failure(state, peer);
     }
     return state;

@@ -1,20 +1,18 @@
 /* A lock does not know its readers. So once any rank of a window has died, a request for a lock that cannot
  * be granted at once fails. All other waits know whom they wait for, and fail only if that one is dead. */
+#include "transport/deaths.h"
 #include "rma/rma.h"
 
-bool rma_process_is_dead(peer_id process) {
-    const struct map_process *known = map_process(boot.map, process);
-    return known && known->is_dead;
-}
+bool rma_process_is_dead(peer_id process) { return deaths_include(process); }
 
 bool win_has_lost_ranks(const struct win *win) {
-    for (int i = boot.map->death_count - 1; i >= 0; i--)
-        if (group_rank_of(win->comm->group, map_deaths(boot.map)[i]) != MPI_UNDEFINED) return true;
+    for (int i = deaths_count() - 1; i >= 0; i--)
+        if (group_rank_of(win->comm->group, death_at(i)) != MPI_UNDEFINED) return true;
     return false;
 }
 
 int win_check_alive(const struct win *win, int rank) {
-    if (likely(boot.map->death_count == 0) || !rma_process_is_dead(peer_at(&win->team.peers, rank)))
+    if (likely(deaths_count() == 0) || !rma_process_is_dead(peer_at(&win->team.peers, rank)))
         return MPI_SUCCESS;
     return fail(MPIX_ERR_PROC_FAILED, "rank %d of %s has died", rank, win_label(win));
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "rma/replicas.h"
+#include "transport/deaths.h"
 
 void awaited_describe(const void *subject, char *text, size_t room) {
     const struct awaited *awaited = subject;
@@ -25,7 +26,7 @@ void wait_word_wake(const struct win *win, struct wait_word *word) {
 /* The second look is for a holder that let go and then died. */
 bool accumulate_lock_is_orphaned(struct exposure *exposure) {
     peer_id holder = atomic_load(&exposure->accumulate_lock.state);
-    return boot.map->death_count > 0 && rma_process_is_dead(holder) &&
+    return deaths_count() > 0 && rma_process_is_dead(holder) &&
            atomic_load(&exposure->accumulate_lock.state) == holder;
 }
 

@@ -1,6 +1,7 @@
 /* The endpoints to other processes, through shared memory or the network, and which of those processes still
  * live. */
 #include "object/object.h"
+#include "transport/deaths.h"
 #include "transport/net/net.h"
 #include "transport/replica/parts.h"
 
@@ -73,7 +74,7 @@ static bool note_deaths(void) {
     int forgotten = replicas.shm->deaths.forgotten;
     if (replicas.gone_count == forgotten) return progressed;
     while (replicas.gone_count < forgotten) {
-        peer_id dead = map_deaths(boot.map)[replicas.gone_count++];
+        peer_id dead = death_at(replicas.gone_count++);
         LOG(LOG_NET, "process %u: a replica of rank %d is gone", (unsigned)dead, boot_rank_of(dead));
         replicas.are_gone[index_of(dead)] = true;
     }
