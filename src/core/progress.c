@@ -164,6 +164,11 @@ static bool work_without_input(struct vci *vci) {
 static NOINLINE void wait_replicated(struct vci *vci, struct wait *wait) {
     replica_look_closely();
     bool has_tasks = !list_is_empty(&vci->tasks), progressed = !has_tasks && work_without_input(vci);
+    if (!progressed && replica_await_turn(wait, has_tasks, idle)) {
+        replica_look_closely();
+        if (sweep_one(vci)) wait_restart(wait);
+        return;
+    }
     enum replica_news news = progressed || has_tasks ? REPLICA_POLL_NOW : replica_ask_news(wait);
     if (!progressed && news == REPLICA_POLL_NOW) progressed = sweep_one(vci);
     if (progressed || news == REPLICA_BUSY)

@@ -9,6 +9,7 @@
 #include "object/attribute.h"
 #include "p2p/failure.h"
 #include "rma/rdma/direct.h"
+#include "rma/replicas.h"
 #include "rma/shm/mailbox.h"
 
 /* A node's region: this, then the signals, then any data. */
@@ -177,6 +178,7 @@ static int meet_remote_ranks(struct win *win, const struct offer *offers) {
 
 /* Collective: the first rank of each node tells the others there. `addresses` has room for every rank's. */
 static int publish_region(struct win *win, struct team *team, struct region_address *addresses) {
+    if (job_has_replicas()) return MPI_SUCCESS; /* each rank is alone with its region */
     if (win->local.count == team->size) return coll_bcast_bytes(&win->region, sizeof win->region, 0, team);
     TRY(coll_allgather_bytes(&win->region, sizeof win->region, addresses, team));
     win->region = addresses[win->local.ranks[0]];
@@ -187,7 +189,10 @@ static int publish_region(struct win *win, struct team *team, struct region_addr
 static int share(struct win *win, struct team *team, const struct offer *mine, struct offer *offers) {
     int64_t start = 0, bytes = 0;
     bool is_maker = team->rank == win->local.ranks[0];
-    TRY(coll_allgather_bytes(mine, sizeof *mine, offers, team));
+    struct offer told = *mine;
+    if (job_has_replicas()) told.base = 0; /* no other rank uses it, and replicas must send the same */
+    TRY(coll_allgather_bytes(&told, sizeof told, offers, team));
+    offers[team->rank] = *mine;
     int error = lay_out(win, offers, &start, &bytes);
     if (!error && is_maker) error = region_create(bytes, &win->region);
     TRY(publish_region(win, team, (void *)(offers + team->size)));
@@ -205,7 +210,7 @@ static int share(struct win *win, struct team *team, const struct offer *mine, s
 static int list_local_ranks(struct win *win) {
     const struct team *team = &win->team;
     int count = 0;
-    for (int rank = 0; rank < team->size; rank++) count += peer_shares_memory(peer_at(&team->peers, rank));
+    for (int rank = 0; rank < team->size; rank++) count += rma_is_local(peer_at(&team->peers, rank));
     if (count < team->size && win->flavour == MPI_WIN_FLAVOR_SHARED)
         return fail(
             MPI_ERR_RMA_SHARED,
@@ -214,7 +219,7 @@ static int list_local_ranks(struct win *win) {
             count, team->size);
     if (!(win->local.ranks = malloc(max64(count, 1) * sizeof(int)))) return fail_no_memory("a window");
     for (int rank = 0; rank < team->size; rank++)
-        if (peer_shares_memory(peer_at(&team->peers, rank))) win->local.ranks[win->local.count++] = rank;
+        if (rma_is_local(peer_at(&team->peers, rank))) win->local.ranks[win->local.count++] = rank;
     return MPI_SUCCESS;
 }
 
@@ -266,11 +271,10 @@ static int agree_despite_deaths(int error, struct comm *comm, struct win **win) 
 
 int win_create(int flavour, void *base, int64_t size, int64_t unit, struct info *info, struct comm *comm,
                struct win **win) {
-    if (job_has_replicas())
-        return fail(
-            MPI_ERR_UNSUPPORTED_OPERATION,
-            "a job with replicas can have no windows, because the replicas of a rank would see one-sided "
-            "operations in different orders; run it without replicas");
+    if (job_has_replicas() && flavour == MPI_WIN_FLAVOR_DYNAMIC)
+        return fail(MPI_ERR_UNSUPPORTED_OPERATION,
+                    "a job with replicas can have no dynamic windows, because their displacements are "
+                    "addresses, which differ between the replicas of a rank; use MPI_Win_create");
     struct offer offer = {
         .size = size,
         .unit = unit,
@@ -281,7 +285,7 @@ int win_create(int flavour, void *base, int64_t size, int64_t unit, struct info 
     object_retain(info);
     object_retain(comm);
     int error = assemble(flavour, &offer, info, comm, win);
-    if (boot.map->shape.survives_deaths) error = agree_despite_deaths(error, comm, win);
+    if (job_shows_deaths()) error = agree_despite_deaths(error, comm, win);
     if (!error && (*win)->remote) remote_listen(*win);
     object_release(comm);
     object_release(info);
@@ -299,7 +303,7 @@ int win_allocate(int flavour, int64_t size, int64_t unit, struct info *info, str
 
 /* A barrier that a death does not cut short. */
 static int meet_survivors(struct comm *comm) {
-    if (!boot.map->shape.survives_deaths) return coll_barrier(&comm->team, COLL_NOW);
+    if (!job_shows_deaths()) return coll_barrier(&comm->team, COLL_NOW);
     int error = fault_agree(comm, &(int){1}, NULL);
     return error_is_fault(error) ? MPI_SUCCESS : error;
 }
