@@ -23,7 +23,7 @@ PYTHON_TEST = PYTHONPATH=tests/support python3 -B
 # $(call build,FOLDER,CMAKE OPTIONS,BUILD OPTIONS). It always configures, to find what has been installed since.
 build = cmake -S . -B $(1) -G Ninja $(2) && cmake --build $(1) --parallel $(JOBS) $(3)
 
-.PHONY: test-guest test-faults test-cluster fuzz package exports coverage test-release test-ports test-clang test-aarch64 test-no-avx
+.PHONY: test-gpu test-guest test-faults test-cluster fuzz package exports coverage test-release test-ports test-clang test-aarch64 test-no-avx
 .PHONY: all demo bench install test test-plain test-asan test-tsan test-slow test-openmpi test-abi test-apps test-packages clean
 .NOTPARALLEL:
 
@@ -71,6 +71,10 @@ test-tsan: test-packages
 test-slow: test-packages
 	$(call build,build-test,$(STRICT))
 	TEST_BUILD="$$PWD/build-test" $(PYTHON_TEST) tests/mishaps/slow.py
+
+test-gpu: test-packages
+	$(call build,build-test,$(STRICT))
+	tests/gpu/run build-test
 
 test-cluster:
 	@scripts/get-packages build cluster

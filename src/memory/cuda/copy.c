@@ -16,7 +16,7 @@ enum {
     LARGEST_GAP_READ = 16 * KIB,
 };
 
-struct address_range {
+struct gpu_range {
     uintptr_t start;
     size_t bytes;
 };
@@ -34,15 +34,13 @@ static struct {
     } blocks[STAGING_BLOCKS];
     int filling; /* the block that the runs are for */
     int run_count, allocation_count, last_allocation;
-    struct address_range host_page; /* the last that was met */
+    struct gpu_range host_page; /* the last that was met */
 } copy;
 
 static struct gpu_run runs[MOST_RUNS], spans[MOST_RUNS];
-static struct address_range allocations[MOST_ALLOCATIONS];
+static struct gpu_range allocations[MOST_ALLOCATIONS];
 
-static bool holds(struct address_range range, uintptr_t address) {
-    return address - range.start < range.bytes;
-}
+static bool holds(struct gpu_range range, uintptr_t address) { return address - range.start < range.bytes; }
 static char *block_memory(int block) { return copy.staging->pinned + block * STAGING_BLOCK_BYTES; }
 
 /* For a run that turns out to be in host memory. */
@@ -201,7 +199,7 @@ static int32_t take_room(int64_t *bytes) {
 
 /* ---- Where a run lies ---- */
 
-static void add_allocation(struct address_range range) {
+static void add_allocation(struct gpu_range range) {
     if (copy.allocation_count == MOST_ALLOCATIONS) {
         start_block();
         copy.allocation_count = 0;
@@ -209,14 +207,14 @@ static void add_allocation(struct address_range range) {
     allocations[copy.last_allocation = copy.allocation_count++] = range;
 }
 
-static void enter_allocation(struct cuda_allocation *found, struct address_range run) {
+static void enter_allocation(struct cuda_allocation *found, struct gpu_range run) {
     if (copy.staging && !staging_serves(copy.staging, found)) leave_context();
     if (!copy.staging && !(copy.staging = staging_enter(found, &copy.failure))) return;
-    struct address_range range = {found->start, found->bytes};
+    struct gpu_range range = {found->start, found->bytes};
     /* Reserved addresses may have holes between their mappings. */
     if (!found->context &&
         CUDA_CALL(cuMemGetAddressRange, &found->start, &found->bytes, run.start) == CUDA_SUCCESS)
-        range = (struct address_range){found->start, found->bytes};
+        range = (struct gpu_range){found->start, found->bytes};
     /* The program's cudaMemcpy to this memory could otherwise return before the data is there to be sent. */
     if (found->context && !found->is_managed)
         CUDA_CALL(cuPointerSetAttribute, &(unsigned){1}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, run.start);
@@ -225,7 +223,7 @@ static void enter_allocation(struct cuda_allocation *found, struct address_range
 
 /* Returns whether the run starts in `last_allocation`, or else it is in `host_page`, or has failed. A run
  * that has left GPU memory half-way, or is in no memory at all, goes to the driver to be refused. */
-static bool locate(struct address_range run, bool has_begun_on_gpu) {
+static bool locate(struct gpu_range run, bool has_begun_on_gpu) {
     for (int tried = 0; tried < copy.allocation_count; tried++) {
         if (copy.last_allocation >= copy.allocation_count) copy.last_allocation = 0;
         if (holds(allocations[copy.last_allocation], run.start)) return true;
@@ -237,7 +235,7 @@ static bool locate(struct address_range run, bool has_begun_on_gpu) {
     if (found.is_on_gpu) {
         enter_allocation(&found, run);
     } else if (!has_begun_on_gpu && !address_is_unreadable(run.start)) {
-        copy.host_page = (struct address_range){run.start & -(uintptr_t)SMALLEST_PAGE, SMALLEST_PAGE};
+        copy.host_page = (struct gpu_range){run.start & -(uintptr_t)SMALLEST_PAGE, SMALLEST_PAGE};
         return false;
     } else if (copy.staging) {
         add_allocation(run);
@@ -259,7 +257,7 @@ void gpu_copy_begin(char *packed, int64_t bytes, enum gpu_direction direction) {
 
 /* A block stands for all the packed bytes in its range, so those of host memory take their place in it too.
  */
-static int64_t add_host_run(struct address_range run) {
+static int64_t add_host_run(struct gpu_range run) {
     int64_t bytes = (int64_t)run.bytes;
     int32_t at = copy.staging ? take_room(&bytes) : 0;
     bool is_staged = copy.staging && copy.direction == FROM_GPU;
@@ -267,8 +265,8 @@ static int64_t add_host_run(struct address_range run) {
     return bytes;
 }
 
-static int64_t add_gpu_run(struct address_range run) {
-    struct address_range allocation = allocations[copy.last_allocation];
+static int64_t add_gpu_run(struct gpu_range run) {
+    struct gpu_range allocation = allocations[copy.last_allocation];
     int64_t bytes = min64((int64_t)run.bytes, (int64_t)(allocation.start + allocation.bytes - run.start));
     int32_t at = take_room(&bytes);
     runs[copy.run_count++] =
@@ -278,12 +276,12 @@ static int64_t add_gpu_run(struct address_range run) {
 
 void gpu_copy_add(const void *address, int64_t bytes) {
     bool is_on_gpu = false;
-    for (struct address_range run = {(uintptr_t)address, bytes}; run.bytes > 0 && !copy.failure.result;) {
+    for (struct gpu_range run = {(uintptr_t)address, bytes}; run.bytes > 0 && !copy.failure.result;) {
         is_on_gpu = locate(run, is_on_gpu);
         if (copy.failure.result) return;
         int64_t taken = is_on_gpu ? add_gpu_run(run) : add_host_run(run);
         copy.next += taken;
-        run = (struct address_range){run.start + taken, run.bytes - taken};
+        run = (struct gpu_range){run.start + taken, run.bytes - taken};
     }
 }
 
