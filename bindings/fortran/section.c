@@ -67,6 +67,7 @@ const struct descriptor *descriptor_from_c(union descriptor_room *room, const st
 struct stage {
     struct section section;
     enum section_use use;
+    int is_on_gpu;
     alignas(max_align_t) char copy[];
 };
 
@@ -100,16 +101,35 @@ static char *move_loop(enum move move, const struct section *section, int level,
     return copy + loop.count * section->run;
 }
 
+static bool copy_on_gpu(const struct section *section, char *packed, bool unpacks) {
+    return WEFT_Copy_on_gpu(section->base, section->run, section->depth, (const int64_t *)section->loops,
+                            packed, unpacks) == MPI_SUCCESS;
+}
+
+/* For a section on a GPU, a third copy takes what is there now, and the changes are made to that. */
+static void stage_move(struct stage *stage, enum move move) {
+    const struct section *section = &stage->section;
+    if (!stage->is_on_gpu) {
+        move_loop(move, section, section->depth - 1, section->base, stage->copy);
+    } else if (move != MOVE_CHANGES_OUT) {
+        copy_on_gpu(section, stage->copy, move == MOVE_OUT);
+    } else {
+        char *present = stage->copy + 2 * section->bytes;
+        if (!copy_on_gpu(section, present, false)) return;
+        move_runs(move, present, stage->copy, (struct loop){1, 0}, section->bytes, section->bytes);
+        copy_on_gpu(section, present, true);
+    }
+}
+
 static void stage_hear(struct note *note, enum request_event event) {
     struct stage *stage = (struct stage *)note->data;
     const struct section *section = &stage->section;
     bool later = stage->use == SECTION_WRITTEN_LATER;
     if (event == REQUEST_WILL_START) {
-        move_loop(MOVE_IN, section, section->depth - 1, section->base, stage->copy);
+        stage_move(stage, MOVE_IN);
         if (later) memcpy(stage->copy + section->bytes, stage->copy, (size_t)section->bytes);
     } else if (event == REQUEST_HAS_ENDED && stage->use != SECTION_READ) {
-        move_loop(later ? MOVE_CHANGES_OUT : MOVE_OUT, section, section->depth - 1, section->base,
-                  stage->copy);
+        stage_move(stage, later ? MOVE_CHANGES_OUT : MOVE_OUT);
     }
 }
 
@@ -117,12 +137,14 @@ static void *section_copy(struct scratch *scratch, const struct section *section
     if (use == SECTION_KEPT)
         scratch_fail(scratch, MPI_ERR_BUFFER,
                      "the buffer is an array section with gaps, but this call needs a contiguous array");
-    size_t bytes = (size_t)section->bytes * (use == SECTION_WRITTEN_LATER ? 2 : 1);
+    int is_on_gpu = false;
+    WEFT_Is_on_gpu(section->base, &is_on_gpu);
+    size_t bytes = (size_t)section->bytes * (use == SECTION_WRITTEN_LATER ? 2 + is_on_gpu : 1);
     struct note *note = scratch_note(scratch, sizeof(struct stage) + bytes,
                                      &(struct note){.hear = stage_hear, .lasts = true});
     if (!note) return NULL;
     struct stage *stage = (struct stage *)note->data;
-    *stage = (struct stage){*section, use};
+    *stage = (struct stage){*section, use, is_on_gpu};
     stage_hear(note, REQUEST_WILL_START);
     return stage->copy;
 }

@@ -103,6 +103,12 @@ Request_observe(request: request, observer: request_observer, state: pointer) fa
 Type_relocate(count: aint, oldtype: committed_type, section: type, newtype: out type) family=WEFT c_only
     -> type_relocate
 
+# For an array section that must be copied. The second takes no lock, so that an observer may call it.
+kind section_loops = c "const int64_t *"
+Is_on_gpu(address: buffer, flag: out logical) family=WEFT c_only lock=any -> fortran_is_on_gpu
+Copy_on_gpu(base: pointer, run: aint, depth: int, loops: section_loops, packed: pointer, unpacks: logical)
+    family=WEFT c_only returns=int -> fortran_copy_on_gpu(base, run, depth, loops, packed, unpacks)
+
 # One item of the datatype is all the partitions of a new request.
 Partitions_relocate(request: request, datatype: committed_type) family=WEFT c_only -> partitioned_relocate
 

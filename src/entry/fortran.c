@@ -4,6 +4,7 @@
 
 #include "base/request_event.h"
 #include "io/data/representation.h"
+#include "memory/cuda/copy.h"
 #include "p2p/calls.h"
 
 /* ---- Attributes ---- */
@@ -251,6 +252,37 @@ int fortran_request_observe(struct request *request, void (*observer)(void *stat
     request->shortcut = SHORTCUT_NONE;
     request->class = &own->class;
     return MPI_SUCCESS;
+}
+
+/* ---- Array sections on a GPU ---- */
+
+int fortran_is_on_gpu(const void *address, int *is_on_gpu) {
+    memory_look();
+    *is_on_gpu = memory_is_on_gpu(address);
+    return MPI_SUCCESS;
+}
+
+static void add_runs(const char *start, int64_t run, int64_t depth, const int64_t *loops) {
+    if (depth == 0) gpu_copy_add(start, run);
+    for (int64_t i = 0; depth > 0 && i < loops[2 * depth - 2]; i++)
+        add_runs(start + i * loops[2 * depth - 1], run, depth - 1, loops);
+}
+
+/* An observer's failure goes to its request. Otherwise the copy lies outside any call that could raise it. */
+int fortran_copy_on_gpu(char *base, int64_t run, int depth, const int64_t *loops, char *packed,
+                        bool unpacks) {
+    int64_t bytes = run;
+    for (int64_t i = 0; i < depth; i++) bytes *= loops[2 * i];
+    gpu_copy_begin(packed, bytes, unpacks ? TO_GPU : FROM_GPU);
+    add_runs(base, run, depth, loops);
+    struct memory_failure failure = gpu_copy_end();
+    if (!failure.result) return MPI_SUCCESS;
+    if (!lock_held()) {
+        locks_acquire_all((struct call){.name = "the copy of an array section"});
+        error_abort(fail_gpu(failure));
+    }
+    memory_log_failure(base, failure);
+    return MPI_ERR_OTHER;
 }
 
 /* ---- Errors ---- */

@@ -32,6 +32,12 @@ int fortran_representation_register(const char *name, any_function *read, any_fu
 
 int fortran_request_observe(struct request *request, void (*observer)(void *state, int event), void *state);
 
+int fortran_is_on_gpu(const void *address, int *is_on_gpu);
+
+/* Packs or unpacks runs of `run` bytes. `loops` has a count and a stride for each of `depth` loops, the
+ * innermost first. */
+int fortran_copy_on_gpu(char *base, int64_t run, int depth, const int64_t *loops, char *packed, bool unpacks);
+
 #define INTEGERS(array) ((struct integers){array, sizeof *(array)})
 
 int fortran_narrow(int64_t value, int *result);

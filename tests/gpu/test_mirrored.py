@@ -9,7 +9,7 @@ import unittest
 from installation import BUILD, MPIEXEC, SOURCE, Case, run
 
 AREAS = "cases", "coll", "io", "op", "p2p", "rma", "type", "ulfm"
-SHORT = "cases.messages", "coll.neighbours", "p2p.partitioned", "io.access", "type.external32"
+SHORT = "cases.messages", "coll.model", "coll.neighbours", "p2p.partitioned", "io.access", "type.external32"
 UNSUITED = {
     "coll.errors": "passes arrays that are null pointers",
     "io.memory": "limits its own memory",

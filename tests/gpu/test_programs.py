@@ -4,6 +4,7 @@ import unittest
 
 from installation import BUILD, MPICC, MPIEXEC, SOURCE, Case, run
 
+INCLUDES = "-D_GNU_SOURCE", f"-I{SOURCE}", f"-I{SOURCE}/tests"
 WITH_DRIVER = {"LD_LIBRARY_PATH": str(BUILD / "tests/cuda")}
 
 ASKS = r"""
@@ -31,12 +32,22 @@ int main(void) {
 }
 """
 
+GPU_FOR_FORTRAN = r"""
+#include "gpu/gpu.h"
+void *make_on_gpu(int count, int first) {
+    gpu_start();
+    int *memory = gpu_allocate(SORT_DEVICE, count * sizeof(int));
+    gpu_fill(memory, count, first, 1);
+    return memory;
+}
+void copy(void *to, const void *from, int count) { gpu_copy(to, from, count * sizeof(int)); }
+"""
+
 
 class Programs(Case):
     def build(self, text):
         program = self.folder / "program"
-        self.output_of(MPICC, "-D_GNU_SOURCE", f"-I{SOURCE}", f"-I{SOURCE}/tests", "-o", program, "-xc", "-", "-xnone",
-                       input=text)
+        self.output_of(MPICC, *INCLUDES, "-o", program, "-xc", "-", "-xnone", input=text)
         return program
 
     def test_an_installed_driver_is_found_but_not_loaded(self):
@@ -54,6 +65,13 @@ class Programs(Case):
         result = run(MPIEXEC, "-n", 1, self.build(FREES_A_FAILED_REQUEST))
         self.assertNotEqual(result.returncode, 0)
         self.assertRegex(result.stderr, "had been freed has failed.*CUDA_ERROR_INVALID_VALUE")
+
+    @unittest.skipUnless((BUILD / "bin/mpifort").exists(), "the Fortran bindings are not built")
+    def test_fortran_sections(self):
+        (self.folder / "cuda").symlink_to(BUILD / "tests/cuda")
+        self.output_of("cc", *INCLUDES, "-c", "-o", "gpu.o", "-xc", "-", input=GPU_FOR_FORTRAN, cwd=self.folder)
+        self.output_of(BUILD / "bin/mpifort", SOURCE / "tests/gpu/sections.f90", "gpu.o", cwd=self.folder)
+        self.assertEqual(self.output_of(MPIEXEC, "-n", 2, self.folder / "a.out"), "")
 
 
 if __name__ == "__main__":
