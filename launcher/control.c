@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "dynamic/spawned.h"
 #include "launcher/debugger.h"
 #include "launcher/node/node.h"
 #include "launcher/stdio/input.h"
@@ -24,6 +25,7 @@ static bool is_ending, was_signalled, is_out_of_time;
 static bool *is_gone;   /* by process: it has died or ended */
 static uint8_t *deaths; /* by rank */
 static int dead_ranks;
+static int heirs; /* adopted jobs, but for those that have lost all their ranks */
 
 static struct {
     struct byte_queue text;
@@ -67,10 +69,17 @@ static int note_death(int number) {
     return left;
 }
 
-static bool can_go_on(void) { return chosen->replicas > 1 ? !dead_ranks : dead_ranks < chosen->ranks; }
+static bool can_go_on(void) {
+    return chosen->replicas > 1 ? !dead_ranks : dead_ranks < chosen->ranks || heirs > 0;
+}
 
 /* `rank` is one that has no process left. */
 static void end_by_death(int status, const char *cause, int rank, const char *details) {
+    if (chosen->with_ulfm && getenv(PARENT_VARIABLE)) {
+        control_fail(JOB_STATUS_LOST,
+                     text_format("%s; no rank of this spawned job is left%s", cause, details));
+        return;
+    }
     const char *outcome =
         chosen->replicas > 1 ? text_format("rank %d has lost its last replica", rank) : "no rank is left";
     control_fail(status, text_format("%s; %s, so the job ends%s", cause, outcome, details));
@@ -92,6 +101,13 @@ static void take_death(int number, int status, const char *cause) {
     control_say(text);
     free(text);
     order(ORDER_DEATH, number);
+}
+
+static void take_heir_end(int status) {
+    if (status != JOB_STATUS_LOST && !exit_status && !is_ending) exit_status = status;
+    heirs -= status == JOB_STATUS_LOST;
+    if (!is_ending && is_gone && !can_go_on())
+        end_by_death(status, "the ranks that were spawned have died too", 0, "");
 }
 
 void control_lose_node(int node, const char *cause, const char *details) {
@@ -184,6 +200,8 @@ void control_take_report(enum node_report report, int number, int status, const 
     case REPORT_REMARK: control_say(text); break;
     case REPORT_OVERVIEW: take_overview(given, host); break;
     case REPORT_PID: debugger_note_process(number, text_number(given), host); break;
+    case REPORT_HEIR: heirs++; break;
+    case REPORT_HEIR_END: take_heir_end(status); break;
     case REPORT_END: take_end(number, status, text); break;
     case REPORT_DEATH: take_death(number, status, text); break;
     case REPORT_NO_INIT: order(ORDER_NO_INIT, number); break;

@@ -42,10 +42,12 @@ enum node_report {
     REPORT_FAILURE,
     REPORT_REMARK,
     REPORT_OVERVIEW,
-    REPORT_PID,     /* for debuggers; the text is the process's pid */
-    REPORT_END,     /* after MPI_Finalize, or with status 0 and no MPI_Init */
-    REPORT_DEATH,   /* in a job that survives deaths */
-    REPORT_NO_INIT, /* it has ended without MPI_Init, so no other may call that */
+    REPORT_PID,      /* for debuggers; the text is the process's pid */
+    REPORT_HEIR,     /* under ULFM it has adopted a job that a dead rank had spawned; see node/heirs.c */
+    REPORT_HEIR_END, /* such a job has ended */
+    REPORT_END,      /* after MPI_Finalize, or with status 0 and no MPI_Init */
+    REPORT_DEATH,    /* in a job that survives deaths */
+    REPORT_NO_INIT,  /* it has ended without MPI_Init, so no other may call that */
     REPORT_COUNT
 };
 

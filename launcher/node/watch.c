@@ -11,6 +11,7 @@
 #include "base/os/system.h"
 #include "base/text.h"
 #include "launcher/abi/foreign.h"
+#include "launcher/node/heirs.h"
 #include "launcher/node/node.h"
 #include "launcher/pmi/server.h"
 
@@ -116,8 +117,12 @@ void watch_fail(int status, const char *format, ...) {
 
 static bool has_exited(int pidfd) { return pidfd < 0 || poll(&(struct pollfd){pidfd, POLLIN, 0}, 1, 0) > 0; }
 
+static struct rank *rank_find(pid_t child);
+static bool is_rank(pid_t child) { return rank_find(child); }
+
 static void report_death(struct rank *rank) {
     if (is_ending || rank->is_reported) return;
+    if (job_map(rank->job->control)->shape.replicas == 1) heirs_adopt(is_rank);
     rank->is_reported = true;
     rank_place(rank)->has_left = true;
     node_parent->report(REPORT_DEATH, rank->number, rank->death_status, rank->death);
@@ -294,6 +299,7 @@ static void reap_children(struct watch *watch) {
     pid_t child;
     for (int status; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
         struct rank *rank = rank_find(child);
+        if (!rank) heirs_note_exit(child, status);
         if (!rank) continue;
         rank->child = 0;
         rank_place(rank)->has_left = true;
@@ -375,7 +381,7 @@ void watch_rank(struct rank *rank, pid_t child) {
     if (!options_variable(chosen, NULL, JOB_DEBUGGER_VARIABLE)) report_pid(rank, child);
 }
 
-static bool has_running_ranks(void) { return running_ranks > 0; }
+static bool has_running_ranks(void) { return running_ranks > 0 || (heirs_are_running() && !is_ending); }
 
 /* A leftover process gets a moment if it may still write output, or if it is busy and so may be just about to
  * detach itself. One that is both, like a gzip that is behind, is not charged for the time. */
