@@ -2,6 +2,7 @@
 
 #include "entry/lifecycle.h"
 #include "object/error.h"
+#include "transport/replica/replica.h"
 
 atomic_bool entry_is_slow = true;
 
@@ -20,11 +21,13 @@ void entry_enter_slowly(unsigned traits, const void *buffer, int64_t count, uint
     if (!(traits & CALL_ANYTIME)) runtime_require();
     if (boot.is_forked && !is_allowed_in_child(traits))
         error_abort(fail(MPI_ERR_OTHER, "a process made by fork() is no rank, and cannot make this call"));
+    replica_enter_call(traits & CALL_QUERY);
     if (is_seen()) diagnose_enter(&(struct call_facts){traits, type, count, buffer, result, result_kind});
 }
 
 void entry_leave_slowly(int error) {
     if (is_seen()) diagnose_leave(error);
+    replica_leave_call();
 }
 
 void entry_acquire_all(struct call call) {

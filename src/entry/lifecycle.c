@@ -16,6 +16,7 @@
 #include "p2p/quiesce.h"
 #include "rma/rma.h"
 #include "tool/tool.h"
+#include "transport/replica/replica.h"
 
 struct world world;
 
@@ -79,7 +80,7 @@ static void runtime_stop(void) {
 /* The launcher takes a rank that exits in any state but RANK_FINALIZED for one that has failed. */
 static void runtime_count_user(int change) {
     runtime_users += change;
-    entry_is_slow = runtime_users == 0 || diagnose_sees_calls();
+    entry_is_slow = runtime_users == 0 || diagnose_sees_calls() || replica_orders_threads();
     boot_own_place()->state = runtime_users ? RANK_RUNNING : RANK_FINALIZED;
 }
 
@@ -150,9 +151,12 @@ const char *thread_level_name(int level) {
     }
 }
 
-/* Replicas could not agree on the order of threads. */
+/* Replicas must agree on the order of threads, and so see every call. */
 static int level_offered(int asked) {
-    return asked == MPI_THREAD_MULTIPLE && job_has_replicas() ? MPI_THREAD_SERIALIZED : asked;
+    if (asked != MPI_THREAD_MULTIPLE || !job_has_replicas()) return asked;
+    if (!replica_allow_threads()) return MPI_THREAD_SERIALIZED;
+    entry_take_slow_path();
+    return asked;
 }
 
 int world_init(int thread_level, int *provided) {

@@ -70,10 +70,11 @@ class Behaviour(ScenarioCase):
 
     def test_no_replica_waits_for_one_that_is_ahead(self):
         self.succeeds(1, "meet_outside", 3, flags=["--replicas", 3, "--split-nodes", 3],
-                      variables={"MEETING": str(self.folder / "meeting")})
+                      variables={"MEETING": str(self.folder / "meeting"), "WEFT_LOCAL_PATHS": str(self.folder)})
 
     def test_a_follower_keeps_its_core_through_fruitless_polls(self):
-        self.succeeds(1, "replay_polls", 3, flags=["--replicas", 3], variables={"MEETING": str(self.folder / "turns")})
+        self.succeeds(1, "replay_polls", 3, flags=["--replicas", 3],
+                      variables={"MEETING": str(self.folder / "turns"), "WEFT_LOCAL_PATHS": str(self.folder)})
 
     def test_memory_is_bounded(self):
         self.succeeds(3, "flood", flags=TWO, variables={"WEFT_UNEXPECTED_LIMIT": "1M"})
