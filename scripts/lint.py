@@ -86,7 +86,7 @@ def may_include(path: Path, header: str) -> bool:
     if path.parts[0] in ("launcher", "tools"):
         return layer_of(header) <= 0 or header in ("boot/job.h", "boot/deadlock.h", "boot/topology.h",
                                                    "boot/complaint.h", "transport/net/choice.h",
-                                                   "transport/ofi/fabric.h")
+                                                   "transport/ofi/fabric.h", "dynamic/spawned.h")
     return True
 
 
