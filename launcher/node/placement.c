@@ -1,5 +1,5 @@
 /* The CPUs of a node's ranks. Unless the user or an OpenMP runtime asks for it, no rank is bound: each only
- * starts on a core of its own, and the topology is not read. */
+ * starts on a core of its own, and with few ranks the topology is not read. */
 #include "base/text.h"
 #include "launcher/node/node.h"
 
@@ -33,10 +33,65 @@ static void spread(int ranks, bool is_fixed, int *cpus) {
     } else {
         /* Starting from where the kernel put the launcher keeps unbound jobs out of each other's way. */
         int start = is_fixed ? 0 : (int)max64(0, sched_getcpu());
+        struct cpu_mask cache;
+        if (ranks > FEW_PROCESSES && topology_find(TOPOLOGY_FOLDER, start, LEVEL_L3, &cache))
+            start = cpu_mask_next(&cache, 0);
         while (placed < ranks && cpu_mask_count(&unused))
             placed += take_one_per_core(&unused, start, ranks - placed, cpus + placed);
     }
     for (int rank = placed; rank < ranks; rank++) cpus[rank] = cpus[rank - placed];
+}
+
+/* ---- Domains ---- */
+
+static struct map_process *own_processes(const struct job *job) {
+    return map_process(job_map(job->control), job->control->first_peer);
+}
+
+static const char *topology_folder(void) {
+    const char *given = getenv("WEFT_TOPOLOGY");
+    return given && *given ? given : TOPOLOGY_FOLDER;
+}
+
+static int compare_places(const void *one, const void *other, void *processes) {
+    int a = *(const int *)one, b = *(const int *)other;
+    const uint8_t *first = ((struct map_process *)processes)[a].domains,
+                  *second = ((struct map_process *)processes)[b].domains;
+    for (int level = DOMAIN_LEVELS - 1; level >= 0; level--)
+        if (first[level] != second[level]) return first[level] - second[level];
+    return a - b;
+}
+
+/* Reorders the CPUs of unbound ranks, so that those of a domain are consecutive. Reductions join consecutive
+ * ranks first. */
+static void gather_by_domain(const struct job *job, int *cpus) {
+    struct map_process *processes = own_processes(job);
+    topology_note_domains(topology_folder(), cpus, processes, job->size);
+    int *order = allocated(calloc(job->size, sizeof *order));
+    for (int place = 0; place < job->size; place++) order[place] = place;
+    qsort_r(order, job->size, sizeof *order, compare_places, processes);
+    for (int place = 0; place < job->size; place++) order[place] = cpus[order[place]];
+    memcpy(cpus, order, job->size * sizeof *cpus);
+    free(order);
+    topology_note_domains(topology_folder(), cpus, processes, job->size);
+}
+
+/* On a synthetic machine, unbound ranks count as being spread evenly over it. */
+static void note_synthetic_domains(const struct job *job) {
+    const struct machine *machine = machine_here();
+    int *cpus = allocated(calloc(job->size, sizeof *cpus));
+    for (int place = 0; place < job->size; place++)
+        cpus[place] = machine->cpus[place * (int64_t)machine->counts[LEVEL_HWTHREAD] / job->size].number;
+    gather_by_domain(job, cpus);
+    free(cpus);
+}
+
+static void note_bound_domains(const struct job *job, const struct rank_binding *ranks) {
+    int *cpus = allocated(calloc(job->size, sizeof *cpus));
+    for (int place = 0; place < job->size; place++)
+        cpus[place] = ranks[place].is_bound ? ranks[place].home : NO_CPU;
+    if (ranks[0].is_bound) topology_note_domains(topology_folder(), cpus, own_processes(job), job->size);
+    free(cpus);
 }
 
 /* ---- OpenMP ---- */
@@ -124,6 +179,10 @@ const char *placement_choose(struct job *job, const struct share *share, struct 
         total = share ? (int)max64(share->machine_size, first + job->size) : job->size;
     int *cpus = allocated(calloc(total, sizeof *cpus));
     spread(total, total > job->size, cpus);
+    if (strcmp(topology_folder(), TOPOLOGY_FOLDER) == 0)
+        gather_by_domain(job, cpus + first);
+    else if (job->size > FEW_PROCESSES)
+        note_synthetic_domains(job);
     for (int i = 0; i < job->size; i++) job->control->ranks[i].free_cpu = cpus[first + i];
     free(cpus);
     /* Rounding down may leave none, and every rank then knows that it must not spin. */
@@ -140,6 +199,7 @@ const char *placement_choose(struct job *job, const struct share *share, struct 
     const char *complaint = binding_choose(machine, ranks, total, total > job->size);
     memmove(ranks, ranks + first, job->size * sizeof *ranks);
     if (!complaint && job->options->reports_bindings) report_bindings(job, ranks);
+    if (!complaint) note_bound_domains(job, ranks);
     if (complaint || machine->is_synthetic) {
         free(ranks);
         return complaint;

@@ -73,6 +73,7 @@ const char *handover_open(struct leader_socket *leader_socket, int *listener) {
 
 struct cpus {
     struct cpu_mask allowed, taken;
+    int *by_place;
 };
 
 /* A rank stays where it is, unless another is there and it may use a CPU that is free. */
@@ -109,17 +110,17 @@ static bool answer(const struct leader_socket *leader_socket, int caller, struct
         return false;
     struct handover_reply reply = {.place = claim_for(leader_socket, &request)};
     if (reply.place < 0) return false;
-    reply.cpu = choose_cpu(cpus, &request);
+    reply.cpu = cpus->by_place[reply.place] = choose_cpu(cpus, &request);
     TEMP_FAILURE_RETRY(descriptor_send(caller, &reply, sizeof reply, boot.node.memory_fd));
     return true;
 }
 
-const char *handover_serve(const struct leader_socket *leader_socket, int listener) {
+static const char *serve(const struct leader_socket *leader_socket, int listener, int *cpus_by_place) {
     struct job_control *control = boot.node.control;
     struct handover_request own = own_request(leader_socket);
-    struct cpus cpus = {0};
+    struct cpus cpus = {.by_place = cpus_by_place};
     boot.place = claim_for(leader_socket, &own);
-    int cpu = choose_cpu(&cpus, &own);
+    int cpu = cpus.by_place[boot.place] = choose_cpu(&cpus, &own);
     for (int missing = control->size - 1; missing > 0;) {
         int caller = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
         if (caller < 0 && (errno == EINTR || errno == ECONNABORTED)) continue;
@@ -128,10 +129,20 @@ const char *handover_serve(const struct leader_socket *leader_socket, int listen
         close(caller);
     }
     control->cores = (int32_t)max64(control->cores, min64(cpu_mask_count(&cpus.allowed), job_own_quota()));
+    topology_note_domains(TOPOLOGY_FOLDER, cpus.by_place, map_process(job_map(control), control->first_peer),
+                          control->size);
     boot_own_place()->state = RANK_RUNNING;
     futex_wake(&boot_own_place()->state, FUTEX_EVERYONE);
     cpu_move_to(cpu);
     return NULL;
+}
+
+const char *handover_serve(const struct leader_socket *leader_socket, int listener) {
+    int *cpus = calloc(boot.node.control->size, sizeof *cpus);
+    const char *complaint =
+        cpus ? serve(leader_socket, listener, cpus) : "no memory is left for the node's CPUs";
+    free(cpus);
+    return complaint;
 }
 
 /* ---- The others ---- */

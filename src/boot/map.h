@@ -49,10 +49,16 @@ struct net_address {
  * run, as when a debugger has stopped it. */
 enum liveness { LIVENESS_RUNNING, LIVENESS_PAUSED, LIVENESS_EXITED };
 
+/* The parts of a node between which data moves more slowly: last-level caches, and NUMA nodes. Each of the
+ * first lies within one of the second. */
+enum domain_level { DOMAIN_CACHE, DOMAIN_NUMA, DOMAIN_LEVELS };
+enum { MOST_DOMAINS = 256 };
+
 struct map_process {
     int32_t number, node;
     atomic_bool is_dead;
     _Atomic uint8_t liveness;
+    uint8_t domains[DOMAIN_LEVELS]; /* that it starts in; 0 on other nodes, and on one with few processes */
     struct net_address address;
 };
 

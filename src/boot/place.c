@@ -115,8 +115,15 @@ static int take_cpu(int wanted) {
 }
 
 /* The kernel is slow to part processes that start on one core. A move takes time too, so a rank stays where
- * it is if it can. */
+ * it is if it can. But in a node of several domains, collectives count on where the launcher has put it. */
 void place_spread_out(void) {
+    const struct job_control *control = boot.node.control;
+    const struct map_process *processes = map_process(job_map(control), control->first_peer);
+    for (int place = 0; place < control->size; place++) {
+        if (!processes[place].domains[DOMAIN_CACHE]) continue;
+        cpu_move_to(boot_own_place()->free_cpu);
+        return;
+    }
     int cpu = take_cpu(sched_getcpu());
     cpu_move_to(cpu == NO_CPU ? take_cpu(NO_CPU) : cpu);
 }

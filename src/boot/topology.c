@@ -7,6 +7,7 @@
 
 #include "base/os/system.h"
 #include "base/reserve.h"
+#include "boot/map.h"
 
 int cpu_mask_next(const struct cpu_mask *mask, int start) {
     for (int cpu = start; cpu < MOST_CPUS; cpu++) {
@@ -71,4 +72,30 @@ bool topology_find(const char *folder, int cpu, enum topology_level level, struc
     bool is_known = outcome == 0 && cpu_mask_read(found.gl_pathv[0], object);
     globfree(&found);
     return is_known;
+}
+
+/* Each domain's files are read once. Where the kernel tells of no such object, all CPUs are in one. */
+static void number_domains(const char *folder, const int *cpus, struct map_process *processes, int count,
+                           enum domain_level level) {
+    struct cpu_mask numbered = {0}, object;
+    for (int first = 0, number = 0; first < count; first++) {
+        if (cpus[first] == NO_CPU || cpu_mask_has(&numbered, cpus[first])) continue;
+        bool is_known =
+            topology_find(folder, cpus[first], level == DOMAIN_NUMA ? LEVEL_NUMA : LEVEL_L3, &object);
+        for (int i = first; i < count; i++) {
+            if (cpus[i] == NO_CPU || (is_known && !cpu_mask_has(&object, cpus[i]))) continue;
+            if (level == DOMAIN_CACHE &&
+                processes[i].domains[DOMAIN_NUMA] != processes[first].domains[DOMAIN_NUMA])
+                continue;
+            processes[i].domains[level] = (uint8_t)(number % MOST_DOMAINS);
+            cpu_mask_add(&numbered, cpus[i]);
+        }
+        number++;
+    }
+}
+
+void topology_note_domains(const char *folder, const int *cpus, struct map_process *processes, int count) {
+    if (count <= FEW_PROCESSES) return;
+    number_domains(folder, cpus, processes, count, DOMAIN_NUMA);
+    number_domains(folder, cpus, processes, count, DOMAIN_CACHE);
 }

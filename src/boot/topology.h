@@ -66,3 +66,11 @@ enum topology_level {
 /* Finds the object that holds a CPU, in a folder that is laid out as TOPOLOGY_FOLDER is. The machine holds
  * the CPUs that are online. Returns false if there is no such object. */
 bool topology_find(const char *folder, int cpu, enum topology_level level, struct cpu_mask *object);
+
+/* Nodes of up to this many processes are taken to be one domain (map.h), and their topology is not read. */
+enum { FEW_PROCESSES = 8 };
+
+struct map_process;
+
+/* Fills in the domains of some processes from their CPUs, any of which may be NO_CPU. */
+void topology_note_domains(const char *folder, const int *cpus, struct map_process *processes, int count);

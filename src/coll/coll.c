@@ -76,6 +76,15 @@ int coll_allgather(const struct buffer *send, const struct blocks *receive, stru
     return collective_run(&call, team, form);
 }
 
+/* Another thread may free the handles of a w form during a wait, so all steps take their types at the start.
+ */
+static int run_exchange(const struct collective *call, struct team *team, const struct coll_form *form) {
+    if (!call->receive_blocks->types || form->mode != COLL_BLOCKING) return collective_run(call, team, form);
+    struct request *request;
+    TRY(collective_run(call, team, COLL_LATER(&request)));
+    return request_wait(request, NULL);
+}
+
 int coll_alltoall(const struct blocks *send, const struct blocks *receive, struct team *team,
                   const struct coll_form *form) {
     if (send->base == MPI_IN_PLACE)
@@ -87,11 +96,7 @@ int coll_alltoall(const struct blocks *send, const struct blocks *receive, struc
                               .bytes = blocks_vary(receive) ? BYTES_DIFFER : block_bytes(receive, 0),
                               .send_blocks = send,
                               .receive_blocks = receive};
-    if (!receive->types || form->mode != COLL_BLOCKING) return collective_run(&call, team, form);
-    /* Another thread may free the handles during a wait, so all steps take their types at the start. */
-    struct request *request;
-    TRY(collective_run(&call, team, COLL_LATER(&request)));
-    return request_wait(request, NULL);
+    return run_exchange(&call, team, form);
 }
 
 static inline int run_reduction(enum collective_kind kind, const void *send, const struct buffer *receive,
@@ -168,5 +173,5 @@ int coll_neighbour_alltoall(const struct blocks *send, const struct blocks *rece
     struct collective call = {
         KIND_NEIGHBOUR_ALLTOALL, NO_ROOT, BYTES_DIFFER, .send_blocks = send, .receive_blocks = receive,
         .neighbours = neighbours};
-    return collective_run(&call, team, form);
+    return run_exchange(&call, team, form);
 }

@@ -2,7 +2,7 @@
  *
  * An algorithm only lists this rank's steps, as a schedule (sched/schedule.h), and the same code runs
  * schedules for the blocking, nonblocking and persistent forms. The steps pass messages (algo/), or use a
- * shared collective buffer, which a team gets once it has been used enough (shm/buffer.h). A team that spans
+ * shared collective buffer (shm/buffer.h). A team that spans
  * nodes does some collectives in two levels, within each node and among the nodes' leaders (hier/levels.h).
  *
  * All ranks of a team start its collectives in the same order. A buffer's base may be MPI_IN_PLACE where MPI
@@ -63,10 +63,11 @@ int64_t coll_total_count(const struct blocks *blocks, const struct team *team);
 
 /* Reads WEFT_ALGORITHMS. Call once, after the settings are loaded; fails if its value is bad. */
 int coll_start(void);
+void coll_finish(void);
 
 /* Frees what a team's collectives have acquired, and that of `team->local`. It communicates with nobody. Call
  * it when the team's owner is destroyed, and for the predefined teams before p2p_finish. A new team needs
- * only `coll` set to NULL. */
+ * only `coll` and `area` set to zero. */
 void coll_retire(struct team *team);
 
 /* Takes the keys that force algorithms, such as weft_allreduce=butterfly, from a communicator's info, which
@@ -156,10 +157,11 @@ void *coll_allocate_vital(size_t bytes, const char *what);
  * that names a rank that has. */
 int coll_agree(struct team *team, int error);
 
-/* Votes are combined by an allreduce that takes the largest of each word. */
+/* Votes are combined by an allreduce that takes the largest of each word, but the union of the bits. */
 struct vote {
-    int64_t failure;   /* 0 for success */
-    int64_t values[2]; /* for the caller; INT64_MIN as cast */
+    int64_t failure;                  /* 0 for success */
+    int64_t values[2];                /* for the caller; INT64_MIN as cast */
+    uint64_t first_round, busy_areas; /* see coll_offer_areas */
 };
 
 struct vote vote_cast(int error);
@@ -172,3 +174,35 @@ int coll_count_votes(struct team *team, const struct vote *mine, struct vote *al
                      const struct coll_form *form);
 void vote_merge(struct vote *vote, const struct vote *other);
 int vote_outcome(const struct vote *vote, int error);
+
+/* ---- Areas of shared memory ----
+ * A vote can also find the area for a new team's shared buffer. Without one, the team asks again later. */
+
+struct area_offer {
+    uint16_t class, areas;
+};
+
+/* All ranks give the same `turn`, which should differ from that of other votes under way. An offer that
+ * `is_one_of_many` is smaller. */
+struct area_offer coll_offer_areas(struct vote *vote, uint32_t turn, bool is_one_of_many);
+uint32_t coll_turn(const struct team *team);
+
+/* Every offer ends here. `count` is NULL if the vote has failed. */
+struct area_claim coll_claim_area(struct area_offer offer, const struct vote *count);
+
+/* `team` may be NULL. The second is for MPI_COMM_WORLD, which needs no vote. */
+void coll_adopt_area(struct team *team, struct area_claim claim);
+void coll_adopt_first_area(struct team *team);
+
+/* ---- Counters, for MPI_T ---- */
+
+extern INTERNAL struct coll_counters {
+    _Alignas(CACHE_PAIR) uint64_t messages; /* that collectives have sent */
+    uint64_t slots;                         /* that they have published in shared memory */
+
+    /* The slots that have been read from another domain, and their bytes, in teams of more than eight. */
+    uint64_t crossings[DOMAIN_LEVELS], crossing_bytes[DOMAIN_LEVELS];
+} coll_counters[MOST_VCIS];
+
+/* Their sums. Needs all the locks. */
+struct coll_counters coll_count(void);

@@ -19,13 +19,30 @@ static const struct {
     [KIND_REDUCE] = {"reduce", plan_reduction},
     [KIND_ALLREDUCE] = {"allreduce", plan_reduction},
     [KIND_REDUCE_SCATTER] = {"reduce_scatter", plan_reduce_scatter},
-    [KIND_GATHERV] = {"gatherv", plan_gather_linear},
-    [KIND_SCATTERV] = {"scatterv", plan_scatter_linear},
+    [KIND_GATHERV] = {"gatherv", plan_gatherv},
+    [KIND_SCATTERV] = {"scatterv", plan_scatterv},
     [KIND_SCAN] = {"scan", plan_scan},
     [KIND_EXSCAN] = {"exscan", plan_scan},
     [KIND_NEIGHBOUR_ALLGATHER] = {"neighbor_allgather", plan_neighbours},
     [KIND_NEIGHBOUR_ALLTOALL] = {"neighbor_alltoall", plan_neighbours},
 };
+
+struct coll_counters coll_counters[MOST_VCIS];
+
+struct coll_counters coll_count(void) {
+    struct coll_counters sum = {0};
+    for (const struct coll_counters *each = coll_counters; each < coll_counters + MOST_VCIS; each++) {
+        sum.messages += each->messages;
+        sum.slots += each->slots;
+        for (int level = 0; level < DOMAIN_LEVELS; level++) {
+            sum.crossings[level] += each->crossings[level];
+            sum.crossing_bytes[level] += each->crossing_bytes[level];
+        }
+    }
+    return sum;
+}
+
+void coll_finish(void) { shared_buffers_finish(); }
 
 const char *collective_name(unsigned kind) { return kind < KIND_COUNT ? kinds[kind].name : "unknown"; }
 
@@ -42,6 +59,8 @@ int coll_state_create(struct team *team) {
 
 void coll_retire(struct team *team) {
     if (team->local) coll_retire(team->local);
+    area_release(team->area);
+    team->area = (struct area_claim){0};
     if (!team->coll) return;
     if (team->coll->shared) shared_buffer_destroy(team->coll->shared);
     scratch_free(team->coll->orphans);
@@ -50,29 +69,79 @@ void coll_retire(struct team *team) {
     team->coll = NULL;
 }
 
-/* ---- Allocating the shared buffer lazily ----
- *
- * That takes three collectives and several system calls, which pays off only for a team in regular use. So
- * each call adds some credit, and the buffer is made once there is enough. It is made within a blocking
- * collective, because that may wait for the other ranks. */
+/* ---- The shared buffer ---- */
 
-enum { CREDITS_TO_ALLOCATE = 64, BYTES_PER_CREDIT = 64 * KIB, CALLS_BEFORE_RETRY = 2048 };
-
-static NOINLINE int allocate_lazily(const struct collective *call, struct team *team, bool forced,
-                                    bool may_wait) {
-    struct coll_state *state = team->coll;
-    if (team->local || team->size == 1 || call->kind >= KIND_CHOICES || call->bytes == BYTES_DIFFER)
-        return MPI_SUCCESS;
-    state->credit +=
-        forced && state->credit >= 0 ? CREDITS_TO_ALLOCATE : 1 + min64(call->bytes / BYTES_PER_CREDIT, 16);
-    if (state->credit < CREDITS_TO_ALLOCATE || !may_wait) return MPI_SUCCESS;
-    bool insists = forced || state->has_asked;
-    state->credit = -CALLS_BEFORE_RETRY;
-    state->has_asked = true;
-    if (state->levels && state->levels->most_ranks > 1)
-        return shared_buffer_create(team, &state->levels->node.team, insists, &state->shared);
-    return team_shares_memory(team) ? shared_buffer_create(team, team, insists, &state->shared) : MPI_SUCCESS;
+static bool is_on_this_node(const struct team *team) {
+    for (int rank = 0; rank < team->size; rank++)
+        if (!node_has(&boot.node, peer_at(&team->peers, rank))) return false;
+    return true;
 }
+
+/* The same on all ranks. */
+static bool may_have_buffer(const struct team *team) {
+    const struct levels *levels = team->coll->levels;
+    return !team->local && team->size > 1 && (levels ? levels->most_ranks > 1 : is_on_this_node(team));
+}
+
+int coll_create_buffer(struct team *team, struct shared_buffer **shared) {
+    const struct level *node = team->coll->levels ? &team->coll->levels->node : NULL;
+    *shared = NULL;
+    if (node && node->team.size == 1) return MPI_SUCCESS;
+    *shared = shared_buffer_create(node ? &node->team : team, node ? node->ranks : NULL);
+    return *shared ? MPI_SUCCESS : fail_no_memory("a communicator's collectives");
+}
+
+void coll_adopt_area(struct team *team, struct area_claim claim) {
+    if (team && !team->local && team->size > 1)
+        team->area = claim;
+    else
+        area_release(claim);
+}
+
+void coll_adopt_first_area(struct team *team) {
+    coll_adopt_area(team, (struct area_claim){.first_round = 1});
+}
+
+/* A team whose constructor found no area asks again in a blocking collective, which may wait for the other
+ * ranks. It does so ever more rarely. */
+static int vote_for_area(struct team *team) {
+    enum { FIRST_INTERVAL = 8, LONGEST_INTERVAL = 2048 };
+    struct coll_state *state = team->coll;
+    if (state->calls_to_vote++ < max64(state->vote_interval, FIRST_INTERVAL)) return MPI_SUCCESS;
+    state->vote_interval = (int)min64(2 * (int64_t)state->calls_to_vote, LONGEST_INTERVAL);
+    state->calls_to_vote = 0;
+    struct vote mine = vote_cast(MPI_SUCCESS), count;
+    struct area_offer offer = coll_offer_areas(&mine, coll_turn(team), false);
+    int error = coll_count_votes(team, &mine, &count, COLL_NOW);
+    team->area = coll_claim_area(offer, error ? NULL : &count);
+    if (!team->area.first_round)
+        LOG(LOG_COLL, "the ranks of %s have no area free in common", team_label(team));
+    return error;
+}
+
+static NOINLINE int find_buffer(struct team *team, bool may_wait) {
+    struct coll_state *state = team->coll;
+    if (state->is_settled) return MPI_SUCCESS;
+    if (!state->wants_area && !(state->wants_area = may_have_buffer(team))) {
+        area_release(team->area);
+        team->area = (struct area_claim){0};
+        state->is_settled = true;
+        return MPI_SUCCESS;
+    }
+    if (!team->area.first_round && may_wait) TRY(vote_for_area(team));
+    if (!team->area.first_round) return MPI_SUCCESS;
+    TRY(coll_create_buffer(team, &state->shared));
+    if (state->shared)
+        shared_buffer_bind(state->shared, team->area);
+    else
+        area_release(team->area);
+    LOG(LOG_COLL, "%s has area %d for its shared buffer", team_label(team), team->area.area);
+    team->area = (struct area_claim){0};
+    state->is_settled = true;
+    return MPI_SUCCESS;
+}
+
+uint32_t coll_turn(const struct team *team) { return team->coll ? team->coll->calls : 0; }
 
 /* ---- Running ---- */
 
@@ -96,7 +165,10 @@ static NOINLINE int run_stored(const struct schedule *schedule, const struct col
                                struct request **request) {
     struct stored_schedule *stored;
     TRY(schedule_store(schedule, &stored));
-    plan(&stored->schedule, call);
+    if (schedule->mode == COLL_PERSISTENT && schedule->team->coll->wants_area)
+        persistent_plan_twice(stored, call, plan);
+    else
+        plan(&stored->schedule, call);
     return schedule_launch(stored, request);
 }
 
@@ -117,8 +189,7 @@ static ALWAYS_INLINE int run(const struct collective *call, struct team *team, c
         forced = state->hinted[call->kind] ? state->hinted[call->kind] : algorithms_set[call->kind];
         if (form->info) TRY(force_by_info(form->info, call->kind, &forced));
     }
-    if (!state->shared)
-        TRY(allocate_lazily(call, team, forced == ALGORITHM_SHARED, form->mode == COLL_BLOCKING));
+    if (unlikely(!state->shared)) TRY(find_buffer(team, form->mode == COLL_BLOCKING && !call->counts_votes));
 
     uint32_t number = persistent ? state->persistent_calls++ : state->calls++;
     struct schedule schedule;
@@ -127,11 +198,13 @@ static ALWAYS_INLINE int run(const struct collective *call, struct team *team, c
     schedule.forced = forced;
     schedule.lenient = call->bytes == BYTES_DIFFER;
     schedule.shared = persistent ? NULL : state->shared;
-    schedule.label = shared_label(number, call->kind);
+    schedule.may_share = schedule.shared;
+    schedule.label = shared_label(number + (uint32_t)team->context, call->kind);
     if (call->op) {
         schedule.op = call->op;
         schedule.type = call->receive->type;
-        schedule.reducer = op_reducer(call->op, schedule.type);
+        schedule.reducer = unlikely(call->counts_votes) ? (struct reducer){vote_kernel, sizeof(struct vote)}
+                                                        : op_reducer(call->op, schedule.type);
         if (schedule.reducer.element_bytes == 0) schedule.reducer.element_bytes = 1;
     }
     if (form->mode != COLL_BLOCKING) return run_stored(&schedule, call, form->request);

@@ -53,6 +53,7 @@ struct collective {
     const struct buffer *send, *receive;
     const struct blocks *send_blocks, *receive_blocks;
     const struct neighbours *neighbours;
+    bool counts_votes; /* its data is a struct vote, whatever `op` and the datatype say */
 };
 
 /* Every collective call that has data goes through here. */
@@ -70,19 +71,26 @@ struct collective_record {
 /* Made at a team's first collective. */
 struct coll_state {
     uint32_t calls, persistent_calls; /* these number the tags */
-    int64_t credit;                   /* towards a shared buffer */
-    bool has_asked;
-    struct shared_buffer *shared; /* with levels, that of this node */
-    struct levels *levels;        /* NULL for most teams; see hier/levels.h */
-    struct scratch *orphans;      /* of abandoned schedules */
+    bool is_settled;                  /* it has its shared buffer, or will never have one */
+    bool wants_area;                  /* so do its persistent collectives */
+    int calls_to_vote, vote_interval; /* while it has found none */
+    struct shared_buffer *shared;     /* with levels, that of this node */
+    struct levels *levels;            /* NULL for most teams; see hier/levels.h */
+    struct scratch *orphans;          /* of abandoned schedules */
     uint8_t hinted[KIND_CHOICES];
     struct collective_record record;
 
     /* A team has one blocking collective at a time, and a small one finds all its scratch memory here. */
-    _Alignas(max_align_t) char room[320];
+    _Alignas(max_align_t) char room[1024];
 };
 
 int coll_state_create(struct team *team);
+
+/* A shared buffer that has no area yet, for the team or its level on this node. Gives NULL if this rank
+ * would be alone in it. */
+int coll_create_buffer(struct team *team, struct shared_buffer **shared);
+
+extern reduce_kernel vote_kernel;
 
 /* What WEFT_ALGORITHMS forces. */
 extern uint8_t algorithms_set[KIND_CHOICES];
@@ -96,7 +104,7 @@ static inline bool chooses(const struct schedule *schedule, enum algorithm algor
 }
 
 static inline bool chooses_shared(const struct schedule *schedule, bool best) {
-    return schedule->shared &&
+    return schedule->may_share &&
            (schedule->forced == ALGORITHM_SHARED || (schedule->forced == ALGORITHM_AUTO && best));
 }
 
@@ -126,6 +134,17 @@ static inline struct buffer block_at(const struct blocks *blocks, int index) {
 
 static inline int64_t block_bytes(const struct blocks *blocks, int index) {
     return buffer_bytes(BLOCK(blocks, index));
+}
+
+static inline struct buffer block_to_send(const struct collective *call, int index) {
+    return call->send_blocks ? block_at(call->send_blocks, index) : *call->send;
+}
+
+/* The index of the block that is sent in this turn. Blocks between two ranks match in order. So where one
+ * rank is both the lower and the upper neighbour, sending upwards first fills the block for the lower one
+ * first. */
+static inline int neighbour_to_send(const struct neighbours *neighbours, int turn) {
+    return neighbours->cartesian ? turn ^ 1 : turn;
 }
 
 /* Where blocks differ in size, empty ones are not sent. */
@@ -162,7 +181,8 @@ enum { MANY_RANKS = 32, BRUCK_BLOCK_BYTES = 256 };
 typedef void planner(struct schedule *schedule, const struct collective *call);
 
 /* algo/rooted.c */
-planner plan_barrier, plan_bcast, plan_gather, plan_scatter, plan_gather_linear, plan_scatter_linear;
+planner plan_barrier, plan_bcast, plan_gather, plan_scatter, plan_gatherv, plan_scatterv, plan_gather_linear,
+    plan_scatter_linear;
 void plan_bcast_binomial(struct schedule *schedule, const struct buffer *data, int root);
 
 /* algo/exchange.c */
@@ -195,11 +215,17 @@ void plan_reduce_binomial(struct schedule *schedule, struct vector vector, int r
 void plan_scatter_packed(struct schedule *schedule, const char *all, const struct blocks *blocks,
                          const struct buffer *mine);
 
-/* shm/algorithms.c: the algorithms on the shared buffer. They return false, having added nothing, if the
- * shared buffer is too small or a poor choice. A reduction without a root gives all ranks the result. */
+/* persistent.c */
+void persistent_plan_twice(struct stored_schedule *stored, const struct collective *call, planner *plan);
+
+/* shm/: the algorithms on the shared buffer. They return false, having added nothing, if there is none or it
+ * is a poor choice. A reduction without a root gives all ranks the result. */
+bool plan_shared_varied(struct schedule *schedule, const struct collective *call);
+bool plan_shared_scan(struct schedule *schedule, struct vector vector, bool exclusive);
 bool plan_shared_moves(struct schedule *schedule, const struct collective *call);
 bool plan_shared_reduction(struct schedule *schedule, const struct vector *vector, int root);
 bool plan_shared_reduce_scatter(struct schedule *schedule, struct vector vector, const int64_t *starts,
                                 int64_t largest);
 bool plan_shared_barrier(struct schedule *schedule);
 bool plan_shared_bcast(struct schedule *schedule, const struct buffer *data, int root);
+void plan_own_block(struct schedule *schedule, const struct collective *call);

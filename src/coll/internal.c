@@ -29,14 +29,9 @@ int coll_allgather_bytes(const void *mine, int64_t bytes, void *all, struct team
     return coll_vital(coll_allgather(BYTES(mine, bytes), BLOCKS(all, bytes, type_byte), team, COLL_NOW));
 }
 
-static int reduce_words(const void *mine, void *all, int64_t count, MPI_Op op, struct team *team,
-                        const struct coll_form *form) {
-    return coll_vital(coll_allreduce(mine, HOST_BUFFER(all, count, type_of(MPI_INT64_T)),
-                                     handle_find(HANDLE_OP, handle_decode_op(op)), team, form));
-}
-
 int coll_allreduce_int64(int64_t *values, int64_t count, MPI_Op op, struct team *team) {
-    return reduce_words(MPI_IN_PLACE, values, count, op, team, COLL_NOW);
+    return coll_vital(coll_allreduce(MPI_IN_PLACE, HOST_BUFFER(values, count, type_of(MPI_INT64_T)),
+                                     handle_find(HANDLE_OP, handle_decode_op(op)), team, COLL_NOW));
 }
 
 /* ---- Votes ---- */
@@ -54,7 +49,7 @@ static const struct {
 };
 
 struct vote vote_cast(int error) {
-    struct vote vote = {0, {INT64_MIN, INT64_MIN}};
+    struct vote vote = {.values = {INT64_MIN, INT64_MIN}};
     if (!error) return vote;
     size_t cause = 0;
     while (cause + 1 < LENGTH(causes) && causes[cause].error_class != error) cause++;
@@ -66,6 +61,18 @@ void vote_merge(struct vote *vote, const struct vote *other) {
     vote->failure = max64(vote->failure, other->failure);
     for (size_t i = 0; i < LENGTH(vote->values); i++)
         vote->values[i] = max64(vote->values[i], other->values[i]);
+    if (other->first_round > vote->first_round) vote->first_round = other->first_round;
+    vote->busy_areas |= other->busy_areas;
+}
+
+void vote_kernel(void *out, const void *left, const void *right, int64_t count) {
+    for (size_t at = 0; at < count * sizeof(struct vote); at += sizeof(struct vote)) {
+        struct vote one, other;
+        memcpy(&one, (const char *)left + at, sizeof one);
+        memcpy(&other, (const char *)right + at, sizeof other);
+        vote_merge(&one, &other);
+        memcpy((char *)out + at, &one, sizeof one);
+    }
 }
 
 int vote_outcome(const struct vote *vote, int error) {
@@ -77,7 +84,15 @@ int vote_outcome(const struct vote *vote, int error) {
 
 int coll_count_votes(struct team *team, const struct vote *mine, struct vote *all,
                      const struct coll_form *form) {
-    return reduce_words(mine, all, sizeof *mine / sizeof(int64_t), MPI_MAX, team, form);
+    int64_t words = sizeof *mine / sizeof(int64_t);
+    struct collective call = {.kind = KIND_ALLREDUCE,
+                              .root = NO_ROOT,
+                              .bytes = sizeof *mine,
+                              .op = op_max,
+                              .send = HOST_BUFFER(mine, words, type_of(MPI_INT64_T)),
+                              .receive = HOST_BUFFER(all, words, type_of(MPI_INT64_T)),
+                              .counts_votes = true};
+    return coll_vital(collective_run(&call, team, form));
 }
 
 int coll_vote(struct team *team, struct vote *vote, int error) {

@@ -80,6 +80,7 @@ int comm_start_world(void) {
     TRY(group_of_world(&comm_world.group));
     TRY(group_of_stride(boot.self, 1, 1, &comm_self.group));
     TRY(comm_predefine(&comm_world, MPI_COMM_WORLD, "MPI_COMM_WORLD", CONTEXT_WORLD));
+    coll_adopt_first_area(&comm_world.team);
     return comm_predefine(&comm_self, MPI_COMM_SELF, "MPI_COMM_SELF", CONTEXT_SELF);
 }
 
@@ -165,9 +166,16 @@ int comm_accept_vote(const struct vote *vote, int error, struct comm **made) {
     return object_release_on(error, made);
 }
 
+void comm_claim_area(struct comm *made, struct area_offer offer, const struct vote *vote) {
+    coll_adopt_area(made ? &made->team : NULL, coll_claim_area(offer, made ? vote : NULL));
+}
+
 int comm_conclude(struct comm *parent, int error, struct comm **made) {
     struct vote vote = comm_cast_vote(parent->team.rank == 0, &error);
-    return comm_accept_vote(&vote, coll_vote(&parent->team, &vote, error), made);
+    struct area_offer offer = coll_offer_areas(&vote, coll_turn(&parent->team), false);
+    error = comm_accept_vote(&vote, coll_vote(&parent->team, &vote, error), made);
+    comm_claim_area(error ? NULL : *made, offer, &vote);
+    return error;
 }
 
 int comm_free(struct comm **comm) {

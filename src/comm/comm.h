@@ -100,6 +100,9 @@ int comm_conclude(struct comm *parent, int error, struct comm **made);
 struct vote comm_cast_vote(bool draws, int *error);
 int comm_accept_vote(const struct vote *vote, int error, struct comm **made);
 
+/* Ends an offer that the vote has carried. `made` is NULL if this rank gets no communicator. */
+void comm_claim_area(struct comm *made, struct area_offer offer, const struct vote *vote);
+
 /* ---- Queries ---- */
 
 /* The team of this process's own group. */

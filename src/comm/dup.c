@@ -31,6 +31,7 @@ struct pending_dup {
     struct task task;
     struct request *request, *counts[2]; /* the second is for the local group of an intercommunicator */
     struct vote mine, votes[2];
+    struct area_offer offer;
     struct comm *copy; /* a reference, or NULL if the call has failed */
 };
 
@@ -49,6 +50,7 @@ static bool pending_dup_finish(struct task *task) {
     }
     error = vote_outcome(&pending->mine, error);
     if (pending->copy && !error) comm_set_context(pending->copy, (uint64_t)pending->mine.values[0]);
+    comm_claim_area(error ? NULL : pending->copy, pending->offer, &pending->mine);
     object_release(pending->copy);
     if (pending->request) request_complete(pending->request, error);
     free(pending);
@@ -72,6 +74,7 @@ int comm_idup(struct comm *comm, const struct info *info, struct comm **copy, st
     *copy = NULL;
     if (!error) error = comm_copy(comm, info, copy);
     pending->mine = comm_cast_vote(comm->team.rank == 0, &error);
+    pending->offer = coll_offer_areas(&pending->mine, coll_turn(&comm->team), true);
     /* Starting a count makes progress, which must not finish the task before the other has started. */
     pending->task = (struct task){.run = pending_dup_finish, .awaited = 1};
     int problem = pending_dup_start(&comm->team, pending);

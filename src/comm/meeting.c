@@ -7,6 +7,7 @@
  * message keeps it for that thread. */
 #include <stdio.h>
 
+#include "base/text.h"
 #include "comm/comm.h"
 #include "object/error.h"
 #include "p2p/calls.h"
@@ -133,6 +134,8 @@ static int meeting_conclude(struct meeting *meeting, const struct group *group, 
                             const peer_id *other, int error, struct comm **made) {
     int size = group->size, place = (group->rank - root + size) % size, reach = 1;
     struct vote count = comm_cast_vote(place == 0, &error);
+    struct area_offer offer =
+        coll_offer_areas(&count, (uint32_t)(meeting->tag + text_hash(meeting->name)), false);
     for (; reach < size && !(place & reach); reach *= 2)
         if (place + reach < size)
             trade_votes(meeting, group_peer(group, (group->rank + reach) % size), RECEIVES, &count, &error);
@@ -142,7 +145,9 @@ static int meeting_conclude(struct meeting *meeting, const struct group *group, 
     while (reach /= 2)
         if (place + reach < size)
             trade_votes(meeting, group_peer(group, (group->rank + reach) % size), SENDS, &count, &error);
-    return comm_accept_vote(&count, vote_outcome(&count, error), made);
+    error = comm_accept_vote(&count, vote_outcome(&count, error), made);
+    comm_claim_area(error ? NULL : *made, offer, &count);
+    return error;
 }
 
 static int check_disjoint(const struct group *local, const struct group *remote, int error_class) {

@@ -13,6 +13,12 @@ struct peer_map {
     int32_t stride;
 };
 
+/* An area of shared memory that a vote has set aside for a team's collectives; see coll/shm/buffer.h. */
+struct area_claim {
+    uint64_t first_round; /* 0 if there is none */
+    int area;
+};
+
 struct team {
     uint64_t context;
     struct vci *vci;
@@ -27,6 +33,7 @@ struct team {
 
     struct team *local;      /* of an intercommunicator, its own group in another context; else NULL */
     struct coll_state *coll; /* src/coll's, or NULL */
+    struct area_claim area;  /* until its first collective */
     struct send_buffer *send_buffer;          /* attached for buffered sends, or NULL */
     struct send_buffer **session_send_buffer; /* where its session keeps one; NULL outside a session */
 };

@@ -1,8 +1,15 @@
 /* Performance variables. They are worked out when they are read, so they cost messages nothing. */
+#include "coll/coll.h"
 #include "p2p/quiesce.h"
 #include "tool/catalogue.h"
 
-#define OF_CENSUS(member) offsetof(struct census, member)
+struct readings {
+    struct census census;
+    struct coll_counters collectives;
+};
+
+#define OF_CENSUS(member) offsetof(struct readings, census.member)
+#define OF_COLLECTIVES(member) offsetof(struct readings, collectives.member)
 
 static const struct performance_variable {
     const char *name;
@@ -29,6 +36,18 @@ static const struct performance_variable {
      "Bytes of messages and gets that this process has read by RDMA"},
     {"rdma_written_bytes", MPI_T_PVAR_CLASS_COUNTER, OF_CENSUS(rdma_written_bytes),
      "Bytes of puts that this process has written by RDMA"},
+    {"collective_messages", MPI_T_PVAR_CLASS_COUNTER, OF_COLLECTIVES(messages),
+     "Messages that collectives have sent"},
+    {"collective_slots", MPI_T_PVAR_CLASS_COUNTER, OF_COLLECTIVES(slots),
+     "Pieces that collectives have published in shared memory"},
+    {"cache_crossings", MPI_T_PVAR_CLASS_COUNTER, OF_COLLECTIVES(crossings[DOMAIN_CACHE]),
+     "Such pieces that have been read from a rank in another last-level cache"},
+    {"cache_crossing_bytes", MPI_T_PVAR_CLASS_COUNTER, OF_COLLECTIVES(crossing_bytes[DOMAIN_CACHE]),
+     "The bytes that have been read so"},
+    {"numa_crossings", MPI_T_PVAR_CLASS_COUNTER, OF_COLLECTIVES(crossings[DOMAIN_NUMA]),
+     "Such pieces that have been read from a rank in another NUMA node"},
+    {"numa_crossing_bytes", MPI_T_PVAR_CLASS_COUNTER, OF_COLLECTIVES(crossing_bytes[DOMAIN_NUMA]),
+     "The bytes that have been read so"},
 };
 
 const int measure_count = LENGTH(measures);
@@ -46,9 +65,9 @@ static bool is_counter(int index) { return measures[index].class == MPI_T_PVAR_C
 static bool is_state(int index) { return measures[index].class == MPI_T_PVAR_CLASS_STATE; }
 
 static uint64_t present_value(int index) {
-    struct census census = p2p_census();
+    struct readings readings = {p2p_census(), coll_count()};
     uint64_t value;
-    memcpy(&value, (const char *)&census + measures[index].offset, sizeof value);
+    memcpy(&value, (const char *)&readings + measures[index].offset, sizeof value);
     return value;
 }
 

@@ -144,13 +144,12 @@ int main(void) {
         for (int i = 0; i < 2 * COUNT_OF(counts); i++) {
             MPI_Comm comm;
             MPI_Comm_dup(WORLD, &comm);
-            if (i % 2) make_board(comm);
+            if (i % 2) force_algorithms(comm, 2);
             mismatched_sizes(comm, form, counts[i / 2][0], counts[i / 2][1]);
             MPI_Comm_free(&comm);
         }
     }
     varied_blocks();
-    make_board(WORLD);
     different_collectives(WORLD);
     hints(MPI_COMM_SELF);
     return MPI_Finalize();

@@ -52,10 +52,3 @@ static inline void force_algorithms(MPI_Comm comm, int number) {
     EXPECT_EQ(MPI_Comm_set_info(comm, info), MPI_SUCCESS);
     MPI_Info_free(&info);
 }
-
-/* Gives a communicator its shared memory at once. */
-static inline void make_board(MPI_Comm comm) {
-    force_algorithms(comm, 1);
-    MPI_Barrier(comm);
-    force_algorithms(comm, 0);
-}

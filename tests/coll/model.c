@@ -62,6 +62,7 @@ static double compose(double left, double right) {
     return (double)(a % 65521 << 16 | b % 65521);
 }
 
+static bool has_long_vectors;
 static MPI_Op composition;
 static int leaders[MOST_RANKS]; /* the lowest rank on the node of each */
 
@@ -280,6 +281,8 @@ static void prepare(struct trial *t, struct place at, struct random *random) {
      * cores. */
     if (members > 32 && (t->kind == REDUCE || t->kind == ALLREDUCE) && scale < 40) t->doubles = 250;
     if (at.pipelines) t->doubles = 65536 + t->doubles % 1000;
+    if (has_long_vectors && (t->kind == REDUCE || t->kind == ALLREDUCE))
+        t->doubles = 2 * random_in(random, 100, 9000);
     (t->kind >= REDUCE ? prepare_reduction : prepare_moves)(t);
     t->initial = allocate((size_t)t->receive.length, sizeof(double));
     memcpy(t->initial, t->receive.data, (size_t)t->receive.length * sizeof(double));
@@ -388,10 +391,9 @@ static void try_ranks(int size, int batches, struct random random) {
     MPI_Comm_split(WORLD, rank >= 0 ? 0 : MPI_UNDEFINED, rank, &comm);
     if (comm == MPI_COMM_NULL) return;
     find_leaders(comm, rank);
-    /* The automatic choice comes both before and after the communicator has shared memory. */
     static const int algorithms[] = {0, 1, 2, 3, 4, 1, 0};
     for (int i = 0; i < COUNT_OF(algorithms); i++) {
-        force_algorithms(comm, algorithms[i]);
+        force_algorithms(comm, has_long_vectors ? 0 : algorithms[i]);
         for (int batch = 0; batch < batches; batch++)
             run_batch((struct place){comm, false, rank, 0, size, 0, size, false}, &random);
     }
@@ -418,7 +420,6 @@ static void try_placement(int turn, const int *world_leaders, struct random rand
     MPI_Comm_size(comm, &at.size);
     at.others = at.size;
     find_leaders(comm, at.me);
-    if (random_in(&random, 0, 1)) make_board(comm);
     for (int batch = 0; batch < 10; batch++) run_batch(at, &random);
     at.pipelines = true;
     run_batch(at, &random);
@@ -438,10 +439,11 @@ static void try_groups(int lower, int batches, struct random random) {
     MPI_Comm_free(&local);
 }
 
-/* An argument gives another seed. */
+/* An argument gives another seed, and a second one makes the vectors of reductions long. */
 int main(int argc, char **argv) {
     start_job();
     EXPECT(world_size <= MOST_RANKS);
+    has_long_vectors = argc > 2;
     make_layouts();
     MPI_Op_create(compose_all, 0, &composition);
     struct random seeds = {argc > 1 ? strtoull(argv[1], NULL, 10) : 1};

@@ -33,7 +33,6 @@ int main(void) {
     return_errors();
     for (int turn = 0; turn < 4; turn++) {
         int root = turn % 2, factor = (world_rank == root) == (turn == 0 || turn == 3) ? 2 : 1;
-        if (turn == 2) make_board(WORLD);
         for (enum form form = BLOCKING; form < FORMS; form++) {
             small_blocks(form, root, 5 * factor);
             large_vectors(form, root, LARGE * factor);

@@ -1,5 +1,5 @@
-/* Collectives when ranks are out of step: running ahead, asleep, with many calls outstanding, in several
- * threads, and on more communicators than have shared memory. */
+/* Collectives when ranks are out of step: running ahead, asleep, with many calls outstanding, and in
+ * several threads. */
 // run: -n 2
 // run: -n 5
 // sanitizers: thread
@@ -35,7 +35,7 @@ static void barriers(void) {
     MPI_Comm_split(WORLD, world_rank % 2, 0, &half);
     MPI_Intercomm_create(half, 0, WORLD, 1 - world_rank % 2, 0, &inter);
     for (int i = 0; i < 2 * FORMS; i++) {
-        if (i == FORMS) make_board(WORLD);
+        if (i % FORMS == 0) force_algorithms(WORLD, i ? 0 : 2);
         barrier_holds(WORLD, (enum form)(i % FORMS), i % world_size);
         barrier_holds(inter, (enum form)(i % FORMS), i % world_size);
     }
@@ -70,7 +70,6 @@ static void many_outstanding(void) {
     MPI_Comm comm;
     MPI_Datatype pair;
     MPI_Comm_dup(WORLD, &comm);
-    make_board(comm);
     MPI_Type_contiguous(2, MPI_INT, &pair);
     MPI_Type_commit(&pair);
     for (int i = 0; i < CALLS; i++) {
@@ -115,7 +114,6 @@ static void *use_regularly(void *argument) {
     MPI_Op_create(add, 1, &op);
     int *values = allocate(COUNT, sizeof(int));
     for (int turn = 0; turn < 40; turn++) {
-        if (turn == 10) make_board(comm);
         int count = turn % 10 ? 1 + turn : COUNT;
         enum form form = (enum form)(turn % FORMS);
         MPI_Request request;
@@ -131,9 +129,8 @@ static void *use_regularly(void *argument) {
     return NULL;
 }
 
-/* Later communicators get ever less shared memory, and the last ones none. */
 static void many_communicators(void) {
-    enum { COMMUNICATORS = 30, THREADS = 3 };
+    enum { COMMUNICATORS = 6, THREADS = 3 };
     MPI_Comm comms[COMMUNICATORS];
     pthread_t threads[THREADS];
     for (int i = 0; i < COMMUNICATORS; i++) MPI_Comm_dup(WORLD, &comms[i]);

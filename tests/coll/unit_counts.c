@@ -64,14 +64,14 @@ static int plan(enum collective_kind kind, struct team *team, const struct coll_
 }
 
 static struct tally tally_of(enum collective_kind kind, bool is_shared, int rank, int size) {
-    struct shared_buffer shared = {.segment_bytes = 4 * KIB};
-    struct coll_state state = {.shared = is_shared ? &shared : NULL};
+    struct coll_state state = {.is_settled = true};
     struct team team = {.vci = MAIN_VCI, .rank = rank, .size = size, .coll = &state};
     /* Behind an unfinished collective, a nonblocking one stores all of its steps. */
     struct list unfinished;
-    shared.team = &team;
-    list_init(&shared.queue);
-    list_append(&shared.queue, &unfinished);
+    if (is_shared) {
+        state.shared = shared_buffer_create(&team, NULL);
+        list_append(&state.shared->queue, &unfinished);
+    }
     struct request *request;
     EXPECT_EQ(plan(kind, &team,
                    &(struct coll_form){is_shared ? COLL_NONBLOCKING : COLL_PERSISTENT, &request, NULL}),
@@ -79,6 +79,7 @@ static struct tally tally_of(enum collective_kind kind, bool is_shared, int rank
     struct tally tally = count_steps(request->state, rank);
     if (is_shared) object_release(request);
     object_release(request);
+    free(state.shared);
     return tally;
 }
 

@@ -82,6 +82,8 @@ static struct tally tally_of_node(enum collective_kind kind, int64_t bytes, int 
         if (node_of[rank] != node) continue;
         struct team team = {.vci = MAIN_VCI, .rank = rank, .size = size, .peers.table = map_peers(boot.map)};
         struct request *request;
+        EXPECT_EQ(coll_state_create(&team), 0);
+        team.coll->is_settled = true; /* without a shared buffer */
         EXPECT_EQ(plan(kind, bytes, &team, &(struct coll_form){COLL_PERSISTENT, &request, NULL}), 0);
         count_steps(request->state, rank, &tally);
         object_release(request);

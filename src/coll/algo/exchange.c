@@ -1,10 +1,7 @@
 /* The collectives in which every rank both gives and gets blocks, by messages. */
 #include "coll/collective.h"
 
-static struct buffer block_for(const struct collective *call, int index) {
-    return call->send_blocks ? block_at(call->send_blocks, index) : *call->send;
-}
-#define BLOCK_FOR(call, index) ((struct buffer[]){block_for(call, index)})
+#define BLOCK_FOR(call, index) ((struct buffer[]){block_to_send(call, index)})
 
 static void send_block(struct schedule *schedule, const struct buffer *block, int rank) {
     if (block_travels(schedule, block)) plan_send(schedule, block, rank);
@@ -150,11 +147,11 @@ static void alltoall_bruck(struct schedule *schedule, const struct collective *c
 void plan_alltoall(struct schedule *schedule, const struct collective *call) {
     int size = schedule->team->size;
     bool equal = call->bytes != BYTES_DIFFER;
-    if (equal && plan_shared_moves(schedule, call)) return;
+    bool in_place = call->send_blocks == call->receive_blocks;
+    if (equal ? plan_shared_moves(schedule, call) : !in_place && plan_shared_varied(schedule, call)) return;
     if (equal && chooses(schedule, ALGORITHM_BRUCK, size > MANY_RANKS && call->bytes <= BRUCK_BLOCK_BYTES))
         alltoall_bruck(schedule, call);
-    else if (call->send_blocks == call->receive_blocks ||
-             chooses(schedule, ALGORITHM_PAIRWISE, size > MANY_RANKS && call->bytes > 32 * KIB))
+    else if (in_place || chooses(schedule, ALGORITHM_PAIRWISE, size > MANY_RANKS && call->bytes > 32 * KIB))
         alltoall_pairwise(schedule, call);
     else
         plan_exchange_linear(schedule, call);
@@ -162,12 +159,12 @@ void plan_alltoall(struct schedule *schedule, const struct collective *call) {
 
 /* ---- Neighbourhoods ---- */
 
-/* Messages between two ranks match in order. So where one rank is both the lower and the upper neighbour,
- * sending upwards first fills the block for the lower one first. */
 void plan_neighbours(struct schedule *schedule, const struct collective *call) {
+    if (plan_shared_varied(schedule, call)) return;
+    LOG_ALGORITHM(schedule, ALGORITHM_LINEAR);
     const struct neighbours *neighbours = call->neighbours;
     for (int i = 0; i < neighbours->destination_count; i++) {
-        int index = neighbours->cartesian ? i ^ 1 : i;
+        int index = neighbour_to_send(neighbours, i);
         plan_send(schedule, BLOCK_FOR(call, index), neighbours->destinations[index]);
     }
     for (int i = 0; i < neighbours->source_count; i++)

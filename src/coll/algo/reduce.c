@@ -153,7 +153,7 @@ static NOINLINE void reduce_by_messages(struct schedule *schedule, struct vector
 }
 
 inline void plan_vector_reduction(struct schedule *schedule, struct vector vector, int root) {
-    if (!schedule->shared || !plan_shared_reduction(schedule, &vector, root))
+    if (!schedule->may_share || !plan_shared_reduction(schedule, &vector, root))
         reduce_by_messages(schedule, vector, root);
 }
 
@@ -255,7 +255,6 @@ void plan_reduce_scatter(struct schedule *schedule, const struct collective *cal
     if (plan_shared_reduce_scatter(schedule, vector, starts, call->bytes)) {
         plan_delivery(schedule, call->receive, vector.out);
     } else if (chooses(schedule, ALGORITHM_SIMPLE, size > FEW_RANKS && call->bytes <= 256)) {
-        schedule->shared = NULL; /* a collective uses it from its start or not at all */
         vector.out = schedule_scratch(schedule, vector.bytes);
         plan_reduce_binomial(schedule, vector, 0);
         plan_scatter_packed(schedule, vector.out, call->send_blocks, call->receive);
@@ -268,23 +267,37 @@ void plan_reduce_scatter(struct schedule *schedule, const struct collective *cal
 /* ---- Scans ---- */
 
 /* After round k, a rank's running value covers the 2^k ranks up to itself. */
-void plan_scan(struct schedule *schedule, const struct collective *call) {
+static void scan_by_messages(struct schedule *schedule, struct vector vector, bool exclusive) {
+    LOG_ALGORITHM(schedule, ALGORITHM_BUTTERFLY);
     const struct team *team = schedule->team;
-    bool exclusive = call->kind == KIND_EXSCAN, receives = !exclusive || team->rank > 0;
-    int64_t bytes = call->bytes;
-    const char *running = plan_packed_input(schedule, call->send);
-    char *out = receives ? plan_packed_output(schedule, call->receive) : NULL;
-    char *theirs = team->rank > 0 ? schedule_scratch(schedule, (1 + exclusive) * bytes) : NULL;
-    char *next = exclusive ? address_add(theirs, bytes) : out;
+    int64_t bytes = vector.bytes;
+    const char *running = vector.in;
+    char *theirs = NULL, *next = vector.out;
+    if (exclusive && team->rank > 0) next = (theirs = schedule_scratch(schedule, 2 * bytes)) + bytes;
     for (int distance = 1; distance < team->size; distance *= 2) {
         int to = distance < team->size - team->rank ? team->rank + distance : MPI_PROC_NULL;
         int from = distance <= team->rank ? team->rank - distance : MPI_PROC_NULL;
+        if (!exclusive && from != MPI_PROC_NULL && (to == MPI_PROC_NULL || running != next)) {
+            plan_send(schedule, BYTES(running, bytes), to);
+            plan_receive_reducing(schedule, next, running, bytes, from, &theirs);
+            running = next;
+            continue;
+        }
+        if (!theirs && from != MPI_PROC_NULL) theirs = schedule_scratch(schedule, bytes);
         plan_exchange(schedule, BYTES(running, bytes), to, BYTES(theirs, bytes), from);
         if (from == MPI_PROC_NULL) continue;
         plan_reduce(schedule, next, theirs, running, bytes);
         running = next;
-        if (exclusive && distance == 1) plan_copy(schedule, BYTES(out, bytes), BYTES(theirs, bytes));
-        if (exclusive && distance > 1) plan_reduce(schedule, out, theirs, out, bytes);
+        if (exclusive && distance == 1) plan_copy(schedule, BYTES(vector.out, bytes), BYTES(theirs, bytes));
+        if (exclusive && distance > 1) plan_reduce(schedule, vector.out, theirs, vector.out, bytes);
     }
-    if (receives) plan_delivery(schedule, call->receive, exclusive ? out : running);
+    if (!exclusive) plan_copy(schedule, BYTES(vector.out, bytes), BYTES(running, bytes));
+}
+
+void plan_scan(struct schedule *schedule, const struct collective *call) {
+    bool exclusive = call->kind == KIND_EXSCAN, receives = !exclusive || schedule->team->rank > 0;
+    struct vector vector = {plan_packed_input(schedule, call->send),
+                            receives ? plan_packed_output(schedule, call->receive) : NULL, call->bytes};
+    if (!plan_shared_scan(schedule, vector, exclusive)) scan_by_messages(schedule, vector, exclusive);
+    if (receives) plan_delivery(schedule, call->receive, vector.out);
 }

@@ -175,3 +175,11 @@ void plan_scatter(struct schedule *schedule, const struct collective *call) {
     if (plan_shared_moves(schedule, call)) return;
     (chooses_tree(schedule, call) ? scatter_binomial : plan_scatter_linear)(schedule, call);
 }
+
+void plan_gatherv(struct schedule *schedule, const struct collective *call) {
+    if (!plan_shared_varied(schedule, call)) plan_gather_linear(schedule, call);
+}
+
+void plan_scatterv(struct schedule *schedule, const struct collective *call) {
+    if (!plan_shared_varied(schedule, call)) plan_scatter_linear(schedule, call);
+}

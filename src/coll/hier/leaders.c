@@ -165,7 +165,7 @@ static bool plan_through_leaders(struct schedule *schedule, struct levels *level
 
 bool plan_hierarchical(struct schedule *schedule, const struct collective *call) {
     struct levels *levels = schedule->team->coll->levels;
-    schedule->shared = NULL; /* it is only the node's */
+    schedule->may_share = false; /* it is only the node's */
     /* Reducing node by node changes the order of the operands, unless each node's are consecutive. */
     if (call->op && !levels->are_runs && !call->op->commutative) return false;
     if (!plan_pipelined(schedule, levels, call) && !plan_through_leaders(schedule, levels, call))

@@ -23,21 +23,18 @@ int levels_place_of(const struct levels *levels, int rank) {
     return place;
 }
 
-/* A stored schedule takes the shared buffer once and from its start, so only a blocking one can come back to
- * it. */
 void levels_enter(struct schedule *schedule, struct levels *levels, struct level *level, int root) {
-    bool shares = level == &levels->node && level->team.size > 1 && schedule->mode == COLL_BLOCKING;
     schedule->level = level;
     schedule->team = &level->team;
     schedule->root = root;
-    schedule->shared = shares ? level->whole->coll->shared : NULL;
+    schedule->may_share = level == &levels->node && schedule->shared && !schedule->avoids_shared;
 }
 
 void levels_leave(struct schedule *schedule, const struct levels *levels) {
     schedule->level = NULL;
     schedule->team = levels->node.whole;
     schedule->root = NO_ROOT;
-    schedule->shared = NULL;
+    schedule->may_share = false;
 }
 
 /* Numbers the nodes by their lowest ranks, and counts the ranks of each in the place after its own. Returns

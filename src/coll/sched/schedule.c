@@ -128,6 +128,7 @@ bool step_send(struct schedule *schedule, const struct step *step) {
     struct buffer data = step->data;
     /* What this rank would pass on may be wrong. An empty message makes its receiver fail too. */
     if (unlikely(schedule->error) && !schedule->lenient) data.count = 0;
+    coll_counters[step->team->vci->index].messages++;
     if (send_at_once(&data, step->rank, schedule->tag, step->team) || !make_room_for_message(schedule))
         return true;
     struct request *request = NULL;
@@ -160,7 +161,7 @@ static void end_message(struct schedule *schedule, const struct pending *pending
 }
 
 bool step_wait(struct schedule *schedule, const struct step *step) {
-    (void)step;
+    schedule->awaited = -1;
     for (; schedule->pending_count > 0; schedule->pending_count--) {
         const struct pending *last = &schedule->pending[schedule->pending_count - 1];
         if (request_is_pending(last->request)) return false;
@@ -214,13 +215,19 @@ void plan_copy(struct schedule *schedule, const struct buffer *to, const struct 
                      .data = *to, .from = *from, .rank = level_rank(schedule->level, schedule->team->rank)});
 }
 
+static bool step_hold(struct schedule *schedule, const struct step *step) { return true; }
+
+void plan_hold(struct schedule *schedule, const struct buffer *data) {
+    if (!data->type->object.predefined) schedule_add(schedule, step_hold, &(struct step){.data = *data});
+}
+
 /* ---- Steps that have to wait ---- */
 
 static void describe_schedule(const void *subject, char *text, size_t room) {
     const struct schedule *schedule = subject;
     char root[32] = "", awaited[48] = "an earlier collective";
-    int rank = schedule->pending_count ? schedule->pending[schedule->pending_count - 1].rank
-                                       : level_rank(schedule->level, schedule->awaited);
+    bool awaits_slot = schedule->awaited >= 0 || !schedule->pending_count;
+    int rank = awaits_slot ? schedule->awaited : schedule->pending[schedule->pending_count - 1].rank;
     if (schedule->root >= 0 && !schedule->level) snprintf(root, sizeof root, "root=%d, ", schedule->root);
     if (rank >= 0 && hooks.awaited)
         hooks.awaited(schedule->level ? schedule->level->whole : schedule->team, rank);
@@ -238,10 +245,9 @@ static COLD bool is_shut_out(struct schedule *schedule) {
 
 /* For a step that has just found that it must wait. */
 static COLD bool waits_in_vain(struct schedule *schedule, const struct step *step) {
-    if (step->run == step_wait || step->run == step_await_turn) return false;
+    if (step->run == step_wait || step->run == step_await_turn || schedule->awaited < 0) return false;
     const struct team *team = schedule->level ? schedule->level->whole : schedule->team;
-    const struct level *readers = team->coll->levels ? &team->coll->levels->node : NULL;
-    int error = hooks.fault->error_for(team, level_rank(readers, schedule->awaited), schedule->tag);
+    int error = hooks.fault->error_for(team, schedule->awaited, schedule->tag);
     if (error) abandon(schedule, error);
     return error;
 }
@@ -304,7 +310,7 @@ static void complete(struct stored_schedule *stored) {
 static void await_step(struct stored_schedule *stored) {
     const struct schedule *schedule = &stored->schedule;
     step_action *next = stored->steps[stored->next].run;
-    if (next == step_await_turn && !shared_buffer_is_turn_of(stored))
+    if ((stored->awaits_turn = next == step_await_turn && !shared_buffer_is_turn_of(stored)))
         return; /* shared_buffer_pass_turn will do it */
     if (next == step_wait)
         for (int i = 0; i < schedule->pending_count; i++)
@@ -316,7 +322,7 @@ static bool run_steps(struct task *task) {
     struct stored_schedule *stored = CONTAINER_OF(task, struct stored_schedule, task);
     int64_t first = stored->next;
     if (unlikely(hooks.fault)) is_shut_out(&stored->schedule);
-    for (; stored->next < stored->count && !stored->schedule.abandoned; stored->next++) {
+    for (; stored->next < stored->end && !stored->schedule.abandoned; stored->next++) {
         const struct step *step = &stored->steps[stored->next];
         if (step->run(&stored->schedule, step)) continue;
         if (unlikely(hooks.fault) && waits_in_vain(&stored->schedule, step)) break;
@@ -335,12 +341,21 @@ static void end_start(const struct request *request) {
         progress_in_passing(request->vci);
 }
 
+void schedule_restart(struct stored_schedule *stored) {
+    struct schedule *schedule = &stored->schedule;
+    if (stored->rounds) {
+        schedule->round_base = schedule->shared->next_round - 1;
+        schedule->shared->next_round += stored->rounds;
+    }
+    stored->next = stored->first;
+    run_steps(&stored->task);
+}
+
 static int restart(struct request *request) {
     struct stored_schedule *stored = request->state;
     if (stored->schedule.abandoned && !(hooks.fault && is_shut_out(&stored->schedule)))
         return fail(MPI_ERR_REQUEST, "this collective ran out of memory earlier, and can only be freed");
-    stored->next = 0;
-    run_steps(&stored->task);
+    if (!stored->vote) schedule_restart(stored);
     end_start(request);
     return MPI_SUCCESS;
 }
@@ -357,6 +372,9 @@ static void destroy_request(struct request *request) {
         object_release(step->data.type);
         if (step->run == step_copy) object_release(step->from.type);
     }
+    if (stored->vote) persistent_forget_vote(stored->vote);
+    if (stored->schedule.mode == COLL_PERSISTENT && stored->schedule.shared)
+        shared_buffer_destroy(stored->schedule.shared);
     object_release(stored->schedule.op);
     object_release(stored->schedule.type);
     scratch_free(stored->schedule.scratch);
@@ -374,10 +392,13 @@ int schedule_store(const struct schedule *schedule, struct stored_schedule **res
     stored->schedule = *schedule;
     stored->name = schedule->team->vci->lock->call.name;
     stored->steps = NULL;
-    stored->count = stored->next = 0;
-    stored->task = (struct task){.run = run_steps};
+    stored->count = stored->next = stored->first = stored->end = 0;
+    stored->task =
+        (struct task){.run = run_steps, .suits_any_thread = !schedule->op || schedule->reducer.kernel};
     stored->turn.next = NULL;
-    stored->launched = false;
+    stored->awaits_turn = false;
+    stored->rounds = 0;
+    stored->vote = NULL;
     int error;
     do error = request_create(&classes[schedule->mode], schedule->team->owner, stored, &stored->request);
     while (error && reserve_release());
@@ -400,7 +421,7 @@ int schedule_launch(struct stored_schedule *stored, struct request **request) {
         return error;
     }
     *request = stored->request;
-    stored->launched = true;
+    if (!stored->schedule.avoids_shared) stored->end = stored->count;
     if (persistent) return MPI_SUCCESS;
     if (stored->count == 0 || stored->schedule.abandoned)
         complete(stored);

@@ -41,8 +41,15 @@ struct step {
             union {
                 int64_t offset;
                 const char *mine;
+                struct varied *varied;
             };
-            int leaves, span;
+            union {
+                struct {
+                    int leaves, span;
+                };
+                int64_t whole;
+                bool trades;
+            };
         };
     };
 };
@@ -75,13 +82,21 @@ struct schedule {
     struct type *type;
     struct reducer reducer;
 
-    struct shared_buffer *shared; /* NULL if this collective cannot use one */
+    struct shared_buffer *shared; /* NULL if this collective has none */
     uint64_t label;               /* of its slots */
+
+    /* For the steps that are being added. */
+    bool may_share;     /* `team` is the shared buffer's */
+    bool avoids_shared; /* even within a node; see persistent.c */
+    bool has_rounds, trades;
     int slot_bytes;
-    bool trades; /* see trade_segments */
-    int awaited; /* the rank whose slot is missing */
-    int ready;   /* how many of the slots that the present step needs have been seen */
-    char *draft; /* the slot being written */
+
+    /* For those that are running. */
+    uint64_t round_base; /* is added to their rounds; 0 unless the collective is persistent */
+    int awaited;         /* the rank of the whole team whose slot is missing */
+    int ready;           /* how many of the slots that the present step needs have been seen */
+    char *draft;         /* the slot being written */
+    unsigned draft_flags;
 };
 
 /* A schedule that outlives its call. It is the `state` of its request. */
@@ -90,18 +105,27 @@ struct stored_schedule {
     const char *name; /* of the call that made it */
     struct step *steps;
     int64_t count, next;
+    int64_t first, end; /* the steps that a run takes */
     struct request *request;
     struct task task;
     struct list turn; /* in the shared buffer's queue; next is NULL otherwise */
-    bool launched;    /* all of its steps have been added */
+    bool awaits_turn;
+
+    /* Of a persistent collective. */
+    uint64_t rounds;        /* that each run takes on its shared buffer */
+    struct area_vote *vote; /* while it is not known whether it gets one */
 };
+
+static inline uint64_t step_round(const struct schedule *schedule, const struct step *step) {
+    return schedule->round_base + step->round;
+}
 
 static inline struct stored_schedule *schedule_stored(struct schedule *schedule) {
     return CONTAINER_OF(schedule, struct stored_schedule, schedule);
 }
 
-/* Leaves `root`, `forced`, `lenient`, `shared` and `label` for the caller. Field by field, because clearing
- * the whole would be a noticeable part of a small collective. */
+/* Leaves `root`, `forced`, `lenient`, `shared`, `may_share` and `label` for the caller. Field by field,
+ * because clearing the whole would be a noticeable part of a small collective. */
 static inline void schedule_init(struct schedule *schedule, struct team *team, enum coll_mode mode, int tag) {
     schedule->team = team;
     schedule->level = NULL;
@@ -115,6 +139,8 @@ static inline void schedule_init(struct schedule *schedule, struct team *team, e
     schedule->pending_count = schedule->pending_room = 0;
     schedule->op = NULL;
     schedule->type = NULL;
+    schedule->avoids_shared = schedule->has_rounds = false;
+    schedule->round_base = 0;
     schedule->awaited = -1;
     schedule->ready = 0;
 }
@@ -128,6 +154,10 @@ int schedule_clean_up(struct schedule *schedule);
 static inline int schedule_end_blocking(struct schedule *schedule) {
     return schedule->error || schedule->scratch ? schedule_clean_up(schedule) : MPI_SUCCESS;
 }
+
+/* Runs a persistent collective that has been started, from its first step. */
+void schedule_restart(struct stored_schedule *stored);
+void persistent_forget_vote(struct area_vote *vote);
 
 void schedule_defer(struct schedule *schedule, const struct step *step);
 
@@ -165,6 +195,9 @@ void plan_exchange(struct schedule *schedule, const struct buffer *out, int to, 
 
 /* Checks the sizes as a message would. Does nothing if `from` is MPI_IN_PLACE or is `to` itself. */
 void plan_copy(struct schedule *schedule, const struct buffer *to, const struct buffer *from);
+
+/* Keeps the datatype of a buffer that a stored step refers to, but does not have as its `data`. */
+void plan_hold(struct schedule *schedule, const struct buffer *data);
 
 /* out = left op right, on packed data. `out` may be either operand. */
 void plan_reduce(struct schedule *schedule, char *out, const char *left, const char *right, int64_t bytes);

@@ -1,112 +1,153 @@
-/* Allocating and freeing a team's shared collective buffer. */
-
-#include <inttypes.h>
-
-#include "base/os/system.h"
+/* The life of a shared collective buffer, and the choice of its area.
+ *
+ * Each rank offers some of its free areas in a vote, and all take the first that all have offered. An area
+ * counts as busy while it is on offer, so votes that overlap cannot choose the same one. They draw on
+ * different classes of areas, in turn, and so seldom leave each other with none. */
+#include "base/reserve.h"
 #include "coll/shm/area.h"
-#include "p2p/failure.h"
 
-/* The areas follow it. */
-struct shared_header {
-    _Alignas(CACHE_PAIR) atomic_int departed;
-};
+enum { CLASS_AREAS = 16, CLASSES = SHARED_AREAS / CLASS_AREAS, WHOLE_CLASS = (1 << CLASS_AREAS) - 1 };
 
-enum {
-    NODE_ALLOWANCE = 12 * MIB, /* for all shared buffers of a node together */
-    LEAST_ALLOWANCE = 48 * KIB,
-    LARGEST_SEGMENT = 256 * KIB, /* half of that for a pair, whose slots have one part */
-    SMALLEST_SEGMENT = 256,
-};
+/* These need no lock. The first area is MPI_COMM_WORLD's. */
+static _Atomic uint32_t busy[CLASSES] = {1};
+static _Atomic uint64_t unused_round = 1; /* no free area of this process has seen it, or any later one */
 
-static _Atomic int64_t area_bytes_held;
+/* For each VCI, under its lock: the buffers that have been given up, but that others may still be reading. */
+static struct list draining[MOST_VCIS];
 
-static int64_t area_bytes_for(int64_t segment_bytes) {
-    return (int64_t)sizeof(struct rank_area) + SHARED_SEGMENTS * segment_bytes;
+/* ---- Areas ---- */
+
+static void free_area(int area, uint64_t next_round) {
+    uint64_t known = unused_round;
+    while (known < next_round && !atomic_compare_exchange_weak(&unused_round, &known, next_round)) continue;
+    busy[area / CLASS_AREAS] &= ~(1u << area % CLASS_AREAS);
 }
 
-/* A shared buffer takes at most three quarters of what this process has left, so later teams get smaller
- * ones. 0 if none fits. */
-static int64_t affordable_segment(int ranks) {
-    int64_t left = max64(NODE_ALLOWANCE / boot.node.size, LEAST_ALLOWANCE) - area_bytes_held;
-    for (int64_t bytes = LARGEST_SEGMENT >> (ranks == 2); bytes >= SMALLEST_SEGMENT; bytes /= 2)
-        if (area_bytes_for(bytes) <= left * 3 / 4) return bytes;
-    return 0;
+void area_release(struct area_claim claim) {
+    if (claim.first_round) free_area(claim.area, 0);
 }
 
-void shared_buffer_populate(struct shared_buffer *shared) {
-    shared->is_populated = true;
-    /* A pair writes in both areas. */
-    bool pair = shared->team->size == 2;
-    system_populate(area_of(shared, pair ? 0 : shared->team->rank),
-                    (size_t)((1 + pair) * shared->area_bytes));
+static uint64_t end_of_published(const struct shared_buffer *shared) {
+    uint64_t end = 0;
+    for (int slot = 0; slot < SHARED_SLOTS; slot++)
+        if (shared->published[slot] >= end) end = shared->published[slot] + 1;
+    return end;
 }
 
-/* Sets `memory` on all ranks or on none. */
-static int share_memory(struct shared_buffer *shared, struct team *team) {
-    const struct team *readers = shared->team;
-    int64_t bytes = (int64_t)sizeof(struct shared_header) + readers->size * shared->area_bytes;
-    if (readers->rank == 0) region_create(bytes, &shared->address);
-    int error = coll_bcast_bytes(&shared->address, sizeof shared->address,
-                                 readers == team ? 0 : ROOT_OF_EACH_NODE, team);
-    bool mapped = !error && shared->address.bytes && !region_map(&shared->address, &shared->memory);
-    int64_t all_mapped = mapped;
-    if (!error) error = coll_allreduce_int64(&all_mapped, 1, MPI_MIN, team);
-    if (!error && all_mapped) return MPI_SUCCESS;
-    if (mapped) region_unmap(&shared->address, shared->memory);
-    /* After a fault, the others may have succeeded. */
-    if (readers->rank == 0 && shared->address.bytes && !error_is_fault(error))
-        region_destroy(&shared->address);
-    shared->memory = NULL;
-    return error;
-}
-
-int shared_buffer_create(struct team *team, struct team *readers, bool insists,
-                         struct shared_buffer **result) {
-    /* A shared buffer takes about half a millisecond to make. Any team but the world's may be about to be
-     * freed, so its first request is refused. */
-    struct shared_buffer *shared = insists || team->owner->predefined ? malloc(sizeof *shared) : NULL;
-    int64_t least[] = {shared ? affordable_segment(readers->size) : 0, boot.node.size <= boot.node.cores};
-    /* Held from now on, since another thread may be making a shared buffer too. */
-    int64_t offered = area_bytes_for(least[0]);
-    area_bytes_held += offered;
-    int error = coll_allreduce_int64(least, LENGTH(least), MPI_MIN, team);
-    bool wanted = !error && shared && least[0] > 0;
-    if (wanted) {
-        /* Fresh memory holds round 0 everywhere. */
-        *shared = (struct shared_buffer){.area_bytes = area_bytes_for(least[0]),
-                                         .segment_bytes = (int)least[0],
-                                         .oversubscribed = !least[1],
-                                         .team = readers,
-                                         .next_round = 1,
-                                         .all_left = 1};
-        error = share_memory(shared, team);
-    }
-    area_bytes_held -= offered;
-    if (!wanted || !shared->memory) {
-        LOG(LOG_COLL, "%s gets no shared buffer: %s", team_label(team),
-            error     ? "a collective has failed"
-            : wanted  ? "a rank could not map it"
-            : !shared ? "it must ask once more"
-                      : "a rank's allowance is used up");
+/* Each try takes the oldest, so its time does not grow with their number, unless it frees them. */
+static void free_drained(struct vci *vci) {
+    struct list *list = &draining[vci->index];
+    for (int misses = 0; list->next && !list_is_empty(list) && misses < 2;) {
+        struct shared_buffer *shared = CONTAINER_OF(list->next, struct shared_buffer, link);
+        list_remove(&shared->link);
+        if (!shared_buffer_is_drained(shared, end_of_published(shared))) {
+            list_append(list, &shared->link);
+            misses++;
+            continue;
+        }
+        staging_release(shared);
+        free_area(shared->area, shared->next_round);
         free(shared);
-        return error;
     }
-    area_bytes_held += shared->area_bytes;
-    shared->areas = (char *)shared->memory + sizeof(struct shared_header);
-    for (int i = 0; i < SHARED_SEGMENTS; i++)
-        shared->segments[i].start = area_of(shared, readers->rank)->segments + i * least[0];
-    list_init(&shared->queue);
-    LOG(LOG_COLL, "%s gets a shared buffer of %" PRId64 " bytes for each of %d ranks", team_label(team),
-        shared->area_bytes, readers->size);
-    *result = shared;
-    return MPI_SUCCESS;
 }
 
+struct area_offer coll_offer_areas(struct vote *vote, uint32_t turn, bool is_one_of_many) {
+    enum { PARTS = 4, PART_AREAS = CLASS_AREAS / PARTS };
+    FOR_EACH_VCI (vci)
+        if (lock_is_held(vci->lock)) free_drained(vci);
+    uint32_t wanted =
+        is_one_of_many ? ((1u << PART_AREAS) - 1) << turn / CLASSES % PARTS * PART_AREAS : WHOLE_CLASS;
+    struct area_offer offer = {.class = turn % CLASSES};
+    offer.areas = (uint16_t)(~atomic_fetch_or(&busy[offer.class], wanted) & wanted);
+    vote->busy_areas = (uint16_t)~offer.areas;
+    vote->first_round = unused_round;
+    return offer;
+}
+
+struct area_claim coll_claim_area(struct area_offer offer, const struct vote *count) {
+    uint32_t common = count ? offer.areas & ~(uint32_t)count->busy_areas : 0, chosen = common & -common;
+    busy[offer.class] &= ~(offer.areas & ~chosen);
+    if (!chosen) return (struct area_claim){0};
+    return (struct area_claim){count->first_round, offer.class * CLASS_AREAS + __builtin_ctz(chosen)};
+}
+
+/* ---- Buffers ---- */
+
+struct shared_buffer *shared_buffer_create(const struct team *readers, const int *ranks) {
+    struct shared_buffer *shared = reserve_malloc(sizeof *shared + readers->size * sizeof *shared->members);
+    if (!shared) return NULL;
+    *shared = (struct shared_buffer){.vci = readers->vci,
+                                     .counters = &coll_counters[readers->vci->index],
+                                     .rank = readers->rank,
+                                     .size = readers->size,
+                                     .oversubscribed = boot.node.size > boot.node.cores,
+                                     .next_round = 1,
+                                     .area = NO_AREA,
+                                     .ranks = ranks};
+    list_init(&shared->queue);
+    for (int rank = 0; rank < shared->size; rank++)
+        shared->members[rank] = (struct shared_member){.peer = peer_at(&readers->peers, rank)};
+    domains_survey(shared);
+    return shared;
+}
+
+void shared_buffer_bind(struct shared_buffer *shared, struct area_claim claim) {
+    shared->area = claim.area;
+    shared->next_round = shared->all_left = claim.first_round;
+    for (struct shared_member *member = shared->members; member < shared->members + shared->size; member++)
+        member->area = &rank_memory_of(MAIN_VCI, member->peer)->areas[claim.area];
+}
+
+bool shared_buffer_is_drained(struct shared_buffer *shared, uint64_t round) {
+    if (shared->all_left >= round) return true;
+    for (const struct shared_member *member = shared->members; member < shared->members + shared->size;
+         member++)
+        if (atomic_load_explicit(&member->area->left, memory_order_acquire) < round &&
+            !map_process(boot.map, member->peer)->is_dead)
+            return false;
+    /* A live team that has lost a rank must find that out from its own waits. */
+    if (!boot.map->death_count) shared->all_left = round;
+    return true;
+}
+
+/* After a fault the ranks are out of step, so this one leaves all the rounds that another can have reached.
+ */
 void shared_buffer_destroy(struct shared_buffer *shared) {
-    struct shared_header *header = shared->memory;
-    bool last = atomic_fetch_add(&header->departed, 1) == shared->team->size - 1;
-    region_unmap(&shared->address, shared->memory);
-    if (last) region_destroy(&shared->address);
-    area_bytes_held -= shared->area_bytes;
-    free(shared);
+    if (shared->area == NO_AREA) {
+        free(shared);
+        return;
+    }
+    if (hooks.fault) shared->next_round += SHARED_SLOTS * (uint64_t)VARIED_ROUNDS;
+    atomic_store_explicit(&area_of(shared, shared->rank)->left, shared->next_round, memory_order_release);
+    struct list *list = &draining[shared->vci->index];
+    if (!list->next) list_init(list);
+    list_append(list, &shared->link);
+    if (shared->overflow[0].start) free_drained(shared->vci);
+}
+
+void shared_buffers_finish(void) {
+    for (struct list *list = draining; list < draining + MOST_VCIS; list++) {
+        for (struct list *link = list->next, *next; link && link != list; link = next) {
+            next = link->next;
+            free(CONTAINER_OF(link, struct shared_buffer, link));
+        }
+        list->next = NULL;
+    }
+    staging_finish();
+}
+
+bool step_await_turn(struct schedule *schedule, const struct step *step) {
+    if (schedule->mode == COLL_BLOCKING) return list_is_empty(&schedule->shared->queue);
+    return shared_buffer_is_turn_of(schedule_stored(schedule));
+}
+
+void shared_buffer_pass_turn(struct stored_schedule *stored) {
+    struct list *queue = &stored->schedule.shared->queue;
+    bool had_turn = shared_buffer_is_turn_of(stored);
+    list_remove(&stored->turn);
+    stored->turn.next = NULL;
+    if (!had_turn || list_is_empty(queue)) return;
+    struct stored_schedule *next = CONTAINER_OF(queue->next, struct stored_schedule, turn);
+    if (next->awaits_turn) task_schedule(next->request->vci, &next->task);
+    next->awaits_turn = false;
 }

@@ -40,13 +40,18 @@ int segment_commit(const struct segment *segment, int64_t offset, int64_t bytes)
     return MPI_SUCCESS;
 }
 
+static int64_t collective_start(int64_t rank_bytes, int size, int64_t place) {
+    return round_up(rank_bytes * size, 64 * KIB) + place * COLLECTIVE_MEMORY_BYTES;
+}
+
 static int map_segment(struct segment *segment, const struct shared_node *node, int64_t offset) {
     const struct geometry *geometry = geometries;
     while (node->size > geometry->most_ranks) geometry++;
     int64_t rank_bytes = (int64_t)sizeof(struct mailbox) + queue_bytes(geometry->inbox) +
                          min64(geometry->rings, node->size) * queue_bytes(geometry->ring);
     int64_t bytes =
-        round_up(rank_bytes * node->size + (int64_t)sizeof(struct region_table), sysconf(_SC_PAGESIZE));
+        round_up(collective_start(rank_bytes, node->size, node->size) + (int64_t)sizeof(struct region_table),
+                 sysconf(_SC_PAGESIZE));
     *segment = (struct segment){
         .node = *node, .geometry = geometry, .offset = offset, .rank_bytes = rank_bytes, .bytes = bytes};
     TRY(segment_commit(segment, offset + bytes - 1, 1));
@@ -109,8 +114,13 @@ struct mailbox *segment_mailbox(const struct segment *segment, peer_id peer) {
                                       (peer - segment->node.first_peer) * segment->rank_bytes);
 }
 
+void *segment_collective_memory(const struct segment *segment, peer_id peer) {
+    return segment->memory +
+           collective_start(segment->rank_bytes, segment->node.size, peer - segment->node.first_peer);
+}
+
 struct region_table *segment_region_table(const struct segment *segment) {
-    return (struct region_table *)(void *)(segment->memory + segment->node.size * segment->rank_bytes);
+    return segment_collective_memory(segment, segment->node.first_peer + (peer_id)segment->node.size);
 }
 
 struct queue_end segment_inbox(const struct segment *segment, peer_id peer) {

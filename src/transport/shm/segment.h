@@ -1,11 +1,13 @@
-/* The layout of a job's shared memory: for each rank a mailbox, an inbox and its rings; then the table of
- * regions, the swap buffers, and the regions. Each VCI but the main one has a region that is laid out in
- * the same way. */
+/* The layout of a job's shared memory: for each rank a mailbox, an inbox and its rings; then each rank's
+ * memory for collectives, the table of regions, the swap buffers, and the regions. Each VCI but the main one
+ * has a region that is laid out in the same way. */
 #pragma once
 
 #include "transport/shm/queue.h"
 
 enum { MAX_RINGS = 15, MOST_SWAP_BUFFERS = 32, STALLED_BITS = 1024, TOKENS = 64, MOST_INBOX_CELLS = 512 };
+
+enum { COLLECTIVE_MEMORY_BYTES = 1600 * KIB }; /* a multiple of any page size; see coll/shm/area.h */
 
 /* What a process shows to those that send to it. */
 struct mailbox {
@@ -76,6 +78,7 @@ void segment_unmap(struct segment *segment);
 struct segment *segment_of(peer_id peer);
 
 struct mailbox *segment_mailbox(const struct segment *segment, peer_id peer);
+void *segment_collective_memory(const struct segment *segment, peer_id peer);
 struct region_table *segment_region_table(const struct segment *segment);
 struct queue_end segment_inbox(const struct segment *segment, peer_id peer);
 struct queue_end segment_ring(const struct segment *segment, peer_id peer, int ring);
