@@ -1,5 +1,6 @@
 #include "core/progress.h"
 
+#include "core/summons.h"
 #include "transport/replica/replica.h"
 
 enum {
@@ -33,21 +34,22 @@ bool progress_poll_sources(struct vci *vci, bool with_remote) {
 }
 
 /* A task is off the list while it runs, so the list may change in any way meanwhile. */
-static bool run_tasks(struct vci *vci, bool in_background) {
+static bool run_tasks(struct vci *vci) {
     bool progressed = false;
     for (size_t count = list_length(&vci->tasks); count > 0 && !list_is_empty(&vci->tasks); count--) {
         struct task *task = CONTAINER_OF(vci->tasks.next, struct task, link);
         list_remove(&task->link);
-        if (unlikely(in_background) && !task->suits_any_thread)
+        if (!task->suits_any_thread && locks_is_own_thread())
             task_schedule(vci, task);
         else
             progressed |= task->run(task);
     }
+    summons_show_work(vci);
     return progressed;
 }
 
 /* Under replicas the queues in shared memory are the replica transport's. */
-static inline bool poll_one(struct vci *vci, int unwatched_rings, bool in_background) {
+static inline bool poll_one(struct vci *vci, int unwatched_rings) {
     vci_assert_held(vci);
     vci->completions_before_poll = vci->completions;
     bool progressed =
@@ -56,19 +58,20 @@ static inline bool poll_one(struct vci *vci, int unwatched_rings, bool in_backgr
         progressed |= progress_poll_sources(vci, true);
     if (!list_is_empty(&vci->blocked)) progressed |= vci->protocols->push(vci);
     if (!progressed && !list_is_empty(&vci->stealable)) progressed = vci->protocols->steal(vci);
-    if (!list_is_empty(&vci->tasks)) progressed |= run_tasks(vci, in_background);
+    if (!list_is_empty(&vci->tasks)) progressed |= run_tasks(vci);
     return progressed;
 }
 
 static bool sweep_one(struct vci *vci) {
     if (unlikely(job_has_replicas())) replica_look_closely();
-    return poll_one(vci, vci->shm.reader_count, false) || (vci->is_fetching && vci->protocols->fetch(vci));
+    return poll_one(vci, vci->shm.reader_count) || (vci->is_fetching && vci->protocols->fetch(vci));
 }
 
-bool progress_sweep_in_background(void) { return poll_one(MAIN_VCI, MAIN_VCI->shm.reader_count, true); }
+bool progress_sweep_in_background(struct vci *vci) { return poll_one(vci, vci->shm.reader_count); }
 
 static inline void note_attended(struct vci *vci) {
     atomic_store_explicit(&vci->poller, thread_self(), memory_order_relaxed);
+    summons_show_poll(vci);
 }
 
 /* ---- The other VCIs ---- */
@@ -107,7 +110,7 @@ static inline bool is_time_to_visit(struct vci *vci) {
 
 static ALWAYS_INLINE bool poll_and_visit(struct vci *vci) {
     note_attended(vci);
-    bool progressed = poll_one(vci, 1, false);
+    bool progressed = poll_one(vci, 1);
     if (locks_are_several() && is_time_to_visit(vci)) progressed |= visit_others(vci, &(unsigned){0});
     return progressed;
 }
@@ -128,8 +131,20 @@ bool progress_sweep_all(void) {
 
 /* ---- Waiting ---- */
 
+/* Each look comes after twice as long, and before every sleep. */
+static void look_for_summons(struct wait *wait, bool will_sleep) {
+    enum { MOST_DOUBLINGS = 8 };
+    if (wait_is_spinning(wait) || job_has_replicas()) return;
+    int64_t now = clock_now();
+    if (!will_sleep && now - wait->idle_since < (int64_t)FIRST_LOOK_NS << wait->looks) return;
+    wait->looks += wait->looks < MOST_DOUBLINGS;
+    summons_look(&vcis[wait->vci], now);
+}
+
 static void idle(struct wait *wait) {
+    bool was_spinning = wait_is_spinning(wait);
     int64_t nanoseconds = wait_step_awake(wait);
+    if (!was_spinning || nanoseconds) look_for_summons(wait, nanoseconds);
     if (!nanoseconds) return;
     bool has_stalled = hooks.stall && clock_now() - wait->idle_since >= STALL_NS;
     (has_stalled ? hooks.stall : wait_sleep)(wait, nanoseconds);
@@ -190,11 +205,22 @@ int progress_wait(struct vci *vci, struct wait *wait) {
     return MPI_SUCCESS;
 }
 
+void progress_after_failed_tests(struct vci *vci) {
+    int64_t now = clock_now();
+    /* A look reads a cache line of every rank's. */
+    if (now - vci->last_look >= max64(FIRST_LOOK_NS, (int64_t)boot.node.size * MICROSECOND) &&
+        !job_has_replicas()) {
+        vci->last_look = now;
+        summons_look(vci, now);
+    }
+    if (hooks.failed_tests) hooks.failed_tests(vci);
+}
+
 /* ---- In passing ---- */
 
 enum { CALLS_PER_VISIT = 64, CALLS_PER_IDLE_POLL = 64 * CALLS_PER_VISIT };
 
-static bool has_work_under_way(const struct vci *vci) {
+inline bool progress_has_work(const struct vci *vci) {
     return vci->transfers.count || !match_is_empty(&vci->posted) || !list_is_empty(&vci->blocked) ||
            !list_is_empty(&vci->tasks) || !list_is_empty(&vci->pollers);
 }
@@ -202,14 +228,14 @@ static bool has_work_under_way(const struct vci *vci) {
 /* With no work under way, a poll would mostly turn messages into unexpected ones, so then it is rare. Tasks
  * come here too, and must not nest as deeply as they are many. */
 static NOINLINE void poll_in_passing(struct vci *vci) {
-    if (vci->is_polling) return;
+    if (vci->is_polling || locks_is_own_thread()) return;
     uint32_t calls = vci->calls_passed;
     vci->is_polling = true;
-    if (has_work_under_way(vci) || calls % CALLS_PER_IDLE_POLL == 0) progress_poll(vci);
+    if (progress_has_work(vci) || calls % CALLS_PER_IDLE_POLL == 0) progress_poll(vci);
     if (locks_are_several() && calls % CALLS_PER_VISIT == 0) visit_others(vci, &(unsigned){0});
     vci->is_polling = false;
 }
 
 void progress_in_passing(struct vci *vci) {
-    if (unlikely(++vci->calls_passed % CALLS_PER_VISIT == 0 || has_work_under_way(vci))) poll_in_passing(vci);
+    if (unlikely(++vci->calls_passed % CALLS_PER_VISIT == 0 || progress_has_work(vci))) poll_in_passing(vci);
 }

@@ -18,8 +18,11 @@ bool progress_sweep(struct vci *vci);
 /* Sweeps every VCI, attended or not. Needs all the locks. */
 bool progress_sweep_all(void);
 
-/* A sweep of the main VCI that runs only the tasks that suit any thread. */
-bool progress_sweep_in_background(void);
+/* For the progress thread, which runs only the tasks that suit any thread. */
+bool progress_sweep_in_background(struct vci *vci);
+
+/* Whether any operation is under way, if only a posted receive. */
+bool progress_has_work(const struct vci *vci);
 
 int progress_wait(struct vci *vci, struct wait *wait);
 
@@ -27,11 +30,12 @@ int progress_wait(struct vci *vci, struct wait *wait);
  * in a loop of collectives does, while its peers wait for its other messages. */
 void progress_in_passing(struct vci *vci);
 
+void progress_after_failed_tests(struct vci *vci);
+
 /* One turn for a program that polls. If nothing happens, other ranks and threads get their chance. */
 static inline void progress_test(struct vci *vci) {
     if (progress_poll(vci)) return;
-    if (unlikely(++vci->failed_tests % FAILED_TESTS_PER_HOOK == 0) && hooks.failed_tests)
-        hooks.failed_tests(vci);
+    if (unlikely(++vci->failed_tests % FAILED_TESTS_PER_HOOK == 0)) progress_after_failed_tests(vci);
     wait_after_failed_poll(vci->lock);
 }
 
@@ -55,7 +59,7 @@ struct task {
     bool (*run)(struct task *task); /* returns whether it got any further; may free the task */
     int awaited;                    /* requests that have yet to complete; see task_await */
 
-    /* It neither calls the program's code nor releases the lock, so the progress thread may run it. */
+    /* It does not call the program's code, so the progress thread may run it. */
     bool suits_any_thread;
     struct list link;
 };

@@ -1,10 +1,11 @@
 /* The progress thread, which is the library's only one. It works while the program computes or sleeps.
  *
- * It starts on first need. It runs services, which need none of the library's locks, and while it is held it
- * also makes progress in the main VCI. It takes that VCI's lock only once the program has stopped polling,
- * and never waits for it, so no service is held up by a call of the program's. It never runs the program's
- * code, and never spins, since its core is the program's. It is no part of a deadlock report: whatever it
- * could do, a stalled thread's own poll does too. */
+ * It sleeps until it is needed. It runs services, which need none of the library's locks. It makes progress
+ * in a VCI when another rank summons it there (summons.h), and in the main VCI while it is held. It takes a
+ * VCI's lock only once the program has stopped polling, and never waits for it, so no service is held up by a
+ * call of the program's. It never runs the program's code, and spins only for a moment within a transfer,
+ * since its core is the program's. It is no part of a deadlock report: whatever it could do, a stalled
+ * thread's own poll does too. */
 #pragma once
 
 #include "core/progress.h"
@@ -15,7 +16,8 @@ struct service {
     /* Runs whenever the thread wakes. Returns for how long it can be left alone, unless the thread is
      * summoned (doorbell.h) or `fd`, which starts as -1, becomes readable. It must not block. */
     int64_t (*run)(int *fd);
-    bool has_descriptor; /* it may set `fd` */
+    bool has_descriptor;  /* it may set `fd` */
+    bool brings_messages; /* to the main VCI, whenever it returns 0 */
     struct list link;
 };
 
@@ -28,5 +30,6 @@ void progress_thread_remove(struct service *service);
 int progress_thread_hold(void);
 void progress_thread_release(void);
 
-/* Ends the thread unless it has a service left. */
+/* The thread answers summonses between these two calls. The second ends it, unless it has a service left. */
+void progress_thread_go_on_call(void);
 void progress_thread_rest(void);

@@ -5,6 +5,7 @@
 struct hooks hooks;
 struct vci vcis[MOST_VCIS];
 static bool are_several_allowed;
+static struct activity unshared_activity; /* of a VCI without shared memory */
 
 static void init(int index, const struct protocol_ops *protocols) {
     struct vci *vci = &vcis[index];
@@ -12,6 +13,7 @@ static void init(int index, const struct protocol_ops *protocols) {
     vci->index = index;
     vci->doorbell_bits = doorbell_bits_of(index);
     vci->protocols = protocols;
+    vci->activity = &unshared_activity;
     struct list *lists[] = {&vci->blocked,   &vci->tasks,    &vci->pollers,
                             &vci->stealable, &vci->rts_sent, &vci->fetchable};
     for (size_t i = 0; i < LENGTH(lists); i++) list_init(lists[i]);
@@ -20,13 +22,20 @@ static void init(int index, const struct protocol_ops *protocols) {
 
 void vci_prepare(const struct protocol_ops *protocols) { init(0, protocols); }
 
-int vci_start(void) { return shm_start(&MAIN_VCI->shm, 0, &MAIN_VCI->client); }
+static int attach(struct vci *vci) {
+    TRY(shm_start(&vci->shm, vci->index, &vci->client));
+    vci->activity = &vci->shm.mailbox->activity;
+    return MPI_SUCCESS;
+}
+
+int vci_start(void) { return attach(MAIN_VCI); }
 
 void vci_finish(struct vci *vci) {
     match_destroy(&vci->posted);
     match_destroy(&vci->unexpected);
     table_clear(&vci->transfers);
     requests_free_pool(vci);
+    vci->activity = &unshared_activity;
     shm_finish(&vci->shm);
 }
 
@@ -39,7 +48,7 @@ struct vci *vci_numbered(int index) {
     if (!are_several_allowed || !shm_has_room_for(index)) return MAIN_VCI;
     init(index, MAIN_VCI->protocols);
     vci->is_fetching = MAIN_VCI->is_fetching;
-    if (shm_start(&vci->shm, index, &vci->client)) boot_abort(EXIT_FAILURE, error_detail(MPI_ERR_NO_MEM));
+    if (attach(vci)) boot_abort(EXIT_FAILURE, error_detail(MPI_ERR_NO_MEM));
     lock_add(index);
     LOG(LOG_VCI, "VCI %d is open", index);
     return vci;

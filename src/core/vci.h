@@ -20,13 +20,14 @@ enum { MOST_VCIS = MOST_LOCKS };
 
 struct vci;
 
-/* What a poll needs from src/p2p, besides the delivery of cells. The last three return whether anything
- * happened. */
+/* What a poll needs from src/p2p, besides the delivery of cells. Those that return a bool say whether
+ * anything happened. */
 struct protocol_ops {
     void (*start)(struct vci *vci);
-    bool (*push)(struct vci *vci);  /* while `blocked` has entries */
-    bool (*steal)(struct vci *vci); /* while `stealable` has, and nothing else happens */
-    bool (*fetch)(struct vci *vci); /* the same, while `is_fetching` */
+    bool (*push)(struct vci *vci);                /* while `blocked` has entries */
+    bool (*steal)(struct vci *vci);               /* while `stealable` has, and nothing else happens */
+    bool (*fetch)(struct vci *vci);               /* the same, while `is_fetching` */
+    void (*summon)(struct vci *vci, int64_t now); /* the peers that have yet to answer; see summons.h */
 };
 
 /* What bounds the messages that have come before their receives. */
@@ -44,6 +45,7 @@ struct vci {
     _Alignas(CACHE_PAIR) struct lock *lock;
     int index;
     uint32_t doorbell_bits;
+    struct activity *activity;
     uint32_t serial; /* of the latest send */
     uint32_t polls;
     uint64_t completions, completions_before_poll;
@@ -65,6 +67,8 @@ struct vci {
     struct table peers;     /* those that `shm.endpoints` does not have */
     struct table transfers; /* by id */
     uint32_t last_id;
+    int schedules, cancels;       /* the collectives and the cancellations that are under way */
+    int64_t last_look;            /* by a test; see summons.h */
     int queued_controls;          /* in all backlogs */
     struct request *packed_ahead; /* the send whose first piece is in the transport's borrowed buffer */
     struct flow_control flow;

@@ -26,6 +26,7 @@ int cancel_send(struct request *request) {
     }
     if (!request_is_pending(request)) request_activate(request);
     request->being_cancelled = true;
+    request->vci->cancels++;
     backlog_send_control(send->peer, PACKET_CANCEL,
                          &(struct control){.from_id = transfer_id(request), .serial = send->serial});
     return MPI_SUCCESS;
@@ -44,6 +45,7 @@ void cancel_on_question(struct peer *peer, const struct control *question) {
 void cancel_on_answer(struct vci *vci, const struct control *answer) {
     struct request *request = transfer_find(vci, answer->to_id);
     request->being_cancelled = false;
+    vci->cancels--;
     request->cancelled = answer->yes;
     if (request->transfer.state != TRANSFER_IDLE) return;
     if (unlikely(hooks.fault) && !answer->yes && !request->error && failure_refuses_send(request)) return;

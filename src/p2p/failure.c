@@ -16,6 +16,7 @@ static int make_final(int error) {
 
 static void end_transfer(struct request *request, int error) {
     transfer_set_state(&request->transfer, TRANSFER_IDLE);
+    request->vci->cancels -= request->being_cancelled;
     request->being_cancelled = false;
     transfer_forget(request);
     request_complete(request, error);

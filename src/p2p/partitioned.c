@@ -67,7 +67,8 @@ static int part_create(struct channel *channel, bool (*arrive)(struct task *),
                        struct partition_message **part) {
     *part = malloc(sizeof **part);
     if (!*part) return fail_no_memory("a partition's message");
-    **part = (struct partition_message){.task.run = arrive, .channel = channel};
+    **part =
+        (struct partition_message){.task = {.run = arrive, .suits_any_thread = true}, .channel = channel};
     return MPI_SUCCESS;
 }
 
@@ -144,7 +145,7 @@ static int send_message(struct channel *channel, const struct run_header *header
 static int send_packed(struct channel *channel, const struct run_header *header) {
     struct partition_message *part = malloc(sizeof *part + (size_t)header->bytes);
     if (!part) return fail_no_memory("a partition's message");
-    *part = (struct partition_message){.task.run = sent, .channel = channel};
+    *part = (struct partition_message){.task = {.run = sent, .suits_any_thread = true}, .channel = channel};
     buffer_pack(&channel->data, header->offset, header->bytes, part->packed);
     TRY(part_follow(part, send_start(BYTES(part->packed, header->bytes), channel->rank, TAG_RUN,
                                      &channel->private_team, SEND_STANDARD, &part->message)));

@@ -1,4 +1,5 @@
 #include "p2p/quiesce.h"
+#include "core/progress_thread.h"
 
 #include <stdio.h>
 
@@ -109,6 +110,7 @@ void p2p_rest(void) {
 }
 
 void p2p_resume(void) {
+    if (!job_has_replicas() && !boot.is_forked) progress_thread_go_on_call();
     if (!MAIN_VCI->remote || boot.is_forked) return;
     if (job_has_replicas())
         replica_wake();

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "core/summons.h"
 #include "p2p/calls.h"
 #include "p2p/transfer.h"
 
@@ -93,6 +94,7 @@ uint32_t transfer_id(struct request *request) {
     if (!table_add(&vci->transfers, vci->last_id, request))
         boot_abort(EXIT_FAILURE, "no memory is left to keep track of a large message");
     transfer_note_under_way(request);
+    summons_show_work(vci);
     return transfer->id = vci->last_id;
 }
 
@@ -100,6 +102,7 @@ void transfer_forget(struct request *request) {
     struct transfer *transfer = &request->transfer;
     if (transfer->under_way.next) list_remove(&transfer->under_way);
     if (transfer->id) table_remove(&request->vci->transfers, transfer->id);
+    summons_show_work(request->vci);
     transfer->under_way.next = NULL;
     transfer->id = 0;
 }

@@ -12,10 +12,12 @@ THROUGH_SSH = ("p2p.traffic", "coll.model", "rma.operations", "io.access")
 # They expect all ranks to be on one machine.
 ONE_MACHINE = {
     "coll.errors": "errors that only shared memory lets a collective notice",
+    "coll.sharing": "counts the messages of collectives",
     "comm.communicators": "MPI_COMM_TYPE_SHARED gives all ranks",
     "dynamic.ports": "a name that another job has published, and a Unix socket",
     "net.rdma": "ranks signal each other",
     "object.attributes": "MPI_WTIME_IS_GLOBAL",
+    "p2p.overlap": "ranks signal each other",
     "p2p.single_copy": "copies between processes",
     "p2p.progress": "takes turns through a shared window",
     "rma.deaths": "ranks signal each other",

@@ -6,7 +6,7 @@
 #include "coll/forms.h"
 #include "support/counters.h"
 
-enum { MOST_RANKS = 128, VECTOR = 40 * 1024, BLOCK = 384 }; /* the last two in doubles */
+enum { MOST_RANKS = 128, MOST_CALLS = 80, VECTOR = 40 * 1024, BLOCK = 384 }; /* the last two in doubles */
 
 static const char *const names[] = {"collective_messages",  "collective_slots", "cache_crossings",
                                     "cache_crossing_bytes", "numa_crossings",   "numa_crossing_bytes"};
@@ -20,13 +20,27 @@ static MPI_Request request;
 
 static double datum(int rank, int index) { return 1000 * rank + index % 997; }
 
+static struct {
+    const char *name;
+    int form, bytes;
+} calls[MOST_CALLS];
+static long readings[MOST_CALLS][COUNT_OF(names)];
+static int call_count;
+
 static void report(const char *name, int count) {
-    long values[COUNT_OF(names)];
-    for (int i = 0; i < COUNT_OF(names); i++) values[i] = counter_take(counters[i]);
-    MPI_Allreduce(MPI_IN_PLACE, values, COUNT_OF(names), MPI_LONG, MPI_SUM, WORLD);
-    if (world_rank == 0)
-        printf("%s %d %d %ld %ld %ld %ld %ld %ld\n", name, form, count * (int)sizeof(double), values[0],
-               values[1], values[2], values[3], values[4], values[5]);
+    calls[call_count].name = name, calls[call_count].form = form;
+    calls[call_count].bytes = count * (int)sizeof(double);
+    for (int i = 0; i < COUNT_OF(names); i++) readings[call_count][i] = counter_take(counters[i]);
+    call_count++;
+}
+
+static void print_readings(void) {
+    MPI_Allreduce(MPI_IN_PLACE, readings, call_count * COUNT_OF(names), MPI_LONG, MPI_SUM, WORLD);
+    for (int call = 0; world_rank == 0 && call < call_count; call++) {
+        printf("%s %d %d", calls[call].name, calls[call].form, calls[call].bytes);
+        for (int i = 0; i < COUNT_OF(names); i++) printf(" %ld", readings[call][i]);
+        puts("");
+    }
 }
 
 /* The vote of a persistent collective is not counted. */
@@ -117,6 +131,7 @@ int main(void) {
         if (form == BLOCKING) blocks(BLOCK - 1, world_size / 3);
         MPI_Comm_free(&comm);
     }
+    print_readings();
     struct stat about;
     EXPECT_EQ(fstat(memory, &about), 0);
     if (world_rank == 0) printf("%ld\n", (long)about.st_blocks * 512);

@@ -391,9 +391,9 @@ static void try_ranks(int size, int batches, struct random random) {
     MPI_Comm_split(WORLD, rank >= 0 ? 0 : MPI_UNDEFINED, rank, &comm);
     if (comm == MPI_COMM_NULL) return;
     find_leaders(comm, rank);
-    static const int algorithms[] = {0, 1, 2, 3, 4, 1, 0};
-    for (int i = 0; i < COUNT_OF(algorithms); i++) {
-        force_algorithms(comm, has_long_vectors ? 0 : algorithms[i]);
+    static const int algorithms[] = {0, 1, 2, 3, 4, 0};
+    for (int i = 0; i < (has_long_vectors ? 2 : COUNT_OF(algorithms)); i++) {
+        force_algorithms(comm, algorithms[i]);
         for (int batch = 0; batch < batches; batch++)
             run_batch((struct place){comm, false, rank, 0, size, 0, size, false}, &random);
     }

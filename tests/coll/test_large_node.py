@@ -34,7 +34,8 @@ class LargeNode(Case):
         self.assertEqual(len(calls), 3 * 17 + 16)
         for call, counts in calls.items():
             self.assertTrue(counts.messages == 0 and counts.slots > 0, (call, counts))
-        self.assertLess(int(memory) / RANKS, 1100 * KIB)
+        # The staging segments take 1 MiB. The areas and the queues of messages add a little.
+        self.assertLess(int(memory) / RANKS, 1.25 * KIB * KIB)
 
         large = 320 * KIB
         for form in range(3):

@@ -11,7 +11,7 @@
 
 enum {
     DOORBELL_VCIS = (1 << MOST_LOCKS) - 1,
-    DOORBELL_PROGRESS_THREAD = 1 << MOST_LOCKS, /* it wants to hear of the main VCI */
+    DOORBELL_PROGRESS_THREAD = 1 << MOST_LOCKS, /* it wants to hear of any VCI */
     DOORBELL_MAIN = 1 | DOORBELL_PROGRESS_THREAD,
     DOORBELL_ANY = DOORBELL_VCIS | DOORBELL_PROGRESS_THREAD,
 };
@@ -26,7 +26,7 @@ struct doorbell {
     _Atomic uint64_t socket_number;
 };
 
-static inline uint32_t doorbell_bits_of(int vci) { return vci ? 1u << vci : DOORBELL_MAIN; }
+static inline uint32_t doorbell_bits_of(int vci) { return 1u << vci | DOORBELL_PROGRESS_THREAD; }
 
 static inline bool doorbell_is_armed(struct doorbell *doorbell, uint32_t bits) {
     atomic_signal_fence(memory_order_seq_cst);

@@ -26,10 +26,13 @@ static atomic_bool has_second_caller;
 
 bool locks_have_one_caller(void) { return !atomic_load_explicit(&has_second_caller, memory_order_relaxed); }
 void locks_note_own_thread(void *thread) { own_thread = thread; }
+bool locks_is_own_thread(void) {
+    return thread_self() == atomic_load_explicit(&own_thread, memory_order_relaxed);
+}
 
 static void note_caller(void *self) {
     void *first = NULL;
-    if (locks_have_one_caller() && self != first_caller && self != own_thread &&
+    if (locks_have_one_caller() && self != first_caller &&
         !atomic_compare_exchange_strong(&first_caller, &first, self))
         has_second_caller = true;
 }
@@ -90,10 +93,9 @@ static COLD void await_favourite(struct lock *lock, const struct favourite *favo
     atomic_fetch_sub(&lock->contenders, 1);
 }
 
-/* The library's own thread would only have it revoked by the program's next call. */
 static COLD void offer_bias(struct lock *lock) {
     lock->run_left = RUN_FOR_BIAS;
-    long commands = thread_self() == own_thread ? 0 : membarrier(MEMBARRIER_CMD_QUERY);
+    long commands = membarrier(MEMBARRIER_CMD_QUERY);
     if (commands <= 0 || !(commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED)) return;
     for (struct favourite *record = lock->favourites; record < lock->favourites + MOST_FAVOURITES; record++) {
         if (record->thread && record->thread != thread_self()) continue;
@@ -106,12 +108,18 @@ static COLD void offer_bias(struct lock *lock) {
 
 /* ---- One lock ---- */
 
-/* The first thread to come needs no run. */
+/* The first thread to come needs no run. Nor does a favourite after a visit by the library's own thread,
+ * which never takes the bias itself. */
 static void enter_by_mutex(struct lock *lock) {
     void *self = thread_self();
-    if (atomic_load_explicit(&lock->biased_holder, memory_order_relaxed)) lock->biased_holder = NULL;
+    bool was_biased = atomic_load_explicit(&lock->biased_holder, memory_order_relaxed);
+    if (was_biased) lock->biased_holder = NULL;
     atomic_store_explicit(&lock->mutex_holder, self, memory_order_relaxed);
     if (lock->last_holder == self) return;
+    if (locks_is_own_thread()) {
+        if (was_biased) lock->run_left = 0;
+        return;
+    }
     lock->run_left = lock->last_holder ? RUN_FOR_BIAS : 0;
     lock->last_holder = self;
     note_caller(self);
@@ -130,7 +138,7 @@ void lock_release_mutex(struct lock *lock) {
     atomic_store_explicit(&lock->mutex_holder, NULL, memory_order_relaxed);
     if (lock_is_wanted(lock))
         lock->run_left = RUN_FOR_BIAS;
-    else if (unlikely(--lock->run_left < 0))
+    else if (!locks_is_own_thread() && unlikely(--lock->run_left < 0))
         offer_bias(lock);
     mutex_give(lock);
 }

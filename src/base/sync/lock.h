@@ -130,6 +130,7 @@ void locks_narrow(struct lock *widened);
  */
 bool locks_have_one_caller(void);
 void locks_note_own_thread(void *thread);
+bool locks_is_own_thread(void);
 
 /* In a child of fork(), frees the locks that were held or wanted by threads that the child does not have. */
 void locks_reset_after_fork(void);

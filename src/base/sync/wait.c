@@ -221,6 +221,7 @@ int64_t wait_step_awake(struct wait *wait) {
     if (wait->steps <= SPINS) {
         wait->steps = SPINS + 1;
         wait->idle_since = now;
+        wait->looks = 0;
     }
     if (is_left_to_other || now - wait->idle_since >= AWAKE_NS || now < shunning.until)
         return plan_sleep(wait, now - wait->idle_since);

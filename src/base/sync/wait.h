@@ -32,8 +32,9 @@ struct wait {
     bool is_watcher;
     uint8_t vci; /* whose state it waits on */
     uint8_t attended,
-        armed;    /* bits of VCIs: those that other threads were polling, and those on the doorbell */
-    uint8_t naps; /* in a row */
+        armed;     /* bits of VCIs: those that other threads were polling, and those on the doorbell */
+    uint8_t naps;  /* in a row */
+    uint8_t looks; /* for a rank to summon, since anything happened */
     uint32_t doorbell_state; /* as arming left it */
     int64_t idle_since;
 };

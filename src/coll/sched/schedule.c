@@ -7,6 +7,7 @@
 #include "base/reserve.h"
 #include "coll/hier/levels.h"
 #include "coll/shm/buffer.h"
+#include "core/summons.h"
 #include "p2p/failure.h"
 #include "p2p/p2p.h"
 
@@ -303,7 +304,12 @@ void schedule_defer(struct schedule *schedule, const struct step *step) {
 static void complete(struct stored_schedule *stored) {
     if (stored->turn.next) shared_buffer_pass_turn(stored);
     leave_messages(&stored->schedule, stored->schedule.team);
+    struct vci *vci = stored->request->vci;
+    bool was_counted = stored->is_counted;
+    stored->is_counted = false;
     request_complete(stored->request, take_error(&stored->schedule));
+    vci->schedules -= was_counted;
+    if (was_counted) summons_show_work(vci);
 }
 
 /* Arranges for the task to run when the next step may be able to. */
@@ -335,10 +341,14 @@ static bool run_steps(struct task *task) {
 
 /* A thread that sleeps in a wait must take on the rest, should this one leave MPI. */
 static void end_start(const struct request *request) {
-    if (request_is_pending(request))
-        vci_notify(request->vci);
-    else
+    if (!request_is_pending(request)) {
         progress_in_passing(request->vci);
+        return;
+    }
+    ((struct stored_schedule *)request->state)->is_counted = true;
+    request->vci->schedules++;
+    summons_show_work(request->vci);
+    vci_notify(request->vci);
 }
 
 void schedule_restart(struct stored_schedule *stored) {
@@ -396,7 +406,7 @@ int schedule_store(const struct schedule *schedule, struct stored_schedule **res
     stored->task =
         (struct task){.run = run_steps, .suits_any_thread = !schedule->op || schedule->reducer.kernel};
     stored->turn.next = NULL;
-    stored->awaits_turn = false;
+    stored->awaits_turn = stored->is_counted = false;
     stored->rounds = 0;
     stored->vote = NULL;
     int error;

@@ -110,6 +110,7 @@ struct stored_schedule {
     struct task task;
     struct list turn; /* in the shared buffer's queue; next is NULL otherwise */
     bool awaits_turn;
+    bool is_counted; /* in its VCI's `schedules` */
 
     /* Of a persistent collective. */
     uint64_t rounds;        /* that each run takes on its shared buffer */

@@ -147,6 +147,7 @@ void two_phase_start(struct file_access *access, int error, struct request **req
         sizeof *collective + file_team(file)->size * sizeof(struct report), "a collective access to a file");
     while (coll_retries(request_create(&collective_class, &file->object, NULL, request))) continue;
     collective->task.run = run;
+    collective->task.suits_any_thread = access->view.representation->form != AS_REGISTERED;
     collective->access = *access;
     collective->request = *request;
     collective->then = introduce;

@@ -1,4 +1,5 @@
 /* What could not be sent for lack of room. Each peer has its own queues, so a slow one holds up no other. */
+#include "core/summons.h"
 #include "p2p/proto/protocols.h"
 
 /* A control packet that waits in a backlog is the `state` of a request of this class. */
@@ -17,6 +18,7 @@ static const struct request_class control_class = {.destroy = destroy_control};
 void backlog_queue(struct peer *peer, struct list *queue, struct request *request) {
     if (list_is_empty(&peer->blocked)) list_append(&peer->vci->blocked, &peer->blocked);
     list_append(queue, &request->transfer.queued);
+    summons_show_work(peer->vci);
     /* A thread that sleeps now must take over when room comes, should this one leave MPI. */
     vci_notify(peer->vci);
 }
@@ -70,7 +72,24 @@ bool backlog_push(struct vci *vci) {
         if (list_is_empty(&peer->backlog) && list_is_empty(&peer->streams)) {
             list_remove(link);
             list_init(link);
+            summons_show_work(vci);
         }
     }
     return progressed;
+}
+
+/* Each look takes only the oldest few, so that its time does not grow with the number of requests. */
+void backlog_summon(struct vci *vci, int64_t now) {
+    enum { MOST_GUESSES = 32 };
+    int guesses = 0;
+    for (struct list *link = vci->rts_sent.next; link != &vci->rts_sent && guesses++ < MOST_GUESSES;
+         link = link->next)
+        summons_send(vci, request_of_queued(link)->transfer.peer->endpoint.peer, SUMMONS_ON_GUESS, now);
+    for (struct list *link = vci->blocked.next; link != &vci->blocked; link = link->next)
+        summons_send(vci, CONTAINER_OF(link, struct peer, blocked)->endpoint.peer,
+                     vci->cancels ? SUMMONS_FOR_ANSWER : SUMMONS_ON_GUESS, now);
+    const struct request *request;
+    for (uint32_t i = 0; vci->cancels && (request = table_next(&vci->transfers, &i));)
+        if (request->being_cancelled)
+            summons_send(vci, request->transfer.peer->endpoint.peer, SUMMONS_FOR_ANSWER, now);
 }

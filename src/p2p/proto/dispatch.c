@@ -72,4 +72,5 @@ static void start(struct vci *vci) {
     unexpected_start(vci);
 }
 
-const struct protocol_ops protocol_ops = {start, backlog_push, single_copy_steal, fallback_continue};
+const struct protocol_ops protocol_ops = {start, backlog_push, single_copy_steal, fallback_continue,
+                                          backlog_summon};

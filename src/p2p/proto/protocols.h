@@ -56,6 +56,7 @@ void packet_reject(const struct packet *packet);
 void backlog_queue(struct peer *peer, struct list *queue, struct request *request);
 void backlog_send_control(struct peer *peer, enum packet_kind kind, const struct control *control);
 bool backlog_push(struct vci *vci);
+void backlog_summon(struct vci *vci, int64_t now);
 
 /* ---- eager_zero_copy.c ---- */
 

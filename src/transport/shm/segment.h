@@ -9,6 +9,14 @@ enum { MAX_RINGS = 15, MOST_SWAP_BUFFERS = 32, STALLED_BITS = 1024, TOKENS = 64,
 
 enum { COLLECTIVE_MEMORY_BYTES = 1600 * KIB }; /* a multiple of any page size; see coll/shm/area.h */
 
+/* What a VCI shows to those that wait for it; see core/summons.h. */
+struct activity {
+    _Alignas(CACHE_PAIR) atomic_bool has_work;
+    atomic_bool is_polled;
+    _Atomic uint32_t summonses; /* the reasons that its thread has yet to see */
+    _Atomic int64_t unpolled_since, next_summons, next_guess;
+};
+
 /* What a process shows to those that send to it. */
 struct mailbox {
     _Alignas(CACHE_PAIR) atomic_bool congested; /* it holds too much unreceived data */
@@ -16,6 +24,8 @@ struct mailbox {
     /* For reading its memory directly; pid is 0 if that must not be tried. */
     _Atomic int32_t pid;
     uint64_t proof, proof_address;
+
+    struct activity activity;
 
     /* Those that found the inbox full, by peer modulo STALLED_BITS. */
     _Alignas(CACHE_PAIR) atomic_bool any_stalled;

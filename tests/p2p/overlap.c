@@ -1,0 +1,145 @@
+/* Once a rank has started an operation, its partner can finish without another call from it. Rank 0 starts
+ * each one, and then stays outside MPI until a signal tells it that rank 1 has finished. */
+// run: -n 2
+// run: --split-nodes 2 -n 2
+// sanitizers: thread
+#include <signal.h>
+#include <stdbool.h>
+#include <unistd.h>
+
+#include "coll/forms.h"
+
+enum { COUNT = 600000, MANY = 3000 };
+static int *in, *out, pids[2];
+static sigset_t signals;
+static MPI_Request request, requests[MANY];
+
+static void keep_away(void) {
+    EXPECT_EQ(sigtimedwait(&signals, NULL, &(struct timespec){.tv_sec = 30}), SIGUSR1);
+}
+
+static void call_back(void) { EXPECT_EQ(kill(pids[!world_rank], SIGUSR1), 0); }
+
+/* Both ranks have started `request`. Rank 1 waits for it, or only tests. */
+static void finish(bool tests) {
+    int done = 0;
+    if (world_rank == 0) keep_away();
+    while (tests && !done) EXPECT_EQ(MPI_Test(&request, &done, MPI_STATUS_IGNORE), MPI_SUCCESS);
+    if (!tests) EXPECT_EQ(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_SUCCESS);
+    if (world_rank == 1) call_back();
+    if (request != MPI_REQUEST_NULL) MPI_Request_free(&request);
+}
+
+static void expect_out(int count, int stride, int factor) {
+    int wrong = 0;
+    for (int i = 0; i < count; i++) wrong += out[i] != i * stride * factor;
+    EXPECT_EQ(wrong, 0);
+    memset(out, 0, COUNT * sizeof(int));
+}
+
+static void strided_message(MPI_Comm comm, int sender, bool tests) {
+    MPI_Datatype strided;
+    MPI_Type_vector(COUNT / 2, 1, 2, MPI_INT, &strided);
+    MPI_Type_commit(&strided);
+    if (world_rank == sender) MPI_Isend(in, 1, strided, !sender, 0, comm, &request);
+    if (world_rank != sender) MPI_Irecv(out, COUNT / 2, MPI_INT, sender, 0, comm, &request);
+    MPI_Type_free(&strided);
+    finish(tests);
+    if (world_rank != sender) expect_out(COUNT / 2, 2, 1);
+}
+
+/* They are more than the queues hold. */
+static void many_small_messages(MPI_Comm comm, int sender) {
+    for (int i = 0; i < MANY; i++)
+        if (world_rank == sender)
+            MPI_Isend(in + 100 * i, 100, MPI_INT, !sender, i, comm, &requests[i]);
+        else
+            MPI_Irecv(out + 100 * i, 100, MPI_INT, MPI_ANY_SOURCE, i, comm, &requests[i]);
+    if (world_rank == 0) keep_away();
+    MPI_Waitall(MANY, requests, MPI_STATUSES_IGNORE);
+    if (world_rank == 1) call_back();
+    if (world_rank != sender) expect_out(100 * MANY, 1, 1);
+}
+
+static void collective(MPI_Comm comm, enum form form, int algorithm) {
+    force_algorithms(comm, algorithm);
+    CALL_FORM(form, &request, Allreduce, Iallreduce, , in, out, COUNT, MPI_INT, MPI_SUM, comm);
+    if (form == PERSISTENT) MPI_Start(&request);
+    finish(algorithm);
+    expect_out(COUNT, 1, 2);
+}
+
+static void partitioned(MPI_Comm comm, int sender) {
+    if (world_rank == sender)
+        MPI_Psend_init(in, 4, COUNT / 4, MPI_INT, !sender, 0, comm, MPI_INFO_NULL, &request);
+    else
+        MPI_Precv_init(out, 2, COUNT / 2, MPI_INT, sender, 0, comm, MPI_INFO_NULL, &request);
+    MPI_Start(&request);
+    for (int i = 3; world_rank == sender && i >= 0; i--) MPI_Pready(i, request);
+    finish(false);
+    if (world_rank != sender) expect_out(COUNT, 1, 1);
+}
+
+/* Rank 0 has started nothing at all. */
+static void cancelled(MPI_Comm comm, int count) {
+    int is_cancelled;
+    MPI_Status status;
+    MPI_Barrier(comm);
+    if (world_rank == 0) {
+        keep_away();
+        return;
+    }
+    MPI_Isend(in, count, MPI_INT, 0, 0, comm, &request);
+    MPI_Cancel(&request);
+    MPI_Wait(&request, &status);
+    MPI_Test_cancelled(&status, &is_cancelled);
+    EXPECT(is_cancelled);
+    call_back();
+}
+
+/* The ranks' integers alternate in the file, so they write it in two phases. */
+static void file_access(void) {
+    char name[64];
+    MPI_File file;
+    MPI_Datatype spaced;
+    snprintf(name, sizeof name, "/tmp/weft-overlap-%d", pids[0]);
+    MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced);
+    MPI_Type_commit(&spaced);
+    MPI_File_open(WORLD, name, MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL,
+                  &file);
+    MPI_File_set_view(file, world_rank * (MPI_Offset)sizeof(int), MPI_INT, spaced, "native", MPI_INFO_NULL);
+    MPI_File_iwrite_at_all(file, 0, in, MANY, MPI_INT, &request);
+    finish(false);
+    MPI_File_iread_at_all(file, 0, out, MANY, MPI_INT, &request);
+    finish(false);
+    expect_out(MANY, 1, 1);
+    MPI_File_close(&file);
+    MPI_Type_free(&spaced);
+}
+
+int main(void) {
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    start_job_with(MPI_THREAD_MULTIPLE);
+    MPI_Allgather((int[]){getpid()}, 1, MPI_INT, pids, 1, MPI_INT, WORLD);
+    in = allocate(COUNT, sizeof(int)), out = allocate(COUNT, sizeof(int));
+    for (int i = 0; i < COUNT; i++) in[i] = i;
+    MPI_Comm comms[] = {WORLD, MPI_COMM_NULL}; /* the second has a VCI of its own */
+    MPI_Comm_dup(WORLD, &comms[1]);
+    for (int i = 0; i < COUNT_OF(comms); i++) {
+        for (int sender = 0; sender < 2; sender++) {
+            strided_message(comms[i], sender, i);
+            many_small_messages(comms[i], sender);
+            partitioned(comms[i], sender);
+        }
+        for (int turn = 0; turn < 4; turn++)
+            collective(comms[i], turn % 2 ? PERSISTENT : NONBLOCKING, turn / 2 * 4);
+        cancelled(comms[i], 1);
+        cancelled(comms[i], COUNT);
+    }
+    file_access();
+    MPI_Comm_free(&comms[1]);
+    free(in), free(out);
+    return MPI_Finalize();
+}
