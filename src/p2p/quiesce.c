@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "p2p/match/unexpected.h"
+#include "transport/deaths.h"
 #include "transport/net/net.h"
 #include "transport/replica/replica.h"
 
@@ -69,7 +70,9 @@ int p2p_quiesce(const struct team *team) {
 static bool is_finalizing(const struct shared_node *job) {
     for (int rank = 0; rank < job->size && job->control->finalizing < job->size; rank++) {
         enum rank_state state = job->control->ranks[rank].state;
-        if (state != RANK_FINALIZING && state != RANK_FINALIZED) return false;
+        if (state != RANK_FINALIZING && state != RANK_FINALIZED &&
+            !deaths_include(job->first_peer + (peer_id)rank))
+            return false;
     }
     return true;
 }

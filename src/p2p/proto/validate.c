@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "p2p/match/unexpected.h"
 #include "p2p/proto/protocols.h"
+#include "transport/deaths.h"
 
 /* A bool with any other value than these cannot even be read. */
 static bool is_truth_value(const bool *value) { return *(const unsigned char *)value <= 1; }
@@ -85,8 +86,10 @@ bool packet_is_valid(struct vci *vci, const struct packet *packet) {
 
 /* What a process had sent before it died may concern transfers that have failed since. */
 void packet_reject(const struct packet *packet) {
-    const struct map_process *sender = map_process(boot.map, packet->cell.sender);
-    if (sender && sender->is_dead) return;
+    const struct segment *segment = segment_of(packet->cell.sender);
+    if (deaths_include(packet->cell.sender) ||
+        (segment && map_process(job_map(segment->node.control), packet->cell.sender)->is_dead))
+        return;
     char report[256] = "";
     text_append(report, sizeof report, "rank %d has had a damaged message (of kind %d) from ", boot.rank,
                 packet->cell.label.kind);

@@ -11,6 +11,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "object/object.h"
+#include "transport/deaths.h"
 #include "transport/net/state.h"
 
 #define LONGEST_KEEPALIVE_DELAY (2 * SECOND)
@@ -88,7 +89,10 @@ static void lose(struct route *route) {
      * the one that rests, a peer that has had a frame from it is watching it, and will report whatever it
      * misses. */
     bool is_left_to_peer = net.is_resting && route->delivered > 0;
-    if (route->is_resting || is_left_to_peer || !route_matters(route)) {
+    /* No launcher of this job's reports a death in another. */
+    bool has_died = route->job && job_shows_deaths() && !route->is_resting && !net.is_resting;
+    if (has_died && deaths_add(route->peer)) wait_wake_all();
+    if (has_died || route->is_resting || is_left_to_peer || !route_matters(route)) {
         give_up(route);
         return;
     }
@@ -110,6 +114,7 @@ static void lose(struct route *route) {
 /* Where the job survives deaths, the launcher has the whole timeout in which to report one. */
 static bool is_out_of_time(const struct route *route) {
     bool is_final = (route->error || route->has_exited) && (!boot.map->shape.survives_deaths || route->job);
+    if (job_shows_deaths() && net.traits.is_tcp) is_final &= route->has_exited; /* it must be certain */
     return (is_final && route->silence >= REPORT_DELAY) ||
            (net.keepalive.timeout && route->silence >= net.keepalive.timeout);
 }

@@ -2,7 +2,7 @@
  *
  * A job finalizes as a whole and fails as a whole, so this process watches only one process of each other
  * job, which is called its contact. The contact's silence is a fault only while the two jobs are
- * connected. */
+ * connected. Under ULFM processes fail one by one, so all of them are watched. */
 #include "object/object.h"
 #include "transport/net/state.h"
 
@@ -25,6 +25,7 @@ static int adopt_card(struct route *route, const struct net_card *card, struct n
         *route->card = *card;
     }
     route->job = job;
+    route->is_watched |= job_shows_deaths();
     if (!job->contact || has_left(job->contact)) job->contact = route;
     return MPI_SUCCESS;
 }
@@ -114,7 +115,8 @@ void net_report_finalize(void) {
 }
 
 static bool lets_finalize(struct route *route) {
-    return route != route->job->contact || !route_matters(route) || route->is_finalizing;
+    bool stands_for_job = route == route->job->contact || job_shows_deaths();
+    return !stands_for_job || !route_matters(route) || route->is_finalizing;
 }
 
 bool net_are_jobs_finalizing(void) { return holds_for_other_jobs(lets_finalize); }

@@ -6,6 +6,7 @@
  * which one it is after, and records where that cell starts. The reader steps over an unpublished cell that
  * no living writer is after, to the start of the next. Nobody holds a lock or waits for a slow writer's
  * claim. */
+#include "transport/deaths.h"
 #include "transport/shm/parts.h"
 
 static uint64_t intent_word(peer_id reader, uint32_t cell) { return (uint64_t)reader << 32 | cell; }
@@ -75,7 +76,7 @@ static bool forget(struct shm *shm, peer_id peer) {
 bool shm_forget_dead(struct shm *shm) {
     struct shm_deaths *deaths = &shm->deaths;
     if (deaths->forgotten == deaths->noticed) {
-        deaths->noticed = boot.map->death_count;
+        deaths->noticed = deaths_count();
         if (deaths->forgotten == deaths->noticed) return false;
         deaths->horizon = position_of(atomic_load(&shm->inbox.queue->claimed)).cell;
     }
@@ -84,7 +85,7 @@ bool shm_forget_dead(struct shm *shm) {
         if (!skip_hole(shm)) return progressed;
         progressed = true;
     }
-    for (; deaths->forgotten < deaths->noticed && forget(shm, map_deaths(boot.map)[deaths->forgotten]);
+    for (; deaths->forgotten < deaths->noticed && forget(shm, death_at(deaths->forgotten));
          deaths->forgotten++)
         progressed = true;
     return progressed;

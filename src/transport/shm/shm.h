@@ -11,7 +11,7 @@
 /* The queues that are looked at on every poll: the inbox, and the rings that were most lately busy. */
 enum { WATCHED_QUEUES = 8 };
 
-/* How far this process has got through map_deaths. */
+/* How far this process has got through the list of transport/deaths.h. */
 struct shm_deaths {
     int noticed, forgotten;
     uint32_t horizon; /* no cell of the inbox from here on is from one that has been noticed */
@@ -119,5 +119,5 @@ bool arrival_has_successor(const struct arrival *arrival);
 
 /* Call this between polls of the queues. It steps over what the dead left unfinished in the inbox, and takes
  * their rings away once all that they did publish has been taken. No cell comes through shared memory any
- * more from the first `deaths.forgotten` of map_deaths. Returns whether anything happened. */
+ * more from the first `deaths.forgotten` of the dead. Returns whether anything happened. */
 bool shm_forget_dead(struct shm *shm);
