@@ -68,6 +68,7 @@ struct task {
 static inline void task_schedule(struct vci *vci, struct task *task) {
     vci_assert_held(vci);
     list_append(&vci->tasks, &task->link);
+    atomic_store_explicit(&vci->activity->has_work, true, memory_order_relaxed); /* see summons.h */
 }
 
 /* ---- Pollers ---- */

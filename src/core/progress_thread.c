@@ -41,14 +41,13 @@ static int64_t earlier(int64_t one, int64_t other) {
     return one == SERVICE_NO_LIMIT ? other : other == SERVICE_NO_LIMIT ? one : min64(one, other);
 }
 
-static int64_t run_services(struct pollfd *watched, bool *has_news) {
+static int64_t run_services(struct pollfd *watched, enum neglect *neglect) {
     int64_t limit = SERVICE_NO_LIMIT;
     pthread_mutex_lock(&own.mutex);
     for (struct list *link = own.services.next; link != &own.services; link = link->next, watched++) {
         const struct service *service = CONTAINER_OF(link, struct service, link);
-        int64_t own_limit = service->run(&watched->fd);
-        *has_news |= service->brings_messages && own_limit == 0;
-        limit = earlier(limit, own_limit);
+        limit = earlier(limit, service->run(&watched->fd));
+        if (service->neglect) *neglect = service->neglect();
     }
     pthread_mutex_unlock(&own.mutex);
     return limit;
@@ -126,15 +125,18 @@ static int64_t answer_summons(struct vci *vci, uint32_t reasons) {
     return end == TURN_DONE ? SERVICE_NO_LIMIT : end == TURN_IDLE ? next_sleep() : 0;
 }
 
-/* A rank on another node cannot summon, so news from the network does. The network's service gets any
- * only once the program has stopped polling. */
-static int64_t answer_summonses(bool has_news) {
+/* A rank on another node cannot summon, so a network that the program has stopped polling does. */
+static int64_t answer_summonses(enum neglect neglect) {
     int64_t limit = SERVICE_NO_LIMIT;
     unsigned was_adopted = own.adopted;
     FOR_EACH_VCI (vci) {
         uint32_t reasons = vci->activity->summonses ? atomic_exchange(&vci->activity->summonses, 0) : 0;
-        if (vci == MAIN_VCI && has_news && own.holds == 0 && wait_resting_threads == 0)
-            reasons |= SUMMONS_FOR_ANSWER;
+        if (vci == MAIN_VCI && own.holds == 0 &&
+            (neglect == NEGLECT_NEWS || (neglect == NEGLECT_QUIET && vci->activity->has_work))) {
+            /* A thread of the program's that is asleep has been woken too, but may be about to leave MPI. */
+            if (wait_resting_threads == 0) reasons |= SUMMONS_FOR_ANSWER;
+            if (neglect == NEGLECT_NEWS) limit = LONGEST_NAP_NS;
+        }
         if (reasons || own.adopted >> vci->index & 1) limit = earlier(limit, answer_summons(vci, reasons));
     }
     if (was_adopted && !own.adopted && own.holds == 0)
@@ -168,9 +170,9 @@ static void *run(void *unused) {
         struct pollfd watched[MOST_SERVICES + 1];
         for (size_t i = 0; i < LENGTH(watched); i++) watched[i] = (struct pollfd){.fd = -1, .events = POLLIN};
         if (own.must_stop) return NULL;
-        bool has_news = false;
-        int64_t limit = run_services(watched, &has_news);
-        if (own.is_on_call) limit = earlier(limit, answer_summonses(has_news));
+        enum neglect neglect = NEGLECT_NONE;
+        int64_t limit = run_services(watched, &neglect);
+        if (own.is_on_call) limit = earlier(limit, answer_summonses(neglect));
         if (own.holds > 0) limit = earlier(limit, stand_in());
         if (limit != 0) sleep_until_summoned(summonses, watched, limit);
     }

@@ -16,8 +16,8 @@ struct service {
     /* Runs whenever the thread wakes. Returns for how long it can be left alone, unless the thread is
      * summoned (doorbell.h) or `fd`, which starts as -1, becomes readable. It must not block. */
     int64_t (*run)(int *fd);
-    bool has_descriptor;  /* it may set `fd` */
-    bool brings_messages; /* to the main VCI, whenever it returns 0 */
+    bool has_descriptor;           /* it may set `fd` */
+    enum neglect (*neglect)(void); /* only a network's has this; as its last run has found things */
     struct list link;
 };
 

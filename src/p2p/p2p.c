@@ -8,7 +8,7 @@
 
 static int64_t drive_network(int *fd) { return net_transport->ops->poll_in_background(net_transport, fd); }
 
-static struct service network_service = {drive_network, .has_descriptor = true, .brings_messages = true};
+static struct service network_service = {drive_network, .has_descriptor = true, .neglect = net_neglect};
 
 int p2p_start_network(void) {
     if (net_is_started()) return MPI_SUCCESS;

@@ -84,6 +84,9 @@ enum { RDMA_STAGED_BYTES = 4 * KIB };
 
 struct exposed_memory;
 
+/* Whether the program has stopped polling a network, and then whether anything has happened on it. */
+enum neglect { NEGLECT_NONE, NEGLECT_QUIET, NEGLECT_NEWS };
+
 struct transport_ops {
     const char *name;
     unsigned capabilities;

@@ -1,5 +1,6 @@
 /* Once a rank has started an operation, its partner can finish without another call from it. Rank 0 starts
- * each one, and then stays outside MPI until a signal tells it that rank 1 has finished. */
+ * each one, and then stays outside MPI until a signal, of a kind that is queued, says that rank 1 has
+ * finished. */
 // run: -n 2
 // run: --split-nodes 2 -n 2
 // sanitizers: thread
@@ -15,10 +16,10 @@ static sigset_t signals;
 static MPI_Request request, requests[MANY];
 
 static void keep_away(void) {
-    EXPECT_EQ(sigtimedwait(&signals, NULL, &(struct timespec){.tv_sec = 30}), SIGUSR1);
+    EXPECT_EQ(sigtimedwait(&signals, NULL, &(struct timespec){.tv_sec = 30}), SIGRTMIN);
 }
 
-static void call_back(void) { EXPECT_EQ(kill(pids[!world_rank], SIGUSR1), 0); }
+static void call_back(void) { EXPECT_EQ(kill(pids[!world_rank], SIGRTMIN), 0); }
 
 /* Both ranks have started `request`. Rank 1 waits for it, or only tests. */
 static void finish(bool tests) {
@@ -119,7 +120,7 @@ static void file_access(void) {
 
 int main(void) {
     sigemptyset(&signals);
-    sigaddset(&signals, SIGUSR1);
+    sigaddset(&signals, SIGRTMIN);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     start_job_with(MPI_THREAD_MULTIPLE);
     MPI_Allgather((int[]){getpid()}, 1, MPI_INT, pids, 1, MPI_INT, WORLD);

@@ -62,12 +62,17 @@ static int64_t stand_in(int64_t now) {
     return progressed ? -1 : length;
 }
 
+static enum neglect neglect;
+
+enum neglect net_neglect(void) { return neglect; }
+
 int64_t background_poll(struct transport *transport, int *fd) {
     int64_t now = clock_now(), length = STANDBY;
     net.background.is_deep_asleep = false;
     bool stands_by = may_stand_by(now), checks = now - net.background.last_check >= keepalive_period();
     bool expires = net.hold_deadline && now >= net.hold_deadline;
     *fd = net.traits.timer_fd;
+    neglect = NEGLECT_NONE;
     if (stands_by && !checks && !expires && net.is_open) return STANDBY;
     net_lock();
     if (net.is_open && expires) net.driver->expire();
@@ -78,6 +83,8 @@ int64_t background_poll(struct transport *transport, int *fd) {
     if (!net.is_open) length = SECOND;
     net_unlock();
     if (checks) net.background.last_check = now;
-    if (length < 0 || net.has_news) doorbell_ring(waiting.doorbell);
+    bool has_news = length < 0 || net.has_news;
+    if (has_news) doorbell_ring(waiting.doorbell);
+    if (!stands_by) neglect = has_news ? NEGLECT_NEWS : NEGLECT_QUIET;
     return max64(length, 0);
 }

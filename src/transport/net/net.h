@@ -43,6 +43,9 @@ struct net_traffic {
 
 struct net_traffic net_count_traffic(void);
 
+/* For the progress thread, after poll_in_background. */
+enum neglect net_neglect(void);
+
 /* A memo reaches a peer without counting as a cell or as progress, and rings its doorbell. Only the latest
  * is kept there. Each returns whether it has done so. */
 enum { NET_MEMO_BYTES = 4 * KIB };
