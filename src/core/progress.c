@@ -188,7 +188,7 @@ static NOINLINE void wait_replicated(struct vci *vci, struct wait *wait) {
     if (!progressed && news == REPLICA_POLL_NOW) progressed = sweep_one(vci);
     if (progressed || news == REPLICA_BUSY)
         wait_restart(wait);
-    else if (has_tasks || news == REPLICA_IDLE)
+    else if (has_tasks ? !waiting.poll_was_foregone : news == REPLICA_IDLE) /* or a follower falls behind */
         idle(wait);
 }
 

@@ -299,7 +299,7 @@ int main(void) {
     previous = (world_rank + world_size - 1) % world_size;
     test_shared_memory("false");
     test_shared_memory("true");
-    EXPECT_EQ(count_threads(), threads);
+    EXPECT_EQ(count_threads(), threads + (world_size > 1));
     for (enum flavour flavour = 0; flavour < FLAVOURS; flavour++) test_descriptions(flavour);
     test_callbacks();
     test_alignment_and_units("512");

@@ -23,7 +23,7 @@ void plan_delivery(struct schedule *schedule, const struct buffer *data, const c
 
 /* One rank's walk through the tree. One rank acts for each leaf: the root if it is in that leaf, or else the
  * lowest. */
-struct walk {
+struct tree_walk {
     struct schedule *schedule;
     struct vector vector; /* `in` is the value so far */
     struct reduction_order order;
@@ -32,27 +32,27 @@ struct walk {
     char *spare; /* for plan_receive_reducing */
 };
 
-static int speaker(const struct walk *walk, int leaf) {
+static int speaker(const struct tree_walk *walk, int leaf) {
     return leaf == walk->root_leaf ? walk->root : order_rank(walk->order, leaf);
 }
 
-static char *walk_output(struct walk *walk) {
+static char *walk_output(struct tree_walk *walk) {
     if (!walk->vector.out) walk->vector.out = schedule_scratch(walk->schedule, walk->vector.bytes);
     return walk->vector.out;
 }
 
-static void join_whole(struct walk *walk, int rank) {
+static void join_whole(struct tree_walk *walk, int rank) {
     plan_receive_reducing(walk->schedule, walk_output(walk), walk->vector.in, walk->vector.bytes, rank,
                           &walk->spare);
     walk->vector.in = walk->vector.out;
 }
 
-static void send_whole(struct walk *walk, int rank) {
+static void send_whole(struct tree_walk *walk, int rank) {
     plan_exchange(walk->schedule, BYTES(walk->vector.in, walk->vector.bytes), rank, NULL, MPI_PROC_NULL);
 }
 
 /* A binomial tree in the leaves' distance, bit by bit, from the root's. */
-static void climb_binomial(struct walk *walk) {
+static void climb_binomial(struct tree_walk *walk) {
     for (int bit = 1; bit < walk->order.leaves; bit *= 2) {
         if ((walk->leaf ^ walk->root_leaf) & bit) {
             send_whole(walk, speaker(walk, walk->leaf ^ bit));
@@ -63,7 +63,7 @@ static void climb_binomial(struct walk *walk) {
 }
 
 /* Recursive doubling: the two halves of each subtree swap their values, and both work out its value. */
-static void climb_butterfly(struct walk *walk) {
+static void climb_butterfly(struct tree_walk *walk) {
     struct vector *vector = &walk->vector;
     char *theirs = schedule_scratch(walk->schedule, vector->bytes);
     for (int bit = 1; bit < walk->order.leaves; bit *= 2) {
@@ -79,7 +79,7 @@ static void climb_butterfly(struct walk *walk) {
 
 /* A reduce-scatter by recursive halving: two ranks split the `bytes` from `start` on, and each reduces one
  * half. On the way back the halves are gathered, by everyone or towards the root. */
-static void halve(struct walk *walk, int bit, int64_t start, int64_t bytes) {
+static void halve(struct tree_walk *walk, int bit, int64_t start, int64_t bytes) {
     if (bit == walk->order.leaves) return;
     struct schedule *schedule = walk->schedule;
     int64_t unit = schedule->reducer.element_bytes, lower = divide_up(bytes / unit, 2) * unit;
@@ -103,20 +103,20 @@ static void halve(struct walk *walk, int bit, int64_t start, int64_t bytes) {
     plan_wait(schedule);
 }
 
-static void climb_halving(struct walk *walk) { halve(walk, 1, 0, walk->vector.bytes); }
+static void climb_halving(struct tree_walk *walk) { halve(walk, 1, 0, walk->vector.bytes); }
 
 /* Reduces within each leaf, climbs the tree, and without a root shares the result within each leaf. */
 static void walk_tree(struct schedule *schedule, struct vector vector, int root,
-                      void (*climb)(struct walk *)) {
+                      void (*climb)(struct tree_walk *)) {
     int rank = schedule->team->rank;
     struct reduction_order order = order_of(schedule->team->size);
-    struct walk walk = {.schedule = schedule,
-                        .vector = vector,
-                        .order = order,
-                        .root = root,
-                        .leaf = order_leaf(order, rank),
-                        .root_leaf = root == NO_ROOT ? -1 : order_leaf(order, root),
-                        .mate = rank < 2 * order.pairs ? rank ^ 1 : MPI_PROC_NULL};
+    struct tree_walk walk = {.schedule = schedule,
+                             .vector = vector,
+                             .order = order,
+                             .root = root,
+                             .leaf = order_leaf(order, rank),
+                             .root_leaf = root == NO_ROOT ? -1 : order_leaf(order, root),
+                             .mate = rank < 2 * order.pairs ? rank ^ 1 : MPI_PROC_NULL};
     int sharer = root == NO_ROOT ? walk.mate : MPI_PROC_NULL;
     if (speaker(&walk, walk.leaf) != rank) {
         send_whole(&walk, walk.mate);
