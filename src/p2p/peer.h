@@ -13,7 +13,7 @@ struct peer {
 
     /* What proto/limits.c has made of the transport's capabilities. */
     int64_t eager_limit;
-    bool overlaps_pieces, encloses_synchronous, tunes, may_zero_copy, may_read;
+    bool overlaps_pieces, encloses_synchronous, tunes, may_zero_copy, may_read, copies_to_self;
 
     /* Where MORE packets go: to one of these. */
     struct request *incoming;

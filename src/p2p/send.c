@@ -47,7 +47,8 @@ int send_launch(struct request *request) {
     send->peer = team_peer(send->team, send->rank);
     send->serial = next_serial(request->vci);
     if (unlikely(send->mode == SEND_BUFFERED)) return buffered_send(request);
-    if (send->mode == SEND_STANDARD && send_transfer_at_once(send)) {
+    if ((send->mode == SEND_STANDARD && send_transfer_at_once(send)) ||
+        (unlikely(send->peer->copies_to_self) && self_send(request))) {
         request_complete(request, MPI_SUCCESS);
         return MPI_SUCCESS;
     }

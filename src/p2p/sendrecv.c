@@ -1,6 +1,6 @@
 /* A send and a receive as one operation. */
 #include "p2p/calls.h"
-#include "p2p/transfer.h"
+#include "p2p/proto/protocols.h"
 
 struct exchange {
     struct task task;
@@ -59,8 +59,10 @@ int sendrecv_start(const struct buffer *out, int dest, int send_tag, const struc
     request_activate(exchange->send);
     request_activate(exchange->receive);
     exchange->send->transfer.mode = SEND_STANDARD;
+    /* A send to another rank has further to go. One to this rank is copied once if its receive is posted. */
+    if (dest == team->rank) recv_launch(exchange->receive);
     send_launch(exchange->send);
-    recv_launch(exchange->receive);
+    if (dest != team->rank) recv_launch(exchange->receive);
     task_await(&exchange->task, exchange->send);
     task_await(&exchange->task, exchange->receive);
     if (!exchange->task.awaited) finish_exchange(&exchange->task);
@@ -69,6 +71,9 @@ int sendrecv_start(const struct buffer *out, int dest, int send_tag, const struc
 
 int sendrecv_blocking(const struct buffer *out, int dest, int send_tag, const struct buffer *in, int source,
                       int receive_tag, struct team *team, MPI_Status *status) {
+    if (unlikely(dest == team->rank) && source == dest && out && !team->local &&
+        self_sendrecv(out, send_tag, in, receive_tag, team, status))
+        return MPI_SUCCESS;
     if (dest == MPI_PROC_NULL || send_at_once(out ? out : in, dest, send_tag, team))
         return recv_blocking(in, source, receive_tag, team, status);
     struct request *request = NULL;

@@ -93,7 +93,8 @@ struct win {
     struct ranks posted;  /* the origins whose MPI_Win_complete has not been seen yet */
     bool is_posted;
     bool has_mailbox;
-    bool is_retired; /* all ranks have called MPI_Win_free */
+    bool is_retired;   /* all ranks have called MPI_Win_free */
+    bool keeps_region; /* this rank has made it, and goes on using it after that; see shm/spare.h */
 
     struct ranks local;        /* in order; the first one makes the region */
     struct win_remote *remote; /* NULL if all ranks are local */

@@ -11,10 +11,11 @@
 #include "rma/rdma/direct.h"
 #include "rma/replicas.h"
 #include "rma/shm/mailbox.h"
+#include "rma/shm/spare.h"
 
 /* A node's region: this, then the signals, then any data. */
 struct window_memory {
-    _Atomic int32_t leavers; /* the last one destroys the region */
+    struct region_users users;
     struct exposure exposures[];
 };
 
@@ -43,7 +44,10 @@ int region_create_mapped(int64_t bytes, struct region_address *address, void **m
     return error;
 }
 
-void rma_finish(void) { mailbox_finish(); }
+void rma_finish(void) {
+    mailbox_finish();
+    spares_finish();
+}
 
 /* A large table is mapped, so that only the pages of the ranks that are used take memory. */
 enum { LARGE_TABLE_RANKS = 1024 };
@@ -69,7 +73,7 @@ static void win_destroy(struct object *object) {
     for (int i = 0; i < win->local.count; i++) mailbox_disconnect(win->targets[win->local.ranks[i]].client);
     if (win->remote) remote_destroy(win->remote);
     if (win->has_mailbox) mailbox_close();
-    if (win->memory) region_unmap(&win->region, win->memory);
+    if (win->memory) spare_keep(&win->region, win->memory, win->keeps_region ? win->local.count : 0);
     object_release(win->comm);
     object_release(win->hints);
     free(win->started.ranks);
@@ -148,7 +152,7 @@ static void describe_targets(struct win *win, const struct offer *offers) {
 /* Maps the region, and fills in this rank's exposure. */
 static int join_region(struct win *win, const struct offer *offer, int64_t start) {
     if (win->region.bytes == 0) return MPI_SUCCESS; /* its maker has failed, and will say so */
-    TRY(region_map(&win->region, (void **)&win->memory));
+    if (!win->memory) TRY(spare_map(&win->region, (void **)&win->memory));
     char *memory = (char *)win->memory;
     win->signals = (void *)(memory + signals_start(win->local.count));
     struct exposure *exposure = win->exposures = win->memory->exposures;
@@ -194,7 +198,8 @@ static int share(struct win *win, struct team *team, const struct offer *mine, s
     TRY(coll_allgather_bytes(&told, sizeof told, offers, team));
     offers[team->rank] = *mine;
     int error = lay_out(win, offers, &start, &bytes);
-    if (!error && is_maker) error = region_create(bytes, &win->region);
+    if (!error && is_maker && !spare_reuse(bytes, &win->region, (void **)&win->memory))
+        error = region_create_untouched(bytes, &win->region);
     TRY(publish_region(win, team, (void *)(offers + team->size)));
     if (!error && win->local.count < team->size) error = meet_remote_ranks(win, offers);
     if (!error && is_allocated(win))
@@ -320,10 +325,11 @@ static int retire(struct win *win) {
 
 /* The dead never leave. After a death several ranks may find that nobody else is left, and another may still
  * be looking, so the region's address is not used again. */
-static void leave_region(const struct win *win) {
+static void leave_region(struct win *win) {
+    if ((win->keeps_region = win->team.rank == win->local.ranks[0] && spare_suits(&win->region))) return;
     bool has_died = boot.map->death_count > 0;
     win_self(win)->exposure->has_left = true;
-    bool is_last = atomic_fetch_add(&win->memory->leavers, 1) == win->local.count - 1;
+    bool is_last = atomic_fetch_add(&win->memory->users.leavers, 1) == win->local.count - 1;
     if (is_last && boot.map->death_count == 0) {
         region_destroy(&win->region);
         return;

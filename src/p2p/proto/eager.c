@@ -27,6 +27,9 @@ bool eager_send_one_piece(struct peer *peer, const struct buffer *data, int tag,
 bool eager_push(struct transfer *send) {
     if (send->total <= INLINE_LIMIT && !send->type_hash)
         return eager_send_inline(send->peer, &send->data, send->total, send->tag, send->team, send->serial);
+    if (unlikely(send->total == 0))
+        return send_piece(send->peer, &send->data, 0, 0, send->tag, send->team, send->serial,
+                          send->type_hash);
     int64_t most = piece_size(&send->data, send->peer, send->peer->endpoint.ordered_limit);
     for (int64_t bytes; (bytes = min64(send->total - send->moved, most)) > 0; send->moved += bytes)
         if (!send_piece(send->peer, &send->data, send->moved, bytes, send->tag, send->team, send->serial,

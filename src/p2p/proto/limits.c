@@ -13,6 +13,8 @@ void limits_choose(struct peer *peer) {
                             ? LONG_ROUND_TRIP_EAGER_LIMIT
                             : max64(2 * (int64_t)endpoint->ordered_limit, LEAST_EAGER_LIMIT);
     peer->at_once_limit = hooks.check || hooks.fault ? -1 : peer->eager_limit;
+    peer->copies_to_self = endpoint->peer == boot.process && endpoint->from;
+    if (peer->copies_to_self) peer->at_once_limit = min64(peer->at_once_limit, SELF_LEAST_BYTES);
     peer->overlaps_pieces = endpoint_has(endpoint, CAPABILITY_CHEAP_CELLS);
     peer->tunes = endpoint_has(endpoint, CAPABILITY_SHARED_BUFFERS);
     peer->encloses_synchronous = !endpoint_has(endpoint, CAPABILITY_DETERMINISTIC);

@@ -50,6 +50,13 @@ bool packet_is_valid(struct vci *vci, const struct packet *packet);
 /* Ends the job, unless deaths may explain the packet. */
 void packet_reject(const struct packet *packet);
 
+/* ---- self.c ---- These return false, having done nothing, unless they can deliver the message now. */
+
+enum { SELF_LEAST_BYTES = 2 * KIB };
+bool self_send(struct request *request);
+bool self_sendrecv(const struct buffer *out, int send_tag, const struct buffer *in, int receive_tag,
+                   struct team *team, MPI_Status *status);
+
 /* ---- backlog.c ---- */
 
 /* `queue` is the peer's backlog or its streams. */

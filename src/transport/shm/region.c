@@ -98,9 +98,6 @@ static bool exceeds_machine(int64_t bytes) {
 
 static int create(int64_t bytes, bool commits, struct region_address *address) {
     *address = (struct region_address){0};
-    if (commits && exceeds_machine(bytes))
-        return fail(MPI_ERR_NO_MEM, "%" PRId64 " bytes of shared memory are more than this machine has",
-                    bytes);
     bytes = round_up(max64(bytes, 1), sysconf(_SC_PAGESIZE));
     struct region_table *table = table_open(&own_segment);
     if (!table) return fail(MPI_ERR_NO_MEM, "cannot lock the job's shared memory: %s", strerror(errno));
@@ -117,7 +114,18 @@ static int create(int64_t bytes, bool commits, struct region_address *address) {
     return error;
 }
 
-int region_create(int64_t bytes, struct region_address *address) { return create(bytes, true, address); }
+static int create_to_fill(int64_t bytes, bool commits, struct region_address *address) {
+    if (!exceeds_machine(bytes)) return create(bytes, commits, address);
+    *address = (struct region_address){0};
+    return fail(MPI_ERR_NO_MEM, "%" PRId64 " bytes of shared memory are more than this machine has", bytes);
+}
+
+int region_create(int64_t bytes, struct region_address *address) {
+    return create_to_fill(bytes, true, address);
+}
+int region_create_untouched(int64_t bytes, struct region_address *address) {
+    return create_to_fill(bytes, false, address);
+}
 int region_reserve(int64_t bytes, struct region_address *address) { return create(bytes, false, address); }
 
 int region_map(const struct region_address *address, void **memory) {

@@ -19,6 +19,10 @@ int region_create(int64_t bytes, struct region_address *address);
 /* The same, but a page takes memory only once it is touched. */
 int region_reserve(int64_t bytes, struct region_address *address);
 
+/* For a region all of which will be used. Each page lies on the NUMA node of the process that touches it
+ * first. */
+int region_create_untouched(int64_t bytes, struct region_address *address);
+
 int region_map(const struct region_address *address, void **memory);
 void region_unmap(const struct region_address *address, void *memory);
 

@@ -152,6 +152,16 @@ void shm_drain(struct shm *shm, struct queue_end *reader) {
     }
 }
 
+/* A ring is lent and taken back by cells in the inbox. */
+bool shm_has_cells_to_self(struct endpoint *self) {
+    struct queue_end ahead = shm_of(self)->inbox;
+    for (uint32_t end = position_of(ahead.queue->claimed).cell; ahead.at.cell != end; ahead.at.cell++) {
+        const struct cell *cell = queue_peek(&ahead);
+        if (cell && cell->sender == boot.process) return true;
+    }
+    return self->ring.queue && self->from->at.cell != self->ring.at.cell;
+}
+
 static bool poll_all(struct transport *transport) {
     struct shm *shm = (struct shm *)transport;
     return shm_poll(shm, shm->reader_count);

@@ -78,6 +78,9 @@ static inline bool shm_is_idle(const struct shm *shm, const struct queue_end *ex
     return true;
 }
 
+/* Whether any cell that this process has sent to itself has yet to be taken. */
+bool shm_has_cells_to_self(struct endpoint *self);
+
 /* ---- Taking a cell straight from a queue, as the inline paths of small messages do ---- */
 
 static inline char *shm_data(struct shm *shm, const struct queue_end *reader, const struct cell *cell) {
