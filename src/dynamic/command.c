@@ -204,6 +204,7 @@ int command_write(struct spawn_command *command, const struct program *programs,
     bool names_hosts = programs_leave_host(programs, count);
     TRY(find_launcher(launcher));
     TRY(add_word(&command->line, launcher));
+    if (job_shows_deaths()) TRY(add_option(&command->line, "--with-ft", "ulfm"));
     for (int i = 0; i < count; i++) {
         if (i > 0) TRY(add_word(&command->line, ":"));
         if (names_hosts) TRY(add_hosts(&command->line, programs[i].info));

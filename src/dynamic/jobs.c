@@ -11,6 +11,7 @@
 #include "dynamic/dynamic.h"
 #include "dynamic/monitor.h"
 #include "p2p/quiesce.h"
+#include "transport/deaths.h"
 #include "transport/shm/shm.h"
 
 struct other_job {
@@ -58,9 +59,27 @@ static bool has_unfinished_rank(const struct shared_node *job) {
     return false;
 }
 
+/* A job's launcher marks each death, but not the last, nor any once it has been killed itself. Returns false
+ * if the job has aborted, which is no death. */
+static bool note_deaths(const struct other_job *other) {
+    const struct shared_node *job = &other->node;
+    bool is_over = has_no_process(other), has_news = false;
+    for (int rank = 0; rank < job->size; rank++)
+        if (job->control->ranks[rank].state == RANK_ABORTED) return false;
+    for (int rank = 0; rank < job->size; rank++) {
+        peer_id peer = job->first_peer + (peer_id)rank;
+        atomic_bool *is_dead = &map_process(job_map(job->control), peer)->is_dead;
+        if (is_over && job->control->ranks[rank].state != RANK_FINALIZED) *is_dead = true;
+        if (*is_dead) has_news |= deaths_add(peer);
+    }
+    if (has_news) wait_wake_all();
+    return true;
+}
+
 void jobs_check_alive(void) {
     for (struct list *link = others.next; link != &others; link = link->next) {
         const struct other_job *other = other_of(link);
+        if (job_shows_deaths() && note_deaths(other)) continue;
         if (!other->segment->connections || !has_no_process(other) || !has_unfinished_rank(&other->node))
             continue;
         char report[256];
@@ -250,5 +269,6 @@ void jobs_forget_ended(void) {
 
 void dynamic_finish(void) {
     remove_jobs(true);
+    deaths_finish();
     for (struct remote_job *job; (job = remote_jobs); free(job)) remote_jobs = job->next;
 }

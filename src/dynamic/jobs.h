@@ -52,5 +52,6 @@ bool job_is_met(peer_id first_peer);
 /* Lets go of the jobs that are over, so that their number is no limit. */
 void jobs_forget_ended(void);
 
-/* For the connection monitor, under its lock: ends this job if one that is connected has failed. */
+/* For the connection monitor, under its lock: ends this job if one that is connected has failed. Under ULFM
+ * it reports the deaths in other jobs instead. */
 void jobs_check_alive(void);

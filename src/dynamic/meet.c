@@ -10,6 +10,7 @@
 
 #include "dynamic/jobs.h"
 #include "dynamic/monitor.h"
+#include "object/error.h"
 #include "p2p/p2p.h"
 #include "p2p/quiesce.h"
 
@@ -243,6 +244,7 @@ static void meeting_end(struct job_meeting *meeting) {
 }
 
 static int reclassify(int error, int error_class) {
+    if (error_is_fault(error)) return error;
     struct outcome outcome = {0};
     outcome_note(&outcome, error);
     return error ? fail(error_class, "%s", outcome.explanation) : MPI_SUCCESS;

@@ -2,7 +2,8 @@
  * MPI_Init.
  *
  * The new job writes to the root's own stdout and stderr, and is a descendant of the root's launcher, which
- * ends it with everything else. That is why the root, having finished, waits for it before it exits. */
+ * ends it with everything else. That is why the root, having finished, waits for it before it exits. Under
+ * ULFM the new job survives deaths too, and that launcher adopts it if the root dies. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -48,7 +49,8 @@ static void reap_launchers(int options) {
         struct launcher *launcher = CONTAINER_OF(link, struct launcher, link);
         next = link->next;
         if (!launcher_has_ended(launcher, options)) continue;
-        if (!first_failure) first_failure = launcher->status;
+        bool is_lost = job_shows_deaths() && launcher->status == JOB_STATUS_LOST;
+        if (!first_failure && !is_lost) first_failure = launcher->status;
         list_remove(link);
         free(launcher);
     }
@@ -172,13 +174,22 @@ int spawn_several(int count, char **commands, char ***arguments, const int *rank
 
 /* ---- The children ---- */
 
+/* An error in MPI_Init would abort, and so take along those parents whose call has succeeded. */
+static noreturn void give_up_joining(int error) {
+    say("rank %d of a spawned job leaves, since it cannot join its parents: %s", boot.rank,
+        error_detail(error));
+    _exit(JOB_STATUS_LOST);
+}
+
 int dynamic_join_parents(void) {
     const char *port = getenv(PARENT_VARIABLE);
     if (!port) return MPI_SUCCESS;
     int fd = -1, error = boot.rank == 0 ? port_call(port, NO_DEADLINE, &fd) : MPI_SUCCESS;
     /* Programs that this one runs have other parents. */
     unsetenv(PARENT_VARIABLE);
-    TRY(meet_by_socket(&comm_world, 0, fd, error, MPI_ERR_SPAWN, &comm_parent));
+    error = meet_by_socket(&comm_world, 0, fd, error, MPI_ERR_SPAWN, &comm_parent);
+    if (error && job_shows_deaths()) give_up_joining(error);
+    TRY(error);
     /* A child that saw no room for its parents would conclude that it cannot have any. */
     if (boot.universe_size)
         boot.universe_size = (int)max64(boot.universe_size, boot.size + comm_parent->remote->size);
