@@ -12,6 +12,7 @@
 #include "launcher/cluster/names.h"
 #include "launcher/cluster/probe.h"
 #include "launcher/deadlock/deadlock.h"
+#include "launcher/replica/replica.h"
 #include "launcher/stdio/input.h"
 
 /* A process's stdout or stderr. */
@@ -190,6 +191,7 @@ static bool start(void) {
     description.plan.node = share.node;
     environment_adopt(&description.environment);
     watch_setup(options, &root);
+    proxies_setup(description.probe_token);
     /* A program's own folder may exist where the one that mpiexec was started in does not. */
     bool needs_folder = false;
     for (int i = 0; i < options->program_count; i++)
@@ -234,6 +236,7 @@ static bool take_frame(struct agent_channel *unused, const struct agent_frame *f
     case FRAME_PROBE_PORT: return probe_note_port(&description.plan, frame->subject, frame->value);
     case FRAME_DEADLOCK: return deadlock_agent_take(frame);
     case FRAME_NAME: return is_process && job && names_take_answer(job->control, frame);
+    case FRAME_FILES: return is_process && proxies_take(frame);
     case FRAME_RELEASE: is_released = true; return true;
     case FRAME_INPUT: return inlet_take(frame);
     case FRAME_STDOUT_TAKEN: return is_process && take_room(frame, FRAME_STDOUT);

@@ -9,7 +9,7 @@
 
 #define GREETING_START "\001weft agent "
 /* The second number changes with anything in this file or in description.c. */
-#define AGENT_VERSION WEFT_VERSION "/5"
+#define AGENT_VERSION WEFT_VERSION "/7"
 
 enum { FRAME_PAYLOAD_ROOM = 64 * KIB, GREETING_ROOM = 128 };
 
@@ -21,6 +21,7 @@ enum frame_kind {
 
     FRAME_DEADLOCK, /* see deadlock.h */
     FRAME_NAME,     /* a process's struct name_request, or the answer to it */
+    FRAME_FILES,    /* the next bytes between a process's proxy and the file server; see replica/relay.h */
 
     /* From the root */
     FRAME_SHARE,        /* a struct share */

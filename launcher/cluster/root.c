@@ -10,6 +10,7 @@
 #include "launcher/cluster/names.h"
 #include "launcher/cluster/remote.h"
 #include "launcher/deadlock/deadlock.h"
+#include "launcher/replica/replica.h"
 #include "launcher/stdio/input.h"
 #include "launcher/stdio/merge.h"
 #include "launcher/stdio/output.h"
@@ -99,6 +100,11 @@ static bool awaits_release(const struct host *host) {
     return host->state == HOST_GONE && host->session && channel_is_open(&host->channel);
 }
 
+static void note_end(int number, bool is_dead) {
+    names_drop(number);
+    file_server_note_end(number, is_dead);
+}
+
 static void host_lose(struct host *host, const char *cause) {
     const char *words = host->state == HOST_WAITING ? "" : remote_last_words(&host->remote);
     const char *what = host->channel.is_greeted ? "lost" : "cannot reach";
@@ -109,7 +115,7 @@ static void host_lose(struct host *host, const char *cause) {
     for (int i = 0; i < 2 * process_count(); i++)
         if (feeds[i] && host_of(i / 2) == host) feeds[i]->feed.is_open = false;
     for (int number = 0; number < process_count(); number++)
-        if (host_of(number) == host) names_drop(number);
+        if (host_of(number) == host) note_end(number, true);
     control_lose_node(host->node, text_format("%s host %s: %s", what, name_of(host), cause), words);
 }
 
@@ -228,7 +234,7 @@ static bool take_addresses(const struct agent_frame *frame) {
 static bool take_report(const struct host *host, const struct agent_frame *frame, bool is_own_process) {
     enum node_report report = (unsigned)frame->value >> 8;
     if (report >= REPORT_COUNT || (report >= REPORT_END && !is_own_process)) return false;
-    if (report >= REPORT_END) names_drop(frame->subject);
+    if (report >= REPORT_END) note_end(frame->subject, report == REPORT_DEATH);
     char *text = allocated(strndup(frame->payload, frame->length));
     bool is_elsewhere = host_count > 1 || layout->methods[0] != LAUNCH_DIRECTLY;
     control_take_report(report, frame->subject, frame->value & 0xff, text,
@@ -253,6 +259,7 @@ static bool take_frame(struct agent_channel *channel, const struct agent_frame *
     case FRAME_ADDRESSES: return take_addresses(frame);
     case FRAME_DEADLOCK: return deadlock_coordinator_take(host->node, frame);
     case FRAME_NAME: return is_own && names_serve(frame);
+    case FRAME_FILES: return is_own && file_server_take(frame);
     case FRAME_REPORT: return take_report(host, frame, is_own);
     case FRAME_INPUT_ROOM: return is_own && input_note_room(frame->subject, frame->value);
     case FRAME_STDOUT: return is_own && take_output(frame, STDOUT_FILENO);
@@ -287,6 +294,7 @@ static void post_description(void) {
     if (!shape_draw(&description.plan.shape) ||
         getrandom(&description.probe_token, sizeof description.probe_token, 0) < 0)
         control_fail(STATUS_FAILURE, text_format("cannot draw the job's secret: %s", strerror(errno)));
+    if (chosen->replicas > 1) file_server_start(&description.plan.shape, description.probe_token);
     struct byte_queue bytes = {0};
     for (description_write(&description, &bytes); bytes.length;) {
         size_t length = min64((int64_t)bytes.length, FRAME_PAYLOAD_ROOM);
@@ -414,6 +422,7 @@ void root_run(const struct options *options, const struct job_layout *given) {
     loop_run_while(has_hosts, advance);
     for (struct host *host = hosts; host < hosts + host_count; host++)
         if (host->state != HOST_GONE) host_close(host);
+    file_server_finish(control_is_success());
     release_hosts();
     loop_add(&agent_exit_timer, -1, loop_wake);
     agent_exit_timer.deadline = clock_now() + SECOND;

@@ -10,11 +10,12 @@
 #include "launcher/abi/foreign.h"
 #include "launcher/node/node.h"
 #include "launcher/pmi/server.h"
+#include "launcher/replica/replica.h"
 
 /* A rank costs the launcher two pipes, a socket, and a pidfd if it has a wrapper. */
 enum { DESCRIPTORS_PER_RANK = 4 };
 
-enum start_step { STEP_RESOURCES, STEP_FOLDER, STEP_BINDING, STEP_PROGRAM };
+enum start_step { STEP_RESOURCES, STEP_FOLDER, STEP_BINDING, STEP_FILTER, STEP_PROGRAM };
 
 /* What a new process needs. It shares the launcher's memory until exec, and leaves any failure here. */
 struct start {
@@ -23,6 +24,7 @@ struct start {
     const char *fallbacks[2];    /* where else the program may be; NULL if nowhere */
     int standard[3];             /* to become stdin, stdout and stderr */
     int inherited[3];            /* the job's file, its wake-up pipe, and the rank's PMI socket */
+    int proxy;                   /* under replicas, the socket to the rank's; otherwise -1 */
     int nothing;                 /* /dev/null */
     const struct cpu_mask *cpus; /* NULL unless it is to be bound */
     struct job_rank *place;
@@ -44,6 +46,9 @@ static void become_rank(struct start *start) {
 
     start->step = STEP_BINDING;
     if (start->cpus && sched_setaffinity(0, sizeof *start->cpus, start->cpus->sets) != 0) return;
+
+    start->step = STEP_FILTER;
+    if (start->proxy >= 0 && !filter_install(start->proxy)) return;
 
     start->step = STEP_PROGRAM;
     execvp(start->program->words[0], start->program->words);
@@ -73,6 +78,12 @@ static void report_failure(const struct start *start, const struct rank *rank) {
     else if (start->step == STEP_BINDING)
         watch_fail(STATUS_FAILURE, "cannot bind rank %d to %s: %s", rank->number,
                    machine_describe(machine_here(), start->cpus), cause);
+    else if (start->step == STEP_FILTER)
+        watch_fail(
+            STATUS_FAILURE,
+            "cannot follow the file calls of replicas: %s\n  that needs Linux 5.19 on x86-64 or Arm, and "
+            "no other seccomp supervisor; for a program that writes no files, set WEFT_LOCAL_PATHS=/",
+            cause);
     else if (start->step == STEP_PROGRAM)
         watch_fail(start->error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN, "cannot run %s: %s",
                    rank->program, cause);
@@ -103,7 +114,11 @@ static bool rank_start(struct rank *rank, struct start *start) {
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
         if ((start->standard[fd] = open_output(rank, fd)) < 0) start->error = errno;
     if ((start->inherited[2] = pmi_open(rank, &start->environment)) < 0) start->error = errno;
+    start->proxy = -1;
+    if (!start->error && rank->job->options->replicas > 1)
+        start->error = proxy_start(rank, &start->environment, &start->proxy);
     pid_t child = start->error ? -1 : spawn(start);
+    if (start->proxy >= 0) close(start->proxy);
     if (input != STDIN_FILENO && input != start->nothing) close(input);
     close(start->standard[STDOUT_FILENO]);
     close(start->standard[STDERR_FILENO]);
@@ -135,6 +150,7 @@ static struct environment job_environment(const struct job *job, const struct st
     int node = job_map(job->control)->node;
     if (node < options->interfaces.count && *options->interfaces.texts[node])
         environment_choose_interface(&environment, options->interfaces.texts[node]);
+    if (options->replicas > 1) proxies_extend_environment(&environment);
     return environment;
 }
 

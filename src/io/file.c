@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/settings.h"
 #include "io/outcome.h"
 #include "object/error.h"
 #include "p2p/failure.h"
@@ -88,11 +89,12 @@ static int mode_number(int mode) {
     return mode ? -1 : number;
 }
 
-/* Every replica would make the change, each at its own time. */
+/* Without the launcher's file server, every replica would make the change, each at its own time. */
 static int refuse_under_replicas(const char *verb, const char *name) {
-    if (!boot.map || boot.map->shape.replicas == 1) return MPI_SUCCESS;
+    if (!job_has_replicas() || strcmp(setting_text(SETTING_LOCAL_PATHS), "/") != 0) return MPI_SUCCESS;
     return fail(MPI_ERR_UNSUPPORTED_OPERATION,
-                "cannot %s \"%s\": under mpiexec --replicas, files can only be read", verb, name);
+                "cannot %s \"%s\": under --replicas with WEFT_LOCAL_PATHS=/, files can only be read", verb,
+                name);
 }
 
 static int check_mode(int mode, const char *name) {

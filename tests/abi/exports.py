@@ -24,6 +24,7 @@ LIBRARIES = {
     "openmpi-fortran": ("lib/weft/openmpi/libmpi_mpifh.so.40", "libmpi_mpifh.so.40"),
     "openmpi-cxx": ("lib/weft/openmpi/libmpi_cxx.so.40", "libmpi_cxx.so.40"),
     "java": ("lib/weft/standard/libweft_java.so", None),
+    "replica-preload": ("lib/weft/replica.so", None),
     "standard-redirect": ("lib/weft/redirect-standard.so", None),
     "mpich-redirect": ("lib/weft/redirect-mpich.so", None),
     "openmpi-redirect": ("lib/weft/redirect-openmpi.so", None),

@@ -76,7 +76,8 @@ class Placement(HostsCase):
             ranks, replicas = choices.randint(1, 5), choices.randint(2, 3)
             policy = choices.choice(("slot", "node"))
             arguments = "-H", ",".join(hosts), "-n", ranks, "--replicas", replicas, "--map-by", policy
-            self.launch(*arguments, "sh", "-c", "echo $MOCK_HOST >> $WEFT_JOB_RANK", cwd=self.folder, check=True)
+            self.launch(*arguments, "sh", "-c", "echo $MOCK_HOST >> $WEFT_JOB_RANK", cwd=self.folder, check=True,
+                        variables={"WEFT_LOCAL_PATHS": str(self.folder)})
             for path in (self.folder / str(rank) for rank in range(ranks)):
                 used = path.read_text().split()
                 path.unlink()

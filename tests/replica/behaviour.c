@@ -171,7 +171,7 @@ static void use_sessions(void) {
         MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
         MPI_Session_get_info(session, &info);
         MPI_Info_get_string(info, "thread_level", &(int){sizeof level}, level, &found);
-        EXPECT_TEXT(level, "MPI_THREAD_SERIALIZED");
+        EXPECT_TEXT(level, "MPI_THREAD_MULTIPLE");
         MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
         MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
         MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm);
@@ -185,7 +185,7 @@ static void use_sessions(void) {
     }
     int provided;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
-    EXPECT_EQ(provided, MPI_THREAD_SERIALIZED);
+    EXPECT_EQ(provided, MPI_THREAD_MULTIPLE);
     exit(MPI_Finalize());
 }
 

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import unittest
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from subprocess import CompletedProcess
 
@@ -55,7 +55,7 @@ def draw(seed, program=None):
             trial.nodes = max(trial.nodes, trial.replicas)
             trial.deaths = [(rng.randrange(trial.ranks), rng.randrange(trial.replicas), rng.randrange(STEPS), "node")]
             return trial
-    steps = range(-1, STEPS + 1) if trial.program in PROGRAMS[:3] else range(STEPS - 2)
+    steps = range(-1, STEPS + 1) if trial.program not in ("chance", "java") else range(STEPS - 2)
     cluster = rng.choice(steps)  # deaths that come together strike during each other's recovery
     for rank in rng.sample(range(trial.ranks), rng.randint(1, trial.ranks)):
         for replica in rng.sample(range(trial.replicas), rng.randint(1, trial.replicas - 1)):
@@ -93,7 +93,7 @@ class FaultCase(Case):
 
     def survive(self, trial):
         with tempfile.TemporaryDirectory() as folder:
-            self.check_outcome(trial, run(MPIEXEC, *trial.arguments(folder)))
+            self.check_outcome(trial, run(MPIEXEC, *trial.arguments(folder), variables={"WEFT_LOCAL_PATHS": folder}))
             self.check_diaries(trial, Path(folder))
 
     def survive_all(self, trials):
@@ -120,6 +120,10 @@ class Faults(FaultCase):
         self.survive_all(after_deciding(kind, *shape) for kind in range(KINDS_OF_CHANCE)
                          for shape in [(2, 1), (3, 1), (2, 2), (3, 3)])
 
+    def test_windows_and_threads(self):
+        self.survive_all(replace(draw(seed, program), nodes=1 + (seed % 5 == 0)) for program in ("windows", "threads")
+                         for seed in range(self.first, self.first + self.runs // 5))
+
     def test_java(self):
         self.survive_in_java(draw(seed, "java") for seed in range(self.first, self.first + 1 + self.runs // 50))
 
@@ -132,7 +136,8 @@ class Faults(FaultCase):
             trial = Trial(program, seed, 3, 2, deaths=[(0, seed % 2, STEPS - 4, "outside")])
             with Cluster() as cluster:
                 job = cluster.hosts[0].start(MPIEXEC, "--launch-agent", cluster.agent, "--host", "host2:3,host3:3",
-                                             *trial.arguments(self.folder), variables={"WEFT_HOST_TIMEOUT": "2"})
+                                             *trial.arguments(self.folder),
+                                             variables={"WEFT_HOST_TIMEOUT": "2", "WEFT_LOCAL_PATHS": str(self.folder)})
                 first_line = job.stdout.readline()
                 cluster.hosts[1 + seed % 2].die()
                 output, errors = first_line + job.stdout.read(), job.stderr.read()

@@ -1,8 +1,10 @@
 /* Ordinary programs that check their answers, and that faults_replicas.py runs while their processes die.
  *
- *     workloads halo|farm|collectives SEED DEATH...      (see fate.h)
+ *     workloads halo|farm|collectives|windows|threads SEED DEATH...      (see fate.h)
  *
  * Rank 0 prints a line for each step. */
+#include <pthread.h>
+
 #include "replica/fate.h"
 #include "support/job.h"
 #include "support/random.h"
@@ -154,14 +156,99 @@ static void collectives(int step) {
     free(got);
 }
 
+/* ---- Ranks race for tickets and for a lock, and then fill each other's windows ---- */
+
+static void windows(int step) {
+    enum { TICKET, SUM, BLOCK, TRIES = 3 };
+    static MPI_Win win;
+    static uint32_t *memory;
+    MPI_Aint bytes = (BLOCK + length) * (MPI_Aint)sizeof *memory;
+    if (step == 0 && length % 3)
+        MPI_Win_allocate(bytes, sizeof *memory, MPI_INFO_NULL, WORLD, &memory, &win);
+    else if (step == 0)
+        MPI_Win_create(memory = allocate(bytes, 1), bytes, sizeof *memory, MPI_INFO_NULL, WORLD, &win);
+    memory[TICKET] = memory[SUM] = 0;
+    MPI_Barrier(WORLD);
+    int target = step % world_size, all = TRIES * world_size;
+    uint32_t tickets = 0;
+    for (int try = 0; try < TRIES; try++) {
+        uint32_t ticket, sum;
+        MPI_Win_lock(MPI_LOCK_SHARED, target, 0, win);
+        MPI_Fetch_and_op(&(uint32_t){1}, &ticket, MPI_UINT32_T, target, TICKET, MPI_SUM, win);
+        MPI_Win_unlock(target, win);
+        tickets |= 1u << ticket;
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, win);
+        MPI_Get(&sum, 1, MPI_UINT32_T, target, SUM, 1, MPI_UINT32_T, win);
+        MPI_Win_flush(target, win);
+        sum += ticket;
+        MPI_Put(&sum, 1, MPI_UINT32_T, target, SUM, 1, MPI_UINT32_T, win);
+        MPI_Win_unlock(target, win);
+    }
+    MPI_Allreduce(MPI_IN_PLACE, &tickets, 1, MPI_UINT32_T, MPI_SUM, WORLD);
+    EXPECT_EQ(tickets, (1u << all) - 1);
+
+    uint32_t *block = allocate(length, sizeof *block);
+    for (int i = 0; i < length; i++) block[i] = mix(step, i);
+    MPI_Win_fence(0, win);
+    MPI_Put(block, length, MPI_UINT32_T, (world_rank + 1) % world_size, BLOCK, length, MPI_UINT32_T, win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    EXPECT(memcmp(memory + BLOCK, block, length * sizeof *block) == 0);
+    if (world_rank == target) EXPECT_EQ(memory[SUM], all * (all - 1) / 2);
+    free(block);
+    if (step < STEPS - 1) return;
+    MPI_Win_free(&win);
+    if (length % 3 == 0) free(memory);
+}
+
+/* ---- Threads race for messages. What each has got goes back out, so replicas must agree on it. ---- */
+
+enum { THREADS = 3, ROUNDS = 4 };
+
+static void *exchange(void *result) {
+    uint32_t *sum = result, own = *sum, got;
+    *sum = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        MPI_Request request;
+        MPI_Isend(&own, 1, MPI_UINT32_T, (world_rank + 1) % world_size, 0, WORLD, &request);
+        for (int is_there = round % 2, polls = 0; !is_there && polls < 5; polls++)
+            MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &is_there, MPI_STATUS_IGNORE);
+        MPI_Recv(&got, 1, MPI_UINT32_T, MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        *sum += got;
+    }
+    return NULL;
+}
+
+static void threads(int step) {
+    pthread_t started[THREADS];
+    uint32_t sums[THREADS], total = 0;
+    for (int i = 0; i < THREADS; i++) {
+        sums[i] = 1u << 8 * i;
+        if (i > 0) EXPECT_EQ(pthread_create(&started[i], NULL, exchange, &sums[i]), 0);
+    }
+    exchange(&sums[0]);
+    for (int i = 1; i < THREADS; i++) pthread_join(started[i], NULL);
+    for (int i = 0; i < THREADS; i++) total += sums[i];
+    EXPECT_EQ(total, ROUNDS * 0x10101);
+    MPI_Allreduce(MPI_IN_PLACE, sums, THREADS, MPI_UINT32_T, MPI_MAX, WORLD);
+}
+
 int main(int argc, char **argv) {
     EXPECT(argc > 2);
-    void (*workload)(int) = !strcmp(argv[1], "halo") ? halo : !strcmp(argv[1], "farm") ? farm : collectives;
+    void (*workload)(int) = !strcmp(argv[1], "halo")      ? halo
+                            : !strcmp(argv[1], "farm")    ? farm
+                            : !strcmp(argv[1], "windows") ? windows
+                            : !strcmp(argv[1], "threads") ? threads
+                                                          : collectives;
     shared.state = strtoull(argv[2], NULL, 10);
     length = lengths[random_in(&shared, 0, COUNT_OF(lengths) - 1)];
     fate_read(argc - 3, argv + 3);
     fate_begin_step(-1);
-    start_job();
+    int level = workload == threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, provided;
+    MPI_Init_thread(NULL, NULL, level, &provided);
+    EXPECT_EQ(provided, level);
+    MPI_Comm_rank(WORLD, &world_rank);
+    MPI_Comm_size(WORLD, &world_size);
     for (int step = 0; step < STEPS; step++) {
         fate_begin_step(step);
         workload(step);

@@ -18,7 +18,7 @@
  * shared memory and the network, whose peers are processes (peer_process.c). */
 #pragma once
 
-#include "transport/replica/preload.h"
+#include "base/preload.h"
 #include "transport/shm/shm.h"
 
 /* What a replica has sent, in short. Differences in `shape` are fatal; those in `data` may be padding. */

@@ -1,0 +1,134 @@
+/* Gives each of an agent's processes a proxy. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/prefix.h"
+#include "base/sync/thread.h"
+#include "launcher/cluster/agent.h"
+#include "launcher/replica/proxy.h"
+#include "launcher/replica/relay.h"
+#include "launcher/replica/replica.h"
+
+#define LOCAL_PATHS "WEFT_LOCAL_PATHS"
+
+/* Small enough for a pipe to keep it whole. */
+struct proxy_notice {
+    int number;
+    bool is_fatal;
+    char text[2 * KIB];
+};
+
+static uint64_t server_token;
+static const struct job *own_job;
+static struct table relays; /* by number + 1 */
+static struct watch notices;
+static int notice_pipe = -1;
+
+void proxies_setup(uint64_t token) { server_token = token; }
+
+bool proxies_take(const struct agent_frame *frame) {
+    struct relay *relay = table_find(&relays, (uint64_t)frame->subject + 1);
+    return relay && relay_take(relay, frame);
+}
+
+void proxy_tell(const struct proxy *proxy, bool is_fatal, const char *text) {
+    struct proxy_notice notice = {proxy->number, is_fatal, ""};
+    strncpy(notice.text, text, sizeof notice.text - 1);
+    if (write(notice_pipe, &notice, sizeof notice) < 0) say("%s", text);
+}
+
+static void read_notice(struct watch *watch) {
+    struct proxy_notice notice;
+    if (read(watch->fd, &notice, sizeof notice) != sizeof notice) return;
+    if (!notice.is_fatal) {
+        node_parent->report(REPORT_REMARK, 0, 0, notice.text);
+        return;
+    }
+    char *text = process_tell(own_job, notice.number, "is stopped");
+    watch_fail(STATUS_FAILURE, "%s: %s", text, notice.text);
+    free(text);
+}
+
+static void prepend(struct environment *environment, const char *name, const char *item) {
+    const char *given = environment_get(environment, name);
+    environment_put(environment, text_format("%s=%s%s%s", name, item, *given ? ":" : "", given));
+}
+
+static bool serves_nothing(const struct environment *environment) {
+    return strcmp(environment_get(environment, LOCAL_PATHS), "/") == 0;
+}
+
+/* The loader splits its list at spaces and colons, so there the library is named by a descriptor. */
+void proxies_extend_environment(struct environment *environment) {
+    if (serves_nothing(environment)) return;
+    char prefix[PATH_MAX], *library = text_format("%s/lib/weft/replica.so", installation_prefix(prefix));
+    char *name = strpbrk(library, " :")
+                     ? text_format("/proc/%d/fd/%d", getpid(), open(library, O_RDONLY | O_CLOEXEC))
+                     : NULL;
+    prepend(environment, "LD_PRELOAD", name ? name : library);
+    prepend(environment, "ASAN_OPTIONS", "verify_asan_link_order=0");
+    free(name);
+    free(library);
+}
+
+static int receive_descriptor(int socket) {
+    char byte;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    int fd = -1;
+    if (recvmsg(socket, &message, MSG_CMSG_CLOEXEC) > 0 && CMSG_FIRSTHDR(&message))
+        memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof fd);
+    close(socket);
+    return fd;
+}
+
+/* At first `listener` is the socket that the filter's own descriptor will come through. */
+static void *run(void *argument) {
+    struct proxy *proxy = argument;
+    uint32_t number = (uint32_t)proxy->number;
+    proxy->listener = receive_descriptor(proxy->listener);
+    wire_send(proxy->server, &(struct iovec){&number, sizeof number}, 1);
+    if (proxy->listener >= 0) proxy_run(proxy);
+    close(proxy->server);
+    free(proxy->local_paths);
+    free(proxy);
+    return NULL;
+}
+
+static int reach_server(int number) {
+    int socket = wire_connect(server_token);
+    if (socket >= 0) return socket;
+    struct relay *relay = relay_open(number, agent_send, &socket);
+    if (relay && !table_add(&relays, (uint64_t)number + 1, relay)) allocated(NULL);
+    return relay ? socket : -1;
+}
+
+int proxy_start(const struct rank *rank, const struct environment *environment, int *socket) {
+    int ends[2];
+    *socket = -1;
+    if (serves_nothing(environment)) return 0;
+    if (!own_job) {
+        if (pipe2(ends, O_CLOEXEC) != 0) return errno;
+        loop_add(&notices, ends[0], read_notice);
+        notice_pipe = ends[1];
+        own_job = rank->job;
+    }
+    int server = reach_server(rank->number);
+    if (server < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return errno;
+    struct proxy *proxy = allocated(malloc(sizeof *proxy));
+    *proxy = (struct proxy){.number = rank->number,
+                            .server = server,
+                            .listener = ends[0],
+                            .place = rank_place(rank),
+                            .local_paths = allocated(strdup(environment_get(environment, LOCAL_PATHS)))};
+    *socket = ends[1];
+    pthread_t thread;
+    int cause = thread_start(&thread, "weft-proxy", run, proxy);
+    if (!cause) pthread_detach(thread);
+    return cause;
+}

@@ -1,0 +1,213 @@
+/* The log of a rank's file calls: whether a request is answered from it, is made now, or has to wait. */
+#include <fcntl.h>
+
+#include "boot/job.h"
+#include "launcher/replica/server.h"
+
+/* A replica waits while the log holds this much for the others. Entries that no other replica will ever ask
+ * for count too, so the limit gives way when nothing has been taken for a while. */
+enum { BACKLOG_LIMIT = 64 * MIB };
+#define BACKLOG_PATIENCE SECOND
+
+struct entry {
+    struct entry *next;
+    replica_set pending; /* running replicas that have not had it */
+    int maker;
+    struct file_reply reply;
+    /* What the maker asked for, beyond the key. */
+    uint64_t digest, source;
+    int64_t bytes;
+    bool ends_line;
+    char data[];
+};
+
+struct entry_queue {
+    uint64_t key;
+    struct entry *first, *last;
+    struct entry *newest_had[JOB_MAX_REPLICAS]; /* so that a search does not walk over those again */
+};
+
+/* A file to which replicas have written different data. */
+struct dispute {
+    int owner;
+    bool is_shifted; /* the versions differ in length, and not by whole lines */
+};
+
+static bool names_by_target(enum file_op op) { return op == FILE_RENAME || op == FILE_LINK; }
+
+/* A write's key leaves out its length, so that replicas that write different texts still meet. */
+static uint64_t key_of(const struct file_call *call) {
+    const struct file_request *request = &call->request;
+    enum file_op op = request->op;
+    bool is_open_file = request->names[0].handle && !call->names[0][request->names[0].relative];
+    int64_t words[] = {op, is_open_file ? (int64_t)request->names[0].handle : 0, request->values[0],
+                       request->values[1], op == FILE_WRITE ? 0 : request->values[2]};
+    uint64_t key = wire_digest(is_open_file ? 0 : path_key(call->names[0]), words, sizeof words);
+    return op == FILE_LOCK ? wire_digest(key, call->data, request->data_bytes) : key;
+}
+
+/* ---- Entries ---- */
+
+static int64_t weight_of(const struct entry *entry) {
+    return (int64_t)(sizeof *entry + sizeof(struct entry_queue)) + entry->reply.data_bytes;
+}
+
+/* A replica takes a queue's entries in order, so those that nobody needs are at its front. Returns whether
+ * the queue is gone. */
+static bool queue_trim(struct rank_files *files, struct entry_queue *queue) {
+    while (queue->first && !(queue->first->pending & files->logged_for)) {
+        struct entry *entry = queue->first;
+        queue->first = entry->next;
+        for (size_t i = 0; i < LENGTH(queue->newest_had); i++)
+            if (queue->newest_had[i] == entry) queue->newest_had[i] = NULL;
+        files->backlog -= weight_of(entry);
+        files->stuck_since = 0;
+        free(entry);
+    }
+    if (queue->first) return false;
+    free(table_remove(&files->queues, queue->key));
+    return true;
+}
+
+static void forget_departed(struct rank_files *files) {
+    files->logged_for = files->running;
+    struct entry_queue *queue;
+    for (uint32_t i = 0; (queue = table_next(&files->queues, &i));) i -= queue_trim(files, queue);
+}
+
+static struct entry *next_entry(const struct entry_queue *queue, const struct file_call *call) {
+    if (!queue) return NULL;
+    struct entry *entry = queue->newest_had[call->replica] ? queue->newest_had[call->replica] : queue->first;
+    while (entry && !(entry->pending & caller_of(call))) entry = entry->next;
+    return entry;
+}
+
+static bool ends_line(const struct file_call *call) {
+    uint32_t bytes = call->request.data_bytes;
+    return bytes && call->data[bytes - 1] == '\n';
+}
+
+static void append_entry(const struct file_call *call, uint64_t key) {
+    struct rank_files *files = call->files;
+    replica_set others = files->logged_for & ~caller_of(call);
+    if (!others) return;
+    struct entry_queue *queue = table_find(&files->queues, key);
+    if (!queue) {
+        queue = allocated(calloc(1, sizeof *queue));
+        queue->key = key;
+        if (!table_add(&files->queues, key, queue)) allocated(NULL);
+    }
+    struct entry *entry = allocated(malloc(sizeof *entry + call->reply.data_bytes));
+    *entry = (struct entry){.pending = others,
+                            .maker = call->replica,
+                            .reply = call->reply,
+                            .digest = call->request.digest,
+                            .source = path_key(call->names[1]),
+                            .bytes = call->request.values[2],
+                            .ends_line = ends_line(call)};
+    if (call->reply.data_bytes) memcpy(entry->data, call->output, call->reply.data_bytes);
+    *(queue->first ? &queue->last->next : &queue->first) = entry;
+    queue->newest_had[call->replica] = queue->last = entry;
+    files->backlog += weight_of(entry);
+}
+
+/* ---- Replicas that write different data ---- */
+
+static void note_dispute(struct file_call *call, const struct entry *entry) {
+    struct rank_files *files = call->files;
+    struct dispute *dispute = table_find(&files->disputes, path_key(call->names[0]));
+    if (!dispute) {
+        dispute = allocated(malloc(sizeof *dispute));
+        *dispute = (struct dispute){.owner = entry->maker};
+        if (!table_add(&files->disputes, path_key(call->names[0]), dispute)) allocated(NULL);
+    }
+    dispute->is_shifted |= entry->bytes != call->request.values[2] && !(entry->ends_line && ends_line(call));
+    if (call->reply.result == entry->bytes) call->reply.result = call->request.values[2];
+    if (files->has_warned) return;
+    files->has_warned = true;
+    call->warning = text_format(
+        "warning: the replicas of rank %d have written different data to %s, which gets that of replica %d\n"
+        "  that is harmless for padding; otherwise look for process ids, addresses and the order of threads",
+        files->rank, call->names[0], dispute->owner);
+}
+
+/* For a call on an open file that no replica has made yet. Returns whether that has settled the reply. */
+static bool defer_to_owner(struct file_call *call) {
+    struct rank_files *files = call->files;
+    const struct file_request *request = &call->request;
+    struct dispute *dispute = table_find(&files->disputes, path_key(call->names[0]));
+    const struct open_file *file = table_find(&files->handles, request->names[0].handle);
+    if (!dispute || !file || dispute->owner == call->replica || (file->flags & O_ACCMODE) == O_RDONLY)
+        return false;
+    replica_set owner = 1u << dispute->owner;
+    bool has_exited = !((files->running | files->dead) & owner);
+    if ((file->closers & owner) || has_exited) { /* it has written all of its version */
+        if (request->op == FILE_WRITE) call->reply.result = request->values[2];
+        return request->op == FILE_WRITE;
+    }
+    if (files->running & owner) {
+        call->reply.verdict = VERDICT_LATER;
+    } else if (dispute->is_shifted && file->has_data) {
+        call_refuse(call, text_format("cannot go on writing %s: it has the start of what the dead replica %d "
+                                      "wrote, and the replicas' versions differ in length",
+                                      call->names[0], dispute->owner));
+    } else {
+        dispute->owner = call->replica;
+    }
+    return call->reply.verdict != VERDICT_DONE;
+}
+
+/* ---- Answering ---- */
+
+static void replay(struct file_call *call, struct entry_queue *queue, struct entry *entry) {
+    call->reply = entry->reply;
+    if (entry->reply.data_bytes)
+        call->output =
+            memcpy(allocated(malloc(entry->reply.data_bytes)), entry->data, entry->reply.data_bytes);
+    if (call->request.op == FILE_WRITE && entry->digest != call->request.digest) note_dispute(call, entry);
+    if (call->request.op == FILE_RENAME && entry->reply.result == 0 &&
+        entry->source != path_key(call->names[1]))
+        leftover_remove(call, call->names[1]);
+    entry->pending &= ~caller_of(call);
+    queue->newest_had[call->replica] = entry;
+    queue_trim(call->files, queue);
+}
+
+static bool is_too_far_ahead(struct rank_files *files) {
+    if (files->backlog < BACKLOG_LIMIT) files->backlog_limit = BACKLOG_LIMIT;
+    if (files->backlog < files->backlog_limit) return false;
+    if (!files->stuck_since) files->stuck_since = clock_now();
+    if (clock_now() - files->stuck_since < BACKLOG_PATIENCE) return true;
+    files->backlog_limit = files->backlog + BACKLOG_LIMIT;
+    files->stuck_since = 0;
+    return false;
+}
+
+void ledger_answer(struct file_call *call) {
+    struct rank_files *files = call->files;
+    const struct file_request *request = &call->request;
+    if (files->logged_for != files->running) forget_departed(files);
+    if (request->op == FILE_HAS_RUN) {
+        pin_release(call);
+        return;
+    }
+    if (request->op == FILE_RELEASE) {
+        if (!request->values[0] || !defer_to_owner(call)) perform_release(call);
+        return;
+    }
+    if (request->op >= FILE_OPEN) leftover_share(call, call->names[0]);
+    if (names_by_target(request->op)) leftover_share(call, call->names[1]);
+
+    uint64_t key = key_of(call);
+    struct entry_queue *queue = table_find(&files->queues, key);
+    struct entry *entry = next_entry(queue, call);
+    if (entry) {
+        replay(call, queue, entry);
+    } else if (is_too_far_ahead(files)) {
+        call->reply.verdict = VERDICT_LATER;
+    } else if (!defer_to_owner(call)) {
+        perform(call);
+        if (call->reply.verdict == VERDICT_DONE || call->reply.verdict == VERDICT_LOCAL)
+            append_entry(call, key);
+    }
+}
