@@ -8,8 +8,10 @@ enum {
     SWITCHING_LOSS = 4,    /* while the caches settle */
     WINS_PER_LOSS = 100,
     LONGEST_WAIT = 4096,
-
 };
+
+/* A protocol's first use takes page faults worth about a millisecond, which a short run would never win back. */
+enum { FIRST_TRIAL_NS = 10 * MILLISECOND };
 
 /* As multiples of the winner's cost. Even a trial of an equal loses something, and a single bad measurement
  * must not bar a protocol for long. */
@@ -29,6 +31,7 @@ void tuner_inherit(struct tuner *tuner, const struct tuner *neighbour) {
 }
 
 static bool has_earned_trial(const struct tuner *tuner, int protocol) {
+    if (tuner->cost[protocol] == 0) return tuner->nanoseconds >= FIRST_TRIAL_NS;
     float ratio = tuner->cost[protocol] / tuner->cost[tuner->winner];
     float length =
         (float)max64(tuner->in_flight ? tuner->block.left : tuner->block.most_in_flight, TRIAL_BLOCK);
@@ -94,4 +97,5 @@ void tuner_leave(struct tuner *tuner, int protocol, int64_t bytes, int64_t nanos
     if (tuner->block.is_cold || nanoseconds <= 0 || protocol != tuner->protocol) return;
     tuner->block.bytes += bytes;
     tuner->block.nanoseconds += nanoseconds;
+    tuner->nanoseconds += nanoseconds;
 }

@@ -17,6 +17,7 @@ struct tuner {
     uint8_t choices;
     uint8_t protocol, winner; /* they differ during a trial */
     int in_flight;
+    int64_t nanoseconds; /* of all that it has measured */
 
     struct {
         int entered, left, most_in_flight;
