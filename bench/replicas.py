@@ -31,12 +31,15 @@ def main() -> None:
     parser.add_argument("--prefix", type=Path, default=HERE.parent / "build", help="where Weft is built or installed")
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--checkpoints", action="store_true", help="each rank saves its state every hundred steps")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         solver = f"{folder}/solver"
         subprocess.run([options.prefix / "bin/mpicc", "-O3", "-o", solver, HERE / "solver.c", "-lm"], check=True)
         mpiexec, job = str(options.prefix / "bin/mpiexec"), ["-n", str(options.ranks), solver]
-        rounds = [(time_together([mpiexec, *job], [mpiexec, *job]), time_together([mpiexec, "--replicas", "2", *job]))
+        first, second = ([*job, tempfile.mkdtemp(dir=folder)] if options.checkpoints else job for _ in range(2))
+        rounds = [(time_together([mpiexec, *first], [mpiexec, *second]),
+                   time_together([mpiexec, "--replicas", "2", *first]))
                   for _ in range(options.rounds)]
     print("two copies, s  ", describe([copies for copies, _ in rounds]))
     print("--replicas 2, s", describe([replicated for _, replicated in rounds]))

@@ -1,15 +1,16 @@
 /* Solves Poisson's equation in a cube by conjugate gradients, and times the whole solution.
  *
- *     mpiexec -n RANKS solver
+ *     mpiexec -n RANKS solver [FOLDER]
  *
  * The ranks form a grid and each holds a block of the points. An iteration exchanges the blocks' faces as
  * subarrays, applies a seven-point stencil and makes two sums. The right-hand side is made from a known
- * solution, which must be found again. */
+ * solution, which must be found again. With a folder, each rank saves its state there every hundred
+ * iterations. */
 #include <math.h>
 
 #include "timing.h"
 
-enum { AXES = 3, FACES = 2 * AXES, MOST_ITERATIONS = 2000 };
+enum { AXES = 3, FACES = 2 * AXES, MOST_ITERATIONS = 2000, ITERATIONS_PER_CHECKPOINT = 100 };
 static const double TOLERANCE = 1e-10;
 
 struct block {
@@ -96,6 +97,21 @@ static double dot(const struct block *block, const double *a, const double *b) {
     return sum;
 }
 
+static const char *checkpoint_folder;
+
+static void checkpoint(size_t points, const double *solution, const double *residual,
+                       const double *direction) {
+    char name[4 * KIB], next[4 * KIB];
+    snprintf(name, sizeof name, "%s/state.%d", checkpoint_folder, rank);
+    snprintf(next, sizeof next, "%s/next.%d", checkpoint_folder, rank);
+    FILE *file = fopen(next, "w");
+    const double *vectors[] = {solution, residual, direction};
+    for (int i = 0; i < 3; i++)
+        require(file && fwrite(vectors[i], sizeof(double), points, file) == points,
+                "a checkpoint is written");
+    require(fclose(file) == 0 && rename(next, name) == 0, "a checkpoint takes the place of the last");
+}
+
 /* `residual` starts as the right-hand side, and `solution` as zeros. */
 static void solve(const struct block *block, double *restrict residual, double *restrict solution) {
     size_t points = block->points;
@@ -112,6 +128,9 @@ static void solve(const struct block *block, double *restrict residual, double *
         }
         norm = dot(block, residual, residual);
         for (size_t i = 0; i < points; i++) direction[i] = residual[i] + norm / before * direction[i];
+        static int iterations; /* of all solutions */
+        if (checkpoint_folder && ++iterations % ITERATIONS_PER_CHECKPOINT == 0)
+            checkpoint(points, solution, residual, direction);
     }
     free(direction);
     free(image);
@@ -135,7 +154,8 @@ static double time_solution(int side) {
     return seconds;
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    checkpoint_folder = argc > 1 ? argv[1] : NULL;
     timing_start(MPI_THREAD_SINGLE);
     for (int side = 16; side <= 64; side *= 2) {
         char name[32];

@@ -8,7 +8,7 @@
 #include "coll/shm/reductions.h"
 
 /* Some bytes of the piece. */
-struct range {
+struct stage_range {
     int64_t start, bytes;
 };
 
@@ -22,28 +22,29 @@ struct climb {
 };
 
 /* The leaves that this rank meets in one stage are `step` apart, from `first` on. */
-struct group {
+struct stage_group {
     int first, step, count, place;
     int span; /* of the leaves that the stage joins */
 };
 
-static struct group group_at(const struct climb *climb, int stage) {
+static struct stage_group group_at(const struct climb *climb, int stage) {
     const int *spans = climb->schedule->shared->spans;
     int step = stage ? spans[stage - 1] : 1, span = spans[stage], place = climb->leaf % span / step;
-    return (struct group){climb->leaf - place * step, step, span / step, place, span};
+    return (struct stage_group){climb->leaf - place * step, step, span / step, place, span};
 }
 
-static struct range share_of(const struct climb *climb, struct range range, struct group group, int place) {
+static struct stage_range share_of(const struct climb *climb, struct stage_range range,
+                                   struct stage_group group, int place) {
     int64_t each = round_up(divide_up(range.bytes, group.count), reduction_unit(climb->schedule));
     int64_t start = min64(place * each, range.bytes);
-    return (struct range){range.start + start, min64(each, range.bytes - start)};
+    return (struct stage_range){range.start + start, min64(each, range.bytes - start)};
 }
 
-static void reduce_share(const struct climb *climb, uint64_t round, int stage, struct range range) {
+static void reduce_share(const struct climb *climb, uint64_t round, int stage, struct stage_range range) {
     struct schedule *schedule = climb->schedule;
-    struct group group = group_at(climb, stage);
-    struct range own =
-        climb->acts ? share_of(climb, range, group, group.place) : (struct range){range.start, 0};
+    struct stage_group group = group_at(climb, stage);
+    struct stage_range own =
+        climb->acts ? share_of(climb, range, group, group.place) : (struct stage_range){range.start, 0};
     const char *held = stage ? climb->piece.out : climb->piece.in;
     const struct buffer *data = BYTES(held, climb->piece.bytes);
     int64_t before = own.start - range.start, after = before + own.bytes;
@@ -62,27 +63,27 @@ static bool is_towards_root(const struct climb *climb, int span) {
     return climb->root == NO_ROOT || climb->leaf / span == climb->root_leaf / span;
 }
 
-static void collect_shares(const struct climb *climb, uint64_t round, int stage, struct range range) {
+static void collect_shares(const struct climb *climb, uint64_t round, int stage, struct stage_range range) {
     struct schedule *schedule = climb->schedule;
-    struct group group = group_at(climb, stage);
+    struct stage_group group = group_at(climb, stage);
     const struct buffer *data = BYTES(climb->piece.out, climb->piece.bytes);
-    struct range own = share_of(climb, range, group, group.place);
+    struct stage_range own = share_of(climb, range, group, group.place);
     if (climb->acts && is_towards_root(climb, group.span))
         plan_post(schedule, round, data, own.start, own.bytes, climb->whole);
     bool collects = stage ? climb->acts && is_towards_root(climb, group.step)
                           : climb->root == NO_ROOT || climb->root == schedule->team->rank;
     for (int distance = climb->acts; collects && distance < group.count; distance++) {
         int place = (group.place + distance) % group.count;
-        struct range share = share_of(climb, range, group, place);
+        struct stage_range share = share_of(climb, range, group, place);
         plan_take_part(schedule, round, order_rank(climb->order, group.first + place * group.step), 0, data,
                        share.start, share.bytes, climb->whole);
     }
 }
 
 /* Does a stage and all above it, and returns the next round. */
-static uint64_t climb_from(const struct climb *climb, uint64_t round, int stage, struct range range) {
+static uint64_t climb_from(const struct climb *climb, uint64_t round, int stage, struct stage_range range) {
     if (stage == climb->schedule->shared->stages) return round;
-    struct group group = group_at(climb, stage);
+    struct stage_group group = group_at(climb, stage);
     if (climb->acts || stage == 0) reduce_share(climb, round, stage, range);
     plan_leave(climb->schedule, ++round, 0);
     round = climb_from(climb, round, stage + 1, share_of(climb, range, group, group.place));
@@ -110,6 +111,6 @@ void plan_reduction_in_stages(struct schedule *schedule, struct vector vector, i
     for (int64_t offset = 0; offset < vector.bytes; offset += piece) {
         climb.piece = (struct vector){vector.in + offset, vector.out ? vector.out + offset : spare,
                                       min64(piece, vector.bytes - offset)};
-        round = climb_from(&climb, round, 0, (struct range){0, climb.piece.bytes});
+        round = climb_from(&climb, round, 0, (struct stage_range){0, climb.piece.bytes});
     }
 }

@@ -14,7 +14,7 @@
 
 enum { OVERFLOW_AREA_BYTES = 2 * SEGMENT_BYTES };
 
-static struct staging {
+static struct staging_pool {
     _Alignas(CACHE_PAIR) struct staging_segment pool[POOL_SEGMENTS];
     int last;                     /* the one most lately taken */
     bool is_non_temporal, doubts; /* for large data; the last trial said otherwise */
@@ -25,8 +25,8 @@ static struct staging {
     } * overflows; /* by place on the node; NULL until one is needed */
 } stagings[MOST_VCIS];
 
-static struct staging *staging_of(const struct shared_buffer *shared) {
-    struct staging *staging = &stagings[shared->vci->index];
+static struct staging_pool *staging_of(const struct shared_buffer *shared) {
+    struct staging_pool *staging = &stagings[shared->vci->index];
     for (int i = 0; unlikely(!staging->pool[POOL_SEGMENTS - 1].start); i++)
         staging->pool[i].start = rank_memory_of(shared->vci, boot.process)->segments[i];
     return staging;
@@ -39,7 +39,7 @@ static bool is_overflow(const struct shared_buffer *shared, const struct staging
 /* ---- The overflow ---- */
 
 static int map_overflow(const struct shared_buffer *shared, peer_id peer, char **memory) {
-    struct staging *staging = staging_of(shared);
+    struct staging_pool *staging = staging_of(shared);
     if (!staging->overflows && !(staging->overflows = calloc(boot.node.size, sizeof *staging->overflows)))
         return fail_no_memory("a collective's staging memory");
     struct overflow_mapping *mapping = &staging->overflows[peer - boot.node.first_peer];
@@ -87,14 +87,14 @@ int64_t staging_position(const struct shared_buffer *shared, const char *data) {
 
 /* A segment that was for trade when its collective was abandoned may be the other rank's now, and is lost. */
 void staging_release(struct shared_buffer *shared) {
-    struct staging *staging = &stagings[shared->vci->index];
+    struct staging_pool *staging = &stagings[shared->vci->index];
     for (struct staging_segment *segment = staging->pool; segment < staging->pool + POOL_SEGMENTS; segment++)
         if (segment->user == shared) segment->user = NULL;
     release_overflow(shared);
 }
 
 void staging_finish(void) {
-    for (struct staging *staging = stagings; staging < stagings + MOST_VCIS; staging++) {
+    for (struct staging_pool *staging = stagings; staging < stagings + MOST_VCIS; staging++) {
         for (int place = 0; staging->overflows && place < boot.node.size; place++)
             if (staging->overflows[place].memory)
                 region_unmap(&staging->overflows[place].address, staging->overflows[place].memory);
@@ -116,7 +116,7 @@ static int64_t clock_after_stores(void) {
     return clock_now();
 }
 
-static NOINLINE void try_stores(struct staging *staging, char *segment, int length) {
+static NOINLINE void try_stores(struct staging_pool *staging, char *segment, int length) {
     /* Different parts of a slot have had different readers. */
     static const char zeros[TRIAL_BYTES];
     int stride = length / (TRIAL_BYTES / TRIAL_RUN);
@@ -144,7 +144,7 @@ static bool is_known_free(const struct staging_segment *segment) {
 
 /* In rotation. But only the cache lines that this core has just read are cheap for it to write, so the best
  * segment to trade is one whose last data had about as many `lines`. */
-static struct staging_segment *find_known_free(struct staging *staging, uint32_t lines) {
+static struct staging_segment *find_known_free(struct staging_pool *staging, uint32_t lines) {
     struct staging_segment *found = NULL;
     for (int step = 1; step <= POOL_SEGMENTS; step++) {
         struct staging_segment *segment = &staging->pool[(staging->last + step) % POOL_SEGMENTS];
@@ -155,7 +155,8 @@ static struct staging_segment *find_known_free(struct staging *staging, uint32_t
     return found;
 }
 
-static NOINLINE struct staging_segment *find_by_asking(struct schedule *schedule, struct staging *staging) {
+static NOINLINE struct staging_segment *find_by_asking(struct schedule *schedule,
+                                                       struct staging_pool *staging) {
     struct shared_buffer *shared = schedule->shared;
     struct staging_segment *oldest = NULL;
     int held = 0;
@@ -182,7 +183,7 @@ static void leave_overflow(struct shared_buffer *shared) {
 
 static NOINLINE bool take_segment(struct schedule *schedule, int length, uint32_t lines) {
     struct shared_buffer *shared = schedule->shared;
-    struct staging *staging = staging_of(shared);
+    struct staging_pool *staging = staging_of(shared);
     struct staging_segment *segment = find_known_free(staging, lines);
     if (!segment && !(segment = find_by_asking(schedule, staging))) return false;
     if (!is_overflow(shared, segment)) {
@@ -236,7 +237,7 @@ bool staging_is_tradable(const struct shared_buffer *shared) { return shared->se
  * A rank offers its segment only in a round in which it reads the other's slot. So both see the same two
  * labels, and either both trade or neither does. */
 void staging_trade(struct shared_buffer *shared, uint64_t round) {
-    struct staging *staging = &stagings[shared->vci->index];
+    struct staging_pool *staging = &stagings[shared->vci->index];
     const struct shared_slot *theirs = slot_of(shared, !shared->rank, round);
     for (struct staging_segment *segment = staging->pool; segment < staging->pool + POOL_SEGMENTS;
          segment++) {
