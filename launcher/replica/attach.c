@@ -1,6 +1,7 @@
 /* Gives each of an agent's processes a proxy. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -73,36 +74,30 @@ void proxies_extend_environment(struct environment *environment) {
     free(library);
 }
 
-static int receive_descriptor(int socket) {
-    char byte;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof control};
-    int fd = -1;
-    if (recvmsg(socket, &message, MSG_CMSG_CLOEXEC) > 0 && CMSG_FIRSTHDR(&message))
-        memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof fd);
-    close(socket);
-    return fd;
-}
-
 /* At first `listener` is the socket that the filter's own descriptor will come through. */
 static void *run(void *argument) {
     struct proxy *proxy = argument;
     uint32_t number = (uint32_t)proxy->number;
-    proxy->listener = receive_descriptor(proxy->listener);
+    int from_process = proxy->listener, chunk = memfd_create("weft-chunk", MFD_CLOEXEC);
+    proxy->listener = wire_receive_descriptor(from_process);
+    proxy->chunk = ftruncate(chunk, FILE_CHUNK) == 0
+                       ? mmap(NULL, FILE_CHUNK, PROT_READ | PROT_WRITE, MAP_SHARED, chunk, 0)
+                       : MAP_FAILED;
+    if (proxy->chunk == MAP_FAILED) allocated(NULL);
+    wire_send_descriptor(proxy->server, proxy->shares_chunk ? chunk : -1);
     wire_send(proxy->server, &(struct iovec){&number, sizeof number}, 1);
+    close(chunk);
+    close(from_process);
     if (proxy->listener >= 0) proxy_run(proxy);
+    munmap(proxy->chunk, FILE_CHUNK);
     close(proxy->server);
     free(proxy->local_paths);
     free(proxy);
     return NULL;
 }
 
-static int reach_server(int number) {
-    int socket = wire_connect(server_token);
-    if (socket >= 0) return socket;
+static int reach_server_by_relay(int number) {
+    int socket;
     struct relay *relay = relay_open(number, agent_send, &socket);
     if (relay && !table_add(&relays, (uint64_t)number + 1, relay)) allocated(NULL);
     return relay ? socket : -1;
@@ -118,11 +113,13 @@ int proxy_start(const struct rank *rank, const struct environment *environment, 
         notice_pipe = ends[1];
         own_job = rank->job;
     }
-    int server = reach_server(rank->number);
+    int direct = wire_connect(server_token),
+        server = direct >= 0 ? direct : reach_server_by_relay(rank->number);
     if (server < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return errno;
     struct proxy *proxy = allocated(malloc(sizeof *proxy));
     *proxy = (struct proxy){.number = rank->number,
                             .server = server,
+                            .shares_chunk = direct >= 0,
                             .listener = ends[0],
                             .place = rank_place(rank),
                             .local_paths = allocated(strdup(environment_get(environment, LOCAL_PATHS)))};

@@ -161,9 +161,10 @@ static int64_t read_chunk(struct proxy *proxy, struct served_file *file, const s
 static int64_t write_chunk(struct proxy *proxy, struct served_file *file, const struct transfer *transfer,
                            int64_t offset, int64_t bytes, int flags) {
     if (!copy_range(proxy, transfer, proxy->chunk, bytes, false)) return -EFAULT;
-    struct file_request request = {FILE_WRITE, bytes > OFFERED_BYTES ? 0 : (uint32_t)bytes,
-                                   .values = {offset, flags & (RWF_APPEND | RWF_DSYNC | RWF_SYNC), bytes},
-                                   .digest = wire_digest(0, proxy->chunk, (size_t)bytes)};
+    struct file_request request = {
+        FILE_WRITE, proxy->shares_chunk || bytes > OFFERED_BYTES ? 0 : (uint32_t)bytes,
+        .values = {offset, flags & (RWF_APPEND | RWF_DSYNC | RWF_SYNC), bytes},
+        .digest = wire_digest(0, proxy->chunk, (size_t)bytes), .ends_line = proxy->chunk[bytes - 1] == '\n'};
     return served_ask(proxy, file, request, proxy->chunk);
 }
 

@@ -5,7 +5,6 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -49,19 +48,6 @@ static const struct sock_filter opening[] = {
     STOP_BY_ARGUMENT(SYS_ioctl, 0, BPF_JEQ, PRELOAD_FD, SECCOMP_RET_USER_NOTIF, SECCOMP_RET_ALLOW),
 };
 
-static bool send_descriptor(int socket, int fd) {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){"", 1},
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof control};
-    struct cmsghdr *header = (struct cmsghdr *)control;
-    *header =
-        (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(header), &fd, sizeof fd);
-    return sendmsg(socket, &message, MSG_NOSIGNAL) > 0;
-}
-
 /* A call with no handler does not exist for a replica. */
 bool filter_install(int socket) {
     struct sock_filter code[LENGTH(opening) + 2 * MOST_FORMS + 1], *next = code + LENGTH(opening);
@@ -80,5 +66,5 @@ bool filter_install(int socket) {
                                 SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV |
                                     SECCOMP_FILTER_FLAG_SPEC_ALLOW,
                                 &program);
-    return listener >= 0 && send_descriptor(socket, listener);
+    return listener >= 0 && wire_send_descriptor(socket, listener);
 }

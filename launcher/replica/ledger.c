@@ -82,11 +82,6 @@ static struct entry *next_entry(const struct entry_queue *queue, const struct fi
     return entry;
 }
 
-static bool ends_line(const struct file_call *call) {
-    uint32_t bytes = call->request.data_bytes;
-    return bytes && call->data[bytes - 1] == '\n';
-}
-
 static void append_entry(const struct file_call *call, uint64_t key) {
     struct rank_files *files = call->files;
     replica_set others = files->logged_for & ~caller_of(call);
@@ -104,7 +99,7 @@ static void append_entry(const struct file_call *call, uint64_t key) {
                             .digest = call->request.digest,
                             .source = path_key(call->names[1]),
                             .bytes = call->request.values[2],
-                            .ends_line = ends_line(call)};
+                            .ends_line = call->request.ends_line};
     if (call->reply.data_bytes) memcpy(entry->data, call->output, call->reply.data_bytes);
     *(queue->first ? &queue->last->next : &queue->first) = entry;
     queue->newest_had[call->replica] = queue->last = entry;
@@ -121,7 +116,8 @@ static void note_dispute(struct file_call *call, const struct entry *entry) {
         *dispute = (struct dispute){.owner = entry->maker};
         if (!table_add(&files->disputes, path_key(call->names[0]), dispute)) allocated(NULL);
     }
-    dispute->is_shifted |= entry->bytes != call->request.values[2] && !(entry->ends_line && ends_line(call));
+    dispute->is_shifted |=
+        entry->bytes != call->request.values[2] && !(entry->ends_line && call->request.ends_line);
     if (call->reply.result == entry->bytes) call->reply.result = call->request.values[2];
     if (files->has_warned) return;
     files->has_warned = true;

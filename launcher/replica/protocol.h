@@ -101,13 +101,16 @@ struct file_name {
     uint32_t bytes, relative; /* `bytes` counts the final zero */
 };
 
-/* The two names and the data follow. */
+/* A proxy first sends a byte, and then the uint32_t number of its process. On the root's own machine the byte
+ * comes with a file of FILE_CHUNK bytes, which both map. The data of writes is then there, and is not sent.
+ *
+ * The two names and the data follow a request. */
 struct file_request {
     uint32_t op, data_bytes;
     struct file_name names[2];
     int64_t values[3];
-    uint64_t digest; /* of what is written */
-    uint32_t umask, unused;
+    uint64_t digest;           /* of what is written */
+    uint32_t umask, ends_line; /* the second says if what is written does */
 };
 
 enum file_verdict {
@@ -130,6 +133,10 @@ struct file_reply {
 struct iovec;
 bool wire_send(int socket, struct iovec *parts, int count);
 bool wire_receive(int socket, void *bytes, size_t length);
+
+/* One byte, with a descriptor unless that is -1. */
+bool wire_send_descriptor(int socket, int fd);
+int wire_receive_descriptor(int socket);
 
 /* Never 0, so it suits a table. */
 uint64_t wire_digest(uint64_t seed, const void *bytes, size_t length);

@@ -39,10 +39,11 @@ static struct iovec describe(const struct target *target, struct file_name *name
 
 static bool receive_answer(struct proxy *proxy, size_t bytes) {
     buffer_drop(&proxy->answer, proxy->answer.length);
+    char piece[64 * KIB];
     for (size_t length; bytes; bytes -= length) {
-        length = (size_t)min64((int64_t)bytes, FILE_CHUNK);
-        if (!wire_receive(proxy->server, proxy->chunk + FILE_CHUNK, length)) return false;
-        buffer_append(&proxy->answer, proxy->chunk + FILE_CHUNK, length);
+        length = (size_t)min64((int64_t)bytes, sizeof piece);
+        if (!wire_receive(proxy->server, piece, length)) return false;
+        buffer_append(&proxy->answer, piece, length);
     }
     return true;
 }
@@ -174,7 +175,6 @@ static void finish(struct proxy *proxy) {
     table_clear(&proxy->threads);
     table_clear(&proxy->shared_memory);
     buffer_free(&proxy->answer);
-    free(proxy->chunk);
     free(proxy->first_folder);
     close(proxy->events);
     close(proxy->listener);
@@ -183,7 +183,6 @@ static void finish(struct proxy *proxy) {
 /* Whatever has ended before a call was made is taken before that call, hence the second look. */
 void proxy_run(struct proxy *proxy) {
     list_init(&proxy->put_off);
-    proxy->chunk = allocated(malloc(2 * FILE_CHUNK));
     proxy->events = epoll_create1(EPOLL_CLOEXEC);
     if (epoll_ctl(proxy->events, EPOLL_CTL_ADD, proxy->listener, &(struct epoll_event){EPOLLIN, {NULL}}) != 0)
         proxy_refuse(proxy, "mpiexec cannot watch its calls: %s", strerror(errno));

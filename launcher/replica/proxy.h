@@ -80,7 +80,8 @@ struct proxy {
     struct stopped_call *call; /* the present one, and its thread */
     struct traced_thread *thread;
     struct byte_queue answer; /* the data of the last reply */
-    char *chunk;
+    char *chunk;              /* what is being written */
+    bool shares_chunk;        /* with the server */
 };
 
 static inline uint64_t argument(const struct proxy *proxy, int index) {

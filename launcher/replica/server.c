@@ -2,6 +2,7 @@
 #include "launcher/replica/server.h"
 
 #include <errno.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -48,16 +49,25 @@ static bool answer_call(int socket, struct file_call *call) {
     return is_sent;
 }
 
-/* A proxy first says which process it serves. */
 static void *serve(void *argument) {
     int socket = (int)(intptr_t)argument;
     uint32_t number;
+    int shared = wire_receive_descriptor(socket);
+    char *chunk = shared < 0 ? NULL : mmap(NULL, FILE_CHUNK, PROT_READ, MAP_SHARED, shared, 0);
+    if (chunk == MAP_FAILED) allocated(NULL);
+    if (chunk) close(shared);
     char *input = allocated(malloc(2 * PATH_MAX + FILE_CHUNK));
     bool is_open = wire_receive(socket, &number, sizeof number) && number < (uint32_t)shape_processes(&shape);
     while (is_open) {
         struct file_call call = {&ranks[number % shape.ranks], .replica = (int)number / shape.ranks};
-        is_open = receive_call(socket, &call, input) && answer_call(socket, &call);
+        is_open = receive_call(socket, &call, input);
+        if (chunk && call.request.op == FILE_WRITE) {
+            call.data = chunk;
+            call.request.data_bytes = (uint32_t)min64(max64(call.request.values[2], 0), FILE_CHUNK);
+        }
+        is_open = is_open && answer_call(socket, &call);
     }
+    if (chunk) munmap(chunk, FILE_CHUNK);
     free(input);
     close(socket);
     return NULL;
