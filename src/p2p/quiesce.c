@@ -28,7 +28,8 @@ struct census p2p_census(void) {
     struct net_traffic traffic = net_count_traffic();
     struct census census = {.framed_bytes = traffic.framed_bytes,
                             .rdma_read_bytes = traffic.rdma_read_bytes,
-                            .rdma_written_bytes = traffic.rdma_written_bytes};
+                            .rdma_written_bytes = traffic.rdma_written_bytes,
+                            .registrations = traffic.registrations};
     FOR_EACH_VCI (vci) count_in(vci, &census);
     return census;
 }

@@ -6,7 +6,7 @@
 
 struct census {
     uint64_t posted, unexpected, unexpected_bytes, unmatched_sends, blocked, congested, completions;
-    uint64_t framed_bytes, rdma_read_bytes, rdma_written_bytes;
+    uint64_t framed_bytes, rdma_read_bytes, rdma_written_bytes, registrations;
 };
 
 /* All zero unless messaging has started. Takes time in proportion to the queues. */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "rma/am/remote.h"
+#include "rma/shm/deferred.h"
 #include "rma/shm/private.h"
 
 enum { STAGING_BYTES = MAILBOX_BYTES, MAPPED_PIECE = 8 * KIB };
@@ -216,6 +217,9 @@ static int admit_and_perform(struct access *access, const struct place *place) {
         TRY(rma_channel_find(place->win, place->rank, &(struct rma_channel *){NULL}));
     TRY(locate(place, &access->there));
     if (target_is_remote(target)) return remote_perform(access);
+    bool is_deferred = false;
+    if (!target->is_mapped && !target->exposure->has_gpu_memory) TRY(deferred_offer(access, &is_deferred));
+    if (is_deferred) return MPI_SUCCESS;
     if (!access->is_atomic) return perform_locally(access, target);
     TRY(accumulate_lock_acquire(place->win, place->rank));
     int error = perform_locally(access, target);
@@ -238,6 +242,7 @@ static int run(struct access *access, const struct place *place) {
 }
 
 int access_put_any(const struct buffer *origin, const struct place *place) {
+    if (deferred_join(origin, place)) return MPI_SUCCESS;
     return run(&(struct access){.origin = origin, .op = op_replace}, place);
 }
 

@@ -77,21 +77,26 @@ static ALWAYS_INLINE int64_t place_bytes(const struct place *place) {
     return place->count * place->type->size;
 }
 
-/* Where the data is, or NULL if there is no fast path to it. Its size must be known to fit in 63 bits. */
-static ALWAYS_INLINE char *place_memory(const struct place *place) {
-    const struct type *type = place->type;
-    if (unlikely(place->rank < 0) ||
-        unlikely(!buffer_is_contiguous_host(HOST_BUFFER(NULL, place->count, place->type))) ||
-        unlikely(type->true_lb != 0))
+/* The address of contiguous data within the target's window, or else NULL. Its size must be known to fit in
+ * 63 bits. */
+static ALWAYS_INLINE char *place_address(const struct place *place, const struct target *target) {
+    if (unlikely(!buffer_is_contiguous_host(HOST_BUFFER(NULL, place->count, place->type))) ||
+        unlikely(place->type->true_lb != 0))
         return NULL;
-    const struct target *target = &place->win->targets[place->rank];
-    if (unlikely(!target->is_mapped) || unlikely(!win_is_open_to(place->win, target))) return NULL;
     int64_t offset, bytes = place_bytes(place);
     if (unlikely(__builtin_mul_overflow(place->displacement, target->unit, &offset))) return NULL;
     /* Without their signs, a negative offset and the last byte of no data are out of range too. */
     if (unlikely((uint64_t)offset > (uint64_t)target->size)) return NULL;
     if (unlikely((uint64_t)(bytes - 1) >= (uint64_t)(target->size - offset))) return NULL;
     return target->base + offset;
+}
+
+/* Where the data is, or NULL if there is no fast path to it. */
+static ALWAYS_INLINE char *place_memory(const struct place *place) {
+    if (unlikely(place->rank < 0)) return NULL;
+    const struct target *target = &place->win->targets[place->rank];
+    if (unlikely(!target->is_mapped) || unlikely(!win_is_open_to(place->win, target))) return NULL;
+    return place_address(place, target);
 }
 
 /* The same, with the target's accumulate lock taken. */

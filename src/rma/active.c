@@ -5,6 +5,7 @@
  * ranks are in the region, and those of a remote one in its channel. */
 #include "rma/am/remote.h"
 #include "rma/replicas.h"
+#include "rma/shm/deferred.h"
 
 static int64_t signal_words(int ranks) { return round_up(ranks, CACHE_LINE * 8) / 64; }
 
@@ -123,8 +124,10 @@ static int fence_across_nodes(struct win *win) {
 int win_fence(struct win *win, int assertion) {
     TRY(epoch_check_none(win));
     win->epoch = assertion & MPI_MODE_NOSUCCEED ? EPOCH_NONE : EPOCH_FENCE;
+    int error = deferred_finish(win);
     memory_fence();
-    return likely(!win->remote) ? coll_barrier(&win->comm->team, COLL_NOW) : fence_across_nodes(win);
+    int problem = likely(!win->remote) ? coll_barrier(&win->comm->team, COLL_NOW) : fence_across_nodes(win);
+    return error ? error : problem;
 }
 
 /* Lists the group's members by their ranks in the window. */
@@ -200,7 +203,9 @@ static int await_all(struct win *win, const struct ranks *left, int (*shorten)(s
 /* Only in a dynamic window can a remote target find a mistake that the origin has not. */
 int win_complete(struct win *win) {
     if (win->epoch != EPOCH_START) return fail_not_open(win, "start");
+    int unfinished = deferred_finish(win);
     int error = await_all(win, &win->started, complete_where_posted, "MPI_Win_post");
+    if (!error) error = unfinished;
     win->epoch = EPOCH_NONE;
     if (win->remote)
         TRY(remote_flush(win, ALL_TARGETS,

@@ -1,9 +1,9 @@
 /* One-sided communication: windows, their epochs and their locks.
  *
  * A rank is local if it shares memory with this process, and otherwise remote. With a local target the origin
- * does all the work of an operation, and has done it when the call returns. So nothing is in flight, a flush
- * is a memory fence, and a request is complete from the start. A remote target is sent its operations as
- * active messages (am/remote.h), but for the puts and gets that go by RDMA (rdma/direct.h).
+ * does all the work of an operation, and has done it when the call returns, but for shm/deferred.h. So a
+ * flush is a memory fence, and a request is complete from the start. A remote target is sent its operations
+ * as active messages (am/remote.h), but for the puts and gets that go by RDMA (rdma/direct.h).
  *
  * Each window has one region of shared memory on each node. It holds the locks and signals of the ranks
  * there. For an allocated window it also holds their data, which all of them then reach with plain loads and
@@ -67,6 +67,8 @@ struct target {
         struct rma_channel *channel;   /* to a remote one */
     };
 
+    struct deferred_puts *deferred; /* or NULL */
+
     /* This process's mapping of the target's table of attached memory. */
     struct attachment *attached;
     struct region_address attached_region;
@@ -91,6 +93,8 @@ struct win {
 
     struct ranks started; /* the targets of an EPOCH_START */
     struct ranks posted;  /* the origins whose MPI_Win_complete has not been seen yet */
+    struct list deferred; /* see shm/deferred.h */
+    int small_puts;       /* in this epoch, until they are a burst */
     bool is_posted;
     bool has_mailbox;
     bool is_retired;   /* all ranks have called MPI_Win_free */

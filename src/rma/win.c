@@ -10,6 +10,7 @@
 #include "p2p/failure.h"
 #include "rma/rdma/direct.h"
 #include "rma/replicas.h"
+#include "rma/shm/deferred.h"
 #include "rma/shm/mailbox.h"
 #include "rma/shm/spare.h"
 
@@ -256,6 +257,7 @@ static int assemble(int flavour, const struct offer *offer, const struct info *i
         return comm_conclude(parent, fail_no_memory("a window"), &none);
     }
     (*win)->flavour = flavour;
+    list_init(&(*win)->deferred);
     int error = comm_assemble_bare(parent->group, NULL, &(*win)->comm);
     error = comm_conclude(parent, error ? error : prepare(*win, offer, info), &(*win)->comm);
     if (!error) error = share(*win, &parent->team, offer, offers);
@@ -316,6 +318,7 @@ static int meet_survivors(struct comm *comm) {
 /* Afterwards no other rank touches this one's memory. */
 static int retire(struct win *win) {
     if (win->is_retired) return MPI_SUCCESS;
+    TRY(deferred_finish(win));
     if (win->remote) TRY(batches_await(win, NULL, win->remote->last[FLUSH_AT_TARGET]));
     TRY(meet_survivors(win->comm));
     if (win->remote) TRY(remote_close(win));

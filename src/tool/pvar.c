@@ -36,6 +36,8 @@ static const struct performance_variable {
      "Bytes of messages and gets that this process has read by RDMA"},
     {"rdma_written_bytes", MPI_T_PVAR_CLASS_COUNTER, OF_CENSUS(rdma_written_bytes),
      "Bytes of puts that this process has written by RDMA"},
+    {"registrations", MPI_T_PVAR_CLASS_COUNTER, OF_CENSUS(registrations),
+     "Times that this process has registered a buffer or a window with the network"},
     {"collective_messages", MPI_T_PVAR_CLASS_COUNTER, OF_COLLECTIVES(messages),
      "Messages that collectives have sent"},
     {"collective_slots", MPI_T_PVAR_CLASS_COUNTER, OF_COLLECTIVES(slots),

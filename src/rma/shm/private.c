@@ -100,6 +100,27 @@ int private_move(struct win *win, int rank, const struct buffer *there, int64_t 
     return MPI_SUCCESS;
 }
 
+int private_scatter(struct win *win, int rank, const struct series *runs, int count, char *packed,
+                    int bytes) {
+    for (int i = 0; count <= FEW_RUNS && i < count; packed += runs[i++].bytes)
+        TRY(private_move(win, rank, BYTES(runs[i].offset, runs[i].bytes), 0, runs[i].bytes, packed,
+                         MAILBOX_WRITE));
+    if (count <= FEW_RUNS) return MPI_SUCCESS;
+    TRY(find_mailbox(win, rank));
+    struct mailbox_client *client = win->targets[rank].client;
+    struct am_mailbox *mailbox = client->mailbox;
+    mailbox_lock(mailbox);
+    memcpy(mailbox->series, runs, count * sizeof *runs);
+    memcpy(mailbox->data, packed, bytes);
+    mailbox->request =
+        (struct mailbox_request){.bytes = bytes, .series_count = (int16_t)count, .action = MAILBOX_WRITE};
+    /* The owner is about to end the epoch too, even if it is not waiting yet. */
+    client->was_prompt |= !wait_is_oversubscribed();
+    enum mailbox_outcome outcome = mailbox_call(client, false);
+    mailbox_unlock(mailbox);
+    return check_outcome(outcome, win, rank);
+}
+
 int private_update(struct win *win, int rank, const struct update *update, bool *done) {
     TRY(find_mailbox(win, rank));
     struct mailbox_client *client = win->targets[rank].client;

@@ -12,6 +12,9 @@
 int private_move(struct win *win, int rank, const struct buffer *there, int64_t offset, int64_t bytes,
                  char *packed, enum mailbox_action action);
 
+/* Writes runs whose offsets are addresses in the target. They and their data must fit in a mailbox. */
+int private_scatter(struct win *win, int rank, const struct series *runs, int count, char *packed, int bytes);
+
 /* Does the start of a long operation that fetches nothing, with both processes at work: this one fills one
  * half of the mailbox while the owner empties the other. Stops when the owner does not keep up, or at once if
  * another way is faster, and gives the number of packed bytes in `done`. */

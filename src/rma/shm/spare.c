@@ -1,5 +1,6 @@
 #include "rma/shm/spare.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "object/object.h"
@@ -14,9 +15,16 @@ static struct spare {
 } spares[MOST_SPARES];
 static int spare_count;
 
-bool spare_suits(const struct region_address *address) {
+static bool may_stay_mapped(const struct region_address *address) {
     return address->bytes <= LARGEST_SPARE && node_has(&boot.node, address->creator) &&
            !boot.map->shape.survives_deaths;
+}
+
+/* Under ulimit -f, a region that is kept could split the room that a large window needs. */
+bool spare_suits(const struct region_address *address) {
+    struct rlimit limit;
+    return may_stay_mapped(address) && getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
+           limit.rlim_cur == RLIM_INFINITY;
 }
 
 static struct spare take(int index) {
@@ -55,7 +63,7 @@ int spare_map(const struct region_address *address, void **memory) {
 }
 
 void spare_keep(const struct region_address *address, void *memory, int users) {
-    if (!spare_suits(address)) {
+    if (!may_stay_mapped(address)) {
         drop((struct spare){*address, memory, users});
         return;
     }

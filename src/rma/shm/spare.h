@@ -13,7 +13,7 @@ struct region_users {
     _Atomic int32_t leavers;
 };
 
-/* Whether a region of this size may be kept. */
+/* Whether its maker may keep a region. */
 bool spare_suits(const struct region_address *address);
 
 /* A zeroed region of this process's making, mapped, if one of this size is kept. */

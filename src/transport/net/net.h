@@ -39,6 +39,7 @@ struct net_counts net_count_cells(void);
  */
 struct net_traffic {
     uint64_t framed_bytes, rdma_read_bytes, rdma_written_bytes;
+    uint64_t registrations; /* of the program's memory */
 };
 
 struct net_traffic net_count_traffic(void);

@@ -155,7 +155,7 @@ struct net {
     atomic_bool has_news;          /* `arrived` or `landed` has entries */
     _Atomic int64_t last_traffic;  /* when a frame or data last came or went */
     _Atomic int64_t last_own_poll; /* when the program last drove the provider, not being about to sleep */
-    _Atomic uint64_t framed_bytes, rdma_read_bytes, rdma_written_bytes;
+    _Atomic uint64_t framed_bytes, rdma_read_bytes, rdma_written_bytes, registrations;
 };
 
 extern INTERNAL struct net net;

@@ -31,7 +31,8 @@ struct net_counts net_count_cells(void) {
 }
 
 struct net_traffic net_count_traffic(void) {
-    return (struct net_traffic){net.framed_bytes, net.rdma_read_bytes, net.rdma_written_bytes};
+    return (struct net_traffic){net.framed_bytes, net.rdma_read_bytes, net.rdma_written_bytes,
+                                net.registrations};
 }
 
 static int32_t cell_data_limit(void) {
