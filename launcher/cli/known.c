@@ -67,7 +67,10 @@ enum option_kind {
     TOLERANCE,
     REPLICAS,
     CHECK,
+    CHECK_CONTINUE,
+    CHECK_SKIP,
     PROFILE,
+    PROFILE_HTML,
     TRACE,
     HELP,
     VERSION
@@ -140,7 +143,10 @@ static const struct known_option known_options[] = {
     {TOLERANCE, 1, {"--with-ft"}, "ulfm|no", "Lets the job go on when a rank dies, for the program to recover"},
     {REPLICAS, 1, {"--replicas"}, "COUNT", "Runs each rank COUNT times, and goes on while one of them lives"},
     {CHECK, 0, {"--check"}, "", "Looks for mistakes that take time to find"},
-    {PROFILE, 0, {"--profile"}, "", "Prints the time and bytes of each MPI call at the end"},
+    {CHECK_CONTINUE, 0, {"--check-continue"}, "", "The same, but the job goes on after a finding"},
+    {CHECK_SKIP, 1, {"--check-skip"}, "NAME,...", "Leaves out these checks, such as leaks or buffering"},
+    {PROFILE, 0, {"--profile"}, "", "Tells at the end where the time in MPI went, and why"},
+    {PROFILE_HTML, 1, {"--profile-html"}, "FILE", "The same, and writes a page with a timeline and a traffic map"},
     {TRACE, 1, {"--trace"}, "FILE", "Writes a timeline of MPI calls that Perfetto opens"},
     {HELP, 0, {"-h", "--help"}, "", "Shows this text"},
     {VERSION, 0, {"-V", "--version"}, "", "Shows the version"},
@@ -411,7 +417,13 @@ static const char *apply(struct options *options, struct launch_program *program
         options->with_ulfm = !text_is_among(value, "no");
         break;
     case REPLICAS: return parse_count(value, JOB_MAX_REPLICAS, &options->replicas);
-    case CHECK: return assign(&options->variables, "WEFT_CHECK", "on");
+    case CHECK:
+        return options->given >> CHECK_CONTINUE & 1 ? NULL : assign(&options->variables, "WEFT_CHECK", "on");
+    case CHECK_CONTINUE: return assign(&options->variables, "WEFT_CHECK", "continue");
+    case CHECK_SKIP: return assign(&options->variables, "WEFT_CHECK_SKIP", value);
+    case PROFILE_HTML:
+        PASS_ON(check_path(value));
+        return assign(&options->variables, "WEFT_PROFILE_HTML", absolute_path(value));
     case PROFILE: return assign(&options->variables, "WEFT_PROFILE", "on");
     case TRACE:
         PASS_ON(check_path(value));

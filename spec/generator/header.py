@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import permutations
 
 from .abis import Abi
+from .facts import declaring_macros
 from .model import HANDLES, Constant, Function
 
 TOOL_HANDLES = ("enum", "cvar_handle", "pvar_handle", "pvar_session", "event_registration", "event_instance")
@@ -104,6 +105,7 @@ def mpi_h(abi: Abi, constants: list[Constant], callbacks: list[str], functions: 
         ["#define WEFT_INLINE static __inline__", *fortran_conversions(abi, functions), *status_conversions(abi),
          "#undef WEFT_INLINE"],
         ["#ifdef __cplusplus", "}", "#endif"],
+        declaring_macros(functions) if functions else [],
         ["#endif"],
     ]
     return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"

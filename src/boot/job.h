@@ -41,7 +41,7 @@ enum { JOB_FORMAT = 7, JOB_REPORT_ROOM = 8 * KIB, JOB_CRASH_ROOM = 3 * KIB };
 enum rank_state { RANK_NOT_STARTED, RANK_RUNNING, RANK_FINALIZING, RANK_FINALIZED, RANK_ABORTED };
 
 enum { NO_RANK = -1 };
-enum { JOB_CALL_ROOM = 40, JOB_TEXT_ROOM = 128, JOB_SHOWN_WAITS = 3, JOB_LEDGER_ROOM = 128 * KIB };
+enum { JOB_CALL_ROOM = 40, JOB_TEXT_ROOM = 128, JOB_SHOWN_WAITS = 3, JOB_LEDGER_ROOM = 128 };
 
 /* What a stalled thread waits for. */
 struct job_wait {
@@ -110,6 +110,9 @@ struct job_rank {
     int32_t wait_count; /* `sleepers` when `waits` was written */
     struct job_wait waits[JOB_SHOWN_WAITS];
     char hint[JOB_TEXT_ROOM];
+
+    /* Where its part of the profile lies in the job's file. */
+    int64_t record_offset, record_bytes;
 };
 
 /* A node's processes spread over no more network adapters than this. */

@@ -61,12 +61,21 @@ static void line_add_rank(struct line *line, int rank, pid_t pid) {
     line->latest = rank;
 }
 
-/* Ranks in one loop are caught at different lines of it, so the innermost line does not count. */
+/* The place of the innermost frame that has one, or else the end. */
+static const char *first_place(const char *stack) {
+    const char *place = strstr(stack, " at ");
+    return place ? place : stack + strlen(stack);
+}
+
+/* Ranks in one loop are caught at different lines of it, or in different library functions. So only the
+ * innermost function of the program counts, and its callers. */
 static bool are_alike(const char *one, const char *other) {
-    const char *line = strchr(one, ':');
-    size_t common = line ? (size_t)(line + 1 - one) : strlen(one) + 1;
-    return strncmp(one, other, common) == 0 &&
-           (!line || strcmp(strchrnul(line, '\n'), strchrnul(other + common, '\n')) == 0);
+    const char *places[] = {first_place(one), first_place(other)}, *starts[2];
+    if (!*places[0] || !*places[1]) return false;
+    for (int i = 0; i < 2; i++)
+        starts[i] = memrchr(i ? other : one, '\n', (size_t)(places[i] - (i ? other : one)));
+    return strncmp(starts[0], starts[1], (size_t)(places[0] + 1 - starts[0])) == 0 &&
+           strcmp(strchrnul(places[0], '\n'), strchrnul(places[1], '\n')) == 0;
 }
 
 static struct line *line_like(struct overview *overview, struct line *wanted) {
@@ -105,7 +114,7 @@ static void line_write(const struct line *line, unsigned details, char *text, si
     if (line->unlisted) text_append(text, room, " and %d more", line->unlisted);
     text_append(text, room, " %s%s", verbs[line->doing][line->ranks > 1], line->call);
     if (*line->arguments) text_append(text, room, "(%s)", line->arguments);
-    const char *top = strchr(line->stack, ':'), *rest = top ? strchrnul(top, '\n') : line->stack;
+    const char *rest = strchrnul(first_place(line->stack), '\n');
     text_append(text, room, "%s%.*s%s%s", line->place, (int)(rest - line->stack), line->stack,
                 line->has_other_tops ? " and other lines" : "", rest);
     if ((details & OVERVIEW_PIDS) && line->pids[0] && line->doing != THREAD) write_pids(line, text, room);
@@ -131,6 +140,8 @@ static void observe_running(const struct job_rank *place, struct line *line) {
         !peek(place->pid, place->resting_threads, &resting, sizeof resting))
         return;
     while (shown > 0 && !seems_held(&copies[shown])) shown--;
+    /* The progress thread has no site. */
+    if (!copies[shown].call.site) return;
     if (!peek(place->pid, copies[shown].call.name, line->call, sizeof line->call - 1)) return;
     line->doing = seems_held(&copies[shown]) || resting ? INSIDE : OUTSIDE;
     site_describe(place->pid, (uintptr_t)copies[shown].call.site, line->place);
@@ -169,6 +180,12 @@ static void observe(struct overview *overview, const struct job_rank *place, int
     int threads = pid && clock_now() < overview->unwinds_until ? stacks_of_process(pid, stacks) : 0;
     if (!site_list_frames(pid, stacks, INDENT, line.stack, sizeof line.stack) && !uses_mpi)
         *line.stack = '\0';
+    /* The stack is of a later moment than the call, and tells more. */
+    bool is_inside = text_starts_with(line.stack, INDENT "in MPI");
+    if (uses_mpi && *line.stack && (is_inside || line.doing == INSIDE)) {
+        line.doing = RUNNING;
+        *line.call = *line.place = '\0';
+    }
     line_add_rank(line_like(overview, &line), rank, pid);
     for (int i = 1; i < threads; i++) {
         line = (struct line){.doing = THREAD};

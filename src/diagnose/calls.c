@@ -1,87 +1,123 @@
-/* Turns the modes on and off, and hands each call to those that are on. */
+/* Turns the modes on and off, and hands each call, message and collective to those that are on. */
 #include "base/settings.h"
-#include "core/hooks.h"
-#include "diagnose/parts.h"
+#include "comm/comm.h"
+#include "diagnose/check/check.h"
+#include "diagnose/profile/profile.h"
+#include "rma/rma.h"
 
 struct diagnosis diagnosis;
 
-/* ---- Calls ---- */
+static bool is_timing(void) { return diagnosis.profiles || diagnosis.traces; }
+static bool inspects_buffers(void) {
+    return diagnosis.checks || diagnosis.has_sanitizer || diagnosis.has_declarations;
+}
 
-struct frame {
-    struct call_facts facts;
-    int64_t began, bytes;
-};
+/* ---- Calls ---- */
 
 /* Calls nest only through the program's callbacks. Deeper ones than these go unseen. */
 static _Thread_local struct {
-    struct frame frames[4];
     unsigned depth;
+    struct call_frame frames[4];
 } stack;
 
-static struct frame *innermost(void) {
+struct call_frame *call_innermost(void) {
     return stack.depth - 1 < LENGTH(stack.frames) ? &stack.frames[stack.depth - 1] : NULL;
 }
 
-static bool is_timing(void) { return diagnosis.profiles || diagnosis.traces; }
+const struct team *call_team(const struct call_facts *facts) {
+    const struct comm *comm = facts->comm ? handle_find(HANDLE_COMM, facts->comm) : NULL;
+    const struct win *win = facts->win ? handle_find(HANDLE_WIN, facts->win) : NULL;
+    return comm ? &comm->team : win ? &win->team : NULL;
+}
 
-void diagnose_enter(const struct call_facts *facts) {
-    stack.depth++;
-    struct frame *frame = innermost();
-    if (!frame) return;
-    *frame = (struct frame){*facts, is_timing() ? clock_now() : 0, 0};
-    struct type *type = facts->count > 0 ? handle_find(HANDLE_TYPE, facts->type) : NULL;
-    if (!type || __builtin_mul_overflow(facts->count, type->size, &frame->bytes)) frame->bytes = 0;
-    if (diagnosis.checks && frame->bytes && (facts->traits & CALL_RECEIVES))
-        check_receive_buffer(BUFFER(facts->buffer, facts->count, type));
+bool call_buffer_resolve(const struct call_buffer *given, struct buffer *buffer) {
+    struct type *type = given->count > 0 ? handle_find(HANDLE_TYPE, given->type) : NULL;
+    int64_t bytes;
+    if (!type || !type->committed || given->base == MPI_IN_PLACE ||
+        __builtin_mul_overflow(given->count, type->size, &bytes) || bytes == 0)
+        return false;
+    *buffer = *BUFFER(given->base, given->count, type);
+    return (uintptr_t)buffer_start(buffer) >= 4 * KIB;
 }
 
 /* The handles of an ABI are all of one size, except for files. */
-static void check_result(const struct call_facts *facts) {
-    uint32_t handle = facts->result_kind == HANDLE_FILE
-                          ? handle_decode_file(*(const MPI_File *)facts->result)
-                          : handle_decode_comm(*(const MPI_Comm *)facts->result);
-    struct object *object = handle_find(facts->result_kind, handle);
-    if (!object || object->predefined || object->exports != 1) return;
-    origin_note(object);
-    if (facts->result_kind == HANDLE_REQUEST) check_new_request((struct request *)object);
+uint32_t call_result(const struct call_facts *facts) {
+    return facts->result_kind == HANDLE_FILE ? handle_decode_file(*(const MPI_File *)facts->result)
+                                             : handle_decode_comm(*(const MPI_Comm *)facts->result);
+}
+
+struct call_facts *diagnose_open_call(unsigned traits) {
+    stack.depth++;
+    struct call_frame *frame = call_innermost();
+    if (!frame) return NULL;
+    memset(&frame->facts, 0, offsetof(struct call_facts, result_kind));
+    frame->facts.traits = traits;
+    frame->facts.dest = frame->facts.source = MPI_PROC_NULL;
+    frame->has_met = frame->ends_epoch = false;
+    return &frame->facts;
+}
+
+void diagnose_enter(void) {
+    struct call_frame *frame = call_innermost();
+    if (!frame->facts.requests) frame->facts.request_count = 0;
+    frame->site = diagnosis.checks || is_timing() ? site_of_call() : NULL;
+    if (is_timing() && frame->site) profile_enter(frame, stack.depth == 1);
+    if (inspects_buffers()) check_call_buffers(&frame->facts);
+    if (diagnosis.checks) check_enter(frame);
 }
 
 void diagnose_leave(int error) {
     /* The call that turned the modes on was not seen to enter. */
     if (stack.depth == 0) return;
-    const struct frame *frame = innermost();
+    struct call_frame *frame = call_innermost();
+    if (frame && diagnosis.checks) check_leave(frame, error);
+    if (frame && is_timing() && frame->site) profile_leave(frame, error, stack.depth == 1);
+    if (diagnosis.has_declarations) declarations_forget();
     stack.depth--;
-    if (!frame) return;
-    if (diagnosis.checks && !error && frame->facts.result) check_result(&frame->facts);
-    int64_t ended = is_timing() ? clock_now() : 0, bytes = error ? 0 : frame->bytes;
-    if (diagnosis.profiles && stack.depth == 0)
-        profile_record(current_call().name, ended - frame->began, bytes);
-    if (diagnosis.traces) trace_record(current_call().name, frame->began, ended, bytes);
 }
 
-static int64_t bytes_in(const struct buffer *buffer, const struct blocks *blocks, int block_count) {
-    int64_t bytes = buffer ? buffer_bytes(buffer) : 0;
-    for (int i = 0; !buffer && blocks && i < block_count; i++) bytes += block_bytes(blocks, i);
-    return bytes;
+/* ---- Messages and collectives ---- */
+
+static void inspect_send(struct transfer *send) {
+    if (!transfer_is_programs(send)) return;
+    if (diagnosis.checks) check_send(send);
+    if (!send->type_hash && (is_timing() || diagnosis.has_sanitizer)) send->type_hash = ANY_TYPE_HASH;
+    if (is_timing()) profile_send(send);
 }
 
-/* What this rank gives or, if it gives nothing, what it gets. */
-static int64_t collective_bytes(const struct collective *call, const struct team *team) {
-    const struct neighbours *around = call->neighbours;
-    if (call->send || call->send_blocks)
-        return bytes_in(call->send, call->send_blocks, around ? around->destination_count : team->size);
-    return bytes_in(call->receive, call->receive_blocks, around ? around->source_count : team->size);
+static void inspect_match(const struct request *receive, uint32_t type_hash) {
+    if (diagnosis.has_sanitizer && !receive->transfer.sink)
+        sanitizer_check(&receive->transfer.data, receive->bytes, true);
+    if (diagnosis.checks && type_hash != ANY_TYPE_HASH) check_match(receive, type_hash);
+    if (is_timing()) profile_match(receive);
 }
+
+static int (*earlier_inspector)(const struct collective *call, struct team *team,
+                                const struct coll_form *form);
 
 static int inspect_collective(const struct collective *call, struct team *team,
                               const struct coll_form *form) {
-    struct frame *frame = innermost();
+    if (earlier_inspector) TRY(earlier_inspector(call, team, form));
+    struct call_frame *frame = call_innermost();
     /* Any later ones within this call are the library's own. */
-    if (is_timing() && frame && (frame->facts.traits & CALL_COLLECTIVE)) {
-        frame->facts.traits &= ~(unsigned)CALL_COLLECTIVE;
-        frame->bytes = collective_bytes(call, team);
-    }
-    return diagnosis.checks ? check_collective(call, team, form) : MPI_SUCCESS;
+    bool is_programs = frame && (frame->facts.traits & CALL_COLLECTIVE) && !frame->has_met;
+    if (frame && is_timing() && frame->site) profile_collective(frame, call, team, is_programs);
+    if (frame) frame->has_met = true;
+    if (is_programs && inspects_buffers()) check_collective_buffers(call, team);
+    return diagnosis.checks ? check_collective(call, team, form, is_programs) : MPI_SUCCESS;
+}
+
+static void watch_collectives(void) {
+    static bool is_watching;
+    if (is_watching) return;
+    is_watching = true;
+    earlier_inspector = hooks.collective;
+    hooks.collective = inspect_collective;
+}
+
+void diagnose_expect_declarations(void) {
+    diagnosis.has_declarations = true;
+    watch_collectives();
 }
 
 /* ---- Modes ---- */
@@ -98,40 +134,47 @@ static int count_measured(void) {
 /* The modes make ranks talk to each other, so the first rank's settings hold for all. */
 static void agree_on_modes(void) {
     enum { CHOSEN = 1, CHECKS = 2, PROFILES = 4, TRACES = 8 };
+    bool profiles = setting_number(SETTING_PROFILE) || *setting_text(SETTING_PROFILE_HTML);
     uint32_t modes = 0, own = CHOSEN | (setting_number(SETTING_CHECK) ? CHECKS : 0) |
-                              (setting_number(SETTING_PROFILE) ? PROFILES : 0) |
-                              (*setting_text(SETTING_TRACE) ? TRACES : 0);
+                              (profiles ? PROFILES : 0) | (*setting_text(SETTING_TRACE) ? TRACES : 0);
     if (atomic_compare_exchange_strong(&ledger()->modes, &modes, own)) modes = own;
     diagnosis.checks = modes & CHECKS;
     diagnosis.profiles = (modes & PROFILES) && is_measured(boot.process);
     diagnosis.traces = (modes & TRACES) && is_measured(boot.process);
+    diagnosis.has_sanitizer = sanitizer_is_present();
 }
 
 int diagnose_start(void) {
+    static const struct check_hooks message_hooks = {inspect_send, inspect_match, check_lost_message};
     boot_await_debugger();
     crash_start();
     hooks.stall = stall_handle;
     hooks.failed_tests = polling_note_failures;
     hooks.fallback_used = deadlock_note_rescue;
     agree_on_modes();
-    if (diagnose_sees_calls()) hooks.collective = inspect_collective;
-    if (diagnosis.checks) check_messages_start();
-    if (diagnosis.profiles) profile_start();
-    return diagnosis.traces ? trace_start() : MPI_SUCCESS;
+    TRY(check_start());
+    if (!diagnose_sees_calls()) return MPI_SUCCESS;
+    watch_collectives();
+    /* A rank's replicas must all send alike, and only one of them is timed. */
+    if (diagnosis.checks || diagnosis.has_sanitizer || (is_timing() && !job_has_replicas()))
+        hooks.check = &message_hooks;
+    return is_timing() ? profile_start() : MPI_SUCCESS;
 }
 
 static bool do_nodes_meet(void) { return boot.map->shape.nodes > 1 && !boot.map->shape.survives_deaths; }
 
 void diagnose_conclude(bool will_gather) {
     static bool has_concluded;
-    if (has_concluded || !diagnose_sees_calls()) return;
+    if (has_concluded || !(diagnosis.checks || is_timing())) return;
     has_concluded = true;
     if (diagnosis.checks) check_handles();
-    if (diagnosis.profiles) profile_hand_in();
-    if (diagnosis.traces) trace_flush();
-    bool is_last = is_measured(boot.process) && ++ledger()->concluded == count_measured();
-    if (diagnosis.profiles && is_last && !(will_gather && do_nodes_meet())) profile_print();
-    if (diagnosis.traces) trace_close(is_last);
+    if (!is_timing()) return;
+    profile_hand_in();
+    bool is_last = ++ledger()->concluded == count_measured();
+    if (is_last && will_gather && do_nodes_meet())
+        ledger()->awaits_gather = true;
+    else if (is_last)
+        profile_report_node();
     diagnosis.profiles = diagnosis.traces = false;
 }
 
@@ -142,6 +185,8 @@ void diagnose_leftovers(void) {
 }
 
 void diagnose_stop(void) {
-    origins_free();
+    check_stop();
+    profile_stop();
+    sites_free();
     diagnosis.checks = false;
 }

@@ -15,14 +15,24 @@ static bool is_allowed_in_child(unsigned traits) {
 
 static bool is_seen(void) { return diagnose_sees_calls() && !boot.is_forked; }
 
-void entry_enter_slowly(unsigned traits, const void *buffer, int64_t count, uint32_t type, const void *result,
-                        enum handle_kind result_kind) {
+struct call_facts *entry_enter_slowly(unsigned traits) {
     library_prepare();
     if (!(traits & CALL_ANYTIME)) runtime_require();
     if (boot.is_forked && !is_allowed_in_child(traits))
         error_abort(fail(MPI_ERR_OTHER, "a process made by fork() is no rank, and cannot make this call"));
     replica_enter_call(traits & CALL_QUERY);
-    if (is_seen()) diagnose_enter(&(struct call_facts){traits, type, count, buffer, result, result_kind});
+    return is_seen() ? diagnose_open_call(traits) : NULL;
+}
+
+void *entry_declare_buffer(const char *call, const void *buffer, MPI_Aint size, int c_type) {
+    if (!diagnosis.has_declarations) {
+        locks_acquire_all((struct call){.name = call});
+        diagnose_expect_declarations();
+        entry_take_slow_path();
+        locks_release_all();
+    }
+    diagnose_declare(&(struct declaration){call, buffer, size, c_type});
+    return (void *)buffer;
 }
 
 void entry_leave_slowly(int error) {

@@ -49,9 +49,12 @@ static ALWAYS_INLINE bool entry_enter(struct lock *lock, const char *name, const
     return atomic_load_explicit(&entry_is_slow, memory_order_relaxed);
 }
 
-COLD void entry_enter_slowly(unsigned traits, const void *buffer, int64_t count, uint32_t type,
-                             const void *result, enum handle_kind result_kind);
+/* Unless it returns NULL, the entry point fills in the facts and calls diagnose_enter. */
+struct call_facts *entry_enter_slowly(unsigned traits);
 COLD void entry_leave_slowly(int error);
+
+/* For a program built with mpicc --check, before a call. It takes no lock after the first time. */
+void *entry_declare_buffer(const char *call, const void *buffer, MPI_Aint size, int c_type);
 
 static ALWAYS_INLINE int entry_leave_returning(struct lock *lock, int error) {
     if (unlikely(atomic_load_explicit(&entry_is_slow, memory_order_relaxed))) entry_leave_slowly(error);

@@ -68,6 +68,7 @@ static void runtime_stop(void) {
     diagnose_stop();
     fault_finish();
     p2p_finish();
+    coll_finish();
     dynamic_finish();
     files_finish();
     type_finish();
@@ -119,6 +120,7 @@ static void runtime_exit(int status, void *unused) {
     runtime_phase = RUNTIME_GONE;
     runtime_stop();
     locks_release_all();
+    memory_finish();
     fflush(NULL);
     int children = spawn_await_all();
     if (children && !status) _exit(children);

@@ -75,3 +75,6 @@ int info_set_memory_kinds(struct info *info);
 
 /* Gives back all that the library holds of the driver's. A later copy takes it again. */
 void memory_rest(void);
+
+/* At exit, with no lock: unloads the marker of watch.c, which leak checkers would report. */
+void memory_finish(void);

@@ -26,6 +26,9 @@ static struct link_map *const *after_marker = &never_null;
 static bool is_watching = true;
 static uint64_t loads_seen;
 
+static void *marker; /* belongs to the thread that is moving it */
+static atomic_bool is_moving;
+
 void memory_stop_watching(void) {
     is_watching = false;
     memory_watch = &never_null;
@@ -57,7 +60,6 @@ static bool take_up_driver(struct call call) {
 
 /* The driver is looked for again afterwards, in case it came in just before the marker. */
 static void move_marker(struct call call) {
-    static void *marker;
     struct link_map *map;
     watch(&never_null, 0, call);
     if (marker) dlclose(marker);
@@ -70,7 +72,6 @@ static void move_marker(struct call call) {
 /* A thread that is loading a library holds the loader's lock, and the library's constructor may call MPI. So
  * this one waits for the loader with no lock, and no thread waits for this one. */
 void memory_look(void) {
-    static atomic_bool is_moving;
     if (memory_has_driver || !*after_marker || loader_count_loads() == loads_seen) return;
     struct paused_call paused = call_pause();
     if (!take_up_driver(paused.call) && !atomic_exchange(&is_moving, true)) {
@@ -78,4 +79,10 @@ void memory_look(void) {
         is_moving = false;
     }
     call_resume(paused);
+}
+
+void memory_finish(void) {
+    if (atomic_exchange(&is_moving, true)) return;
+    watch(&never_null, loader_count_loads(), (struct call){.name = "exit"});
+    if (marker) dlclose(marker);
 }

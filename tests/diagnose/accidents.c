@@ -15,7 +15,10 @@ static int data[4096];
 
 /* ---- Crashes ---- */
 
-static APART void store(volatile int *place) { *place = 1; /* store */ }
+static APART void store(volatile int *place) {
+    zero = 0;
+    *place = 1; /* store */
+}
 
 static void null_pointer(void) {
     if (world_rank >= scenario_number) store((int *)(intptr_t)zero); /* store's caller */

@@ -63,6 +63,24 @@ static void overlapping_receives(void) {
     MPI_Irecv(data + 9, 10, MPI_INT, 0, 1, WORLD, &requests[1]);
 }
 
+static void other_sends(void) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Datatype type = world_rank ? MPI_FLOAT : MPI_INT;
+    MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+    if (world_rank == 1 && scenario_number < 2) MPI_Recv(data, 4, type, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    if (scenario_number == 0) MPI_Bsend(data, 4, type, 1, 0, WORLD);
+    if (scenario_number == 1) MPI_Bsend_init(data, 4, type, 1, 0, WORLD, &request);
+    if (scenario_number == 2)
+        MPI_Sendrecv_replace(data, 4, type, other(), 0, other(), 0, WORLD, MPI_STATUS_IGNORE);
+    if (scenario_number == 3 && world_rank == 0)
+        MPI_Psend_init(data, 1, 4, type, 1, 0, WORLD, MPI_INFO_NULL, &request);
+    if (scenario_number == 3 && world_rank == 1)
+        MPI_Precv_init(data, 2, 2, type, 0, 0, WORLD, MPI_INFO_NULL, &request);
+    if (request != MPI_REQUEST_NULL) MPI_Start(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Barrier(WORLD);
+}
+
 /* ---- Collectives ---- */
 
 static void mixed_collectives(void) {
@@ -84,6 +102,51 @@ static void different_roots_in_a_loop(void) {
 
 static void different_sizes(void) { MPI_Bcast(data, 1 + world_rank, MPI_INT, 0, WORLD); }
 static void different_types(void) { MPI_Bcast(data, 2, world_rank ? MPI_INT : MPI_FLOAT, 0, WORLD); }
+
+static MPI_Comm intercomm(void) {
+    MPI_Comm inter;
+    MPI_Intercomm_create(MPI_COMM_SELF, 0, WORLD, other(), 0, &inter);
+    return inter;
+}
+
+static void varied(void) {
+    int in[8], two[] = {2, 2}, places[] = {0, 2}, bytes[] = {0, 8};
+    MPI_Datatype ints[] = {MPI_INT, MPI_INT}, mixed[] = {MPI_INT, MPI_FLOAT};
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Comm ring;
+    switch (scenario_number) {
+    case 0:
+        MPI_Gatherv(data, 2 - world_rank, MPI_INT, in, two, places, MPI_INT, 0, WORLD); /* gatherv */
+        break;
+    case 1: MPI_Alltoallw(data, two, bytes, ints, in, two, bytes, world_rank ? ints : mixed, WORLD); break;
+    case 2: MPI_Iscatterv(data, two, places, MPI_INT, in, 2, mixed[world_rank], 0, WORLD, &request); break;
+    case 3:
+        MPI_Reduce_scatter(data, in, (int[]){1 + world_rank, 2 - world_rank}, MPI_INT, MPI_SUM, WORLD);
+        break;
+    case 4: MPI_Allgather(data, 2, MPI_FLOAT, in, 2, MPI_INT, WORLD); break;
+    case 5: MPI_Bcast(data, 1, mixed[world_rank], world_rank ? 0 : MPI_ROOT, intercomm()); break;
+    case 6: MPI_Bcast(data, 1, MPI_INT, 0, intercomm()); break;
+    default:
+        MPI_Cart_create(WORLD, 1, two, (int[]){1}, 0, &ring);
+        MPI_Neighbor_alltoallv(data, (int[]){1, 2}, places, MPI_INT, in, (int[]){1, 2}, places, MPI_INT,
+                               ring);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Barrier(WORLD);
+}
+
+static void overlap(void) {
+    int in[8];
+    MPI_Datatype twice;
+    MPI_Type_vector(2, 2, 1, MPI_INT, &twice);
+    MPI_Type_commit(&twice);
+    switch (scenario_number) {
+    case 0: MPI_Allreduce(data, data + 3, 4, MPI_INT, MPI_SUM, WORLD); break;
+    case 1: MPI_Allgatherv(data, 2, MPI_INT, in, (int[]){2, 2}, (int[]){0, 1}, MPI_INT, WORLD); break;
+    case 2: MPI_Sendrecv(data, 4, MPI_INT, 0, 0, data + 1, 4, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE); break;
+    default: MPI_Recv(in, 1, twice, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    }
+}
 
 /* ---- What is left at the end ---- */
 
@@ -191,6 +254,9 @@ int main(int argc, char **argv) {
                                           SCENARIO(different_roots_in_a_loop),
                                           SCENARIO(different_sizes),
                                           SCENARIO(different_types),
+                                          SCENARIO(varied),
+                                          SCENARIO(overlap),
+                                          SCENARIO(other_sends),
                                           SCENARIO(unreceived),
                                           SCENARIO(unfinished),
                                           SCENARIO(leaks),

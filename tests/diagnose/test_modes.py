@@ -40,6 +40,24 @@ class Modes(ScenarioCase):
         self.refused(2, "different_sizes", "different amounts", "rank 1 .* 8 bytes")
         self.refused(2, "different_types", "different datatypes", "rank 0 .* of MPI_FLOAT")
 
+    def test_collectives_whose_arguments_differ(self):
+        for number, pattern in enumerate([
+                f"different amounts.*\n  rank 1 calls MPI_Gatherv{self.at('gatherv')}, root 0, and sends 4 bytes",
+                "different datatypes\n.*\n  rank 0 calls MPI_Alltoallw.* expects 8 bytes of MPI_FLOAT",
+                "MPI_Iscatterv.* different datatypes", "different amounts", "sends 2 x MPI_FLOAT, but expects 2 x",
+                "different datatypes\n  remote rank 0 calls MPI_Bcast", "roots that do not match",
+                "MPI_Neighbor_alltoallv.* different amounts"]):
+            self.refused(2, f"varied {number}", pattern)
+
+    def test_overlap_within_a_call(self):
+        for number, pattern in enumerate(["sendbuf overlaps recvbuf", "block 0 of recvbuf overlaps block 1 of recvbuf",
+                                          "MPI_Sendrecv.*\n  sendbuf overlaps recvbuf", "datatype overlaps itself"]):
+            self.refused(2, f"overlap {number}", pattern)
+
+    def test_signatures_of_other_sends(self):
+        for number in range(4):
+            self.refused(2, f"other_sends {number}", "send and its receive differ\n.*MPI_FLOAT")
+
     def test_what_is_left(self):
         for words in "unreceived", "unreceived 1":
             self.refused(2, words, "rank 1: MPI_Finalize.* never received\n.*from rank 0 with tag 8, of 12 bytes")

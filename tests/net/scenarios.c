@@ -55,13 +55,17 @@ static void note_process(void) {
 
 static void keep_process(void) {
     const int untouched[] = {SIGINT, SIGTERM, SIGABRT, SIGBUS, SIGILL};
-    struct sigaction action;
+    struct sigaction action, own;
+    sigaction(SIGFPE, NULL, &own);
     sigset_t blocked;
     cpu_set_t cores;
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
     for (int i = 0; i < COUNT_OF(untouched); i++) {
         sigaction(untouched[i], NULL, &action);
-        EXPECT(action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN);
+        /* Weft has its own handler for faults, which does not depend on the network. */
+        bool is_fault = untouched[i] != SIGINT && untouched[i] != SIGTERM;
+        EXPECT(is_fault ? action.sa_sigaction == own.sa_sigaction
+                        : action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN);
         EXPECT(!sigismember(&blocked, untouched[i]));
     }
     sigaction(SIGSEGV, NULL, &action);

@@ -55,8 +55,14 @@ static int name_frames(pid_t process, const struct stack *stack, const struct fr
 
 static void write_frame(const struct frame_name *name, char *text, size_t room) {
     bool is_entry_point = name->owner == CODE_WEFT && text_starts_with(name->function, "PMPI");
-    text_append(text, room, "%s", *name->function ? name->function + is_entry_point : name->module);
-    if (name->owner == CODE_WEFT) return;
+    if (name->owner == CODE_WEFT) {
+        text_append(text, room, "%s",
+                    is_entry_point                            ? name->function + 1
+                    : text_starts_with(name->function, "MPI") ? name->function
+                                                              : "Weft");
+        return;
+    }
+    text_append(text, room, "%s", *name->function ? name->function : name->module);
     if (*name->place)
         text_append(text, room, " at %s", name->place);
     else if (*name->function)

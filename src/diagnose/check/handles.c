@@ -1,6 +1,5 @@
 /* --check: where each handle was made, and which are left at the end. */
-#include "base/os/site.h"
-#include "diagnose/parts.h"
+#include "diagnose/check/check.h"
 
 enum { MOST_LEAKS_SHOWN = 16 };
 
@@ -10,22 +9,6 @@ static struct origin {
     uint32_t handle;
 } * origins;
 static uint32_t origin_room;
-
-const char *call_describe(struct call call, char text[CALL_TEXT_ROOM]) {
-    char place[SITE_ROOM];
-    snprintf(text, CALL_TEXT_ROOM, "%s%s", call.name,
-             site_describe(SITE_THIS_PROCESS, (uintptr_t)call.site, place));
-    return text;
-}
-
-void check_fail(struct call call, const char *format, ...) {
-    char text[JOB_REPORT_ROOM] = "check failed: ";
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text + strlen(text), sizeof text - strlen(text), format, arguments);
-    va_end(arguments);
-    boot_abort_call(EXIT_FAILURE, call, text);
-}
 
 /* Without memory, reports only lack a place. */
 void origin_note(const struct object *object) {
@@ -72,11 +55,11 @@ static const char *leak_noun(enum handle_kind kind) {
 
 static void check_finished(const struct object *object, struct call origin) {
     if (object->class->kind == HANDLE_MESSAGE)
-        check_fail(current_call(), "a message was never received\n  %s matched it; call MPI_Mrecv",
-                   CALL_TEXT(origin));
+        check_fail(CHECK_LEFTOVERS, current_call(),
+                   "a message was never received\n  %s matched it; call MPI_Mrecv", CALL_TEXT(origin));
     const struct request *request = (const struct request *)object;
     if (object->class->kind != HANDLE_REQUEST || request->phase == REQUEST_INACTIVE) return;
-    check_fail(current_call(),
+    check_fail(CHECK_LEFTOVERS, current_call(),
                "a request was never completed\n  it came from %s; call MPI_Wait or MPI_Request_free",
                CALL_TEXT(origin));
 }
@@ -115,5 +98,5 @@ void check_handles(void) {
         leaks[i] = (struct leak){origin->call, leak_noun(kind), leaks[i].count + 1};
         count += i == count;
     }
-    warn_of_leaks(leaks, count);
+    if (check_is_on(CHECK_LEAKS)) warn_of_leaks(leaks, count);
 }

@@ -2,32 +2,14 @@
 #include <inttypes.h>
 
 #include "core/hooks.h"
-#include "diagnose/parts.h"
+#include "diagnose/check/check.h"
 #include "p2p/match/unexpected.h"
-
-/* The costly checks are made on the first calls from each place in the program, and then on a few. */
-enum { THOROUGH_FIRST = 100, THOROUGH_EVERY = 61 };
-
-struct sampler {
-    uint32_t calls[1021];
-};
-
-static bool is_sampled(struct sampler *sampler) {
-    uint32_t call = sampler->calls[(uintptr_t)current_call().site % LENGTH(sampler->calls)]++;
-    return call < THOROUGH_FIRST || call % THOROUGH_EVERY == 0;
-}
-
-/* The library's own messages have negative tags, or a communicator that the program does not know. */
-static bool is_programs(const struct transfer *transfer) {
-    const struct object *owner = transfer->team->owner;
-    return transfer->tag >= 0 && owner && owner->class->kind == HANDLE_COMM && owner->exports > 0;
-}
 
 /* ---- On the way ---- */
 
 /* A type hash is a hash of the signature, above an element_code. Programs often send anything as MPI_BYTE,
  * and MPI_PACKED matches everything, so those get none. */
-enum { ELEMENT_BITS = 8 };
+enum { ELEMENT_BITS = 8, UNTYPED_GREETING = ANY_TYPE_HASH + 1 };
 
 static uint32_t type_hash_of(struct type *type, int64_t bytes) {
     static struct hashed_type {
@@ -45,20 +27,121 @@ static uint32_t type_hash_of(struct type *type, int64_t bytes) {
     return type_hash;
 }
 
-static void inspect_send(struct transfer *send) {
+/* The first message of a partitioned send greets its receive, from a source beyond all peers. It carries the
+ * type hash of all the partitions. */
+static bool is_greeting(int source) { return source >= ALL_PEERS; }
+
+/* A buffered send and MPI_Sendrecv_replace send a packed copy, so their datatype is found in the call. */
+static struct type *programs_type(const struct transfer *send, int64_t *bytes) {
+    const struct call_frame *frame = send->data.type == type_byte ? call_innermost() : NULL;
+    struct buffer data;
+    *bytes = send->total;
+    if (!frame) return send->data.type;
+    const struct call_facts *facts = &frame->facts;
+    if (facts->buffer_count > 0 && facts->dest == send->rank && facts->tag == send->tag && call_team(facts) &&
+        (send->team == call_team(facts) || facts->action == ACTION_PSEND) &&
+        call_buffer_resolve(facts->buffers, &data) &&
+        (buffer_bytes(&data) == send->total || facts->action == ACTION_PSEND)) {
+        *bytes = buffer_bytes(&data);
+        return data.type;
+    }
+    for (int i = 0; facts->action == ACTION_START && send->mode == SEND_COPIED && i < facts->request_count;
+         i++) {
+        const struct request *request = request_of(facts->requests[i]);
+        if (request && request->class->cancel == cancel_send && request_is_pending(request) &&
+            request->transfer.mode == SEND_BUFFERED && request->transfer.team == send->team &&
+            request->transfer.tag == send->tag && buffer_bytes(&request->transfer.data) == send->total)
+            return request->transfer.data.type;
+    }
+    return type_byte;
+}
+
+void check_send(struct transfer *send) {
     static struct sampler sampler;
-    if (!is_programs(send)) return;
-    send->type_hash = type_hash_of(send->data.type, send->total);
+    int64_t bytes;
+    struct type *type = programs_type(send, &bytes);
+    send->type_hash = type_hash_of(type, bytes);
+    if (is_greeting(send->team->rank)) {
+        if (!send->type_hash) send->type_hash = UNTYPED_GREETING;
+        return;
+    }
     /* Nothing detects deadlocks between connected jobs, so there this would only make them hang. */
-    send->is_unbuffered = send->mode == SEND_STANDARD && can_prove_deadlock() && is_sampled(&sampler);
+    send->is_unbuffered = send->mode == SEND_STANDARD && can_prove_deadlock() &&
+                          check_is_on(CHECK_BUFFERING) && is_sampled(&sampler);
+}
+
+/* Half of a partitioned pair that waits for its other half: a receive for its greeting, or a greeting for
+ * MPI_Precv_init to return. Those of one envelope pair up in order. */
+struct half_pair {
+    struct list link;
+    struct envelope envelope;
+    uint32_t type_hash;
+    bool is_receive;
+    struct call call;
+    int64_t bytes;
+};
+
+static struct list half_pairs = LIST_EMPTY(half_pairs);
+
+static void pair_up(struct half_pair half) {
+    struct list *link = half_pairs.next;
+    while (link != &half_pairs &&
+           memcmp(&((struct half_pair *)link)->envelope, &half.envelope, sizeof half.envelope) != 0)
+        link = link->next;
+    struct half_pair *other = link == &half_pairs ? NULL : (struct half_pair *)link;
+    if (!other || other->is_receive == half.is_receive) {
+        if (!(other = malloc(sizeof *other)))
+            boot_abort(EXIT_FAILURE, "no memory is left for checking a partitioned send");
+        *other = half;
+        list_append(&half_pairs, &other->link);
+        return;
+    }
+    const struct half_pair *receive = half.is_receive ? &half : other,
+                           *send = half.is_receive ? other : &half;
+    if (receive->type_hash && send->type_hash != UNTYPED_GREETING &&
+        (receive->type_hash ^ send->type_hash) >> ELEMENT_BITS)
+        check_fail(CHECK_SIGNATURES, receive->call,
+                   "the datatypes or sizes of a partitioned send and its receive differ\n"
+                   "  rank %d sends %s with tag %d, but the receive is for %" PRId64 " bytes of %s",
+                   half.envelope.source, element_label((uint8_t)send->type_hash), half.envelope.tag,
+                   receive->bytes, element_label((uint8_t)receive->type_hash));
+    list_remove(&other->link);
+    free(other);
+}
+
+void check_partitioned_receive(const struct call_facts *facts) {
+    const struct team *team = call_team(facts);
+    struct buffer data = *BYTES(NULL, 0);
+    if (!team || facts->source == MPI_PROC_NULL) return;
+    if (!call_buffer_resolve(facts->buffers, &data)) data.count = 0;
+    /* Greetings travel in the communicator's side context. */
+    pair_up((struct half_pair){.envelope = {team->context + 1, facts->source, facts->tag},
+                               .type_hash = type_hash_of(data.type, buffer_bytes(&data)),
+                               .is_receive = true,
+                               .call = current_call(),
+                               .bytes = buffer_bytes(&data)});
+}
+
+void partitioned_receives_free(void) {
+    for (struct list *link = half_pairs.next, *next; link != &half_pairs; link = next) {
+        next = link->next;
+        free(link);
+    }
+    list_init(&half_pairs);
 }
 
 /* A message that is too long is an error anyway, and one that the program may handle. */
-static void compare_types(const struct request *request, uint32_t sent) {
+void check_match(const struct request *request, uint32_t sent) {
     const struct transfer *receive = &request->transfer;
+    if (is_greeting(request->source)) {
+        pair_up((struct half_pair){
+            .envelope = {receive->team->context, request->source - ALL_PEERS, request->tag},
+            .type_hash = sent});
+        return;
+    }
     uint32_t expected = type_hash_of(receive->data.type, receive->total);
     if (!expected || (expected ^ sent) >> ELEMENT_BITS == 0 || receive->total > request->bytes) return;
-    check_fail(origin_of(&request->object),
+    check_fail(CHECK_SIGNATURES, origin_of(&request->object),
                "the datatypes of a send and its receive differ\n"
                "  rank %d sent %" PRId64 " bytes of %s with tag %d on %s, but the receive is for %" PRId64
                " x %s",
@@ -69,7 +152,7 @@ static void compare_types(const struct request *request, uint32_t sent) {
 /* The first message that can no longer be received. */
 static char lost[JOB_TEXT_ROOM];
 
-static void note_lost(const struct unexpected *message) {
+void check_lost_message(const struct unexpected *message) {
     const struct envelope *envelope = &message->entry.envelope;
     if (envelope->tag < 0 || *lost) return;
     message_describe(envelope, lost, sizeof lost);
@@ -79,44 +162,26 @@ static void note_lost(const struct unexpected *message) {
 
 void check_leftovers(void) {
     for (struct list *all = &MAIN_VCI->unexpected.order, *link = all->next; link != all; link = link->next)
-        note_lost((const struct unexpected *)match_entry_of(link));
-    if (*lost) check_fail(current_call(), "a message was never received\n  it is the %s", lost);
-}
-
-void check_messages_start(void) {
-    static const struct check_hooks own = {inspect_send, compare_types, note_lost};
-    hooks.check = &own;
+        check_lost_message((const struct unexpected *)match_entry_of(link));
+    if (*lost)
+        check_fail(CHECK_LEFTOVERS, current_call(), "a message was never received\n  it is the %s", lost);
 }
 
 /* ---- Send buffers ---- */
 
-static uint64_t checksum(const struct buffer *data) {
-    enum { LANES = 4 };
-    uint64_t words[512], sums[LANES] = {0};
-    for (int64_t done = 0, total = buffer_bytes(data); done < total; done += sizeof words) {
-        int64_t bytes = min64(total - done, sizeof words), padded = round_up(bytes, sizeof sums);
-        memset((char *)words + bytes, 0, padded - bytes);
-        buffer_pack(data, done, bytes, words);
-        for (const uint64_t *word = words; word < words + padded / sizeof *words; word += LANES)
-            for (int i = 0; i < LANES; i++)
-                sums[i] = ((sums[i] << 29 | sums[i] >> 35) ^ word[i]) * UINT64_C(0x9e3779b97f4a7c15);
-    }
-    return sums[0] + 3 * sums[1] + 5 * sums[2] + 7 * sums[3];
-}
-
 /* A send has no other use for its `state`, which holds the checksum or else NULL. */
 static void *seal_of(const struct request *request) {
-    return (void *)(checksum(&request->transfer.data) | 1);
+    return (void *)(buffer_checksum(&request->transfer.data) | 1);
 }
 
 static void seal(struct request *request) {
     static struct sampler sampler;
-    request->state = is_sampled(&sampler) ? seal_of(request) : NULL;
+    request->state = check_is_on(CHECK_IN_USE) && is_sampled(&sampler) ? seal_of(request) : NULL;
 }
 
 static void unseal(struct request *request) {
     if (request->state && request->state != seal_of(request))
-        check_fail(current_call(),
+        check_fail(CHECK_IN_USE, current_call(),
                    "a send buffer was changed while in use\n"
                    "  it belongs to %s, and must stay as it is until that request is complete",
                    CALL_TEXT(origin_of(&request->object)));
@@ -140,7 +205,7 @@ void check_receive_buffer(const struct buffer *data) {
     for (size_t i = 0; i < LENGTH(receiving) && reserved > 0; i++)
         if (receiving[i] && surely_overlap(data, &receiving[i]->transfer.data))
             check_fail(
-                current_call(),
+                CHECK_OVERLAP, current_call(),
                 "two receive buffers overlap\n  the other belongs to %s, whose request is not complete",
                 CALL_TEXT(origin_of(&receiving[i]->object)));
 }

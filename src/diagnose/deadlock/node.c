@@ -1,4 +1,5 @@
 /* A rank as the coordinator of deadlock detection on one node; boot/deadlock.h explains the proof. */
+#include "diagnose/check/check.h"
 #include "diagnose/deadlock/deadlock.h"
 
 static struct deadlock_coordinator coordinator;
@@ -53,12 +54,14 @@ int64_t deadlock_coordinate(int64_t nanoseconds) {
 void deadlock_note_rescue(void) {
     struct job_detection *detection = &boot.node.control->detection;
     if (!detection->has_been_stuck || atomic_exchange(&detection->has_warned_of_buffering, true)) return;
+    if (diagnosis.checks && !check_is_on(CHECK_BUFFERING)) return;
+    bool ends_job = diagnosis.checks && check_is_fatal();
     char report[JOB_REPORT_ROOM];
     snprintf(report, sizeof report,
              "%s: the program depends on sends being buffered, which MPI does not promise%s\n"
              "  %spost the receives first, or use MPI_Sendrecv or MPI_Isend",
              diagnosis.checks ? "check failed" : "warning", detection->before_buffering,
-             diagnosis.checks ? "" : "Weft has buffered them so that it can go on; ");
-    if (diagnosis.checks) boot_abort(EXIT_FAILURE, report);
+             ends_job ? "" : "Weft has buffered them so that it can go on; ");
+    if (ends_job) boot_abort(EXIT_FAILURE, report);
     say("%s", report);
 }

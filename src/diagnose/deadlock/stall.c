@@ -6,6 +6,7 @@
 #include "base/sync/thread.h"
 #include "comm/comm.h"
 #include "diagnose/deadlock/deadlock.h"
+#include "diagnose/profile/profile.h"
 #include "p2p/match/unexpected.h"
 #include "p2p/quiesce.h"
 #include "p2p/replicated.h"
