@@ -10,12 +10,22 @@
 #include <unistd.h>
 
 #include "base/reserve.h"
+#include "base/text.h"
 #include "transport/tcp/tcp.h"
 
 void connection_watch(struct connection *connection) {
     struct epoll_event changes = {EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, {.fd = connection->fd}};
     if (epoll_ctl(tcp.events, EPOLL_CTL_ADD, connection->fd, &changes) != 0)
         net_abort("cannot watch a connection", NULL, strerror(errno));
+}
+
+/* BBR spaces packets out to the rate that it has seen so far, which suits long streams across the internet.
+ * MPI sends in bursts, and those then take up to three times as long. Reno is in every kernel, and open to
+ * every user. Any other choice of the system's is kept. */
+void socket_avoid_pacing(int fd) {
+    char name[32] = "";
+    getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, &(socklen_t){sizeof name - 1});
+    if (text_starts_with(name, "bbr")) setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
 }
 
 struct connection *connection_create(int fd, enum connection_state state, struct route *route) {
@@ -84,6 +94,7 @@ static void dial(struct route *route) {
     if (fd < 0)
         net_abort("cannot connect to", route,
                   errno == EMFILE ? "it has too many open files; raise ulimit -n" : strerror(errno));
+    socket_avoid_pacing(fd);
     /* Binding chooses the interface. The port is left until the peer is known, so that it can be shared. */
     setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){true}, sizeof(int));
     bool has_begun = bind(fd, (struct sockaddr *)&tcp.address, tcp.address_bytes) == 0 &&

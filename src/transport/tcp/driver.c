@@ -10,9 +10,11 @@
 enum {
     EVENTS_PER_TURN = 64,
     /* Asking the epoll set first doubles the system calls of a message. So while one peer does all the
-     * talking, polls only read from that one, and ask the set now and then. */
+     * talking, polls only read from that one, and ask the set now and then: the longer that has lasted, the
+     * more rarely. */
     STREAK_OF_BUSIEST = 4,
-    ASKING_PERIOD = 3 * MICROSECOND,
+    ASKING_PERIOD_PER_READ = MICROSECOND / 2,
+    LONGEST_ASKING_PERIOD = 32 * MICROSECOND,
     /* The kernel also spends time on each packet for a socket that is in the set. So after a long streak it
      * is taken out, and every poll reads from it. */
     STREAK_OF_UNWATCHED = 32,
@@ -134,7 +136,8 @@ static bool poll_sockets(int64_t now, bool in_background) {
     bool has_one_source = tcp.streak >= STREAK_OF_BUSIEST && !tcp.full_count && list_is_empty(&net.stalled);
     struct connection *only_source = has_one_source && !in_background ? tcp.busiest : NULL;
     choose_unwatched(only_source);
-    bool asks = !only_source || now - tcp.last_asking >= ASKING_PERIOD, progressed = asks && take_events();
+    int64_t period = min64((int64_t)tcp.streak * ASKING_PERIOD_PER_READ, LONGEST_ASKING_PERIOD);
+    bool asks = !only_source || now - tcp.last_asking >= period, progressed = asks && take_events();
     if (asks) tcp.last_asking = now;
     /* An event may have closed it. */
     struct connection *read_anyway = asks ? tcp.unwatched : only_source;

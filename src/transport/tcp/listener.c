@@ -30,6 +30,7 @@ static int listen_at(int port) {
     ((struct sockaddr_in *)&address)->sin_port = htons((uint16_t)port);
     int fd = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0) return errno;
+    socket_avoid_pacing(fd);
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){port != 0}, sizeof(int));
     if (bind(fd, (struct sockaddr *)&address, tcp.address_bytes) == 0 && listen(fd, INT32_MAX) == 0 &&
         epoll_ctl(tcp.events, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}}) == 0) {

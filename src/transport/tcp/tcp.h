@@ -102,6 +102,9 @@ bool listener_drop_oldest(void);
 
 /* ---- connection.c ---- */
 
+/* For a socket that is about to connect or listen. */
+void socket_avoid_pacing(int fd);
+
 /* Takes over the socket. Ends the job if it cannot. */
 struct connection *connection_create(int fd, enum connection_state state, struct route *route);
 
