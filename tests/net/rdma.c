@@ -1,27 +1,27 @@
 // RDMA copies nothing, needs nothing of the other rank's program, and does not use memory that is gone.
 // run: WEFT_RDMA=on WEFT_PROVIDER=tcp --split-nodes 2 -n 2
-// run: WEFT_RDMA=on WEFT_PROVIDER=net,tcp --split-nodes 2 -n 2
+// run: WEFT_RDMA=on WEFT_REGISTRATION_CACHE=all WEFT_PROVIDER=net,tcp --split-nodes 2 -n 2
 #include <malloc.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "net/helpers/pages.h"
 #include "support/scenario.h"
 
 enum { KIB = 1024, LARGE = 1024 * KIB, WINDOW = 2 * LARGE + 24, FEW_FRAMES = 2 * KIB };
-enum { FRAMED, READ, WRITTEN, COUNTERS };
+enum { FRAMED, READ, WRITTEN, REGISTERED, COUNTERS };
 
 /* With TEST_ADAPTER, the kernel's verbs move the data. Other providers need the progress thread of both ends.
  */
 static bool has_adapter;
-static bool is_cached; /* by the provider, if FI_MR_CACHE_MONITOR asks for that */
+static bool must_register, is_cached; /* this rank's buffer for a message from rank 0 to rank 1 */
 static pid_t other;
 static MPI_T_pvar_session session;
 static MPI_T_pvar_handle counters[COUNTERS];
 
 static void open_counters(void) {
-    const char *const names[] = {"framed_bytes", "rdma_read_bytes", "rdma_written_bytes"};
+    const char *const names[] = {"framed_bytes", "rdma_read_bytes", "rdma_written_bytes", "registrations"};
     int index, unused;
     EXPECT_EQ(MPI_T_init_thread(MPI_THREAD_SINGLE, &unused), 0);
     EXPECT_EQ(MPI_T_pvar_session_create(&session), 0);
@@ -110,35 +110,24 @@ static void pass(char *data, int seed) {
     EXPECT(take(FRAMED) < FEW_FRAMES);
 }
 
-static char *map_at(char *place) {
-    char *data = mmap(place, LARGE, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | (place ? MAP_FIXED : 0), -1, 0);
-    EXPECT(data != MAP_FAILED);
-    return data;
-}
-
 static void repeat_a_buffer(char *data) {
     long length;
     pass(data, 1);
+    EXPECT_EQ(take(REGISTERED), must_register);
     long first = has_adapter ? registration_of(LARGE, &length) : 0;
     for (int seed = 2; seed < 5; seed++) pass(data, seed);
+    EXPECT_EQ(take(REGISTERED), must_register && !is_cached ? 3 : 0);
     if (has_adapter) EXPECT_EQ(first > 0, is_cached);
     if (has_adapter) EXPECT_EQ(registration_of(LARGE, &length), first);
 }
 
-/* Each of these leaves other pages at an address that has been registered. */
+/* Each of these leaves other pages at an address that has been registered, or could. */
 static void replace_pages(char *data) {
-    EXPECT_EQ(munmap(data, LARGE), 0);
-    pass(map_at(data), 10);
-    pass(map_at(data), 11);
-    EXPECT_EQ(madvise(data, LARGE, MADV_DONTNEED), 0);
-    pass(data, 12);
-    char *moved = mremap(data, LARGE, LARGE, MREMAP_MAYMOVE | MREMAP_FIXED, map_at(NULL));
-    EXPECT(moved != MAP_FAILED);
-    pass(map_at(data), 13);
-    /* libfabric's cache does not see that this replaces the pages at its destination. */
-    if (!is_cached) EXPECT(mremap(moved, LARGE, LARGE, MREMAP_MAYMOVE | MREMAP_FIXED, data) == data);
-    pass(data, 15);
+    for (int way = 0; way < EXCHANGES; way++) {
+        exchange_pages(data + LARGE / 2, LARGE / 4, way);
+        pass(data, 40 + way);
+        EXPECT_EQ(take(REGISTERED), must_register);
+    }
     pid_t child = fork();
     if (child == 0) _exit(pause());
     pass(data, 14);
@@ -229,15 +218,16 @@ static void access_an_absent_target(MPI_Win win, const char *base, char *data) {
 
 int main(void) {
     has_adapter = getenv("TEST_ADAPTER");
-    is_cached = has_adapter && getenv("FI_MR_CACHE_MONITOR");
     sigemptyset(&wake_signal);
     sigaddset(&wake_signal, SIGUSR1);
     sigprocmask(SIG_BLOCK, &wake_signal, NULL);
     start_job();
     open_counters();
+    must_register = has_adapter || world_rank == 0;
+    is_cached = must_register && has_userfaultfd() && (world_rank == 1 || getenv("WEFT_REGISTRATION_CACHE"));
     other = getpid();
     MPI_Sendrecv_replace(&other, 1, MPI_INT, !world_rank, 0, !world_rank, 0, WORLD, MPI_STATUS_IGNORE);
-    char *data = map_at(NULL), *base;
+    char *data = map_at(NULL, LARGE), *base;
     repeat_a_buffer(data);
     replace_pages(data);
     send_to_an_absent_receiver(data);

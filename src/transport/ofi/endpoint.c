@@ -103,10 +103,12 @@ static void note_quirks(const char *provider, struct driver_traits *traits) {
     traits->is_tcp = text_starts_with(provider, "tcp") || text_starts_with(provider, "net");
 }
 
-/* EFA caches registrations only if it is left to make them, which it is not once FI_MR_LOCAL is offered. */
+/* EFA opens all that it registers to reads, so Weft caches nothing there unless it may cache all. Otherwise
+ * FI_MR_LOCAL is not offered, and the provider then registers, copies or caches as it sees fit. */
 static struct fi_info *refine(const struct fi_info *chosen, struct driver_traits *traits) {
     const char *wish = setting_text(SETTING_RDMA);
-    int withheld = strcmp(chosen->fabric_attr->prov_name, "efa") == 0 ? FI_MR_LOCAL : 0;
+    bool caches_all = strcmp(setting_text(SETTING_REGISTRATION_CACHE), "all") == 0;
+    int withheld = strcmp(chosen->fabric_attr->prov_name, "efa") == 0 && !caches_all ? FI_MR_LOCAL : 0;
     bool wants_rdma = strcmp(wish, "auto") == 0 ? ofi.is_verbs : strcmp(wish, "on") == 0;
     struct fi_info *offer =
         wants_rdma && !boot.map->shape.survives_deaths ? fabric_ask_again(chosen, true, withheld) : NULL;
@@ -134,6 +136,7 @@ int ofi_open(struct fi_info *chosen, struct driver_traits *traits, char *address
     read_limits(offer);
     tell_limits(offer, traits);
     note_quirks(offer->fabric_attr->prov_name, traits);
+    ofi_choose_caching(traits);
     TRY(check("send frames", ofi.max_message < WIRE_CELL_FRAME + KIB ? -FI_EMSGSIZE : 0));
     TRY(check("open its fabric", libfabric.fabric(offer->fabric_attr, &ofi.fabric, NULL)));
     TRY(check("open its domain", fi_domain(ofi.fabric, offer, &ofi.domain, NULL)));
@@ -158,6 +161,7 @@ void ofi_stop(void) {
 }
 
 void ofi_close(void) {
+    cache_trim(0);
     if (ofi.changes >= 0) close(ofi.changes);
     if (ofi.completions) fi_close(&ofi.completions->fid);
     if (ofi.addresses) fi_close(&ofi.addresses->fid);

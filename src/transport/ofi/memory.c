@@ -1,9 +1,10 @@
-/* Registered memory. Weft keeps no registration of the program's memory past the transfer or the window that
- * needs it. Caching is the provider's, which also watches for memory that is unmapped. */
+/* Registered memory. A key cannot be revoked without unpinning its memory, so by default only registrations
+ * that give peers no access are cached (cache.c). The others end with their transfer or window. */
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 
+#include "base/settings.h"
 #include "object/object.h"
 #include "transport/ofi/ofi.h"
 
@@ -40,17 +41,61 @@ static int open_region(void *memory, size_t bytes, uint64_t access, uint64_t fla
     return result;
 }
 
+/* rxm lets peers read what is registered for sending, and write what is for receiving if it is told to move
+ * data by writes. On iWARP the target of a read is open to writes too. Two caches would get in each other's
+ * way, so this one yields to libfabric's. */
+void ofi_choose_caching(const struct driver_traits *traits) {
+    const char *wish = setting_text(SETTING_REGISTRATION_CACHE), *monitor = getenv("FI_MR_CACHE_MONITOR");
+    const char *fabric = ofi.offer->fabric_attr->name;
+    ofi.local_access = traits->has_rdma ? FI_READ | FI_WRITE : 0;
+    if (ofi.is_verbs && !getenv("FI_OFI_RXM_USE_RNDV_WRITE")) ofi.local_access |= FI_RECV;
+    if (fabric && strstr(fabric, "iWARP")) ofi.local_access &= FI_WRITE;
+    ofi.cached_access = ofi.local_access;
+    if (strcmp(wish, "all") == 0) ofi.cached_access |= FI_SEND | FI_RECV | FI_READ | FI_REMOTE_READ;
+    if (strcmp(wish, "off") == 0 || (monitor && strcmp(monitor, "disabled") != 0)) ofi.cached_access = 0;
+}
+
+/* A local registration takes whole pages, and if they are writable all local access, to serve more transfers.
+ */
+static struct registration describe(void *memory, size_t bytes, uint64_t access) {
+    uintptr_t start = (uintptr_t)memory, end = start + bytes;
+    if (access & ~ofi.local_access) return (struct registration){{start, end}, access, .is_exact = true};
+    return (struct registration){range_in_pages((struct address_range){start, end}),
+                                 access == FI_WRITE ? access : ofi.local_access, .is_exact = false};
+}
+
+/* Cached regions count against the limit on locked memory, and give way to one that is needed now. */
+static int open_for_program(void *memory, size_t bytes, uint64_t access, uint64_t flags,
+                            struct fid_mr **region) {
+    struct registration wanted = describe(memory, bytes, access);
+    bool may_cache = !(access & ~ofi.cached_access);
+    if (may_cache && (*region = cache_find(&wanted))) return 0;
+    if (!cache_trim(net.traits.most_exposed - net.exposed_bytes - (int64_t)bytes)) return -FI_ENOMEM;
+    may_cache = may_cache && cache_prepare(&wanted);
+    char *start = (char *)memory - ((uintptr_t)memory - wanted.range.start);
+    bytes = wanted.range.end - wanted.range.start;
+    if (open_region(start, bytes, wanted.access, flags, region) != 0) {
+        cache_trim(0);
+        TRY(open_region(start, bytes, wanted.access, flags, region));
+    }
+    count_bytes(&net.registrations, 1);
+    if (may_cache) cache_add(&wanted, *region);
+    return 0;
+}
+
 int ofi_register(struct operation *operation, void *memory, size_t bytes, uint64_t access) {
     if (!(ofi.offer->domain_attr->mr_mode & FI_MR_LOCAL)) return 0;
-    return open_region(memory, bytes, access, 0, &operation->region);
+    bool is_own =
+        operation->kind < RECEIVE_DATA || !((struct zero_copy_operation *)operation)->owner.complete;
+    return (is_own ? open_region : open_for_program)(memory, bytes, access, 0, &operation->region);
 }
 
 /* A key from the cache of verbs may cover more than was asked for, and outlives its use. A window is
  * registered only once, and so goes around the cache. */
 int ofi_expose(struct operation *operation, void *memory, size_t bytes, bool is_window,
                struct remote_key *key) {
-    TRY(open_region(memory, bytes, FI_REMOTE_READ | (is_window ? FI_REMOTE_WRITE : 0),
-                    is_window && ofi.is_verbs ? VERBS_NO_CACHE : 0, &operation->region));
+    TRY(open_for_program(memory, bytes, FI_REMOTE_READ | (is_window ? FI_REMOTE_WRITE : 0),
+                         is_window && ofi.is_verbs ? VERBS_NO_CACHE : 0, &operation->region));
     bool is_by_address = ofi.offer->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
     *key = (struct remote_key){is_by_address ? (uintptr_t)memory : 0, fi_mr_key(operation->region),
                                (int64_t)bytes};
@@ -58,7 +103,7 @@ int ofi_expose(struct operation *operation, void *memory, size_t bytes, bool is_
 }
 
 void ofi_unregister(struct operation *operation) {
-    fi_close(&operation->region->fid);
+    cache_release(operation->region);
     operation->region = NULL;
 }
 

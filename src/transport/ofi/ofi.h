@@ -7,6 +7,7 @@
 
 #include "transport/net/state.h"
 #include "transport/ofi/fabric.h"
+#include "transport/ofi/monitor.h"
 
 struct ofi {
     struct fi_info *offer;
@@ -19,6 +20,10 @@ struct ofi {
     uint64_t next_key;
     bool is_verbs;
     bool needs_handshake; /* it may lose what is sent before a route is connected */
+
+    /* Kinds of access. A registration for only the first is not open to peers. One for only the second may
+     * outlast its transfer. */
+    uint64_t local_access, cached_access;
 
     int receive_slots; /* at least 1 */
     int64_t max_message, max_inject;
@@ -38,9 +43,36 @@ int ofi_add_address(struct route *route, const char *address, size_t bytes);
 
 /* ---- memory.c ---- */
 
+/* Sets `local_access` and `cached_access`. */
+void ofi_choose_caching(const struct driver_traits *traits);
+
 /* Needs the domain. Returns an MPI error, which it has explained. */
 int ofi_check_locked_memory(struct driver_traits *traits);
 int ofi_expose(struct operation *operation, void *memory, size_t bytes, bool is_window,
                struct remote_key *key);
 int ofi_register(struct operation *operation, void *memory, size_t bytes, uint64_t access);
 void ofi_unregister(struct operation *operation);
+
+/* ---- cache.c ---- */
+
+struct registration {
+    struct address_range range;
+    uint64_t access;
+    bool is_exact; /* peers can reach it, so it serves for no other range, and no lesser access */
+};
+
+/* Gives a region that serves, or NULL. */
+struct fid_mr *cache_find(const struct registration *wanted);
+
+/* Whether a region that is opened after this call may be added. */
+bool cache_prepare(const struct registration *wanted);
+void cache_add(const struct registration *made, struct fid_mr *region);
+
+/* Ends a use that began with cache_find or cache_add, or closes a region that is not cached. */
+void cache_release(struct fid_mr *region);
+
+/* Closes the regions whose pages have gone. */
+void cache_sweep(void);
+
+/* Closes unused regions until the rest pin no more than this. Returns whether they do. */
+bool cache_trim(int64_t most_bytes);
