@@ -277,7 +277,7 @@ const struct call_form call_forms[] = {
     {SYS_fcntl, .handle = handle_control},
     {SYS_mmap, .handle = handle_map},
     {SYS_dup, .handle = handle_dup},
-    {SYS_dup3, handle_dup, .source = {2}},
+    {SYS_dup3, handle_dup, .source = {2, 0}},
     {SYS_getrandom, .handle = handle_random},
 
     {SYS_fstat, handle_plain, FILE_STAT, BY_FD, .implied = AT_EMPTY_PATH, .output = 2},
@@ -309,9 +309,9 @@ const struct call_form call_forms[] = {
     {SYS_symlinkat, handle_two_names, FILE_SYMLINK, {2, 3}, .source = {0, 1}},
 
     {SYS_mknodat, handle_mknod, BY_AT},
-    {SYS_sendfile, handle_copy, BY_FD, .source = {2}},
-    {SYS_splice, handle_copy, BY_FD, .source = {3}},
-    {SYS_copy_file_range, handle_copy, BY_FD, .source = {3}},
+    {SYS_sendfile, handle_copy, BY_FD, .source = {2, 0}},
+    {SYS_splice, handle_copy, BY_FD, .source = {3, 0}},
+    {SYS_copy_file_range, handle_copy, BY_FD, .source = {3, 0}},
     {SYS_setxattr, handle_attributes, BY_PATH},
     {SYS_lsetxattr, handle_attributes, BY_PATH},
     {SYS_fsetxattr, handle_attributes, BY_FD},
@@ -342,7 +342,7 @@ const struct call_form call_forms[] = {
 #ifdef SYS_open /* older forms, which newer architectures lack */
     {SYS_open, handle_open, BY_PATH, .values = {2, 3}},
     {SYS_creat, handle_open, BY_PATH, .values = {0, 2}, .implied = O_CREAT | O_WRONLY | O_TRUNC},
-    {SYS_dup2, handle_dup, .source = {2}},
+    {SYS_dup2, handle_dup, .source = {2, 0}},
     {SYS_stat, handle_plain, FILE_STAT, BY_PATH, .output = 2},
     {SYS_lstat, handle_plain, FILE_STAT, BY_PATH, .implied = AT_SYMLINK_NOFOLLOW, .output = 2},
     {SYS_access, handle_plain, FILE_ACCESS, BY_PATH, .values = {0, 2}},

@@ -19,8 +19,8 @@ enum { MOST_COPIED_MAPPING = 32 * MIB };
 
 /* Alignment is the program's matter, and all of a job's calls go through one machine's cache. */
 enum {
-    KEPT_OPEN_FLAGS = O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_SYNC | O_DIRECTORY | O_NOFOLLOW |
-                      O_NOATIME | O_PATH | O_TMPFILE
+    KEPT_OPEN_FLAGS = O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_SYNC | O_NOFOLLOW | O_NOATIME |
+                      O_PATH | O_TMPFILE /* which includes O_DIRECTORY */
 };
 
 static mode_t own_umask;

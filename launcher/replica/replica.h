@@ -6,7 +6,7 @@
 /* ---- In the root (server.c) ---- */
 
 /* Both sides are given the same random `token`. */
-void file_server_start(const struct job_shape *shape, uint64_t token);
+void file_server_start(const struct job_shape *given, uint64_t token);
 bool file_server_take(const struct agent_frame *frame);
 
 /* A process has ended as it should, or has died. */

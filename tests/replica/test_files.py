@@ -105,6 +105,11 @@ class Files(faults.FileCase):
     def test_python(self):
         self.compare("-n", 1, *python(PYTHON_FILES), has_death=True)
 
+    def test_ranks_race_to_cache_a_python_module(self):
+        (self.folder / "module.py").write_text("value = 1")
+        self.output_of(MPIEXEC, *TWO, "-n", 2, sys.executable, "-E", "-S", "-c", "import module", cwd=self.folder)
+        self.assertEqual([path.suffix for path in (self.folder / "__pycache__").iterdir()], [".pyc"])
+
     def test_shell(self):
         self.compare("-n", 1, "sh", "-ec", SHELL)
 

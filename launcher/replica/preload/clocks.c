@@ -53,11 +53,13 @@ static int64_t read_nanoseconds(uint64_t place, clockid_t clock) {
 
 int64_t agreed_monotonic_clock(void) { return read_nanoseconds(thread_name ? 2 : 0, CLOCK_MONOTONIC); }
 
-EXPORT int clock_gettime(clockid_t clock, struct timespec *time) {
+REPLACE(clock_gettime);
+int replaced_clock_gettime(clockid_t clock, struct timespec *time) {
     return read_clock(caller_place(CALLER), clock, time);
 }
 
-EXPORT int timespec_get(struct timespec *time, int base) {
+REPLACE(timespec_get);
+int replaced_timespec_get(struct timespec *time, int base) {
     return base == TIME_UTC && read_clock(caller_place(CALLER), CLOCK_REALTIME, time) == 0 ? base : 0;
 }
 
@@ -70,12 +72,14 @@ int agreed_time_of_day(struct timeval *time, void *zone) {
     return 0;
 }
 
-EXPORT time_t time(time_t *result) {
+REPLACE(time);
+time_t replaced_time(time_t *result) {
     time_t now = read_nanoseconds(caller_place(CALLER), CLOCK_REALTIME) / SECOND;
     return result ? *result = now : now;
 }
 
-EXPORT clock_t clock(void) {
+REPLACE(clock);
+clock_t replaced_clock(void) {
     return read_nanoseconds(caller_place(CALLER), CLOCK_PROCESS_CPUTIME_ID) / (SECOND / CLOCKS_PER_SEC);
 }
 
@@ -89,7 +93,8 @@ static void keep_rising(int64_t *last, struct timeval *time) {
     *time = (struct timeval){microseconds / 1000000, microseconds % 1000000};
 }
 
-EXPORT int getrusage(__rusage_who_t who, struct rusage *usage) {
+REPLACE(getrusage);
+int replaced_getrusage(__rusage_who_t who, struct rusage *usage) {
     static PER_THREAD int64_t user, system;
     int result = NEXT(getrusage)(who, usage);
     uint64_t place = result == 0 ? caller_place(CALLER) : 0;
@@ -100,7 +105,8 @@ EXPORT int getrusage(__rusage_who_t who, struct rusage *usage) {
     return 0;
 }
 
-EXPORT clock_t times(struct tms *spent) {
+REPLACE(times);
+clock_t replaced_times(struct tms *spent) {
     static PER_THREAD int64_t user, system;
     struct tms own;
     clock_t ticks = NEXT(times)(&own);
@@ -131,38 +137,46 @@ static const struct timespec *own_deadline(const void *caller, const struct time
 
 #define OWN(deadline) own_deadline(CALLER, deadline, &(struct timespec){0})
 
-EXPORT int clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left) {
+REPLACE(clock_nanosleep);
+int replaced_clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left) {
     bool is_deadline = (flags & TIMER_ABSTIME) && !is_cpu_clock(clock);
     return NEXT(clock_nanosleep)(clock, flags, is_deadline ? OWN(time) : time, left);
 }
 
-EXPORT int pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t *mutex,
-                                  const struct timespec *time) {
+REPLACE(pthread_cond_timedwait);
+int replaced_pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t *mutex,
+                                    const struct timespec *time) {
     return NEXT(pthread_cond_timedwait)(condition, mutex, OWN(time));
 }
 
-EXPORT int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *mutex, clockid_t clock,
-                                  const struct timespec *time) {
+REPLACE(pthread_cond_clockwait);
+int replaced_pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *mutex, clockid_t clock,
+                                    const struct timespec *time) {
     return NEXT(pthread_cond_clockwait)(condition, mutex, clock, OWN(time));
 }
 
-EXPORT int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *time) {
+REPLACE(pthread_mutex_timedlock);
+int replaced_pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *time) {
     return NEXT(pthread_mutex_timedlock)(mutex, OWN(time));
 }
 
-EXPORT int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock, const struct timespec *time) {
+REPLACE(pthread_mutex_clocklock);
+int replaced_pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock, const struct timespec *time) {
     return NEXT(pthread_mutex_clocklock)(mutex, clock, OWN(time));
 }
 
-EXPORT int sem_timedwait(sem_t *semaphore, const struct timespec *time) {
+REPLACE(sem_timedwait);
+int replaced_sem_timedwait(sem_t *semaphore, const struct timespec *time) {
     return NEXT(sem_timedwait)(semaphore, OWN(time));
 }
 
-EXPORT int sem_clockwait(sem_t *semaphore, clockid_t clock, const struct timespec *time) {
+REPLACE(sem_clockwait);
+int replaced_sem_clockwait(sem_t *semaphore, clockid_t clock, const struct timespec *time) {
     return NEXT(sem_clockwait)(semaphore, clock, OWN(time));
 }
 
-EXPORT int timerfd_settime(int fd, int flags, const struct itimerspec *when, struct itimerspec *before) {
+REPLACE(timerfd_settime);
+int replaced_timerfd_settime(int fd, int flags, const struct itimerspec *when, struct itimerspec *before) {
     struct itimerspec own = *when;
     if (flags & TFD_TIMER_ABSTIME) own.it_value = *OWN(&when->it_value);
     return NEXT(timerfd_settime)(fd, flags, &own, before);

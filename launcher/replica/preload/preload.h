@@ -14,7 +14,10 @@
 #define PER_THREAD _Thread_local __attribute__((tls_model("initial-exec")))
 #define CALLER __builtin_return_address(0)
 
-/* The function that this one replaces. */
+/* Declares replaced_NAME, which programs get in place of the C library's NAME. */
+#define REPLACE(name) EXPORT __typeof__(name) replaced_##name __asm__(#name)
+
+/* The C library's own. */
 #define NEXT(name)                                                                                           \
     __extension__({                                                                                          \
         static void *_Atomic found;                                                                          \

@@ -64,8 +64,9 @@ static void *run_named(void *given) {
     return birth.run(birth.argument);
 }
 
-EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
-                          void *argument) {
+REPLACE(pthread_create);
+int replaced_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                            void *argument) {
     if (!thread_name || caller_kind(CALLER) == CALLER_LIBRARY)
         return NEXT(pthread_create)(thread, attributes, run, argument);
     struct birth *birth = malloc(sizeof *birth);
@@ -81,7 +82,8 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
 /* ---- Who and where ---- */
 
 /* This cannot agree, since it must name the process in signals and in /proc. */
-EXPORT pid_t getpid(void) {
+REPLACE(getpid);
+pid_t replaced_getpid(void) {
     if (thread_name && caller_kind(CALLER) == CALLER_PROGRAM) weft_preloaded.pid_user = caller_file(CALLER);
     return (pid_t)syscall(SYS_getpid);
 }
@@ -93,9 +95,11 @@ static int name_system(const void *caller, struct utsname *system) {
     return result;
 }
 
-EXPORT int uname(struct utsname *system) { return name_system(CALLER, system); }
+REPLACE(uname);
+int replaced_uname(struct utsname *system) { return name_system(CALLER, system); }
 
-EXPORT int gethostname(char *name, size_t room) {
+REPLACE(gethostname);
+int replaced_gethostname(char *name, size_t room) {
     struct utsname system;
     if (name_system(CALLER, &system) != 0) return -1;
     size_t bytes = strlen(system.nodename) + 1;
@@ -116,15 +120,18 @@ static int change_folder(const char *path, int fd) {
     return cause ? -1 : 0;
 }
 
-EXPORT int chdir(const char *path) {
+REPLACE(chdir);
+int replaced_chdir(const char *path) {
     return thread_name ? change_folder(path, -1) : (int)syscall(SYS_chdir, path);
 }
-EXPORT int fchdir(int fd) { return thread_name ? change_folder(NULL, fd) : (int)syscall(SYS_fchdir, fd); }
+REPLACE(fchdir);
+int replaced_fchdir(int fd) { return thread_name ? change_folder(NULL, fd) : (int)syscall(SYS_fchdir, fd); }
 
 /* ---- Random bytes ---- */
 
 /* The proxy makes the system call agree. Newer C libraries would avoid it. */
-EXPORT ssize_t getrandom(void *bytes, size_t length, unsigned flags) {
+REPLACE(getrandom);
+ssize_t replaced_getrandom(void *bytes, size_t length, unsigned flags) {
     if (thread_name && caller_kind(CALLER) == CALLER_LIBRARY) ask_proxy(PRELOAD_EXEMPT, 0, NULL, 0);
     return syscall(SYS_getrandom, bytes, length, flags);
 }
@@ -159,14 +166,21 @@ static int make_temporary(char *pattern, int suffix_length, int flags) {
     return -1;
 }
 
-EXPORT char *mkdtemp(char *pattern) { return make_temporary(pattern, 0, O_DIRECTORY) == 0 ? pattern : NULL; }
-EXPORT int mkstemp(char *pattern) { return make_temporary(pattern, 0, 0); }
-EXPORT int mkostemp(char *pattern, int flags) { return make_temporary(pattern, 0, flags); }
-EXPORT int mkstemps(char *pattern, int suffix_length) { return make_temporary(pattern, suffix_length, 0); }
-EXPORT int mkostemps(char *pattern, int suffix_length, int flags) {
+REPLACE(mkdtemp);
+char *replaced_mkdtemp(char *pattern) {
+    return make_temporary(pattern, 0, O_DIRECTORY) == 0 ? pattern : NULL;
+}
+REPLACE(mkstemp);
+int replaced_mkstemp(char *pattern) { return make_temporary(pattern, 0, 0); }
+REPLACE(mkostemp);
+int replaced_mkostemp(char *pattern, int flags) { return make_temporary(pattern, 0, flags); }
+REPLACE(mkstemps);
+int replaced_mkstemps(char *pattern, int suffix_length) { return make_temporary(pattern, suffix_length, 0); }
+REPLACE(mkostemps);
+int replaced_mkostemps(char *pattern, int suffix_length, int flags) {
     return make_temporary(pattern, suffix_length, flags);
 }
-EXPORT int mkstemp64(char *pattern) __attribute__((alias("mkstemp")));
-EXPORT int mkostemp64(char *pattern, int flags) __attribute__((alias("mkostemp")));
-EXPORT int mkstemps64(char *pattern, int suffix_length) __attribute__((alias("mkstemps")));
-EXPORT int mkostemps64(char *pattern, int suffix_length, int flags) __attribute__((alias("mkostemps")));
+REPLACE(mkstemp64) __attribute__((alias("mkstemp")));
+REPLACE(mkostemp64) __attribute__((alias("mkostemp")));
+REPLACE(mkstemps64) __attribute__((alias("mkstemps")));
+REPLACE(mkostemps64) __attribute__((alias("mkostemps")));

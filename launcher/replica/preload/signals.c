@@ -78,7 +78,8 @@ static bool needs_relay(int number, const struct sigaction *action) {
            action->sa_handler != SIG_IGN;
 }
 
-EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *before) {
+REPLACE(sigaction);
+int replaced_sigaction(int number, const struct sigaction *action, struct sigaction *before) {
     if (number <= 0 || number >= NSIG) return NEXT(sigaction)(number, action, before);
     struct sigaction earlier = asked[number], relayed;
     if (needs_relay(number, action)) {
@@ -92,7 +93,8 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
     return result;
 }
 
-EXPORT sighandler_t signal(int number, sighandler_t handler) {
+REPLACE(signal);
+sighandler_t replaced_signal(int number, sighandler_t handler) {
     struct sigaction earlier = asked[number > 0 && number < NSIG ? number : 0];
     struct sigaction before = {.sa_handler = NEXT(signal)(number, handler)};
     return before.sa_sigaction == relay ? earlier.sa_handler : before.sa_handler;

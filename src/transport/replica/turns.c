@@ -12,13 +12,16 @@
 #include "base/table.h"
 #include "transport/replica/parts.h"
 
+#define OVERDUE_NS (10 * SECOND)
+
 static _Thread_local struct {
     bool has_turn;
     uint64_t takers; /* a bit for each call that it is in, innermost lowest: whether that has taken a turn */
 } own;
 
 static struct {
-    bool is_taken;
+    bool is_taken, has_warned;
+    int64_t awaited_since; /* in a follower: 0, or since when others wait for the next thread to come */
     struct list queue;     /* in a leader, the threads that want a turn */
     uint64_t changes;      /* turns that may have ended another thread's wait */
     struct table verdicts; /* of is_local, by the address of the call's name */
@@ -90,9 +93,22 @@ static bool needs_turn(const char *name) {
 /* Until the program starts a thread there is only one order. */
 static bool is_logged(void) { return replicas.phase == REPLICAS_RUNNING && weft_preloaded.threads > 0; }
 
+/* The other thread may only be computing, so this is no error. */
+static void warn_if_overdue(void) {
+    if (!turns.awaited_since) turns.awaited_since = clock_now();
+    if (turns.has_warned || clock_now() - turns.awaited_since < OVERDUE_NS) return;
+    turns.has_warned = true;
+    say("warning: replica %d of rank %d has waited %d s in %s for another thread to call MPI first, as it "
+        "did "
+        "in the leader\n  if the job hangs, a lock or a pool of the program's has ordered its threads in "
+        "another way",
+        replicas.own, boot.rank, (int)(OVERDUE_NS / SECOND), current_call().name);
+}
+
 static bool may_take(struct list *place, bool has_reason) {
     if (is_logged() && !replica_log_leads()) {
         const uint64_t *next = turns.is_taken ? NULL : replica_log_peek(ENTRY_TURN, sizeof *next);
+        if (next && *next != replica_thread_name()) warn_if_overdue();
         return next && *next == replica_thread_name();
     }
     if (has_reason && list_is_empty(place)) list_append(&turns.queue, place);
@@ -106,6 +122,7 @@ static void take(struct list *place) {
                         "under --replicas, a thread that calls MPI must have been started by pthread_create");
     list_remove(place);
     turns.is_taken = own.has_turn = true;
+    turns.awaited_since = 0;
     if (is_logged()) replica_log_agree(ENTRY_TURN, &name, sizeof name, sizeof name);
 }
 
