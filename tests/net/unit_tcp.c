@@ -53,15 +53,20 @@ static void draw_cell(char *line, int bytes) {
            random_below(CACHE_LINE - sizeof(struct cell) + 1));
 }
 
+static void take_first_cell(void) {
+    struct bounce_buffer *bounce = bounce_of(net.arrived.next);
+    list_remove(&bounce->operation.link);
+    bounce->header.flags = 0;
+    incoming_release_bounce(bounce);
+    out->credits_returned = out->credits_used;
+}
+
 static void expect_cell(const char *line, int bytes) {
     while (list_is_empty(&net.arrived)) relay();
     struct bounce_buffer *bounce = bounce_of(net.arrived.next);
     EXPECT_EQ(bounce->bytes, WIRE_CELL_FRAME + bytes);
     EXPECT(memcmp(bounce->line, line, CACHE_LINE) == 0 && memcmp(bounce->data, sent, (size_t)bytes) == 0);
-    list_remove(&bounce->operation.link);
-    bounce->header.flags = 0;
-    incoming_release_bounce(bounce);
-    out->credits_returned = out->credits_used;
+    take_first_cell();
 }
 
 static void start_payload(struct route *route, char *start, int bytes, uint64_t tag) {
@@ -76,13 +81,25 @@ static void start_payload(struct route *route, char *start, int bytes, uint64_t 
     outgoing_submit(&tagged->operation);
 }
 
+static void announce_payload(int bytes, uint64_t tag) {
+    struct bounce_buffer *bounce = bounce_take(sizeof(struct wire_eager));
+    bounce->bytes = WIRE_CELL_FRAME + sizeof(struct wire_eager);
+    bounce->header.flags = WIRE_EAGER_ZERO_COPY;
+    draw_cell(bounce->line, bytes + (int)sizeof(struct wire_eager));
+    memcpy(bounce->data, &(struct wire_eager){.tag = tag}, sizeof(struct wire_eager));
+    outgoing_send_bounce(out, bounce);
+}
+
 /* The receive may be posted late, and the cell behind the payload must then wait for it. */
 static void pass_payload(const char *line) {
     int bytes = 1 + (int)random_below(random_below(2) ? 100 : LONGEST_PAYLOAD - 1);
     uint64_t tag = (uint64_t)random_below(1 << 30) << 33 | 1;
+    announce_payload(bytes, tag);
     memset(received, 0, (size_t)bytes + 1);
     start_payload(out, sent, bytes, tag);
     send_cell(line, 0);
+    while (list_is_empty(&net.arrived)) relay();
+    take_first_cell();
     for (int turns = (int)random_below(8); turns > 0 && !in->connection->is_paused; turns--) relay();
     EXPECT(list_is_empty(&net.arrived));
     start_payload(in, received, bytes, tag);
