@@ -111,10 +111,10 @@ static uint64_t hash(const struct trial *t, int a, int b, int c) {
     return random_bits(&(struct random){t->seed + ((uint64_t)a << 50) + ((uint64_t)b << 40) + (uint64_t)c});
 }
 
-/* Sums of these round differently for different brackets. Scans promise no brackets, so they get integers. */
+/* Sums of these round differently for different brackets. */
 static double datum(const struct trial *t, int from, int block, int index) {
     uint64_t bits = hash(t, from, block, index);
-    if (t->composes || t->kind >= SCAN) return (double)(bits % 65521 << 16 | (bits >> 32) % 65521);
+    if (t->composes) return (double)(bits % 65521 << 16 | (bits >> 32) % 65521);
     return (double)(bits >> 11) / (double)((uint64_t)1 << bits % 32);
 }
 
@@ -235,6 +235,22 @@ static void prepare_moves(struct trial *t) {
                 datum(t, spreads ? t->root : at->first_other + block, personal ? rank : 0, i);
 }
 
+/* Recursive doubling: the value of the `span` ranks up to `last`, or of as many as there are. */
+static double doubled(const struct trial *t, int last, int span, int index) {
+    if (span == 1) return datum(t, last, 0, index);
+    double right = doubled(t, last, span / 2, index);
+    return last < span / 2 ? right
+                           : bracketed(t, (double[]){doubled(t, last - span / 2, span / 2, index), right}, 2);
+}
+
+static double scanned(const struct trial *t, int rank, int index) {
+    if (t->kind == SCAN) return doubled(t, rank, 64, index);
+    double value = datum(t, rank - 1, 0, index);
+    for (int distance = 2; distance <= rank; distance *= 2)
+        value = bracketed(t, (double[]){doubled(t, rank - distance, distance, index), value}, 2);
+    return value;
+}
+
 static void prepare_reduction(struct trial *t) {
     const struct place *at = &t->at;
     int rank = at->me - at->first, total = t->doubles, mine = total, offset = 0;
@@ -260,7 +276,8 @@ static void prepare_reduction(struct trial *t) {
     }
     int ranks = t->kind == SCAN ? rank + 1 : t->kind == EXSCAN ? rank : at->others;
     for (int i = 0; ranks > 0 && (t->kind != REDUCE || is_root(t)) && i < mine; i++)
-        t->receive.wanted[position(&t->receive, 0, i)] = reduced(t, at->first_other, ranks, offset + i);
+        t->receive.wanted[position(&t->receive, 0, i)] =
+            t->kind >= SCAN ? scanned(t, rank, i) : reduced(t, at->first_other, ranks, offset + i);
 }
 
 static void prepare(struct trial *t, struct place at, struct random *random) {
@@ -281,7 +298,7 @@ static void prepare(struct trial *t, struct place at, struct random *random) {
      * cores. */
     if (members > 32 && (t->kind == REDUCE || t->kind == ALLREDUCE) && scale < 40) t->doubles = 250;
     if (at.pipelines) t->doubles = 65536 + t->doubles % 1000;
-    if (has_long_vectors && (t->kind == REDUCE || t->kind == ALLREDUCE))
+    if (has_long_vectors && (t->kind == REDUCE || t->kind == ALLREDUCE || t->kind >= SCAN))
         t->doubles = 2 * random_in(random, 100, 9000);
     (t->kind >= REDUCE ? prepare_reduction : prepare_moves)(t);
     t->initial = allocate((size_t)t->receive.length, sizeof(double));

@@ -10,10 +10,10 @@
  * rank's few segments serve all its teams (staging.c).
  *
  * Each rank also publishes which rounds it has finished reading, and a writer looks at that only before it
- * reuses memory. An algorithm must leave its rounds as it goes: opening a slot may wait until all ranks have
- * left the round two before it, or, where the slots hold at most a SLOTS_PER_SEGMENT'th of a segment, the
- * round that many before it. An area's rounds only ever grow, from one buffer to the next, so it is never
- * cleared.
+ * reuses memory. Opening a slot may wait until all ranks have left this rank's slots in all segments but the
+ * last. So a rank must have left those by then, and the rounds that it keeps open must fit in one segment. A
+ * segment holds at least SLOTS_PER_SEGMENT slots, if those are small enough. An area's rounds only ever grow,
+ * from one buffer to the next, so it is never cleared.
  *
  * A rank runs its collectives on a buffer one at a time, in the order of their calls. Persistent collectives
  * may be started in different orders on different ranks, so each has a buffer of its own. */
@@ -116,8 +116,8 @@ static inline unsigned label_kind(uint64_t label) {
     return (label >> LABEL_CALL_SHIFT) % (1 << LABEL_KIND_BITS);
 }
 
-step_action step_await_turn, step_open, step_put, step_publish, step_take, step_combine, step_prefix,
-    step_leave, step_keep_uncached;
+step_action step_await_turn, step_open, step_put, step_publish, step_take, step_combine, step_leave,
+    step_keep_uncached;
 
 /* If ranks share a core, a result of this size is evicted from its cache before the program can use it. */
 enum { EVICTED_BYTES = 512 * KIB };
@@ -213,9 +213,7 @@ static inline void plan_take(struct schedule *schedule, uint64_t round, int rank
 /* step_combine reduces `bytes` from the place `at` of several slots of `round`, which are part of
  * `data.count` bytes, into `data.base`. The slots cover `leaves` leaves (order.h) from the leaf `rank` on.
  * With a `span` of 0 each of their ranks has written one; otherwise the lowest rank of every `span`th leaf
- * has. `mine` stands in for this rank's own slot.
- *
- * step_prefix does the same with the one slot of `rank` on the left, and `mine` on the right. */
+ * has. `mine` stands in for this rank's own slot. */
 
 /* This rank will read no round before `next`. It knows that all ranks have left those before `all_left`,
  * which may be 0. */

@@ -70,13 +70,3 @@ bool step_combine(struct schedule *schedule, const struct step *step) {
     if (step->bytes > 0 && !schedule->error) combine_slots(schedule, step, order);
     return true;
 }
-
-bool step_prefix(struct schedule *schedule, const struct step *step) {
-    uint64_t round = step_round(schedule, step);
-    if (!slot_has_come(schedule, step->rank, round, step->data.count)) return false;
-    domains_note_read(schedule->shared, step->rank, step->bytes);
-    if (!schedule->error)
-        reduce_packed(schedule, step->data.base, slot_data(schedule->shared, step->rank, round), step->mine,
-                      step->bytes);
-    return true;
-}

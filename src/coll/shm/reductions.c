@@ -1,5 +1,5 @@
-/* Reductions on the shared collective buffer: the choice among them, those of small vectors and of pairs, and
- * scans. They read their operands where those lie. */
+/* Reductions on the shared collective buffer: the choice among them, and those of small vectors and of pairs.
+ * They read their operands where those lie. */
 #include "coll/shm/reductions.h"
 #include "coll/order.h"
 
@@ -10,11 +10,6 @@ enum {
 
 static inline void post_vector(struct schedule *schedule, uint64_t round, struct vector part, int64_t whole) {
     plan_post(schedule, round, BYTES(part.in, part.bytes), 0, part.bytes, whole);
-}
-
-static struct vector part_of(struct vector vector, int64_t offset, int64_t most) {
-    return (struct vector){address_add(vector.in, offset), address_add(vector.out, offset),
-                           min64(most, vector.bytes - offset)};
 }
 
 /* ---- Small vectors ---- */
@@ -110,44 +105,5 @@ bool plan_shared_reduction(struct schedule *schedule, const struct vector *given
         plan_reduction_in_stages(schedule, vector, root);
     else
         plan_reduction_in_slices(schedule, vector, root);
-    return true;
-}
-
-/* ---- Scans ---- */
-
-/* Recursive doubling, as in algo/reduce.c, of one piece. `spare` holds an exclusive scan's running value. */
-static uint64_t scan_piece(struct schedule *schedule, uint64_t round, struct vector part, int64_t whole,
-                           char *spare) {
-    int rank = schedule->team->rank, size = schedule->team->size;
-    struct vector running = {part.in, spare ? spare : part.out, part.bytes};
-    for (int distance = 1; distance < size; distance *= 2) {
-        if (distance < size - rank) post_vector(schedule, round, running, whole);
-        if (distance <= rank && (!spare || 2 * distance < size - rank)) {
-            plan_prefix(schedule, round, rank - distance, running, whole);
-            running.in = running.out;
-        }
-        if (distance <= rank && spare && distance == 1)
-            plan_take_part(schedule, round, rank - 1, 0, BYTES(part.out, part.bytes), 0, part.bytes, whole);
-        else if (distance <= rank && spare)
-            plan_prefix(schedule, round, rank - distance, (struct vector){part.out, part.out, part.bytes},
-                        whole);
-        plan_leave(schedule, ++round, 0);
-    }
-    if (rank == 0 && !spare) plan_copy(schedule, BYTES(part.out, part.bytes), BYTES(part.in, part.bytes));
-    return round;
-}
-
-bool plan_shared_scan(struct schedule *schedule, struct vector vector, bool exclusive) {
-    int size = schedule->team->size;
-    if (!chooses_shared(schedule, size > 2 || vector.bytes <= PAIR_BYTES) ||
-        schedule->reducer.element_bytes > SHARED_LARGEST_ELEMENT)
-        return false;
-    int64_t piece = reduction_piece(schedule, vector.bytes, 1), offset = 0;
-    int doublings = 32 - __builtin_clz((unsigned)size - 1);
-    char *spare = exclusive ? schedule_scratch(schedule, piece) : NULL;
-    LOG_ALGORITHM(schedule, ALGORITHM_SHARED);
-    uint64_t round = plan_rounds(schedule, rounds_for(vector.bytes, piece) * doublings, piece, false);
-    do round = scan_piece(schedule, round, part_of(vector, offset, piece), vector.bytes, spare);
-    while ((offset += piece) < vector.bytes);
     return true;
 }

@@ -18,14 +18,9 @@ static inline void plan_combine(struct schedule *schedule, uint64_t round, int64
                                 .span = span});
 }
 
-static inline void plan_prefix(struct schedule *schedule, uint64_t round, int rank, struct vector part,
-                               int64_t whole) {
-    schedule_add(schedule, step_prefix,
-                 &(struct step){.data = {.base = part.out, .count = whole},
-                                .bytes = part.bytes,
-                                .rank = rank,
-                                .round = round,
-                                .mine = part.in});
+static inline struct vector part_of(struct vector vector, int64_t offset, int64_t most) {
+    return (struct vector){address_add(vector.in, offset), address_add(vector.out, offset),
+                           min64(most, vector.bytes - offset)};
 }
 
 /* A vector is cut at multiples of this: whole elements, and whole cache lines if that is possible. */

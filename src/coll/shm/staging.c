@@ -155,6 +155,17 @@ static struct staging_segment *find_known_free(struct staging_pool *staging, uin
     return found;
 }
 
+/* For large slots, keeping few segments in the caches is worth asking the other ranks. */
+static struct staging_segment *find_own_drained(struct shared_buffer *shared, struct staging_pool *staging) {
+    struct staging_segment *newest = NULL;
+    for (struct staging_segment *segment = staging->pool; segment < staging->pool + POOL_SEGMENTS; segment++)
+        if (segment->user == shared && !segment->is_for_trade &&
+            (!newest || segment->free_at > newest->free_at) &&
+            shared_buffer_is_drained(shared, segment->free_at))
+            newest = segment;
+    return newest;
+}
+
 static NOINLINE struct staging_segment *find_by_asking(struct schedule *schedule,
                                                        struct staging_pool *staging) {
     struct shared_buffer *shared = schedule->shared;
@@ -184,7 +195,9 @@ static void leave_overflow(struct shared_buffer *shared) {
 static NOINLINE bool take_segment(struct schedule *schedule, int length, uint32_t lines) {
     struct shared_buffer *shared = schedule->shared;
     struct staging_pool *staging = staging_of(shared);
-    struct staging_segment *segment = find_known_free(staging, lines);
+    struct staging_segment *segment =
+        length == SEGMENT_BYTES && !lines ? find_own_drained(shared, staging) : NULL;
+    if (!segment) segment = find_known_free(staging, lines);
     if (!segment && !(segment = find_by_asking(schedule, staging))) return false;
     if (!is_overflow(shared, segment)) {
         staging->last = (int)(segment - staging->pool);
