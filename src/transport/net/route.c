@@ -41,7 +41,8 @@ static void add_address(struct route *route, const char *address, size_t bytes) 
         net_abort(
             "cannot reach", route,
             text_starts_with(net.description, "cxi ")
-                ? "it has another provider or Slingshot network; start all ranks with one srun"
+                ? "it has another provider or Slingshot network; start all ranks with one srun, or allocate "
+                  "the job with --network=single_node_vni,job_vni"
                 : "it has chosen another provider or kind of address; set WEFT_PROVIDER and WEFT_INTERFACE");
     int result = net.driver->add_address ? net.driver->add_address(route, address, length) : 0;
     if (result) net_abort("cannot use the address of", route, net.driver->strerror(-result));

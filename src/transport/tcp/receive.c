@@ -27,7 +27,7 @@ static void start_filling(struct connection *connection, struct operation *opera
 static size_t start_frame(struct connection *connection, const union tcp_record *record, const char *cell,
                           size_t available) {
     struct route *route = connection->route;
-    if (!record_is_frame(record)) incoming_reject(route);
+    if (!record_is_frame(record) || connection->awaits_payload) incoming_reject(route);
     size_t cell_bytes = (size_t)record->frame.cell_words * RECORD_WORD, data_bytes = record->frame.data_bytes;
     if (available < cell_bytes) return 0;
     struct bounce_buffer *bounce = bounce_take((int64_t)data_bytes);
@@ -46,16 +46,23 @@ static size_t start_frame(struct connection *connection, const union tcp_record 
     return sizeof *record + cell_bytes;
 }
 
-/* An eager payload gets its receive once the frame before it has been matched, and the connection waits. */
+/* An eager payload gets its receive once the frame before it has been matched, and the connection waits. All
+ * other data has one already, unless its route has failed. */
 static size_t start_data(struct connection *connection, const union tcp_record *record) {
+    const struct route *route = connection->route;
+    if (connection->awaits_payload &&
+        memcmp(&connection->payload_tag, record->data.tag, sizeof connection->payload_tag) != 0)
+        incoming_reject(route);
     for (struct list *link = connection->expected.next; link != &connection->expected; link = link->next) {
         struct tagged_part part = tagged_part((struct zero_copy_operation *)operation_of(link));
         if (memcmp(&part.tag, record->data.tag, sizeof part.tag) != 0) continue;
-        if (part.bytes != record->data.bytes) incoming_reject(connection->route);
+        if (part.bytes != record->data.bytes) incoming_reject(route);
         link_leave(link);
+        connection->awaits_payload = false;
         start_filling(connection, operation_of(link), part.start, part.bytes, part.bytes);
         return sizeof *record;
     }
+    if (!connection->awaits_payload && !route->error && !route->is_gone) incoming_reject(route);
     connection->is_paused = true;
     return 0;
 }
@@ -74,6 +81,11 @@ static void note_filled(struct connection *connection, size_t bytes) {
     connection->filling.at += bytes;
     if ((connection->filling.left -= bytes) > 0) return;
     connection->filling.operation = NULL;
+    const struct bounce_buffer *frame = (struct bounce_buffer *)operation;
+    if (operation->kind == RECEIVE_FRAME && frame->header.flags & WIRE_EAGER_ZERO_COPY) {
+        connection->awaits_payload = true;
+        memcpy(&connection->payload_tag, frame->data + offsetof(struct wire_eager, tag), sizeof(uint64_t));
+    }
     incoming_complete(operation, connection->filling.total);
 }
 

@@ -28,8 +28,9 @@ union tcp_record {
 
 _Static_assert(WIRE_ALL_FLAGS < 1 << 8 && MOST_CELL_DATA < 1 << 17, "a record has room for any frame");
 
-/* Whether its lengths are ones that a frame can have. */
+/* Whether its lengths and flags are ones that a frame can have. */
 static inline bool record_is_frame(const union tcp_record *record) {
+    if (record->frame.flags & WIRE_HANDSHAKE) return false;
     if (record->frame.kind == RECORD_SIGNAL) return !record->frame.cell_words && !record->frame.data_bytes;
     return record->frame.kind == RECORD_CELL && record->frame.cell_words <= CACHE_LINE / RECORD_WORD &&
            record->frame.data_bytes <= MOST_CELL_DATA;

@@ -44,7 +44,9 @@ struct connection {
     } filling;
     char *spill; /* on the heap: bytes that have been read and not used yet, or NULL */
     size_t spill_bytes;
-    bool is_paused; /* the spill starts with tagged data that has no receive yet */
+    bool awaits_payload; /* the last record was the frame of an eager payload, which has `payload_tag` */
+    uint64_t payload_tag;
+    bool is_paused; /* the spill starts with that payload, which has no receive yet */
     bool has_hung_up;
 };
 
