@@ -30,6 +30,13 @@ class Job:
     ranks: int = 2
     arguments: tuple[str, ...] = ()
     threads: int = 1  # of each rank
+    suffix: str = ""  # for the names of its cases
+
+
+def jobs_for_cores(cores: int) -> list[Job]:
+    """On 4 ranks, 8 and so on, and on all the cores."""
+    counts = sorted({min(1 << power, cores) for power in range(2, cores.bit_length() + 1)} - {1, 2})
+    return [Job(program, ranks, suffix=f"_on_{ranks}") for ranks in counts for program in ("collectives", "patterns")]
 
 
 GROUPS = {
@@ -37,7 +44,10 @@ GROUPS = {
     "threads": [Job("threads", 1, threads=2), Job("threads", 2, threads=2), Job("threads", 2, ("sleepers",), 33)],
     "types": [Job("datatypes")],
     "coll": [Job("collectives")],
-    "crowd": [Job("collectives", 4 * CORES, ("crowd",))],
+    "patterns": [Job("patterns")],
+    "overlap": [Job("overlap")],
+    "crowd": [Job("collectives", 4 * CORES, ("crowd",)), Job("patterns", 3 * CORES, ("crowd",))],
+    "cores": jobs_for_cores(CORES),
     "solver": [Job("solver")],
     "rma": [Job("one_sided")],
     "files": [Job("files")],
@@ -84,7 +94,7 @@ class Comparison:
         if job.program == "start":
             return {f"start_{job.ranks}_ranks": (time.perf_counter() - began) * 1e6}
         lines = (line.partition("\t") for line in output.splitlines())
-        return {case: float(value) for case, tab, value in lines if tab}
+        return {case + job.suffix: float(value) for case, tab, value in lines if tab}
 
     def run_group(self, group: str, rounds: int) -> results.Times:
         entered = [library for library in self.contenders if library.name == WEFT or group not in WEFT_ONLY]
@@ -132,7 +142,7 @@ def main() -> None:
     times: results.Times = {}
     with tempfile.TemporaryDirectory() as folder:
         comparison = Comparison(contenders, Path(folder))
-        for group in options.groups or GROUPS:
+        for group in options.groups or [group for group, jobs in GROUPS.items() if jobs]:
             group_times = comparison.run_group(group, options.rounds)
             print(results.text_table(group_times, names), end="\n\n", flush=True)
             times |= group_times
