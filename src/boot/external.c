@@ -118,6 +118,13 @@ _Static_assert(sizeof(struct contact) <= STORE_VALUE_ROOM && sizeof(struct leade
  * from a peer while this rank is still at the fence. */
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 
+const struct pmi_protocol *external_take_turn(void) {
+    pthread_mutex_lock(&turn);
+    return launcher;
+}
+
+void external_end_turn(void) { pthread_mutex_unlock(&turn); }
+
 const char *external_publish_address(const struct net_address *address) {
     struct contact contact = {.bytes = address->bytes};
     memcpy(contact.address, address->data, contact.bytes);

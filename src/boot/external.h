@@ -6,9 +6,12 @@
  * number of requests, and one more for each peer on another node that none on its own has asked for yet. */
 #pragma once
 
+#include <stdio.h>
+
 #include "boot/parts.h"
 
 enum { STORE_KEY_ROOM = 24, STORE_VALUE_ROOM = 256, NO_LEADER = -1 };
+enum { NAME_KEY_ROOM = 48, NAME_VALUE_ROOM = 201 };
 
 /* A way to talk to a launcher. */
 struct pmi_protocol {
@@ -28,6 +31,12 @@ struct pmi_protocol {
     void (*finish)(void);
     void (*abort)(int status);
     void (*forget)(void);
+
+    /* Its name service, which needs no fence and which it may lack. Keys and values are plain words. A value
+     * that is not found is left as it was. */
+    const char *(*publish)(const char *key, const char *value, bool *is_accepted);
+    const char *(*look_up)(const char *key, char value[NAME_VALUE_ROOM]);
+    const char *(*unpublish)(const char *key);
 };
 
 extern const struct pmi_protocol pmi1_protocol, pmix_protocol;
@@ -37,6 +46,25 @@ static inline const char *store_lacks(int rank, const char *key, const char *cau
         "the launcher cannot give the '%s' of rank %d (%s); all ranks must use one version of Weft", key,
         rank, cause);
 }
+
+static inline void hex_encode(char *text, const void *value, size_t bytes) {
+    for (size_t i = 0; i < bytes; i++) snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)value)[i]);
+    text[2 * bytes] = '\0';
+}
+
+/* Returns false unless the text starts with exactly so many bytes. */
+static inline bool hex_decode(const char *text, void *value, size_t bytes) {
+    if (strspn(text, "0123456789abcdef") != 2 * bytes) return false;
+    for (size_t i = 0; i < bytes; i++, text += 2)
+        ((uint8_t *)value)[i] = (uint8_t)strtoul((char[]){text[0], text[1], '\0'}, NULL, 16);
+    return true;
+}
+
+/* ---- external.c ---- */
+
+/* These bracket requests that are made once threads run. The first gives NULL unless connected. */
+const struct pmi_protocol *external_take_turn(void);
+void external_end_turn(void);
 
 /* ---- detect.c ---- */
 

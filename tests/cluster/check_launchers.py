@@ -8,6 +8,7 @@ from installation import BUILD, MPIEXEC
 from slurm import start_slurm
 
 PROGRAMS = ("p2p.traffic", "coll.model", "comm.topologies", "rma.operations", "io.access")
+NAMES = BUILD / "tests/dynamic.names"
 ALONE = f"{RANK} init place finalize"
 
 
@@ -22,6 +23,10 @@ class AnyLauncher:
         for name in PROGRAMS:
             with self.subTest(name):
                 self.output_of(*self.launch(4), BUILD / "tests" / name)
+
+    def test_names_reach_all_hosts(self):
+        """Only Hydra picks one of several that publish a name at once."""
+        self.output_of(*self.launch(4), NAMES, *(() if isinstance(self, Hydra) else ("in_turn", "")))
 
     def test_sessions(self):
         self.output_of(*self.launch(4), WORKER, "sessions")
@@ -72,6 +77,12 @@ class SlurmPmi(AnyLauncher, SlurmCase):
 
 class SlurmPmix(SlurmPmi):
     plugin = "pmix"
+
+    def test_names_reach_all_hosts(self):
+        """This plugin has no name service, so they reach only the publisher's."""
+        self.output_of("srun", "--mpi=pmix", "-N", 1, "-n", 3, NAMES)
+        result = self.head.run(*self.launch(3), NAMES, "in_turn", "")
+        self.assertRegex(result.stderr, r"MPI_Lookup_name.* is \d+, not 0")
 
 
 class SlurmAllocation(SlurmCase):

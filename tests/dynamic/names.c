@@ -53,6 +53,17 @@ static void test_model(char services[SERVICES][1024]) {
             EXPECT_ERROR(MPI_Unpublish_name(services[i], NONE, ports[i]), MPI_SUCCESS);
 }
 
+static void test_longest_port(const char *service) {
+    char port[MPI_MAX_PORT_NAME] = "";
+    for (int i = 0; i < MPI_MAX_PORT_NAME - 1; i++) port[i] = (char)(1 + i % 255);
+    MPI_Barrier(WORLD);
+    if (world_rank == 1) EXPECT_ERROR(MPI_Publish_name(service, NONE, port), MPI_SUCCESS);
+    MPI_Barrier(WORLD);
+    expect_port(service, port);
+    MPI_Barrier(WORLD);
+    if (world_rank == 1) EXPECT_ERROR(MPI_Unpublish_name(service, NONE, port), MPI_SUCCESS);
+}
+
 static void test_one_winner(const char *service) {
     for (int turn = 0; turn < 20; turn++) {
         MPI_Barrier(WORLD);
@@ -134,12 +145,13 @@ int main(int argc, char **argv) {
     if (strcmp(story, "rival") == 0) be_rival(argv[2]);
     if (strcmp(story, "child") == 0) be_child(argv[2]);
     if (strcmp(story, "die") == 0) die(argv[2]);
-    if (!*story) {
+    if (!*story || strcmp(story, "in_turn") == 0) {
         char services[SERVICES][1024];
         return_errors();
         name_services(services);
         test_model(services);
-        test_one_winner(services[0]);
+        test_longest_port(services[2]);
+        if (!*story) test_one_winner(services[0]);
     }
     return MPI_Finalize();
 }

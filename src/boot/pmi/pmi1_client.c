@@ -216,12 +216,9 @@ static const char *pmi1_label_nodes(uint64_t *labels) {
     return NULL;
 }
 
-static const char digits[] = "0123456789abcdef";
-
 static const char *pmi1_put(const char *key, const void *value, size_t bytes) {
-    char text[2 * STORE_VALUE_ROOM + 1] = "";
-    for (size_t i = 0; i < 2 * bytes; i++)
-        text[i] = digits[((const uint8_t *)value)[i / 2] >> (i % 2 ? 0 : 4) & 15];
+    char text[2 * STORE_VALUE_ROOM + 1];
+    hex_encode(text, value, bytes);
     PASS_ON(
         ask("put_result", "cmd=put kvsname=%s key=weft-%s-%d value=%s", client.store, key, boot.rank, text));
     return require_success("store a value");
@@ -235,12 +232,29 @@ static const char *pmi1_fence(void) {
 static const char *pmi1_get(int rank, const char *key, void *value, size_t bytes) {
     PASS_ON(ask("get_result", "cmd=get kvsname=%s key=weft-%s-%d", client.store, key, rank));
     const char *text = is_refusal() ? NULL : word("value");
-    if (!text || strspn(text, digits) != 2 * bytes)
-        return store_lacks(rank, key, text ? "garbled" : "not found");
-    for (size_t i = 0; i < bytes; i++, text += 2)
-        ((uint8_t *)value)[i] =
-            (uint8_t)((strchr(digits, text[0]) - digits) << 4 | (strchr(digits, text[1]) - digits));
+    return text && hex_decode(text, value, bytes) ? NULL
+                                                  : store_lacks(rank, key, text ? "garbled" : "not found");
+}
+
+/* ---- Names ---- */
+
+/* Slurm tells of a failure only in this word. */
+static bool has_failed(void) { return is_refusal() || (word("info") && strcmp(word("info"), "ok") != 0); }
+
+static const char *pmi1_publish(const char *key, const char *value, bool *is_accepted) {
+    PASS_ON(ask("publish_result", "cmd=publish_name service=%s port=%s", key, value));
+    *is_accepted = !has_failed();
     return NULL;
+}
+
+static const char *pmi1_look_up(const char *key, char value[NAME_VALUE_ROOM]) {
+    PASS_ON(ask("lookup_result", "cmd=lookup_name service=%s", key));
+    if (!has_failed() && word("port")) snprintf(value, NAME_VALUE_ROOM, "%s", word("port"));
+    return NULL;
+}
+
+static const char *pmi1_unpublish(const char *key) {
+    return ask("unpublish_result", "cmd=unpublish_name service=%s", key);
 }
 
 /* ---- Leaving ---- */
@@ -257,6 +271,6 @@ static void pmi1_abort(int status) {
     if (!ask(NULL, "cmd=abort exitcode=%d", status)) await(POLLIN);
 }
 
-const struct pmi_protocol pmi1_protocol = {pmi1_connect, pmi1_find_leader, pmi1_label_nodes,
-                                           pmi1_put,     pmi1_fence,       pmi1_get,
-                                           pmi1_finish,  pmi1_abort,       pmi1_forget};
+const struct pmi_protocol pmi1_protocol = {pmi1_connect, pmi1_find_leader, pmi1_label_nodes, pmi1_put,
+                                           pmi1_fence,   pmi1_get,         pmi1_finish,      pmi1_abort,
+                                           pmi1_forget,  pmi1_publish,     pmi1_look_up,     pmi1_unpublish};

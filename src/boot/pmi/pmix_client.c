@@ -17,7 +17,9 @@
 #include "base/sync/thread.h"
 #include "base/text.h"
 
-#define FUNCTIONS(X) X(Init) X(Finalize) X(Abort) X(Put) X(Commit) X(Fence) X(Get) X(Error_string)
+#define FUNCTIONS(X)                                                                                         \
+    X(Init)                                                                                                  \
+    X(Finalize) X(Abort) X(Put) X(Commit) X(Fence) X(Get) X(Publish) X(Lookup) X(Unpublish) X(Error_string)
 
 static struct {
 #define POINTER(name) __typeof__(PMIx_##name) *(name);
@@ -168,15 +170,38 @@ static const char *pmix_get(int rank, const char *key, void *value, size_t bytes
     return fits ? NULL : store_lacks(rank, key, "garbled");
 }
 
+/* Slurm's server supports none of these three. */
+static const char *pmix_publish(const char *key, const char *value, bool *is_accepted) {
+    pmix_info_t entry = {.value = {PMIX_STRING, {.string = (char *)value}}};
+    snprintf(entry.key, sizeof entry.key, "%s", key);
+    *is_accepted = pmix.Publish(&entry, 1) == PMIX_SUCCESS;
+    return NULL;
+}
+
+/* The second entry is room for a longer value. */
+static const char *pmix_look_up(const char *key, char value[NAME_VALUE_ROOM]) {
+    pmix_pdata_t found[2] = {0};
+    snprintf(found->key, sizeof found->key, "%s", key);
+    if (pmix.Lookup(found, 1, NULL, 0) != PMIX_SUCCESS || found->value.type != PMIX_STRING) return NULL;
+    if (found->value.data.string) snprintf(value, NAME_VALUE_ROOM, "%s", found->value.data.string);
+    free(found->value.data.string);
+    return NULL;
+}
+
+static const char *pmix_unpublish(const char *key) {
+    pmix.Unpublish((char *[]){(char *)key, NULL}, NULL, 0);
+    return NULL;
+}
+
 static void pmix_finish(void) { pmix.Finalize(NULL, 0); }
 static void pmix_abort(int status) { pmix.Abort(status, "", NULL, 0); }
 
 /* The library's thread does not survive a fork, so nothing of it may be called. */
 static void pmix_forget(void) {}
 
-const struct pmi_protocol pmix_protocol = {pmix_connect, pmix_find_leader, pmix_label_nodes,
-                                           pmix_put,     pmix_fence,       pmix_get,
-                                           pmix_finish,  pmix_abort,       pmix_forget};
+const struct pmi_protocol pmix_protocol = {pmix_connect, pmix_find_leader, pmix_label_nodes, pmix_put,
+                                           pmix_fence,   pmix_get,         pmix_finish,      pmix_abort,
+                                           pmix_forget,  pmix_publish,     pmix_look_up,     pmix_unpublish};
 
 #else
 
