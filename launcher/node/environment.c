@@ -47,11 +47,17 @@ static void add_library_folder(struct environment *environment) {
 
 /* A batch system gives each host, or each of its tasks, its own values of these. */
 static bool is_of_node(const char *assignment) {
-    static const char *const starts[] = {"SLURMD_NODENAME=",      "CUDA_VISIBLE_DEVICES=",
-                                         "ROCR_VISIBLE_DEVICES=", "GPU_DEVICE_ORDINAL=",
-                                         "ZE_AFFINITY_MASK=",     "PBS_NODENUM=",
-                                         "PBS_VNODENUM=",         "PBS_TASKNUM=",
-                                         "PBS_MOMPORT=",          "SGE_HGR_"};
+    static const char *const starts[] = {"SLURMD_NODENAME=",
+                                         "CUDA_VISIBLE_DEVICES=",
+                                         "ROCR_VISIBLE_DEVICES=",
+                                         "GPU_DEVICE_ORDINAL=",
+                                         "ZE_AFFINITY_MASK=",
+                                         "PBS_NODENUM=",
+                                         "PBS_VNODENUM=",
+                                         "PBS_TASKNUM=",
+                                         "PBS_MOMPORT=",
+                                         "SGE_HGR_",
+                                         "SLINGSHOT_"};
     for (size_t i = 0; i < LENGTH(starts); i++)
         if (text_starts_with(assignment, starts[i])) return true;
     return false;

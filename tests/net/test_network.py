@@ -83,6 +83,13 @@ class Network(scenarios.ScenarioCase):
         self.succeeds(2, "keep_environment", flags=SPLIT, variables={**STRICT, "STRICT_PEERS": "64"})
         self.succeeds(2, "talk", flags=SPLIT, variables={**STRICT, "STRICT_PEERS": "7", "FI_UNIVERSE_SIZE": "7"})
 
+    def test_slingshot_steps_use_the_network_of_their_job(self):
+        for networks, chosen in ("10$WEFT_JOB_RANK,77", "77"), ("10", "10"):
+            script = f'export SLINGSHOT_VNIS={networks}; exec "$0" talk'
+            result = scenarios.run(MPIEXEC, *SPLIT, "-n", 2, "sh", "-c", script, self.path,
+                                   variables={**STRICT, "STRICT_VNI": chosen})
+            self.assertEqual((result.returncode, result.stderr), (0, ""))
+
     def test_a_verbs_endpoint_is_not_closed(self):
         self.succeeds(2, "talk", flags=SPLIT, variables={**STRICT, "STRICT_FAULT": "verbs", "WEFT_PROVIDER": "verbs"})
 

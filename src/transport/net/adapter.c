@@ -93,8 +93,15 @@ static bool does_fork_move_pages(void) {
     return uname(&system) != 0 || strverscmp(system.release, "5.12") < 0;
 }
 
-/* libfabric reads some choices only from the environment. They are removed again, since a job that this one
- * starts makes its own. */
+/* Slurm lists the virtual network of the step, and then any that all of the job's steps share. cxi takes the
+ * first. Weft's mpiexec starts a step for each node, so it needs the second. */
+static const char *network_of_job(void) {
+    const char *networks = getenv("SLINGSHOT_VNIS"), *comma = networks ? strchr(networks, ',') : NULL;
+    return comma ? comma + 1 : NULL;
+}
+
+/* libfabric reads some choices only from the environment. They are undone again, since a job that this one
+ * starts makes its own. The C library never frees a variable's value. */
 int adapter_open(void) {
     enum { FEWEST_PEERS = 64 }; /* leaves a small job room to connect to others */
     struct offer_wishes wishes = {setting_text(SETTING_PROVIDER), setting_text(SETTING_INTERFACE),
@@ -103,21 +110,26 @@ int adapter_open(void) {
     char peers[16];
     snprintf(peers, sizeof peers, "%d", (int)max64(shape_processes(&boot.map->shape), FEWEST_PEERS));
     struct {
-        const char *name, *value;
-    } defaults[] = {
+        const char *name, *value, *before;
+        bool overrides;
+    } choices[] = {
         /* Queues are sized by it. 1,024 is too many for some adapters, and too few for large jobs. */
-        {"FI_UNIVERSE_SIZE", peers},
-        /* The cache of registrations misses some changes of the memory map, and then moves stale data. */
-        {"FI_MR_CACHE_MONITOR", "disabled"},
-        {"RDMAV_FORK_SAFE", does_fork_move_pages() ? "1" : NULL}};
-    for (size_t i = 0; i < LENGTH(defaults); i++) {
-        if (getenv(defaults[i].name)) defaults[i].value = NULL;
-        if (defaults[i].value && setenv(defaults[i].name, defaults[i].value, true) != 0)
-            return fail_no_memory("the environment");
+        {"FI_UNIVERSE_SIZE", .value = peers},
+        /* libfabric's cache of registrations misses some changes of the memory map, and moves stale data. */
+        {"FI_MR_CACHE_MONITOR", .value = "disabled"},
+        {"RDMAV_FORK_SAFE", .value = does_fork_move_pages() ? "1" : NULL},
+        {"SLINGSHOT_VNIS", .value = network_of_job(), .overrides = true}};
+    int error = MPI_SUCCESS;
+    for (size_t i = 0; i < LENGTH(choices); i++) {
+        choices[i].before = getenv(choices[i].name);
+        if (choices[i].value && setenv(choices[i].name, choices[i].value, choices[i].overrides) != 0)
+            error = fail_no_memory("the environment");
     }
-    int error = open_best(&wishes, true);
-    for (size_t i = 0; i < LENGTH(defaults); i++)
-        if (defaults[i].value) unsetenv(defaults[i].name);
+    if (!error) error = open_best(&wishes, true);
+    for (size_t i = 0; i < LENGTH(choices); i++) {
+        if (choices[i].value && !choices[i].before) unsetenv(choices[i].name);
+        if (choices[i].value && choices[i].overrides) setenv(choices[i].name, choices[i].before, true);
+    }
     return error;
 }
 

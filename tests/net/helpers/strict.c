@@ -9,9 +9,9 @@
  * provider, and aborts if the endpoint is closed, as that may.
  *
  * STRICT_RECEIVES, STRICT_MESSAGE, STRICT_INJECT, STRICT_TAGS and STRICT_KEY_BYTES replace the limits that it
- * reports and enforces; -1 stands for the largest number. FI_UNIVERSE_SIZE must be STRICT_PEERS, and
- * RDMAV_FORK_SAFE must be STRICT_FORK_SAFE, if those are set. With STRICT_UNPRIVILEGED, no memory past
- * `ulimit -l` can be registered. */
+ * reports and enforces; -1 stands for the largest number. FI_UNIVERSE_SIZE must be STRICT_PEERS,
+ * RDMAV_FORK_SAFE must be STRICT_FORK_SAFE, and SLINGSHOT_VNIS must start with STRICT_VNI, if those are set.
+ * With STRICT_UNPRIVILEGED, no memory past `ulimit -l` can be registered. */
 #include <dlfcn.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_rma.h>
@@ -381,6 +381,7 @@ __attribute__((constructor)) static void load_real(void) {
     if (getenv("STRICT_PEERS")) EXPECT_EQ(limit_in("FI_UNIVERSE_SIZE", 0), limit_in("STRICT_PEERS", 0));
     if (getenv("STRICT_FORK_SAFE"))
         EXPECT_EQ(limit_in("RDMAV_FORK_SAFE", 0), limit_in("STRICT_FORK_SAFE", 0));
+    if (getenv("STRICT_VNI")) EXPECT_EQ(limit_in("SLINGSHOT_VNIS", 0), limit_in("STRICT_VNI", 0));
     void *library = dlopen(REAL_LIBFABRIC, RTLD_NOW | RTLD_LOCAL);
     EXPECT(library != NULL);
     *(void **)&real.getinfo = dlsym(library, "fi_getinfo");
