@@ -1,4 +1,5 @@
 /* Gives each of an agent's processes a proxy. */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -7,6 +8,7 @@
 
 #include "base/prefix.h"
 #include "base/sync/thread.h"
+#include "base/text.h"
 #include "launcher/cluster/agent.h"
 #include "launcher/replica/proxy.h"
 #include "launcher/replica/relay.h"
@@ -23,11 +25,34 @@ struct proxy_notice {
 
 static uint64_t server_token;
 static const struct job *own_job;
-static struct table relays; /* by number + 1 */
+static struct table relays;    /* by number + 1 */
+static struct table inherited; /* files that the user has left open for the job, by descriptor */
 static struct watch notices;
 static int notice_pipe = -1;
 
 void proxies_setup(uint64_t token) { server_token = token; }
+
+static void note_inherited_files(void) {
+    DIR *descriptors = opendir("/proc/self/fd");
+    for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
+        struct stat about;
+        int fd = text_number(entry->d_name);
+        if (fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0 && fstat(fd, &about) == 0 &&
+            S_ISREG(about.st_mode) &&
+            !table_add(&inherited, (uint64_t)fd,
+                       memcpy(allocated(malloc(sizeof about)), &about, sizeof about)))
+            allocated(NULL);
+    }
+    if (descriptors) closedir(descriptors);
+}
+
+int proxy_inherited_descriptor(const struct stat *about) {
+    const struct stat *file;
+    for (uint32_t i = 0; S_ISREG(about->st_mode) && (file = table_next(&inherited, &i));)
+        if (file->st_dev == about->st_dev && file->st_ino == about->st_ino)
+            return (int)inherited.entries[i - 1].key;
+    return -1;
+}
 
 bool proxies_take(const struct agent_frame *frame) {
     struct relay *relay = table_find(&relays, (uint64_t)frame->subject + 1);
@@ -112,6 +137,7 @@ int proxy_start(const struct rank *rank, const struct environment *environment, 
         loop_add(&notices, ends[0], read_notice);
         notice_pipe = ends[1];
         own_job = rank->job;
+        note_inherited_files();
     }
     int direct = wire_connect(server_token),
         server = direct >= 0 ? direct : reach_server_by_relay(rank->number);

@@ -158,13 +158,19 @@ static int64_t read_chunk(struct proxy *proxy, struct served_file *file, const s
     return result;
 }
 
+static uint32_t ending_of(const char *data, int64_t bytes) {
+    int64_t length = min64(bytes, 16);
+    return data[bytes - 1] == '\n' ? ENDS_LINE
+                                   : (uint32_t)wire_digest(0, data + bytes - length, (size_t)length);
+}
+
 static int64_t write_chunk(struct proxy *proxy, struct served_file *file, const struct transfer *transfer,
                            int64_t offset, int64_t bytes, int flags) {
     if (!copy_range(proxy, transfer, proxy->chunk, bytes, false)) return -EFAULT;
     struct file_request request = {
         FILE_WRITE, proxy->shares_chunk || bytes > OFFERED_BYTES ? 0 : (uint32_t)bytes,
         .values = {offset, flags & (RWF_APPEND | RWF_DSYNC | RWF_SYNC), bytes},
-        .digest = wire_digest(0, proxy->chunk, (size_t)bytes), .ends_line = proxy->chunk[bytes - 1] == '\n'};
+        .digest = wire_digest(0, proxy->chunk, (size_t)bytes), .ending = ending_of(proxy->chunk, bytes)};
     return served_ask(proxy, file, request, proxy->chunk);
 }
 
@@ -178,6 +184,11 @@ int64_t handle_transfer(struct proxy *proxy, const struct call_form *form) {
     if (!thread_stat(proxy, (int)argument(proxy, 0), &about)) return OUTCOME_PASS;
     if (is_random_device(&about) && form->op == FILE_READ && !form->is_vector)
         return agree_on_random(proxy, argument(proxy, 1), argument(proxy, 2));
+    if (proxy_inherited_descriptor(&about) >= 0)
+        return proxy_refuse(proxy,
+                            "cannot %s the file that mpiexec was given as descriptor %d, since all replicas "
+                            "share it; have the program open it by name",
+                            form->op == FILE_READ ? "read" : "write", proxy_inherited_descriptor(&about));
     struct served_file *file = served_by(proxy, &about);
     if (!file) return OUTCOME_PASS;
     struct transfer transfer;

@@ -17,7 +17,7 @@ struct entry {
     /* What the maker asked for, beyond the key. */
     uint64_t digest, source;
     int64_t bytes;
-    bool ends_line;
+    uint32_t ending;
     char data[];
 };
 
@@ -30,7 +30,7 @@ struct entry_queue {
 /* A file to which replicas have written different data. */
 struct dispute {
     int owner;
-    bool is_shifted; /* the versions differ in length, and not by whole lines */
+    bool is_shifted; /* the versions may differ in length, and not by whole lines */
 };
 
 static bool names_by_target(enum file_op op) { return op == FILE_RENAME || op == FILE_LINK; }
@@ -99,7 +99,7 @@ static void append_entry(const struct file_call *call, uint64_t key) {
                             .digest = call->request.digest,
                             .source = path_key(call->names[1]),
                             .bytes = call->request.values[2],
-                            .ends_line = call->request.ends_line};
+                            .ending = call->request.ending};
     if (call->reply.data_bytes) memcpy(entry->data, call->output, call->reply.data_bytes);
     *(queue->first ? &queue->last->next : &queue->first) = entry;
     queue->newest_had[call->replica] = queue->last = entry;
@@ -116,8 +116,11 @@ static void note_dispute(struct file_call *call, const struct entry *entry) {
         *dispute = (struct dispute){.owner = entry->maker};
         if (!table_add(&files->disputes, path_key(call->names[0]), dispute)) allocated(NULL);
     }
-    dispute->is_shifted |=
-        entry->bytes != call->request.values[2] && !(entry->ends_line && call->request.ends_line);
+    /* A stream's full buffers all have one length, so there a shift shows only in how they end. */
+    const struct file_request *request = &call->request;
+    bool is_whole_lines = entry->ending == ENDS_LINE && request->ending == ENDS_LINE;
+    bool ends_otherwise = request->values[0] == AT_FILE_OFFSET && entry->ending != request->ending;
+    dispute->is_shifted |= !is_whole_lines && (entry->bytes != request->values[2] || ends_otherwise);
     if (call->reply.result == entry->bytes) call->reply.result = call->request.values[2];
     if (files->has_warned) return;
     files->has_warned = true;
@@ -136,16 +139,16 @@ static bool defer_to_owner(struct file_call *call) {
     if (!dispute || !file || dispute->owner == call->replica || (file->flags & O_ACCMODE) == O_RDONLY)
         return false;
     replica_set owner = 1u << dispute->owner;
-    bool has_exited = !((files->running | files->dead) & owner);
+    bool has_exited = files->ended & ~files->running & owner;
     if ((file->closers & owner) || has_exited) { /* it has written all of its version */
         if (request->op == FILE_WRITE) call->reply.result = request->values[2];
         return request->op == FILE_WRITE;
     }
-    if (files->running & owner) {
+    if (!(files->dead & owner)) {
         call->reply.verdict = VERDICT_LATER;
     } else if (dispute->is_shifted && file->has_data) {
         call_refuse(call, text_format("cannot go on writing %s: it has the start of what the dead replica %d "
-                                      "wrote, and the replicas' versions differ in length",
+                                      "wrote, and the replicas' versions do not line up",
                                       call->names[0], dispute->owner));
     } else {
         dispute->owner = call->replica;

@@ -47,7 +47,8 @@ enum {
     FILE_CHUNK = MIB,         /* the most that one request reads or writes */
     MOST_LISTING = 256 * MIB, /* of a directory */
     OFFERED_BYTES = 16 * KIB, /* a longer write first sends only its digest */
-    AT_FILE_OFFSET = -1,      /* in place of an offset: the descriptor's own */
+    ENDS_LINE = 0,
+    AT_FILE_OFFSET = -1, /* in place of an offset: the descriptor's own */
 };
 
 /* The comments give a request's `values`, and after a semicolon its data. */
@@ -109,8 +110,9 @@ struct file_request {
     uint32_t op, data_bytes;
     struct file_name names[2];
     int64_t values[3];
-    uint64_t digest;           /* of what is written */
-    uint32_t umask, ends_line; /* the second says if what is written does */
+    uint64_t digest; /* of what is written */
+    uint32_t umask;
+    uint32_t ending; /* of what is written: a digest of its last bytes, or ENDS_LINE */
 };
 
 enum file_verdict {

@@ -93,6 +93,9 @@ static inline uint64_t argument(const struct proxy *proxy, int index) {
 /* Has the agent's main thread show a warning, or end the job. */
 void proxy_tell(const struct proxy *proxy, bool is_fatal, const char *text);
 
+/* The descriptor by which all processes have inherited this file from mpiexec, or -1. */
+int proxy_inherited_descriptor(const struct stat *about);
+
 /* ---- proxy.c ---- */
 
 /* Runs until the last of the replica's processes has gone. */

@@ -25,10 +25,10 @@ static void relay_turn(struct watch *watch) {
     struct relay *relay = CONTAINER_OF(watch, struct relay, watch);
     if (relay->unwritten.length) relay_write(relay);
     ssize_t length = recv(watch->fd, bytes, sizeof bytes, MSG_DONTWAIT);
-    if (length > 0)
-        relay->send((struct agent_frame){FRAME_FILES, relay->number, .payload = bytes, .length = length});
-    else if (length == 0 || errno != EAGAIN)
-        watch_close(watch);
+    if (length < 0 && errno == EAGAIN) return;
+    relay->send(
+        (struct agent_frame){FRAME_FILES, relay->number, .payload = bytes, .length = max64(length, 0)});
+    if (length <= 0) watch_close(watch);
 }
 
 struct relay *relay_open(int number, void (*send)(struct agent_frame frame), int *socket) {
@@ -42,6 +42,7 @@ struct relay *relay_open(int number, void (*send)(struct agent_frame frame), int
 }
 
 bool relay_take(struct relay *relay, const struct agent_frame *frame) {
+    if (!frame->length) watch_close(&relay->watch);
     buffer_append(&relay->unwritten, frame->payload, frame->length);
     relay_write(relay);
     return relay->unwritten.length <= MOST_LISTING + FILE_CHUNK;

@@ -1,5 +1,5 @@
 /* Carries a proxy's connection to the server in frames, through its agent's channel. A connection has one
- * request or reply under way, so nothing piles up. */
+ * request or reply under way, so nothing piles up. An empty frame ends it. */
 #pragma once
 
 #include "launcher/cluster/frame.h"

@@ -57,8 +57,9 @@ static void *serve(void *argument) {
     if (chunk == MAP_FAILED) allocated(NULL);
     if (chunk) close(shared);
     char *input = allocated(malloc(2 * PATH_MAX + FILE_CHUNK));
-    bool is_open = wire_receive(socket, &number, sizeof number) && number < (uint32_t)shape_processes(&shape);
-    while (is_open) {
+    bool is_known =
+        wire_receive(socket, &number, sizeof number) && number < (uint32_t)shape_processes(&shape);
+    for (bool is_open = is_known; is_open;) {
         struct file_call call = {&ranks[number % shape.ranks], .replica = (int)number / shape.ranks};
         is_open = receive_call(socket, &call, input);
         if (chunk && call.request.op == FILE_WRITE) {
@@ -67,6 +68,7 @@ static void *serve(void *argument) {
         }
         is_open = is_open && answer_call(socket, &call);
     }
+    if (is_known) ranks[number % shape.ranks].running &= ~(1u << number / shape.ranks);
     if (chunk) munmap(chunk, FILE_CHUNK);
     free(input);
     close(socket);
@@ -119,8 +121,8 @@ void file_server_note_end(int number, bool is_dead) {
     if (!ranks) return;
     struct rank_files *files = &ranks[number % shape.ranks];
     replica_set replica = 1u << number / shape.ranks;
-    if (is_dead && (files->running & replica)) files->dead |= replica;
-    files->running &= ~replica;
+    if (!(files->ended & replica)) *(is_dead ? &files->dead : &files->ended) |= replica;
+    if (is_dead) files->running &= ~replica;
 }
 
 /* The locks are kept, since the process is about to exit. */

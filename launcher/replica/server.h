@@ -16,8 +16,10 @@ typedef uint32_t replica_set;
 struct rank_files {
     pthread_mutex_t lock;
     int rank;
-    _Atomic replica_set running, dead; /* job control changes these without the lock */
-    replica_set logged_for;            /* `running`, as the log last saw it */
+    /* These change without the lock. A replica runs until it is dead or its last process has gone, which may
+     * be after job control has seen it end. */
+    _Atomic replica_set running, dead, ended;
+    replica_set logged_for; /* `running`, as the log last saw it */
 
     struct table queues;            /* of log entries, by key */
     int64_t backlog, backlog_limit; /* the memory of those */

@@ -17,6 +17,11 @@ static void other_call(void) {
     MPI_Iprobe(0, 0, WORLD, &(int){0}, MPI_STATUS_IGNORE);
 }
 
+static void seeded_by_pid(void) {
+    int drawn = getpid();
+    MPI_Sendrecv_replace(&drawn, 1, MPI_INT, 0, 0, 0, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
 static void other_tag(void) {
     if (world_rank == 1) MPI_Send(NULL, 0, MPI_INT, 0, fate.replica, WORLD);
     if (world_rank == 0) MPI_Recv(NULL, 0, MPI_INT, 1, MPI_ANY_TAG, WORLD, MPI_STATUS_IGNORE);
@@ -190,23 +195,13 @@ static void use_sessions(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario scenarios[] = {SCENARIO(other_call),
-                                                SCENARIO(other_tag),
-                                                SCENARIO(stuck_apart),
-                                                SCENARIO(other_data),
-                                                SCENARIO(other_handles),
-                                                SCENARIO(deadlock),
-                                                SCENARIO(slow_replica),
-                                                SCENARIO(meet_outside),
-                                                SCENARIO(replay_polls),
-                                                SCENARIO(unbuffered),
-                                                SCENARIO(flood),
-                                                SCENARIO(count_the_living),
-                                                SCENARIO(lose_a_rank),
-                                                SCENARIO(add_up_input),
-                                                SCENARIO(refusals),
-                                                SCENARIO(two_threads),
-                                                {"sessions", .before_init = use_sessions}};
+    static const struct scenario scenarios[] = {
+        SCENARIO(other_call),       SCENARIO(other_tag),    SCENARIO(seeded_by_pid),
+        SCENARIO(stuck_apart),      SCENARIO(other_data),   SCENARIO(other_handles),
+        SCENARIO(deadlock),         SCENARIO(slow_replica), SCENARIO(meet_outside),
+        SCENARIO(replay_polls),     SCENARIO(unbuffered),   SCENARIO(flood),
+        SCENARIO(count_the_living), SCENARIO(lose_a_rank),  SCENARIO(add_up_input),
+        SCENARIO(refusals),         SCENARIO(two_threads),  {"sessions", .before_init = use_sessions}};
     fate_read(0, NULL);
     return run_scenario(scenarios, COUNT_OF(scenarios), argc, argv);
 }

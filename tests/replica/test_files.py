@@ -148,6 +148,9 @@ signal.setitimer(signal.ITIMER_REAL, 0)
                                 ("open('pipe', 'w')", f"cannot open {self.folder}/pipe: it is a named pipe"),
                                 ("os.mkfifo('new')", f"cannot mknod {self.folder}/new")]:
             self.assert_fails(self.replicated("-n", 1, *python(script)), 1, pattern)
+        with open(self.folder / "data", "a") as data:
+            result = self.replicated("-n", 1, *python(f"os.write({data.fileno()}, b'x')"), pass_fds=[data.fileno()])
+        self.assert_fails(result, 1, "cannot write the file that mpiexec was given as descriptor")
         self.assertEqual((self.folder / "data").read_text(), "before")
 
     def test_differing_data_leaves_one_version(self):
@@ -160,10 +163,20 @@ signal.setitimer(signal.ITIMER_REAL, 0)
 f = open("data", "wb", 0)
 while replica == "1" and not os.path.getsize("data"):
     pass
-f.write(b"0" if replica == "0" else b"11"), die(), f.write(b"rest")"""
-        result = self.replicated("-n", 1, *python(script))
-        self.assertEqual((result.returncode, (self.folder / "data").read_text()), (1, "0"), result.stderr)
-        self.assertIn("cannot go on writing", result.stderr)
+f.write(b"9 abc" if replica == "0" else OTHER), die(), f.write(b"rest")"""
+        for other in b"10 abc", b"10 ab":
+            result = self.replicated("-n", 1, *python(script.replace("OTHER", repr(other))))
+            self.assertEqual((result.returncode, (self.folder / "data").read_text()), (1, "9 abc"), result.stderr)
+            self.assertIn("cannot go on writing", result.stderr)
+
+    def test_a_process_that_outlasts_its_rank(self):
+        script = '([ $WEFT_JOB_REPLICA = 0 ] || sleep 0.1; echo late >> log) & [ $WEFT_JOB_REPLICA = 1 ] || sleep 0.3'
+        self.output_of(MPIEXEC, *TWO, "-n", 1, "sh", "-c", script, cwd=self.folder)
+        self.assertEqual((self.folder / "log").read_text(), "late\n")
+
+    def test_divergence_names_the_process_id(self):
+        result = self.replicated("-n", 1, BUILD / "tests/replica.behaviour", "seeded_by_pid")
+        self.assertRegex(result.stderr, "diverged[^$]*likely cause is the process id, which the program has asked for")
 
     def test_names_that_differ_get_a_warning(self):
         self.assert_fails(self.replicated("-n", 1, "sh", "-c", "echo > log.$$"), 0, "left files with different names")
