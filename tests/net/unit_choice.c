@@ -69,6 +69,14 @@ static void choose_among_adapters(void) {
     EXPECT_TEXT(choice("", "", ""), "verbs;ofi_rxm on mlx5_0 (10.1.0.5)");
     adapter("verbs;ofi_rxm", "mlx5_3", "10.4.0.5", "Ethernet", 25);
     EXPECT(!offers_are_alike(&offers[2].info, &offers[count - 1].info));
+
+    count = 0;
+    offer("builtin", "lan7", "10.1.0.5");
+    offer("mlx", "mlx", "");
+    offer("ucx", "ucx", "");
+    EXPECT_TEXT(choice("", "", ""), "ucx on ucx");
+    adapter("verbs;ofi_rxm", "mlx5_0", "10.1.0.5", "InfiniBand", 56);
+    EXPECT_TEXT(choice("", "", ""), "verbs;ofi_rxm on mlx5_0 (10.1.0.5)");
 }
 
 /* Two adapters are near CPUs 0 to 3, two near 4 to 7, and none near 8. The fifth is slower. */

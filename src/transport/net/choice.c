@@ -91,9 +91,11 @@ static bool is_loopback(const struct fi_info *offer) {
     return is_among("lo,127.0.0.0/8,::1", has_interface, offer);
 }
 
-/* A link-local address means nothing without the name of the other host's interface. */
+/* Intel's mlx offers untagged messages, but cannot receive them. A link-local address means nothing without
+ * the name of the other host's interface. */
 static bool is_usable(const struct fi_info *offer) {
-    if (!provider_of(offer) || !interface_of(offer) || is_among("shm,sm2", has_provider, offer)) return false;
+    if (!provider_of(offer) || !interface_of(offer) || is_among("shm,sm2,mlx", has_provider, offer))
+        return false;
     if (offer->mode & OFFER_HAS_FAILED) return false;
     bool stays_on_host = (offer->caps & (FI_LOCAL_COMM | FI_REMOTE_COMM)) == FI_LOCAL_COMM;
     return (!stays_on_host || is_loopback(offer)) && !ip_is_in(ip_of(offer), "fe80::/10");
@@ -101,13 +103,14 @@ static bool is_usable(const struct fi_info *offer) {
 
 /* ---- Ranking: less is better ---- */
 
-/* Providers for special hardware come first, in libfabric's own order. "net" is what became "tcp" in 1.18.
- * rxd makes datagrams reliable in software, and is no better over verbs than over UDP. */
+/* Providers for special hardware come first, in libfabric's own order. ucx follows them, since it has
+ * neither RDMA nor a way to other jobs here. "net" is what became "tcp" in 1.18. rxd makes datagrams reliable
+ * in software, and is no better over verbs than over UDP. */
 static int provider_rank(const struct fi_info *offer) {
-    int place = place_in(BUILTIN_PROVIDER ",tcp,net,sockets,udp,verbs;ofi_rxd", has_provider, offer);
+    int place = place_in("ucx," BUILTIN_PROVIDER ",tcp,net,sockets,udp,verbs;ofi_rxd", has_provider, offer);
     if (place == UNWANTED) return 0;
     bool is_layered = strchr(provider_of(offer), ';');
-    return 1 + place + (is_layered || place > 2 ? 2 : 0);
+    return 1 + place + (is_layered || place > 3 ? 2 : 0);
 }
 
 /* Of special hardware, as far as its provider tells. */
