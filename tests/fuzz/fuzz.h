@@ -24,7 +24,11 @@ static bool fuzz_try(const char *bytes, size_t length);
 /* Calls fuzz_example for each. */
 static void fuzz_list_examples(void);
 
-enum { FUZZ_ROOM = 4096, FUZZ_MOST_EXAMPLES = 16 };
+enum { FUZZ_MOST_EXAMPLES = 16 };
+
+#ifndef FUZZ_ROOM
+#define FUZZ_ROOM 4096
+#endif
 
 #ifndef FUZZ_ROUNDS
 #define FUZZ_ROUNDS 20000
