@@ -122,17 +122,20 @@ def traits(function: Function) -> str:
              "CALL_QUERY": bool(QUERY.fullmatch(function.expression)),
              "CALL_COLLECTIVE": bool(function.form),
              "CALL_PERSISTENT": base_name(function).endswith("_init")}
-    return " | ".join(trait for trait in holds if holds[trait]) or "0"
+    terms = [trait for trait in holds if holds[trait]]
+    if peers := [f"{peer} == MPI_PROC_NULL" for peer in ("dest", "source") if peer in scalars(function)]:
+        terms.append(f"({' && '.join(peers)} ? CALL_HAS_NO_PEER : 0)")
+    return " | ".join(terms) or "0"
 
 
 def announcer(function: Function) -> str:
     """A function of its own, so that the entry point needs no more registers or stack for it."""
     members = "".join(f"    facts->{fact};\n" for fact in member_facts(function))
     parameters = ", ".join(p.declaration(function.large, p.name) for p in needed(function)) or "void"
-    return f"""static COLD void announce_{function.name}({parameters}) {{
+    return f"""static {"NOINLINE" if "hot" in function.flags else "COLD"} void announce_{function.name}({parameters}) {{
     struct call_facts *facts = entry_enter_slowly({traits(function)});
     if (!facts) return;
-{members}    diagnose_enter();
+{members}    diagnose_enter(facts);
 }}
 """
 

@@ -15,13 +15,24 @@ static bool inspects_buffers(void) {
 /* ---- Calls ---- */
 
 /* Calls nest only through the program's callbacks. Deeper ones than these go unseen. */
-static _Thread_local struct {
+static _Thread_local struct call_stack {
     unsigned depth;
     struct call_frame frames[4];
-} stack;
+} thread_stack;
+
+/* The compiler would otherwise ask the loader for the address anew at each use. */
+static inline struct call_stack *own_stack(void) {
+    struct call_stack *stack = &thread_stack;
+    __asm__("" : "+r"(stack));
+    return stack;
+}
+
+static inline struct call_frame *innermost(struct call_stack *stack) {
+    return stack->depth - 1 < LENGTH(stack->frames) ? &stack->frames[stack->depth - 1] : NULL;
+}
 
 struct call_frame *call_innermost(void) {
-    return stack.depth - 1 < LENGTH(stack.frames) ? &stack.frames[stack.depth - 1] : NULL;
+    return innermost(own_stack());
 }
 
 const struct team *call_team(const struct call_facts *facts) {
@@ -47,33 +58,43 @@ uint32_t call_result(const struct call_facts *facts) {
 }
 
 struct call_facts *diagnose_open_call(unsigned traits) {
-    stack.depth++;
-    struct call_frame *frame = call_innermost();
-    if (!frame) return NULL;
+    struct call_stack *stack = own_stack();
+    unsigned depth = stack->depth++;
+    if (unlikely(depth >= LENGTH(stack->frames))) return NULL;
+    struct call_frame *frame = &stack->frames[depth];
+    /* Timing a call that does nothing would take longer than the call. */
+    if ((traits & (CALL_QUERY | CALL_HAS_NO_PEER)) && !diagnosis.traces && !inspects_buffers()) {
+        struct site *site = diagnosis.profiles && depth == 0 ? site_of_call() : NULL;
+        if (site) site->tally.calls++;
+        frame->site = NULL;
+        return NULL;
+    }
     memset(&frame->facts, 0, offsetof(struct call_facts, result_kind));
     frame->facts.traits = traits;
     frame->facts.dest = frame->facts.source = MPI_PROC_NULL;
     frame->has_met = frame->ends_epoch = false;
+    frame->is_outermost = depth == 0;
     return &frame->facts;
 }
 
-void diagnose_enter(void) {
-    struct call_frame *frame = call_innermost();
-    if (!frame->facts.requests) frame->facts.request_count = 0;
+void diagnose_enter(struct call_facts *facts) {
+    struct call_frame *frame = CONTAINER_OF(facts, struct call_frame, facts);
+    if (!facts->requests) facts->request_count = 0;
     frame->site = diagnosis.checks || is_timing() ? site_of_call() : NULL;
-    if (is_timing() && frame->site) profile_enter(frame, stack.depth == 1);
-    if (inspects_buffers()) check_call_buffers(&frame->facts);
+    if (is_timing() && frame->site) profile_enter(frame);
+    if (inspects_buffers()) check_call_buffers(facts);
     if (diagnosis.checks) check_enter(frame);
 }
 
 void diagnose_leave(int error) {
+    struct call_stack *stack = own_stack();
     /* The call that turned the modes on was not seen to enter. */
-    if (stack.depth == 0) return;
-    struct call_frame *frame = call_innermost();
+    if (stack->depth == 0) return;
+    struct call_frame *frame = innermost(stack);
     if (frame && diagnosis.checks) check_leave(frame, error);
-    if (frame && is_timing() && frame->site) profile_leave(frame, error, stack.depth == 1);
+    if (frame && frame->site && is_timing()) profile_leave(frame, error);
     if (diagnosis.has_declarations) declarations_forget();
-    stack.depth--;
+    stack->depth--;
 }
 
 /* ---- Messages and collectives ---- */

@@ -45,7 +45,8 @@ enum call_trait {
     CALL_ANYTIME = 1, /* it may be made while MPI is not running */
     CALL_QUERY = 2,   /* it only reads this process's own state */
     CALL_COLLECTIVE = 4,
-    CALL_PERSISTENT = 8, /* it moves no data itself */
+    CALL_PERSISTENT = 8,   /* it moves no data itself */
+    CALL_HAS_NO_PEER = 16, /* it is for MPI_PROC_NULL */
 };
 
 /* Those from ACTION_PUT on act on a window, and those up to ACTION_SWAP are its operations. */
@@ -118,7 +119,7 @@ struct call_facts {
 /* These bracket each call, while diagnose_sees_calls. The program's callbacks may nest others within. If the
  * first returns NULL, the second is left out. */
 struct call_facts *diagnose_open_call(unsigned traits);
-void diagnose_enter(void);
+void diagnose_enter(struct call_facts *facts);
 void diagnose_leave(int error);
 
 /* ---- mpicc --check (include/weft/declared.h) ---- */

@@ -8,6 +8,7 @@ struct site **sites;
 int site_count;
 
 static struct table by_call;
+static struct site *latest[512];
 
 /* A call may have come through a language's bindings. Unwinding takes microseconds, but the bindings' frames
  * have fixed sizes, so the program's return address is at the same depth next time. */
@@ -47,7 +48,7 @@ static struct site *find_or_add(struct call call) {
     return (found ? found : (found = add(call, true))) ? &found->site : NULL;
 }
 
-__attribute__((no_sanitize("address", "thread"))) NOINLINE struct site *site_of_call(void) {
+__attribute__((no_sanitize("address", "thread"))) static NOINLINE struct site *look_up(void) {
     const void *const *words = __builtin_frame_address(0);
     struct call *call = &MAIN_LOCK->call;
     struct known_call *first = find(*call);
@@ -65,6 +66,13 @@ __attribute__((no_sanitize("address", "thread"))) NOINLINE struct site *site_of_
     }
     call->site = outer;
     return find_or_add(*call);
+}
+
+struct site *site_of_call(void) {
+    const struct call *call = &MAIN_LOCK->call;
+    struct site **cached = &latest[(uintptr_t)call->site / 4 % LENGTH(latest)];
+    if (likely(*cached && (*cached)->address == call->site && (*cached)->name == call->name)) return *cached;
+    return *cached = look_up();
 }
 
 static void name_batch(struct site **batch, struct stack *addresses) {
@@ -96,6 +104,7 @@ void sites_free(void) {
     void *site;
     for (uint32_t i = 0; (site = table_next(&by_call, &i));) free(site);
     table_clear(&by_call);
+    memset(latest, 0, sizeof latest);
     free(sites);
     sites = NULL;
     site_count = 0;

@@ -128,9 +128,9 @@ static bool has_many_small_calls(const struct job_site *site) {
  */
 static bool is_tight_loop(const struct job_site *site) {
     const struct site_tally *tally = &site->tally;
-    return has_many_small_calls(site) && (tally->gap_nanoseconds < tally->calls * TIGHT_GAP_NS ||
+    return has_many_small_calls(site) && (tally->gap_nanoseconds < tally->small_calls * TIGHT_GAP_NS ||
                                           (tally->gap_nanoseconds < 2 * tally->nanoseconds &&
-                                           tally->nanoseconds < tally->calls * QUICK_CALL_NS));
+                                           tally->nanoseconds < tally->small_calls * QUICK_CALL_NS));
 }
 
 static void charge_moving(struct search *search, const struct rank_moment *mover) {

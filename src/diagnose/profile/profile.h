@@ -71,8 +71,8 @@ int profile_start(void);
 void profile_stop(void);
 
 /* A call that a callback makes is not the outermost, and only goes into the trace. */
-void profile_enter(struct call_frame *frame, bool is_outermost);
-void profile_leave(struct call_frame *frame, int error, bool is_outermost);
+void profile_enter(struct call_frame *frame);
+void profile_leave(struct call_frame *frame, int error);
 void profile_collective(struct call_frame *frame, const struct collective *call, const struct team *team,
                         bool is_programs);
 void profile_send(const struct transfer *send);

@@ -88,7 +88,7 @@ static void note_requests(struct call_frame *frame) {
     }
 }
 
-void profile_enter(struct call_frame *frame, bool is_outermost) {
+void profile_enter(struct call_frame *frame) {
     const struct call_facts *facts = &frame->facts;
     const struct call_buffer *first = facts->buffers;
     const struct type *type = facts->buffer_count && first->count > 0 && first->use != USE_ROOM &&
@@ -100,9 +100,8 @@ void profile_enter(struct call_frame *frame, bool is_outermost) {
     frame->largest = frame->last_match = frame->collective = 0;
     frame->root = frame->awaited_sender = frame->awaited_receiver = NO_RANK;
     frame->is_pending = false;
-    frame->is_outermost = is_outermost;
     if (diagnosis.traces) trace_enter(frame);
-    if (!is_outermost) return;
+    if (!frame->is_outermost) return;
     frame->site->tally.gap_nanoseconds += frame->began - latest.ended;
     if (unlikely(frame->began >= timeline.next_time)) fill_computing(frame);
     if (facts->action == ACTION_WAIT || facts->action == ACTION_TEST) note_requests(frame);
@@ -114,17 +113,20 @@ static bool waits(const struct call_facts *facts) {
     return facts->action >= ACTION_RECEIVE && facts->action <= ACTION_TEST;
 }
 
-static struct sample sample_in(const struct call_frame *frame, enum sample_state state, int partner) {
-    bool moves_data = frame->bytes || frame->largest || frame->last_match || frame->facts.buffer_count ||
-                      frame->facts.request_count || (frame->facts.traits & CALL_COLLECTIVE);
+static ALWAYS_INLINE bool is_small(const struct call_frame *frame) {
+    const struct call_facts *facts = &frame->facts;
+    if (frame->largest > SMALL_MESSAGE_BYTES) return false;
+    if (!facts->buffer_count)
+        return frame->bytes <= SMALL_MESSAGE_BYTES &&
+               (facts->request_count || (facts->traits & CALL_COLLECTIVE));
     /* The room in a receive buffer says nothing of the message. */
-    int64_t largest =
-        max64(frame->largest, frame->facts.buffer_count && frame->facts.buffers->use == USE_RECEIVE &&
-                                      (frame->last_match || frame->facts.result)
-                                  ? 0
-                                  : frame->bytes);
+    return frame->bytes <= SMALL_MESSAGE_BYTES ||
+           (facts->buffers->use == USE_RECEIVE && (frame->last_match || facts->result));
+}
+
+static struct sample sample_in(const struct call_frame *frame, enum sample_state state, int partner) {
     return (struct sample){state,
-                           .is_small = moves_data && largest <= SMALL_MESSAGE_BYTES,
+                           .is_small = is_small(frame),
                            .site = (uint16_t)frame->site->index,
                            .site_before = NO_SITE,
                            .partner = partner,
@@ -217,18 +219,18 @@ static struct sample last_sample(const struct call_frame *frame, int64_t now) {
                      NO_RANK);
 }
 
-void profile_leave(struct call_frame *frame, int error, bool is_outermost) {
+void profile_leave(struct call_frame *frame, int error) {
     const struct call_facts *facts = &frame->facts;
     int64_t now = profile_clock();
     if (error) frame->bytes = 0;
     if (diagnosis.traces) trace_call(frame, now);
-    if (!is_outermost) return;
+    if (!frame->is_outermost) return;
     if (unlikely(now >= timeline.next_time)) timeline_fill(frame->began, now, last_sample(frame, now));
     struct site_tally *tally = &frame->site->tally;
     tally->calls++;
     tally->nanoseconds += now - frame->began;
     tally->bytes += frame->bytes;
-    tally->small_calls += sample_in(frame, SAMPLE_MOVING, NO_RANK).is_small;
+    tally->small_calls += is_small(frame);
     if (facts->action >= ACTION_PUT && facts->action <= ACTION_SWAP) {
         count_traffic(world_rank(call_team(facts), facts->dest), frame->bytes);
         tally->small_sends += frame->bytes <= SMALL_MESSAGE_BYTES;
