@@ -130,7 +130,8 @@ static void blame_buffer(const struct crash *crash, struct call call, char *text
         name_argument(call.name, crash->touch, name, sizeof name);
     }
     if (!request && !find_on_stack(crash, call.site, &buffer)) {
-        if (*name) text_append(text, room, "\n  check that %s is valid and large enough", name);
+        text_append(text, room, "\n  check that %s is valid and large enough",
+                    *name ? name : "the buffer of each pending operation");
         return;
     }
     buffer_span(&buffer, &span);
