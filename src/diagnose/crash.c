@@ -71,7 +71,7 @@ static bool is_type(const void *pointer) {
 }
 
 static bool buffer_has(const struct buffer *buffer, uintptr_t address) {
-    struct address_range span;
+    struct byte_span span;
     return buffer_span(buffer, &span) && span.start <= address && address < span.end;
 }
 
@@ -120,7 +120,7 @@ static void blame_buffer(const struct crash *crash, struct call call, char *text
     char name[JOB_TEXT_ROOM + 64], arguments[JOB_TEXT_ROOM];
     const struct request *request = find_request(crash);
     struct buffer buffer;
-    struct address_range span;
+    struct byte_span span;
     if (request) {
         buffer = request->transfer.data;
         request->class->describe(request, arguments, sizeof arguments);

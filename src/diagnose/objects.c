@@ -9,15 +9,15 @@ void *handles_next(enum handle_kind kind, uint32_t *slot) {
     return NULL;
 }
 
-bool buffer_span(const struct buffer *buffer, struct address_range *span) {
+bool buffer_span(const struct buffer *buffer, struct byte_span *span) {
     const struct type *type = buffer->type;
     int64_t reach;
     if (buffer->count <= 0 || type->size == 0 ||
         __builtin_mul_overflow(buffer->count - 1, type->extent, &reach))
         return false;
     uintptr_t first = (uintptr_t)buffer_start(buffer);
-    *span = (struct address_range){first + (uintptr_t)min64(reach, 0),
-                                   first + (uintptr_t)max64(reach, 0) + (uintptr_t)type->true_extent};
+    *span = (struct byte_span){first + (uintptr_t)min64(reach, 0),
+                               first + (uintptr_t)max64(reach, 0) + (uintptr_t)type->true_extent};
     return true;
 }
 

@@ -93,12 +93,12 @@ void sites_free(void);
 /* The program's next object of a kind, but for the predefined ones, or NULL. `slot` starts as 0. */
 void *handles_next(enum handle_kind kind, uint32_t *slot);
 
-struct address_range {
+struct byte_span {
     uintptr_t start, end;
 };
 
 /* The least range that holds all of the data. Returns false if there is none. */
-bool buffer_span(const struct buffer *buffer, struct address_range *span);
+bool buffer_span(const struct buffer *buffer, struct byte_span *span);
 
 /* The data that a rank gives to a collective, or gets from it: nothing, one buffer, or a block for each peer.
  */

@@ -80,6 +80,14 @@ class Accidents(ScenarioCase):
             self.assertRegex(result.stdout, r'\$1 = 1\n\$2 = 3\n\$3 = {host_name = \S+ "\S+", executable_name = '
                              r'\S+ "sh", pid = \d+}\ndiagnose.accide\n[\s\S]*exited normally')
 
+    def test_mpir_after_attaching(self):
+        job = self.start(2, "receive_first", WEFT_DEADLOCK="warn")
+        pid = re.search(r"rank 1 .*\n.*\n +pid (\d+)", self.read_until(job.stderr, " on ", 2))[1]
+        result = run(*GDB, "-p", job.pid, "-ex", "print MPIR_proctable[MPIR_proctable_size - 1].pid")
+        if "Operation not permitted" in result.stderr:
+            self.skipTest("this system lets a debugger attach only to its own children")
+        self.assertIn(f"$1 = {pid}\n", result.stdout)
+
     def test_parked_threads_do_not_hide_a_deadlock(self):
         self.assert_fails(self.job(2, "parked_threads"), 1, DEADLOCK + "  rank 0 waits in MPI_Recv")
 

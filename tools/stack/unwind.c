@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,12 +22,28 @@ static int print_frame(Dwfl_Frame *frame, void *depth) {
 
 /* ---- A running process ---- */
 
+/* The kernel does not resume these system calls after a stop, and the program may not expect them to fail. */
+static bool would_be_disturbed(pid_t pid, pid_t thread) {
+    static const long calls[] = {SYS_epoll_pwait, SYS_rt_sigtimedwait, SYS_semop,
+                                 SYS_semtimedop,  SYS_io_getevents,
+#ifdef SYS_epoll_wait
+                                 SYS_epoll_wait
+#endif
+    };
+    char text[32];
+    system_read(text, sizeof text, "/proc/%d/task/%d/syscall", pid, thread);
+    for (size_t i = 0; i < LENGTH(calls); i++)
+        if (strtol(text, NULL, 10) == calls[i]) return true;
+    return false;
+}
+
 /* libdw would stop the thread with SIGSTOP, which its parent sees, and which lasts if this program is killed.
  */
 static void print_thread(Dwfl *process, pid_t thread) {
     int status;
-    if (ptrace(PTRACE_SEIZE, thread, NULL, NULL) == 0 && ptrace(PTRACE_INTERRUPT, thread, NULL, NULL) == 0 &&
-        waitpid(thread, &status, __WALL) == thread && WIFSTOPPED(status)) {
+    if (!would_be_disturbed(dwfl_pid(process), thread) && ptrace(PTRACE_SEIZE, thread, NULL, NULL) == 0 &&
+        ptrace(PTRACE_INTERRUPT, thread, NULL, NULL) == 0 && waitpid(thread, &status, __WALL) == thread &&
+        WIFSTOPPED(status)) {
         dwfl_getthread_frames(process, thread, print_frame, &(int){0});
         /* It may have stopped for a signal of its own, which it must still get. */
         ptrace(PTRACE_DETACH, thread, NULL, (void *)(intptr_t)(status >> 16 ? 0 : WSTOPSIG(status)));

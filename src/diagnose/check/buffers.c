@@ -4,7 +4,7 @@
 
 #include "diagnose/check/check.h"
 
-bool runs_next(struct run_reader *reader, struct address_range *range) {
+bool runs_next(struct run_reader *reader, struct byte_span *range) {
     if (reader->next == reader->count) {
         if (reader->done >= reader->bytes) return false;
         reader->count = buffer_runs(reader->buffer, reader->done, reader->bytes - reader->done, reader->runs,
@@ -38,7 +38,7 @@ uint64_t buffer_checksum(const struct buffer *data) {
 enum { MOST_RUNS = 16 * KIB, MOST_RUNS_OF_BUFFER = 4 * KIB };
 
 struct used_run {
-    struct address_range range;
+    struct byte_span range;
     const char *name;
     int block; /* or -1 */
     bool is_written;
@@ -88,7 +88,7 @@ static bool footprint_find_overlap(struct footprint *footprint, bool among_writt
 }
 
 bool buffers_overlap(const struct buffer *one, const struct buffer *other) {
-    struct address_range first, second;
+    struct byte_span first, second;
     struct footprint footprint = {0};
     if (!buffer_span(one, &first) || !buffer_span(other, &second) || first.end <= second.start ||
         second.end <= first.start)

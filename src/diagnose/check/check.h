@@ -95,7 +95,7 @@ struct run_reader {
     struct run runs[64];
 };
 
-bool runs_next(struct run_reader *reader, struct address_range *range);
+bool runs_next(struct run_reader *reader, struct byte_span *range);
 
 /* For --check only. */
 bool buffers_overlap(const struct buffer *one, const struct buffer *other);
@@ -113,7 +113,7 @@ void sanitizer_check(const struct buffer *data, int64_t bytes, bool is_written);
 /* ---- messages.c ---- */
 
 void check_send(struct transfer *send);
-void check_match(const struct request *receive, uint32_t type_hash);
+void check_match(const struct request *request, uint32_t sent);
 void check_lost_message(const struct unexpected *message);
 void check_leftovers(void);
 void check_receive_buffer(const struct buffer *data);

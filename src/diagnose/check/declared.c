@@ -70,7 +70,7 @@ static bool is_sent_as_bytes(const struct declaration *declaration, const struct
 static void compare(const char *name, const struct declaration *declaration, const struct buffer *data,
                     bool may_be_short) {
     const struct type *type = data->type;
-    struct address_range span;
+    struct byte_span span;
     if (!buffer_span(data, &span)) return;
     bool is_loose = may_leave_variable(type);
     /* Even then, each item starts within the array. */

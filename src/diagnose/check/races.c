@@ -85,7 +85,7 @@ void races_note_operation(struct window_watch *watch, const struct call_frame *f
     if (kind != ACCESS_GET && kind != ACCESS_FETCH)
         bytes = call_buffer_resolve(facts->buffers, &here) ? min64(bytes, buffer_bytes(&here)) : 0;
     struct run_reader runs = {.buffer = there, .bytes = bytes};
-    struct address_range range;
+    struct byte_span range;
     for (int i = 0; unit > 0 && i < MOST_RUNS_OF_OPERATION && runs_next(&runs, &range); i++) {
         access.start = (int64_t)range.start;
         access.end = (int64_t)range.end;

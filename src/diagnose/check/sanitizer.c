@@ -16,12 +16,12 @@ bool sanitizer_is_present(void) {
 #endif
 }
 
-static void *first_poisoned(struct address_range range) {
+static void *first_poisoned(struct byte_span range) {
     return __asan_region_is_poisoned((void *)range.start, range.end - range.start);
 }
 
 void sanitizer_check(const struct buffer *data, int64_t bytes, bool is_written) {
-    struct address_range range;
+    struct byte_span range;
     if (data->kind || !buffer_span(data, &range)) return;
     /* The gaps of a datatype may hold anything, and may reach from the heap to the stack. */
     if ((range.end - range.start) / 64 <= (uint64_t)bytes && !first_poisoned(range)) return;

@@ -21,7 +21,7 @@ static size_t ring_bytes(void) { return 2 * (size_t)sysconf(_SC_PAGESIZE); }
 void watchpoint_set(struct watchpoint *watchpoint, const struct buffer *data) {
     static bool is_refused;
     struct run_reader runs = {.buffer = data, .bytes = buffer_bytes(data)};
-    struct address_range first;
+    struct byte_span first;
     if (is_refused || in_use == DEBUG_REGISTERS || data->kind || !runs_next(&runs, &first)) return;
     uint64_t length = 8;
     while (first.start % length || length > first.end - first.start) length /= 2;

@@ -39,7 +39,7 @@ struct rank_moment {
     bool is_serial; /* of a culprit: a rank has been waiting for it since before it began to compute */
 };
 
-struct search {
+struct cause_search {
     struct profile_analysis *analysis;
     int last_to_end;
     struct rank_moment *ranks;
@@ -59,7 +59,7 @@ static bool is_coming_to(const struct sample *sample, uint32_t key) {
 }
 
 /* Of the ranks that are late at the same last moment any may be the latest, so they take turns. */
-static void find_latest_arrivals(struct search *search) {
+static void find_latest_arrivals(struct cause_search *search) {
     for (int moment = 0; moment < search->analysis->moments; moment++)
         for (int turn = 0; turn < boot.size; turn++) {
             int rank = (int)((turn + (uint32_t)moment * 2654435761u / 65536) % (uint32_t)boot.size);
@@ -70,7 +70,7 @@ static void find_latest_arrivals(struct search *search) {
         }
 }
 
-static int awaited_in_collective(const struct search *search, const struct sample *sample) {
+static int awaited_in_collective(const struct cause_search *search, const struct sample *sample) {
     int latest = (int)(uintptr_t)table_find(&search->latest, sample->collective) - 1;
     bool has_root = sample->partner >= 0 && sample->partner < boot.size;
     if (has_root && is_coming_to(search->ranks[sample->partner].sample, sample->collective))
@@ -80,7 +80,7 @@ static int awaited_in_collective(const struct search *search, const struct sampl
 
 /* A rank that has ended waits in MPI_Finalize. A sender whose receiver is busy with messages is moving data.
  */
-static int awaited_by(const struct search *search, int rank) {
+static int awaited_by(const struct cause_search *search, int rank) {
     const struct sample *sample = search->ranks[rank].sample;
     if (!sample)
         return search->ranks[rank].site >= 0 && rank != search->last_to_end ? search->last_to_end : NO_RANK;
@@ -108,7 +108,7 @@ static void follow_chain(struct rank_moment *ranks, int first) {
 
 /* ---- Charging ---- */
 
-static struct cause *charge(struct search *search, enum cause_kind kind, int site) {
+static struct cause *charge(struct cause_search *search, enum cause_kind kind, int site) {
     uint64_t key = (uint64_t)(site + 2) << 8 | kind;
     struct cause *cause = table_find(&search->causes, key);
     if (!cause && (cause = malloc(sizeof *cause))) {
@@ -133,7 +133,7 @@ static bool is_tight_loop(const struct job_site *site) {
                                            tally->nanoseconds < tally->small_calls * QUICK_CALL_NS));
 }
 
-static void charge_moving(struct search *search, const struct rank_moment *mover) {
+static void charge_moving(struct cause_search *search, const struct rank_moment *mover) {
     const struct job_site *site = &search->analysis->sites[mover->site];
     bool is_small =
         (mover->sample->is_small || mover->sample->state == SAMPLE_COMPUTING) && has_many_small_calls(site);
@@ -143,7 +143,7 @@ static void charge_moving(struct search *search, const struct rank_moment *mover
         charge(search, is_small ? CAUSE_SMALL_COLLECTIVES : CAUSE_DATA, mover->site);
 }
 
-static void charge_computing(struct search *search, const struct rank_moment *waiter, int rank) {
+static void charge_computing(struct cause_search *search, const struct rank_moment *waiter, int rank) {
     struct profile_analysis *analysis = search->analysis;
     const struct rank_moment *culprit = &search->ranks[rank];
     int before = analysis_site(analysis, rank, culprit->sample->site_before);
@@ -158,7 +158,7 @@ static void charge_computing(struct search *search, const struct rank_moment *wa
                           !histogram_add(&cause->stretches, pair_of(before, culprit->site), 1);
 }
 
-static enum rank_activity charge_rank(struct search *search, int rank) {
+static enum rank_activity charge_rank(struct cause_search *search, int rank) {
     const struct rank_moment *own = &search->ranks[rank];
     if (own->site < 0) return ACTIVITY_ABSENT;
     if (own->sample && own->sample->state == SAMPLE_COMPUTING) return ACTIVITY_COMPUTING;
@@ -185,7 +185,7 @@ static enum rank_activity charge_rank(struct search *search, int rank) {
     return ACTIVITY_WAITING;
 }
 
-static void look_at_moment(struct search *search, int moment) {
+static void look_at_moment(struct cause_search *search, int moment) {
     struct profile_analysis *analysis = search->analysis;
     struct rank_moment *ranks = search->ranks;
     int64_t time = (analysis->first_moment + moment) << analysis->shift;
@@ -228,8 +228,8 @@ static void note_lateness(struct job_site *site, struct histogram *lateness) {
 }
 
 bool causes_find(struct profile_analysis *analysis) {
-    struct search search = {analysis, .ranks = calloc((size_t)boot.size, sizeof *search.ranks),
-                            .lateness = calloc((size_t)analysis->site_count, sizeof *search.lateness)};
+    struct cause_search search = {analysis, .ranks = calloc((size_t)boot.size, sizeof *search.ranks),
+                                  .lateness = calloc((size_t)analysis->site_count, sizeof *search.lateness)};
     analysis->activities = malloc((size_t)analysis->moments * boot.size + 1);
     analysis->all_samples = (int64_t)analysis->moments * analysis->rank_count;
     search.has_failed = !search.ranks || !search.lateness || !analysis->activities;
