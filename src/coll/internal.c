@@ -105,8 +105,10 @@ int coll_vote(struct team *team, struct vote *vote, int error) {
         if (!problem) problem = second;
         vote_merge(vote, &local);
     }
+    error = vote_outcome(vote, error ? error : problem);
+    if (error) owner_keep_for_raise(owner);
     object_release(owner);
-    return vote_outcome(vote, error ? error : problem);
+    return error;
 }
 
 int coll_agree(struct team *team, int error) {

@@ -166,8 +166,11 @@ int comm_create_group(struct comm *comm, struct group *group, int tag, struct co
     if (group->rank == MPI_UNDEFINED) return MPI_SUCCESS;
     struct meeting meeting = meeting_beside(comm, tag);
     object_retain(group);
+    object_retain(comm);
     int error =
         meeting_conclude(&meeting, group, 0, NULL, comm_derive(comm, group, NULL, CONTEXT_NONE, part), part);
+    if (error) owner_keep_for_raise(&comm->object);
+    object_release(comm);
     object_release(group);
     return error;
 }

@@ -71,6 +71,7 @@ struct vci {
     int64_t last_look;            /* by a test; see summons.h */
     int queued_controls;          /* in all backlogs */
     struct request *packed_ahead; /* the send whose first piece is in the transport's borrowed buffer */
+    const struct peer *last_large_source; /* only compared; see p2p/proto/select.c */
     struct flow_control flow;
     bool is_fetching;      /* see p2p/match/fallback.c */
     bool is_polling;       /* in passing */

@@ -5,12 +5,13 @@
  *
  * That works only while the two processes have nothing else to do. In an exchange, or where processes share
  * cores, a message would be charged for all that it waits behind. There the ordinary stores are used, which
- * take the least processor time. */
+ * take the least processor time. But on a large node many senders would then queue for one small inbox, so
+ * there the receiver of several messages takes each by a single copy. */
 #include "base/settings.h"
 #include "p2p/proto/protocols.h"
 #include "p2p/proto/tuner.h"
 
-enum { SIZE_CLASSES = 10 /* powers of two, from 64 KiB */, SMALLEST_MEASURED = 16 * KIB };
+enum { SIZE_CLASSES = 10 /* powers of two, from 64 KiB */, SMALLEST_MEASURED = 16 * KIB, LARGE_NODE = 17 };
 
 _Static_assert((int)TUNED_PROTOCOLS <= TUNER_MOST_CHOICES, "every protocol has a place in the tuner");
 
@@ -35,13 +36,25 @@ static bool has_processes_to_itself(const struct vci *vci) {
     return !vci_is_sending(vci) && !wait_is_oversubscribed();
 }
 
+/* Whether this process is sending too, or expects a large message from another peer. */
+static bool is_one_of_several(const struct transfer *receive) {
+    const struct vci *vci = receive->peer->vci;
+    return vci_is_sending(vci) || (vci->transfers.count > 0 && vci->last_large_source != receive->peer);
+}
+
 void protocol_choose(struct transfer *receive, int64_t bytes, int choices) {
     struct rendezvous *state = &receive->rendezvous;
     struct peer *peer = receive->peer;
     int64_t forced = setting_number(SETTING_LARGE_MESSAGES) - 1;
     state->protocol = forced >= 0 && forced < choices ? forced : PROTOCOL_COPY;
-    if (forced >= 0 || choices == 1 || bytes < SMALLEST_MEASURED || !has_processes_to_itself(peer->vci))
+    if (forced >= 0 || choices == 1 || bytes < SMALLEST_MEASURED) return;
+    bool is_crowded = boot.node.size >= LARGE_NODE && is_one_of_several(receive);
+    peer->vci->last_large_source = peer;
+    if (is_crowded && choices > PROTOCOL_SINGLE_COPY) {
+        state->protocol = PROTOCOL_SINGLE_COPY;
         return;
+    }
+    if (!has_processes_to_itself(peer->vci)) return;
     if (!peer->tuners && !(peer->tuners = calloc(1, sizeof *peer->tuners))) return;
     state->tuner = tuner_for(peer->tuners, bytes, choices);
     state->protocol = (uint8_t)tuner_enter(state->tuner, bytes < BEYOND_ALL_CACHES);
