@@ -94,9 +94,10 @@ const char *boot_join(void) {
 /* When it is notified, Weft's launcher passes new addresses to the other nodes, and writes theirs into the
  * map. */
 const char *boot_publish_address(const void *address, size_t bytes) {
-    if (bytes == 0 || bytes > NET_ADDRESS_ROOM) return "the network's addresses are longer than Weft allows";
+    if (bytes == 0 || bytes > NET_LONG_ADDRESS_ROOM)
+        return "the network's addresses are longer than Weft allows";
     struct net_address *own = &map_process(boot.map, boot.process)->address;
-    memcpy(own->data, address, bytes);
+    memcpy(map_address_data(boot.map, own, bytes), address, bytes);
     own->bytes = (uint32_t)bytes;
     place_notify_launcher();
     return boot.starter == STARTER_OTHER ? external_publish_address(own) : NULL;

@@ -105,7 +105,8 @@ const char *external_join(void) {
 
 /* ---- Addresses ---- */
 
-/* A node's name is needed only for reports about its ranks, so it travels with their addresses. */
+/* A node's name is needed only for reports about its ranks, so it travels with their addresses. A long
+ * address is stored apart, in pieces. */
 struct contact {
     uint32_t bytes;
     char address[NET_ADDRESS_ROOM], host[NODE_NAME_ROOM];
@@ -125,13 +126,26 @@ const struct pmi_protocol *external_take_turn(void) {
 
 void external_end_turn(void) { pthread_mutex_unlock(&turn); }
 
+static const char *move_long_address(const struct map_process *entry, size_t bytes, bool is_own) {
+    char *data = map_address_data(boot.map, &entry->address, bytes), key[STORE_KEY_ROOM];
+    for (size_t at = 0; at < bytes; at += STORE_VALUE_ROOM) {
+        size_t piece = (size_t)min64(STORE_VALUE_ROOM, (int64_t)(bytes - at));
+        snprintf(key, sizeof key, "address%d", (int)(at / STORE_VALUE_ROOM));
+        PASS_ON(is_own ? launcher->put(key, data + at, piece)
+                       : launcher->get(entry->number, key, data + at, piece));
+    }
+    return NULL;
+}
+
 const char *external_publish_address(const struct net_address *address) {
     struct contact contact = {.bytes = address->bytes};
-    memcpy(contact.address, address->data, contact.bytes);
+    memcpy(contact.address, address->data, sizeof contact.address);
     name_host(contact.host);
     if (!launcher) return NULL;
     pthread_mutex_lock(&turn);
     const char *complaint = launcher->put("contact", &contact, sizeof contact);
+    if (!complaint && contact.bytes > NET_ADDRESS_ROOM)
+        complaint = move_long_address(map_process(boot.map, boot.process), contact.bytes, true);
     if (!complaint) complaint = launcher->fence();
     pthread_mutex_unlock(&turn);
     return complaint;
@@ -144,14 +158,16 @@ void external_fetch_address(peer_id process) {
     if (!launcher) return;
     pthread_mutex_lock(&turn);
     const char *complaint = launcher->get(entry->number, "contact", &contact, sizeof contact);
-    if (!complaint && (contact.bytes == 0 || contact.bytes > NET_ADDRESS_ROOM))
+    if (!complaint && (contact.bytes == 0 || contact.bytes > NET_LONG_ADDRESS_ROOM))
         complaint = "what the launcher has stored is no address";
+    if (!complaint && contact.bytes > NET_ADDRESS_ROOM)
+        complaint = move_long_address(entry, contact.bytes, false);
     if (complaint)
         boot_abort(EXIT_FAILURE, complain("rank %d cannot learn the address of rank %d: %s", boot.rank,
                                           entry->number, complaint));
     char *name = map_node(boot.map, entry->node)->name;
     if (!*name) memcpy(name, contact.host, NODE_NAME_ROOM - 1);
-    memcpy(entry->address.data, contact.address, contact.bytes);
+    memcpy(entry->address.data, contact.address, sizeof contact.address);
     entry->address.bytes = contact.bytes;
     pthread_mutex_unlock(&turn);
 }

@@ -17,6 +17,7 @@ struct job_control *job_create(const struct job_plan *plan, int *fd) {
     int size = places_in(plan);
     size_t before_map = sizeof(struct job_control) + (size_t)size * sizeof(struct job_rank);
     size_t after_map = plan->shape.nodes > 1 ? (size_t)size * sizeof(struct name_request) : 0;
+    after_map += (size_t)map_long_address_bytes(&plan->shape);
     int64_t bytes =
         round_up((int64_t)(before_map + after_map) + map_bytes(&plan->shape), sysconf(_SC_PAGESIZE));
     *fd = memfd_create(JOB_FILE_NAME, MFD_CLOEXEC);

@@ -18,6 +18,16 @@ int64_t map_bytes(const struct job_shape *shape) {
                      shape->nodes * sizeof(struct map_node));
 }
 
+int64_t map_long_address_bytes(const struct job_shape *shape) {
+    return shape->nodes > 1 ? (int64_t)shape_processes(shape) * NET_LONG_ADDRESS_ROOM : 0;
+}
+
+char *map_address_data(const struct job_map *map, const struct net_address *address, size_t bytes) {
+    if (bytes <= NET_ADDRESS_ROOM) return (char *)address->data;
+    ptrdiff_t index = CONTAINER_OF(address, struct map_process, address) - map->processes;
+    return (char *)map + map_bytes(&map->shape) + index * NET_LONG_ADDRESS_ROOM;
+}
+
 static int planned_node(const struct job_plan *plan, int number) {
     return plan->nodes ? plan->nodes[number] : 0;
 }

@@ -16,7 +16,10 @@ enum { PEER_BITS = 28 };
 /* The first limit counts every replica. */
 enum { JOB_MAX_RANKS = 1 << 20, NODE_MAX_RANKS = 65536, JOB_MAX_REPLICAS = 16 };
 
-enum { JOB_SECRET_BYTES = 16, NODE_NAME_ROOM = 128, NET_ADDRESS_ROOM = 64 };
+enum { JOB_SECRET_BYTES = 16, NODE_NAME_ROOM = 128 };
+
+/* Only UCX's addresses need more than the first. They take 1 KiB, and Weft adds a mark. */
+enum { NET_ADDRESS_ROOM = 64, NET_LONG_ADDRESS_ROOM = 17 * NET_ADDRESS_ROOM };
 
 /* What all of a job's nodes agree on. It may be sent as bytes. */
 struct job_shape {
@@ -42,7 +45,7 @@ struct job_plan {
 /* Where a process listens on the network. `bytes` is 0 until that is known, and is written last. */
 struct net_address {
     _Atomic uint32_t bytes;
-    char data[NET_ADDRESS_ROOM];
+    char data[NET_ADDRESS_ROOM]; /* unless it is longer; see map_address_data */
 };
 
 /* What mpiexec knows of a process that does not answer on the network. A paused process lives but does not
@@ -94,6 +97,13 @@ static inline peer_id *map_deaths(const struct job_map *map) {
 static inline struct map_node *map_node(const struct job_map *map, int node) {
     return (struct map_node *)(void *)(map_deaths(map) + shape_processes(&map->shape)) + node;
 }
+
+/* A table of long addresses follows the map of a job that spans nodes. It takes no memory unless it is used.
+ */
+int64_t map_long_address_bytes(const struct job_shape *shape);
+
+/* Where the data of a process's address lies, if it has that length. */
+char *map_address_data(const struct job_map *map, const struct net_address *address, size_t bytes);
 
 /* NULL unless the peer is a process of this job. */
 static inline struct map_process *map_process(const struct job_map *map, peer_id peer) {

@@ -36,8 +36,9 @@ static int open_offer(struct fi_info *offer) {
     LOG(LOG_NET, "provider %s: chosen", net.description);
 
     address_mark mark = mark_of(offer);
-    TRY(net.driver->open(offer, &net.traits, net.card.address, sizeof net.card.address - sizeof mark));
-    memcpy(net.card.address + net.traits.address_bytes, &mark, sizeof mark);
+    TRY(net.driver->open(offer, &net.traits, net.address, sizeof net.address - sizeof mark));
+    memcpy(net.address + net.traits.address_bytes, &mark, sizeof mark);
+    memcpy(net.card.address, net.address, sizeof net.card.address);
     net.card.address_bytes = (uint32_t)(net.traits.address_bytes + sizeof mark);
     return MPI_SUCCESS;
 }
@@ -134,9 +135,9 @@ int adapter_open(void) {
 }
 
 size_t adapter_read_address(const char *address, size_t bytes) {
-    if (bytes <= sizeof(address_mark) || bytes > NET_ADDRESS_ROOM) return 0;
+    if (bytes <= sizeof(address_mark) || bytes > NET_LONG_ADDRESS_ROOM) return 0;
     size_t length = bytes - sizeof(address_mark), own_length = net.traits.address_bytes;
-    bool is_alike = memcmp(address + length, net.card.address + own_length, sizeof(address_mark)) == 0 &&
+    bool is_alike = memcmp(address + length, net.address + own_length, sizeof(address_mark)) == 0 &&
                     (net.has_text_addresses || length == own_length);
     return is_alike ? length : 0;
 }

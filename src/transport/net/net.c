@@ -99,7 +99,7 @@ int net_start(void) {
     }
     net.listener = getpid();
     const char *problem =
-        boot.map->shape.nodes > 1 ? boot_publish_address(net.card.address, net.card.address_bytes) : NULL;
+        boot.map->shape.nodes > 1 ? boot_publish_address(net.address, net.card.address_bytes) : NULL;
     return problem ? fail(MPI_ERR_OTHER, "%s", problem) : MPI_SUCCESS;
 }
 

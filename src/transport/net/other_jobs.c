@@ -31,6 +31,12 @@ static int adopt_card(struct route *route, const struct net_card *card, struct n
 }
 
 int net_introduce(const struct net_card *card, struct net_job *job) {
+    if (max64(card->address_bytes, net.card.address_bytes) > NET_ADDRESS_ROOM)
+        return fail(
+            MPI_ERR_OTHER,
+            "the job on host %.*s cannot be reached, since a provider with long addresses, such as ucx, "
+            "serves only within one job; choose another with WEFT_PROVIDER",
+            NODE_NAME_ROOM, card->host);
     if (!adapter_read_address(card->address, card->address_bytes))
         return fail(MPI_ERR_OTHER,
                     "the job on host %.*s has chosen another provider or kind of address; give both jobs the "

@@ -53,7 +53,7 @@ const char *route_address(const struct route *route, size_t *bytes) {
     const struct net_address *known =
         map_process(boot.map, route->peer) ? boot_find_address(route->peer) : NULL;
     *bytes = known ? known->bytes : route->card ? route->card->address_bytes : 0;
-    return known ? known->data : route->card ? route->card->address : NULL;
+    return known ? map_address_data(boot.map, known, *bytes) : route->card ? route->card->address : NULL;
 }
 
 bool route_resolve(struct route *route) {

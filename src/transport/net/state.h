@@ -106,6 +106,7 @@ struct net {
     char ip[NODE_NAME_ROOM];              /* its address as text, or "" */
     bool has_text_addresses, must_push;
     struct net_card card;
+    char address[NET_LONG_ADDRESS_ROOM]; /* the card has only its start */
     atomic_bool is_open;
     bool is_resting, is_finalizing, is_congested;
 
@@ -232,7 +233,7 @@ static inline void operation_unregister(struct operation *operation) {
 
 /* ---- adapter.c ---- */
 
-/* Sets the driver and its traits, and fills in the address of `net.card`. */
+/* Sets the driver and its traits, and fills in `net.address` and that of `net.card`. */
 int adapter_open(void);
 
 /* The length of the driver's part of a peer's address, or 0 unless it is of the provider and the format that

@@ -172,7 +172,7 @@ void ofi_close(void) {
 }
 
 int ofi_add_address(struct route *route, const char *address, size_t bytes) {
-    _Alignas(uint64_t) char name[NET_ADDRESS_ROOM] = "";
+    _Alignas(uint64_t) char name[NET_LONG_ADDRESS_ROOM] = "";
     memcpy(name, address, bytes);
     int count = fi_av_insert(ofi.addresses, name, 1, &route->address, 0, NULL);
     return count == 1 ? 0 : count < 0 ? count : -FI_EADDRNOTAVAIL;
