@@ -131,6 +131,7 @@ static NOINLINE int find_buffer(struct team *team, bool may_wait) {
     if (!team->area.first_round && may_wait) TRY(vote_for_area(team));
     if (!team->area.first_round) return MPI_SUCCESS;
     TRY(coll_create_buffer(team, &state->shared));
+    state->label_salt = (uint32_t)(team->context * UINT64_C(0x9e3779b97f4a7c15) >> 40);
     if (state->shared)
         shared_buffer_bind(state->shared, team->area);
     else
@@ -199,7 +200,7 @@ static ALWAYS_INLINE int run(const struct collective *call, struct team *team, c
     schedule.lenient = call->bytes == BYTES_DIFFER;
     schedule.shared = persistent ? NULL : state->shared;
     schedule.may_share = schedule.shared;
-    schedule.label = shared_label(number + (uint32_t)team->context, call->kind);
+    schedule.label = shared_label(number + state->label_salt, call->kind);
     if (call->op) {
         schedule.op = call->op;
         schedule.type = call->receive->type;

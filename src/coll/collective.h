@@ -71,8 +71,9 @@ struct collective_record {
 /* Made at a team's first collective. */
 struct coll_state {
     uint32_t calls, persistent_calls; /* these number the tags */
-    bool is_settled;                  /* it has its shared buffer, or will never have one */
-    bool wants_area;                  /* so do its persistent collectives */
+    uint32_t label_salt; /* after a fault, another team may be using a rank's area; see slot_has_come */
+    bool is_settled;     /* it has its shared buffer, or will never have one */
+    bool wants_area;     /* so do its persistent collectives */
     int calls_to_vote, vote_interval; /* while it has found none */
     struct shared_buffer *shared;     /* with levels, that of this node */
     struct levels *levels;            /* NULL for most teams; see hier/levels.h */

@@ -3,6 +3,11 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
+#if __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
+#else
+#define __libc_single_threaded false
+#endif
 
 #include "base/sync/futex.h"
 #include "base/sync/thread.h"
@@ -82,6 +87,7 @@ static enum turn_end take_turn(struct vci *vci, bool is_held, bool *progressed) 
 }
 
 static bool try_lock(struct vci *vci) {
+    locks_prepare_revocation();
     return lock_try_acquire(vci->lock, (struct call){.name = "background progress"});
 }
 
@@ -182,6 +188,7 @@ static void *run(void *unused) {
 
 static int start(void) {
     ASSERT(lock_is_held(MAIN_LOCK));
+    if (!own.is_running && __libc_single_threaded) locks_prepare_revocation();
     int cause = own.is_running ? 0 : thread_start(&own.thread, "weft-progress", run, NULL);
     if (cause)
         return fail(MPI_ERR_OTHER,

@@ -9,22 +9,26 @@ int file_shared_create(struct file *file) {
     shared->words = &shared->own;
     if (shared->uses_server) return pointer_server_start(file);
     if (file_team(file)->size == 1) return MPI_SUCCESS;
+    if (spare_reuse(sizeof *shared->words, &shared->region, (void **)&shared->words)) return MPI_SUCCESS;
     TRY(region_create(sizeof *shared->words, &shared->region));
     return file_shared_join(file);
 }
 
 int file_shared_join(struct file *file) {
     struct file_shared *shared = &file->shared;
-    return shared->uses_server ? MPI_SUCCESS : region_map(&shared->region, (void **)&shared->words);
+    return shared->uses_server ? MPI_SUCCESS : spare_map(&shared->region, (void **)&shared->words);
 }
 
 void file_shared_drop(struct file *file) {
     struct file_shared *shared = &file->shared;
     if (shared->server) pointer_server_stop(file);
-    if (shared->words && shared->words != &shared->own) region_unmap(&shared->region, shared->words);
     /* After a fault this rank cannot know that the others have finished with it. */
     bool is_unused = !hooks.fault || !hooks.fault->error_for_collectives(file_team(file));
-    if (shared->region.bytes && file_is_first_rank(file) && is_unused) region_destroy(&shared->region);
+    bool is_mapped = shared->words && shared->words != &shared->own;
+    bool owns = shared->region.bytes && file_is_first_rank(file) && is_unused;
+    bool keeps = owns && is_mapped && spare_suits(&shared->region);
+    if (is_mapped) spare_keep(&shared->region, shared->words, keeps);
+    if (owns && !keeps) region_destroy(&shared->region);
     *shared = (struct file_shared){.words = &shared->own};
 }
 

@@ -5,12 +5,13 @@
 #pragma once
 
 #include "core/request.h"
-#include "transport/shm/region.h"
+#include "transport/shm/spare.h"
 
 struct file;
 
 struct shared_words {
-    _Atomic int64_t pointer; /* in etypes */
+    struct region_users users; /* only the first rank counts, since all have agreed when it leaves */
+    _Atomic int64_t pointer;   /* in etypes */
     atomic_bool locked;
     struct region_address buffer;
 };

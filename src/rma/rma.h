@@ -98,7 +98,7 @@ struct win {
     bool is_posted;
     bool has_mailbox;
     bool is_retired;   /* all ranks have called MPI_Win_free */
-    bool keeps_region; /* this rank has made it, and goes on using it after that; see shm/spare.h */
+    bool keeps_region; /* this rank has made it, and goes on using it after that; see transport/shm/spare.h */
 
     struct ranks local;        /* in order; the first one makes the region */
     struct win_remote *remote; /* NULL if all ranks are local */

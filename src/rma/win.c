@@ -12,7 +12,7 @@
 #include "rma/replicas.h"
 #include "rma/shm/deferred.h"
 #include "rma/shm/mailbox.h"
-#include "rma/shm/spare.h"
+#include "transport/shm/spare.h"
 
 /* A node's region: this, then the signals, then any data. */
 struct window_memory {

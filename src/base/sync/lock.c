@@ -64,6 +64,12 @@ static void mutex_give(struct lock *lock) {
 
 static long membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0); }
 
+void locks_prepare_revocation(void) {
+    static atomic_bool is_prepared;
+    if (!is_prepared) membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+    is_prepared = true;
+}
+
 static void set_bias(struct lock *lock, struct favourite *favourite) {
     atomic_store_explicit(&lock->favourite_thread, favourite->thread, memory_order_relaxed);
     atomic_store(&lock->bias, favourite);

@@ -132,5 +132,9 @@ bool locks_have_one_caller(void);
 void locks_note_own_thread(void *thread);
 bool locks_is_own_thread(void);
 
+/* The first revocation of a bias needs this, which takes some 20 ms unless the process has a single thread.
+ * It is best done beforehand, with no lock held. */
+void locks_prepare_revocation(void);
+
 /* In a child of fork(), frees the locks that were held or wanted by threads that the child does not have. */
 void locks_reset_after_fork(void);

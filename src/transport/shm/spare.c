@@ -1,4 +1,4 @@
-#include "rma/shm/spare.h"
+#include "transport/shm/spare.h"
 
 #include <sys/resource.h>
 #include <unistd.h>

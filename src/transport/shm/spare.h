@@ -1,5 +1,5 @@
-/* The small regions of windows that have been freed stay mapped for later ones. Making, mapping and freeing a
- * region takes ten times as long as all the rest of a window's creation.
+/* The small regions of windows and files that have been freed stay mapped for later ones. Making, mapping and
+ * freeing a region takes ten times as long as all the rest of a window's creation.
  *
  * The process that made a region counts as one of its users for as long as it keeps it. It reuses the region
  * once all the others have left. They find their old mapping by its address, which is valid whatever the
