@@ -12,6 +12,14 @@ static void alternating(void) {
     }
 }
 
+static void uneven_halo(void) {
+    for (int step = 0; step < 16; step++) {
+        nap((step + world_rank) % 2 ? 20 : 2);
+        MPI_Sendrecv_replace(&value, 1, MPI_DOUBLE, 1 - world_rank, 0, 1 - world_rank, 0, WORLD,
+                             MPI_STATUS_IGNORE);
+    }
+}
+
 /* The barrier has more of the waiting than the receive that causes it. */
 static void late_sender(void) {
     MPI_Request request;
@@ -65,8 +73,8 @@ static void ring(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct scenario all[] = {SCENARIO(alternating),   SCENARIO(late_sender),
-                                          SCENARIO(late_receiver), SCENARIO(chain),
-                                          SCENARIO(tiny_messages), SCENARIO(ring)};
+    static const struct scenario all[] = {
+        SCENARIO(alternating), SCENARIO(uneven_halo),   SCENARIO(late_sender), SCENARIO(late_receiver),
+        SCENARIO(chain),       SCENARIO(tiny_messages), SCENARIO(ring)};
     return run_scenario(all, COUNT_OF(all), argc, argv);
 }

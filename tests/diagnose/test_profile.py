@@ -22,6 +22,9 @@ class Profile(ScenarioCase):
             self.finds(4, "alternating", f"Load imbalance.*MPI_Allreduce{self.at('uneven sum')} for rank .*\n.*\n"
                                          ".*The late rank changes", flags)
 
+    def test_alternating_imbalance_is_no_chain(self):
+        self.finds(2, "uneven_halo", "Load imbalance.*MPI_Sendrecv_replace.*\n.*\n.*The late rank changes")
+
     def test_late_sender(self):
         for flags in [], NODES:
             text = self.finds(4, "late_sender", f"Late sender.*MPI_Wait{self.at('early wait')} for rank 2.\n"

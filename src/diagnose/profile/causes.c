@@ -5,6 +5,9 @@ enum {
     MANY_CALLS = 1000, /* on each rank */
     TIGHT_GAP_NS = MICROSECOND,
     QUICK_CALL_NS = 2 * MICROSECOND,
+    /* A small message that takes longer than this has met a rank that was not running. */
+    LONGEST_TRIP_NS = 100 * MICROSECOND,
+    LONGEST_NETWORK_TRIP_NS = MILLISECOND,
     ON_PATH = -3,
     UNRESOLVED = -2,
 };
@@ -13,6 +16,10 @@ bool histogram_add(struct histogram *histogram, int64_t number, int64_t count) {
     uint64_t key = (uint64_t)number + 2;
     return table_add(&histogram->counts, key,
                      (void *)((uintptr_t)table_find(&histogram->counts, key) + (uintptr_t)count));
+}
+
+int64_t histogram_count(const struct histogram *histogram, int64_t number) {
+    return (int64_t)(uintptr_t)table_find(&histogram->counts, (uint64_t)number + 2);
 }
 
 int histogram_top(const struct histogram *histogram, int64_t *numbers, int64_t *counts, int room) {
@@ -133,12 +140,26 @@ static bool is_tight_loop(const struct job_site *site) {
                                            tally->nanoseconds < tally->small_calls * QUICK_CALL_NS));
 }
 
+/* Whether a call that nobody is late for has lasted longer than its data can explain. */
+static bool lacks_core(const struct cause_search *search, const struct rank_moment *mover) {
+    const struct sample *sample = mover->sample;
+    float longest = boot.map->shape.nodes > 1 ? LONGEST_NETWORK_TRIP_NS : LONGEST_TRIP_NS;
+    if (sample->age <= longest || text_starts_with(search->analysis->sites[mover->site].name, "MPI_File"))
+        return false;
+    bool has_receiver =
+        sample->state == SAMPLE_SENDING && sample->partner >= 0 && sample->partner < boot.size;
+    const struct sample *receiver = has_receiver ? search->ranks[sample->partner].sample : NULL;
+    return sample->is_small || (receiver && receiver->state == SAMPLE_RECEIVING && receiver->age > longest);
+}
+
 static void charge_moving(struct cause_search *search, const struct rank_moment *mover) {
     const struct job_site *site = &search->analysis->sites[mover->site];
     bool is_small =
         (mover->sample->is_small || mover->sample->state == SAMPLE_COMPUTING) && has_many_small_calls(site);
     if (is_small && !site->is_collective)
         charge(search, CAUSE_SMALL_MESSAGES, -1);
+    else if (!is_small && lacks_core(search, mover))
+        charge(search, CAUSE_NO_CORE, -1);
     else
         charge(search, is_small ? CAUSE_SMALL_COLLECTIVES : CAUSE_DATA, mover->site);
 }
@@ -155,6 +176,7 @@ static void charge_computing(struct cause_search *search, const struct rank_mome
         culprit->is_serial ? charge(search, CAUSE_SERIAL, before) : charge(search, kind, waiter->site);
     analysis->imbalance++;
     search->has_failed |= !cause || !histogram_add(&cause->ranks, rank, 1) ||
+                          !histogram_add(&cause->waiters, waiter - search->ranks, 1) ||
                           !histogram_add(&cause->stretches, pair_of(before, culprit->site), 1);
 }
 
@@ -247,6 +269,7 @@ bool causes_find(struct profile_analysis *analysis) {
     struct cause *cause;
     for (uint32_t i = 0; (cause = table_next(&search.causes, &i));) {
         table_clear(&cause->ranks.counts);
+        table_clear(&cause->waiters.counts);
         table_clear(&cause->stretches.counts);
         free(cause);
     }

@@ -13,6 +13,7 @@ enum cause_kind {
     CAUSE_SMALL_COLLECTIVES,
     CAUSE_DATA,
     CAUSE_UNKNOWN_PARTNER,
+    CAUSE_NO_CORE, /* it has no site, since the program is not to blame */
 };
 
 /* Counts by a number from -1 up. */
@@ -21,6 +22,7 @@ struct histogram {
 };
 
 bool histogram_add(struct histogram *histogram, int64_t number, int64_t count);
+int64_t histogram_count(const struct histogram *histogram, int64_t number);
 
 /* Gives the numbers with the most, and their counts. Returns how many there are, up to `room`. */
 int histogram_top(const struct histogram *histogram, int64_t *numbers, int64_t *counts, int room);
@@ -30,6 +32,7 @@ struct cause {
     int site;
     int64_t samples;
     struct histogram ranks;     /* that were waited for */
+    struct histogram waiters;   /* that waited for them directly */
     struct histogram stretches; /* of their computing: pairs of the site before it and the one after */
 };
 

@@ -26,6 +26,13 @@ static int sole_culprit(const struct cause *cause) {
                : -1;
 }
 
+/* Whether the rank that is most waited for also waits there itself. */
+static bool takes_turns(const struct cause *cause) {
+    int64_t rank, count;
+    return sole_culprit(cause) < 0 && histogram_top(&cause->ranks, &rank, &count, 1) &&
+           5 * histogram_count(&cause->waiters, rank) >= count;
+}
+
 static void write_culprits(const struct cause *cause, char *text) {
     int64_t ranks[MOST_LATE_RANKS], counts[MOST_LATE_RANKS];
     int found = histogram_top(&cause->ranks, ranks, counts, MOST_LATE_RANKS),
@@ -51,7 +58,8 @@ static void describe_lateness(const struct profile_analysis *analysis, const str
     int culprit = sole_culprit(cause);
     char *text = finding->text;
     bool is_serial = cause->kind == CAUSE_SERIAL && culprit < 0;
-    bool is_imbalance = cause->kind == CAUSE_LATE_TO_COLLECTIVE;
+    bool alternates = takes_turns(cause),
+         is_imbalance = cause->kind == CAUSE_LATE_TO_COLLECTIVE || alternates;
     finding->title = is_serial                            ? "Serial chain"
                      : is_imbalance                       ? "Load imbalance"
                      : cause->kind == CAUSE_LATE_RECEIVER ? "Late receiver"
@@ -70,13 +78,14 @@ static void describe_lateness(const struct profile_analysis *analysis, const str
     if (culprit < 0) write_culprits(cause, text);
     text_append(text, FINDING_ROOM, ".");
     write_work(analysis, cause, text);
-    text_append(text, FINDING_ROOM, "\n%s",
-                culprit < 0 ? "The late rank changes, so this imbalance need not show in the ranks' totals. "
-                              "Even out each step."
-                : is_imbalance ? "Give that rank less of this work."
-                : cause->kind == CAUSE_LATE_RECEIVER
-                    ? "Post the receive before the work, or send with MPI_Isend."
-                    : "Send sooner, give that rank less work, or receive with MPI_Irecv and work meanwhile.");
+    text_append(
+        text, FINDING_ROOM, "\n%s",
+        alternates     ? "The late rank changes, so this imbalance need not show in the ranks' totals. "
+                         "Even out each step."
+        : is_imbalance ? "Spread this work more evenly."
+        : cause->kind == CAUSE_LATE_RECEIVER
+            ? "Post the receive before the work, or send with MPI_Isend."
+            : "Send sooner, give the sender less work, or receive with MPI_Irecv and work meanwhile.");
 }
 
 static void describe_small(const struct profile_analysis *analysis, const struct cause *cause,
@@ -106,6 +115,11 @@ static void describe(const struct profile_analysis *analysis, const struct cause
         describe_lateness(analysis, cause, finding);
     } else if (cause->kind <= CAUSE_SMALL_COLLECTIVES) {
         describe_small(analysis, cause, finding);
+    } else if (cause->kind == CAUSE_NO_CORE) {
+        finding->title = "Ranks not running";
+        text_append(finding->text, FINDING_ROOM,
+                    "Calls could have returned, but a rank was asleep or had no core.\nGive each rank a core "
+                    "that nothing else uses.");
     } else if (cause->kind == CAUSE_UNKNOWN_PARTNER) {
         finding->title = "Waiting";
         text_append(finding->text, FINDING_ROOM, "Ranks wait in %s, which does not show for whom.",
@@ -122,15 +136,17 @@ static void describe(const struct profile_analysis *analysis, const struct cause
     }
 }
 
-static void fold_into(struct cause *whole, struct cause *part) {
-    for (int i = 0; i < 2; i++) {
-        const struct table *counts = i ? &part->ranks.counts : &part->stretches.counts;
-        for (const struct table_entry *entry = counts->entries;
-             entry && entry < counts->entries + counts->room; entry++)
-            if (entry->key)
-                histogram_add(i ? &whole->ranks : &whole->stretches, (int64_t)entry->key - 2,
-                              (int64_t)(uintptr_t)entry->item);
+static void histogram_merge(struct histogram *whole, const struct histogram *part) {
+    for (uint32_t i = 0; i < part->counts.room; i++) {
+        const struct table_entry *entry = &part->counts.entries[i];
+        if (entry->key) histogram_add(whole, (int64_t)entry->key - 2, (int64_t)(uintptr_t)entry->item);
     }
+}
+
+static void fold_into(struct cause *whole, struct cause *part) {
+    histogram_merge(&whole->ranks, &part->ranks);
+    histogram_merge(&whole->waiters, &part->waiters);
+    histogram_merge(&whole->stretches, &part->stretches);
     whole->samples += part->samples;
     part->samples = 0;
 }
@@ -149,13 +165,22 @@ static void join_chains(const struct table *causes) {
         }
 }
 
+/* What the program can change comes before what the machine has done to it, unless that costs far more. */
+static bool comes_before(const struct cause *one, const struct cause *other) {
+    enum { MACHINE_DISCOUNT = 5 };
+    return one->samples / (one->kind == CAUSE_NO_CORE ? MACHINE_DISCOUNT : 1) >
+           other->samples / (other->kind == CAUSE_NO_CORE ? MACHINE_DISCOUNT : 1);
+}
+
 void findings_choose(struct profile_analysis *analysis, const struct table *causes) {
     join_chains(causes);
     for (; analysis->finding_count < MOST_FINDINGS; analysis->finding_count++) {
         struct cause *cause, *worst = NULL;
         for (uint32_t i = 0; (cause = table_next(causes, &i));)
-            if (!worst || cause->samples > worst->samples) worst = cause;
-        if (!worst || (double)worst->samples <= LEAST_SHARE * (double)analysis->all_samples) return;
+            if ((double)cause->samples > LEAST_SHARE * (double)analysis->all_samples &&
+                (!worst || comes_before(cause, worst)))
+                worst = cause;
+        if (!worst) return;
         describe(analysis, worst, &analysis->findings[analysis->finding_count]);
         worst->samples = 0;
     }

@@ -57,7 +57,11 @@ static void count_traffic(int rank, int64_t bytes) {
 /* ---- Entering ---- */
 
 static NOINLINE void fill_computing(const struct call_frame *frame) {
-    bool is_relaying = 2 * latest.waited > frame->began - latest.ended;
+    const struct site_tally *tally = &frame->site->tally;
+    int64_t gap = frame->began - latest.ended;
+    /* A link of a chain works about as long each time. A rank whose work varies takes turns at being late. */
+    bool is_relaying = 2 * latest.waited > gap && (double)gap * (double)(tally->calls + 1) <=
+                                                      1.4 * (double)max64(tally->gap_nanoseconds, gap);
     timeline_fill(
         latest.ended, frame->began,
         (struct sample){SAMPLE_COMPUTING, .is_relaying = is_relaying, .site = (uint16_t)frame->site->index,
