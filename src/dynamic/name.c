@@ -5,7 +5,8 @@
  * the job's has the same hash. Other jobs find the addresses in the kernel's list of sockets, and whoever
  * fetches a handout compares the whole name.
  *
- * In a job of several nodes mpiexec keeps the names too (boot/job.h), and is asked first. */
+ * In a job of several nodes the launcher keeps the names too (boot/job.h, boot/pmi/names.h), and is asked
+ * first. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -13,6 +14,7 @@
 
 #include "base/os/system.h"
 #include "base/text.h"
+#include "boot/pmi/names.h"
 #include "dynamic/dynamic.h"
 #include "dynamic/jobs.h"
 #include "dynamic/monitor.h"
@@ -28,17 +30,18 @@ static int prepare(const char *service) {
     return monitor_start();
 }
 
-/* ---- In mpiexec ---- */
+/* ---- In the launcher ---- */
 
 static bool has_told_launcher;
 
+static bool spans_nodes(void) { return boot.map->shape.nodes > 1; }
+
 /* A process has one request under way at a time. The answer replaces it. */
-static int ask_launcher(struct name_request *request) {
+static int ask_mpiexec(struct name_request *request) {
     static bool is_taken;
     struct wait wait = SOCKET_WAIT("mpiexec's list of names");
     while (is_taken || boot_own_place()->name_phase != NAME_IDLE) TRY(socket_wait(-1, 0, &wait));
     is_taken = true;
-    has_told_launcher |= request->action == NAME_PUBLISH;
     boot_send_name_request(request);
     int error = MPI_SUCCESS;
     while (!error && boot_own_place()->name_phase != NAME_IDLE) error = socket_wait(-1, 0, &wait);
@@ -46,6 +49,13 @@ static int ask_launcher(struct name_request *request) {
     is_taken = false;
     vci_notify(MAIN_VCI);
     return error;
+}
+
+static int ask_launcher(struct name_request *request) {
+    has_told_launcher |= request->action == NAME_PUBLISH;
+    if (boot_launcher_keeps_names()) return ask_mpiexec(request);
+    const char *complaint = names_ask_external(request);
+    return complaint ? fail(MPI_ERR_OTHER, "%s", complaint) : MPI_SUCCESS;
 }
 
 static struct name_request request_for(enum name_action action, const char *service, const char *port) {
@@ -57,7 +67,7 @@ static struct name_request request_for(enum name_action action, const char *serv
 
 static int unpublish_in_launcher(enum name_action action, const char *service) {
     struct name_request request = request_for(action, service, "");
-    return has_told_launcher && boot_launcher_keeps_names() ? ask_launcher(&request) : MPI_SUCCESS;
+    return has_told_launcher ? ask_launcher(&request) : MPI_SUCCESS;
 }
 
 void names_rest(void) {
@@ -157,9 +167,8 @@ int name_publish(const char *service, const char *port) {
         return fail(MPI_ERR_PORT, "port_name does not fit in MPI_MAX_PORT_NAME (%d) bytes",
                     MPI_MAX_PORT_NAME);
     struct name_request request = request_for(NAME_PUBLISH, service, port);
-    if (boot_launcher_keeps_names()) TRY(ask_launcher(&request));
-    int cause =
-        boot_launcher_keeps_names() && !request.has_succeeded ? EADDRINUSE : offer_on_host(&publication);
+    if (spans_nodes()) TRY(ask_launcher(&request));
+    int cause = spans_nodes() && !request.has_succeeded ? EADDRINUSE : offer_on_host(&publication);
     if (!cause) return MPI_SUCCESS;
     if (request.has_succeeded) TRY(unpublish_in_launcher(NAME_UNPUBLISH, service));
     return fail(MPI_ERR_SERVICE, "cannot publish \"%.80s\": %s", service,
@@ -181,14 +190,14 @@ int name_unpublish(const char *service, const char *port) {
 int name_look_up(const char *service, char *port) {
     TRY(prepare(service));
     struct name_request request = request_for(NAME_LOOK_UP, service, "");
-    if (boot_launcher_keeps_names()) TRY(ask_launcher(&request));
+    if (spans_nodes()) TRY(ask_launcher(&request));
     struct publication found;
     int cause = request.has_succeeded ? 0 : find_on_host(service, ANY_JOB, &found);
     if (cause == ENOENT)
         return fail(MPI_ERR_NAME, "no running process %sof this user on this host has published \"%.80s\"%s",
-                    boot_launcher_keeps_names() ? "of this job, or " : "", service,
-                    boot.starter == STARTER_OTHER && boot.map->shape.nodes > 1
-                        ? "; names reach a job's other hosts only under Weft's mpiexec"
+                    spans_nodes() ? "of this job, or " : "", service,
+                    boot.starter == STARTER_OTHER && spans_nodes()
+                        ? "; under srun --mpi=pmix, names do not reach a job's other hosts"
                         : "");
     if (cause) return fail(MPI_ERR_NAME, "cannot look up \"%.80s\": %s", service, strerror(cause));
     text_copy(port, MPI_MAX_PORT_NAME, request.has_succeeded ? request.port : found.port);
