@@ -107,6 +107,10 @@ static void send_report(enum node_report report, int number, int status, const c
                                     strnlen(text, FRAME_PAYLOAD_ROOM)});
 }
 
+static void send_records(const struct address_record *records, size_t count) {
+    agent_send((struct agent_frame){FRAME_ADDRESSES, .payload = records, .length = count * sizeof *records});
+}
+
 static void send_addresses(const struct job *own) {
     const struct job_map *map = job_map(own->control);
     struct address_record records[FRAME_PAYLOAD_ROOM / sizeof(struct address_record)];
@@ -115,19 +119,20 @@ static void send_addresses(const struct job *own) {
     for (int place = 0; place < own->size; place++) {
         const struct map_process *process = map_process(map, own->control->first_peer + (peer_id)place);
         uint32_t bytes = is_published[place] ? 0 : process->address.bytes;
-        if (bytes && bytes <= NET_ADDRESS_ROOM) {
-            is_published[place] = true;
-            records[count] =
-                (struct address_record){.index = (uint32_t)(process - map->processes), .bytes = bytes};
-            memcpy(records[count++].data, process->address.data, bytes);
-            probe_listen(map, &process->address, description.probe_token);
+        if (!bytes || bytes > NET_LONG_ADDRESS_ROOM) continue;
+        is_published[place] = true;
+        for (size_t at = 0; at < bytes; at += NET_ADDRESS_ROOM) {
+            records[count] = (struct address_record){.index = (uint32_t)(process - map->processes),
+                                                     .bytes = (uint16_t)bytes,
+                                                     .piece = (uint16_t)(at / NET_ADDRESS_ROOM)};
+            memcpy(records[count].data, map_address_data(map, &process->address, bytes) + at,
+                   NET_ADDRESS_ROOM);
+            count = (count + 1) % LENGTH(records);
+            if (count == 0) send_records(records, LENGTH(records));
         }
-        if (count == LENGTH(records) || (count && place == own->size - 1)) {
-            agent_send(
-                (struct agent_frame){FRAME_ADDRESSES, .payload = records, .length = count * sizeof *records});
-            count = 0;
-        }
+        probe_listen(map, &process->address, description.probe_token);
     }
+    if (count) send_records(records, count);
 }
 
 static void inspect(const struct job *own) {
@@ -149,16 +154,18 @@ static uint64_t machine_identity(void) {
 
 static bool take_addresses(const struct agent_frame *frame) {
     struct address_record record;
-    if (frame->length % sizeof record) return false;
     struct job_map *map = job_map(job->control);
+    if (frame->length % sizeof record || map->shape.nodes == 1) return false;
     for (size_t offset = 0; offset < frame->length; offset += sizeof record) {
         memcpy(&record, (const char *)frame->payload + offset, sizeof record);
-        if (record.index >= (uint32_t)shape_processes(&map->shape) || record.bytes > NET_ADDRESS_ROOM)
+        size_t at = (size_t)record.piece * NET_ADDRESS_ROOM;
+        if (record.index >= (uint32_t)shape_processes(&map->shape) || record.bytes > NET_LONG_ADDRESS_ROOM ||
+            at >= record.bytes)
             return false;
         struct net_address *address = &map->processes[record.index].address;
         if (address->bytes) continue;
-        memcpy(address->data, record.data, record.bytes);
-        address->bytes = record.bytes;
+        memcpy(map_address_data(map, address, record.bytes) + at, record.data, NET_ADDRESS_ROOM);
+        if (at + NET_ADDRESS_ROOM >= record.bytes) address->bytes = record.bytes;
     }
     job_wake_all(job->control);
     probe_send(false);

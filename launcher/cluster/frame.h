@@ -57,9 +57,11 @@ struct agent_frame {
     size_t length;
 };
 
+/* A long address takes several, which follow each other in order. */
 struct address_record {
     uint32_t index; /* in the map's processes */
-    uint32_t bytes;
+    uint16_t bytes; /* of the whole address */
+    uint16_t piece;
     char data[NET_ADDRESS_ROOM];
 };
 
