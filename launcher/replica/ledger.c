@@ -1,5 +1,6 @@
 /* The log of a rank's file calls: whether a request is answered from it, is made now, or has to wait. */
 #include <fcntl.h>
+#include <sys/sysmacros.h>
 
 #include "boot/job.h"
 #include "launcher/replica/server.h"
@@ -15,7 +16,8 @@ struct entry {
     int maker;
     struct file_reply reply;
     /* What the maker asked for, beyond the key. */
-    uint64_t digest, source;
+    uint64_t digest, removed;
+    uint64_t *sources; /* of a rename: that of each replica that has had the entry; otherwise NULL */
     int64_t bytes;
     uint32_t ending;
     char data[];
@@ -62,6 +64,9 @@ static bool queue_trim(struct rank_files *files, struct entry_queue *queue) {
             if (queue->newest_had[i] == entry) queue->newest_had[i] = NULL;
         files->backlog -= weight_of(entry);
         files->stuck_since = 0;
+        if (table_find(&files->removals, entry->removed) == entry)
+            table_remove(&files->removals, entry->removed);
+        free(entry->sources);
         free(entry);
     }
     if (queue->first) return false;
@@ -97,10 +102,15 @@ static void append_entry(const struct file_call *call, uint64_t key) {
                             .maker = call->replica,
                             .reply = call->reply,
                             .digest = call->request.digest,
-                            .source = path_key(call->names[1]),
                             .bytes = call->request.values[2],
                             .ending = call->request.ending};
     if (call->reply.data_bytes) memcpy(entry->data, call->output, call->reply.data_bytes);
+    if (call->request.op == FILE_RENAME) {
+        entry->sources = allocated(calloc(JOB_MAX_REPLICAS, sizeof *entry->sources));
+        entry->sources[call->replica] = path_key(call->names[1]);
+    }
+    entry->removed = call->removed;
+    if (call->removed && !table_add(&files->removals, call->removed, entry)) allocated(NULL);
     *(queue->first ? &queue->last->next : &queue->first) = entry;
     queue->newest_had[call->replica] = queue->last = entry;
     files->backlog += weight_of(entry);
@@ -158,18 +168,49 @@ static bool defer_to_owner(struct file_call *call) {
 
 /* ---- Answering ---- */
 
+/* Replicas on different hosts may have the same process id, and so the same source. Only the first of them
+ * removes it, since it may have made another of that name by the time that the rest get here. */
+static void drop_other_source(const struct file_call *call, struct entry *entry) {
+    uint64_t source = path_key(call->names[1]);
+    bool is_new = true;
+    for (int replica = 0; replica < JOB_MAX_REPLICAS; replica++) is_new &= entry->sources[replica] != source;
+    entry->sources[call->replica] = source;
+    if (is_new) leftover_remove(call, call->names[1], entry->maker);
+}
+
 static void replay(struct file_call *call, struct entry_queue *queue, struct entry *entry) {
     call->reply = entry->reply;
     if (entry->reply.data_bytes)
         call->output =
             memcpy(allocated(malloc(entry->reply.data_bytes)), entry->data, entry->reply.data_bytes);
     if (call->request.op == FILE_WRITE && entry->digest != call->request.digest) note_dispute(call, entry);
-    if (call->request.op == FILE_RENAME && entry->reply.result == 0 &&
-        entry->source != path_key(call->names[1]))
-        leftover_remove(call, call->names[1]);
+    if (call->request.op == FILE_RENAME && entry->reply.result == 0) drop_other_source(call, entry);
     entry->pending &= ~caller_of(call);
     queue->newest_had[call->replica] = entry;
     queue_trim(call->files, queue);
+}
+
+/* A file that only a lagging replica makes may get the inode of one that, as far as this replica knows, still
+ * exists. mv and its like would take the two for one, so the new file is shown with another number. */
+static void note_identities(struct file_call *call) {
+    struct rank_files *files = call->files;
+    const uint64_t disguise = UINT64_C(1) << 62;
+    if (call->created) {
+        const struct entry *removal = table_find(&files->removals, call->created);
+        table_remove(&files->disguised, call->created);
+        if (removal && (removal->pending & caller_of(call)) &&
+            !table_add(&files->disguised, call->created, files))
+            allocated(NULL);
+    }
+    if (!call->reply.data_bytes || call->reply.verdict != VERDICT_DONE) return;
+    struct stat *plain = (void *)call->output;
+    struct statx *extended = (void *)call->output;
+    if (call->request.op == FILE_STAT && table_find(&files->disguised, identity_of(plain)))
+        plain->st_ino ^= disguise;
+    if (call->request.op == FILE_STATX &&
+        table_find(&files->disguised,
+                   inode_key(makedev(extended->stx_dev_major, extended->stx_dev_minor), extended->stx_ino)))
+        extended->stx_ino ^= disguise;
 }
 
 static bool is_too_far_ahead(struct rank_files *files) {
@@ -206,6 +247,7 @@ void ledger_answer(struct file_call *call) {
         call->reply.verdict = VERDICT_LATER;
     } else if (!defer_to_owner(call)) {
         perform(call);
+        note_identities(call);
         if (call->reply.verdict == VERDICT_DONE || call->reply.verdict == VERDICT_LOCAL)
             append_entry(call, key);
     }

@@ -1,4 +1,4 @@
-/* Names that the job has created, and that so far only one replica has asked for. Most are soon asked for by
+/* Names that the job has created, and that not all replicas have asked for so far. Most are soon asked for by
  * the others. The rest have something in them that differs between replicas, such as a process id. */
 #include <stdio.h>
 
@@ -6,7 +6,7 @@
 #include "launcher/replica/server.h"
 
 struct leftover {
-    int maker;
+    replica_set users;
     dev_t device;
     ino_t inode;
     char path[];
@@ -16,20 +16,22 @@ void leftover_forget(struct rank_files *files, const char *path) {
     free(table_remove(&files->leftovers, path_key(path)));
 }
 
-void leftover_add(const struct file_call *call) {
+void leftover_add(struct file_call *call) {
     const char *path = call->names[0];
     struct stat about;
     leftover_forget(call->files, path);
     if (lstat(path, &about) != 0) return;
+    if (call->request.op == FILE_OPEN || call->request.op == FILE_MKDIR) call->created = identity_of(&about);
     struct leftover *leftover = allocated(malloc(sizeof *leftover + strlen(path) + 1));
-    *leftover = (struct leftover){call->replica, about.st_dev, about.st_ino};
+    *leftover = (struct leftover){caller_of(call), about.st_dev, about.st_ino};
     memcpy(leftover->path, path, strlen(path) + 1);
     if (!table_add(&call->files->leftovers, path_key(path), leftover)) allocated(NULL);
 }
 
 void leftover_share(const struct file_call *call, const char *path) {
-    const struct leftover *leftover = table_find(&call->files->leftovers, path_key(path));
-    if (leftover && leftover->maker != call->replica) leftover_forget(call->files, path);
+    struct leftover *leftover = table_find(&call->files->leftovers, path_key(path));
+    if (leftover && !(call->files->all & ~(leftover->users |= caller_of(call))))
+        leftover_forget(call->files, path);
 }
 
 static bool still_exists(const struct leftover *leftover) {
@@ -42,13 +44,15 @@ static int deepest_first(const void *one, const void *other) {
     return strcmp((*(struct leftover *const *)other)->path, (*(struct leftover *const *)one)->path);
 }
 
-/* A directory stays if it holds anything else. */
-static void remove_below(struct rank_files *files, replica_set makers, const char *top) {
+/* Removes those that one of `users` has asked for, and none of `others`. A directory stays if it holds
+ * anything else. */
+static void remove_below(struct rank_files *files, replica_set users, replica_set others, const char *top) {
     struct leftover **doomed = allocated(calloc(files->leftovers.count + 1, sizeof(struct leftover *)));
     struct leftover *leftover;
     size_t count = 0, length = strlen(top);
     for (uint32_t i = 0; (leftover = table_next(&files->leftovers, &i));)
-        if ((makers >> leftover->maker & 1) && text_starts_with(leftover->path, top) &&
+        if ((leftover->users & users) && !(leftover->users & others) &&
+            text_starts_with(leftover->path, top) &&
             (!leftover->path[length] || leftover->path[length] == '/'))
             doomed[count++] = leftover;
     qsort(doomed, count, sizeof(struct leftover *), deepest_first);
@@ -59,21 +63,21 @@ static void remove_below(struct rank_files *files, replica_set makers, const cha
     free(doomed);
 }
 
-void leftover_remove(const struct file_call *call, const char *path) {
-    remove_below(call->files, caller_of(call), path);
+void leftover_remove(const struct file_call *call, const char *path, int winner) {
+    remove_below(call->files, caller_of(call), 1u << winner, path);
 }
 
 char *leftovers_finish(struct rank_files *files) {
-    remove_below(files, files->dead, "");
+    remove_below(files, files->dead, ~files->dead, "");
     const struct leftover *leftover, *first = NULL;
     for (uint32_t i = 0; (leftover = table_next(&files->leftovers, &i));) {
         if (!still_exists(leftover)) continue;
-        if (first && first->maker != leftover->maker)
+        if (first && !(first->users & leftover->users))
             return text_format(
                 "warning: the replicas of rank %d have left files with different names, such "
                 "as %s and %s\n  a name with a process id in it gives one file for each replica",
                 files->rank, first->path, leftover->path);
-        first = leftover;
+        if (!first) first = leftover;
     }
     return NULL;
 }

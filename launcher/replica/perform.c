@@ -318,7 +318,18 @@ static int64_t make_name(struct file_call *call, const struct place *place) {
     if (result != 0) return -1;
     if (request->op == FILE_MKDIR) apply_umask(call, place->directory, place->path, (mode_t)value);
     if (request->op == FILE_RENAME) leftover_forget(call->files, call->names[1]);
+    if (existed) call->removed = identity_of(&about);
     if (!existed) leftover_add(call);
+    return 0;
+}
+
+static int64_t remove_name(struct file_call *call, const struct place *place, int flags) {
+    struct stat about;
+    bool exists = fstatat(place->directory, place->path, &about, AT_SYMLINK_NOFOLLOW) == 0;
+    if (exists && pin_prevents(call, &about, false)) return 0;
+    if (unlinkat(place->directory, place->path, flags) != 0) return -1;
+    if (exists) call->removed = identity_of(&about);
+    leftover_forget(call->files, call->names[0]);
     return 0;
 }
 
@@ -343,11 +354,7 @@ static int64_t perform_at(struct file_call *call, const struct place *place) {
         return utimensat(directory, path, is_given ? memcpy(times, call->data, sizeof times) : NULL, flags);
     }
     case FILE_RUN: return run_file(call);
-    case FILE_UNLINK:
-        if (is_name_pinned(call, place)) return 0;
-        if (unlinkat(directory, path, flags) != 0) return -1;
-        leftover_forget(call->files, call->names[0]);
-        return 0;
+    case FILE_UNLINK: return remove_name(call, place, flags);
     case FILE_MKDIR:
     case FILE_RENAME:
     case FILE_LINK:

@@ -15,10 +15,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list pins = LIST_EMPTY(pins);
 static struct table mapped; /* by identity, for the rest of the job */
 
-static uint64_t identity_of(const struct stat *about) {
-    return wire_digest(about->st_dev, &about->st_ino, sizeof about->st_ino);
-}
-
 void pin_mapped(const struct stat *about) {
     pthread_mutex_lock(&lock);
     if (!table_add(&mapped, identity_of(about), &mapped)) allocated(NULL);

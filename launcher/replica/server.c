@@ -101,7 +101,7 @@ void file_server_start(const struct job_shape *given, uint64_t token) {
     for (int rank = 0; rank < shape.ranks; rank++) {
         pthread_mutex_init(&ranks[rank].lock, NULL);
         ranks[rank].rank = rank;
-        ranks[rank].running = ranks[rank].logged_for = (1u << shape.replicas) - 1;
+        ranks[rank].running = ranks[rank].logged_for = ranks[rank].all = (1u << shape.replicas) - 1;
     }
     loop_add(&listener, wire_listen(token), accept_proxy);
 }

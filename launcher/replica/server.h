@@ -19,6 +19,7 @@ struct rank_files {
     /* These change without the lock. A replica runs until it is dead or its last process has gone, which may
      * be after job control has seen it end. */
     _Atomic replica_set running, dead, ended;
+    replica_set all;
     replica_set logged_for; /* `running`, as the log last saw it */
 
     struct table queues;            /* of log entries, by key */
@@ -27,7 +28,8 @@ struct rank_files {
     struct table disputes;          /* by the digest of a path */
     struct table handles;
     uint64_t last_handle;
-    struct table leftovers; /* by the digest of a path */
+    struct table leftovers;           /* by the digest of a path */
+    struct table removals, disguised; /* by identity; see note_identities in ledger.c */
     bool has_warned;
 };
 
@@ -53,10 +55,18 @@ struct file_call {
     struct file_reply reply;
     char *output; /* the reply's data, from malloc */
     char *warning;
+    uint64_t created, removed; /* the identity of a file that the call has made or taken a name from, or 0 */
 };
 
 static inline replica_set caller_of(const struct file_call *call) { return 1u << call->replica; }
 static inline uint64_t path_key(const char *path) { return wire_digest(0, path, strlen(path)); }
+
+static inline uint64_t inode_key(dev_t device, ino_t inode) {
+    return wire_digest(device, &inode, sizeof inode);
+}
+static inline uint64_t identity_of(const struct stat *about) {
+    return inode_key(about->st_dev, about->st_ino);
+}
 
 /* ---- ledger.c ---- */
 
@@ -87,14 +97,14 @@ bool pin_prevents(struct file_call *call, const struct stat *about, bool changes
 /* ---- leftovers.c ---- */
 
 /* Only this replica has asked for the name that the call has just created. */
-void leftover_add(const struct file_call *call);
+void leftover_add(struct file_call *call);
 
-/* The caller has used the name, so it is none of another replica's leftovers. */
+/* The caller has asked for the name too. */
 void leftover_share(const struct file_call *call, const char *path);
 void leftover_forget(struct rank_files *files, const char *path);
 
-/* Removes a name that only the caller has made, and whatever of that kind is below it. */
-void leftover_remove(const struct file_call *call, const char *path);
+/* Removes a name that the caller has made and replica `winner` has not, and all such below it. */
+void leftover_remove(const struct file_call *call, const char *path, int winner);
 
 /* Removes those of dead replicas. Returns NULL, or a warning about those of the others. */
 char *leftovers_finish(struct rank_files *files);

@@ -181,6 +181,12 @@ f.write(b"9 abc" if replica == "0" else OTHER), die(), f.write(b"rest")"""
     def test_names_that_differ_get_a_warning(self):
         self.assert_fails(self.replicated("-n", 1, "sh", "-c", "echo > log.$$"), 0, "left files with different names")
 
+    def test_two_of_three_replicas_have_the_same_temporary_name(self):
+        script = """name=$((WEFT_JOB_REPLICA > 0)); sleep 0.$WEFT_JOB_REPLICA
+                    for i in 1 2 3; do echo $i > next.$name; mv -T next.$name state; done"""
+        self.output_of(MPIEXEC, "--replicas", 3, "-n", 1, "sh", "-ec", script, cwd=self.folder)
+        self.assertEqual({path.name: path.read_text() for path in self.folder.iterdir()}, {"state": "3\n"})
+
     def test_a_wrapper_stops_with_its_program(self):
         for step in -1, 3:
             result = self.replicated("-n", 1, "sh", "-c", f"mkdir {step + 1}; cd {step + 1}; "
