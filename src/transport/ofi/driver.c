@@ -123,7 +123,7 @@ static bool poll_provider(int64_t now, bool in_background) {
     struct fi_cq_msg_entry entries[COMPLETIONS_PER_TURN];
     if (in_background && ofi.changes >= 0 && epoll_wait(ofi.changes, &(struct epoll_event){0}, 1, 0) > 0)
         net.background.last_change = now;
-    if (in_background) cache_sweep();
+    cache_sweep(); /* so that memory which the program has freed is not left pinned */
     post_receives();
     ssize_t count = fi_cq_read(ofi.completions, entries, LENGTH(entries));
     for (ssize_t i = 0; i < count; i++) incoming_complete(take_back(entries[i].op_context), entries[i].len);
