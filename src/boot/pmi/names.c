@@ -16,14 +16,14 @@ struct key {
     char text[NAME_KEY_ROOM];
 };
 
-struct entry {
+struct name_entry {
     uint32_t rank, serial, port_bytes;
 };
 
-struct publication {
+struct own_name {
     struct list link;
     struct key key;
-    struct entry entry;
+    struct name_entry entry;
 };
 
 static struct list published = LIST_EMPTY(published);
@@ -40,14 +40,14 @@ static struct key key_of_service(const char *service) {
     return key;
 }
 
-static struct key key_of_piece(const struct entry *entry, size_t at) {
+static struct key key_of_piece(const struct name_entry *entry, size_t at) {
     struct key key;
     snprintf(key.text, sizeof key.text, "weft-%x-%x-%x-%x", boot.map->shape.first_peer, entry->rank,
              entry->serial, (unsigned)at);
     return key;
 }
 
-static size_t piece_bytes(const struct entry *entry, size_t at) {
+static size_t piece_bytes(const struct name_entry *entry, size_t at) {
     return (size_t)min64(PIECE_BYTES, (int64_t)(entry->port_bytes - at));
 }
 
@@ -66,7 +66,7 @@ static const char *load(const struct pmi_protocol *launcher, struct key key, voi
     return NULL;
 }
 
-static const char *remove_pieces(const struct pmi_protocol *launcher, const struct entry *entry) {
+static const char *remove_pieces(const struct pmi_protocol *launcher, const struct name_entry *entry) {
     for (size_t at = 0; at < entry->port_bytes; at += PIECE_BYTES)
         PASS_ON(launcher->unpublish(key_of_piece(entry, at).text));
     return NULL;
@@ -76,7 +76,7 @@ static const char *remove_pieces(const struct pmi_protocol *launcher, const stru
 static const char *publish(const struct pmi_protocol *launcher, struct name_request *request) {
     static uint32_t serial;
     struct key key = key_of_service(request->service);
-    struct entry entry = {(uint32_t)boot.rank, serial++, (uint32_t)strlen(request->port) + 1}, rival;
+    struct name_entry entry = {(uint32_t)boot.rank, serial++, (uint32_t)strlen(request->port) + 1}, rival;
     bool is_taken, is_stored = true;
     PASS_ON(load(launcher, key, &rival, sizeof rival, &is_taken));
     if (is_taken) return NULL;
@@ -87,16 +87,16 @@ static const char *publish(const struct pmi_protocol *launcher, struct name_requ
     if (!is_stored) return NULL;
     PASS_ON(store(launcher, key, &entry, sizeof entry, &is_stored));
     if (!is_stored) return remove_pieces(launcher, &entry);
-    struct publication *own = malloc(sizeof *own);
+    struct own_name *own = malloc(sizeof *own);
     if (!own) return "no memory is left for a name";
-    *own = (struct publication){.key = key, .entry = entry};
+    *own = (struct own_name){.key = key, .entry = entry};
     list_append(&published, &own->link);
     request->has_succeeded = true;
     return NULL;
 }
 
 static const char *look_up(const struct pmi_protocol *launcher, struct name_request *request) {
-    struct entry entry;
+    struct name_entry entry;
     bool is_found;
     PASS_ON(load(launcher, key_of_service(request->service), &entry, sizeof entry, &is_found));
     is_found = is_found && entry.port_bytes <= sizeof request->port;
@@ -111,7 +111,7 @@ static const char *look_up(const struct pmi_protocol *launcher, struct name_requ
 static const char *unpublish(const struct pmi_protocol *launcher, const struct name_request *request) {
     struct key key = key_of_service(request->service);
     for (struct list *link = published.next, *next; link != &published; link = next) {
-        struct publication *own = CONTAINER_OF(link, struct publication, link);
+        struct own_name *own = CONTAINER_OF(link, struct own_name, link);
         next = link->next;
         if (request->action != NAME_UNPUBLISH_ALL && strcmp(own->key.text, key.text) != 0) continue;
         PASS_ON(launcher->unpublish(own->key.text));

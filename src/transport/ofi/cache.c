@@ -8,9 +8,9 @@
 /* An adapter has only so many regions. A search of them all takes far less time than a registration. */
 enum { MOST_ENTRIES = 1024 };
 
-struct entry {
+struct cache_entry {
     struct list link;
-    struct registration covers;
+    struct region_scope covers;
     struct fid_mr *region;
     int users;
     bool is_stale; /* it is closed when its last user leaves */
@@ -22,14 +22,16 @@ static struct {
     int64_t bytes;
 } cache = {.entries = LIST_EMPTY(cache.entries)};
 
-static struct entry *entry_of(struct list *link) { return CONTAINER_OF(link, struct entry, link); }
+static struct cache_entry *entry_of(struct list *link) {
+    return CONTAINER_OF(link, struct cache_entry, link);
+}
 
-static int64_t pinned_by(const struct entry *entry) {
+static int64_t pinned_by(const struct cache_entry *entry) {
     struct address_range pages = range_in_pages(entry->covers.range);
     return (int64_t)(pages.end - pages.start);
 }
 
-static void drop(struct entry *entry) {
+static void drop(struct cache_entry *entry) {
     entry->is_stale = true;
     if (entry->users > 0) return;
     list_remove(&entry->link);
@@ -59,7 +61,7 @@ static bool shrink_to(int most_entries, int64_t most_bytes) {
 
 bool cache_trim(int64_t most_bytes) { return shrink_to(MOST_ENTRIES, max64(most_bytes, 0)); }
 
-static bool serves(const struct registration *made, const struct registration *wanted) {
+static bool serves(const struct region_scope *made, const struct region_scope *wanted) {
     if (made->is_exact || wanted->is_exact)
         return made->access == wanted->access && made->range.start == wanted->range.start &&
                made->range.end == wanted->range.end;
@@ -67,11 +69,11 @@ static bool serves(const struct registration *made, const struct registration *w
            wanted->range.end <= made->range.end;
 }
 
-struct fid_mr *cache_find(const struct registration *wanted) {
+struct fid_mr *cache_find(const struct region_scope *wanted) {
     bool is_watched = cache.count > 0 && monitor_is_watching(range_in_pages(wanted->range));
     cache_sweep();
     for (struct list *link = cache.entries.next; is_watched && link != &cache.entries; link = link->next) {
-        struct entry *entry = entry_of(link);
+        struct cache_entry *entry = entry_of(link);
         if (entry->is_stale || !serves(&entry->covers, wanted)) continue;
         list_remove(link);
         list_append(cache.entries.next, link);
@@ -81,15 +83,15 @@ struct fid_mr *cache_find(const struct registration *wanted) {
     return NULL;
 }
 
-bool cache_prepare(const struct registration *wanted) {
+bool cache_prepare(const struct region_scope *wanted) {
     return monitor_watch(range_in_pages(wanted->range), drop_changed) &&
            shrink_to(MOST_ENTRIES - 1, INT64_MAX);
 }
 
-void cache_add(const struct registration *made, struct fid_mr *region) {
-    struct entry *entry = malloc(sizeof *entry);
+void cache_add(const struct region_scope *made, struct fid_mr *region) {
+    struct cache_entry *entry = malloc(sizeof *entry);
     if (!entry) return;
-    *entry = (struct entry){.covers = *made, .region = region, .users = 1};
+    *entry = (struct cache_entry){.covers = *made, .region = region, .users = 1};
     list_append(cache.entries.next, &entry->link);
     cache.count++;
     cache.bytes += pinned_by(entry);
@@ -97,7 +99,7 @@ void cache_add(const struct registration *made, struct fid_mr *region) {
 
 void cache_release(struct fid_mr *region) {
     for (struct list *link = cache.entries.next; link != &cache.entries; link = link->next) {
-        struct entry *entry = entry_of(link);
+        struct cache_entry *entry = entry_of(link);
         if (entry->region != region) continue;
         entry->users--;
         if (entry->is_stale) drop(entry);

@@ -57,17 +57,17 @@ void ofi_choose_caching(const struct driver_traits *traits) {
 
 /* A local registration takes whole pages, and if they are writable all local access, to serve more transfers.
  */
-static struct registration describe(void *memory, size_t bytes, uint64_t access) {
+static struct region_scope describe(void *memory, size_t bytes, uint64_t access) {
     uintptr_t start = (uintptr_t)memory, end = start + bytes;
-    if (access & ~ofi.local_access) return (struct registration){{start, end}, access, .is_exact = true};
-    return (struct registration){range_in_pages((struct address_range){start, end}),
+    if (access & ~ofi.local_access) return (struct region_scope){{start, end}, access, .is_exact = true};
+    return (struct region_scope){range_in_pages((struct address_range){start, end}),
                                  access == FI_WRITE ? access : ofi.local_access, .is_exact = false};
 }
 
 /* Cached regions count against the limit on locked memory, and give way to one that is needed now. */
 static int open_for_program(void *memory, size_t bytes, uint64_t access, uint64_t flags,
                             struct fid_mr **region) {
-    struct registration wanted = describe(memory, bytes, access);
+    struct region_scope wanted = describe(memory, bytes, access);
     bool may_cache = !(access & ~ofi.cached_access);
     if (may_cache && (*region = cache_find(&wanted))) return 0;
     if (!cache_trim(net.traits.most_exposed - net.exposed_bytes - (int64_t)bytes)) return -FI_ENOMEM;

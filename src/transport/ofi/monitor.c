@@ -36,7 +36,7 @@ static struct {
     uint64_t reported;
 
     /* Mappings that cannot be watched. Finding that out is slow, so it is believed for a second. */
-    struct refusal {
+    struct refused_mapping {
         struct address_range range;
         int64_t until;
     } refusals[REFUSAL_SLOTS];
@@ -134,7 +134,7 @@ static bool subscribe(struct address_range range) {
 }
 
 static bool was_refused(struct address_range pages, int64_t now) {
-    for (const struct refusal *refusal = monitor.refusals; refusal < monitor.refusals + REFUSAL_SLOTS;
+    for (const struct refused_mapping *refusal = monitor.refusals; refusal < monitor.refusals + REFUSAL_SLOTS;
          refusal++)
         if (now < refusal->until && ranges_meet(pages, refusal->range)) return true;
     return false;
@@ -149,7 +149,8 @@ static void watch_mappings(struct address_range pages, change_handler *handler, 
         struct address_range whole = {mapping.start, mapping.end};
         if (!ranges_meet(whole, pages) || monitor_is_watching(whole)) continue;
         if (mapping.is_shared || *mapping.path || !subscribe(whole)) {
-            monitor.refusals[monitor.refusal_count++ % REFUSAL_SLOTS] = (struct refusal){whole, now + SECOND};
+            monitor.refusals[monitor.refusal_count++ % REFUSAL_SLOTS] =
+                (struct refused_mapping){whole, now + SECOND};
             break;
         }
         handler(whole);

@@ -55,18 +55,18 @@ void ofi_unregister(struct operation *operation);
 
 /* ---- cache.c ---- */
 
-struct registration {
+struct region_scope {
     struct address_range range;
     uint64_t access;
     bool is_exact; /* peers can reach it, so it serves for no other range, and no lesser access */
 };
 
 /* Gives a region that serves, or NULL. */
-struct fid_mr *cache_find(const struct registration *wanted);
+struct fid_mr *cache_find(const struct region_scope *wanted);
 
 /* Whether a region that is opened after this call may be added. */
-bool cache_prepare(const struct registration *wanted);
-void cache_add(const struct registration *made, struct fid_mr *region);
+bool cache_prepare(const struct region_scope *wanted);
+void cache_add(const struct region_scope *made, struct fid_mr *region);
 
 /* Ends a use that began with cache_find or cache_add, or closes a region that is not cached. */
 void cache_release(struct fid_mr *region);
