@@ -90,6 +90,13 @@ class Network(scenarios.ScenarioCase):
                                    variables={**STRICT, "STRICT_VNI": chosen})
             self.assertEqual((result.returncode, result.stderr), (0, ""))
 
+    def test_long_addresses(self):
+        variables = {**STRICT, "STRICT_FAULT": "long", "WEFT_PROVIDER": "tcp"}
+        self.succeeds(2, "talk", flags=SPLIT, variables=variables)
+        hydra = "mpiexec.mpich", "-launcher", "fork", "-hosts", "127.0.0.1,127.0.0.2", "-localhost", "127.0.0.1"
+        result = scenarios.run(*hydra, "-n", 2, self.path, "talk", variables={**variables, "WEFT_INTERFACE": "lo"})
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+
     def test_a_verbs_endpoint_is_not_closed(self):
         self.succeeds(2, "talk", flags=SPLIT, variables={**STRICT, "STRICT_FAULT": "verbs", "WEFT_PROVIDER": "verbs"})
 

@@ -6,13 +6,15 @@
  * STRICT_FAULT spoils what rank 1 sends once it has sent a while: "silence" loses it, "gap" loses only one
  * frame, "farewell" those after MPI_Finalize, "error" fails it, and "length" overstates the data of a cell.
  * "prefix" asks for a mode that the caller has not offered. "verbs" gives tcp;ofi_rxm the name of the verbs
- * provider, and aborts if the endpoint is closed, as that may.
+ * provider, and aborts if the endpoint is closed, as that may. "long" makes addresses 1 KiB long, as ucx's
+ * are.
  *
  * STRICT_RECEIVES, STRICT_MESSAGE, STRICT_INJECT, STRICT_TAGS and STRICT_KEY_BYTES replace the limits that it
  * reports and enforces; -1 stands for the largest number. FI_UNIVERSE_SIZE must be STRICT_PEERS,
  * RDMAV_FORK_SAFE must be STRICT_FORK_SAFE, and SLINGSHOT_VNIS must start with STRICT_VNI, if those are set.
  * With STRICT_UNPRIVILEGED, no memory past `ulimit -l` can be registered. */
 #include <dlfcn.h>
+#include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
@@ -44,6 +46,8 @@ static struct fi_ops_msg real_msg, own_msg;
 static struct fi_ops_tagged real_tagged, own_tagged;
 static struct fi_ops_rma real_rma, own_rma;
 static struct fi_ops_mr *real_memory;
+static struct fi_ops_cm real_cm, own_cm;
+static struct fi_ops_av real_av, own_av;
 static struct fi_ops_cq real_cq, own_cq;
 static struct fi_ops real_endpoint, own_endpoint;
 
@@ -290,6 +294,30 @@ static int open_queue(struct fid_domain *domain, struct fi_cq_attr *attributes, 
     return 0;
 }
 
+/* The real address is at the end of a long one. */
+enum { LONG_ADDRESS = 1024, FILLER = LONG_ADDRESS - 32 };
+
+static int give_long_address(fid_t port, void *address, size_t *bytes) {
+    EXPECT(*bytes >= LONG_ADDRESS);
+    *bytes = LONG_ADDRESS;
+    for (int i = 0; i < FILLER; i++) ((unsigned char *)address)[i] = (unsigned char)(i % 251);
+    return real_cm.getname(port, (char *)address + FILLER, &(size_t){LONG_ADDRESS - FILLER});
+}
+
+static int insert_long_address(struct fid_av *table, const void *address, size_t count, fi_addr_t *handle,
+                               uint64_t flags, void *context) {
+    for (int i = 0; i < FILLER; i++) EXPECT_EQ(((const unsigned char *)address)[i], i % 251);
+    return real_av.insert(table, (const char *)address + FILLER, count, handle, flags, context);
+}
+
+static int open_table(struct fid_domain *domain, struct fi_av_attr *attributes, struct fid_av **table,
+                      void *context) {
+    TRY(real_domain.av_open(domain, attributes, table, context));
+    STAND_BEFORE((*table)->ops, av);
+    own_av.insert = insert_long_address;
+    return 0;
+}
+
 static int close_endpoint(struct fid *fid) {
     EXPECT(!is_fault("verbs"));
     while (posted_count) retire(posted[0].context);
@@ -331,6 +359,8 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *offer, struc
     STAND_BEFORE((*port)->msg, msg);
     STAND_BEFORE((*port)->tagged, tagged);
     if (offer->caps & FI_RMA) STAND_BEFORE((*port)->rma, rma);
+    if (is_fault("long")) STAND_BEFORE((*port)->cm, cm);
+    own_cm.getname = give_long_address;
     own_rma.readmsg = read_peer;
     own_rma.writemsg = write_peer;
     own_endpoint.close = close_endpoint;
@@ -360,6 +390,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *offer, struct 
     real_memory = (*domain)->mr;
     (*domain)->mr = &memory;
     own_domain.cq_open = open_queue;
+    if (is_fault("long")) own_domain.av_open = open_table;
     own_domain.endpoint = open_endpoint;
     own_closing.close = close_domain;
     return 0;
