@@ -22,9 +22,9 @@ enum reserved_tag {
     TAG_COLLECTIVE = -(1 << 30),
 
     /* A message with a tag up to TAG_LAST_JOINT needs the whole team, and fails if any member dies. */
-    TAG_CLAIM,       /* diagnose/check_collectives.c */
+    TAG_CLAIM,       /* diagnose/check/collectives.c */
     TAG_BLOCK_CLAIM, /* diagnose/check/blocks.c */
-    TAG_ACCESSES,    /* diagnose/check/races.c */
+    TAG_ACCESSES,    /* diagnose/check/epochs.c */
     TAG_POINTER,     /* this and the next four: io/pointer_server.c, whose rank may leave after a death */
     TAG_POINTER_ANSWER,
     TAG_LOCK,
@@ -40,7 +40,7 @@ enum reserved_tag {
     TAG_REPLY,
     TAG_BULK_PUT,
     TAG_BULK_GET,
-    TAG_PROFILE, /* diagnose/profile.c */
+    TAG_PROFILE, /* diagnose/profile/gather.c */
 
     TAG_INTERNAL = -16,
 };

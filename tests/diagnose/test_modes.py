@@ -99,8 +99,8 @@ class Modes(ScenarioCase):
         counts = Counter((ranks[call["pid"]], call["name"], call["args"]["bytes"]) for call in calls)
         self.assertEqual([counts["rank 0", "MPI_Send", 40], counts["rank 1", "MPI_Recv", 40],
                           counts["rank 2", "MPI_Allreduce", 12]], [2000, 2000, 1])
-        for pid in ranks:
-            starts = [call["ts"] for call in calls if call["pid"] == pid]
+        for thread in {call["tid"] for call in calls}:
+            starts = [call["ts"] for call in calls if call["tid"] == thread]
             self.assertEqual(starts, sorted(starts))
 
     def test_trace_that_cannot_be_written(self):

@@ -27,6 +27,9 @@ static struct {
 /* The keys of the latest nonblocking collectives, by their requests. */
 static struct { uint32_t request, key; } started[256];
 
+/* The call that waits for messages, if any. The progress thread may match them while that one sleeps. */
+static struct call_frame *waiting_call;
+
 int64_t profile_clock(void) { return clock_now() + clock_base; }
 
 int profile_start(void) {
@@ -55,6 +58,10 @@ static void count_traffic(int rank, int64_t bytes) {
 }
 
 /* ---- Entering ---- */
+
+static bool waits(const struct call_facts *facts) {
+    return facts->action >= ACTION_RECEIVE && facts->action <= ACTION_TEST;
+}
 
 static NOINLINE void fill_computing(const struct call_frame *frame) {
     const struct site_tally *tally = &frame->site->tally;
@@ -108,14 +115,11 @@ void profile_enter(struct call_frame *frame) {
     if (!frame->is_outermost) return;
     frame->site->tally.gap_nanoseconds += frame->began - latest.ended;
     if (unlikely(frame->began >= timeline.next_time)) fill_computing(frame);
+    if (waits(facts)) waiting_call = frame;
     if (facts->action == ACTION_WAIT || facts->action == ACTION_TEST) note_requests(frame);
 }
 
 /* ---- Within a call ---- */
-
-static bool waits(const struct call_facts *facts) {
-    return facts->action >= ACTION_RECEIVE && facts->action <= ACTION_TEST;
-}
 
 static ALWAYS_INLINE bool is_small(const struct call_frame *frame) {
     const struct call_facts *facts = &frame->facts;
@@ -152,6 +156,7 @@ void profile_send(const struct transfer *send) {
 
 void profile_match(const struct request *receive) {
     struct call_frame *frame = call_innermost();
+    if (!frame) frame = waiting_call;
     const struct transfer *transfer = &receive->transfer;
     bool is_awaited = frame && frame->site && frame->is_outermost && waits(&frame->facts);
     if (receive->source >= ALL_PEERS || (!is_awaited && !diagnosis.traces)) return;
@@ -226,6 +231,7 @@ static struct sample last_sample(const struct call_frame *frame, int64_t now) {
 void profile_leave(struct call_frame *frame, int error) {
     const struct call_facts *facts = &frame->facts;
     int64_t now = profile_clock();
+    if (waiting_call == frame) waiting_call = NULL;
     if (error) frame->bytes = 0;
     if (diagnosis.traces) trace_call(frame, now);
     if (!frame->is_outermost) return;
