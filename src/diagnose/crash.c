@@ -103,6 +103,20 @@ static const struct request *find_request(const struct crash *crash) {
     return NULL;
 }
 
+/* The progress thread may be moving the data of another thread's blocking call, whose request has no handle
+ * that the program knows. Such a slot cannot be told from a free one, so its pointer is not trusted. */
+static const struct request *find_hidden_request(const struct crash *crash) {
+    for (uint32_t number = HANDLE_PREDEFINED_SLOTS; number < handle_slot_limit(); number++) {
+        const struct handle_slot *slot = handle_slot(number);
+        struct request copy;
+        if (slot && pread(crash->memory, &copy, sizeof copy, (off_t)(uintptr_t)slot->object) == sizeof copy &&
+            (copy.class == &recv_class || copy.class == &send_class) && request_is_pending(&copy) &&
+            buffer_has(&copy.transfer.data, crash->address))
+            return slot->object;
+    }
+    return NULL;
+}
+
 /* BUFFER_NAMES has a line "MPI_Name:READ:WRITTEN" for each call that has buffers. A call may read one that it
  * writes. */
 static void name_argument(const char *call, enum touch touch, char *name, size_t room) {
@@ -119,6 +133,7 @@ static void name_argument(const char *call, enum touch touch, char *name, size_t
 static void blame_buffer(const struct crash *crash, struct call call, char *text, size_t room) {
     char name[JOB_TEXT_ROOM + 64], arguments[JOB_TEXT_ROOM];
     const struct request *request = find_request(crash);
+    if (!request && !call.site) request = find_hidden_request(crash);
     struct buffer buffer;
     struct byte_span span;
     if (request) {

@@ -57,6 +57,7 @@ static void short_receive(void) {
     if (world_rank == 0) return;
     if (!scenario_number) MPI_Recv(short_buffer(), 4096, MPI_INT, 0, 5, WORLD, MPI_STATUS_IGNORE); /* short */
     MPI_Irecv(short_buffer(), 4096, MPI_INT, 0, 5, WORLD, &request);
+    if (scenario_number == 2) nap(5000);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 

@@ -41,8 +41,12 @@ class Accidents(ScenarioCase):
 
     def test_crash_names_the_buffer(self):
         short = r" is too small.*: the address is 4\d\d\d bytes into 4096 x MPI_INT, which need 16384\n"
-        self.crashes(2, "short_receive", f"in MPI_Recv\n  buf{short}    in MPI_Recv\n    in \\w+{self.at('short')}")
-        self.crashes(2, "short_receive 1", r"buf of the pending receive \(source=0, tag=5, MPI_COMM_WORLD\)" + short)
+        pending = r"buf of the pending receive \(source=0, tag=5, MPI_COMM_WORLD\)" + short
+        # The progress thread takes the message if the rank's own has lost its core.
+        self.crashes(2, "short_receive", f"in MPI_Recv\n  buf{short}    in MPI_Recv\n    in \\w+{self.at('short')}|"
+                                         f"in background progress\n  {pending}")
+        self.crashes(2, "short_receive 1", pending)
+        self.crashes(2, "short_receive 2", pending)
         self.crashes(2, "short_operand", "in MPI_Allreduce\n  sendbuf( or recvbuf)? is too small")
         self.crashes(2, "short_operand 1", "in MPI_Allreduce\n  (sendbuf or )?recvbuf is too small")
 

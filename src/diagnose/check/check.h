@@ -79,6 +79,7 @@ void check_leave(struct call_frame *frame, int error);
 /* The call that gave the program this object's handle, or else the present one. */
 struct call origin_of(const struct object *object);
 void origin_note(const struct object *object);
+void origin_note_receive(void); /* a blocking one, which gives the program no handle */
 void check_handles(void);
 void origins_free(void);
 

@@ -85,6 +85,7 @@ void check_enter(struct call_frame *frame) {
     const struct call_buffer *last = &facts->buffers[max64(facts->buffer_count - 1, 0)];
     struct buffer data;
     if (facts->action == ACTION_RECEIVE && call_buffer_resolve(last, &data)) check_receive_buffer(&data);
+    if (facts->action == ACTION_RECEIVE) origin_note_receive();
     check_window_enter(frame);
 }
 

@@ -10,6 +10,9 @@ static struct origin {
 } * origins;
 static uint32_t origin_room;
 
+/* The progress thread, which has no site, may match the message of a blocking receive. */
+static struct call latest_receive;
+
 /* Without memory, reports only lack a place. */
 void origin_note(const struct object *object) {
     uint32_t slot = handle_slot_number(object->handle), room = 2 * handle_slot_limit();
@@ -30,8 +33,10 @@ static const struct call *origin_find(const struct object *object) {
 
 struct call origin_of(const struct object *object) {
     const struct call *call = origin_find(object);
-    return call ? *call : current_call();
+    return call ? *call : current_call().site || !latest_receive.name ? current_call() : latest_receive;
 }
+
+void origin_note_receive(void) { latest_receive = current_call(); }
 
 void origins_free(void) {
     free(origins);
