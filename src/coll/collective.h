@@ -61,7 +61,7 @@ int collective_run(const struct collective *call, struct team *team, const struc
 
 const char *collective_name(unsigned kind);
 
-/* What --check keeps of a team's calls; see diagnose/check_collectives.c. */
+/* What --check keeps of a team's calls; see diagnose/check/collectives.c. */
 struct collective_record {
     uint64_t history;
     int64_t calls, claimed_call, claimed_at;
