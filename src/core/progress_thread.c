@@ -65,7 +65,10 @@ enum turn_end { TURN_IDLE, TURN_DONE, TURN_CUT_SHORT };
 static enum turn_end take_turn(struct vci *vci, bool is_held, bool *progressed) {
     int64_t began = clock_now(), last_progress = 0;
     for (bool is_armed = false; !lock_is_wanted(vci->lock);) {
+        /* A task may release the lock to wait for the disk, and the program's waits then depend on that. */
+        wait_outsiders++;
         bool has_moved = progress_sweep_in_background(vci);
+        wait_outsiders--;
         int64_t now = clock_now();
         summons_show_work(vci);
         if (has_moved) {
