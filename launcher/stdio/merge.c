@@ -118,7 +118,7 @@ static void warn_of_difference(const struct merge *merge) {
     has_warned = true;
     warning =
         text_format("warning: the replicas of rank %d have written different output, of which one version "
-                    "is shown\n  that is harmless for times or host names; otherwise the program is not "
+                    "is shown\n  that is harmless for process ids or addresses; otherwise the program is not "
                     "deterministic",
                     merge->rank);
 }

@@ -30,7 +30,8 @@ class LargeNode(Case):
         variables = make_topology(self.folder, SOCKETS, CACHES // SOCKETS, RANKS // CACHES)
         output = self.output_of(MPIEXEC, "-n", RANKS, BUILD / "tests/coll.large_node", variables=variables)
         *lines, memory = output.splitlines()
-        calls = {(name, int(form), int(size)): Counts(*map(int, rest)) for name, form, size, *rest in map(str.split, lines)}
+        calls = {(name, int(form), int(size)): Counts(*map(int, rest))
+                 for name, form, size, *rest in map(str.split, lines)}
         self.assertEqual(len(calls), 3 * 17 + 16)
         for call, counts in calls.items():
             self.assertTrue(counts.messages == 0 and counts.slots > 0, (call, counts))

@@ -10,7 +10,7 @@ enum {
     LONGEST_WAIT = 4096,
 };
 
-/* A protocol's first use takes page faults worth about a millisecond, which a short run would never win back. */
+/* A protocol's first use takes page faults worth about a millisecond, which a short run never wins back. */
 enum { FIRST_TRIAL_NS = 10 * MILLISECOND };
 
 /* As multiples of the winner's cost. Even a trial of an equal loses something, and a single bad measurement
