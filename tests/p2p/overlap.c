@@ -4,6 +4,7 @@
 // run: -n 2
 // run: --split-nodes 2 -n 2
 // sanitizers: thread
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@
 enum { COUNT = 600000, MANY = 3000 };
 static int *in, *out, pids[2];
 static sigset_t signals;
+static pthread_t main_thread;
 static MPI_Request request, requests[MANY];
 
 static void keep_away(void) {
@@ -98,6 +100,34 @@ static void cancelled(MPI_Comm comm, int count) {
     call_back();
 }
 
+/* Tests for long enough that the other rank's progress thread is summoned. */
+static void test_for_a_while(MPI_Request *tested) {
+    for (double start = MPI_Wtime(); MPI_Wtime() - start < 0.05;)
+        MPI_Request_get_status(*tested, &(int){0}, MPI_STATUS_IGNORE);
+}
+
+static void add_in_main_thread(void *from, void *to, int *count, MPI_Datatype *type) {
+    EXPECT(pthread_equal(pthread_self(), main_thread));
+    *(int *)to += *(int *)from;
+}
+
+/* Rank 0 starts it before rank 1 has even made it. */
+static void own_operation(MPI_Comm comm) {
+    int sum = 0;
+    MPI_Op add;
+    MPI_Op_create(add_in_main_thread, true, &add);
+    if (world_rank == 1) keep_away();
+    MPI_Allreduce_init(&in[3], &sum, 1, MPI_INT, add, comm, MPI_INFO_NULL, &request);
+    MPI_Start(&request);
+    if (world_rank == 1) test_for_a_while(&request);
+    call_back();
+    if (world_rank == 0) keep_away();
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_EQ(sum, 6);
+    MPI_Request_free(&request);
+    MPI_Op_free(&add);
+}
+
 /* The ranks' integers alternate in the file, so they write it in two phases. */
 static void file_access(void) {
     char name[64];
@@ -119,6 +149,7 @@ static void file_access(void) {
 }
 
 int main(void) {
+    main_thread = pthread_self();
     sigemptyset(&signals);
     sigaddset(&signals, SIGRTMIN);
     sigprocmask(SIG_BLOCK, &signals, NULL);
@@ -134,6 +165,7 @@ int main(void) {
             many_small_messages(comms[i], sender);
             partitioned(comms[i], sender);
         }
+        own_operation(comms[i]);
         for (int turn = 0; turn < 4; turn++)
             collective(comms[i], turn % 2 ? PERSISTENT : NONBLOCKING, turn / 2 * 4);
         cancelled(comms[i], 1);

@@ -358,7 +358,11 @@ void schedule_restart(struct stored_schedule *stored) {
         schedule->shared->next_round += stored->rounds;
     }
     stored->next = stored->first;
-    run_steps(&stored->task);
+    /* The progress thread gets here when it ends the vote that a first start has been waiting for. */
+    if (unlikely(!stored->task.suits_any_thread) && locks_is_own_thread())
+        task_schedule(stored->request->vci, &stored->task);
+    else
+        run_steps(&stored->task);
 }
 
 static int restart(struct request *request) {
