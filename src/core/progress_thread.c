@@ -147,6 +147,8 @@ static int64_t answer_summonses(enum neglect neglect) {
             if (neglect == NEGLECT_NEWS) limit = LONGEST_NAP_NS;
         }
         if (reasons || own.adopted >> vci->index & 1) limit = earlier(limit, answer_summons(vci, reasons));
+        bool is_adopted = own.adopted >> vci->index & 1 || (vci == MAIN_VCI && own.holds > 0);
+        if (vci->activity->is_adopted != is_adopted) vci->activity->is_adopted = is_adopted;
     }
     if (was_adopted && !own.adopted && own.holds == 0)
         atomic_fetch_and(&waiting.doorbell->state, ~(uint32_t)DOORBELL_PROGRESS_THREAD);

@@ -14,15 +14,20 @@ static bool has_stood_still(struct activity *activity, int64_t now) {
     return false;
 }
 
-/* Whoever has armed the doorbell is woken by all that arrives. */
+/* Whoever has armed the doorbell is woken by all that arrives. But the progress thread has one bit for all
+ * VCIs, and then looks only at those that it has adopted. */
+static bool will_be_woken(const struct vci *vci, peer_id peer, const struct activity *activity) {
+    bool is_adopted = atomic_load_explicit(&activity->is_adopted, memory_order_relaxed);
+    return doorbell_is_armed(peer_doorbell(peer), is_adopted ? vci->doorbell_bits : 1u << vci->index);
+}
+
 void summons_send(const struct vci *vci, peer_id peer, enum summons reason, int64_t now) {
     const struct segment *segment = node_has(&boot.node, peer) ? vci->shm.segment : segment_of(peer);
     if (!segment || peer == boot.process) return;
     struct activity *activity = &segment_mailbox(segment, peer)->activity;
     _Atomic int64_t *next = reason == SUMMONS_ON_GUESS ? &activity->next_guess : &activity->next_summons;
     int64_t due = atomic_load_explicit(next, memory_order_relaxed);
-    if (now < due || doorbell_is_armed(peer_doorbell(peer), vci->doorbell_bits) ||
-        !has_stood_still(activity, now) ||
+    if (now < due || will_be_woken(vci, peer, activity) || !has_stood_still(activity, now) ||
         !atomic_compare_exchange_strong(next, &due, now + SUMMONS_PERIOD_NS))
         return;
     LOG(LOG_VCI, "the progress thread of peer %u is summoned to VCI %d", peer, vci->index);

@@ -128,6 +128,23 @@ static void own_operation(MPI_Comm comm) {
     MPI_Op_free(&add);
 }
 
+/* Rank 0's progress thread is in the middle of a barrier when the message comes on another communicator. */
+static void beside_barrier(MPI_Comm comm, MPI_Comm other) {
+    if (world_rank == 0) {
+        MPI_Ibarrier(other, &requests[0]);
+        MPI_Irecv(out, 1, MPI_INT, 1, 0, comm, &requests[1]);
+        keep_away();
+        MPI_Send(NULL, 0, MPI_INT, 1, 0, other);
+    } else {
+        MPI_Irecv(NULL, 0, MPI_INT, 0, 0, other, &requests[1]);
+        test_for_a_while(&requests[1]);
+        MPI_Ssend(in, 1, MPI_INT, 0, 0, comm);
+        call_back();
+        MPI_Ibarrier(other, &requests[0]);
+    }
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
 /* The ranks' integers alternate in the file, so they write it in two phases. */
 static void file_access(void) {
     char name[64];
@@ -170,6 +187,7 @@ int main(void) {
             collective(comms[i], turn % 2 ? PERSISTENT : NONBLOCKING, turn / 2 * 4);
         cancelled(comms[i], 1);
         cancelled(comms[i], COUNT);
+        beside_barrier(comms[i], comms[!i]);
     }
     file_access();
     MPI_Comm_free(&comms[1]);

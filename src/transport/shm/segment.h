@@ -13,6 +13,7 @@ enum { COLLECTIVE_MEMORY_BYTES = 1600 * KIB }; /* a multiple of any page size; s
 struct activity {
     _Alignas(CACHE_PAIR) atomic_bool has_work;
     atomic_bool is_polled;
+    atomic_bool is_adopted;     /* its progress thread looks at it whenever the doorbell rings */
     _Atomic uint32_t summonses; /* the reasons that its thread has yet to see */
     _Atomic int64_t unpolled_since, next_summons, next_guess;
 };
