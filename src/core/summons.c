@@ -38,7 +38,9 @@ void summons_send(const struct vci *vci, peer_id peer, enum summons reason, int6
 /* The rank that this one waits for may in turn be waiting for any other. */
 void summons_look(struct vci *home, int64_t now) {
     if (!home->shm.segment) return;
-    home->protocols->summon(home, now);
+    /* A wait for any of several requests has all the locks, and may be ended by a send in any VCI. */
+    FOR_EACH_VCI (vci)
+        if (vci == home || home->lock->is_with_all) vci->protocols->summon(vci, now);
     FOR_EACH_VCI (vci)
         for (peer_id peer = boot.node.first_peer; node_has(&boot.node, peer); peer++)
             if (atomic_load_explicit(&segment_mailbox(vci->shm.segment, peer)->activity.has_work,

@@ -145,6 +145,25 @@ static void beside_barrier(MPI_Comm comm, MPI_Comm other) {
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
 }
 
+/* The send to rank 0 is the last of several, and the only one that can finish. */
+static void behind_other_sends(MPI_Comm comm, MPI_Comm other, int others) {
+    if (world_rank == 0) {
+        MPI_Irecv(out, 1, MPI_INT, 1, 0, comm, &request);
+        call_back();
+        finish(false);
+        return;
+    }
+    int index;
+    keep_away();
+    for (int i = 0; i < others; i++) MPI_Issend(in, 1, MPI_INT, 1, 0, other, &requests[i]);
+    MPI_Issend(in, 1, MPI_INT, 0, 0, comm, &requests[others]);
+    MPI_Waitany(others + 1, requests, &index, MPI_STATUS_IGNORE);
+    EXPECT_EQ(index, others);
+    call_back();
+    for (int i = 0; i < others; i++) MPI_Recv(out, 1, MPI_INT, 1, 0, other, MPI_STATUS_IGNORE);
+    MPI_Waitall(others, requests, MPI_STATUSES_IGNORE);
+}
+
 /* The ranks' integers alternate in the file, so they write it in two phases. */
 static void file_access(void) {
     char name[64];
@@ -188,6 +207,7 @@ int main(void) {
         cancelled(comms[i], 1);
         cancelled(comms[i], COUNT);
         beside_barrier(comms[i], comms[!i]);
+        behind_other_sends(comms[i], comms[!i], 1);
     }
     file_access();
     MPI_Comm_free(&comms[1]);
