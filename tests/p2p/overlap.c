@@ -208,6 +208,7 @@ int main(void) {
         cancelled(comms[i], COUNT);
         beside_barrier(comms[i], comms[!i]);
         behind_other_sends(comms[i], comms[!i], 1);
+        behind_other_sends(comms[i], comms[i], 100);
     }
     file_access();
     MPI_Comm_free(&comms[1]);

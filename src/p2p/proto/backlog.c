@@ -78,13 +78,16 @@ bool backlog_push(struct vci *vci) {
     return progressed;
 }
 
-/* Each look takes only the oldest few, so that its time does not grow with the number of requests. */
+/* Each look takes only the oldest few, so that its time does not grow with the number of requests. The rest
+ * may be for any rank on the node. */
 void backlog_summon(struct vci *vci, int64_t now) {
     enum { MOST_GUESSES = 32 };
     int guesses = 0;
     for (struct list *link = vci->rts_sent.next; link != &vci->rts_sent && guesses++ < MOST_GUESSES;
          link = link->next)
         summons_send(vci, request_of_queued(link)->transfer.peer->endpoint.peer, SUMMONS_ON_GUESS, now);
+    for (peer_id peer = boot.node.first_peer; guesses > MOST_GUESSES && node_has(&boot.node, peer); peer++)
+        if (peer_find(vci, peer)) summons_send(vci, peer, SUMMONS_ON_GUESS, now);
     for (struct list *link = vci->blocked.next; link != &vci->blocked; link = link->next)
         summons_send(vci, CONTAINER_OF(link, struct peer, blocked)->endpoint.peer,
                      vci->cancels ? SUMMONS_FOR_ANSWER : SUMMONS_ON_GUESS, now);
