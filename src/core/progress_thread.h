@@ -5,7 +5,7 @@
  * VCI's lock only once the program has stopped polling, and never waits for it, so no service is held up by a
  * call of the program's. It never runs the program's code, and spins only for a moment within a transfer,
  * since its core is the program's. It is no part of a deadlock report: whatever it could do, a stalled
- * thread's own poll does too. */
+ * thread's own poll does too, and no deadlock is proved while it is in the middle of a task. */
 #pragma once
 
 #include "core/progress.h"

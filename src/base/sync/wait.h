@@ -54,7 +54,7 @@ struct waiting {
 
 extern INTERNAL struct waiting waiting;
 
-/* Above 0 while something outside the job may end a wait: a connected job, or a socket that is waited for. */
+/* Above 0 while something outside the job may end a wait, such as a connected job, a socket or a disk. */
 extern atomic_int wait_outsiders;
 
 /* How many threads have released their locks in order to yield or sleep. */
