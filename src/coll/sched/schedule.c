@@ -312,16 +312,19 @@ static void complete(struct stored_schedule *stored) {
     if (was_counted) summons_show_work(vci);
 }
 
+/* Arranges for the task to run when its messages have ended. Returns false if they all have. */
+static bool await_messages(struct stored_schedule *stored) {
+    for (int i = 0; i < stored->schedule.pending_count; i++)
+        task_await(&stored->task, stored->schedule.pending[i].request);
+    return stored->task.awaited > 0;
+}
+
 /* Arranges for the task to run when the next step may be able to. */
 static void await_step(struct stored_schedule *stored) {
-    const struct schedule *schedule = &stored->schedule;
     step_action *next = stored->steps[stored->next].run;
     if ((stored->awaits_turn = next == step_await_turn && !shared_buffer_is_turn_of(stored)))
         return; /* shared_buffer_pass_turn will do it */
-    if (next == step_wait)
-        for (int i = 0; i < schedule->pending_count; i++)
-            task_await(&stored->task, schedule->pending[i].request);
-    if (stored->task.awaited == 0) task_schedule(stored->request->vci, &stored->task);
+    if (next != step_wait || !await_messages(stored)) task_schedule(stored->request->vci, &stored->task);
 }
 
 static bool run_steps(struct task *task) {
@@ -331,7 +334,11 @@ static bool run_steps(struct task *task) {
     for (; stored->next < stored->end && !stored->schedule.abandoned; stored->next++) {
         const struct step *step = &stored->steps[stored->next];
         if (step->run(&stored->schedule, step)) continue;
-        if (unlikely(hooks.fault) && waits_in_vain(&stored->schedule, step)) break;
+        if (unlikely(hooks.fault) && waits_in_vain(&stored->schedule, step)) {
+            /* As in wait_for_step, messages under way still use the program's memory. */
+            if (await_messages(stored)) return true;
+            break;
+        }
         await_step(stored);
         return stored->next > first;
     }
