@@ -19,11 +19,11 @@ int main(void) {
     for (int i = 0; i < COUNT; i++) data[i] = 1;
 
     /* Rank 0 finds rank 2's block, and then waits for rank 1, which never comes. */
+    int counts[] = {0, 1, COUNT}, places[] = {0, 0, 1};
     MPI_Request request = MPI_REQUEST_NULL;
-    if (world_rank == 2) MPI_Igatherv(data, COUNT, MPI_INT, NULL, NULL, NULL, spaced, 0, comm, &request);
+    if (world_rank == 2) MPI_Igatherv(data, COUNT, MPI_INT, NULL, counts, places, spaced, 0, comm, &request);
     MPI_Barrier(WORLD);
     if (world_rank == 0) {
-        int counts[] = {0, 1, COUNT}, places[] = {0, 0, 1};
         MPI_Igatherv(MPI_IN_PLACE, 0, MPI_INT, data, counts, places, spaced, 0, comm, &request);
         MPIX_Comm_revoke(comm);
         EXPECT_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
