@@ -1,4 +1,4 @@
-/* The progress thread, which is the library's only one. It works while the program computes or sleeps.
+/* The progress thread, which works while the program computes or sleeps.
  *
  * It sleeps until it is needed. It runs services, which need none of the library's locks. It makes progress
  * in a VCI when another rank summons it there (summons.h), and in the main VCI while it is held. It takes a

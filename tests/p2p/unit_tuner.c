@@ -73,7 +73,11 @@ static void try_every_method_however_many_are_in_flight(void) {
 static void start_from_a_neighbour(void) {
     struct model model = {.cost = {0.3, 0.4, 0.1}};
     struct tuner first = {.choices = 3}, second = {.choices = 3};
-    regret(&first, &model, 100, 1, false);
+    /* The first trial waits for 10 ms of traffic, which is over 300 of these messages. */
+    regret(&first, &model, 300, 1, false);
+    EXPECT(first.cost[1] == 0 && first.cost[2] == 0);
+    regret(&first, &model, 200, 1, false);
+    EXPECT(first.winner == 2);
     tuner_inherit(&second, &first);
     EXPECT(regret(&second, &model, 100, 1, false) < 1.001);
 }
