@@ -222,13 +222,11 @@ static int64_t handle_getcwd(struct proxy *proxy, const struct call_form *form) 
 /* ---- Processes ---- */
 
 static int64_t handle_fork(struct proxy *proxy, const struct call_form *form) {
-    struct traced_process *process = proxy->thread->process;
     uint64_t flags = 0;
     if (form->number == SYS_clone3) thread_read(proxy, argument(proxy, 0), &flags, sizeof flags);
     if (flags & CLONE_THREAD) return OUTCOME_PASS;
     served_note_fork(proxy);
-    free(process->folder_at_fork);
-    process->folder_at_fork = allocated(strdup(process->folder));
+    thread_note_fork(proxy);
     return OUTCOME_PASS;
 }
 

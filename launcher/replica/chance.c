@@ -6,7 +6,7 @@
 #include "base/preload.h"
 #include "launcher/replica/proxy.h"
 
-static int64_t asker(const struct proxy *proxy, uint64_t place) {
+int64_t asker(const struct proxy *proxy, uint64_t place) {
     uint64_t words[] = {proxy->thread->name, place};
     return (int64_t)wire_digest(proxy->thread->process->name, words, sizeof words);
 }

@@ -38,9 +38,10 @@ static bool make_placeholder(int ends[2], struct stat *about) {
 }
 
 int64_t served_open(struct proxy *proxy, const struct target *target, int flags, mode_t mode) {
-    bool creates = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
-    struct file_request request = {FILE_OPEN, .values = {flags & ~O_CLOEXEC, creates ? mode : 0},
-                                   .umask = creates ? thread_umask(proxy) : 0};
+    bool is_nameless = (flags & O_TMPFILE) == O_TMPFILE, creates = (flags & O_CREAT) || is_nameless;
+    struct file_request request = {
+        FILE_OPEN, .values = {flags & ~O_CLOEXEC, creates ? mode : 0, is_nameless ? asker(proxy, 0) : 0},
+        .umask = creates ? thread_umask(proxy) : 0};
     int64_t handle = proxy_ask(proxy, request, target, NULL, NULL);
     if (handle < 0) return handle;
     int ends[2];

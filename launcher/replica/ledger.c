@@ -37,14 +37,26 @@ struct dispute {
 
 static bool names_by_target(enum file_op op) { return op == FILE_RENAME || op == FILE_LINK; }
 
+/* Threads that each open one file may get each other's handles, so a call that does not depend on which
+ * of those it has is keyed by the file. Inode numbers are reused, hence the path too. */
+static uint64_t subject_of(const struct file_call *call) {
+    const struct file_request *request = &call->request;
+    if (!request->names[0].handle || call->names[0][request->names[0].relative])
+        return path_key(call->names[0]);
+    const struct open_file *file = table_find(&call->files->handles, request->names[0].handle);
+    bool names_offset =
+        (request->op == FILE_READ || request->op == FILE_WRITE) && request->values[0] != AT_FILE_OFFSET;
+    if (!file || !names_offset || (file->flags & O_TMPFILE) == O_TMPFILE) return request->names[0].handle;
+    return wire_digest(inode_key(file->device, file->inode), call->names[0], strlen(call->names[0]));
+}
+
 /* A write's key leaves out its length, so that replicas that write different texts still meet. */
 static uint64_t key_of(const struct file_call *call) {
     const struct file_request *request = &call->request;
     enum file_op op = request->op;
-    bool is_open_file = request->names[0].handle && !call->names[0][request->names[0].relative];
-    int64_t words[] = {op, is_open_file ? (int64_t)request->names[0].handle : 0, request->values[0],
-                       request->values[1], op == FILE_WRITE ? 0 : request->values[2]};
-    uint64_t key = wire_digest(is_open_file ? 0 : path_key(call->names[0]), words, sizeof words);
+    int64_t words[] = {op, (int64_t)subject_of(call), request->values[0], request->values[1],
+                       op == FILE_WRITE ? 0 : request->values[2]};
+    uint64_t key = wire_digest(0, words, sizeof words);
     return op == FILE_LOCK ? wire_digest(key, call->data, request->data_bytes) : key;
 }
 
@@ -66,6 +78,8 @@ static bool queue_trim(struct rank_files *files, struct entry_queue *queue) {
         files->stuck_since = 0;
         if (table_find(&files->removals, entry->removed) == entry)
             table_remove(&files->removals, entry->removed);
+        if (entry->sources && table_find(&files->moves, entry->sources[entry->maker]) == entry)
+            table_remove(&files->moves, entry->sources[entry->maker]);
         free(entry->sources);
         free(entry);
     }
@@ -74,10 +88,11 @@ static bool queue_trim(struct rank_files *files, struct entry_queue *queue) {
     return true;
 }
 
-static void forget_departed(struct rank_files *files) {
+void ledger_forget_departed(struct rank_files *files) {
     files->logged_for = files->running;
     struct entry_queue *queue;
     for (uint32_t i = 0; (queue = table_next(&files->queues, &i));) i -= queue_trim(files, queue);
+    perform_release_unused(files);
 }
 
 static struct entry *next_entry(const struct entry_queue *queue, const struct file_call *call) {
@@ -108,6 +123,7 @@ static void append_entry(const struct file_call *call, uint64_t key) {
     if (call->request.op == FILE_RENAME) {
         entry->sources = allocated(calloc(JOB_MAX_REPLICAS, sizeof *entry->sources));
         entry->sources[call->replica] = path_key(call->names[1]);
+        if (!table_add(&files->moves, entry->sources[call->replica], entry)) allocated(NULL);
     }
     entry->removed = call->removed;
     if (call->removed && !table_add(&files->removals, call->removed, entry)) allocated(NULL);
@@ -178,6 +194,18 @@ static void drop_other_source(const struct file_call *call, struct entry *entry)
     if (is_new) leftover_remove(call, call->names[1], entry->maker);
 }
 
+/* For a call that no replica has made yet. If the caller has still to take another's rename of this source,
+ * the two differ in their targets. It would move away whatever has been given that name since. */
+static bool refuse_second_move(struct file_call *call) {
+    if (call->request.op != FILE_RENAME) return false;
+    const struct entry *move = table_find(&call->files->moves, path_key(call->names[1]));
+    if (!move || !(move->pending & caller_of(call))) return false;
+    call_refuse(call, text_format("cannot rename %s to %s: another replica has chosen another name for it\n"
+                                  "  look for a process id in the name",
+                                  call->names[1], call->names[0]));
+    return true;
+}
+
 static void replay(struct file_call *call, struct entry_queue *queue, struct entry *entry) {
     call->reply = entry->reply;
     if (entry->reply.data_bytes)
@@ -226,7 +254,7 @@ static bool is_too_far_ahead(struct rank_files *files) {
 void ledger_answer(struct file_call *call) {
     struct rank_files *files = call->files;
     const struct file_request *request = &call->request;
-    if (files->logged_for != files->running) forget_departed(files);
+    if (files->logged_for != files->running) ledger_forget_departed(files);
     if (request->op == FILE_HAS_RUN) {
         pin_release(call);
         return;
@@ -245,7 +273,7 @@ void ledger_answer(struct file_call *call) {
         replay(call, queue, entry);
     } else if (is_too_far_ahead(files)) {
         call->reply.verdict = VERDICT_LATER;
-    } else if (!defer_to_owner(call)) {
+    } else if (!defer_to_owner(call) && !refuse_second_move(call)) {
         perform(call);
         note_identities(call);
         if (call->reply.verdict == VERDICT_DONE || call->reply.verdict == VERDICT_LOCAL)

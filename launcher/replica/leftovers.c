@@ -40,6 +40,15 @@ static bool still_exists(const struct leftover *leftover) {
            about.st_ino == leftover->inode;
 }
 
+static void discard(struct rank_files *files, const struct leftover *leftover) {
+    remove(leftover->path);
+    struct stat about;
+    struct open_file *file;
+    for (uint32_t i = 0; (file = table_next(&files->handles, &i));)
+        if (file->fd >= 0 && file->device == leftover->device && file->inode == leftover->inode)
+            file->is_discarded = fstat(file->fd, &about) == 0 && about.st_nlink == 0;
+}
+
 static int deepest_first(const void *one, const void *other) {
     return strcmp((*(struct leftover *const *)other)->path, (*(struct leftover *const *)one)->path);
 }
@@ -57,7 +66,7 @@ static void remove_below(struct rank_files *files, replica_set users, replica_se
             doomed[count++] = leftover;
     qsort(doomed, count, sizeof(struct leftover *), deepest_first);
     for (size_t i = 0; i < count; i++) {
-        if (still_exists(doomed[i])) remove(doomed[i]->path);
+        if (still_exists(doomed[i])) discard(files, doomed[i]);
         leftover_forget(files, doomed[i]->path);
     }
     free(doomed);

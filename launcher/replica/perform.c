@@ -185,8 +185,19 @@ static int64_t open_file(struct file_call *call, const struct place *place) {
     return keep_open(call, fd, flags);
 }
 
+/* The other replicas may never come to such a file, if its name had a process id in it. */
+static void keep_nameless(struct rank_files *files, const struct open_file *file) {
+    uint64_t *slot = &files->nameless[files->nameless_count++ % MOST_NAMELESS];
+    struct open_file *oldest = table_find(&files->handles, *slot);
+    if (oldest && oldest->fd >= 0) {
+        close(oldest->fd);
+        oldest->fd = -1;
+    }
+    *slot = file->id;
+}
+
 /* The first replica to close a file closes it for all, so that its locks go and it can be run. One that has
- * no name stays open, since it could not be opened again. */
+ * no name stays open for a while, since it could not be opened again. */
 void perform_release(struct file_call *call) {
     struct rank_files *files = call->files;
     struct open_file *file = table_find(&files->handles, call->request.names[0].handle);
@@ -202,7 +213,18 @@ void perform_release(struct file_call *call) {
             call_refuse(call, text_format("cannot close %s: %s", call->names[0], strerror(errno)));
         file->fd = -1;
     }
+    if (is_closed && file->fd >= 0) keep_nameless(files, file);
     if (is_unused) free(table_remove(&files->handles, file->id));
+}
+
+void perform_release_unused(struct rank_files *files) {
+    struct open_file *file;
+    for (uint32_t i = 0; (file = table_next(&files->handles, &i));) {
+        if (file->users & files->running) continue;
+        if (file->fd >= 0) close(file->fd);
+        free(table_remove(&files->handles, file->id));
+        i--;
+    }
 }
 
 /* ---- Calls on open files ---- */
@@ -255,7 +277,16 @@ static int64_t lock_file(struct file_call *call, int fd) {
 
 static int64_t perform_on_file(struct file_call *call, struct open_file *file) {
     const int64_t *values = call->request.values;
-    switch (call->request.op) {
+    enum file_op op = call->request.op;
+    if (file->is_discarded && (op == FILE_WRITE || op == FILE_TRUNCATE || op == FILE_ALLOCATE)) {
+        call_refuse(call,
+                    text_format("cannot go on writing %s: it has been renamed, and another replica's file "
+                                "has got the new name\n  finish writing first, or use a name that has no "
+                                "process id in it",
+                                call->names[0]));
+        return 0;
+    }
+    switch (op) {
     case FILE_READ: return read_file(call, file->fd);
     case FILE_WRITE: return write_file(call, file);
     case FILE_SEEK: return lseek(file->fd, values[0], (int)values[1]);

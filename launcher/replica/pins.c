@@ -9,7 +9,11 @@ struct pin {
     const struct rank_files *files;
     uint64_t path, identity;
     replica_set unopened, unfinished;
+    replica_set waiters;   /* of the same rank, that would change the file */
+    int64_t awaited_since; /* by the first of those */
 };
+
+#define PIN_PATIENCE (2 * SECOND)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list pins = LIST_EMPTY(pins);
@@ -30,6 +34,10 @@ void pin_program(const struct file_call *call, const struct stat *about) {
     pthread_mutex_unlock(&lock);
 }
 
+static void drop_if_done(struct pin *pin) {
+    if (!((pin->unopened | pin->unfinished) & pin->files->running)) list_remove(&pin->link), free(pin);
+}
+
 void pin_release(const struct file_call *call) {
     bool has_finished = call->request.values[0];
     pthread_mutex_lock(&lock);
@@ -39,7 +47,7 @@ void pin_release(const struct file_call *call) {
         if (pin->files != call->files || pin->path != path_key(call->names[0]) || !(*set & caller_of(call)))
             continue;
         *set &= ~caller_of(call);
-        if (!((pin->unopened | pin->unfinished) & pin->files->running)) list_remove(link), free(pin);
+        drop_if_done(pin);
         break;
     }
     pthread_mutex_unlock(&lock);
@@ -52,13 +60,38 @@ static bool is_in_the_way(const struct pin *pin, const struct file_call *call, b
     return (pin->unopened | (is_behind ? pin->unfinished : 0)) & pin->files->running;
 }
 
+static bool is_overdue(const struct pin *pin) {
+    return pin->waiters && clock_now() - pin->awaited_since > PIN_PATIENCE;
+}
+
+/* Replicas that keep waiting for each other have each run a file of their own, as with a process id in its
+ * name. Neither will ever open the other's. */
+static void await_pin(struct pin *pin, const struct file_call *call) {
+    if (!pin->waiters) pin->awaited_since = clock_now();
+    pin->waiters |= caller_of(call);
+    for (struct list *link = pins.next; is_overdue(pin) && link != &pins; link = link->next) {
+        struct pin *other = CONTAINER_OF(link, struct pin, link);
+        replica_set stuck = other->waiters & pin->unopened & ~caller_of(call);
+        if (other->files != pin->files || !stuck || !(other->unopened & caller_of(call)) ||
+            !is_overdue(other))
+            continue;
+        pin->unopened &= ~stuck, pin->unfinished &= ~stuck;
+        other->unopened &= ~caller_of(call), other->unfinished &= ~caller_of(call);
+    }
+}
+
 bool pin_prevents(struct file_call *call, const struct stat *about, bool changes_contents) {
     uint64_t identity = identity_of(about);
     pthread_mutex_lock(&lock);
     bool is_mapped = changes_contents && table_find(&mapped, identity), is_awaited = false;
-    for (const struct list *link = pins.next; link != &pins; link = link->next) {
-        const struct pin *pin = CONTAINER_OF(link, struct pin, link);
-        is_awaited |= pin->identity == identity && is_in_the_way(pin, call, changes_contents);
+    for (struct list *link = pins.next, *next; link != &pins; link = next) {
+        struct pin *pin = CONTAINER_OF(link, struct pin, link);
+        next = link->next;
+        if (pin->identity == identity && is_in_the_way(pin, call, changes_contents)) {
+            is_awaited = true;
+            if (pin->files == call->files) await_pin(pin, call);
+        }
+        drop_if_done(pin);
     }
     pthread_mutex_unlock(&lock);
     if (is_awaited) call->reply.verdict = VERDICT_LATER;

@@ -26,7 +26,8 @@
  *    made are those of one run without replicas.
  * 3. No later state. What a call reads is logged too, so a replica that lags sees the files as the first one
  *    did. A mapping is a copy made by such reads, or else a file that the job may then not write.
- *    A program or library that the job has made stays as it is until all replicas have opened it (pins.c).
+ *    A program or library that the job has made stays as it is until all replicas have opened it, or have
+ *    shown by waiting for each other that each has run one of its own (pins.c).
  * 4. The dead change nothing. The server refuses a replica that job control has declared dead. Until then it
  *    was a true replica, but for a wrapper that goes on after its program was killed, which the proxy stops.
  *    Descriptors that vanish with a process close nothing that another replica still uses.
@@ -35,7 +36,8 @@
  *    joined, the job ends.
  * 6. Names that differ between replicas, as with a process id in them, give each replica a file of its own.
  *    A rename is keyed by its target, so one of those files takes its place. The others are removed, as are
- *    those that only a dead replica had made (leftovers.c).
+ *    those that only a dead replica had made (leftovers.c). The job ends if a replica would then write to its
+ *    removed file, or if replicas would rename one file to different names.
  * 7. A call on a served file that the filter does not know fails, since the placeholder is no file. */
 #pragma once
 
@@ -67,7 +69,7 @@ enum file_op {
     FILE_RUN,      /* for exec and dlopen. The result says if FILE_HAS_RUN must follow. */
 
     /* These may change one. */
-    FILE_OPEN,      /* O_ flags, mode. The result is a handle. */
+    FILE_OPEN,      /* O_ flags, mode, asker for O_TMPFILE. The result is a handle. */
     FILE_WRITE,     /* offset, RWF_ flags, bytes; the bytes, unless they are only offered */
     FILE_SET_FLAGS, /* O_ flags */
     FILE_SYNC,      /* whether only for the data */

@@ -124,6 +124,8 @@ struct traced_thread *thread_find(struct proxy *proxy, pid_t tid);
 void thread_settle(struct proxy *proxy, struct traced_thread *thread);
 void thread_forget(struct proxy *proxy, struct traced_thread *thread);
 void process_forget(struct proxy *proxy, struct traced_process *process);
+/* Call when the present thread is about to start a process. */
+void thread_note_fork(struct proxy *proxy);
 
 /* These are about the present call's thread. The first three return false unless all has been copied. */
 bool thread_read(const struct proxy *proxy, uint64_t address, void *bytes, size_t length);
@@ -193,6 +195,9 @@ int64_t handle_close(struct proxy *proxy, const struct call_form *form);
 int64_t handle_map(struct proxy *proxy, const struct call_form *form);
 
 /* ---- chance.c ---- */
+
+/* Names the present thread and a place in its code, in the same way in all replicas. */
+int64_t asker(const struct proxy *proxy, uint64_t place);
 
 /* Fills the program's buffer with the rank's next random bytes for this thread. */
 int64_t agree_on_random(struct proxy *proxy, uint64_t address, uint64_t bytes);

@@ -49,6 +49,14 @@ static bool answer_call(int socket, struct file_call *call) {
     return is_sent;
 }
 
+/* The rank may make no further call, while another waits for a lock that was kept for this replica. */
+static void note_departure(struct rank_files *files, int replica) {
+    files->running &= ~(1u << replica);
+    pthread_mutex_lock(&files->lock);
+    ledger_forget_departed(files);
+    pthread_mutex_unlock(&files->lock);
+}
+
 static void *serve(void *argument) {
     int socket = (int)(intptr_t)argument;
     uint32_t number;
@@ -68,7 +76,7 @@ static void *serve(void *argument) {
         }
         is_open = is_open && answer_call(socket, &call);
     }
-    if (is_known) ranks[number % shape.ranks].running &= ~(1u << number / shape.ranks);
+    if (is_known) note_departure(&ranks[number % shape.ranks], (int)number / shape.ranks);
     if (chunk) munmap(chunk, FILE_CHUNK);
     free(input);
     close(socket);

@@ -13,6 +13,9 @@
 /* Sets of replicas have a bit for each. */
 typedef uint32_t replica_set;
 
+/* How many files without a name stay open for a rank after a replica has closed them. */
+enum { MOST_NAMELESS = 8 };
+
 struct rank_files {
     pthread_mutex_t lock;
     int rank;
@@ -28,6 +31,8 @@ struct rank_files {
     struct table disputes;          /* by the digest of a path */
     struct table handles;
     uint64_t last_handle;
+    uint64_t nameless[MOST_NAMELESS], nameless_count; /* a ring of handles */
+    struct table moves;               /* the newest entry of a rename, by the digest of its source */
     struct table leftovers;           /* by the digest of a path */
     struct table removals, disguised; /* by identity; see note_identities in ledger.c */
     bool has_warned;
@@ -42,6 +47,7 @@ struct open_file {
     replica_set users;   /* that have not released it, whether or not they have got as far as opening it */
     replica_set closers; /* that have closed it themselves, and not by dying */
     bool has_data;       /* something has been written through it */
+    bool is_discarded;   /* another replica's file has taken the name that this was to have */
     dev_t device;
     ino_t inode;
 };
@@ -72,6 +78,9 @@ static inline uint64_t identity_of(const struct stat *about) {
 
 void ledger_answer(struct file_call *call);
 
+/* Lets go of what was kept only for replicas that no longer run. */
+void ledger_forget_departed(struct rank_files *files);
+
 /* ---- perform.c ---- */
 
 void perform_setup(void);
@@ -79,6 +88,9 @@ void perform_setup(void);
 /* Makes the call, and fills in the reply. */
 void perform(struct file_call *call);
 void perform_release(struct file_call *call);
+
+/* Closes the files that no running replica uses. */
+void perform_release_unused(struct rank_files *files);
 
 /* Sets the verdict that ends the job. It takes over `text`. */
 void call_refuse(struct file_call *call, char *text);

@@ -58,6 +58,22 @@ struct traced_thread *thread_find(struct proxy *proxy, pid_t tid) {
     return thread;
 }
 
+/* A child takes `folder_at_fork` at its first call, so those that have made none are met before it changes.
+ * One that has ended has no true folder, and must not be met again. */
+void thread_note_fork(struct proxy *proxy) {
+    struct traced_process *process = proxy->thread->process;
+    char children[16 * KIB], *next = children;
+    if (process->folder_at_fork && strcmp(process->folder_at_fork, process->folder) != 0 &&
+        system_read(children, sizeof children, "/proc/%d/task/%d/children", process->pid, proxy->thread->tid))
+        for (pid_t child; (child = (pid_t)strtol(next, &next, 10)) > 0 && *next == ' ';) {
+            char *folder = true_folder(child);
+            if (folder) thread_find(proxy, child);
+            free(folder);
+        }
+    free(process->folder_at_fork);
+    process->folder_at_fork = allocated(strdup(process->folder));
+}
+
 static void release_pin(struct proxy *proxy, const char *path, bool has_finished) {
     struct target target = {0};
     memcpy(target.path, path, strlen(path) + 1);

@@ -187,6 +187,71 @@ f.write(b"9 abc" if replica == "0" else OTHER), die(), f.write(b"rest")"""
         self.output_of(MPIEXEC, "--replicas", 3, "-n", 1, "sh", "-ec", script, cwd=self.folder)
         self.assertEqual({path.name: path.read_text() for path in self.folder.iterdir()}, {"state": "3\n"})
 
+    def test_one_file_cannot_take_names_that_differ(self):
+        """The replica that lags would move the new file away, and a dead one's would be removed."""
+        (self.folder / "out").write_text("old")
+        result = self.replicated("-n", 1, *python("os.rename('out', f'old.{replica}'); open('out', 'w')"))
+        self.assert_fails(result, 1, f"cannot rename {self.folder}/out to .*: another replica")
+        self.assertEqual([path.read_text() for path in self.folder.glob("old.*")], ["old"])
+
+    def test_writing_to_a_file_that_has_lost_a_rename(self):
+        script = "f = open(f'new.{replica}', 'wb', 0); os.rename(f.name, 'log'); f.write(b'rest')"
+        self.assert_fails(self.replicated("-n", 1, *python(script)), 1, "cannot go on writing .*/new.[01]")
+
+    def test_removed_files_do_not_use_up_descriptors(self):
+        script = """
+for step in range(150):
+    with open(f"scratch.{replica}", "w") as file:
+        os.remove(file.name)"""
+        self.output_of("prlimit", "--nofile=128", MPIEXEC, *TWO, "-n", 1, *python(script), cwd=self.folder)
+
+    def test_threads_open_one_file_in_either_order(self):
+        self.compare("-n", 1, *python("""
+import tempfile, threading
+def work(part):
+    fd = os.open("data", os.O_RDWR | os.O_CREAT)
+    with tempfile.TemporaryFile() as scratch:
+        scratch.write(b"%d" % part), scratch.seek(0)
+        os.pwrite(fd, scratch.read(), part)
+    seen[part] = os.pread(fd, 1, part)
+    os.close(fd)
+seen = [None, None]
+threads = [threading.Thread(target=lambda part: (turns[part].acquire(), work(part)), args=(i,)) for i in range(2)]
+turns = [threading.Semaphore(0) for _ in threads]
+tempfile.gettempdir(), [thread.start() for thread in threads]
+for part in (1, 0) if replica == "1" else (0, 1):
+    turns[part].release(), threads[part].join()
+with open("data", "wb") as data:
+    data.write(b"later")
+print(seen)"""))
+
+    def test_programs_with_names_that_differ(self):
+        self.compare("-n", 1, "sh", "-ec", "cp /bin/true tool.$$; ./tool.$$; rm tool.$$")
+
+    def test_a_dead_replica_holds_no_lock(self):
+        """Replica 0 of rank 0 has let go of the lock without closing it when the other dies."""
+        result = self.replicated("-n", 2, *python("""
+import fcntl
+if os.environ["WEFT_JOB_RANK"] == "1":
+    while not os.path.exists("taken"):
+        time.sleep(0.02)
+elif replica == "1":
+    time.sleep(0.3), os.kill(os.getpid(), signal.SIGKILL)
+fcntl.flock(os.open("lock", os.O_RDWR | os.O_CREAT), fcntl.LOCK_EX), open("taken", "w")
+if os.environ["WEFT_JOB_RANK"] == "0":
+    os.execv("/bin/true", ["true"])"""))
+        self.assertEqual(result.returncode, 0, result.stderr)
+
+    def test_a_child_keeps_the_folder_that_it_was_started_in(self):
+        self.compare("-n", 1, *python("""
+import ctypes
+top, libc = os.getcwd(), ctypes.PyDLL(None)
+for name in "ab":
+    os.mkdir(f"{top}/{name}"), os.chdir(f"{top}/{name}")
+    if not libc._Fork():  # which runs no handlers, so the child makes no call at first
+        libc.usleep(50000), os.mkdir(f"in.{name}"), os._exit(0)
+os.wait(), os.wait()"""))
+
     def test_a_wrapper_stops_with_its_program(self):
         for step in -1, 3:
             result = self.replicated("-n", 1, "sh", "-c", f"mkdir {step + 1}; cd {step + 1}; "
