@@ -29,7 +29,7 @@
     X(PROFILE_HTML, "", "TEXT", "A file to write the profile to as a page, as mpiexec --profile-html does")  \
     X(PROVIDER, "", "TEXT", "The providers to use between hosts, best first: builtin, or libfabric's")       \
     X(RDMA, "auto", "auto|on|off", "Whether large messages and windows use RDMA; auto does so on verbs")     \
-    X(REGISTRATION_CACHE, "local", "local|all|off",                                                          \
+    X(REGISTRATION_CACHE, "auto", "auto|local|all|off",                                                      \
       "Which buffers stay registered with an RDMA adapter; all includes those that peers can read")          \
     X(TOPOLOGY, "", "TEXT", "A folder like /sys/devices/system/cpu for mpiexec to plan by, without binding") \
     X(TRACE, "", "TEXT", "A file to write a timeline to, as mpiexec --trace does")                           \

@@ -224,7 +224,8 @@ int main(void) {
     start_job();
     open_counters();
     must_register = has_adapter || world_rank == 0;
-    is_cached = must_register && has_userfaultfd() && (world_rank == 1 || getenv("WEFT_REGISTRATION_CACHE"));
+    bool caches_all = getenv("WEFT_REGISTRATION_CACHE");
+    is_cached = must_register && has_userfaultfd() && (caches_all || (world_rank == 1 && !has_guards()));
     other = getpid();
     MPI_Sendrecv_replace(&other, 1, MPI_INT, !world_rank, 0, !world_rank, 0, WORLD, MPI_STATUS_IGNORE);
     char *data = map_at(NULL, LARGE), *base;

@@ -235,6 +235,15 @@ static void race_with_munmap(char *data) {
     }
 }
 
+/* No event tells of this, so the default must not rely on one. */
+static void guard_and_use_again(char *data) {
+    choose("auto", "");
+    use(data, page);
+    EXPECT(!has_guards() ||
+           (madvise(data, page, GUARD_INSTALL) == 0 && madvise(data, page, GUARD_REMOVE) == 0));
+    EXPECT_EQ(use(data, page), has_guards() || !can_cache);
+}
+
 int main(void) {
     struct fi_ops_mr memory = {sizeof memory, .reg = open_region};
     struct fi_domain_attr attributes = {.mr_mode = FI_MR_LOCAL | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR};
@@ -244,6 +253,7 @@ int main(void) {
     page = (size_t)getpagesize();
     can_cache = has_userfaultfd();
     char *arena = map_at(NULL, ARENA_PAGES * page);
+    guard_and_use_again(arena);
     keep_only_what_is_allowed(arena);
     exchange_at_random(arena);
     exchange_during_a_transfer(arena);

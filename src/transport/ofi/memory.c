@@ -52,6 +52,7 @@ void ofi_choose_caching(const struct driver_traits *traits) {
     if (fabric && strstr(fabric, "iWARP")) ofi.local_access &= FI_WRITE;
     ofi.cached_access = ofi.local_access;
     if (strcmp(wish, "all") == 0) ofi.cached_access |= FI_SEND | FI_RECV | FI_READ | FI_REMOTE_READ;
+    if (strcmp(wish, "auto") == 0 && !monitor_sees_all()) ofi.cached_access = 0;
     if (strcmp(wish, "off") == 0 || (monitor && strcmp(monitor, "disabled") != 0)) ofi.cached_access = 0;
 }
 

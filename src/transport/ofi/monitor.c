@@ -13,12 +13,20 @@
 #include <poll.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/debug.h"
 #include "base/os/maps.h"
 #include "base/sync/thread.h"
+
+/* MADV_GUARD_INSTALL, of Linux 6.13, drops pages and sends no event. Advice on no bytes tells if it is known.
+ */
+bool monitor_sees_all(void) {
+    enum { ADVICE_GUARD_INSTALL = 102 };
+    return madvise(NULL, 0, ADVICE_GUARD_INSTALL) != 0 && errno == EINVAL;
+}
 
 #ifdef UFFDIO_CONTINUE
 

@@ -21,6 +21,9 @@ static inline struct address_range range_in_pages(struct address_range range) {
 
 typedef void change_handler(struct address_range changed);
 
+/* Whether the kernel has no way to exchange pages without telling the monitor. */
+bool monitor_sees_all(void);
+
 /* Starts to watch whole pages, and returns whether it can. It cannot watch what is shared or backed by a
  * file, since that changes with no call of this process's. What it has not watched until now counts as
  * changed. */

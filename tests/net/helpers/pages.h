@@ -13,6 +13,10 @@
 #include "support/expect.h"
 
 /* Containers often forbid it, and nothing is cached then. */
+enum { GUARD_INSTALL = 102, GUARD_REMOVE = 103 };
+
+static inline bool has_guards(void) { return madvise(NULL, 0, GUARD_INSTALL) == 0; }
+
 static inline bool has_userfaultfd(void) {
     struct utsname system;
     int fd = (int)syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
