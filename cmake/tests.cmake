@@ -63,8 +63,8 @@ endfunction()
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 list(GET WEFT_ABIS 0 first_abi)
 set(repeated_on_standard ".")
-set(repeated_on_mpich ".")
-# `make test-openmpi` runs the rest.
+# `make test-mpich` and `make test-openmpi` run the rest.
+set(repeated_on_mpich "^(abi|cases|comm|object|op|tool|type|typed)\\.")
 set(repeated_on_openmpi "^(abi|object|tool)\\.")
 file(GLOB c_tests CONFIGURE_DEPENDS tests/*/*.c)
 foreach(source IN LISTS c_tests)
