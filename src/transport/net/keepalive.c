@@ -16,6 +16,9 @@
 
 #define LONGEST_KEEPALIVE_DELAY (2 * SECOND)
 #define REPORT_DELAY (2 * SECOND)
+/* Under another launcher a peer closes its port as it exits, and may take 2 s to say why, and the launcher
+ * one more to end the job. That report is the better one. */
+#define EXTERNAL_REPORT_DELAY (4 * SECOND)
 
 int keepalive_setup(void) {
     const char *text = setting_text(SETTING_HOST_TIMEOUT);
@@ -115,7 +118,8 @@ static void lose(struct route *route) {
 static bool is_out_of_time(const struct route *route) {
     bool is_final = (route->error || route->has_exited) && (!boot.map->shape.survives_deaths || route->job);
     if (job_shows_deaths() && net.traits.is_tcp) is_final &= route->has_exited; /* it must be certain */
-    return (is_final && route->silence >= REPORT_DELAY) ||
+    int64_t delay = boot.starter == STARTER_OTHER && !route->job ? EXTERNAL_REPORT_DELAY : REPORT_DELAY;
+    return (is_final && route->silence >= delay) ||
            (net.keepalive.timeout && route->silence >= net.keepalive.timeout);
 }
 
